@@ -1,0 +1,101 @@
+//! The completion ledger: one status per claim, under one id.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::json::{self, json};
+use crate::{CompletionId, Error, EvidenceId, Outcome, Result};
+
+pub const MOST_CLAIMS: usize = 10_000;
+
+words! {
+    pub enum ClaimStatus { Pass = "pass", Fail = "fail", Unsupported = "unsupported", Truncated = "truncated", Unknown = "unknown" }
+}
+
+impl ClaimStatus {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Pass => Outcome::Held,
+            Self::Fail => Outcome::DidNotHold,
+            Self::Unsupported | Self::Truncated | Self::Unknown => Outcome::NotEvaluable,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClaimId(String);
+
+impl ClaimId {
+    /// The id that the nth claim of this name gets in a completion ledger.
+    #[must_use]
+    pub fn numbered(&self, n: usize) -> Self {
+        Self(format!("{}.{n}", &self.0[..self.0.len().min(90)]))
+    }
+}
+
+impl std::str::FromStr for ClaimId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let valid = text.len() <= 100
+            && text.starts_with(|c: char| c.is_ascii_alphabetic())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        if !valid {
+            return Err(Error::usage(format!(
+                "`{text}` is no claim id: start with a letter, then up to 99 letters, digits, `.`, `_` or `-`"
+            )));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl std::fmt::Display for ClaimId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+crate::serde_as_text!(ClaimId);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CompletionRecord {
+    pub claim_id: ClaimId,
+    pub status: ClaimStatus,
+    pub evidence_ids: Vec<EvidenceId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Completion {
+    pub id: CompletionId,
+    pub total: usize,
+    #[serde(flatten)]
+    pub counts: BTreeMap<ClaimStatus, usize>,
+    pub complete: bool,
+    pub records: Vec<CompletionRecord>,
+}
+
+impl Completion {
+    pub fn new(mut records: Vec<CompletionRecord>) -> Result<Self> {
+        if records.is_empty() || records.iter().any(|record| record.evidence_ids.is_empty()) {
+            return Err(Error::refused("empty-list", "a completion needs at least one claim, and evidence for each"));
+        }
+        for record in &mut records {
+            record.evidence_ids.truncate(crate::unknown::MOST_IDS);
+            record.evidence_ids.sort();
+            record.evidence_ids.dedup();
+        }
+        records.sort_by(|a, b| a.claim_id.cmp(&b.claim_id));
+        if let Some(pair) = records.windows(2).find(|pair| pair[0].claim_id == pair[1].claim_id) {
+            return Err(Error::refused("duplicate-claim", format!("two claims have the id `{}`", pair[0].claim_id)));
+        }
+        let with = |status| records.iter().filter(|record| record.status == status).count();
+        Ok(Self {
+            id: CompletionId(json::digest(&json!({"schema_version": 1, "records": records}))),
+            total: records.len(),
+            counts: ClaimStatus::ALL.iter().map(|&status| (status, with(status))).collect(),
+            complete: with(ClaimStatus::Pass) == records.len(),
+            records,
+        })
+    }
+}

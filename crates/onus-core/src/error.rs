@@ -1,0 +1,94 @@
+//! One error type and one outcome type, so that every command exits by the same rules.
+
+use std::fmt;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What a finished command found, from best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Held,
+    NotEvaluable,
+    DidNotHold,
+}
+
+impl Outcome {
+    /// The worst of several. An empty list never holds.
+    pub fn of_all(outcomes: impl IntoIterator<Item = Self>) -> Self {
+        outcomes.into_iter().max().unwrap_or(Self::NotEvaluable)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Wrong usage, or a request that a rule refuses.
+    Refused,
+    /// The input could not be read, or this machine cannot do the work.
+    NotEvaluable,
+    /// The stored log disagrees with itself.
+    Altered,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Error {
+    pub kind: ErrorKind,
+    /// A stable name for scripts.
+    pub code: &'static str,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Error {
+    fn new(kind: ErrorKind, code: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, code, message: message.into(), hint: None }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::refused("usage", message)
+    }
+
+    pub fn refused(code: &'static str, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, code, message)
+    }
+
+    pub fn not_evaluable(code: &'static str, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotEvaluable, code, message)
+    }
+
+    pub fn unreadable(message: impl Into<String>) -> Self {
+        Self::not_evaluable("unreadable", message)
+    }
+
+    pub fn altered(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Altered, "log-altered", message).hint("run `onus verify` to see every fault")
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Names the place, outermost last: `error.at("record 3").at("bundle.json")`.
+    #[must_use]
+    pub fn at(mut self, place: impl fmt::Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.as_ref().map_or(Ok(()), |hint| write!(f, " ({hint})"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        let code = if error.kind() == std::io::ErrorKind::BrokenPipe { "closed-pipe" } else { "io" };
+        Self::not_evaluable(code, error.to_string())
+    }
+}

@@ -1,0 +1,170 @@
+//! Digests, the ids made of them, and addresses.
+
+use std::fmt;
+use std::str::FromStr;
+
+use sha2::Digest as _;
+
+use crate::{Error, Result};
+
+/// Serialises a type through its `Display` and `FromStr`.
+#[macro_export]
+macro_rules! serde_as_text {
+    ($name:ty) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+                <String as serde::Deserialize>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+/// A SHA-256 digest, written as lowercase hex.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest(pub [u8; 32]);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self::of_parts(&[bytes])
+    }
+
+    pub fn of_parts(parts: &[&[u8]]) -> Self {
+        let mut hasher = sha2::Sha256::new();
+        for part in parts {
+            hasher.update(part);
+        }
+        Self(hasher.finalize().into())
+    }
+
+    pub fn hex(&self) -> [u8; 64] {
+        const DIGITS: &[u8; 16] = b"0123456789abcdef";
+        let mut out = [0; 64];
+        for (pair, byte) in out.chunks_exact_mut(2).zip(self.0) {
+            pair[0] = DIGITS[usize::from(byte >> 4)];
+            pair[1] = DIGITS[usize::from(byte & 15)];
+        }
+        out
+    }
+
+    /// Enough digits to be unique in any real ledger.
+    pub fn short(&self) -> String {
+        hex::encode(&self.0[..6])
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(std::str::from_utf8(&self.hex()).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Digest {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        const INVALID: u8 = 0xff;
+        const VALUES: [u8; 256] = {
+            let mut table = [INVALID; 256];
+            let mut value = 0;
+            while value < 16 {
+                table[b"0123456789abcdef"[value] as usize] = value as u8;
+                value += 1;
+            }
+            table
+        };
+        let (mut bytes, mut seen) = ([0; 32], 0);
+        for (byte, pair) in bytes.iter_mut().zip(text.as_bytes().chunks_exact(2)) {
+            let (high, low) = (VALUES[usize::from(pair[0])], VALUES[usize::from(pair[1])]);
+            seen |= high | low;
+            *byte = high << 4 | low;
+        }
+        if text.len() != 64 || seen == INVALID {
+            return Err(Error::usage(format!("`{}` is not 64 lowercase hex digits", crate::text::clip(text, 80))));
+        }
+        Ok(Self(bytes))
+    }
+}
+
+serde_as_text!(Digest);
+
+macro_rules! id {
+    ($name:ident, $prefix:literal) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub Digest);
+
+        impl $name {
+            pub const PREFIX: &str = $prefix;
+
+            pub fn short(&self) -> String {
+                format!("{}{}", $prefix, self.0.short())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{}{}", $prefix, self.0)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                let missing =
+                    || Error::usage(format!("`{}` does not start with {}", crate::text::clip(text, 80), $prefix));
+                text.strip_prefix($prefix).ok_or_else(missing)?.parse().map(Self)
+            }
+        }
+
+        serde_as_text!($name);
+    };
+}
+
+id!(EvidenceId, "ev_");
+id!(UnknownId, "unk_");
+id!(CompletionId, "ecl_");
+id!(QueryId, "query_");
+
+/// An address relative to the image base, written `0x1a2b`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rva(pub u64);
+
+impl Rva {
+    #[must_use]
+    pub fn offset(self, by: i64) -> Self {
+        Self(self.0.wrapping_add_signed(by))
+    }
+}
+
+impl fmt::Display for Rva {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+impl FromStr for Rva {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let digits = text.trim().strip_prefix("0x").or_else(|| text.trim().strip_prefix("0X"));
+        digits
+            .filter(|digits| !digits.starts_with('+'))
+            .and_then(|digits| u64::from_str_radix(digits, 16).ok())
+            .map(Self)
+            .ok_or_else(|| Error::usage(format!("`{text}` is not an address such as 0x1a2b")))
+    }
+}
+
+serde_as_text!(Rva);

@@ -1,0 +1,25 @@
+//! The values that every job of onus shares. Nothing here does I/O.
+//!
+//! Internal to onus: only the command line is a stable interface.
+
+#[macro_use]
+mod words;
+
+pub mod bundle;
+pub mod completion;
+pub mod document;
+pub mod entry;
+mod error;
+pub mod evidence;
+mod ids;
+pub mod json;
+pub mod merkle;
+pub mod probe;
+pub mod shrink;
+pub mod snapshot;
+pub mod text;
+pub mod unknown;
+
+pub use error::{Error, ErrorKind, Outcome, Result};
+pub use ids::{CompletionId, Digest, EvidenceId, QueryId, Rva, UnknownId};
+pub use words::parse_word;

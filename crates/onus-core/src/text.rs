@@ -1,0 +1,117 @@
+//! Text as people save it, and text made safe to show.
+
+use std::borrow::Cow;
+
+use crate::{Error, Result};
+
+/// Decodes UTF-8 or UTF-16, drops a byte-order mark, and turns CRLF and lone CR into LF.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
+        [1..=127, 0, 1..=127, 0, ..] => decode_utf16(bytes, u16::from_le_bytes)?,
+        _ => {
+            let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+            let not_utf8 = |error: std::str::Utf8Error| {
+                let line = bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count() + 1;
+                Error::unreadable(format!("line {line} is not UTF-8 text")).hint("save the file as UTF-8")
+            };
+            std::str::from_utf8(bytes).map_err(not_utf8)?.to_owned()
+        }
+    };
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
+    let (pairs, rest) = bytes.as_chunks();
+    String::from_utf16(&pairs.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
+        .ok()
+        .filter(|_| rest.is_empty())
+        .ok_or_else(|| Error::unreadable("this is not valid UTF-16 text").hint("save the file as UTF-8"))
+}
+
+/// Spells out control characters and direction overrides, so that text cannot steer a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return Cow::Borrowed(text);
+    }
+    let mut out = String::new();
+    for c in text.chars() {
+        if steers(c) { out.extend(c.escape_default()) } else { out.push(c) }
+    }
+    Cow::Owned(out)
+}
+
+/// At most `most` characters, ending in an ellipsis where some were cut.
+pub fn clip(text: &str, most: usize) -> String {
+    if text.chars().nth(most).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(most.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// `1 record`, `2 records`.
+pub fn count(n: usize, noun: &str) -> String {
+    match (n, noun.strip_suffix('y').filter(|stem| !stem.ends_with('e'))) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) => format!("{} {stem}ies", grouped(n)),
+        _ => format!("{} {noun}s", grouped(n)),
+    }
+}
+
+/// `4,294,967,296`.
+pub fn grouped(number: impl ToString) -> String {
+    let digits = number.to_string();
+    let mut out = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            out.push(',');
+        }
+        out.push(digit);
+    }
+    out
+}
+
+pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// One word of a POSIX shell command that a reader may paste.
+pub fn shell_word(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=@%+,".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+pub fn shell_command<T: AsRef<str>>(words: impl IntoIterator<Item = T>) -> String {
+    join(words.into_iter().map(|word| shell_word(word.as_ref())), " ")
+}
+
+/// The 1-based line of a byte offset.
+pub fn line_of(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn saved_forms_decode_alike() {
+        let utf16: Vec<u8> = "\u{feff}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), "é\rb".as_bytes(), &utf16] {
+            assert_eq!(decode(bytes).unwrap(), "é\nb");
+        }
+        assert_eq!(decode(b"a\n\xe9").unwrap_err().message, "line 2 is not UTF-8 text");
+    }
+
+    #[test]
+    fn hostile_text_stays_text() {
+        assert_eq!(printable("a\u{1b}[2J\u{202e}é"), r"a\u{1b}[2J\u{202e}é");
+        assert_eq!(shell_command(["git", "it's; rm", ""]), r"git 'it'\''s; rm' ''");
+    }
+}

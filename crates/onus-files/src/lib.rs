@@ -1,0 +1,93 @@
+//! Reads that stop at a limit, and writes that are whole or absent.
+//!
+//! Internal to onus: only the command line is a stable interface.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+pub use memmap2::Mmap;
+use onus_core::{Error, Result, text};
+
+pub const MIB: u64 = 1 << 20;
+
+pub fn cannot_read(path: &Path, error: &io::Error) -> Error {
+    Error::unreadable(format!("cannot read {}: {error}", path.display()))
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
+    Error::not_evaluable("io", format!("cannot write {}: {error}", path.display()))
+}
+
+/// Opens a file, or standard input for `-`.
+pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(File::open(path).map_err(|error| cannot_read(path, &error))?))
+}
+
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let too_large = || {
+        Error::not_evaluable("too-large", format!("{} is larger than the limit of {} MiB", path.display(), limit / MIB))
+    };
+    if path.metadata().is_ok_and(|metadata| metadata.len() > limit) {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    open(path)?.take(limit + 1).read_to_end(&mut bytes).map_err(|error| cannot_read(path, &error))?;
+    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// Reads text however it was saved; see [`text::decode`].
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    text::decode(&read(path, limit)?).map_err(|error| error.at(path.display()))
+}
+
+/// Parses TOML; a fault names `path` and the line.
+pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, source: &str) -> Result<T> {
+    toml::from_str(source).map_err(|error| {
+        let line = error.span().map_or(1, |span| text::line_of(source, span.start));
+        let shown = text::clip(source.lines().nth(line - 1).unwrap_or_default().trim(), 100);
+        Error::unreadable(format!("{}:{line}: {}", path.display(), error.message().trim()))
+            .hint(format!("the line reads: {shown}"))
+    })
+}
+
+/// Maps a regular file for reading.
+#[allow(unsafe_code)]
+pub fn map(path: &Path) -> Result<Mmap> {
+    let failed = |error: io::Error| cannot_read(path, &error);
+    // Checked before opening, because opening a pipe would wait for a writer.
+    if !path.metadata().map_err(failed)?.is_file() {
+        return Err(Error::unreadable(format!("{} is not a regular file", path.display())));
+    }
+    // SAFETY: the map is only read. A file rewritten meanwhile gives stale bytes, and runs check the file's identity.
+    unsafe { Mmap::map(&File::open(path).map_err(failed)?) }.map_err(failed)
+}
+
+/// Writes beside `path` and renames, so that a reader sees the old file or the whole new one.
+pub fn write_with<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    let failed = |error: io::Error| cannot_write(path, &error);
+    // A device or a pipe must be written to, never replaced.
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return fill(&mut File::create(path).map_err(failed)?);
+    }
+    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut file =
+        tempfile::Builder::new().prefix(".onus-").make_in(folder, |path| File::create_new(path)).map_err(failed)?;
+    let mut out = BufWriter::new(file.as_file_mut());
+    let value = fill(&mut out)?;
+    out.into_inner().map_err(|error| failed(error.into_error()))?.sync_all().map_err(failed)?;
+    file.persist(path).map_err(|error| failed(error.error))?;
+    Ok(value)
+}
+
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_with(path, |out| out.write_all(bytes).map_err(|error| cannot_write(path, &error)))
+}
+
+pub fn create_folder(path: &Path) -> Result<()> {
+    std::fs::create_dir_all(path).map_err(|error| cannot_write(path, &error))
+}

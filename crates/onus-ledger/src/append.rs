@@ -1,0 +1,263 @@
+//! The one way into the log: an atomic batch.
+
+use jiff::Timestamp;
+use onus_core::entry::{Arrival, Kind, LeafWriter};
+use onus_core::evidence::Evidence;
+use onus_core::merkle::Frontier;
+use onus_core::unknown::{Change, Unknown};
+use onus_core::{Digest, Error, Result, json};
+
+use crate::Ledger;
+use crate::query::of_kind;
+use crate::store::{Access, Keys, Row, Select, Store, StoredReceipt, transaction};
+
+#[derive(Debug, Clone)]
+enum Item {
+    Record(Arrival, Repeat, Box<Evidence>),
+    Change(Box<Change>),
+    Blob(Vec<u8>),
+}
+
+/// What to do with a record that the ledger already has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repeat {
+    AddLeaf,
+    OnlyIfStronger,
+}
+
+/// Entries to admit together or not at all. A change to an unknown names the revision that it expects to follow.
+#[derive(Debug, Clone, Default)]
+pub struct Batch {
+    items: Vec<Item>,
+    idempotency_key: Option<String>,
+}
+
+impl Batch {
+    fn with(mut self, item: Item) -> Self {
+        self.items.push(item);
+        self
+    }
+
+    /// For a probe's own observation, and nothing that came from outside the process.
+    #[must_use]
+    pub fn witnessed(self, record: Evidence) -> Self {
+        self.with(Item::Record(Arrival::Witnessed, Repeat::AddLeaf, Box::new(record)))
+    }
+
+    #[must_use]
+    pub fn asserted(self, record: Evidence) -> Self {
+        self.with(Item::Record(Arrival::Asserted, Repeat::OnlyIfStronger, Box::new(record)))
+    }
+
+    /// Like `asserted`, but makes a known record the newest statement again.
+    #[must_use]
+    pub fn restated(self, record: Evidence) -> Self {
+        self.with(Item::Record(Arrival::Asserted, Repeat::AddLeaf, Box::new(record)))
+    }
+
+    #[must_use]
+    pub fn change(self, change: Change) -> Self {
+        self.with(Item::Change(Box::new(change)))
+    }
+
+    #[must_use]
+    pub fn blobs(self, blobs: impl IntoIterator<Item = Vec<u8>>) -> Self {
+        blobs.into_iter().fold(self, |batch, blob| batch.with(Item::Blob(blob)))
+    }
+
+    /// A retry under the same key appends nothing and gets the first receipt.
+    #[must_use]
+    pub fn once_under(self, key: &str) -> Self {
+        Self { idempotency_key: Some(key.to_owned()), ..self }
+    }
+
+    fn digest(&self) -> Digest {
+        let digests = self.items.iter().map(|item| match item {
+            Item::Record(arrival, _, record) => json::digest(&(arrival, record.evidence_id)),
+            Item::Change(change) => change.revision.revision_digest,
+            Item::Blob(bytes) => Digest::of(bytes),
+        });
+        json::digest(&digests.collect::<Vec<_>>())
+    }
+}
+
+/// The entries that a batch added.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Receipt {
+    pub first: u64,
+    pub count: u64,
+}
+
+/// A body with all that can be computed of it outside the write lock.
+pub(crate) struct Body {
+    pub keys: Keys,
+    bytes: Vec<u8>,
+    digest: Digest,
+}
+
+impl Body {
+    pub fn new(keys: Keys, bytes: Vec<u8>) -> Self {
+        Self { keys, digest: Digest::of(&bytes), bytes }
+    }
+
+    pub fn of_record(record: &Evidence) -> Self {
+        Self::new(Keys::of_record(record), record.canonical())
+    }
+}
+
+impl Keys {
+    pub(crate) fn of_record(record: &Evidence) -> Self {
+        Self {
+            key: record.evidence_id.0,
+            topic: record.operation.clone(),
+            subject: record.target(),
+            query: record.query_id(),
+        }
+    }
+
+    pub(crate) fn of_revision(revision: &Unknown) -> Self {
+        Self {
+            key: revision.unknown_id.0,
+            topic: Kind::Unknown.to_string(),
+            subject: revision.scope_digest,
+            query: None,
+        }
+    }
+
+    pub(crate) fn of_redaction(erased: Digest) -> Self {
+        Self { key: erased, topic: Kind::Redaction.to_string(), subject: None, query: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stored {
+    New,
+    Known,
+    /// It was redacted, and an import does not bring it back.
+    Erased,
+}
+
+/// Appends inside a write transaction, and assigns index, time and actor.
+pub(crate) struct Appender<'a> {
+    pub store: &'a dyn Store,
+    tree: Frontier,
+    leaves: LeafWriter,
+}
+
+impl Appender<'_> {
+    pub fn size(&self) -> u64 {
+        self.tree.size()
+    }
+
+    fn push(&mut self, arrival: Arrival, kind: Kind, body: Body, body_at: Option<u64>) -> Result<()> {
+        let index = self.tree.size();
+        let leaf = self.leaves.write(index, arrival, kind, body.digest);
+        let nodes = self.tree.push(&leaf);
+        self.store.append(&Row {
+            index,
+            leaf,
+            nodes,
+            keys: body.keys,
+            body: body_at.is_none().then_some(body.bytes),
+            body_at,
+        })
+    }
+
+    pub fn entry(&mut self, arrival: Arrival, kind: Kind, body: Body) -> Result<()> {
+        self.push(arrival, kind, body, None)
+    }
+
+    pub fn revision(&mut self, arrival: Arrival, revision: &Unknown) -> Result<()> {
+        self.entry(arrival, Kind::Unknown, Body::new(Keys::of_revision(revision), json::canonical(revision)))
+    }
+
+    pub fn record(&mut self, arrival: Arrival, repeat: Repeat, body: Body) -> Result<Stored> {
+        let known = of_kind(self.store.rows(Select::key(body.keys.key))?, Kind::Evidence)?;
+        let Some(holder) = known.iter().rposition(|(_, row)| row.body.is_some()) else {
+            if arrival == Arrival::Imported && !known.is_empty() {
+                return Ok(Stored::Erased);
+            }
+            return self.entry(arrival, Kind::Evidence, body).map(|()| Stored::New);
+        };
+        if repeat == Repeat::AddLeaf || known[holder..].iter().all(|(leaf, _)| leaf.arrival < arrival) {
+            // The first body stays, and with it the first name and path.
+            let (leaf, row) = &known[holder];
+            self.push(arrival, Kind::Evidence, Body { digest: leaf.body_sha256, ..body }, Some(row.index))?;
+        }
+        Ok(Stored::Known)
+    }
+}
+
+pub(crate) fn load_tree(store: &dyn Store) -> Result<Frontier> {
+    Frontier::load(store.size()?, |last, level| {
+        let nodes = store.row(last)?.map(|row| row.nodes).unwrap_or_default();
+        let node = nodes.as_chunks().0.get(level as usize).copied();
+        node.map(Digest).ok_or_else(|| Error::altered(format!("entry {last} is missing or damaged")))
+    })
+}
+
+impl Ledger {
+    pub(crate) fn append<T>(&self, work: impl FnOnce(&mut Appender<'_>) -> Result<T>) -> Result<T> {
+        let store = self.writable()?;
+        transaction(store, Access::Write, || {
+            let mut appender =
+                Appender { store, tree: load_tree(store)?, leaves: LeafWriter::new(&self.actor, Timestamp::now()) };
+            let value = work(&mut appender)?;
+            store.set_size(appender.size())?;
+            Ok(value)
+        })
+    }
+
+    /// Admits a batch. When this returns, its entries are durable.
+    pub fn submit(&self, batch: Batch) -> Result<Receipt> {
+        if !self.exists() {
+            // A refused batch must not leave a new, empty ledger behind.
+            Self::in_memory()?.submit(batch.clone())?;
+        }
+        self.append(|log| {
+            let once = batch.idempotency_key.as_deref().map(|key| (key, batch.digest()));
+            if let Some((key, digest)) = once
+                && let Some(stored) = log.store.receipt(key)?
+            {
+                if stored.batch != digest {
+                    return Err(Error::refused(
+                        "idempotency-conflict",
+                        format!("the key `{key}` was used for another batch"),
+                    ));
+                }
+                return Ok(Receipt { first: stored.first, count: stored.count });
+            }
+            let first = log.size();
+            for item in &batch.items {
+                self.admit(log, item)?;
+            }
+            let count = log.size() - first;
+            if let Some((key, batch)) = once {
+                log.store.put_receipt(key, StoredReceipt { batch, first, count })?;
+            }
+            Ok(Receipt { first, count })
+        })
+    }
+
+    fn admit(&self, log: &mut Appender<'_>, item: &Item) -> Result<()> {
+        match item {
+            Item::Record(arrival, repeat, record) => {
+                self.check_record(record)?;
+                log.record(*arrival, *repeat, Body::of_record(record)).map(drop)
+            }
+            Item::Change(change) => {
+                self.check_change(&change.revision)?;
+                log.record(Arrival::Asserted, Repeat::OnlyIfStronger, Body::of_record(&change.mutation))?;
+                log.revision(Arrival::Asserted, &change.revision)
+            }
+            Item::Blob(bytes) => log.store.put_blob(Digest::of(bytes), bytes),
+        }
+    }
+
+    /// Submits one observation of a probe.
+    pub fn witness(&self, record: Evidence, blobs: Vec<Vec<u8>>) -> Result<Evidence> {
+        let record = record.sealed();
+        self.submit(Batch::default().blobs(blobs).witnessed(record.clone()))?;
+        Ok(record)
+    }
+}

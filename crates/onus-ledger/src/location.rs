@@ -1,0 +1,76 @@
+//! Which ledger a command uses.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use onus_core::{Error, Result};
+
+const FOLDER: &str = ".onus";
+
+pub fn find(named: Option<&str>, start: &Path) -> Result<PathBuf> {
+    if let Some(named) = named.filter(|named| !named.is_empty()) {
+        return match named.split_once(':') {
+            Some((scheme, rest)) if scheme == "unix" || rest.starts_with("//") => {
+                Err(Error::not_evaluable("unsupported-ledger", format!("this onus cannot open a `{scheme}:` ledger"))
+                    .hint("name a folder"))
+            }
+            _ if Path::new(named).is_file() => {
+                Err(Error::usage(format!("{named} is a file, and a ledger is a folder")))
+            }
+            _ => Ok(PathBuf::from(named)),
+        };
+    }
+    let start = std::path::absolute(start)?;
+    let Some(parent) = start.ancestors().find(|folder| folder.join(FOLDER).is_dir()) else {
+        return Ok(start.join(FOLDER));
+    };
+    let folder = parent.join(FOLDER);
+    if git_tracks_ledger(parent) {
+        return Err(Error::refused(
+            "tracked-ledger",
+            format!("git tracks {}, so it may have come with a clone", folder.display()),
+        )
+        .hint("name it with --ledger if you trust it, or name a new folder"));
+    }
+    Ok(folder)
+}
+
+fn git_tracks_ledger(parent: &Path) -> bool {
+    let Some(git_folder) = parent.ancestors().map(|folder| folder.join(".git")).find(|path| path.exists()) else {
+        return false;
+    };
+    if index_rules_out_ledger(&git_folder) {
+        return false;
+    }
+    let mut git = Command::new("git");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("GIT_")) {
+        git.env_remove(name);
+    }
+    let listed = git
+        .args([
+            "-c",
+            "core.fsmonitor=false",
+            "-c",
+            "safe.directory=*",
+            "ls-files",
+            "--",
+            ":(icase).onus",
+            ":(exclude).onus/.gitignore",
+        ])
+        .current_dir(parent)
+        .stdin(Stdio::null())
+        .output();
+    // Where git cannot answer, the ledger is not known to be the user's own.
+    listed.map_or(true, |output| !output.status.success() || !output.stdout.is_empty())
+}
+
+/// Saves starting git: versions 2 and 3 of the index spell out every tracked path, unless the index is split.
+fn index_rules_out_ledger(git_folder: &Path) -> bool {
+    let Ok(mut index) = std::fs::read(git_folder.join("index")) else {
+        return git_folder.is_dir() && !git_folder.join("index").exists();
+    };
+    let spelled_out = matches!(index.get(..8), Some(b"DIRC\0\0\0\x02" | b"DIRC\0\0\0\x03"));
+    index.make_ascii_lowercase();
+    let holds = |text: &[u8]| memchr::memmem::find(&index, text).is_some();
+    spelled_out && !holds(FOLDER.as_bytes()) && !holds(b"link\0\0")
+}

@@ -1,0 +1,314 @@
+//! Reading the log. Every body is held against its leaf as it is read.
+
+use onus_core::entry::{Arrival, Held, Kind, Leaf};
+use onus_core::evidence::{Evidence, Subject};
+use onus_core::json::{self, Object, Value};
+use onus_core::probe::{Content, Probe};
+use onus_core::snapshot::{Binding, Target, query_id};
+use onus_core::unknown::Unknown;
+use onus_core::{Digest, Error, EvidenceId, Result, UnknownId, merkle, text};
+use serde::de::DeserializeOwned;
+
+use crate::Ledger;
+use crate::store::{Row, Select};
+
+/// One entry of the log, for listing.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub leaf: Leaf,
+    pub key: Digest,
+    pub topic: String,
+    pub subject: Option<Digest>,
+    /// Absent where it was redacted.
+    pub body: Option<Value>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    pub kind: Option<Kind>,
+    pub arrival: Option<Arrival>,
+    pub operation: Option<String>,
+    pub target: Option<Digest>,
+    pub before: Option<u64>,
+}
+
+/// What a shortened id stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Found {
+    Record(EvidenceId),
+    Unknown(UnknownId),
+    Blob(Digest),
+}
+
+impl std::fmt::Display for Found {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Record(id) => id.fmt(f),
+            Self::Unknown(id) => id.fmt(f),
+            Self::Blob(digest) => digest.fmt(f),
+        }
+    }
+}
+
+impl Found {
+    pub fn key(self) -> Digest {
+        match self {
+            Self::Record(EvidenceId(key)) | Self::Unknown(UnknownId(key)) | Self::Blob(key) => key,
+        }
+    }
+}
+
+impl Row {
+    pub(crate) fn read_leaf(&self) -> Result<Leaf> {
+        let leaf = serde_json::from_slice::<Leaf>(&self.leaf).ok().filter(|leaf| leaf.index == self.index);
+        leaf.filter(|_| self.nodes.starts_with(&merkle::leaf_hash(&self.leaf).0))
+            .ok_or_else(|| Error::altered(format!("entry {}: its leaf was changed", self.index)))
+    }
+
+    pub(crate) fn read_body<T: DeserializeOwned>(&self, leaf: &Leaf) -> Result<Option<T>> {
+        let Some(body) = &self.body else { return Ok(None) };
+        if Digest::of(body) != leaf.body_sha256 {
+            return Err(Error::altered(format!("entry {}: its body is not the one that its leaf names", self.index)));
+        }
+        serde_json::from_slice(body).map(Some).map_err(|error| Error::altered(format!("entry {}: {error}", self.index)))
+    }
+}
+
+pub(crate) fn of_kind(rows: Vec<Row>, kind: Kind) -> Result<Vec<(Leaf, Row)>> {
+    let mut found = Vec::new();
+    for row in rows {
+        let leaf = row.read_leaf()?;
+        if leaf.kind == kind.as_str() {
+            found.push((leaf, row));
+        }
+    }
+    Ok(found)
+}
+
+impl Ledger {
+    pub(crate) fn rows(&self, select: Select<'_>) -> Result<Vec<Row>> {
+        self.store.get().map_or(Ok(Vec::new()), |store| store.rows(select))
+    }
+
+    /// Folds the entries of one record: its body, and every time that it arrived again.
+    pub(crate) fn fold(&self, rows: Vec<Row>) -> Result<Option<Held>> {
+        let mut held: Option<(Digest, Held)> = None;
+        for (leaf, row) in of_kind(rows, Kind::Evidence)? {
+            if let Some(record) = row.read_body(&leaf)? {
+                let first = Held { record, arrival: leaf.arrival, trusted: None, index: row.index, time: leaf.time };
+                held = Some((leaf.body_sha256, first));
+            }
+            let Some((_, held)) = held.as_mut().filter(|(body, _)| *body == leaf.body_sha256) else { continue };
+            held.arrival = held.arrival.max(leaf.arrival);
+            (held.index, held.time) = (row.index, leaf.time);
+            let vouching = leaf.actor.user.filter(|user| self.trusted_actors.contains(user));
+            held.trusted = held.trusted.take().or(vouching).filter(|_| held.arrival != Arrival::Witnessed);
+        }
+        Ok(held.map(|(_, held)| held))
+    }
+
+    /// `None` where the record is absent or was redacted.
+    pub fn record(&self, id: EvidenceId) -> Result<Option<Held>> {
+        self.fold(self.rows(Select::key(id.0))?)
+    }
+
+    /// The records of one operation, oldest first.
+    pub fn records(&self, operation: &str, target: Option<Digest>) -> Result<Vec<Held>> {
+        self.fold_all(self.rows(Select::Topic(operation, target))?)
+    }
+
+    /// The records of one operation that one of onus's probes made, or is said to have made.
+    pub fn records_by(&self, probe: &Probe, operation: &str, target: Option<Digest>) -> Result<Vec<Held>> {
+        let mut records = self.records(operation, target)?;
+        records.retain(|held| probe.made(held));
+        Ok(records)
+    }
+
+    fn fold_all(&self, mut rows: Vec<Row>) -> Result<Vec<Held>> {
+        rows.sort_by_key(|row| (row.keys.key, row.index));
+        let mut records = Vec::new();
+        let mut rows = rows.into_iter().peekable();
+        while let Some(key) = rows.peek().map(|row| row.keys.key) {
+            records.extend(self.fold(std::iter::from_fn(|| rows.next_if(|row| row.keys.key == key)).collect())?);
+        }
+        records.sort_by_key(|held| held.index);
+        Ok(records)
+    }
+
+    /// Visits every record in the order of ids, holding one at a time.
+    pub fn each_record(&self, mut visit: impl FnMut(Held) -> Result<()>) -> Result<()> {
+        let Some(store) = self.store.get() else { return Ok(()) };
+        let mut group: Vec<Row> = Vec::new();
+        let mut flush = |group: &mut Vec<Row>| self.fold(std::mem::take(group))?.map_or(Ok(()), &mut visit);
+        store.scan(Select::ALL_KEYS, &mut |row| {
+            if group.first().is_some_and(|first| first.keys.key != row.keys.key) {
+                flush(&mut group)?;
+            }
+            group.push(row);
+            Ok(true)
+        })?;
+        flush(&mut group)
+    }
+
+    /// The cached answer of a probe, a witnessed one by preference. A hit keeps the arrival that it had.
+    pub fn cached(
+        &self,
+        probe: &Probe,
+        subject: &Subject,
+        operation: &str,
+        parameters: &Object,
+    ) -> Result<Option<Held>> {
+        let query = query_id(&Target::of(subject), &Binding::of(&probe.profile()), operation, parameters);
+        let answers = self.fold_all(self.rows(Select::Query(query))?)?;
+        Ok(answers
+            .into_iter()
+            .filter(|held| held.arrival != Arrival::Asserted)
+            .max_by_key(|held| (held.arrival, held.index)))
+    }
+
+    /// Every revision of an unknown, oldest first, with its leaf.
+    pub fn revisions(&self, id: UnknownId) -> Result<Vec<(Leaf, Unknown)>> {
+        read_revisions(self.rows(Select::key(id.0))?)
+    }
+
+    /// Every revision of every unknown, by id and revision.
+    pub fn all_revisions(&self, target: Option<Digest>) -> Result<Vec<(Leaf, Unknown)>> {
+        let mut revisions = read_revisions(self.rows(Select::kind(Kind::Unknown, target))?)?;
+        revisions.sort_by_key(|(_, revision)| (revision.unknown_id, revision.revision));
+        Ok(revisions)
+    }
+
+    pub fn current(&self, id: UnknownId) -> Result<Option<Unknown>> {
+        let mut rows = self.rows(Select::key(id.0))?;
+        Ok(read_revisions(rows.pop().into_iter().collect())?.pop().map(|(_, revision)| revision))
+    }
+
+    pub fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        match self.store.get().map_or(Ok(None), |store| store.blob(digest))? {
+            Some(bytes) if Digest::of(&bytes) != digest => {
+                Err(Error::altered(format!("blob {} was changed", digest.short())))
+            }
+            blob => Ok(blob),
+        }
+    }
+
+    pub fn content(&self, content: &Content) -> Result<Vec<u8>> {
+        match content {
+            Content::Text { text } => Ok(text.clone().into_bytes()),
+            Content::Hex { hex } => {
+                hex::decode(hex).map_err(|error| Error::unreadable(format!("bad hex in a record: {error}")))
+            }
+            Content::Blob { blob_sha256, .. } => self.blob(*blob_sha256)?.ok_or_else(|| {
+                Error::not_evaluable("missing-blob", format!("blob {} is not in this ledger", blob_sha256.short()))
+                    .hint("it was redacted, or the bundle was imported without --blobs")
+            }),
+        }
+    }
+
+    /// The newest entries that pass the filter, newest first.
+    pub fn entries(&self, filter: &Filter, limit: usize) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        let Some(store) = self.store.get().filter(|_| limit > 0) else { return Ok(entries) };
+        store.scan(Select::Before(filter.before.unwrap_or(u64::MAX)), &mut |row| {
+            if filter.operation.as_ref().is_some_and(|operation| *operation != row.keys.topic)
+                || filter.target.is_some_and(|target| Some(target) != row.keys.subject)
+            {
+                return Ok(true);
+            }
+            let leaf = row.read_leaf()?;
+            if filter.kind.is_none_or(|kind| kind.as_str() == leaf.kind)
+                && filter.arrival.is_none_or(|arrival| arrival == leaf.arrival)
+            {
+                entries.push(self.entry(leaf, row)?);
+            }
+            Ok(entries.len() < limit)
+        })?;
+        Ok(entries)
+    }
+
+    /// Every entry under one id, oldest first, redactions included.
+    pub fn entries_of(&self, found: Found) -> Result<Vec<Entry>> {
+        self.rows(Select::key(found.key()))?.into_iter().map(|row| self.entry(row.read_leaf()?, row)).collect()
+    }
+
+    fn entry(&self, leaf: Leaf, row: Row) -> Result<Entry> {
+        let holder = row.body_at.map(|index| self.readable()?.row(index)).transpose()?.flatten();
+        let body = holder.as_ref().unwrap_or(&row).read_body(&leaf)?;
+        Ok(Entry { leaf, key: row.keys.key, topic: row.keys.topic, subject: row.keys.subject, body })
+    }
+
+    /// Expands any unique prefix of an id, with or without `ev_` or `unk_`.
+    pub fn find(&self, prefix: &str) -> Result<Found> {
+        let store = self.readable()?;
+        let lower = prefix.trim().to_ascii_lowercase();
+        let digits =
+            lower.strip_prefix(EvidenceId::PREFIX).or_else(|| lower.strip_prefix(UnknownId::PREFIX)).unwrap_or(&lower);
+        let bound =
+            |fill: &str| format!("{digits}{}", fill.repeat(64usize.saturating_sub(digits.len()))).parse::<Digest>();
+        let (Ok(low), Ok(high), false) = (bound("0"), bound("f"), digits.is_empty()) else {
+            return Err(Error::usage(format!("`{}` is not an id or the start of one", text::clip(prefix, 80))));
+        };
+        let mut matches = Vec::new();
+        store.scan(Select::Keys(low, high), &mut |row| {
+            let found = match row.read_leaf()?.kind.parse() {
+                Ok(Kind::Evidence) => Found::Record(EvidenceId(row.keys.key)),
+                Ok(Kind::Unknown) => Found::Unknown(UnknownId(row.keys.key)),
+                _ => return Ok(true),
+            };
+            if !matches.contains(&found) && (digits == lower || found.to_string().starts_with(&lower)) {
+                matches.push(found);
+            }
+            Ok(matches.len() < 5)
+        })?;
+        if digits == lower {
+            matches.extend(store.blobs_between(low, high)?.into_iter().take(5).map(Found::Blob));
+        }
+        match matches[..] {
+            [found] => Ok(found),
+            [] => Err(Error::not_evaluable("no-such-id", format!("nothing in the ledger has the id {prefix}"))
+                .hint("list ids with `onus log`")),
+            _ => Err(Error::refused(
+                "ambiguous-id",
+                format!("{prefix} starts several ids: {}", text::join(&matches, ", ")),
+            )),
+        }
+    }
+
+    pub fn find_record(&self, prefix: &str) -> Result<Held> {
+        match self.find(&prefixed(prefix, EvidenceId::PREFIX))? {
+            Found::Record(id) => self.record(id)?.ok_or_else(|| {
+                Error::refused("redacted", format!("{} was redacted, and supports nothing", id.short()))
+            }),
+            other => Err(Error::usage(format!("{other} is not an evidence record"))),
+        }
+    }
+
+    pub fn find_unknown(&self, prefix: &str) -> Result<Unknown> {
+        match self.find(&prefixed(prefix, UnknownId::PREFIX))? {
+            Found::Unknown(id) => {
+                self.current(id)?.ok_or_else(|| Error::refused("redacted", format!("{} was redacted", id.short())))
+            }
+            other => Err(Error::usage(format!("{other} is not an unknown"))),
+        }
+    }
+
+    /// A record's result, read back from its blob where it was too large to keep inline.
+    pub fn result_of(&self, record: &Evidence) -> Result<Value> {
+        match json::from_value::<Content>(&record.normalized_result) {
+            Ok(blob @ Content::Blob { .. }) => json::parse(&self.content(&blob)?),
+            _ => Ok(record.normalized_result.clone()),
+        }
+    }
+}
+
+fn prefixed(id: &str, prefix: &str) -> String {
+    if id.contains('_') { id.to_owned() } else { format!("{prefix}{id}") }
+}
+
+fn read_revisions(rows: Vec<Row>) -> Result<Vec<(Leaf, Unknown)>> {
+    let mut revisions = Vec::new();
+    for (leaf, row) in of_kind(rows, Kind::Unknown)? {
+        revisions.extend(row.read_body(&leaf)?.map(|revision| (leaf, revision)));
+    }
+    Ok(revisions)
+}

@@ -1,0 +1,125 @@
+//! What the ledger needs of a database. A store keeps rows; it knows no rule.
+
+use onus_core::entry::Kind;
+use onus_core::{Digest, QueryId, Result};
+
+/// The columns by which an entry is found. All can be rebuilt from its body, and `verify` checks that.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Keys {
+    /// The id of the record or unknown, or of what a redaction erased.
+    pub key: Digest,
+    /// A record's operation; for other entries, their kind.
+    pub topic: String,
+    pub subject: Option<Digest>,
+    pub query: Option<QueryId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Row {
+    pub index: u64,
+    pub leaf: Vec<u8>,
+    /// The tree hashes that this leaf completed; see `Frontier::push`.
+    pub nodes: Vec<u8>,
+    pub keys: Keys,
+    /// Absent where it was erased, or where an earlier entry holds it.
+    pub body: Option<Vec<u8>>,
+    /// The earlier entry that holds the body.
+    pub body_at: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Select<'a> {
+    /// By index, from this one upward.
+    From(u64),
+    /// By index, from just below this one downward.
+    Before(u64),
+    /// By key and then index, both ends included.
+    Keys(Digest, Digest),
+    /// By subject and then index.
+    Topic(&'a str, Option<Digest>),
+    Query(QueryId),
+}
+
+impl Select<'_> {
+    pub const ALL_KEYS: Self = Self::Keys(Digest([0; 32]), Digest([0xff; 32]));
+
+    pub fn key(key: Digest) -> Self {
+        Self::Keys(key, key)
+    }
+
+    pub fn kind(kind: Kind, subject: Option<Digest>) -> Self {
+        Self::Topic(kind.as_str(), subject)
+    }
+}
+
+/// Returns whether to go on.
+pub type Visit<'a> = dyn FnMut(Row) -> Result<bool> + 'a;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// One consistent view, while others write.
+    Read,
+    /// The only writer, until commit or rollback.
+    Write,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct StoredReceipt {
+    pub batch: Digest,
+    pub first: u64,
+    pub count: u64,
+}
+
+pub trait Store: Send {
+    fn origin(&self) -> Result<String>;
+    /// The number of entries, kept apart from them so that a lost last row shows.
+    fn size(&self) -> Result<u64>;
+
+    fn begin(&self, access: Access) -> Result<()>;
+    /// Durable on return.
+    fn commit(&self) -> Result<()>;
+    fn rollback(&self);
+
+    fn append(&self, row: &Row) -> Result<()>;
+    fn set_size(&self, size: u64) -> Result<()>;
+    fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()>;
+
+    fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
+    fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>>;
+    fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>>;
+
+    /// Erases the bodies and the blob under `key`. The store refuses unless a redaction names that key.
+    fn erase(&self, key: Digest) -> Result<()>;
+    /// Removes what was erased from journals. Returns false if a reader kept it from finishing.
+    fn scrub(&self) -> Result<bool>;
+
+    fn receipt(&self, key: &str) -> Result<Option<StoredReceipt>>;
+    fn put_receipt(&self, key: &str, receipt: StoredReceipt) -> Result<()>;
+
+    /// Faults of the store's own structure, such as a missing guard.
+    fn faults(&self) -> Result<Vec<String>>;
+
+    fn rows(&self, select: Select<'_>) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.scan(select, &mut |row| {
+            rows.push(row);
+            Ok(true)
+        })?;
+        Ok(rows)
+    }
+
+    fn row(&self, index: u64) -> Result<Option<Row>> {
+        let mut found = None;
+        self.scan(Select::From(index), &mut |row| {
+            found = Some(row).filter(|row| row.index == index);
+            Ok(false)
+        })?;
+        Ok(found)
+    }
+}
+
+/// Runs `work` in one transaction, which is rolled back if it fails.
+pub fn transaction<T>(store: &dyn Store, access: Access, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    store.begin(access)?;
+    work().and_then(|value| store.commit().map(|()| value)).inspect_err(|_| store.rollback())
+}

@@ -1,0 +1,165 @@
+//! Recomputes everything that the store keeps, one entry at a time.
+
+use std::collections::HashMap;
+
+use onus_core::entry::{Arrival, Kind, Leaf};
+use onus_core::evidence::Evidence;
+use onus_core::merkle::Frontier;
+use onus_core::unknown::Unknown;
+use onus_core::{Digest, Error, ErrorKind, Result, UnknownId};
+use serde::Serialize;
+
+use crate::store::{Access, Keys, Row, Select, Store, transaction};
+use crate::{Ledger, Redaction};
+
+const MOST_FAULTS: usize = 100;
+
+#[derive(Debug, Serialize)]
+pub struct Verification {
+    pub origin: String,
+    pub entries: u64,
+    pub root: Digest,
+    pub erased: u64,
+    /// The first hundred, in the order of the log.
+    pub faults: Vec<String>,
+}
+
+struct Walk<'a> {
+    store: &'a dyn Store,
+    tree: Frontier,
+    tree_broken: bool,
+    /// Where the newest revision of each unknown is.
+    heads: HashMap<UnknownId, u64>,
+    erased: u64,
+}
+
+impl Ledger {
+    pub fn verify(&self) -> Result<Verification> {
+        let store = self.readable()?;
+        transaction(store, Access::Read, || {
+            let mut walk =
+                Walk { store, tree: Frontier::default(), tree_broken: false, heads: HashMap::new(), erased: 0 };
+            let mut faults = Vec::new();
+            let mut note = |result: Result<()>| match result {
+                Err(error) if error.kind == ErrorKind::NotEvaluable => Err(error),
+                Err(error) if faults.len() < MOST_FAULTS => {
+                    faults.push(error.message);
+                    Ok(())
+                }
+                _ => Ok(()),
+            };
+            store.scan(Select::From(0), &mut |row| {
+                note(walk.check_place(&row))?;
+                note(walk.check_content(&row)).map(|()| true)
+            })?;
+            let size = store.size()?;
+            if size != walk.tree.size() {
+                note(Err(Error::altered(format!("the log should have {size} entries, and has {}", walk.tree.size()))))?;
+            }
+            for digest in store.blobs_between(Digest([0; 32]), Digest([0xff; 32]))? {
+                note(self.blob(digest).map(drop))?;
+            }
+            store.faults()?.into_iter().try_for_each(|fault| note(Err(Error::altered(fault))))?;
+            Ok(Verification {
+                origin: store.origin()?,
+                entries: walk.tree.size(),
+                root: walk.tree.root(),
+                erased: walk.erased,
+                faults,
+            })
+        })
+    }
+}
+
+impl Walk<'_> {
+    /// Every hash above a fault differs too, so only the first is reported.
+    fn check_place(&mut self, row: &Row) -> Result<()> {
+        let expected = self.tree.size();
+        let nodes = self.tree.push(&row.leaf);
+        if (row.index == expected && nodes == row.nodes) || std::mem::replace(&mut self.tree_broken, true) {
+            return Ok(());
+        }
+        let fault = if row.index == expected { "it does not match the Merkle tree" } else { "it is missing" };
+        Err(Error::altered(format!("entry {expected}: {fault}")))
+    }
+
+    fn check_content(&mut self, row: &Row) -> Result<()> {
+        let leaf = row.read_leaf()?;
+        let place = |error: Error| error.at(format!("entry {}", row.index));
+        if row.body.is_none() {
+            return self.check_bodiless(row, &leaf).map_err(place);
+        }
+        let keys = match leaf.kind.parse() {
+            Ok(Kind::Evidence) => {
+                row.read_body(&leaf)?.map(|record| self.check_record(row, &leaf, &record).map_err(place)).transpose()?
+            }
+            Ok(Kind::Unknown) => {
+                row.read_body(&leaf)?.map(|revision| self.check_revision(row, &revision).map_err(place)).transpose()?
+            }
+            Ok(Kind::Redaction) => {
+                row.read_body::<Redaction>(&leaf)?.map(|redaction| Keys::of_redaction(redaction.key))
+            }
+            Err(_) => row.read_body::<serde::de::IgnoredAny>(&leaf).map(|_| None)?,
+        };
+        match keys {
+            Some(keys) if keys != row.keys || row.body_at.is_some() => {
+                Err(place(Error::altered("the columns by which it is found were changed")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_bodiless(&mut self, row: &Row, leaf: &Leaf) -> Result<()> {
+        if let Some(index) = row.body_at {
+            return match self.store.row(index)?.filter(|holder| index < row.index && holder.keys == row.keys) {
+                Some(holder) if holder.read_leaf()?.body_sha256 == leaf.body_sha256 => Ok(()),
+                _ => Err(Error::altered("it repeats an entry that is not there")),
+            };
+        }
+        if !self.redacted_after(row.keys.key, row.index)? {
+            return Err(Error::altered("its body was erased with no redaction"));
+        }
+        self.erased += 1;
+        self.heads.remove(&UnknownId(row.keys.key));
+        Ok(())
+    }
+
+    fn redacted_after(&self, key: Digest, index: u64) -> Result<bool> {
+        let redactions = crate::query::of_kind(self.store.rows(Select::key(key))?, Kind::Redaction)?;
+        Ok(redactions.iter().any(|(_, row)| row.index > index && row.body.is_some()))
+    }
+
+    fn check_cited(&self, key: Digest) -> Result<()> {
+        if self.store.rows(Select::key(key))?.is_empty() {
+            return Err(Error::altered(format!("it cites {}, which is not in the log", key.short())));
+        }
+        Ok(())
+    }
+
+    fn check_record(&self, row: &Row, leaf: &Leaf, record: &Evidence) -> Result<Keys> {
+        record.check()?;
+        if leaf.arrival != Arrival::Imported {
+            record.evidence_links.iter().try_for_each(|link| self.check_cited(link.0))?;
+        }
+        for blob in record.blobs().into_iter().filter(|_| leaf.arrival == Arrival::Witnessed) {
+            if self.store.blobs_between(blob, blob)?.is_empty() && !self.redacted_after(blob, row.index)? {
+                return Err(Error::altered(format!("its blob {} was removed with no redaction", blob.short())));
+            }
+        }
+        Ok(Keys::of_record(record))
+    }
+
+    fn check_revision(&mut self, row: &Row, revision: &Unknown) -> Result<Keys> {
+        let previous =
+            self.heads.insert(revision.unknown_id, row.index).map(|index| self.store.row(index)).transpose()?.flatten();
+        let previous: Option<Unknown> = previous.map(|row| row.read_body(&row.read_leaf()?)).transpose()?.flatten();
+        revision.check()?;
+        revision.check_follows(previous.as_ref())?;
+        let new_mutations = revision
+            .mutation_evidence_ids
+            .iter()
+            .filter(|id| previous.as_ref().is_none_or(|previous| !previous.mutation_evidence_ids.contains(id)));
+        revision.cited().chain(new_mutations.copied()).try_for_each(|id| self.check_cited(id.0))?;
+        Ok(Keys::of_revision(revision))
+    }
+}
