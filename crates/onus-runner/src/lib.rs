@@ -1,1 +1,40 @@
+//! The one place that runs code under test: the sandbox, the host compiler and native calls.
+//!
+//! Internal to onus: only the command line is a stable interface.
 
+pub mod calls;
+mod compiler;
+mod end;
+mod sandbox;
+
+#[cfg(runs_code)]
+#[allow(unsafe_code)]
+#[path = "linux/mod.rs"]
+mod platform;
+#[cfg(not(runs_code))]
+#[path = "elsewhere.rs"]
+mod platform;
+
+use std::sync::Arc;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use compiler::{Compiler, inline_includes};
+pub use end::End;
+use onus_core::{Error, Result};
+pub use sandbox::{Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, find_program};
+
+/// Set by the signal handlers of the command line. Every run ends soon after.
+pub static INTERRUPT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+pub fn interrupted() -> bool {
+    INTERRUPT.load(Ordering::Relaxed)
+}
+
+pub fn check_interrupt() -> Result<()> {
+    if interrupted() { Err(Error::not_evaluable("interrupted", "interrupted")) } else { Ok(()) }
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

@@ -1,0 +1,92 @@
+//! The host's C compiler, run in the sandbox.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use onus_core::{Error, Result, text};
+
+use crate::{End, Limits, Run, Sandbox, Scratch, find_program};
+
+const MOST_SOURCE_BYTES: u64 = 16 * onus_files::MIB;
+const MOST_INCLUDE_DEPTH: usize = 32;
+
+#[derive(Debug, Clone)]
+pub struct Compiler {
+    sandbox: Sandbox,
+    program: PathBuf,
+    /// `CC`, or `cc`, as words.
+    words: Vec<String>,
+}
+
+impl Compiler {
+    pub fn find(sandbox: Sandbox) -> Result<Self> {
+        let named =
+            std::env::var("CC").ok().filter(|named| !named.trim().is_empty()).unwrap_or_else(|| "cc".to_owned());
+        let words: Vec<_> = named.split_whitespace().map(str::to_owned).collect();
+        let program = find_program(Path::new(&words[0])).ok_or_else(|| {
+            Error::not_evaluable("no-compiler", format!("there is no C compiler `{}` on PATH", words[0]))
+                .hint("install gcc or clang, or set CC")
+        })?;
+        Ok(Self { sandbox, program, words })
+    }
+
+    /// Compiles `source`, saved as `input.c` in `folder`. Returns the command, to be recorded.
+    pub fn compile(&self, folder: &Scratch, source: &str, arguments: &[String]) -> Result<String> {
+        std::fs::write(folder.path().join("input.c"), source)?;
+        let run = Run::new(&self.program, folder, Limits::of(Duration::from_secs(120)))
+            .args(&self.words[1..])
+            .args(arguments);
+        // A fixed name for the folder keeps debug information, and so the digest, the same on every run.
+        let finished = self.sandbox.run(run.with_users_path().env("LANG", "C").env("PWD", "/proc/self/cwd"))?;
+        if finished.end == End::Exit(0) {
+            return Ok(text::shell_command(self.words.iter().chain(arguments)));
+        }
+        let stderr = String::from_utf8_lossy(&finished.stderr);
+        let telling = stderr
+            .lines()
+            .filter(|line| line.contains("error") || line.contains("undefined reference"))
+            .filter(|line| !line.contains("returned 1 exit"));
+        let message = text::join(telling.take(3).map(|line| text::clip(line.trim(), 300)), "; ");
+        Err(Error::not_evaluable(
+            "does-not-compile",
+            if message.is_empty() { format!("the compiler ended with {}", finished.end) } else { message },
+        ))
+    }
+}
+
+/// Reads a C file with its local `#include "…"` files written in, so that one text and one digest cover all of it.
+pub fn inline_includes(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    append_inlined(path, &mut text, &mut Vec::new(), &mut Vec::new())?;
+    Ok(text)
+}
+
+fn append_inlined(path: &Path, out: &mut String, open: &mut Vec<PathBuf>, once: &mut Vec<PathBuf>) -> Result<()> {
+    let real = path.canonicalize().map_err(|error| onus_files::cannot_read(path, &error))?;
+    if open.contains(&real) || once.contains(&real) {
+        return Ok(());
+    }
+    if open.len() >= MOST_INCLUDE_DEPTH || out.len() as u64 > MOST_SOURCE_BYTES {
+        return Err(Error::not_evaluable(
+            "too-large",
+            format!("{}: includes go deeper than {MOST_INCLUDE_DEPTH} levels or past 16 MiB", path.display()),
+        ));
+    }
+    open.push(real.clone());
+    for (index, line) in onus_files::read_text(path, MOST_SOURCE_BYTES)?.lines().enumerate() {
+        let directive = line.trim_start().strip_prefix('#').map(str::trim).unwrap_or_default();
+        let included =
+            directive.strip_prefix("include").and_then(|rest| rest.trim_start().strip_prefix('"')?.split('"').next());
+        match included.map(|name| path.with_file_name(name)).filter(|path| path.is_file()) {
+            Some(header) => {
+                append_inlined(&header, out, open, once)?;
+                out.push_str(&format!("#line {}", index + 2));
+            }
+            None if directive.split_whitespace().eq(["pragma", "once"]) => once.push(real.clone()),
+            None => out.push_str(line),
+        }
+        out.push('\n');
+    }
+    open.pop();
+    Ok(())
+}
