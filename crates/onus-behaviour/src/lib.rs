@@ -1,1 +1,29 @@
+//! Claims about what a binary's functions do, checked by running them.
+//!
+//! Internal to onus: only the command line is a stable interface.
 
+pub mod call;
+pub mod check;
+mod claims;
+mod domain;
+pub mod exec;
+pub mod inspect;
+mod intervals;
+mod investigate;
+mod judge;
+mod model;
+mod prediction;
+mod prototype;
+pub mod replay;
+pub mod report;
+mod runs;
+mod search;
+mod sweep;
+mod target;
+pub mod values;
+
+use onus_core::probe::Probe;
+pub use target::{Target, subject_of};
+
+/// Every probe of this job as it is now.
+pub const PROBES: [Probe; 5] = [inspect::PROBE, call::PROBE, exec::PROBE, prediction::PROBE, runs::PROBE];

@@ -91,6 +91,35 @@ pub fn shell_command<T: AsRef<str>>(words: impl IntoIterator<Item = T>) -> Strin
     join(words.into_iter().map(|word| shell_word(word.as_ref())), " ")
 }
 
+/// One line of Markdown that shows `text` as it is.
+pub fn markdown(text: &str) -> String {
+    let characters: Vec<_> = printable(text).chars().collect();
+    let mut out = String::new();
+    for (index, &c) in characters.iter().enumerate() {
+        let alphanumeric =
+            |at: Option<usize>| at.and_then(|at| characters.get(at)).is_some_and(|c| c.is_alphanumeric());
+        let is_markup = match c {
+            '\\' | '`' | '*' | '<' | '>' | '|' | '&' | '~' => true,
+            // Inside a word it is no emphasis, and ids must stay easy to copy.
+            '_' => !(alphanumeric(index.checked_sub(1)) && alphanumeric(Some(index + 1))),
+            ']' => matches!(characters.get(index + 1), Some('(' | '[' | ':')),
+            '#' | '-' | '+' | '=' => index == 0,
+            _ => false,
+        };
+        out.extend(is_markup.then_some('\\').into_iter().chain([c]));
+    }
+    out
+}
+
+/// A Markdown code block whose fence is longer than any inside it.
+pub fn fenced(text: &str) -> String {
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!(
+        "{fence}\n{}\n{fence}",
+        join(text.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned()), "\n")
+    )
+}
+
 /// The 1-based line of a byte offset.
 pub fn line_of(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1

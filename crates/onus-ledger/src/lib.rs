@@ -6,6 +6,7 @@
 
 mod admission;
 mod append;
+mod assert;
 mod bundle_reader;
 mod config;
 #[cfg(test)]

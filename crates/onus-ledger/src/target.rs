@@ -52,6 +52,16 @@ impl Ledger {
         Ok(targets)
     }
 
+    /// Every file that some record is about, authorized or not. This reads the whole log.
+    pub fn subjects(&self) -> Result<Vec<Subject>> {
+        let mut subjects = std::collections::BTreeMap::new();
+        self.each_record(|held| {
+            held.record.subject.into_iter().for_each(|subject| _ = subjects.entry(subject.sha256()).or_insert(subject));
+            Ok(())
+        })?;
+        Ok(subjects.into_values().collect())
+    }
+
     /// The target's record: made if the user states something new, and refused if nobody ever authorized it.
     pub fn authorize(&self, subject: &Subject, stated: &Authorization) -> Result<Held> {
         let known = self.targets(Some(subject.sha256()))?.pop();

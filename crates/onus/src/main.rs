@@ -1,1 +1,67 @@
-fn main() {}
+//! The `onus` command. It wires the other crates together and holds no rule.
+
+mod cli;
+mod commands;
+mod context;
+mod render;
+mod reply;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use onus_core::json::json;
+use onus_core::text::printable;
+use onus_core::{Error, ErrorKind, Outcome};
+
+const USAGE: u8 = 1;
+const NOT_EVALUABLE: u8 = 2;
+const DID_NOT_HOLD: u8 = 10;
+const INTERRUPTED: u8 = 130;
+
+fn main() -> ExitCode {
+    let cli = match cli::Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { USAGE } else { 0 });
+        }
+    };
+    let context = context::Context::new(cli.global);
+    let Some(command) = cli.command else {
+        let _ = <cli::Cli as clap::CommandFactory>::command().print_help();
+        return ExitCode::SUCCESS;
+    };
+    ExitCode::from(match command.run(&context).and_then(|reply| reply.print(context.json())) {
+        Ok(Outcome::Held) => 0,
+        Ok(Outcome::NotEvaluable) => NOT_EVALUABLE,
+        Ok(Outcome::DidNotHold) => DID_NOT_HOLD,
+        Err(error) => fail(&error, context.json()),
+    })
+}
+
+fn fail(error: &Error, as_json: bool) -> u8 {
+    match error.code {
+        "interrupted" => return INTERRUPTED,
+        "closed-pipe" => return NOT_EVALUABLE,
+        _ => {}
+    }
+    // With nowhere left to write, the exit code still tells.
+    if as_json {
+        let _ = writeln!(
+            std::io::stdout(),
+            "{}",
+            json!({"error": {"code": error.code, "message": error.message, "hint": error.hint}})
+        );
+    }
+    let (red, mut stderr) = (render::style_of(Outcome::DidNotHold), anstream::stderr());
+    let _ = writeln!(stderr, "{red}error[{}]{red:#}: {}", error.code, printable(&error.message));
+    if let Some(hint) = &error.hint {
+        let _ = writeln!(stderr, "hint: {}", printable(hint));
+    }
+    match error.kind {
+        ErrorKind::Refused => USAGE,
+        ErrorKind::NotEvaluable => NOT_EVALUABLE,
+        ErrorKind::Altered => DID_NOT_HOLD,
+    }
+}

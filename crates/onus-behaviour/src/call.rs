@@ -1,0 +1,175 @@
+//! The probe that calls one function once.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use onus_binary::ctype::CType;
+use onus_core::evidence::Evidence;
+use onus_core::json::Decimal;
+use onus_core::probe::{Content, OtherBuild, Probe};
+use onus_core::{Error, Result, text};
+use onus_ledger::{Batch, Ledger};
+use onus_runner::Sandbox;
+use onus_runner::calls::{Argument, Pointee, Returned};
+use serde::{Deserialize, Serialize};
+
+use crate::prototype::Declaration;
+use crate::target::{Callee, Function, Place, StandIn, Target};
+use crate::values::{Outcome, Points, Value};
+
+pub const CALL: &str = "call";
+pub const LOADED_LIBRARIES: &str = "Libraries that the target loads were those of the machine that ran it.";
+
+pub const PROBE: Probe = Probe {
+    id: "onus.call",
+    name: "onus call",
+    contracts: &[("call", 1)],
+    executes: true,
+    limitations: &[LOADED_LIBRARIES],
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parameters {
+    #[serde(flatten)]
+    pub place: Place,
+    pub prototype: Declaration,
+    pub args: Vec<Value>,
+    pub timeout_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<OtherBuild>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Observation {
+    pub outcome: Outcome,
+    /// The buffers that the call changed, by the position of their argument, counted from 1.
+    pub buffers: BTreeMap<usize, Content>,
+    pub stdout: Content,
+    pub stderr: Content,
+}
+
+/// A run that is not yet in the ledger.
+#[derive(Debug, Clone)]
+pub struct Called {
+    pub record: Evidence,
+    pub parameters: Parameters,
+    pub observation: Observation,
+    pub blobs: Vec<Vec<u8>>,
+}
+
+impl Called {
+    pub fn add_to(self, batch: Batch) -> Batch {
+        batch.blobs(self.blobs).witnessed(self.record)
+    }
+}
+
+pub struct Request {
+    pub function: String,
+    pub arguments: Vec<String>,
+    pub prototype: Option<String>,
+    pub source: Option<PathBuf>,
+    pub image_base: Option<u64>,
+    pub timeout: Duration,
+    pub sandbox: Sandbox,
+}
+
+pub fn call(ledger: &Ledger, target: &Target, request: &Request) -> Result<Called> {
+    let (name, stated) = (&request.function, request.prototype.as_deref());
+    let place = target.place(name, request.image_base, request.source.is_some())?;
+    let stand_in =
+        request.source.as_ref().map(|path| StandIn::from_file(request.sandbox, path, name, stated)).transpose()?;
+    let function = match &stand_in {
+        Some(stand_in) => Function { place, ..stand_in.target.function(name, Place::Rva(stand_in.rva), stated)? },
+        None => target.function(name, place, stated)?,
+    };
+    check_count(&function, request.arguments.len())?;
+    let mut blobs = Vec::new();
+    let typed = function.prototype.parameters.iter().zip(&request.arguments);
+    let args = typed
+        .map(|(parameter, word)| {
+            Value::from_word(parameter.ty, word, &mut blobs).map_err(|error| error.at(&parameter.name))
+        })
+        .collect::<Result<Vec<_>>>()?;
+    let callee = Callee::new(request.sandbox, target, stand_in.as_ref(), &function, request.timeout)?;
+    let read = |content: &Content| match content {
+        Content::Blob { blob_sha256, .. } => {
+            Ok(blobs.iter().find(|blob| onus_core::Digest::of(blob) == *blob_sha256).cloned().unwrap_or_default())
+        }
+        _ => ledger.content(content),
+    };
+    let called = callee.call(&args, &to_arguments(&args, read)?)?;
+    ledger.submit(called.clone().add_to(Batch::default().blobs(blobs)))?;
+    Ok(called)
+}
+
+pub(crate) fn check_count(function: &Function, given: usize) -> Result<()> {
+    let wanted = function.prototype.parameters.len();
+    if given != wanted {
+        return Err(Error::usage(format!(
+            "`{}` takes {}, not {given}",
+            function.prototype.declare(&function.name),
+            text::count(wanted, "argument")
+        )));
+    }
+    Ok(())
+}
+
+pub(crate) fn to_arguments(args: &[Value], read: impl Fn(&Content) -> Result<Vec<u8>>) -> Result<Vec<Argument>> {
+    let argument = |value: &Value| match value {
+        Value::Null => Ok(Argument::Integer(0)),
+        Value::Integer(Decimal(number)) => Ok(Argument::Integer(*number as u64)),
+        Value::Float { float_bits } => Ok(Argument::Floating(float_bits.0.into())),
+        Value::Double { double_bits } => Ok(Argument::Floating(double_bits.0)),
+        Value::Buffer(content) => read(content).map(Argument::Buffer),
+        Value::Pointer { .. } => Err(Error::usage("a returned pointer cannot be passed on")),
+    };
+    args.iter().map(argument).collect()
+}
+
+impl Callee<'_> {
+    /// One call in a fresh process. `arguments` are `args` with their bytes read.
+    pub fn call(&self, args: &[Value], arguments: &[Argument]) -> Result<Called> {
+        let returns = self.function.prototype.returns;
+        let ran = self.harness.call(arguments, matches!(returns, CType::Pointer { text: true, .. }))?;
+        let mut blobs = self.blobs();
+        let mut buffers = BTreeMap::new();
+        for (index, bytes) in ran.outcome.iter().flat_map(|returned| &returned.buffers) {
+            if !matches!(&arguments[*index], Argument::Buffer(before) if before == bytes) {
+                buffers.insert(index + 1, Content::of(bytes, &mut blobs));
+            }
+        }
+        let outcome = ran.outcome.map_or_else(Outcome::Ends, |returned| outcome_of(returns, &returned, &mut blobs));
+        let observation = Observation {
+            outcome,
+            buffers,
+            stdout: Content::of(&ran.stdout, &mut blobs),
+            stderr: Content::of(&ran.stderr, &mut blobs),
+        };
+        let parameters = Parameters {
+            place: self.function.place.clone(),
+            prototype: Declaration(self.function.prototype.clone()),
+            args: args.to_vec(),
+            timeout_ms: self.harness.timeout.as_millis() as u64,
+            build: self.build(),
+        };
+        let record = self.ran(PROBE.record(Some(self.subject), CALL, &parameters, &observation), ran.circumstances);
+        Ok(Called { record, parameters, observation, blobs })
+    }
+}
+
+fn outcome_of(returns: CType, returned: &Returned, blobs: &mut Vec<Vec<u8>>) -> Outcome {
+    let points = match (returns, returned.pointee) {
+        (CType::Void, _) => return Outcome::Void,
+        (CType::Pointer { .. }, Pointee::Argument { index, offset }) => Points::Argument { index, offset },
+        (CType::Pointer { .. }, Pointee::Target(rva)) => Points::Rva(rva),
+        (CType::Pointer { .. }, Pointee::Elsewhere) => Points::Elsewhere,
+        _ => {
+            return Outcome::Returns(Value::from_bits(
+                returns,
+                if returns.is_floating() { returned.floating } else { returned.integer },
+            ));
+        }
+    };
+    Outcome::Returns(Value::Pointer { points, string: returned.text.as_ref().map(|text| Content::of(text, blobs)) })
+}

@@ -1,0 +1,300 @@
+//! `onus check`: states a file's claims, runs them if asked, and judges them from the ledger.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use onus_core::completion::{ClaimId, ClaimStatus};
+use onus_core::entry::Arrival;
+use onus_core::evidence::{Architecture, Authority, Evidence};
+use onus_core::unknown::{Disposition, RecommendedProbe, Resolution, Status, Unknown};
+use onus_core::{Error, ErrorKind, EvidenceId, Result, Rva, text};
+use onus_ledger::{Authorization, Batch, Ledger};
+use onus_runner::Sandbox;
+use rayon::prelude::*;
+
+use crate::call::{Called, to_arguments};
+use crate::claims::ClaimsFile;
+use crate::inspect::{Question, function_facts};
+use crate::investigate::Investigation;
+use crate::judge::{Verdict, disagreement, judge};
+use crate::model::Compiled;
+use crate::prediction::{Case, Claim, Expectation, PREDICT, Prediction, Wording};
+use crate::prototype::Declaration;
+use crate::report::{ClaimReport, Report};
+use crate::runs::{Calls, gather};
+use crate::target::{Callee, Function, Place, StandIn, Target};
+
+pub struct Request<'a> {
+    pub claims: &'a Path,
+    pub run: bool,
+    /// For each claim.
+    pub budget: Option<Duration>,
+    pub timeout: Duration,
+    pub image_base: Option<u64>,
+    pub source: Option<PathBuf>,
+    pub authorization: Option<String>,
+    pub sandbox: Sandbox,
+    /// Is told, for a claim, how many inputs of how many have been run.
+    pub progress: &'a (dyn Fn(&ClaimId, u64, u64) + Sync),
+}
+
+struct Check<'a> {
+    ledger: &'a Ledger,
+    request: &'a Request<'a>,
+    target: Target,
+    source: Option<PathBuf>,
+    reused: Vec<EvidenceId>,
+}
+
+/// A claim that has been read, and is not yet in the ledger.
+struct Draft {
+    place_in_file: String,
+    wording: Wording,
+    prediction: Prediction,
+    function: Function,
+    stated_prototype: Option<String>,
+}
+
+pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
+    let file = ClaimsFile::read(request.claims)?;
+    let target = Target::open(&file.target(), file.arch).map_err(|error| error.at(request.claims.display()))?;
+    let source = request.source.clone().or_else(|| file.source());
+    let mut check = Check { ledger, request, target, source, reused: Vec::new() };
+
+    // Every mistake in the file is found before anything is written or run.
+    let mut blobs = Vec::new();
+    let drafts = file
+        .claims
+        .iter()
+        .map(|written| check.read(&file, written, &mut blobs).map_err(|error| error.at(file.place_of(written))));
+    let drafts = drafts.collect::<Result<Vec<_>>>()?;
+    let subject = check.target.subject().clone();
+    let questions: Vec<_> = file.questions.iter().map(|question| question.draft(subject.sha256())).collect();
+    questions
+        .iter()
+        .try_for_each(|draft| draft.clone().open(None).revision.check())
+        .map_err(|error| error.at("a question").at(request.claims.display()))?;
+
+    let stated = Authorization {
+        text: file.authorization.clone().or_else(|| request.authorization.clone()),
+        build_command: file.build.clone(),
+    };
+    let registration = ledger.authorize(&subject, &stated)?.record;
+    let claims = check.state(&drafts, &registration, blobs)?;
+
+    let mut obstacles = vec![None; claims.len()];
+    if request.run {
+        let calls = Calls::of(ledger, subject.sha256())?;
+        for ((draft, claim), obstacle) in drafts.iter().zip(&claims).zip(&mut obstacles) {
+            match onus_runner::check_interrupt().and_then(|()| check.run(draft, claim, &calls)) {
+                Err(error) if error.kind == ErrorKind::NotEvaluable => *obstacle = Some(error),
+                other => other.map_err(|error| error.at(&draft.place_in_file))?,
+            }
+        }
+    }
+
+    let calls = Calls::of(ledger, subject.sha256())?;
+    let mut reports = Vec::new();
+    for (claim, obstacle) in claims.into_iter().zip(obstacles) {
+        let mut verdict = judge(&claim, &gather(ledger, &calls, &claim)?)?;
+        let probe = check.next_probe(&claim, &verdict, obstacle.as_ref());
+        let unknown = ledger.track(Some(&subject), wanted_unknown(&claim, &verdict, probe.clone()))?;
+        verdict.limitations.splice(
+            0..0,
+            obstacle
+                .filter(|_| verdict.status != ClaimStatus::Pass)
+                .map(|error| format!("It could not be run: {}.", error.message)),
+        );
+        reports.push(ClaimReport { next: probe, ..ClaimReport::new(ledger, &claim, verdict, Some(unknown))? });
+    }
+    let mut asked = Vec::new();
+    for draft in questions {
+        asked.push(ledger.tracking(&draft)?.map_or_else(|| ledger.track(Some(&subject), draft), Ok)?);
+    }
+    Report::of_check(ledger, subject.sha256(), reports, asked, check.reused)
+}
+
+impl Check<'_> {
+    fn read(
+        &self,
+        file: &ClaimsFile,
+        written: &toml::Spanned<crate::claims::Written>,
+        blobs: &mut Vec<Vec<u8>>,
+    ) -> Result<Draft> {
+        let claim = written.get_ref();
+        let name = claim.function()?;
+        let place = self.target.place(&name, self.request.image_base, self.source.is_some())?;
+        let function = self.target.function(&name, place.clone(), claim.prototype.as_deref())?;
+        let prediction = Prediction {
+            place,
+            prototype: Declaration(function.prototype.clone()),
+            expects: file.expectation(claim, &function, blobs)?,
+        };
+        let wording = Wording { claim: claim.id.clone(), text: claim.text.trim().to_owned(), function: name };
+        Ok(Draft {
+            place_in_file: file.place_of(written),
+            wording,
+            prediction,
+            function,
+            stated_prototype: claim.prototype.clone(),
+        })
+    }
+
+    /// The static facts of a function. They come from the cache only if this ledger witnessed them.
+    fn facts(&mut self, rva: Rva) -> Result<Evidence> {
+        let binary = &self.target.binary;
+        let listing = Question::Disassemble { rva }.ask(self.ledger, binary, Arrival::Witnessed)?;
+        self.reused.extend(listing.reused.then_some(listing.held.evidence_id));
+        let facts = function_facts(binary, rva, &listing.held);
+        match self.ledger.record(facts.evidence_id)? {
+            Some(known) if known.arrival == Arrival::Witnessed => Ok(facts),
+            _ => self.ledger.witness(facts, Vec::new()),
+        }
+    }
+
+    fn state(&mut self, drafts: &[Draft], registration: &Evidence, blobs: Vec<Vec<u8>>) -> Result<Vec<Claim>> {
+        let subject = self.target.subject().clone();
+        let stated_before = self
+            .ledger
+            .records(PREDICT, Some(subject.sha256()))?
+            .into_iter()
+            .filter_map(|held| Claim::of_record(held.record).ok());
+        let latest: HashMap<_, _> =
+            stated_before.map(|claim| (crate::report::identity(&claim), claim.record.evidence_id)).collect();
+        let (mut facts, mut batch, mut claims) = (BTreeMap::new(), Batch::default().blobs(blobs), Vec::new());
+        for draft in drafts {
+            let mut basis = vec![registration.clone()];
+            if let Place::Rva(rva) = draft.prediction.place
+                && self.target.binary.architecture != Architecture::Arm
+            {
+                let known = facts.remove(&rva).map_or_else(|| self.facts(rva), Ok)?;
+                basis.push(facts.entry(rva).or_insert(known).clone());
+            }
+            let claim = Claim::new(
+                &subject,
+                draft.wording.clone(),
+                draft.prediction.clone(),
+                &basis,
+                &draft.function.limitations,
+            )?;
+            let is_latest = latest.get(&crate::report::identity(&claim)) == Some(&claim.record.evidence_id);
+            batch = if is_latest { batch.asserted(claim.record.clone()) } else { batch.restated(claim.record.clone()) };
+            claims.push(claim);
+        }
+        self.ledger.submit(batch)?;
+        Ok(claims)
+    }
+
+    fn run(&self, draft: &Draft, claim: &Claim, calls: &Calls) -> Result<()> {
+        let Request { sandbox, timeout, budget, progress, .. } = *self.request;
+        let build =
+            |path: &PathBuf| StandIn::from_file(sandbox, path, &draft.function.name, draft.stated_prototype.as_deref());
+        let stand_in = self.source.as_ref().map(build).transpose()?;
+        let callee = Callee::new(sandbox, &self.target, stand_in.as_ref(), &draft.function, timeout)?;
+        let mut gathered = gather(self.ledger, calls, claim)?;
+        let observer = |done, total| progress(&claim.wording.claim, done, total);
+        if let Expectation::Cases { cases } = &claim.prediction.expects {
+            return self.run_cases(&callee, cases, &gathered.expected_bytes, &observer);
+        }
+        let Some((model, domain)) = claim.model()?.filter(|(_, domain)| domain.reach() > 0) else { return Ok(()) };
+        let earlier = gathered.by_build.remove(&callee.build_digest()).unwrap_or_default();
+        gathered.by_build = BTreeMap::from([(None, earlier.clone())]);
+        if judge(claim, &gathered)?.status == ClaimStatus::Fail {
+            return Ok(());
+        }
+        let compiled = Compiled::new(self.ledger, sandbox, &callee, model, &domain)?;
+        Investigation::new(self.ledger, claim, &compiled, &observer).run(&earlier, budget)
+    }
+
+    /// Each case runs in a process of its own, and one that disagrees runs again.
+    fn run_cases(
+        &self,
+        callee: &Callee<'_>,
+        cases: &[Case],
+        expected_bytes: &[BTreeMap<usize, Vec<u8>>],
+        observer: &dyn Fn(u64, u64),
+    ) -> Result<()> {
+        let started = std::time::Instant::now();
+        let together = 8 * onus_runner::cores();
+        for (index, (cases_now, bytes_now)) in cases.chunks(together).zip(expected_bytes.chunks(together)).enumerate() {
+            if self.request.budget.is_some_and(|budget| index > 0 && started.elapsed() > budget) {
+                break;
+            }
+            observer((index * together) as u64, cases.len() as u64);
+            let arguments = cases_now
+                .iter()
+                .map(|case| to_arguments(&case.args, |content| self.ledger.content(content)))
+                .collect::<Result<Vec<_>>>()?;
+            let run = |((case, bytes), arguments): ((&Case, &BTreeMap<_, _>), &Vec<_>)| -> Result<Vec<Called>> {
+                let first = callee.call(&case.args, arguments)?;
+                let plainly_agrees = bytes.is_empty()
+                    && disagreement(&case.expected, bytes, &first.observation.outcome, bytes).is_none();
+                let second = (!plainly_agrees).then(|| callee.call(&case.args, arguments)).transpose()?;
+                let differing = second.filter(|second| second.record.evidence_id != first.record.evidence_id);
+                Ok([first].into_iter().chain(differing).collect())
+            };
+            let called = cases_now.par_iter().zip(bytes_now).zip(&arguments).map(run).collect::<Result<Vec<_>>>()?;
+            self.ledger
+                .submit(called.into_iter().flatten().fold(Batch::default(), |batch, called| called.add_to(batch)))?;
+        }
+        Ok(())
+    }
+
+    /// What would close the claim's unknown.
+    fn next_probe(&self, claim: &Claim, verdict: &Verdict, obstacle: Option<&Error>) -> Option<RecommendedProbe> {
+        let command = text::shell_command(["onus", "check", &self.request.claims.to_string_lossy(), "--run"]);
+        let (observed, total) = (&verdict.inputs.observed.0, &verdict.inputs.total.0);
+        let left = text::grouped(total - observed.min(total));
+        let rationale = match (verdict.status, obstacle) {
+            (ClaimStatus::Pass, _) => return None,
+            (ClaimStatus::Fail, _) => format!("Correct the claim, then run: {command}"),
+            (_, Some(error)) if error.code != "interrupted" => format!("Mend this: {error}. Then run: {command}"),
+            _ if total.bits() == 0 => format!("Give the claim some inputs, then run: {command}"),
+            _ if !verdict.blockers.is_empty() => {
+                format!("Mend the model, or leave those inputs out with `over`, then run: {command}")
+            }
+            _ if verdict.other_build.is_some() => {
+                format!("Where the target itself can run, and without a source, run: {command}")
+            }
+            _ if total.bits() > 44 && matches!(claim.prediction.expects, Expectation::Model { .. }) => {
+                format!(
+                    "Narrow the claim with `over` to about 2^32 inputs, since {left} are too many to run; then: {command}"
+                )
+            }
+            (ClaimStatus::Unsupported, _) if total.bits() <= 33 => format!("Run its inputs: {command}"),
+            _ => format!("Run the other {left} inputs: {command} --budget 3600"),
+        };
+        Some(RecommendedProbe::new("check", &rationale))
+    }
+}
+
+pub(crate) fn draft_unknown(claim: &Claim) -> Unknown {
+    Unknown {
+        required_authority: Some(Authority::ControlledReplay),
+        ..Unknown::draft(Some(claim.subject.sha256()), "behaviour", &claim.question())
+    }
+}
+
+fn wanted_unknown(claim: &Claim, verdict: &Verdict, probe: Option<RecommendedProbe>) -> Unknown {
+    let status = match verdict.status {
+        ClaimStatus::Pass => Status::Resolved,
+        ClaimStatus::Fail => Status::Contradicted,
+        _ if !verdict.blockers.is_empty() || verdict.other_build.is_some() => Status::Blocked,
+        _ if verdict.supporting.is_empty() => Status::Open,
+        _ => Status::Investigating,
+    };
+    let resolution = (status == Status::Resolved).then(|| Resolution {
+        disposition: Disposition::Verified,
+        rationale: format!("All {} inputs have an agreeing run.", text::grouped(&verdict.inputs.total.0)),
+        evidence_ids: verdict.supporting.clone(),
+    });
+    Unknown {
+        status,
+        resolution,
+        supporting_evidence_ids: verdict.supporting.clone(),
+        contradicting_evidence_ids: verdict.contradicting.clone(),
+        recommended_probes: probe.into_iter().collect(),
+        ..draft_unknown(claim)
+    }
+}

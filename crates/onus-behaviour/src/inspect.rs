@@ -1,0 +1,245 @@
+//! The static probe: what the file's bytes say.
+
+use onus_binary::{Binary, Function, demangle};
+use onus_core::entry::{Arrival, Held};
+use onus_core::evidence::{Architecture, Confidence, Evidence, Location};
+use onus_core::json::{self, Value, json};
+use onus_core::probe::{Content, Probe};
+use onus_core::{Error, Result, Rva};
+use onus_ledger::Ledger;
+use serde::{Deserialize, Serialize};
+
+pub const PROBE: Probe = Probe {
+    id: "onus.inspect",
+    name: "onus inspect",
+    contracts: &[("layout", 1), ("functions", 1), ("instructions", 1)],
+    executes: false,
+    limitations: &["The file's bytes were read; that shows nothing about a run."],
+};
+
+pub const FUNCTION_FACTS: &str = "function_facts";
+const INLINE_RESULT_BYTES: usize = 1 << 18;
+const MOST_CONSTANTS: usize = 256;
+
+/// An operation with its parameters.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "operation", rename_all = "snake_case")]
+pub enum Question {
+    Describe,
+    ListSections,
+    ListSymbols,
+    ListImports,
+    ListStrings,
+    ListFunctions,
+    Disassemble { rva: Rva },
+    ListXrefs { to: Vec<Rva> },
+}
+
+#[derive(Debug, Clone)]
+pub struct Answer {
+    pub held: Held,
+    pub result: Value,
+    pub reused: bool,
+}
+
+impl Question {
+    /// `what` is a symbol, an RVA, an import, or part of a string.
+    pub fn xrefs(binary: &Binary, what: &str, image_base: Option<u64>) -> Result<Self> {
+        let missing = match binary.locate(what, image_base) {
+            Ok(rva) => return Ok(Self::ListXrefs { to: vec![rva] }),
+            Err(error) if error.code == "no-such-symbol" && !what.is_empty() => error,
+            Err(error) => return Err(error),
+        };
+        let imported =
+            binary.imports().iter().filter(|import| import.name == what || import.name.strip_prefix('_') == Some(what));
+        let mut to: Vec<_> = imported.flat_map(|import| import.slots.clone()).collect();
+        if to.is_empty() {
+            for string in binary.strings() {
+                // The linker lets a string end with another, so code may point at either start.
+                to.extend(string.text.find(what).into_iter().flat_map(|at| [string.rva, string.rva.offset(at as i64)]));
+            }
+        }
+        to.sort();
+        to.dedup();
+        if to.is_empty() {
+            Err(missing.hint("no symbol, import or string matches"))
+        } else {
+            Ok(Self::ListXrefs { to })
+        }
+    }
+
+    pub fn of_record(record: &Evidence) -> Result<Self> {
+        let mut fields = record.parameters.clone();
+        fields.insert("operation".to_owned(), record.operation.clone().into());
+        json::from_value(&fields.into())
+    }
+
+    fn operation_and_parameters(&self) -> (String, json::Object) {
+        let mut parameters = json::to_object(self);
+        let operation = parameters.remove("operation").and_then(|name| name.as_str().map(str::to_owned));
+        (operation.unwrap_or_default(), parameters)
+    }
+
+    fn limitation(&self) -> Option<&'static str> {
+        match self {
+            Self::Describe | Self::ListSections | Self::ListSymbols => None,
+            Self::ListImports => Some("Names that are looked up while running are not listed."),
+            Self::ListStrings => Some("Only runs of four or more printable characters outside code are listed."),
+            Self::ListFunctions => {
+                Some("Functions whose source is `scan` are guesses, and inlined ones are not listed.")
+            }
+            Self::Disassemble { .. } => {
+                Some("The listing is a linear sweep: data inside code is shown as instructions.")
+            }
+            Self::ListXrefs { .. } => Some("Addresses that are computed while running are not found."),
+        }
+    }
+
+    fn answer(&self, binary: &Binary) -> Result<Value> {
+        if matches!(self, Self::Disassemble { .. } | Self::ListXrefs { .. }) && binary.architecture == Architecture::Arm
+        {
+            return Err(Error::not_evaluable("unsupported-architecture", "onus does not decode 32-bit ARM"));
+        }
+        Ok(match self {
+            Self::Describe => json!({
+                "format": binary.format, "architecture": binary.architecture, "other_slices": binary.other_slices,
+                "size": binary.file_bytes().len(), "image_base": Rva(binary.image_base), "entry": binary.entry(),
+                "build_id": binary.build_id().map(hex::encode), "sections": binary.sections.len(),
+                "symbols": binary.symbols().len(), "imports": binary.imports().len(), "functions": binary.functions().len(),
+            }),
+            Self::ListSections => (binary.sections.iter())
+                .map(|section| {
+                    let access = format!("r{}{}", if section.writable { 'w' } else { '-' }, if section.executable { 'x' } else { '-' });
+                    let offset = binary.file_offset(section.rva).map(Rva);
+                    json!({"name": section.name, "rva": section.rva, "size": section.size, "offset": offset, "access": access})
+                })
+                .collect(),
+            Self::ListSymbols => (binary.symbols().iter())
+                .map(|symbol| {
+                    let mut fields = json::to_object(symbol);
+                    fields.extend(demangle(&symbol.name).map(|name| ("demangled".to_owned(), name.into())));
+                    Value::Object(fields)
+                })
+                .collect(),
+            Self::ListImports => json::to_value(&binary.imports()),
+            Self::ListStrings => json::to_value(&binary.strings()),
+            Self::ListFunctions => (binary.functions().iter())
+                .map(|Function { rva, size, source }| json!({"rva": rva, "size": size, "source": source, "name": name_at(binary, *rva)}))
+                .collect(),
+            Self::Disassemble { rva } => listing(binary, *rva)?,
+            Self::ListXrefs { to } => (binary.references_to(to).iter())
+                .map(|reference| {
+                    let function = binary.function_containing(reference.from).map(|function| name_at(binary, function.rva).unwrap_or_else(|| function.rva.to_string()));
+                    json!({"from": reference.from, "to": reference.to, "kind": reference.kind, "function": function})
+                })
+                .collect(),
+        })
+    }
+
+    /// Reads the file, whatever the cache holds.
+    pub fn observe(&self, binary: &Binary) -> Result<(Evidence, Vec<Vec<u8>>)> {
+        let (result, mut blobs) = (self.answer(binary)?, Vec::new());
+        let bytes = json::canonical(&result);
+        let stored =
+            if bytes.len() > INLINE_RESULT_BYTES { json::to_value(&Content::of(&bytes, &mut blobs)) } else { result };
+        let (operation, parameters) = self.operation_and_parameters();
+        let mut record = PROBE
+            .record(Some(binary.subject()), &operation, &parameters, &stored)
+            .limited_by(self.limitation())
+            .limited_by(binary.packing());
+        if let Self::Disassemble { rva } = self {
+            record.locations.push(Location::Address { address: rva.to_string() });
+        }
+        Ok((record.sealed(), blobs))
+    }
+
+    /// From the cache, if an answer there arrived at least as strongly as `weakest`.
+    pub fn ask(&self, ledger: &Ledger, binary: &Binary, weakest: Arrival) -> Result<Answer> {
+        let (operation, parameters) = self.operation_and_parameters();
+        if let Some(held) =
+            ledger.cached(&PROBE, binary.subject(), &operation, &parameters)?.filter(|held| held.arrival >= weakest)
+        {
+            match ledger.result_of(&held) {
+                Err(error) if error.code == "missing-blob" => {}
+                result => return Ok(Answer { result: result?, held, reused: true }),
+            }
+        }
+        let (record, blobs) = self.observe(binary)?;
+        let held = ledger.find_record(&ledger.witness(record, blobs)?.evidence_id.to_string())?;
+        Ok(Answer { result: ledger.result_of(&held)?, held, reused: false })
+    }
+}
+
+fn name_at(binary: &Binary, rva: Rva) -> Option<String> {
+    binary.symbols_at(rva).first().map(|symbol| symbol.name.clone())
+}
+
+fn listing(binary: &Binary, rva: Rva) -> Result<Value> {
+    if !binary.is_code(rva) {
+        return Err(Error::not_evaluable("not-code", format!("{rva} is not in an executable section")));
+    }
+    let (imports, stubs, pointers) = (binary.import_names(), binary.stubs(), binary.pointers());
+    let describe = |place: Rva| {
+        let through_slot = || name_at(binary, *pointers.get(stubs.get(&place).unwrap_or(&place))?);
+        let string = || {
+            binary
+                .string_at(place, 2)
+                .filter(|_| !binary.is_code(place))
+                .map(|text| format!("{:?}", onus_core::text::clip(text, 60)))
+        };
+        name_at(binary, place)
+            .or_else(|| imports.get(&place).map(|&name| name.to_owned()))
+            .or_else(through_slot)
+            .or_else(string)
+    };
+    let lines = binary.instructions(rva, binary.extent_from(rva)).map(|instruction| {
+        let note = instruction.target.or(instruction.reference).and_then(describe);
+        json!({"rva": instruction.rva, "bytes": hex::encode(binary.bytes_of_instruction(&instruction)), "text": binary.text_of(&instruction), "note": note})
+    });
+    Ok(lines.collect())
+}
+
+/// The numbers that a function, and those that it calls directly, have in their instructions or load from the file.
+pub fn constants(binary: &Binary, rva: Rva) -> Vec<i64> {
+    let body = |start| binary.instructions(start, binary.extent_from(start));
+    let own = rva..rva.offset(binary.extent_from(rva) as i64);
+    let (stubs, pointers) = (binary.stubs(), binary.pointers());
+    let past_stub = |target: Rva| stubs.get(&target).map_or(Some(target), |slot| pointers.get(slot).copied());
+    let callees: Vec<_> = body(rva)
+        .filter_map(|instruction| instruction.target)
+        .filter(|target| !own.contains(target))
+        .filter_map(past_stub)
+        .take(16)
+        .collect();
+    let mut found = Vec::new();
+    for instruction in body(rva).chain(callees.into_iter().flat_map(body)) {
+        let displacement = instruction.displacement.filter(|_| !instruction.on_stack);
+        let mut numbers: Vec<_> =
+            [instruction.immediate, displacement].into_iter().flatten().map(|operand| operand.value).collect();
+        let read_only = instruction
+            .reference
+            .filter(|&place| binary.section_at(place).is_some_and(|section| !section.writable && !section.executable));
+        if let Some(bytes) = read_only.map(|place| binary.bytes_at(place)) {
+            numbers.extend(bytes.first_chunk().map(|&word| i64::from_le_bytes(word)));
+            numbers.extend(bytes.first_chunk().map(|&word| i64::from(i32::from_le_bytes(word))));
+        }
+        for number in numbers {
+            if found.len() < MOST_CONSTANTS && !found.contains(&number) {
+                found.push(number);
+            }
+        }
+    }
+    found
+}
+
+/// What a search may use of a function, derived from its listing.
+pub fn function_facts(binary: &Binary, rva: Rva, listing: &Evidence) -> Evidence {
+    let constants: Vec<_> = constants(binary, rva).into_iter().map(json::Decimal).collect();
+    let record = PROBE.record(
+        Some(binary.subject()),
+        FUNCTION_FACTS,
+        &json!({"rva": rva}),
+        &json!({"size": binary.extent_from(rva), "constants": constants}),
+    );
+    Evidence { confidence: Confidence::Derived, ..record }.resting_on(listing).sealed()
+}

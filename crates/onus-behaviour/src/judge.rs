@@ -1,0 +1,325 @@
+//! The judge of behaviour: does every input of the claim have an agreeing run? A pure function of records.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use num_bigint::BigUint;
+use onus_core::completion::ClaimStatus;
+use onus_core::entry::Held;
+use onus_core::json::{self, Decimal};
+use onus_core::probe::Content;
+use onus_core::{Digest, EvidenceId, Result, text};
+use serde::Serialize;
+
+use crate::domain::Domain;
+use crate::intervals::Intervals;
+use crate::prediction::{Case, Claim, Expectation, Expected};
+use crate::runs::{Finding, Gathered, Observations, Run};
+use crate::values::{Outcome, Value, show_content};
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Inputs {
+    /// Distinct inputs with a run. Where a search and a sweep may overlap, the larger of the two.
+    pub observed: Decimal<BigUint>,
+    pub total: Decimal<BigUint>,
+    /// Random inputs that agreed. They may repeat, so they are not counted as observed.
+    pub draws: Decimal<u64>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Counterexample {
+    pub args: Vec<String>,
+    pub expected: String,
+    pub observed: String,
+    /// Whether every smaller input was run and agreed.
+    pub smallest: bool,
+    pub evidence: EvidenceId,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Verdict {
+    pub status: ClaimStatus,
+    pub inputs: Inputs,
+    pub counterexample: Option<Counterexample>,
+    pub supporting: Vec<EvidenceId>,
+    pub contradicting: Vec<EvidenceId>,
+    /// What keeps it from passing even when every input has been run.
+    pub blockers: Vec<String>,
+    /// The records behind those.
+    pub blocking: Vec<EvidenceId>,
+    pub limitations: Vec<String>,
+    /// Set where the verdict rests on a build other than the target.
+    pub other_build: Option<OtherVerdict>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct OtherVerdict {
+    pub sha256: Digest,
+    pub status: ClaimStatus,
+}
+
+#[derive(Default)]
+struct Tally<'a> {
+    inputs: Inputs,
+    counterexamples: Vec<(Vec<(u128, bool)>, Counterexample)>,
+    supporting: Vec<&'a Held>,
+    contradicting: Vec<&'a Held>,
+    blockers: Vec<String>,
+    blocking: Vec<&'a Held>,
+}
+
+pub fn judge(claim: &Claim, gathered: &Gathered) -> Result<Verdict> {
+    let in_build = |observations: &Observations| -> Result<Verdict> {
+        Ok(match &claim.prediction.expects {
+            Expectation::Cases { cases } => tally_cases(cases, &gathered.expected_bytes, observations),
+            Expectation::Model { over, .. } => {
+                tally_model(&Domain::new(&claim.prediction.prototype.0, over)?, observations)
+            }
+        }
+        .verdict())
+    };
+    let mut verdict = in_build(gathered.by_build.get(&None).unwrap_or(&Observations::default()))?;
+    if verdict.status == ClaimStatus::Unsupported {
+        let latest = |observations: &Observations| {
+            observations
+                .runs
+                .iter()
+                .map(|run| run.held.index)
+                .chain(observations.findings.iter().map(|(held, _)| held.index))
+                .max()
+        };
+        let mut others: Vec<_> = gathered
+            .by_build
+            .iter()
+            .filter_map(|(build, observations)| Some((latest(observations), (*build)?, observations)))
+            .collect();
+        others.sort_by_key(|&(latest, ..)| latest);
+        for (_, sha256, observations) in others {
+            let other = in_build(observations)?;
+            if other.status != ClaimStatus::Unsupported {
+                let status = if other.status == ClaimStatus::Pass { ClaimStatus::Unknown } else { other.status };
+                verdict = Verdict { status, other_build: Some(OtherVerdict { sha256, status: other.status }), ..other };
+            }
+        }
+    }
+    if gathered.not_witnessed > 0 && verdict.status != ClaimStatus::Pass {
+        let records = text::count(gathered.not_witnessed, "record");
+        verdict.limitations.push(format!("{records} of this function came typed in or imported, which settles nothing; `onus replay` can witness them."));
+    }
+    let carried = claim
+        .record
+        .limitations
+        .iter()
+        .filter(|limitation| !verdict.limitations.contains(limitation))
+        .cloned()
+        .collect::<Vec<_>>();
+    verdict.limitations.extend(carried);
+    Ok(verdict)
+}
+
+fn by_arguments(runs: &[Run]) -> HashMap<Vec<u8>, Vec<&Run>> {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    for run in runs {
+        groups.entry(json::canonical(&run.args)).or_default().push(run);
+    }
+    groups
+}
+
+fn show_arguments(args: &[Value]) -> String {
+    format!("({})", text::clip(&text::join(args, ", "), 200))
+}
+
+/// What was expected and what was observed, where a run disagrees with its case.
+pub fn disagreement(
+    expected: &Expected,
+    expected_bytes: &BTreeMap<usize, Vec<u8>>,
+    outcome: &Outcome,
+    buffers: &BTreeMap<usize, Vec<u8>>,
+) -> Option<(String, String)> {
+    let agrees = match (expected, outcome) {
+        (Expected::Ends(expected), Outcome::Ends(observed)) => expected == observed,
+        (Expected::AnyReturn, Outcome::Void | Outcome::Returns(_)) => true,
+        (Expected::Value(expected), Outcome::Returns(observed)) => expected.same_as(observed),
+        (Expected::String(expected), Outcome::Returns(Value::Pointer { string, .. })) => {
+            Some(expected) == string.as_ref()
+        }
+        (Expected::Pointer(expected), Outcome::Returns(Value::Pointer { points, .. })) => expected == points,
+        _ => false,
+    };
+    if !agrees {
+        return Some((expected.to_string(), outcome.to_string()));
+    }
+    expected_bytes.iter().find_map(|(position, start)| {
+        let observed = buffers.get(position).map_or(&[][..], |bytes| &bytes[..bytes.len().min(start.len())]);
+        let show =
+            |bytes: &[u8]| format!("argument {position} starts {}", show_content(&Content::of(bytes, &mut Vec::new())));
+        (observed != start).then(|| (show(start), show(observed)))
+    })
+}
+
+fn tally_cases<'a>(
+    cases: &[Case],
+    expected_bytes: &[BTreeMap<usize, Vec<u8>>],
+    observations: &'a Observations,
+) -> Tally<'a> {
+    let (mut tally, runs) = (Tally::default(), by_arguments(&observations.runs));
+    let inputs: BTreeSet<_> = cases.iter().map(|case| json::canonical(&case.args)).collect();
+    tally.inputs.total.0 = inputs.len().into();
+    tally.inputs.observed.0 = inputs.iter().filter(|&input| runs.contains_key(input)).count().into();
+    for (case, bytes) in cases.iter().zip(expected_bytes) {
+        if bytes.len() != case.buffers.len() {
+            tally
+                .blockers
+                .push(format!("What the case {} expects of a buffer was redacted.", show_arguments(&case.args)));
+        }
+        let runs = runs.get(&json::canonical(&case.args)).map_or(&[][..], Vec::as_slice);
+        tally.weigh(runs, |run| disagreement(&case.expected, bytes, &run.outcome, &run.buffers));
+    }
+    tally
+}
+
+fn tally_model<'a>(domain: &Domain, observations: &'a Observations) -> Tally<'a> {
+    let (mut tally, runs) = (Tally::default(), by_arguments(&observations.runs));
+    let (mut swept, mut searched, mut singles) = (Intervals::default(), 0, BTreeSet::new());
+    for (held, finding) in &observations.findings {
+        match finding {
+            Finding::Sweep { completed } => {
+                swept.add(completed.ranges().map(|range| range.start..range.end.min(domain.reach())));
+                tally.supporting.push(held);
+            }
+            Finding::Search { directed, draws, .. } => {
+                searched = searched.max((*directed).max(draws.0.min(1)));
+                tally.inputs.draws.0 = tally.inputs.draws.0.saturating_add(draws.0);
+                tally.supporting.push(held);
+            }
+            Finding::UnrepeatedDisagreement { args } => tally.block(
+                &[held],
+                args,
+                "a disagreement did not repeat in a fresh process, so the function or the model has hidden state",
+            ),
+            Finding::EvaluateModel { args, outcome: Outcome::Returns(expected) } => {
+                let Some((ranks, runs)) = domain.ranks_of(args).zip(runs.get(&json::canonical(args))) else { continue };
+                let failures = tally.counterexamples.len();
+                tally.weigh(runs, |run| {
+                    disagreement(&Expected::Value(expected.clone()), &BTreeMap::new(), &run.outcome, &run.buffers)
+                });
+                if let Some((_, found)) = tally.counterexamples.get_mut(failures) {
+                    // Sweeps come first among the findings, so `swept` is whole by now.
+                    found.smallest =
+                        domain.position(&ranks).is_some_and(|position| swept.gaps_below(position).count() == 0);
+                    tally.contradicting.push(held);
+                }
+                singles.insert(ranks);
+            }
+            Finding::EvaluateModel { args, outcome } => {
+                tally.block(&[held], args, &format!("the model itself ended with {outcome}"))
+            }
+        }
+    }
+    // Runs that differ from each other cannot all agree with one model.
+    let mut unsteady: Vec<_> = runs
+        .values()
+        .filter(|runs| {
+            domain.ranks_of(&runs[0].args).is_some() && runs.iter().any(|run| !run.outcome.same_as(&runs[0].outcome))
+        })
+        .collect();
+    unsteady.sort_by_key(|runs| runs[0].held.index);
+    unsteady.into_iter().for_each(|runs| tally.block_unsteady(runs));
+
+    let beyond_sweeps =
+        singles.iter().filter(|ranks| domain.position(ranks).is_none_or(|position| !swept.contains(position))).count();
+    let covered = BigUint::from(swept.count()) + beyond_sweeps;
+    let total = domain.total();
+    // A search never completes a claim.
+    let searched = if BigUint::from(searched) < total { searched } else { domain.reach().saturating_sub(1) };
+    (tally.inputs.observed.0, tally.inputs.total.0) = (covered.max(searched.into()), total);
+    tally
+}
+
+impl<'a> Tally<'a> {
+    /// Weighs the runs of one input.
+    fn weigh(&mut self, runs: &[&'a Run], disagreement: impl Fn(&Run) -> Option<(String, String)>) {
+        let disagreeing: Vec<_> = runs.iter().filter_map(|&run| Some((run, disagreement(run)?))).collect();
+        match disagreeing.first() {
+            None => self.supporting.extend(runs.iter().map(|run| &run.held)),
+            Some(_) if disagreeing.len() < runs.len() => self.block_unsteady(runs),
+            Some((run, (expected, observed))) => {
+                let args = run.args.iter().map(Value::to_string).collect();
+                let found = Counterexample {
+                    args,
+                    expected: expected.clone(),
+                    observed: observed.clone(),
+                    smallest: false,
+                    evidence: run.held.evidence_id,
+                };
+                self.counterexamples.push((run.args.iter().map(Value::size).collect(), found));
+                self.contradicting.extend(runs.iter().map(|run| &run.held));
+            }
+        }
+    }
+
+    fn block(&mut self, records: &[&'a Held], args: &[Value], what: &str) {
+        let blocker = format!(
+            "At {} {what} ({}).",
+            show_arguments(args),
+            text::join(records.iter().take(2).map(|held| held.evidence_id.short()), ", ")
+        );
+        if !self.blockers.contains(&blocker) {
+            self.blockers.push(blocker);
+            self.blocking.extend(records);
+        }
+    }
+
+    fn block_unsteady(&mut self, runs: &[&'a Run]) {
+        self.block(
+            &runs.iter().map(|run| &run.held).collect::<Vec<_>>(),
+            &runs[0].args,
+            "the runs do not repeat: they differ from each other",
+        );
+    }
+
+    fn verdict(self) -> Verdict {
+        let Inputs { observed: Decimal(observed), total: Decimal(total), .. } = &self.inputs;
+        let mut limitations = self.blockers.clone();
+        let status = if !self.counterexamples.is_empty() {
+            ClaimStatus::Fail
+        } else if *total == BigUint::ZERO {
+            limitations.push("The claim has no inputs, and an empty list never passes.".to_owned());
+            ClaimStatus::Unknown
+        } else if !self.blockers.is_empty() {
+            ClaimStatus::Unknown
+        } else if *observed == BigUint::ZERO {
+            ClaimStatus::Unsupported
+        } else if observed == total {
+            ClaimStatus::Pass
+        } else {
+            ClaimStatus::Unknown
+        };
+        for held in self.contradicting.iter().chain(&self.supporting).chain(&self.blocking) {
+            let trust = held.trusted.iter().map(|actor| {
+                format!("It rests on evidence that onus did not witness; your configuration trusts {actor}.")
+            });
+            for limitation in held.limitations.iter().cloned().chain(trust) {
+                if !limitations.contains(&limitation) {
+                    limitations.push(limitation);
+                }
+            }
+        }
+        // Newest first, and no record on both sides.
+        let mut listed = BTreeSet::new();
+        let mut ids = |mut records: Vec<&Held>| -> Vec<_> {
+            records.sort_by_key(|held| std::cmp::Reverse(held.index));
+            records.iter().map(|held| held.evidence_id).filter(|&id| listed.insert(id)).collect()
+        };
+        Verdict {
+            status,
+            counterexample: self.counterexamples.into_iter().min_by(|a, b| a.0.cmp(&b.0)).map(|(_, found)| found),
+            contradicting: ids(self.contradicting),
+            supporting: ids(self.supporting),
+            blocking: ids(self.blocking),
+            inputs: self.inputs,
+            blockers: self.blockers,
+            limitations,
+            other_build: None,
+        }
+    }
+}

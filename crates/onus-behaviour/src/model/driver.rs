@@ -1,0 +1,101 @@
+//! Generates the C loop around a model. It comes before the model in the file, so no macro of the model can change it.
+
+use onus_binary::ctype::{CType, Prototype};
+use onus_core::text::join;
+
+use crate::domain::{Axis, Domain};
+
+#[derive(Clone, Copy)]
+pub enum Operation {
+    /// Positions `start..end`; the data is the ranks of `start`.
+    Sweep,
+    /// The data is the ranks of each input.
+    List,
+    /// The model alone, on the ranks in the data.
+    Evaluate,
+}
+
+const TEMPLATE: &str = include_str!("driver.c.in");
+
+/// The body of a C function from `rank` to the argument's value; it mirrors `Axis::key_at` and `Axis::value_of`.
+fn value_of_rank(axis: Axis) -> String {
+    let (alternating, first, step) = axis.shape();
+    let mut key = format!("{}ull + {}ull * (rank - {}ull)", first as u64, step as u64, alternating as u64);
+    if alternating > 0 {
+        let zigzag =
+            if axis.skew() == 0 { "((rank >> 1) ^ ((rank & 1) - 1)) + 1" } else { "(rank >> 1) ^ -(rank & 1)" };
+        key = if alternating == axis.count() {
+            zigzag.to_owned()
+        } else {
+            format!("__builtin_expect(rank < {alternating}ull, 1) ? {zigzag} : {key}")
+        };
+    }
+    let value = match axis.ty {
+        CType::Float => "onus_float((int64_t)key < 0 ? (uint32_t)~key | 1u << 31 : (uint32_t)key)",
+        CType::Double => "onus_double((int64_t)key < 0 ? ~key | (uint64_t)1 << 63 : key)",
+        _ => "key",
+    };
+    format!("uint64_t key = {key}; return {value};")
+}
+
+pub fn source(prototype: &Prototype, domain: &Domain, switches_thread_storage: bool) -> String {
+    let axes = &domain.0;
+    let each = |line: &dyn Fn(usize, Axis) -> String, separator| {
+        join(axes.iter().enumerate().map(|(index, &axis)| line(index, axis)), separator)
+    };
+    let or_void = |list: String| if list.is_empty() { "void".to_owned() } else { list };
+    // Integers travel as whole registers, exactly as in a single call.
+    let register = |ty: CType| if ty.is_floating() { ty.to_string() } else { "uint64_t".to_owned() };
+    let (bits, agree) = match prototype.returns {
+        CType::Float => ("onus_float_bits", "onus_float_bits(a) == onus_float_bits(b) || (a != a && b != b)"),
+        CType::Double => ("onus_double_bits", "onus_double_bits(a) == onus_double_bits(b) || (a != a && b != b)"),
+        _ => ("(uint64_t)", "a == b"),
+    };
+    let compared = if prototype.returns == CType::Bool { "uint8_t".to_owned() } else { prototype.returns.to_string() };
+    let outer = &axes[..axes.len().saturating_sub(1)];
+    let carry = join(
+        outer
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(index, axis)| format!("rank[{index}]++ == {}ull && (rank[{index}] = 0, 1)", axis.last_rank())),
+        " && ",
+    );
+    let swept = |index: usize, _| {
+        format!(
+            "onus_argument{index}({})",
+            if index + 1 == axes.len() { "last".to_owned() } else { format!("rank[{index}]") }
+        )
+    };
+    [
+        ("@COUNT@", axes.len().to_string()),
+        ("@LAST_INDEX@", outer.len().to_string()),
+        ("@LAST_RANK@", format!("{}ull", axes.last().map_or(0, |axis| axis.last_rank()))),
+        ("@SWITCHES@", u8::from(switches_thread_storage).to_string()),
+        ("@RETURNS@", prototype.returns.to_string()),
+        ("@COMPARED@", compared),
+        ("@RETURN_REGISTER@", register(prototype.returns)),
+        ("@BITS@", bits.to_owned()),
+        ("@AGREE@", agree.to_owned()),
+        ("@TYPES@", or_void(each(&|_, axis| axis.ty.to_string(), ", "))),
+        ("@REGISTERS@", or_void(each(&|_, axis| register(axis.ty), ", "))),
+        (
+            "@ARGUMENT_FUNCTIONS@",
+            each(
+                &|index, axis| {
+                    format!(
+                        "static inline {} onus_argument{index}(uint64_t rank) {{ {} }}",
+                        axis.ty,
+                        value_of_rank(axis)
+                    )
+                },
+                "\n",
+            ),
+        ),
+        ("@SWEPT@", each(&swept, ", ")),
+        ("@LISTED@", each(&|index, _| format!("onus_argument{index}(data[at * {} + {index}])", axes.len()), ", ")),
+        ("@CARRY@", if carry.is_empty() { "0".to_owned() } else { carry }),
+    ]
+    .iter()
+    .fold(TEMPLATE.to_owned(), |source, (name, value)| source.replace(name, value))
+}

@@ -1,0 +1,199 @@
+//! The records of holding a model against its target, and reading back all the runs that bear on a claim.
+
+use std::collections::BTreeMap;
+
+use onus_core::entry::Held;
+use onus_core::evidence::Evidence;
+use onus_core::json::{self, Decimal};
+use onus_core::probe::{Content, OtherBuild, Probe};
+use onus_core::{Digest, Result};
+use onus_ledger::Ledger;
+use onus_runner::calls::Circumstances;
+use serde::{Deserialize, Serialize};
+
+use crate::call::{self, CALL, LOADED_LIBRARIES};
+use crate::intervals::Intervals;
+use crate::prediction::{Claim, Expectation};
+use crate::prototype::{Declaration, same_call};
+use crate::target::{Callee, Place};
+use crate::values::{Outcome, Value};
+
+pub const PROBE: Probe = Probe {
+    id: "onus.sweep",
+    name: "onus sweep",
+    contracts: &[("order", 1), ("driver", 1), ("search", 1)],
+    executes: true,
+    limitations: &[LOADED_LIBRARIES],
+};
+
+/// The parameters that tie a record to one prediction.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub prediction: Digest,
+    #[serde(flatten)]
+    pub place: Place,
+    pub prototype: Declaration,
+    pub model_sha256: Digest,
+    pub timeout_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<OtherBuild>,
+}
+
+/// The result of a record. Its tag is the record's operation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "operation", rename_all = "snake_case")]
+pub enum Finding {
+    /// Target and model agreed at these positions of the domain.
+    Sweep {
+        completed: Intervals,
+    },
+    /// They agreed on the first `directed` of the chosen inputs, and on `draws` random ones, which may repeat.
+    Search {
+        seed: u64,
+        directed: u64,
+        draws: Decimal<u64>,
+    },
+    EvaluateModel {
+        args: Vec<Value>,
+        outcome: Outcome,
+    },
+    /// They disagreed among other calls, and agreed in a fresh process.
+    UnrepeatedDisagreement {
+        args: Vec<Value>,
+    },
+}
+
+const OPERATIONS: [&str; 4] = ["sweep", "search", "evaluate_model", "unrepeated_disagreement"];
+
+impl Finding {
+    pub fn record(&self, claim: &Claim, callee: &Callee<'_>, circumstances: Circumstances) -> Evidence {
+        let model = if let Expectation::Model { model, .. } = &claim.prediction.expects { Some(model) } else { None };
+        let binding = Binding {
+            prediction: claim.digest,
+            place: claim.prediction.place.clone(),
+            prototype: claim.prediction.prototype.clone(),
+            model_sha256: json::digest(&model),
+            timeout_ms: callee.harness.timeout.as_millis() as u64,
+            build: callee.build(),
+        };
+        let mut result = json::to_object(self);
+        let operation = result.remove("operation").unwrap_or_default();
+        let mut record = PROBE.record(Some(callee.subject), operation.as_str().unwrap_or_default(), &binding, &result);
+        record.evidence_links.push(claim.record.evidence_id);
+        let limitation = match self {
+            Self::Sweep { .. } => Some("Only the result was compared, with many calls to one process."),
+            Self::Search { .. } => Some("A search can show a disagreement, and never that there is none."),
+            Self::EvaluateModel { .. } | Self::UnrepeatedDisagreement { .. } => None,
+        };
+        callee.ran(record.limited_by(limitation), circumstances)
+    }
+
+    pub fn of_record(record: &Evidence) -> Result<Self> {
+        let mut fields: json::Object = record.result_as()?;
+        fields.insert("operation".to_owned(), record.operation.clone().into());
+        json::from_value(&fields.into())
+    }
+}
+
+/// One observed call, with the bytes of its buffers as they were afterwards.
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub held: Held,
+    pub args: Vec<Value>,
+    pub outcome: Outcome,
+    pub buffers: BTreeMap<usize, Vec<u8>>,
+}
+
+/// What counts for one claim in one build.
+#[derive(Debug, Clone, Default)]
+pub struct Observations {
+    pub runs: Vec<Run>,
+    pub findings: Vec<(Held, Finding)>,
+}
+
+#[derive(Debug, Default)]
+pub struct Gathered {
+    /// `None` is the target itself.
+    pub by_build: BTreeMap<Option<Digest>, Observations>,
+    /// Records of this function that were typed in or imported, and so settle nothing.
+    pub not_witnessed: usize,
+    /// The buffers that the claim's cases expect.
+    pub expected_bytes: Vec<BTreeMap<usize, Vec<u8>>>,
+}
+
+/// The call records of one target, read once for all of its claims.
+pub struct Calls(Vec<(Held, call::Parameters)>);
+
+impl Calls {
+    pub fn of(ledger: &Ledger, target: Digest) -> Result<Self> {
+        let records = ledger.records_by(&call::PROBE, CALL, Some(target))?;
+        Ok(Self(
+            records
+                .into_iter()
+                .filter_map(|held| held.parameters_as().ok().map(|parameters| (held, parameters)))
+                .collect(),
+        ))
+    }
+}
+
+/// `None` where a blob was redacted: what was erased supports nothing.
+fn read_all<'a>(
+    ledger: &Ledger,
+    contents: impl Iterator<Item = (usize, &'a Content)>,
+) -> Result<Option<BTreeMap<usize, Vec<u8>>>> {
+    match contents.map(|(position, content)| Ok((position, ledger.content(content)?))).collect::<Result<_>>() {
+        Err(error) if error.code == "missing-blob" => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+pub fn gather(ledger: &Ledger, calls: &Calls, claim: &Claim) -> Result<Gathered> {
+    let mut gathered = Gathered::default();
+    let prototype = &claim.prediction.prototype.0;
+    let reads_text = |ty| matches!(ty, onus_binary::ctype::CType::Pointer { text: true, .. });
+    for (held, parameters) in calls.0.iter().filter(|(_, parameters)| parameters.place == claim.prediction.place) {
+        let used = &parameters.prototype.0;
+        if !same_call(used, prototype) || reads_text(used.returns) != reads_text(prototype.returns) {
+            continue;
+        }
+        let Some(observation) = held.result_as::<call::Observation>().ok().filter(|_| held.counts()) else {
+            gathered.not_witnessed += 1;
+            continue;
+        };
+        let passed = parameters.args.iter().zip(1..).filter_map(|(value, position)| {
+            if let Value::Buffer(content) = value { Some((position, content)) } else { None }
+        });
+        let changed = observation.buffers.iter().map(|(&position, content)| (position, content));
+        if let Some(buffers) = read_all(ledger, passed.chain(changed))? {
+            let run = Run { held: held.clone(), args: parameters.args.clone(), outcome: observation.outcome, buffers };
+            gathered.by_build.entry(parameters.build.as_ref().map(|build| build.sha256)).or_default().runs.push(run);
+        }
+    }
+    if let Expectation::Cases { cases } = &claim.prediction.expects {
+        for case in cases {
+            gathered.expected_bytes.push(
+                read_all(ledger, case.buffers.iter().map(|(&position, content)| (position, content)))?
+                    .unwrap_or_default(),
+            );
+        }
+        return Ok(gathered);
+    }
+    let digest = claim.digest.to_string();
+    for operation in OPERATIONS {
+        for held in ledger.records_by(&PROBE, operation, Some(claim.subject.sha256()))? {
+            if held.parameters.get("prediction").is_none_or(|named| *named != *digest) {
+                continue;
+            }
+            match (held.parameters_as::<Binding>(), Finding::of_record(&held)) {
+                (Ok(binding), Ok(finding)) if held.counts() => gathered
+                    .by_build
+                    .entry(binding.build.map(|build| build.sha256))
+                    .or_default()
+                    .findings
+                    .push((held, finding)),
+                _ => gathered.not_witnessed += 1,
+            }
+        }
+    }
+    Ok(gathered)
+}

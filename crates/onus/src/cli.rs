@@ -1,0 +1,106 @@
+//! The commands, and the flags that all of them take.
+
+use clap::{Args, Parser, Subcommand};
+use onus_core::Result;
+
+use crate::commands::{call, check, inspect, log, record, replay, report, target, transfer, unknown, upkeep};
+use crate::context::Context;
+use crate::reply::Reply;
+
+/// A conclusion counts only when an observation backs it.
+#[derive(Parser)]
+#[command(name = "onus", version, max_term_width = 110)]
+#[command(
+    after_help = "Exit codes: 0 everything held; 10 something did not hold; 2 something could not be evaluated; 1 wrong usage or refused."
+)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Global {
+    /// Print one JSON value on stdout
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The ledger's folder [default: the nearest .onus upward]
+    #[arg(long, global = true, env = "ONUS_LEDGER", value_name = "WHERE", hide_env_values = true)]
+    pub ledger: Option<String>,
+    /// Why you may analyse this binary; needed once per target
+    #[arg(long, global = true, env = "ONUS_AUTHORIZATION", value_name = "TEXT", hide_env_values = true)]
+    pub authorization: Option<String>,
+    /// Run code even where this machine offers no sandbox
+    #[arg(long, global = true)]
+    pub no_sandbox: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Judge claims about what a binary's functions do
+    Check(check::Check),
+    /// Call one function of a binary, and record the run
+    Call(call::Call),
+    /// Run a whole program, and record the run
+    Exec(call::Exec),
+    /// Read sections, symbols, strings, functions or instructions
+    Inspect(inspect::Inspect),
+    /// Register or list the files under analysis
+    #[command(subcommand)]
+    Target(target::Target),
+    /// Add evidence from another tool or from yourself
+    Record(record::Record),
+    /// Open, change and list questions
+    #[command(subcommand)]
+    Unknown(unknown::Command),
+    /// List the newest entries of the ledger
+    Log(log::Log),
+    /// Show one record, unknown or blob
+    Show(log::Show),
+    /// Show the tree of what a record or an unknown rests on
+    Why(log::Why),
+    /// Report on the whole ledger
+    Report(report::Report),
+    /// Repeat recorded observations, imported ones too, and compare
+    Replay(replay::Replay),
+    /// Merge an evidence bundle into the ledger
+    Import(transfer::Import),
+    /// Write the ledger as an evidence bundle on stdout
+    Export(transfer::Export),
+    /// Move cached answers between ledgers
+    #[command(subcommand)]
+    Snapshot(transfer::Snapshot),
+    /// Erase a record, an unknown or a blob, and keep its leaf
+    Redact(upkeep::Redact),
+    /// Check ids, links, revision chains and the Merkle tree
+    Verify(upkeep::Verify),
+    /// Print completions for a shell
+    Completions(upkeep::Completions),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        match self {
+            Self::Check(command) => command.run(context),
+            Self::Call(command) => command.run(context),
+            Self::Exec(command) => command.run(context),
+            Self::Inspect(command) => command.run(context),
+            Self::Target(command) => command.run(context),
+            Self::Record(command) => command.run(context),
+            Self::Unknown(command) => command.run(context),
+            Self::Log(command) => command.run(context),
+            Self::Show(command) => command.run(context),
+            Self::Why(command) => command.run(context),
+            Self::Report(command) => command.run(context),
+            Self::Replay(command) => command.run(context),
+            Self::Import(command) => command.run(context),
+            Self::Export(command) => command.run(context),
+            Self::Snapshot(command) => command.run(context),
+            Self::Redact(command) => command.run(context),
+            Self::Verify(command) => command.run(context),
+            Self::Completions(command) => Ok(command.run()),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! One file per command or family of commands: its flags, and how its answer reads.
+
+pub mod call;
+pub mod check;
+pub mod inspect;
+pub mod log;
+pub mod record;
+pub mod replay;
+pub mod report;
+pub mod target;
+pub mod transfer;
+pub mod unknown;
+pub mod upkeep;

@@ -1,0 +1,113 @@
+use std::path::PathBuf;
+
+use onus_behaviour::replay::{Replayer, can_replay};
+use onus_core::document::Document;
+use onus_core::evidence::Evidence;
+use onus_core::json::json;
+use onus_core::{Error, ErrorKind, EvidenceId, Outcome, Result};
+use onus_ledger::Ledger;
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::reply::Reply;
+
+#[derive(clap::Args)]
+pub struct Replay {
+    /// The records to repeat [default: all that a probe of onus made]
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    /// Where the target is on this machine; repeat it for several
+    #[arg(long, value_name = "FILE")]
+    target: Vec<PathBuf>,
+    /// Also run recorded programs, in the sandbox
+    #[arg(long)]
+    allow_exec: bool,
+}
+
+onus_core::words! {
+    pub enum Status { Same = "same", Differs = "differs", NotEvaluable = "not-evaluable" }
+}
+
+#[derive(Serialize)]
+struct Line {
+    id: EvidenceId,
+    operation: String,
+    status: Status,
+    /// What was witnessed now.
+    evidence_id: Option<EvidenceId>,
+    reason: Option<String>,
+}
+
+impl Line {
+    fn outcome(&self) -> Outcome {
+        match self.status {
+            Status::Same => Outcome::Held,
+            Status::Differs => Outcome::DidNotHold,
+            Status::NotEvaluable => Outcome::NotEvaluable,
+        }
+    }
+}
+
+impl Replay {
+    fn chosen(&self, ledger: &Ledger) -> Result<Vec<Evidence>> {
+        let mut chosen = self.ids.iter().map(|id| ledger.find_record(id)).collect::<Result<Vec<_>>>()?;
+        if chosen.is_empty() {
+            ledger.must_exist()?.each_record(|held| {
+                chosen.extend(can_replay(&held).then_some(held));
+                Ok(())
+            })?;
+            chosen.sort_by_key(|held| held.index);
+        }
+        Ok(chosen.into_iter().map(|held| held.record).collect())
+    }
+
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let ledger = context.ledger()?;
+        let replayer = Replayer {
+            ledger: &ledger,
+            sandbox: context.sandbox()?,
+            targets: &self.target,
+            allow_exec: self.allow_exec,
+            authorization: context.authorization(),
+        };
+        let mut lines = Vec::new();
+        for record in self.chosen(&ledger)? {
+            onus_runner::check_interrupt()?;
+            let foreign = || {
+                Err(Error::not_evaluable(
+                    "not-replayable",
+                    format!("onus cannot repeat `{}` by {}", record.operation, record.provider),
+                ))
+            };
+            let (status, evidence_id, reason) =
+                match if can_replay(&record) { replayer.replay(&record) } else { foreign() } {
+                    Ok(again) => (
+                        if again.difference.is_some() { Status::Differs } else { Status::Same },
+                        again.record.map(|new| new.evidence_id),
+                        again.difference,
+                    ),
+                    Err(error)
+                        if error.kind == ErrorKind::Altered
+                            || ["interrupted", "no-authorization"].contains(&error.code) =>
+                    {
+                        return Err(error);
+                    }
+                    Err(error) => (Status::NotEvaluable, None, Some(error.to_string())),
+                };
+            lines.push(Line { id: record.evidence_id, operation: record.operation, status, evidence_id, reason });
+        }
+        let mut document = Document::default();
+        for line in &lines {
+            document.verdict(
+                line.outcome(),
+                line.status,
+                format!("{} {}", line.id.short(), line.operation),
+                line.reason.iter().cloned().collect(),
+            );
+        }
+        if lines.is_empty() {
+            document.paragraph("The ledger holds no observation that onus can repeat, so nothing was confirmed.");
+        }
+        Ok(Reply::new(&json!({"replays": lines}), document).outcome(Outcome::of_all(lines.iter().map(Line::outcome))))
+    }
+}

@@ -1,0 +1,72 @@
+use std::path::PathBuf;
+
+use onus_core::document::Document;
+use onus_core::json::{self, json};
+use onus_core::{Outcome, Result};
+use serde::Serialize;
+
+use crate::context::{Context, find_digest};
+use crate::render;
+use crate::reply::Reply;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "markdown")]
+    Md,
+    Html,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// The whole report, in place of the summary [default: by the ending of --output]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// Write the whole report to this file
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Output {
+    pub fn reply(
+        &self,
+        context: &Context,
+        value: &impl Serialize,
+        summary: Document,
+        whole: impl FnOnce() -> Document,
+    ) -> Result<Reply> {
+        let by_ending = |path: &PathBuf| clap::ValueEnum::from_str(&path.extension()?.to_string_lossy(), true).ok();
+        let text = |format| match format {
+            Format::Md => render::markdown(&whole()),
+            Format::Html => render::html(&whole()),
+            Format::Json => format!("{:#}\n", json::to_value(value)),
+        };
+        match (&self.output, self.format) {
+            (Some(path), format) => {
+                onus_files::write(path, text(format.or_else(|| by_ending(path)).unwrap_or(Format::Md)).as_bytes())?
+            }
+            (None, Some(format)) if !context.json() => return Ok(Reply::bytes(text(format))),
+            _ => {}
+        }
+        Ok(Reply::new(value, summary))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// Only this target: a file, a name, or the start of a digest
+    #[arg(long)]
+    target: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Report {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let ledger = context.ledger()?;
+        let report = onus_behaviour::report::Report::of_ledger(&ledger, find_digest(&ledger, self.target.as_deref())?)?;
+        let reply =
+            self.output.reply(context, &json!(report), report.summary(), || report.document(Document::default()))?;
+        Ok(reply.outcome(report.outcome().unwrap_or(Outcome::Held)))
+    }
+}

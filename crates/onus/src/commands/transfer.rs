@@ -1,0 +1,146 @@
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use onus_core::completion::ClaimId;
+use onus_core::document::Document;
+use onus_core::json::json;
+use onus_core::text::count;
+use onus_core::{Digest, Error, Result};
+use onus_ledger::Selection;
+
+use crate::context::{Context, find_digest};
+use crate::reply::Reply;
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// A bundle from `onus export` or from REA; `-` reads stdin
+    #[arg(value_name = "BUNDLE.json")]
+    bundle: PathBuf,
+    /// The folder of large outputs that came with it
+    #[arg(long, value_name = "DIR")]
+    blobs: Option<PathBuf>,
+}
+
+impl Import {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let source = onus_files::open(&self.bundle)?;
+        let imported =
+            context.ledger()?.import(source, self.blobs.as_deref()).map_err(|error| error.at(self.bundle.display()))?;
+        let document = Document::saying(format!(
+            "Imported {} ({} new) and {} in {} ({} new). They settle nothing here until `onus replay` witnesses them.",
+            count(imported.records, "record"),
+            imported.new_records,
+            count(imported.unknowns, "unknown"),
+            count(imported.revisions, "revision"),
+            imported.new_revisions,
+        ));
+        Ok(Reply::new(&imported, document).warn(imported.warnings))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// Write large outputs into this folder
+    #[arg(long, value_name = "DIR")]
+    blobs: Option<PathBuf>,
+    /// Only this target: a file, a name, or the start of a digest
+    #[arg(long)]
+    target: Option<String>,
+    /// Only this claim, with what bears on it
+    #[arg(long, value_name = "ID")]
+    claim: Option<ClaimId>,
+    /// Write to this file in place of stdout
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Export {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let ledger = context.ledger()?;
+        let selection = match (&self.claim, find_digest(&ledger, self.target.as_deref())?) {
+            (Some(claim), target) => onus_behaviour::report::select_claim(&ledger, claim, target)?,
+            (None, target) => target.map_or(Selection::All, Selection::Target),
+        };
+        let export = |out: &mut dyn Write| {
+            ledger
+                .export(&selection, out, self.blobs.as_deref())
+                .and_then(|exported| Ok(out.flush().map(|()| exported)?))
+        };
+        let absent = (!ledger.exists())
+            .then(|| format!("there is no ledger at {}, so the bundle is empty", ledger.folder().display()));
+        let Some(path) = &self.output else {
+            return Ok(Reply::bytes([])
+                .warn(absent)
+                .warn(export(&mut BufWriter::new(std::io::stdout().lock()))?.warnings));
+        };
+        let exported = onus_files::write_with(path, export)?;
+        let document = Document::saying(format!(
+            "Wrote {} and {} to {}",
+            count(exported.records, "record"),
+            count(exported.revisions, "revision"),
+            path.display()
+        ));
+        Ok(Reply::new(&json!({"records": exported.records, "revisions": exported.revisions}), document)
+            .warn(absent)
+            .warn(exported.warnings))
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Snapshot {
+    /// Write one target's cached answers on stdout
+    Export {
+        /// A file, a name, or the start of a digest [default: the only target]
+        target: Option<String>,
+        /// Whose answers
+        #[arg(long, default_value = onus_behaviour::inspect::PROBE.id)]
+        provider: String,
+        /// Write large answers into this folder
+        #[arg(long, value_name = "DIR")]
+        blobs: Option<PathBuf>,
+    },
+    /// Read a snapshot; one of another profile or format version is refused, and the refusal recorded
+    Import {
+        file: PathBuf,
+        /// For another tool's snapshot, the profile that you expect
+        #[arg(long, value_name = "DIGEST")]
+        profile: Option<Digest>,
+        /// The folder of large answers that came with it
+        #[arg(long, value_name = "DIR")]
+        blobs: Option<PathBuf>,
+    },
+}
+
+impl Snapshot {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let ledger = context.ledger()?;
+        match self {
+            Self::Export { target, provider, blobs } => {
+                let only = || match &ledger.must_exist()?.subjects()?[..] {
+                    [subject] => Ok(subject.sha256()),
+                    several => {
+                        Err(Error::usage(format!("the ledger knows {}; name one", count(several.len(), "target"))))
+                    }
+                };
+                let (bytes, warnings) = ledger.export_snapshot(
+                    find_digest(&ledger, target.as_deref())?.map_or_else(only, Ok)?,
+                    &provider,
+                    blobs.as_deref(),
+                )?;
+                Ok(Reply::bytes(bytes).warn(warnings))
+            }
+            Self::Import { file, profile, blobs } => {
+                let text = onus_files::read_text(&file, 64 * onus_files::MIB)?;
+                let imported = ledger
+                    .import_snapshot(&text, &onus_behaviour::PROBES, profile, blobs.as_deref())
+                    .map_err(|error| error.at(file.display()))?;
+                let document = Document::saying(format!(
+                    "Imported {}; skipped {}.",
+                    count(imported.entries, "cached answer"),
+                    imported.skipped
+                ));
+                Ok(Reply::new(&imported, document).warn(imported.bundle.warnings))
+            }
+        }
+    }
+}

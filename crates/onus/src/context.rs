@@ -1,0 +1,77 @@
+//! What every command may need from its surroundings.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use onus_core::evidence::Subject;
+use onus_core::{Digest, Error, Result};
+use onus_ledger::{Authorization, Ledger};
+use onus_runner::{INTERRUPT, Sandbox};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::cli::Global;
+
+pub struct Context(Global);
+
+impl Context {
+    pub fn new(global: Global) -> Self {
+        Self(global)
+    }
+
+    pub fn json(&self) -> bool {
+        self.0.json
+    }
+
+    pub fn ledger(&self) -> Result<Ledger> {
+        Ledger::locate(self.0.ledger.as_deref(), Path::new("."))
+    }
+
+    pub fn authorization(&self) -> Authorization {
+        Authorization { text: self.0.authorization.clone(), build_command: None }
+    }
+
+    /// From here on, a first Ctrl-C ends runs in good order and a second ends onus.
+    pub fn sandbox(&self) -> Result<Sandbox> {
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register_conditional_default(signal, Arc::clone(&INTERRUPT))?;
+            signal_hook::flag::register(signal, Arc::clone(&INTERRUPT))?;
+        }
+        Ok(Sandbox { allow_unconfined: self.0.no_sandbox })
+    }
+}
+
+/// A target named by a file, or by the name or start of the digest under which the ledger knows it.
+pub fn find_target(ledger: &Ledger, named: &str) -> Result<Subject> {
+    let path = Path::new(named);
+    if path.is_file() {
+        return onus_behaviour::subject_of(path);
+    }
+    let known = ledger.subjects()?;
+    let mut matching =
+        known.into_iter().filter(|subject| subject.name == named || subject.sha256().to_string().starts_with(named));
+    match (matching.next(), matching.next()) {
+        (Some(subject), None) => Ok(subject),
+        (Some(_), Some(_)) => Err(Error::refused("ambiguous-id", format!("`{named}` names several targets"))
+            .hint("give the file, or more of its digest")),
+        _ => Err(Error::not_evaluable("no-such-id", format!("`{named}` is neither a file nor a target in the ledger"))),
+    }
+}
+
+pub fn find_digest(ledger: &Ledger, named: Option<&str>) -> Result<Option<Digest>> {
+    named.map(|named| find_target(ledger, named).map(|subject| subject.sha256())).transpose()
+}
+
+pub fn seconds(text: &str) -> Result<Duration> {
+    const YEAR: f64 = 365.0 * 86_400.0;
+    let number = text.parse().ok().filter(|number: &f64| *number > 0.0);
+    number
+        .map(|number| Duration::from_secs_f64(number.min(YEAR)))
+        .ok_or_else(|| Error::usage("expected a number of seconds above 0"))
+}
+
+pub fn address(text: &str) -> Result<u64> {
+    onus_behaviour::values::parse_integer(text)
+        .and_then(|number| number.try_into().ok())
+        .ok_or_else(|| Error::usage("expected an address such as 0x100000"))
+}
