@@ -54,9 +54,11 @@ pub enum Model {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
+#[serde(rename_all = "snake_case")]
 pub enum Expectation {
+    #[serde(rename = "table")]
     Cases { cases: Vec<Case> },
+    #[serde(rename = "formula")]
     Model { model: Model, over: Vec<Span> },
 }
 

@@ -78,7 +78,7 @@ impl Replayer<'_> {
         subject_of: impl Fn(&T) -> &Subject,
     ) -> Result<T> {
         let recorded = [PathBuf::from(&subject.local_path), Path::new(".").join(&subject.name)];
-        let candidates = self.targets.iter().chain(recorded.iter().filter(|_| self.targets.is_empty()));
+        let candidates = self.targets.iter().chain(&recorded);
         let found =
             candidates.filter_map(|path| open(path).ok()).find(|file| subject_of(file).sha256() == subject.sha256());
         let found = found.ok_or_else(|| {

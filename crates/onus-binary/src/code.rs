@@ -40,6 +40,8 @@ pub struct Instruction {
     pub target: Option<Rva>,
     /// The address that it reads, writes or computes.
     pub reference: Option<Rva>,
+    /// The address that it stores at `reference`, as in `mov [global], offset text`.
+    pub stored: Option<Rva>,
     /// The bits that encode `target` or `reference`, or part of one. They change whenever code moves.
     pub address_bits: u128,
     pub immediate: Option<Operand>,
@@ -51,6 +53,10 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    pub fn addresses(&self) -> impl Iterator<Item = Rva> + use<> {
+        [self.target, self.reference, self.stored].into_iter().flatten()
+    }
+
     pub fn end(&self) -> Rva {
         self.rva.offset(self.length.into())
     }

@@ -122,7 +122,7 @@ impl Binary {
             .par_iter()
             .flat_map_iter(|function| self.instructions(function.rva, function.size))
             .filter_map(|instruction| {
-                let to = instruction.target.or(instruction.reference).filter(|to| wanted.binary_search(to).is_ok())?;
+                let to = instruction.addresses().find(|to| wanted.binary_search(to).is_ok())?;
                 let kind = match instruction.flow {
                     Flow::Call => ReferenceKind::Call,
                     Flow::Jump | Flow::Branch => ReferenceKind::Jump,

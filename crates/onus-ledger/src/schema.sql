@@ -30,10 +30,10 @@ CREATE TABLE receipts (
 CREATE TRIGGER entries_no_delete BEFORE DELETE ON entries
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 
--- INSERT OR REPLACE deletes a row without firing the trigger above.
+-- INSERT OR REPLACE deletes a row without firing the trigger above. ABORT would cost each insert a statement journal.
 CREATE TRIGGER entries_no_replace BEFORE INSERT ON entries
 WHEN NEW.idx <= (SELECT max(idx) FROM entries)
-BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+BEGIN SELECT RAISE(FAIL, 'the log is append-only'); END;
 
 CREATE TRIGGER entries_no_update BEFORE UPDATE OF idx, leaf, nodes, key, topic, subject, query, body_at ON entries
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;

@@ -207,7 +207,7 @@ impl Store for Sqlite {
     fn append(&self, row: &Row) -> Result<()> {
         let Keys { key, topic, subject, query } = &row.keys;
         self.execute(
-            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR FAIL INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 row.index,
                 row.leaf,

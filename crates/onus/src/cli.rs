@@ -9,7 +9,7 @@ use crate::reply::Reply;
 
 /// A conclusion counts only when an observation backs it.
 #[derive(Parser)]
-#[command(name = "onus", version, max_term_width = 110)]
+#[command(name = "onus", version, term_width = 110)]
 #[command(
     after_help = "Exit codes: 0 everything held; 10 something did not hold; 2 something could not be evaluated; 1 wrong usage or refused."
 )]

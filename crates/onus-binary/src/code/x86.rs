@@ -91,8 +91,8 @@ impl<'a> Decoder<'a> {
                     let value = decoded.immediate(operand);
                     match self.absolute(value, offsets.immediate_size()) {
                         Some(rva) => {
-                            (out.reference, out.address_bits) =
-                                (out.reference.or(Some(rva)), out.address_bits | immediate_bits)
+                            *(if out.reference.is_some() { &mut out.stored } else { &mut out.reference }) = Some(rva);
+                            out.address_bits |= immediate_bits;
                         }
                         None => out.immediate = Some(Operand { value: value as i64, bits: immediate_bits }),
                     }

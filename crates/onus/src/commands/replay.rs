@@ -71,7 +71,20 @@ impl Replay {
             authorization: context.authorization(),
         };
         let mut lines = Vec::new();
-        for record in self.chosen(&ledger)? {
+        let chosen = self.chosen(&ledger)?;
+        // Otherwise the recorded path would stand in for a wrong file, and that file would seem to have passed.
+        for path in &self.target {
+            let digest = onus_behaviour::subject_of(path)?.sha256();
+            if chosen.iter().all(|record| record.target() != Some(digest)) {
+                let message = format!(
+                    "{} has the digest {}, and no record to replay is about that",
+                    path.display(),
+                    digest.short()
+                );
+                return Err(Error::not_evaluable("wrong-target", message));
+            }
+        }
+        for record in chosen {
             onus_runner::check_interrupt()?;
             let foreign = || {
                 Err(Error::not_evaluable(
