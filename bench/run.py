@@ -1,0 +1,32 @@
+#!/usr/bin/env python3
+"""Runs each benchmark beside its peer and prints a Markdown table: bench/run.py [NAME...]"""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+
+import behaviour
+import ledger
+from measure import ROOT
+
+BENCHMARKS = {"behaviour": behaviour.run, "ledger": ledger.run}
+
+
+def main() -> None:
+    chosen = sys.argv[1:] or list(BENCHMARKS)
+    if not set(chosen) <= set(BENCHMARKS):
+        raise SystemExit(f"choose from: {', '.join(BENCHMARKS)}")
+    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet"], cwd=ROOT, check=True)
+    os.environ["ONUS_AUTHORIZATION"] = "built here, or open source"
+    print("| What | Measured | Goal |\n|---|---|---|")
+    for name in chosen:
+        # Under target/, because a temporary folder may be in memory, where a commit costs nothing.
+        with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder, contextlib.chdir(folder):
+            os.environ["ONUS_LEDGER"] = f"{folder}/ledger"
+            BENCHMARKS[name]()
+
+
+if __name__ == "__main__":
+    main()
