@@ -10,8 +10,8 @@ use onus_core::json::Decimal;
 use onus_core::probe::{Content, OtherBuild, Probe};
 use onus_core::{Error, Result, text};
 use onus_ledger::{Batch, Ledger};
-use onus_runner::Sandbox;
 use onus_runner::calls::{Argument, Pointee, Returned};
+use onus_runner::{End, Sandbox};
 use serde::{Deserialize, Serialize};
 
 use crate::prototype::Declaration;
@@ -20,6 +20,9 @@ use crate::values::{Outcome, Points, Value};
 
 pub const CALL: &str = "call";
 pub const LOADED_LIBRARIES: &str = "Libraries that the target loads were those of the machine that ran it.";
+
+pub const UNREAD_STRING: &str =
+    "The returned string was not read: it has 4,096 bytes or more, or leads outside memory.";
 
 pub const PROBE: Probe = Probe {
     id: "onus.call",
@@ -100,6 +103,7 @@ pub fn call(ledger: &Ledger, target: &Target, request: &Request) -> Result<Calle
     };
     let called = callee.call(&args, &to_arguments(&args, read)?)?;
     ledger.submit(called.clone().add_to(Batch::default().blobs(blobs)))?;
+    crate::investigate::hold_models_against_calls(ledger, request.sandbox, target, request.timeout)?;
     Ok(called)
 }
 
@@ -131,7 +135,8 @@ impl Callee<'_> {
     /// One call in a fresh process. `arguments` are `args` with their bytes read.
     pub fn call(&self, args: &[Value], arguments: &[Argument]) -> Result<Called> {
         let returns = self.function.prototype.returns;
-        let ran = self.harness.call(arguments, matches!(returns, CType::Pointer { text: true, .. }))?;
+        let wants_text = matches!(returns, CType::Pointer { text: true, .. });
+        let ran = self.harness.call(arguments, wants_text)?;
         let mut blobs = self.blobs();
         let mut buffers = BTreeMap::new();
         for (index, bytes) in ran.outcome.iter().flat_map(|returned| &returned.buffers) {
@@ -153,7 +158,15 @@ impl Callee<'_> {
             timeout_ms: self.harness.timeout.as_millis() as u64,
             build: self.build(),
         };
-        let record = self.ran(PROBE.record(Some(self.subject), CALL, &parameters, &observation), ran.circumstances);
+        let limitation = match &observation.outcome {
+            Outcome::Ends(End::Timeout) => {
+                Some(format!("It was stopped after {:?}; a longer run might return.", self.harness.timeout))
+            }
+            Outcome::Returns(Value::Pointer { string: None, .. }) if wants_text => Some(UNREAD_STRING.to_owned()),
+            _ => None,
+        };
+        let record = PROBE.record(Some(self.subject), CALL, &parameters, &observation).limited_by(limitation);
+        let record = self.ran(record, ran.circumstances);
         Ok(Called { record, parameters, observation, blobs })
     }
 }

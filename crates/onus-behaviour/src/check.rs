@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use crate::call::{Called, to_arguments};
 use crate::claims::ClaimsFile;
 use crate::inspect::{Question, function_facts};
-use crate::investigate::Investigation;
+use crate::investigate::{Investigation, hold_models_against_calls};
 use crate::judge::{Verdict, disagreement, judge};
 use crate::model::Compiled;
 use crate::prediction::{Case, Claim, Expectation, PREDICT, Prediction, Wording};
@@ -91,6 +91,9 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
                 Err(error) if error.kind == ErrorKind::NotEvaluable => *obstacle = Some(error),
                 other => other.map_err(|error| error.at(&draft.place_in_file))?,
             }
+        }
+        if !onus_runner::interrupted() {
+            hold_models_against_calls(ledger, request.sandbox, &check.target, request.timeout)?;
         }
     }
 
@@ -191,6 +194,9 @@ impl Check<'_> {
         let build =
             |path: &PathBuf| StandIn::from_file(sandbox, path, &draft.function.name, draft.stated_prototype.as_deref());
         let stand_in = self.source.as_ref().map(build).transpose()?;
+        if let Some(StandIn { target, rva, .. }) = &stand_in {
+            target.function(&draft.function.name, Place::Rva(*rva), Some(&claim.prediction.prototype.to_string()))?;
+        }
         let callee = Callee::new(sandbox, &self.target, stand_in.as_ref(), &draft.function, timeout)?;
         let mut gathered = gather(self.ledger, calls, claim)?;
         let observer = |done, total| progress(&claim.wording.claim, done, total);
@@ -200,7 +206,8 @@ impl Check<'_> {
         let Some((model, domain)) = claim.model()?.filter(|(_, domain)| domain.reach() > 0) else { return Ok(()) };
         let earlier = gathered.by_build.remove(&callee.build_digest()).unwrap_or_default();
         gathered.by_build = BTreeMap::from([(None, earlier.clone())]);
-        if judge(claim, &gathered)?.status == ClaimStatus::Fail {
+        let outwaits = earlier.runs.iter().any(|run| run.timed_out_before(timeout.as_millis() as u64));
+        if judge(claim, &gathered)?.status == ClaimStatus::Fail && !outwaits {
             return Ok(());
         }
         let compiled = Compiled::new(self.ledger, sandbox, &callee, model, &domain)?;
@@ -252,7 +259,7 @@ impl Check<'_> {
             (_, Some(error)) if error.code != "interrupted" => format!("Mend this: {error}. Then run: {command}"),
             _ if total.bits() == 0 => format!("Give the claim some inputs, then run: {command}"),
             _ if !verdict.blockers.is_empty() => {
-                format!("Mend the model, or leave those inputs out with `over`, then run: {command}")
+                format!("Mend what blocks it, or leave those inputs out, then run: {command}")
             }
             _ if verdict.other_build.is_some() => {
                 format!("Where the target itself can run, and without a source, run: {command}")

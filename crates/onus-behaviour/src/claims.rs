@@ -18,9 +18,6 @@ use crate::prediction::{Case, Expectation, Expected, Model};
 use crate::target::Function;
 use crate::values::{Points, Value, c_string, parse_hex, zeros};
 
-const SYSTEM_LIBRARIES: [&str; 6] =
-    ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/lib64", "/usr/lib", "/usr/local/lib"];
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ClaimsFile {
@@ -125,16 +122,8 @@ impl ClaimsFile {
         self.path.parent().unwrap_or(Path::new("")).join(name)
     }
 
-    /// Beside the file; failing that, a bare library name is looked up among the system's.
     pub fn target(&self) -> PathBuf {
-        let is_library_name = self.target.components().count() == 1 && self.target.to_string_lossy().starts_with("lib");
-        let system =
-            SYSTEM_LIBRARIES.iter().filter(|_| is_library_name).map(|folder| Path::new(folder).join(&self.target));
-        [self.beside(&self.target)]
-            .into_iter()
-            .chain(system)
-            .find(|path| path.exists())
-            .unwrap_or_else(|| self.beside(&self.target))
+        crate::target::locate(&self.beside(Path::new("")), &self.target)
     }
 
     pub fn source(&self) -> Option<PathBuf> {
@@ -207,10 +196,9 @@ impl WrittenCase {
                 .position(|(parameter, value)| parameter.name == *name && matches!(value, Value::Buffer(_)));
             let position =
                 position.ok_or_else(|| Error::usage(format!("`buffers` names `{name}`, which is passed no buffer")))?;
-            let start = written.as_str().map_or_else(|| bytes(written), |text| Ok(text.as_bytes().to_vec()))?;
+            let start = expected_buffer(written, args[position].size().0 as usize).map_err(|error| error.at(name))?;
             if start.is_empty() {
-                return Err(Error::usage(format!("`buffers` says nothing of `{name}`"))
-                    .hint("an empty C string is \"\\u0000\""));
+                return Err(Error::usage(format!("`buffers` says nothing of `{name}`")));
             }
             buffers.insert(position + 1, Content::of(&start, blobs));
         }
@@ -255,6 +243,20 @@ fn bytes(written: &Toml) -> Result<Vec<u8>> {
                 "a buffer is a string, a list of bytes, { hex = \"…\" } or { out = SIZE }; a null pointer is 0",
             ))
         })
+}
+
+/// How a buffer of `size` bytes must start. A string ends with its NUL; less than the whole must be asked for.
+fn expected_buffer(written: &Toml, size: usize) -> Result<Vec<u8>> {
+    let unterminated = |written: &Toml| written.as_str().map_or_else(|| bytes(written), |text| Ok(text.into()));
+    match (only_key(written, "starts"), written.as_str()) {
+        (Some(start), _) => unterminated(start),
+        (_, Some(text)) if text.len() == size => Ok(text.into()),
+        (_, Some(text)) => Ok(c_string(text)),
+        _ => Some(bytes(written)?).filter(|whole| whole.len() == size).ok_or_else(|| {
+            Error::usage(format!("the buffer has {size} bytes, and the case states another number"))
+                .hint("state them all, or write { starts = … }")
+        }),
+    }
 }
 
 fn argument(ty: CType, written: &Toml, blobs: &mut Vec<Vec<u8>>) -> Result<Value> {

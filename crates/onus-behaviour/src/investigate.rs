@@ -7,6 +7,7 @@ use onus_core::Result;
 use onus_core::json::Decimal;
 use onus_core::shrink::shrink;
 use onus_ledger::{Batch, Ledger};
+use onus_runner::Sandbox;
 use onus_runner::calls::Circumstances;
 use rayon::prelude::*;
 
@@ -15,9 +16,10 @@ use crate::domain::{Input, Ranks};
 use crate::intervals::Intervals;
 use crate::model::Compiled;
 use crate::prediction::Claim;
-use crate::runs::{Finding, Observations};
+use crate::runs::{Calls, Finding, Observations, gather};
 use crate::search::{Chooser, DRAWS_PER_BATCH};
 use crate::sweep::sweep;
+use crate::target::{Callee, Target};
 use crate::values::Outcome;
 
 const WHOLE_BY_DEFAULT: u64 = 1 << 32;
@@ -85,9 +87,7 @@ impl<'a> Investigation<'a> {
             }
         }
         self.revisit(earlier)?;
-        if self.found.is_none() && self.settled.gaps_below(domain.reach()).count() == 0 {
-            return Ok(());
-        }
+        // The chosen inputs run even where all are swept, since a library that the target loads may have changed.
         let small = domain.reach() <= WHOLE_BY_DEFAULT;
         let allowed = budget.unwrap_or(if small { DEFAULT_SWEEP_TIME } else { DEFAULT_SEARCH_TIME });
         let deadline = Instant::now() + allowed;
@@ -187,16 +187,11 @@ impl<'a> Investigation<'a> {
 
     /// Holds the model against calls that the ledger already has, since any of them may disagree.
     fn revisit(&mut self, earlier: &Observations) -> Result<()> {
-        let evaluated = |args| {
-            earlier
-                .findings
-                .iter()
-                .any(|(_, finding)| matches!(finding, Finding::EvaluateModel { args: known, .. } if known == args))
-        };
+        let timeout_ms = self.model.callee.harness.timeout.as_millis() as u64;
         let mut inputs: Vec<_> = earlier
             .runs
             .iter()
-            .filter(|run| !evaluated(&run.args))
+            .filter(|run| !earlier.has_evaluated(&run.args) || run.timed_out_before(timeout_ms))
             .filter_map(|run| self.model.domain.ranks_of(&run.args))
             .collect();
         inputs.sort();
@@ -204,16 +199,18 @@ impl<'a> Investigation<'a> {
         for ranks in inputs {
             let (outcome, circumstances) = self.model.evaluate(&ranks)?;
             let args = self.model.domain.values(&ranks);
-            if earlier.runs.iter().all(|run| run.args != args || run.outcome.same_as(&outcome)) {
-                continue;
-            }
-            match self.try_alone(&ranks)? {
-                Tried::Disagrees(batch) => self.keep(&ranks, batch),
-                _ => drop(self.ledger.witness(
-                    Finding::EvaluateModel { args, outcome }.record(self.claim, self.model.callee, circumstances),
-                    self.model.callee.blobs(),
-                )?),
-            }
+            let agrees = earlier.runs.iter().all(|run| run.args != args || run.outcome.same_as(&outcome));
+            let batch = match if agrees { None } else { Some(self.try_alone(&ranks)?) } {
+                Some(Tried::Disagrees(batch)) => {
+                    self.keep(&ranks, batch);
+                    continue;
+                }
+                Some(Tried::Agrees(batch, _)) => batch,
+                _ => Batch::default(),
+            };
+            let evaluation =
+                Finding::EvaluateModel { args, outcome }.record(self.claim, self.model.callee, circumstances);
+            self.ledger.submit(batch.blobs(self.model.callee.blobs()).witnessed(evaluation))?;
         }
         Ok(())
     }
@@ -336,6 +333,31 @@ impl<'a> Investigation<'a> {
         })
         .map(drop)
     }
+}
+
+/// Holds each swept model against single calls that came later, since a call in a fresh process may disagree.
+pub fn hold_models_against_calls(ledger: &Ledger, sandbox: Sandbox, target: &Target, timeout: Duration) -> Result<()> {
+    let claims = crate::report::stated_claims(ledger, Some(target.subject().sha256()))?;
+    if claims.is_empty() {
+        return Ok(());
+    }
+    let calls = Calls::of(ledger, target.subject().sha256())?;
+    for claim in &claims {
+        let Some((model, domain)) = claim.model()? else { continue };
+        let seen = gather(ledger, &calls, claim)?.by_build.remove(&None).unwrap_or_default();
+        let swept = seen.findings.iter().any(|(_, finding)| matches!(finding, Finding::Sweep { .. }));
+        if !swept || seen.runs.iter().all(|run| domain.ranks_of(&run.args).is_none() || seen.has_evaluated(&run.args)) {
+            continue;
+        }
+        let prototype = claim.prediction.prototype.to_string();
+        let function = target.function(&claim.wording.function, claim.prediction.place.clone(), Some(&prototype))?;
+        let callee = Callee::new(sandbox, target, None, &function, timeout)?;
+        // Without a compiler the call stays unheld, and the judge says so.
+        let Ok(compiled) = Compiled::new(ledger, sandbox, &callee, model, &domain) else { continue };
+        let mut investigation = Investigation::new(ledger, claim, &compiled, &|_, _| {});
+        investigation.revisit(&seen).and_then(|()| investigation.record_found())?;
+    }
+    Ok(())
 }
 
 #[derive(Default)]

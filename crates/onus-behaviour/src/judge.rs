@@ -8,12 +8,15 @@ use onus_core::entry::Held;
 use onus_core::json::{self, Decimal};
 use onus_core::probe::Content;
 use onus_core::{Digest, EvidenceId, Result, text};
+use onus_runner::End;
 use serde::Serialize;
 
+use crate::call::UNREAD_STRING;
 use crate::domain::Domain;
 use crate::intervals::Intervals;
 use crate::prediction::{Case, Claim, Expectation, Expected};
 use crate::runs::{Finding, Gathered, Observations, Run};
+use crate::target::MISSING_IMPORTS;
 use crate::values::{Outcome, Value, show_content};
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -225,6 +228,13 @@ fn tally_model<'a>(domain: &Domain, observations: &'a Observations) -> Tally<'a>
     unsteady.sort_by_key(|runs| runs[0].held.index);
     unsteady.into_iter().for_each(|runs| tally.block_unsteady(runs));
 
+    for run in &observations.runs {
+        let ranks = domain.ranks_of(&run.args).filter(|ranks| !singles.contains(ranks));
+        if ranks.and_then(|ranks| domain.position(&ranks)).is_some_and(|position| swept.contains(position)) {
+            tally.block(&[&run.held], &run.args, "a single call has not been held against the model");
+        }
+    }
+
     let beyond_sweeps =
         singles.iter().filter(|ranks| domain.position(ranks).is_none_or(|position| !swept.contains(position))).count();
     let covered = BigUint::from(swept.count()) + beyond_sweeps;
@@ -235,6 +245,15 @@ fn tally_model<'a>(domain: &Domain, observations: &'a Observations) -> Tally<'a>
     tally
 }
 
+/// Why a run that seems to disagree may show only a limit of the harness.
+fn obstacle(run: &Run) -> Option<&'static str> {
+    let carries = |limitation: &str| run.held.limitations.iter().any(|stated| stated == limitation);
+    match run.outcome {
+        Outcome::Ends(End::Exit(127)) if carries(MISSING_IMPORTS) => Some("it needed an import that nothing defines"),
+        _ => carries(UNREAD_STRING).then_some("the string that it returned could not be read whole"),
+    }
+}
+
 impl<'a> Tally<'a> {
     /// Weighs the runs of one input.
     fn weigh(&mut self, runs: &[&'a Run], disagreement: impl Fn(&Run) -> Option<(String, String)>) {
@@ -242,6 +261,7 @@ impl<'a> Tally<'a> {
         match disagreeing.first() {
             None => self.supporting.extend(runs.iter().map(|run| &run.held)),
             Some(_) if disagreeing.len() < runs.len() => self.block_unsteady(runs),
+            Some((run, _)) if let Some(obstacle) = obstacle(run) => self.block(&[&run.held], &run.args, obstacle),
             Some((run, (expected, observed))) => {
                 let args = run.args.iter().map(Value::to_string).collect();
                 let found = Counterexample {

@@ -23,6 +23,7 @@ mod target;
 pub mod values;
 
 use onus_core::probe::Probe;
+pub use prediction::asked_by;
 pub use target::{Target, subject_of};
 
 /// Every probe of this job as it is now.

@@ -55,6 +55,7 @@ impl<'a> Compiled<'a> {
         let mut not_builtin = own_names.clone();
         let definition = match model {
             Model::Expression(expression) => {
+                let expression = &decompiler::as_c(expression);
                 let headers = ["ctype", "limits", "math", "stdlib", "string"]
                     .map(|name| format!("#include <{name}.h>\n"))
                     .concat();
@@ -74,7 +75,7 @@ impl<'a> Compiled<'a> {
                 return Err(Error::usage(format!("`{function}` is not the name of a C function")));
             }
             Model::Source { function, source } => {
-                let source = String::from_utf8_lossy(&ledger.content(source)?).into_owned();
+                let source = decompiler::as_c(&String::from_utf8_lossy(&ledger.content(source)?));
                 not_builtin.push(function);
                 let mut neutral = prototype.clone();
                 neutral
@@ -90,7 +91,11 @@ impl<'a> Compiled<'a> {
                 )
             }
         };
-        let source = driver::source(prototype, domain, callee.harness.switches_thread_storage()) + &definition;
+        // A target built with -ffast-math flushes tiny numbers to zero, and the model must not inherit that.
+        let has_floats =
+            prototype.returns.is_floating() || prototype.parameters.iter().any(|parameter| parameter.ty.is_floating());
+        let source =
+            driver::source(prototype, domain, callee.harness.switches_thread_storage() || has_floats) + &definition;
         let mut flags: Vec<_> = FLAGS.split_whitespace().map(str::to_owned).collect();
         flags.extend(not_builtin.iter().filter(|name| is_identifier(name)).map(|name| format!("-fno-builtin-{name}")));
         let (compiler, folder) = (Compiler::find(sandbox)?, Scratch::new()?);
@@ -101,7 +106,7 @@ impl<'a> Compiled<'a> {
             .or_else(|_| compiler.compile(&folder, &source, &flags))
             .map_err(|error| error.at("the model"))?;
         let library = folder.path().join("model.so");
-        check_independent(&Binary::open(&library, None)?, binary, &own_names)?;
+        check_independent(&Binary::open(&library, None)?, model, binary, &own_names)?;
         Ok(Self { callee, domain, library, _folder: folder })
     }
 
@@ -160,16 +165,25 @@ impl<'a> Compiled<'a> {
 }
 
 /// A model links against libc and libm, so where one of those is the target it could simply ask it.
-fn check_independent(model: &Binary, target: &Binary, own_names: &[&str]) -> Result<()> {
+fn check_independent(built: &Binary, model: &Model, target: &Binary, own_names: &[&str]) -> Result<()> {
     let is_linked = matches!(target.linkage(), Some(Linkage::Library { soname: Some(name) }) if ["libc.so.6", "libm.so.6"].contains(&name.as_str()));
     let reaches_target = |name: &str| {
         ["dlopen", "dlmopen", "dlsym", "dlvsym", "dl_iterate_phdr"].contains(&name)
             || (is_linked && own_names.contains(&name))
     };
-    match model.imports().iter().find(|import| reaches_target(&import.name)) {
-        Some(import) => Err(Error::refused(
+    let mut used: Vec<_> = built.imports().iter().map(|import| import.name.as_str()).collect();
+    match model {
+        // A header may turn the call into a macro that reads the target's own tables.
+        Model::Expression(expression) => used.extend(crate::prototype::tokens(expression)),
+        Model::Source { function, .. } if used.contains(&function.as_str()) => {
+            return Err(Error::refused("no-model", format!("the model's source does not define `{function}`")));
+        }
+        Model::Source { .. } => {}
+    }
+    match used.into_iter().find(|name| reaches_target(name)) {
+        Some(name) => Err(Error::refused(
             "model-calls-target",
-            format!("the model calls `{}`, so it could be the function under test agreeing with itself", import.name),
+            format!("the model calls `{name}`, so it could be the function under test agreeing with itself"),
         )),
         None => Ok(()),
     }

@@ -121,7 +121,7 @@ impl Claim {
     pub fn question(&self) -> String {
         let Wording { claim, text, .. } = &self.wording;
         format!(
-            "{QUESTION_START}{claim} hold: {}? (prediction {})",
+            "Does claim {claim} hold: {}? (prediction {})",
             onus_core::unknown::fit(text, 700).trim_end_matches(['.', '?']),
             self.digest
         )
@@ -140,8 +140,10 @@ impl Claim {
     }
 }
 
-/// How the unknown of every claim begins.
-pub const QUESTION_START: &str = "Does claim ";
+/// The digest of the prediction whose unknown this is.
+pub fn asked_by(unknown: &onus_core::unknown::Unknown) -> Option<Digest> {
+    unknown.question.rsplit_once("(prediction ").filter(|_| unknown.domain == "behaviour")?.1.get(..64)?.parse().ok()
+}
 
 impl std::fmt::Display for Expected {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

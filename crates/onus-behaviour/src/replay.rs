@@ -43,7 +43,7 @@ pub struct Replayed {
 /// A disagreement that did not repeat is the one observation that cannot be asked to.
 pub fn can_replay(record: &Evidence) -> bool {
     [inspect::PROBE, call::PROBE, exec::PROBE, runs::PROBE].iter().any(|probe| probe.made(record))
-        && record.operation != "unrepeated_disagreement"
+        && record.operation != runs::UNREPEATED
 }
 
 fn timeout(milliseconds: u64) -> Duration {

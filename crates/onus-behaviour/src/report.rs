@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::check::draft_unknown;
 use crate::judge::{Verdict, judge};
-use crate::prediction::{self, Claim, PREDICT, QUESTION_START};
+use crate::prediction::{self, Claim, PREDICT};
 use crate::runs::{Calls, gather};
 use crate::target::Place;
 
@@ -227,10 +227,16 @@ impl Report {
 
     pub fn of_ledger(ledger: &Ledger, target: Option<Digest>) -> Result<Self> {
         let stated = stated_claims(ledger.must_exist()?, target)?;
-        let latest: HashMap<_, _> = stated.iter().map(|claim| (identity(claim), claim)).collect();
+        // A bundle keeps no order, so an imported claim supersedes none.
+        let mut latest = HashMap::new();
+        for claim in &stated {
+            if ledger.record(claim.record.evidence_id)?.is_some_and(|held| held.arrival != Arrival::Imported) {
+                latest.insert(identity(claim), claim);
+            }
+        }
         let (mut calls, mut claims, mut superseded) = (BTreeMap::new(), Vec::new(), Vec::new());
         for claim in &stated {
-            let newest = latest[&identity(claim)];
+            let newest = latest.get(&identity(claim)).copied().unwrap_or(claim);
             let is_current = newest.record.evidence_id == claim.record.evidence_id;
             if !is_current && newest.digest == claim.digest {
                 continue;
@@ -258,7 +264,8 @@ impl Report {
             ledger.unknowns(target)?,
             newest.iter().rev().map(|entry| EvidenceId(entry.key)).collect(),
         )?;
-        Ok(Self { superseded, more_evidence: newest.len() == NEWEST_ENTRIES, ..report })
+        let next = first_blocker(&report.claims, &superseded, &report.unknowns);
+        Ok(Self { next, superseded, more_evidence: newest.len() == NEWEST_ENTRIES, ..report })
     }
 
     fn assemble(
@@ -306,7 +313,7 @@ impl Report {
             evidence: records.into_iter().map(line).collect(),
             more_evidence: false,
             completion: (!claims.is_empty()).then(|| complete(&claims)).transpose()?,
-            next: first_blocker(&claims, &unknowns),
+            next: first_blocker(&claims, &[], &unknowns),
             cache: Cache {
                 key_fields: ["target", "provider", "profile digest", "operation", "parameters"],
                 reused: Vec::new(),
@@ -343,7 +350,7 @@ fn complete(claims: &[ClaimReport]) -> Result<Completion> {
 }
 
 /// An undecided claim comes first, then an open question, then a claim that failed.
-fn first_blocker(claims: &[ClaimReport], unknowns: &[Tracked]) -> Option<Next> {
+fn first_blocker(claims: &[ClaimReport], superseded: &[ClaimReport], unknowns: &[Tracked]) -> Option<Next> {
     let of_claim = |outcome| {
         let claim = claims.iter().find(|claim| claim.verdict.status.outcome() == outcome)?;
         let probe = claim.next.as_ref().map(|probe| probe.rationale.clone()).unwrap_or_default();
@@ -355,9 +362,9 @@ fn first_blocker(claims: &[ClaimReport], unknowns: &[Tracked]) -> Option<Next> {
         })
     };
     let of_question = || {
-        let is_claims = |tracked: &Tracked| {
-            tracked.current.domain == "behaviour" && tracked.current.question.starts_with(QUESTION_START)
-        };
+        let judged: HashSet<_> = claims.iter().chain(superseded).map(|claim| claim.prediction.digest).collect();
+        let is_claims =
+            |tracked: &Tracked| prediction::asked_by(&tracked.current).is_some_and(|digest| judged.contains(&digest));
         let unknown = &unknowns.iter().find(|tracked| tracked.blocks() && !is_claims(tracked))?.current;
         let resolve = || {
             format!(

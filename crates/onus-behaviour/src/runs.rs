@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use onus_core::entry::Held;
+use onus_core::entry::{Arrival, Held};
 use onus_core::evidence::Evidence;
 use onus_core::json::{self, Decimal};
 use onus_core::probe::{Content, OtherBuild, Probe};
 use onus_core::{Digest, Result};
 use onus_ledger::Ledger;
+use onus_runner::End;
 use onus_runner::calls::Circumstances;
 use serde::{Deserialize, Serialize};
 
@@ -63,7 +64,8 @@ pub enum Finding {
     },
 }
 
-const OPERATIONS: [&str; 4] = ["sweep", "search", "evaluate_model", "unrepeated_disagreement"];
+pub const UNREPEATED: &str = "unrepeated_disagreement";
+const OPERATIONS: [&str; 4] = ["sweep", "search", "evaluate_model", UNREPEATED];
 
 impl Finding {
     pub fn record(&self, claim: &Claim, callee: &Callee<'_>, circumstances: Circumstances) -> Evidence {
@@ -102,6 +104,13 @@ pub struct Run {
     pub args: Vec<Value>,
     pub outcome: Outcome,
     pub buffers: BTreeMap<usize, Vec<u8>>,
+    pub timeout_ms: u64,
+}
+
+impl Run {
+    pub fn timed_out_before(&self, timeout_ms: u64) -> bool {
+        self.outcome == Outcome::Ends(End::Timeout) && self.timeout_ms < timeout_ms
+    }
 }
 
 /// What counts for one claim in one build.
@@ -109,6 +118,23 @@ pub struct Run {
 pub struct Observations {
     pub runs: Vec<Run>,
     pub findings: Vec<(Held, Finding)>,
+}
+
+impl Observations {
+    /// A timeout says nothing once the same call was given longer.
+    fn drop_outwaited(&mut self) {
+        let mut longest = BTreeMap::<_, u64>::new();
+        for run in &self.runs {
+            let known = longest.entry(json::canonical(&run.args)).or_default();
+            *known = run.timeout_ms.max(*known);
+        }
+        self.runs.retain(|run| !run.timed_out_before(longest[&json::canonical(&run.args)]));
+    }
+
+    pub fn has_evaluated(&self, args: &[Value]) -> bool {
+        let is_it = |finding: &Finding| matches!(finding, Finding::EvaluateModel { args: known, .. } if known == args);
+        self.findings.iter().any(|(_, finding)| is_it(finding))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -165,10 +191,17 @@ pub fn gather(ledger: &Ledger, calls: &Calls, claim: &Claim) -> Result<Gathered>
         });
         let changed = observation.buffers.iter().map(|(&position, content)| (position, content));
         if let Some(buffers) = read_all(ledger, passed.chain(changed))? {
-            let run = Run { held: held.clone(), args: parameters.args.clone(), outcome: observation.outcome, buffers };
+            let run = Run {
+                held: held.clone(),
+                args: parameters.args.clone(),
+                outcome: observation.outcome,
+                buffers,
+                timeout_ms: parameters.timeout_ms,
+            };
             gathered.by_build.entry(parameters.build.as_ref().map(|build| build.sha256)).or_default().runs.push(run);
         }
     }
+    gathered.by_build.values_mut().for_each(Observations::drop_outwaited);
     if let Expectation::Cases { cases } = &claim.prediction.expects {
         for case in cases {
             gathered.expected_bytes.push(
@@ -184,8 +217,10 @@ pub fn gather(ledger: &Ledger, calls: &Calls, claim: &Claim) -> Result<Gathered>
             if held.parameters.get("prediction").is_none_or(|named| *named != *digest) {
                 continue;
             }
+            // No replay can confirm what did not repeat, so an imported warning of it still keeps a claim from passing.
+            let warns = operation == UNREPEATED && held.arrival == Arrival::Imported;
             match (held.parameters_as::<Binding>(), Finding::of_record(&held)) {
-                (Ok(binding), Ok(finding)) if held.counts() => gathered
+                (Ok(binding), Ok(finding)) if held.counts() || warns => gathered
                     .by_build
                     .entry(binding.build.map(|build| build.sha256))
                     .or_default()

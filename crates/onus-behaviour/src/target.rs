@@ -1,6 +1,6 @@
 //! The file under analysis, one function in it, and the way to call that function.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use onus_binary::ctype::Prototype;
@@ -18,6 +18,20 @@ use crate::prototype::{self, is_identifier, same_call};
 
 pub const UNCONFIRMED: &str =
     "No debug information confirms the prototype; if it is wrong or too narrow, so is the verdict.";
+
+pub const MISSING_IMPORTS: &str =
+    "Some of the library's imports are defined nowhere; a call that needs one exits with 127.";
+
+const SYSTEM_LIBRARIES: [&str; 6] =
+    ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/lib64", "/usr/lib", "/usr/local/lib"];
+
+/// In `folder`; failing that, a bare library name is looked up among the system's.
+pub fn locate(folder: &Path, name: &Path) -> PathBuf {
+    let is_library_name = name.components().count() == 1 && name.to_string_lossy().starts_with("lib");
+    let system = SYSTEM_LIBRARIES.iter().filter(|_| is_library_name).map(Path::new);
+    let mut candidates = [folder].into_iter().chain(system).map(|folder| folder.join(name));
+    candidates.find(|path| path.exists()).unwrap_or_else(|| folder.join(name))
+}
 
 /// The identity of any file, be it a binary, a script or data.
 pub fn subject_of(path: &Path) -> Result<Subject> {
@@ -66,7 +80,7 @@ impl Target {
         architecture: Option<Architecture>,
         stated: &Authorization,
     ) -> Result<(Self, Evidence)> {
-        let target = Self::open(path, architecture)?;
+        let target = Self::open(&locate(Path::new(""), path), architecture)?;
         let registration = ledger.authorize(target.subject(), stated)?.record;
         Ok((target, registration))
     }
@@ -302,11 +316,7 @@ impl<'a> Callee<'a> {
             .limited_by(&self.function.limitations)
             .limited_by(circumstances.confinement.limitation())
             .limited_by((circumstances.body != self.running.1).then_some(selected))
-            .limited_by(
-                circumstances.lazily_bound.then_some(
-                    "Some of the library's imports are defined nowhere; a call that needs one exits with 127.",
-                ),
-            )
+            .limited_by(circumstances.lazily_bound.then_some(MISSING_IMPORTS))
             .limited_by(
                 self.without_start_up
                     .then_some("The program's `main` was not found, so its start-up code did not run."),

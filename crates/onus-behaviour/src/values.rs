@@ -105,7 +105,12 @@ impl Value {
                 |whole| if whole == 0 { text.trim().replace(['x', 'X'], "") } else { whole.to_string() },
             )
         };
+        let overflows = match ty {
+            CType::Float => decimal().parse().is_ok_and(f32::is_infinite),
+            _ => decimal().parse().is_ok_and(f64::is_infinite),
+        };
         match (ty, bounds(ty)) {
+            _ if overflows && !text.to_ascii_lowercase().contains("inf") => Err(not_one()),
             (CType::Float, _) => {
                 Ok(Self::from_bits(ty, decimal().parse::<f32>().map_err(|_| not_one())?.to_bits().into()))
             }
@@ -138,6 +143,7 @@ impl Value {
         }
         let bytes = match word.split_once(':') {
             None if word.eq_ignore_ascii_case("null") => return Ok(Self::Null),
+            None if word == "0" && matches!(ty, CType::Pointer { text: false, .. }) => return Ok(Self::Null),
             Some(("hex", digits)) => parse_hex(digits)?,
             Some(("out", size)) => zeros(parse_integer(size).unwrap_or(-1))?,
             Some(("file", path)) => onus_files::read(path.as_ref(), MOST_BUFFER_BYTES)?,

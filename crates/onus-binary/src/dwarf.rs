@@ -1,5 +1,6 @@
 //! DWARF debug information, in the file or beside it.
 
+mod lines;
 mod prototypes;
 
 use std::borrow::Cow;
@@ -115,6 +116,10 @@ impl<'d, 'a> Die<'d, 'a> {
 
     pub fn number(&self, attribute: DwAt) -> Option<u64> {
         self.entry.attr(attribute)?.udata_value()
+    }
+
+    fn has(&self, attribute: DwAt) -> bool {
+        self.entry.attr(attribute).is_some()
     }
 
     pub fn flag(&self, attribute: DwAt) -> bool {

@@ -32,7 +32,7 @@ BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 
 -- INSERT OR REPLACE deletes a row without firing the trigger above. ABORT would cost each insert a statement journal.
 CREATE TRIGGER entries_no_replace BEFORE INSERT ON entries
-WHEN NEW.idx <= (SELECT max(idx) FROM entries)
+WHEN EXISTS (SELECT 1 FROM entries WHERE idx >= NEW.idx)
 BEGIN SELECT RAISE(FAIL, 'the log is append-only'); END;
 
 CREATE TRIGGER entries_no_update BEFORE UPDATE OF idx, leaf, nodes, key, topic, subject, query, body_at ON entries

@@ -61,6 +61,7 @@ impl Sqlite {
         self.ok(self.db.busy_timeout(PATIENCE))?;
         self.db.set_prepared_statement_cache_capacity(32);
         self.run("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384")?;
+        self.run("PRAGMA temp_store = MEMORY")?;
         if self.number("PRAGMA user_version")? == 0 {
             self.create()?;
         }

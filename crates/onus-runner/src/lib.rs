@@ -22,6 +22,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use compiler::{Compiler, inline_includes};
 pub use end::End;
 use onus_core::{Error, Result};
+pub use platform::write_program;
 pub use sandbox::{Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, find_program};
 
 /// Set by the signal handlers of the command line. Every run ends soon after.

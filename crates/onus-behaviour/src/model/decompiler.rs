@@ -6,6 +6,15 @@ use crate::prototype::{INTEGER_NAMES, tokens};
 
 const WIDE: &str = "unsigned __int128";
 
+/// Rewrites what is not C: IDA's `1i64`, and Ghidra's `x._4_2_` for two bytes at offset four.
+pub fn as_c(source: &str) -> String {
+    let suffixed = onus_core::regex!(r"\b(0[xX][0-9a-fA-F]+|[0-9]+)([uU]?)i64\b").replace_all(source, "${1}${2}LL");
+    let part = |found: &regex::Captures<'_>| {
+        format!("(*({} *)((char *)&{} + {}))", integer(found[3].parse().unwrap_or(1), false), &found[1], &found[2])
+    };
+    onus_core::regex!(r"\b([A-Za-z_][0-9A-Za-z_]*)\._([0-9]+)_([1248])_\b").replace_all(&suffixed, part).into_owned()
+}
+
 pub fn prelude(source: &str, parameters: &[&str]) -> String {
     let words = tokens(source);
     let own = defined_in(&words);
@@ -20,6 +29,11 @@ fn defined_in<'a>(words: &[&'a str]) -> BTreeSet<&'a str> {
         match (*word, &words[index + 1..]) {
             ("#", ["define", name, ..]) => names.extend([*name]),
             ("typedef", rest) => names.extend(rest.iter().take(64).take_while(|word| **word != ";").last()),
+            // A function that the model defines: `int word(int x) {`.
+            (_, ["(", rest @ ..]) if rest.iter().take(128).skip_while(|word| **word != ")").nth(1) == Some(&"{") => {
+                let after_type = index > 0 && crate::prototype::is_identifier(words[index - 1]);
+                names.extend(after_type.then_some(*word));
+            }
             _ => {}
         }
     }
@@ -54,6 +68,11 @@ fn definition(word: &str) -> Option<String> {
         "__int64" => "long long",
         "_OWORD" | "uint128_t" => WIDE,
         "int128_t" => "__int128",
+        "code" => return Some("typedef long code();".to_owned()),
+        "__readfsqword" | "__readgsqword" => return Some(format!("#define {word}(offset) 0ull")),
+        "ABS" => return Some("#define ABS(a) ((__typeof__(a))__builtin_fabs(a))".to_owned()),
+        "abs32" => "__builtin_abs",
+        "abs64" => "__builtin_llabs",
         "float10" => "long double",
         "__fastcall" | "__cdecl" | "__stdcall" | "__thiscall" | "__noreturn" | "__pure" => "",
         _ => return ghidra(word).or_else(|| ida(word)),
@@ -117,6 +136,17 @@ fn ida(word: &str) -> Option<String> {
         return Some(format!(
             "#define {word}(a, n) (({ty})(({ty})(a) {first} ((n) & {mask}) | ({ty})(a) {second} (-(n) & {mask})))"
         ));
+    }
+    if let Some(name @ ("OFADD" | "OFSUB" | "CFADD" | "CFSUB")) = intrinsic {
+        let (operation, sign) = (name[2..].to_ascii_lowercase(), if name.starts_with('O') { "" } else { "u" });
+        let at = |bits| {
+            format!(
+                "__builtin_{operation}_overflow(({sign}int{bits}_t)(a), ({sign}int{bits}_t)(b), &({sign}int{bits}_t){{0}})"
+            )
+        };
+        let by_width =
+            [1, 2, 4].map(|bytes| format!("sizeof(a) <= {bytes} && sizeof(b) <= {bytes} ? {} : ", at(bytes * 8)));
+        return Some(format!("#define {word}(a, b) ({}{})", by_width.concat(), at(64)));
     }
     if intrinsic == Some("PAIR64") {
         return Some(format!("#define {word}(high, low) ((uint64_t)(uint32_t)(high) << 32 | (uint32_t)(low))"));

@@ -38,7 +38,7 @@ fn value_of_rank(axis: Axis) -> String {
     format!("uint64_t key = {key}; return {value};")
 }
 
-pub fn source(prototype: &Prototype, domain: &Domain, switches_thread_storage: bool) -> String {
+pub fn source(prototype: &Prototype, domain: &Domain, switches_context: bool) -> String {
     let axes = &domain.0;
     let each = |line: &dyn Fn(usize, Axis) -> String, separator| {
         join(axes.iter().enumerate().map(|(index, &axis)| line(index, axis)), separator)
@@ -71,7 +71,7 @@ pub fn source(prototype: &Prototype, domain: &Domain, switches_thread_storage: b
         ("@COUNT@", axes.len().to_string()),
         ("@LAST_INDEX@", outer.len().to_string()),
         ("@LAST_RANK@", format!("{}ull", axes.last().map_or(0, |axis| axis.last_rank()))),
-        ("@SWITCHES@", u8::from(switches_thread_storage).to_string()),
+        ("@SWITCHES@", u8::from(switches_context).to_string()),
         ("@RETURNS@", prototype.returns.to_string()),
         ("@COMPARED@", compared),
         ("@RETURN_REGISTER@", register(prototype.returns)),

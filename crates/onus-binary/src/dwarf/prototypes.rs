@@ -25,9 +25,18 @@ impl Debug<'_> {
         }
         let function =
             root.find(gimli::DW_TAG_subprogram, |die| die.ranges().next().is_some_and(|range| range.begin == address))?;
-        if function
-            .with_origins()
-            .any(|die| die.number(gimli::DW_AT_calling_convention) == Some(gimli::DW_CC_nocall.0.into()))
+        match function.with_origins().find_map(|die| die.number(gimli::DW_AT_calling_convention)) {
+            Some(convention) if convention == u64::from(gimli::DW_CC_nocall.0) => return None,
+            Some(convention) if convention != u64::from(gimli::DW_CC_normal.0) => {
+                return Some(Declared::Unsupported("its arguments in another calling convention".to_owned()));
+            }
+            _ => {}
+        }
+        // Clang takes unused parameters off a local function, and still lists them.
+        let is_gone =
+            |die: &Die<'_, '_>| die.tag() == gimli::DW_TAG_formal_parameter && !die.has(gimli::DW_AT_location);
+        if !function.with_origins().any(|die| die.flag(gimli::DW_AT_external))
+            && function.children().iter().any(is_gone)
         {
             return None;
         }

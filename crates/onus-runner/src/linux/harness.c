@@ -55,6 +55,9 @@ static payload_function payload;
 /* A static executable has its own libc, with its own thread storage. */
 static word thread_pointers[2];
 static int can_write_fs;
+/* MXCSR without its sticky flags. A target's start-up code may change it, and a model must not inherit that. */
+enum { USUAL_FLOAT_MODE = 0x1f80 };
+static unsigned target_float_mode = USUAL_FLOAT_MODE;
 
 static _Noreturn void give_up(const char *why)
 {
@@ -91,6 +94,8 @@ static void load_payload(void)
 
 static void enter_target(int entering)
 {
+    if (target_float_mode != USUAL_FLOAT_MODE)
+        __builtin_ia32_ldmxcsr(entering ? target_float_mode : USUAL_FLOAT_MODE);
     if (!thread_pointers[1])
         return;
     if (can_write_fs)
@@ -146,6 +151,7 @@ static _Noreturn void work(word base)
     }
     if (function - base < job->image_start || function - base >= job->image_end)
         give_up("the function's body lies outside the target");
+    target_float_mode = __builtin_ia32_stmxcsr() & ~0x3fu;
     job->base = base;
     job->body = function - base;
     place_buffers();
