@@ -7,18 +7,19 @@ import subprocess
 import sys
 import tempfile
 
+import audit
 import behaviour
 import ledger
 from measure import ROOT
 
-BENCHMARKS = {"behaviour": behaviour.run, "ledger": ledger.run}
+BENCHMARKS = {"behaviour": behaviour.run, "ledger": ledger.run, "audit": audit.run}
 
 
 def main() -> None:
     chosen = sys.argv[1:] or list(BENCHMARKS)
     if not set(chosen) <= set(BENCHMARKS):
         raise SystemExit(f"choose from: {', '.join(BENCHMARKS)}")
-    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet"], cwd=ROOT, check=True)
+    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet", "--bins", "--examples"], cwd=ROOT, check=True)
     os.environ["ONUS_AUTHORIZATION"] = "built here, or open source"
     print("| What | Measured | Goal |\n|---|---|---|")
     for name in chosen:

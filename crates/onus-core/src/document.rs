@@ -79,8 +79,35 @@ impl Document {
         self.with(Block::Code(text.into()))
     }
 
+    /// With a heading, unless it is empty.
+    #[must_use]
+    pub fn under(mut self, heading: &str) -> Self {
+        self.0.splice(0..0, (!self.0.is_empty()).then(|| Block::Heading { level: 2, text: heading.to_owned() }));
+        self
+    }
+
     pub fn append(&mut self, other: Self) -> &mut Self {
         self.0.extend(other.0);
         self
+    }
+}
+
+/// One job's part of the report on a whole ledger.
+#[derive(Debug, Clone)]
+pub struct Section {
+    /// Its key in the JSON.
+    pub name: &'static str,
+    pub json: crate::json::Value,
+    pub document: Document,
+}
+
+impl Section {
+    /// The worst of the verdicts that it shows; `None` where it shows none.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.document
+            .0
+            .iter()
+            .filter_map(|block| if let Block::Verdict { outcome, .. } = block { Some(*outcome) } else { None })
+            .max()
     }
 }

@@ -41,3 +41,13 @@ pub fn parse_word<T: Copy>(text: &str, all: &[T], word: fn(T) -> &'static str) -
         Error::usage(format!("`{text}` is not one of: {}", known.join(", ")))
     })
 }
+
+/// A regular expression that is compiled once. The calling crate depends on `regex`.
+#[macro_export]
+macro_rules! regex {
+    ($pattern:expr) => {{
+        static COMPILED: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("the pattern is part of the source"));
+        &*COMPILED
+    }};
+}

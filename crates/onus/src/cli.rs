@@ -1,9 +1,12 @@
 //! The commands, and the flags that all of them take.
 
 use clap::{Args, Parser, Subcommand};
+use onus_audit::skeleton::Language;
 use onus_core::Result;
 
-use crate::commands::{call, check, inspect, log, record, replay, report, target, transfer, unknown, upkeep};
+use crate::commands::{
+    audit, call, check, gate, inspect, log, record, replay, report, target, transfer, unknown, upkeep,
+};
 use crate::context::Context;
 use crate::reply::Reply;
 
@@ -35,6 +38,9 @@ pub struct Global {
     /// Run code even where this machine offers no sandbox
     #[arg(long, global = true)]
     pub no_sandbox: bool,
+    /// The language of the field names in a report that `audit` writes: en or zh
+    #[arg(long, global = true, ignore_case = true, hide_possible_values = true)]
+    pub lang: Option<Language>,
 }
 
 #[derive(Subcommand)]
@@ -47,6 +53,18 @@ pub enum Command {
     Exec(call::Exec),
     /// Read sections, symbols, strings, functions or instructions
     Inspect(inspect::Inspect),
+    /// Measure a change: its history, dependencies and coverage
+    Audit(audit::Audit),
+    /// Trace what a change deletes or puts back to the commits behind it
+    History(audit::History),
+    /// Ask coverage data whether a function or a line ran
+    Coverage(audit::Coverage),
+    /// Read the versions that are really locked
+    Deps(audit::Deps),
+    /// Hold a report's findings against the repository
+    Gate(gate::Gate),
+    /// Check what a report in free prose cites; nothing is run
+    Triage(gate::Triage),
     /// Register or list the files under analysis
     #[command(subcommand)]
     Target(target::Target),
@@ -87,6 +105,12 @@ impl Command {
             Self::Call(command) => command.run(context),
             Self::Exec(command) => command.run(context),
             Self::Inspect(command) => command.run(context),
+            Self::Audit(command) => command.run(context),
+            Self::History(command) => command.run(context),
+            Self::Coverage(command) => command.run(context),
+            Self::Deps(command) => command.run(context),
+            Self::Gate(command) => command.run(context),
+            Self::Triage(command) => command.run(context),
             Self::Target(command) => command.run(context),
             Self::Record(command) => command.run(context),
             Self::Unknown(command) => command.run(context),

@@ -1,7 +1,9 @@
 //! One file per command or family of commands: its flags, and how its answer reads.
 
+pub mod audit;
 pub mod call;
 pub mod check;
+pub mod gate;
 pub mod inspect;
 pub mod log;
 pub mod record;

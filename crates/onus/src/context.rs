@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use onus_audit::skeleton::Language;
 use onus_core::evidence::Subject;
 use onus_core::{Digest, Error, Result};
 use onus_ledger::{Authorization, Ledger};
@@ -25,6 +26,19 @@ impl Context {
 
     pub fn ledger(&self) -> Result<Ledger> {
         Ledger::locate(self.0.ledger.as_deref(), Path::new("."))
+    }
+
+    /// The ledger that is named, or that exists here or in `project`. Commands that use this leave nothing behind.
+    pub fn ledger_if_any(&self, project: &Path) -> Result<Option<Ledger>> {
+        let here = self.ledger()?;
+        if here.exists() || self.0.ledger.as_ref().is_some_and(|named| !named.is_empty()) {
+            return Ok(Some(here));
+        }
+        Ok(Some(Ledger::locate(None, project)?).filter(Ledger::exists))
+    }
+
+    pub fn language(&self) -> Language {
+        self.0.lang.or_else(|| std::env::var("EUTHYNA_LANG").ok()?.parse().ok()).unwrap_or(Language::English)
     }
 
     pub fn authorization(&self) -> Authorization {
@@ -74,4 +88,8 @@ pub fn address(text: &str) -> Result<u64> {
     onus_behaviour::values::parse_integer(text)
         .and_then(|number| number.try_into().ok())
         .ok_or_else(|| Error::usage("expected an address such as 0x100000"))
+}
+
+pub fn today() -> jiff::civil::Date {
+    jiff::ZonedDateTime::now().date()
 }

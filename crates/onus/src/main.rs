@@ -20,9 +20,12 @@ const DID_NOT_HOLD: u8 = 10;
 const INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
-    let cli = match cli::Cli::try_parse() {
+    let cli = match cli::Cli::try_parse_from(commands::call::shield_numbers(std::env::args_os())) {
         Ok(cli) => cli,
         Err(error) => {
+            if error.use_stderr() && std::env::args_os().any(|word| word == "--json") {
+                return ExitCode::from(fail(&Error::usage(error.to_string().lines().next().unwrap_or_default()), true));
+            }
             let _ = error.print();
             return ExitCode::from(if error.use_stderr() { USAGE } else { 0 });
         }

@@ -22,20 +22,17 @@ enum Body {
 pub struct Reply {
     body: Body,
     outcome: Outcome,
-    warnings: Vec<String>,
+    /// Whole lines for stderr.
+    notes: Vec<String>,
 }
 
 impl Reply {
     pub fn new(value: &impl Serialize, document: Document) -> Self {
-        Self {
-            body: Body::Answer { json: json::to_value(value), document },
-            outcome: Outcome::Held,
-            warnings: Vec::new(),
-        }
+        Self { body: Body::Answer { json: json::to_value(value), document }, outcome: Outcome::Held, notes: Vec::new() }
     }
 
     pub fn bytes(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { body: Body::Bytes(bytes.into()), outcome: Outcome::Held, warnings: Vec::new() }
+        Self { body: Body::Bytes(bytes.into()), outcome: Outcome::Held, notes: Vec::new() }
     }
 
     #[must_use]
@@ -45,14 +42,29 @@ impl Reply {
 
     #[must_use]
     pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
-        self.warnings.extend(warnings);
+        self.notes.extend(warnings.into_iter().map(|warning| format!("warning: {warning}")));
+        self
+    }
+
+    #[must_use]
+    pub fn note(mut self, note: String) -> Self {
+        self.notes.push(note);
+        self
+    }
+
+    /// Adds a key to the JSON.
+    #[must_use]
+    pub fn with(mut self, key: &str, value: Value) -> Self {
+        if let Body::Answer { json, .. } = &mut self.body {
+            json[key] = value;
+        }
         self
     }
 
     /// A reader that stops early, such as `head`, changes nothing about the outcome.
     pub fn print(self, as_json: bool) -> Result<Outcome> {
-        for warning in &self.warnings {
-            let _ = writeln!(io::stderr(), "warning: {}", printable(warning));
+        for note in &self.notes {
+            let _ = writeln!(io::stderr(), "{}", printable(note));
         }
         let written = match self.body {
             Body::Bytes(bytes) => io::stdout().write_all(&bytes),

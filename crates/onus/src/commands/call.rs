@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -21,7 +22,7 @@ pub struct Call {
     /// A symbol, or an RVA such as 0x47c0
     function: String,
     /// Numbers; for a pointer: TEXT, null, hex:00ff, out:SIZE, file:PATH or str:TEXT
-    #[arg(value_name = "ARG", allow_negative_numbers = true)]
+    #[arg(value_name = "ARG")]
     arguments: Vec<String>,
     /// The function's C prototype [default: from debug information]
     #[arg(long, value_name = "C")]
@@ -40,6 +41,23 @@ pub struct Call {
     arch: Option<Architecture>,
 }
 
+const SHIELD: &str = "\u{2060}";
+
+/// The parser takes `-0x10` and `-inf` for flags, so in a `call` they get a prefix, which `Call::run` takes off.
+pub fn shield_numbers(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut in_call = false;
+    let shield = |word: OsString| {
+        in_call |= word == "call";
+        let unsigned = word.to_str().and_then(|word| word.strip_prefix('-')).filter(|_| in_call);
+        let is_number = |text: &&str| text.starts_with(|c: char| c.is_ascii_digit()) || text.parse::<f64>().is_ok();
+        unsigned
+            .filter(|text| !text.starts_with('-'))
+            .filter(is_number)
+            .map_or(word.clone(), |text| format!("{SHIELD}-{text}").into())
+    };
+    words.map(shield).collect()
+}
+
 fn describe_run(document: &mut Document, record: &Evidence, stdout: &Content, stderr: &Content) {
     for (name, content) in [("stdout", stdout), ("stderr", stderr)] {
         match content {
@@ -55,7 +73,9 @@ fn describe_run(document: &mut Document, record: &Evidence, stdout: &Content, st
 }
 
 impl Call {
-    pub fn run(self, context: &Context) -> Result<Reply> {
+    pub fn run(mut self, context: &Context) -> Result<Reply> {
+        let unshielded = |word: &String| word.strip_prefix(SHIELD).unwrap_or(word).to_owned();
+        self.arguments = self.arguments.iter().map(unshielded).collect();
         let ledger = context.ledger()?;
         let (target, _) = Target::authorized(&ledger, &self.file, self.arch, &context.authorization())?;
         let Self { function, arguments, prototype, source, timeout, image_base, .. } = self;

@@ -36,6 +36,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(self, context: &Context) -> Result<Reply> {
+        self.output.spare(&self.claims)?;
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {eta}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::no_length().with_style(style);

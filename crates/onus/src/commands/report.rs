@@ -28,6 +28,15 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn spare(&self, input: &std::path::Path) -> Result<()> {
+        match self.output.as_ref().and_then(|output| output.canonicalize().ok()) {
+            Some(output) if input.canonicalize().is_ok_and(|input| input == output) => {
+                Err(onus_core::Error::usage(format!("--output would overwrite {}", input.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn reply(
         &self,
         context: &Context,
@@ -64,9 +73,19 @@ pub struct Report {
 impl Report {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let ledger = context.ledger()?;
-        let report = onus_behaviour::report::Report::of_ledger(&ledger, find_digest(&ledger, self.target.as_deref())?)?;
-        let reply =
-            self.output.reply(context, &json!(report), report.summary(), || report.document(Document::default()))?;
-        Ok(reply.outcome(report.outcome().unwrap_or(Outcome::Held)))
+        let target = find_digest(&ledger, self.target.as_deref())?;
+        let report = onus_behaviour::report::Report::of_ledger(&ledger, target)?;
+        let (mut json, mut jobs, mut outcome) = (json!(report), Document::default(), report.outcome());
+        for section in [onus_audit::records::section(&ledger, target)?] {
+            outcome = outcome.max(section.outcome());
+            json[section.name] = section.json;
+            jobs.append(section.document);
+        }
+        let mut summary = jobs.clone();
+        summary.append(report.summary());
+        Ok(self
+            .output
+            .reply(context, &json, summary, || report.document(jobs))?
+            .outcome(outcome.unwrap_or(Outcome::Held)))
     }
 }

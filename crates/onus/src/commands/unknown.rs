@@ -168,6 +168,13 @@ impl Command {
             }
             Self::Resolve { current, disposition, evidence, why } => {
                 let (mut unknown, subject) = current.read(&ledger)?;
+                if disposition == Disposition::Verified && onus_behaviour::asked_by(&unknown).is_some() {
+                    return Err(onus_core::Error::refused(
+                        "claim-by-hand",
+                        "only its own runs verify the unknown of a claim",
+                    )
+                    .hint("run `onus check --run`"));
+                }
                 let evidence_ids = records(&ledger, &evidence)?;
                 unknown
                     .supporting_evidence_ids

@@ -2,10 +2,17 @@
 
 mod bundles;
 mod calls;
+mod careless;
 mod claims;
+mod coverage;
+mod deps;
+mod gate;
+mod history;
 mod inspect;
 mod manual;
 mod refusals;
 mod sandbox;
 mod store;
 mod support;
+mod triage;
+mod verify;

@@ -81,6 +81,24 @@ impl Desk {
         Ran::of(self.command(&words[0]).args(&words[1..])).exits(0).stdout.trim_end().to_owned()
     }
 
+    /// With the repository that the sample reports describe.
+    pub fn with_slots() -> Self {
+        let desk = Self::new();
+        desk.tool(&format!("sh {} .", vector("audit/make-repo.sh")));
+        desk
+    }
+
+    /// Writes the files, commits everything, and returns the commit's hash.
+    pub fn commit(&self, message: &str, files: &[(&str, &str)]) -> String {
+        if !self.path(".git").exists() {
+            self.tool("git init -q -b main");
+        }
+        files.iter().for_each(|(name, text)| self.write(name, text));
+        self.tool("git add -A");
+        Ran::of(self.command("git").args(["commit", "-q", "--allow-empty", "-m", message])).exits(0);
+        self.tool("git rev-parse HEAD")
+    }
+
     pub fn onus(&self, line: &str) -> Ran {
         Ran::of(self.command(ONUS).args(words(line)))
     }

@@ -1,0 +1,115 @@
+"""History and the gate beside plain git, and the security-fix classifier beside euthyna's rules.
+
+ONUS_REPOSITORIES names a folder with a full clone at OWNER/NAME for each repository in security-fixes.tsv.
+"""
+
+import csv
+import json
+import os
+import re
+from pathlib import Path
+
+from measure import ONUS, ROOT, cost, output, paired, report
+
+OLD, NEW = "V_9_7_P1", "V_9_8_P1"
+# Range, the fix that must be flagged; an empty fix means that nothing may be.
+CASES = [
+    ("openssh/openssh-portable", "acadbb340", "752250caa", "bb59814cd"),
+    ("libexpat/libexpat", "c99e0e7f2", "2ba6c76fc", "a2fe525e6"),
+    ("curl/curl", "9097843e8", "1c1d9f1af", "8a75dbeb2"),
+    ("madler/zlib", "22aec0cb0", "1eb7682f8", "eff308af4"),
+    ("madler/zlib", "5752b171f", "59b948ace", ""),
+    ("libexpat/libexpat", "76b946667", "f1fbf4171", ""),
+    ("openssh/openssh-portable", "0b98be75d", "b652322cd", ""),
+]
+EUTHYNA_WORDS = re.compile(
+    r"\b(CVE-\d{4}-\d+|security|vuln|vulnerabilit(y|ies)|exploit|xss|csrf|ssrf|injection|permission|authn?|oauth"
+    r"|access control|hardening|malicious|malware|unsafe)\b|\b(sanitiz|authoriz|authenticat|credential|privileg)|漏洞|安全",
+    re.IGNORECASE,
+)
+EUTHYNA_FIX = re.compile(r"^(fix|bugfix|hotfix|patch)\b|\b(fixes|fixed|fixing|patches|revert\w*)\b", re.IGNORECASE)
+
+
+def clone(name: str) -> str:
+    return str(Path(os.environ["ONUS_REPOSITORIES"]) / name)
+
+
+def euthyna_flags(repository: str, commit: str) -> bool:
+    subject, *patch = output(["git", "-C", repository, "show", "-U0", "--format=%s", commit], (0, 128)).split("\n")
+    changed = (line for line in patch if line.startswith(("+", "-")) and not line.startswith(("+++", "---")))
+    in_diff = not EUTHYNA_FIX.search(subject) and any(EUTHYNA_WORDS.search(line) for line in changed)
+    return bool(EUTHYNA_WORDS.search(subject)) or in_diff
+
+
+def classifier() -> None:
+    with (ROOT / "bench/security-fixes.tsv").open() as table:
+        rows = [row for row in csv.DictReader(table, delimiter="\t") if row["split"] == "test"]
+    ours: set[str] = set()
+    for name in {row["repository"] for row in rows}:
+        commits = [row["commit"] for row in rows if row["repository"] == name]
+        lines = output([ROOT / "target/release/examples/classify", clone(name), *commits]).splitlines()
+        ours |= {line.split()[0] for line in lines if line.endswith(" security")}
+    theirs = {row["commit"] for row in rows if euthyna_flags(clone(row["repository"]), row["commit"])}
+    true = {row["commit"] for row in rows if row["label"] == "security"}
+    for measure, whole in (("precision", None), ("recall", true)):
+        mine, peer = (len(flagged & true) / len(whole or flagged) for flagged in (ours, theirs))
+        what = f"Security fixes among {len(rows)} held-out commits, {measure}"
+        report(what, f"{mine:.2f} (euthyna's rules: {peer:.2f})", "0.9", mine >= 0.9)
+
+
+def real_cases() -> None:
+    right = 0
+    for name, base, head, fix in CASES:
+        facts = json.loads(
+            output([ONUS, "history", "--json", "--repo", clone(name), "--base", base, "--head", head], (0, 10))
+        )["facts"]
+        flagged = [fact["evidence"]["commit"] for fact in facts if fact["flagged"]]
+        right += any(commit.startswith(fix) for commit in flagged) if fix else not flagged
+    report("Real changes judged right, with no list of fixes", f"{right} of {len(CASES)}", "all", right == len(CASES))
+
+
+def speed() -> None:
+    git = ["git", "-C", clone("openssh/openssh-portable")]
+    stats = [line.split("\t") for line in output([*git, "diff", "--numstat", "--no-renames", OLD, NEW]).splitlines()]
+    files = [path for _, deleted, path in stats if deleted not in ("0", "-")]
+    history = [ONUS, "history", "--repo", git[2], "--base", OLD, "--head", NEW]
+    ours, blames = paired(
+        1,
+        lambda _: cost(history, (0, 10)).seconds,
+        lambda _: sum(cost([*git, "blame", OLD, "--", path]).seconds for path in files),
+    )
+    report(
+        f"`history` on OpenSSH 9.7 to 9.8, {len(files)} files",
+        f"{ours / blames:.2f} of one `git blame` a file ({ours:.1f} s)",
+        "below 1",
+        ours < blames,
+    )
+
+    commits = output([*git, "rev-list", "-100", NEW]).split()
+    findings = (
+        f"BUG #{n} INCONCLUSIVE - odd\nEvidence: log.c:L{n} (commit {commit[:9]})\nGate 2 NOT EVALUATED: unread\n"
+        for n, commit in enumerate(commits, 1)
+    )
+    Path("report.md").write_text("".join(findings))
+    ours, shows = paired(
+        5,
+        lambda _: cost([ONUS, "gate", "report.md", "--cwd", git[2]]).seconds,
+        lambda _: sum(cost([*git, "show", f"{commit}:log.c"]).seconds for commit in commits),
+    )
+    report(
+        "`gate` on 100 findings",
+        f"{ours / shows:.2f} of one `git show` a citation ({ours * 1000:.0f} ms)",
+        "below 1",
+        ours < shows,
+    )
+
+
+def run() -> None:
+    if "ONUS_REPOSITORIES" not in os.environ:
+        report("Audit", "not measured: set ONUS_REPOSITORIES", met=False)
+        return
+    # These commands write no ledger unless one is named.
+    del os.environ["ONUS_LEDGER"]
+    real_cases()
+    classifier()
+    speed()

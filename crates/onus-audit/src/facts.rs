@@ -1,0 +1,254 @@
+//! Facts in euthyna's contract, and the state of each criterion. A fact has no score, severity or advice.
+
+use onus_core::document::Document;
+use onus_core::json::{Object, Value, json};
+use onus_core::text::count;
+use onus_core::{EvidenceId, Outcome, words};
+use onus_git::Oid;
+use serde::{Deserialize, Serialize};
+
+words! {
+    pub enum Kind {
+        History = "history", Reintroduction = "reintroduction", TestCoverage = "test_coverage",
+        Dependency = "dependency", Advisory = "advisory",
+        /// Only ever something that was not evaluated.
+        HistoryOrigins = "history-origins",
+    }
+}
+
+words! {
+    pub enum Status { Established = "established", Refuted = "refuted", Unknown = "unknown" }
+}
+
+words! {
+    pub enum Method { Command = "command", Static = "static", Tool = "tool" }
+}
+
+words! {
+    pub enum Precision { Exact = "exact", Approximate = "approximate" }
+}
+
+words! {
+    pub enum State { Clean = "clean", NotEvaluable = "not-evaluable", Flagged = "flagged" }
+}
+
+impl State {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Clean => Outcome::Held,
+            Self::NotEvaluable => Outcome::NotEvaluable,
+            Self::Flagged => Outcome::DidNotHold,
+        }
+    }
+
+    pub fn of(flagged: bool, whole: bool) -> Self {
+        match (flagged, whole) {
+            (true, _) => Self::Flagged,
+            (false, true) => Self::Clean,
+            (false, false) => Self::NotEvaluable,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Oid>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snippet: Option<String>,
+}
+
+impl Place {
+    pub fn at(file: &str, line: Option<u32>) -> Self {
+        Self { file: file.to_owned(), line, ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fact {
+    /// Counted within one output, so it is no part of the fact's record.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    pub kind: Kind,
+    pub statement: String,
+    pub status: Status,
+    pub flagged: bool,
+    pub evidence: Place,
+    pub method: Method,
+    pub command: String,
+    pub confidence: Precision,
+    pub detail: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence_id: Option<EvidenceId>,
+}
+
+impl Fact {
+    /// An exact, established fact that is not flagged.
+    pub fn new(kind: Kind, statement: String, evidence: Place, command: String, detail: Value) -> Self {
+        let method = match kind {
+            Kind::TestCoverage => Method::Tool,
+            Kind::Dependency | Kind::Advisory => Method::Static,
+            _ => Method::Command,
+        };
+        let (status, confidence) = (Status::Established, Precision::Exact);
+        Self {
+            id: String::new(),
+            kind,
+            statement,
+            status,
+            flagged: false,
+            evidence,
+            method,
+            command,
+            confidence,
+            detail,
+            evidence_id: None,
+        }
+    }
+
+    pub fn label(&self) -> String {
+        self.evidence_id.map_or_else(|| self.id.clone(), |id| format!("{}, {}", self.id, id.short()))
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Evaluated {
+    pub kind: Kind,
+    pub producer: String,
+    pub count: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    pub kind: Kind,
+    pub code: String,
+    pub reason: String,
+    /// What would settle it; empty where nothing is left to settle.
+    pub next: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Criterion {
+    pub kind: Kind,
+    pub status: State,
+    pub reason: String,
+}
+
+/// What one command measured.
+#[derive(Debug, Clone, Default)]
+pub struct Measurement {
+    pub subject: Object,
+    pub facts: Vec<Fact>,
+    pub criteria: Vec<Criterion>,
+    pub evaluated: Vec<Evaluated>,
+    pub gaps: Vec<Gap>,
+    pub warnings: Vec<String>,
+}
+
+const FACTS_SHOWN: usize = 25;
+
+impl Measurement {
+    pub fn add(&mut self, fact: Fact) {
+        let previous = self.facts.iter().rfind(|known| known.kind == fact.kind);
+        let number = previous.and_then(|known| known.id.rsplit('-').next()?.parse::<usize>().ok()).unwrap_or(0) + 1;
+        let prefix = if fact.kind == Kind::TestCoverage { "coverage" } else { fact.kind.as_str() };
+        self.facts.push(Fact { id: format!("{prefix}-{number}"), ..fact });
+    }
+
+    pub fn gap(&mut self, kind: Kind, code: &str, reason: impl Into<String>, next: impl Into<String>) {
+        let gap = Gap { kind, code: code.to_owned(), reason: reason.into(), next: next.into() };
+        self.gaps.extend((!self.gaps.contains(&gap)).then_some(gap));
+    }
+
+    /// A criterion that was not looked at.
+    pub fn skip(&mut self, kind: Kind, code: &str, reason: &str, next: &str) {
+        self.gap(kind, code, reason, next);
+        self.criteria.push(Criterion { kind, status: State::NotEvaluable, reason: reason.to_owned() });
+    }
+
+    pub fn flagged(&self, kind: Kind) -> usize {
+        self.facts.iter().filter(|fact| fact.kind == kind && fact.flagged).count()
+    }
+
+    /// Closes a criterion that was looked at. Unless it was seen `whole`, it cannot be clean.
+    pub fn conclude(&mut self, kind: Kind, whole: bool, reason: String, format: Option<String>) {
+        let status = State::of(self.flagged(kind) > 0, whole);
+        let gap = self.gaps.iter().find(|gap| gap.kind == kind).filter(|_| status == State::NotEvaluable);
+        self.criteria.push(Criterion { kind, status, reason: gap.map_or(reason, |gap| gap.reason.clone()) });
+        let count = self.facts.iter().filter(|fact| fact.kind == kind).count();
+        let command = match kind {
+            Kind::TestCoverage => "coverage",
+            Kind::Dependency | Kind::Advisory => "deps",
+            _ => "history",
+        };
+        let evaluated = Evaluated { kind, producer: format!("euthyna-{command}"), count, format };
+        self.evaluated.extend((whole || count > 0).then_some(evaluated));
+    }
+
+    pub fn state(&self, kind: Kind) -> Option<State> {
+        self.criteria.iter().filter(|criterion| criterion.kind == kind).map(|criterion| criterion.status).max()
+    }
+
+    pub fn is_flagged(&self) -> bool {
+        self.criteria.iter().any(|criterion| criterion.status == State::Flagged)
+    }
+
+    pub fn json(&self, command: &str) -> Value {
+        let purpose = "Facts that a reader can repeat, and what was not evaluated";
+        json!({
+            "schemaVersion": "0.1",
+            "producer": {"name": format!("euthyna-{command}"), "version": env!("CARGO_PKG_VERSION"), "purpose": purpose, "tool": "onus"},
+            "subject": self.subject, "facts": self.facts, "criteria": self.criteria, "warnings": self.warnings,
+            "coverage": {"evaluated": self.evaluated, "notEvaluated": self.gaps},
+        })
+    }
+
+    /// Criteria, then facts with the flagged ones first, then what was not evaluated.
+    pub fn document(&self, is_notable: impl Fn(&Fact) -> bool) -> Document {
+        let mut document = Document::default();
+        for Criterion { kind, status, reason } in &self.criteria {
+            document.verdict(status.outcome(), status, format!("{kind}: {reason}"), Vec::new());
+        }
+        let (flagged, others): (Vec<_>, Vec<_>) = self.facts.iter().partition(|fact| fact.flagged);
+        let (notable, plain): (Vec<_>, Vec<_>) = others.into_iter().partition(|fact| is_notable(fact));
+        if !self.facts.is_empty() {
+            document.heading(2, "Facts");
+        }
+        for fact in flagged {
+            document.verdict(
+                Outcome::DidNotHold,
+                State::Flagged,
+                format!("{} [{}]", fact.statement, fact.label()),
+                vec![format!("$ {}", fact.command)],
+            );
+        }
+        let shown = notable.iter().chain(plain.iter().take(FACTS_SHOWN));
+        document.list(shown.map(|fact| format!("{} [{}]", fact.statement, fact.label())));
+        document.list(
+            plain
+                .len()
+                .checked_sub(FACTS_SHOWN + 1)
+                .map(|more| format!("{} more; --json lists them", count(more + 1, "fact"))),
+        );
+        let rows = self.gaps.iter().map(|gap| [gap.kind.to_string(), gap.reason.clone(), gap.next.clone()]);
+        document.heading(2, "Not evaluated").table(["criterion", "reason", "what would settle it"], rows);
+        document
+    }
+}
+
+/// `a, b, c and 7 more`.
+pub(crate) fn some_of<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.split_at_checked(5).filter(|(_, rest)| !rest.is_empty()) {
+        Some((first, rest)) => format!("{} and {} more", first.join(", "), rest.len()),
+        None => items.join(", "),
+    }
+}

@@ -1,0 +1,145 @@
+//! The gate's verdicts as JSON, as SARIF, and in words.
+
+use std::collections::BTreeSet;
+
+use onus_core::Outcome;
+use onus_core::document::Document;
+use onus_core::json::{Value, json};
+use onus_core::text::{clip, count, join};
+
+use super::report::{Field, Verdict};
+use super::{Gated, Judged, Problem};
+
+fn texts(problems: &[Problem]) -> Vec<String> {
+    problems.iter().map(|problem| format!("line {}: {}", problem.line, problem.message)).collect()
+}
+
+/// A path as a URI reference.
+fn uri(path: &str) -> String {
+    let encode = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    path.bytes().map(encode).collect()
+}
+
+impl Judged {
+    fn title(&self) -> String {
+        format!("BUG #{} {}: {}", self.finding.number, self.finding.verdict, self.finding.claim.text)
+    }
+
+    fn json(&self) -> Value {
+        let finding = &self.finding;
+        let stated = |field| finding.get(field).map(|stated| &stated.text);
+        let evidence = self.citations.iter().find(|citation| citation.is_evidence).map(|citation| {
+            let file = self
+                .places
+                .iter()
+                .find(|place| place.citation.is_evidence && place.path.contains(' '))
+                .map_or(&citation.path, |place| &place.path);
+            json!({"file": file, "line": citation.first, "commit": citation.note, "raw": stated(Field::Evidence)})
+        });
+        let gates = finding.gates.iter().enumerate().map(|(at, gate)| json!({"number": gate.number, "name": gate.name, "status": gate.status, "reason": finding.reason(at)}));
+        json!({
+            "number": finding.number, "verdict": finding.verdict, "claim": finding.claim.text, "line": finding.claim.line, "evidence": evidence,
+            "reproduce": stated(Field::Reproduce), "impact": stated(Field::Impact), "exploitability": stated(Field::Exploitability),
+            "gates": gates.collect::<Vec<_>>(), "violations": texts(&self.problems.violations), "problems": self.problems.violations,
+            "warnings": texts(&self.problems.warnings), "downgraded": self.is_downgraded(), "levels": self.levels, "verification": self.verification,
+        })
+    }
+}
+
+impl Gated {
+    pub fn json(&self) -> Value {
+        let bad = self.bad_headers.iter().map(|problem| {
+            let header = self.source.lines().nth(problem.line - 1);
+            json!({"unparseable": header, "line": problem.line, "violations": texts(std::slice::from_ref(problem)), "problems": [problem], "downgraded": true})
+        });
+        let mut findings: Vec<_> = self.findings.iter().map(Judged::json).chain(bad).collect();
+        findings.sort_by_key(|finding| finding["line"].as_u64());
+        json!({
+            "command": "gate", "file": self.file, "findings": findings, "downgraded": self.downgraded(), "fullAudit": self.is_full_audit,
+            "violations": texts(&self.problems.violations), "problems": self.problems.violations,
+        })
+    }
+
+    fn diagnostics(&self, level: &str, problems: &[Problem]) -> Vec<String> {
+        let lines = |Problem { line, code, message }: &Problem| {
+            let shown = self
+                .source
+                .lines()
+                .nth(line - 1)
+                .filter(|_| *line > 1)
+                .map(|text| format!("    {line} | {}", clip(text.trim(), 100)));
+            [format!("{}:{line}: {level}[{code}]: {message}", self.file)].into_iter().chain(shown)
+        };
+        problems.iter().take(200).flat_map(lines).collect()
+    }
+
+    pub fn document(&self) -> Document {
+        let mut document = Document::default();
+        for judged in &self.findings {
+            let mut details = self.diagnostics("error", &judged.problems.violations);
+            details.extend(self.diagnostics("warning", &judged.problems.warnings));
+            details.extend(judged.verification.iter().flat_map(|verification| verification.describe()));
+            let unrun = if judged.verification.is_none() && judged.finding.get(Field::Reproduce).is_some() {
+                "; its command was not run (--verify)"
+            } else {
+                ""
+            };
+            details.push(format!(
+                "levels: {}{unrun}",
+                if judged.levels.is_empty() { "none".to_owned() } else { join(&judged.levels, ", ") }
+            ));
+            let (outcome, word) =
+                if judged.is_downgraded() { (Outcome::DidNotHold, "observation") } else { (Outcome::Held, "stands") };
+            document.verdict(outcome, word, judged.title(), details);
+        }
+        for (title, problems) in
+            [("a finding that cannot be read", &self.bad_headers), ("the report as a whole", &self.problems.violations)]
+        {
+            if !problems.is_empty() {
+                document.verdict(Outcome::DidNotHold, "refused", title, self.diagnostics("error", problems));
+            }
+        }
+        document.paragraph(format!(
+            "{}, {} downgraded to an observation.",
+            count(self.findings.len() + self.bad_headers.len(), "finding"),
+            self.downgraded()
+        ));
+        document
+    }
+
+    /// SARIF 2.1.0. Findings that stand point at the code, and what is wrong with the report points at the report.
+    pub fn sarif(&self) -> Value {
+        let at = |path: &str, line: usize| json!([{"physicalLocation": {"artifactLocation": {"uri": uri(path)}, "region": {"startLine": line}}}]);
+        let of_problem = |level: &str, problem: &Problem| json!({"ruleId": problem.code, "level": level, "message": {"text": problem.message}, "locations": at(&self.file, problem.line)});
+        let mut results: Vec<_> = self
+            .bad_headers
+            .iter()
+            .chain(&self.problems.violations)
+            .map(|problem| of_problem("error", problem))
+            .collect();
+        for judged in &self.findings {
+            results.extend(judged.problems.violations.iter().map(|problem| of_problem("error", problem)));
+            results.extend(judged.problems.warnings.iter().map(|problem| of_problem("warning", problem)));
+            let (rule, kind, level) = match judged.finding.verdict {
+                _ if judged.is_downgraded() => ("observation", "review", "none"),
+                Verdict::TruePositive => ("true-positive", "fail", "error"),
+                Verdict::FalsePositive => ("false-positive", "pass", "none"),
+                Verdict::Inconclusive => ("inconclusive", "open", "none"),
+            };
+            let locations = judged.places.first().map_or_else(
+                || at(&self.file, judged.finding.claim.line),
+                |place| at(&place.path, place.citation.first as usize),
+            );
+            results.push(json!({"ruleId": rule, "kind": kind, "level": level, "message": {"text": judged.title()}, "locations": locations, "properties": {"levels": judged.levels}}));
+        }
+        let rules: BTreeSet<_> = results.iter().filter_map(|result| result["ruleId"].as_str()).collect();
+        let driver = json!({"name": "onus", "version": env!("CARGO_PKG_VERSION"), "rules": rules.iter().map(|id| json!({"id": id})).collect::<Vec<_>>()});
+        json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]})
+    }
+}

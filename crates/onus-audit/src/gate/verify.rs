@@ -1,0 +1,476 @@
+//! `gate --verify`: runs each finding's commands on a throwaway copy, and measures what they show.
+
+pub(crate) mod command;
+mod copy;
+mod expectation;
+mod reach;
+pub(crate) mod sanitizer;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use command::Permission;
+use copy::Copy;
+pub use expectation::Expectation;
+use onus_core::evidence::Environment;
+use onus_core::text::{clip, shell_command};
+use onus_core::{Error, Result, words};
+use onus_git::{Oid, Uncommitted};
+use onus_runner::{End, Finished, Sandbox};
+use reach::{Instruments, Reach};
+use sanitizer::{Crash, Frame};
+use serde::Serialize;
+
+use super::citations::Place;
+use super::project::Lookup;
+use super::report::{Field, Stated, Verdict};
+use super::{Gated, Judged, Level, Project};
+use crate::source::{Language, is_test, own_path, tidy_path};
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub sandbox: Sandbox,
+    pub allow_exec: bool,
+    pub also_allowed: Vec<String>,
+    pub timeout: Duration,
+    /// The maintainer's recipe. It runs before each finding's own commands.
+    pub build: Vec<String>,
+    pub build_timeout: Duration,
+    /// Findings whose overrun of a caller's buffer the maintainer accepts as the project's fault.
+    pub own_buffer_accepted: Vec<u64>,
+}
+
+words! {
+    pub enum State {
+        Verified = "verified", NoCommand = "no-command", Failed = "failed", Refused = "refused",
+        NeedsConsent = "needs-consent", Unparseable = "unparseable", ProvesNothing = "proves-nothing",
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verification {
+    pub status: State,
+    /// What the copy was made of.
+    commit: Option<Oid>,
+    uncommitted: Vec<String>,
+    commands: Vec<Vec<String>>,
+    end: Option<End>,
+    /// The end of what it printed.
+    output: String,
+    reach: Option<Reach>,
+    sanitizer: Option<Crash>,
+    on_fixed_revision: Option<String>,
+    pub environment: Option<Environment>,
+}
+
+impl Verification {
+    pub fn describe(&self) -> Vec<String> {
+        let mut lines =
+            vec![format!("run: {}{}", self.status, self.end.map(|end| format!(" ({end})")).unwrap_or_default())];
+        lines.extend(
+            self.reach
+                .iter()
+                .map(|reach| format!("cited line {}: {}", reach.status.as_str().replace('-', " "), reach.how)),
+        );
+        for crash in &self.sanitizer.iter().collect::<Vec<_>>() {
+            let part =
+                |words: &str, frame: Option<&Frame>| frame.map(|frame| format!("{words} {frame}")).unwrap_or_default();
+            lines.push(format!(
+                "sanitizer: {}{}{}{}",
+                crash.kind,
+                part(" in", crash.stack.first()),
+                part("; allocated by", crash.allocated_by.as_ref()),
+                part("; freed by", crash.freed_by.as_ref())
+            ));
+        }
+        lines.extend(self.on_fixed_revision.iter().map(|seen| format!("on the fixed revision: {seen}")));
+        lines
+    }
+}
+
+pub(super) fn revision_of(fixed: &Stated) -> &str {
+    fixed
+        .text
+        .split_whitespace()
+        .map(|word| word.trim_matches(['`', '(', ')']).trim_end_matches('.'))
+        .find(|word| *word != "commit")
+        .unwrap_or_default()
+}
+
+/// Why a finding's run does not establish it.
+struct Failure(State, String);
+
+fn commands_of(judged: &Judged) -> impl Iterator<Item = &Stated> {
+    let reproduce = judged.finding.get(Field::Reproduce);
+    judged.finding.all(Field::Build).filter(move |_| reproduce.is_some()).chain(reproduce)
+}
+
+fn parse(text: &str) -> Option<Vec<String>> {
+    command::split(text).filter(|_| command::shell_syntax(text).is_none())
+}
+
+impl Gated {
+    /// Each command as it would run, and whether any of them needs the user's consent.
+    pub fn commands(&self, options: &Options) -> (Vec<String>, bool) {
+        let stated = self.findings.iter().flat_map(|judged| {
+            commands_of(judged).filter_map(|stated| Some((judged.finding.number, parse(&stated.text)?)))
+        });
+        let (mut lines, mut needs_consent): (Vec<_>, _) =
+            (options.build.iter().map(|step| format!("your build: {step}")).collect(), false);
+        for (number, words) in stated {
+            let permission = command::permission(&words, &options.also_allowed);
+            needs_consent |= permission == Permission::WithConsent;
+            lines.push(format!(
+                "BUG #{number}: {}{}",
+                shell_command(&words),
+                if permission == Permission::Never { "  (not allowed)" } else { "" }
+            ));
+        }
+        (lines, needs_consent)
+    }
+
+    pub fn verify(&mut self, project: &Project, options: &Options) -> Result<()> {
+        let unreadable = |step| {
+            Error::usage(format!("--build `{step}` is not one command without shell syntax"))
+                .hint("repeat --build for each step")
+        };
+        let recipe =
+            options.build.iter().map(|step| parse(step).ok_or_else(|| unreadable(step))).collect::<Result<Vec<_>>>()?;
+        let (mut uncommitted, mut committed) = (Vec::new(), project.working_files().to_vec());
+        if let Some((repository, head)) =
+            project.repository.as_ref().zip(project.head.as_ref()).filter(|_| !project.is_bare())
+        {
+            (uncommitted, committed) =
+                (repository.differing(head, &repository.snapshot(Uncommitted::All)?)?, repository.files(head)?);
+        }
+        for judged in &mut self.findings {
+            let (commit, uncommitted) = (project.head.clone(), uncommitted.clone());
+            let (commands, end, output, reach, sanitizer, on_fixed_revision, environment) = Default::default();
+            let seen = Verification {
+                status: State::NoCommand,
+                commit,
+                uncommitted,
+                commands,
+                end,
+                output,
+                reach,
+                sanitizer,
+                on_fixed_revision,
+                environment,
+            };
+            let mut trial = Trial { project, options, recipe: &recipe, committed: &committed, judged, seen };
+            if let Some(line) = trial.judged.finding.get(Field::Reproduce).map(|stated| stated.line) {
+                let failure = match trial.run() {
+                    Err(error) if ["interrupted", "no-sandbox", "too-large"].contains(&error.code) => {
+                        return Err(error);
+                    }
+                    Err(error) => Some(Failure(State::Failed, error.to_string())),
+                    Ok(failure) => failure,
+                };
+                trial.seen.status = failure.as_ref().map_or(State::Verified, |failure| failure.0);
+                failure
+                    .into_iter()
+                    .for_each(|Failure(state, why)| trial.judged.problems.add(line, state.as_str(), why));
+            }
+            judged.verification = Some(trial.seen);
+        }
+        Ok(())
+    }
+}
+
+struct Trial<'a> {
+    project: &'a Project,
+    options: &'a Options,
+    recipe: &'a [Vec<String>],
+    committed: &'a [String],
+    judged: &'a mut Judged,
+    seen: Verification,
+}
+
+/// A run, with the files of the copy that the build and the run itself read.
+struct Ran {
+    finished: Finished,
+    read: Option<[BTreeSet<String>; 2]>,
+}
+
+fn printed(run: &Finished) -> String {
+    format!("{}{}", String::from_utf8_lossy(&run.stdout), String::from_utf8_lossy(&run.stderr))
+}
+
+fn last_words(run: &Finished) -> String {
+    printed(run)
+        .lines()
+        .rfind(|line| !line.trim().is_empty())
+        .map(|line| format!("; it last printed: {}", clip(line.trim(), 160)))
+        .unwrap_or_default()
+}
+
+impl Trial<'_> {
+    fn path_from_root(&self, name: &str) -> String {
+        tidy_path(&self.project.start.join(name).to_string_lossy())
+    }
+
+    /// The files that are the finding's own, and not the project's.
+    fn is_poc(&self, path: &str) -> bool {
+        let is_script = self
+            .seen
+            .commands
+            .iter()
+            .filter_map(|words| command::script(words))
+            .any(|script| self.path_from_root(script) == path);
+        let is_carried = self.judged.finding.files().any(|(name, _)| self.path_from_root(&name.text) == path);
+        (is_script || is_carried || command::is_named_like_poc(path))
+            && self.judged.places.iter().all(|place| place.path != path)
+    }
+
+    fn copy(&self, revision: Option<&Oid>) -> Result<Copy> {
+        let copy = Copy::new(self.project, revision)?;
+        // The same proof must run on both revisions, whether or not it was committed to them.
+        for path in self
+            .project
+            .working_files()
+            .iter()
+            .filter(|path| revision.is_some() && (self.is_poc(path) || !self.committed.contains(path)))
+        {
+            onus_files::read(&self.project.root.join(path), 256 * onus_files::MIB)
+                .map_or(Ok(()), |bytes| copy.put(path, &bytes))?;
+        }
+        for (name, block) in self.judged.finding.files() {
+            let path = self.path_from_root(&name.text);
+            match self.project.file(None, &name.text)? {
+                Lookup::Found(found, text) if found == path && text.trim() != block.text.trim() => {
+                    return Err(Error::usage(format!("`File: {}` would replace a file of the project", name.text)));
+                }
+                _ => copy.put(&path, format!("{}\n", block.text).as_bytes())?,
+            }
+        }
+        Ok(copy)
+    }
+
+    fn execute(&self, copy: &Copy) -> Result<Ran> {
+        let Options { sandbox, timeout, build_timeout, .. } = *self.options;
+        let Some((last, steps)) = self.seen.commands.split_last() else {
+            return Err(Error::usage("there is no command"));
+        };
+        copy.forget_reads()?;
+        for step in self.recipe.iter().filter(|_| last[0] != "git").chain(steps) {
+            let built = copy.run(sandbox, step, build_timeout)?;
+            if built.end != End::Exit(0) {
+                return Err(Error::not_evaluable(
+                    "build-failed",
+                    format!("`{}` ended with {}{}", shell_command(step), built.end, last_words(&built)),
+                ));
+            }
+        }
+        let by_build = copy.files_read()?;
+        copy.forget_reads()?;
+        let finished = copy.run(sandbox, last, timeout)?;
+        Ok(Ran { finished, read: by_build.zip(copy.files_read()?).map(Into::into) })
+    }
+
+    fn admit(&mut self) -> Option<Failure> {
+        for stated in commands_of(self.judged) {
+            let Some(words) = parse(&stated.text) else {
+                return Some(Failure(
+                    State::Unparseable,
+                    format!("`{}` is not one command that runs without a shell", clip(&stated.text, 80)),
+                ));
+            };
+            match command::permission(&words, &self.options.also_allowed) {
+                Permission::Never => {
+                    return Some(Failure(
+                        State::Refused,
+                        format!("`{0}` is not on the allowlist; --allow-exec --allow {0} adds it", words[0]),
+                    ));
+                }
+                Permission::WithConsent if !self.options.allow_exec => {
+                    return Some(Failure(
+                        State::NeedsConsent,
+                        format!("`{}` runs only with --allow-exec", shell_command(&words)),
+                    ));
+                }
+                _ => self.seen.commands.push(words),
+            }
+        }
+        None
+    }
+
+    fn run(&mut self) -> Result<Option<Failure>> {
+        if let Some(failure) = self.admit() {
+            return Ok(Some(failure));
+        }
+        let stated =
+            self.judged.finding.get(Field::Expect).map(|stated| stated.text.parse::<Expectation>()).transpose()?;
+        let expectation = stated.clone().unwrap_or_default();
+        let ran = self.execute(&self.copy(None)?)?;
+        let output = printed(&ran.finished);
+        (self.seen.end, self.seen.environment) = (Some(ran.finished.end), Some(ran.finished.confinement.environment()));
+        self.seen.output = output[output.ceil_char_boundary(output.len().saturating_sub(2000))..].to_owned();
+        self.seen.sanitizer = sanitizer::read(&output);
+        if let Some(why) = expectation.unmet_by(&ran.finished) {
+            let cure = if stated.is_none() && self.seen.sanitizer.is_some() {
+                "; a finding whose run must crash says so with `Expect:`".to_owned()
+            } else {
+                last_words(&ran.finished)
+            };
+            return Ok(Some(Failure(State::Failed, format!("the command does not reproduce it: {why}{cure}"))));
+        }
+        if let Some(why) = self.emptiness(&ran) {
+            return Ok(Some(Failure(State::ProvesNothing, format!("the command proves nothing: {why}"))));
+        }
+        self.judged.levels.extend([Level::Ran].into_iter().chain(stated.map(|_| Level::Observed)));
+        self.try_fixed_revision(&expectation)?;
+        if let Some(place) = self.judged.places.first().cloned() {
+            let reach = self.measure(&place, &expectation, &ran)?;
+            match reach.status {
+                reach::Status::Reached => self.judged.levels.push(Level::Reached),
+                // A dismissal may well show that the line cannot be reached.
+                reach::Status::NotReached if self.judged.finding.verdict != Verdict::FalsePositive => {
+                    self.judged.problems.add(place.citation.at, "not-reached", &reach.how)
+                }
+                _ => {}
+            }
+            self.seen.reach = Some(reach);
+        }
+        self.weigh_crash();
+        Ok(None)
+    }
+
+    fn emptiness(&self, ran: &Ran) -> Option<&'static str> {
+        let words = self.seen.commands.last()?;
+        if words[0] == "git" {
+            let shown = format!("{} {}", words.join(" "), printed(&ran.finished));
+            let lists_only = words.iter().any(|word| {
+                ["ls-files", "ls-tree", "status", "rev-parse", "describe", "version", "--version"]
+                    .contains(&word.as_str())
+            });
+            let names_place = self.judged.places.iter().any(|place| shown.contains(&place.path));
+            return (lists_only || !names_place || ran.finished.stdout.is_empty())
+                .then_some("it shows nothing of a cited file");
+        }
+        let asks_for_help =
+            words.len() == 2 && ["--version", "-V", "--help", "-h", "version"].contains(&words[1].as_str());
+        let reads_nothing = ran.read.as_ref().is_some_and(|[_, by_run]| {
+            by_run.iter().all(|path| self.is_poc(path) && Language::of(path) != Language::Unknown)
+        });
+        (asks_for_help && !words[0].contains('/') || reads_nothing).then_some("it read no file of the project")
+    }
+
+    fn try_fixed_revision(&mut self, expectation: &Expectation) -> Result<()> {
+        let Some(fixed) = self.judged.finding.get(Field::FixedIn).cloned() else { return Ok(()) };
+        let revision = self.project.git()?.resolve(revision_of(&fixed))?;
+        let (code, seen) = match self.copy(Some(&revision)).and_then(|copy| self.execute(&copy)) {
+            Err(error) if error.code == "interrupted" => return Err(error),
+            Err(error) => (Some("fixed-not-evaluable"), format!("it could not be run: {error}")),
+            Ok(ran) => expectation
+                .unmet_by(&ran.finished)
+                .map_or((Some("shows-when-fixed"), "it shows the same".to_owned()), |why| (None, why)),
+        };
+        match code {
+            Some(code) => self.judged.problems.add(
+                fixed.line,
+                code,
+                format!("on {}, which is said to fix it, {seen}", revision.short()),
+            ),
+            None => self.judged.levels.push(Level::AbsentWhenFixed),
+        }
+        self.seen.on_fixed_revision = Some(seen);
+        Ok(())
+    }
+
+    fn stack_shows(&self, place: &Place) -> Option<Reach> {
+        let is_cited = |frame: &&Frame| {
+            self.path_of(frame) == Some(&place.path)
+                && (place.citation.first..=place.citation.last).contains(&frame.line)
+        };
+        let crash = self.seen.sanitizer.as_ref()?;
+        let frame = crash.stack.iter().chain(&crash.freed_by).chain(&crash.allocated_by).find(is_cited)?;
+        Some(Reach::new(reach::Status::Reached, format!("the sanitizer's stack has {}:{}", place.path, frame.line)))
+    }
+
+    /// Runs the commands once more, instrumented, since that can change what they do.
+    fn measure(&mut self, place: &Place, expectation: &Expectation, plain: &Ran) -> Result<Reach> {
+        let unmeasurable = |why: &str| Ok(Reach::new(reach::Status::NotMeasurable, why));
+        let cited_line =
+            |text: &str| text.lines().nth(place.citation.first as usize - 1).map(|line| line.trim().to_owned());
+        if self.seen.commands.last().is_some_and(|words| words[0] == "git") {
+            return unmeasurable("a git command runs none of the project's code");
+        }
+        if !matches!(self.project.file(None, &place.path)?, Lookup::Found(_, text) if cited_line(&text) == cited_line(&place.text))
+        {
+            return unmeasurable("the working tree has another line there than the cited commit");
+        }
+        let mut copy = self.copy(None)?;
+        let instruments = match Instruments::fit(&mut copy, self.options.sandbox, &place.path) {
+            Ok(Some(instruments)) => instruments,
+            Ok(None) => return unmeasurable("onus measures lines of C, C++, Python and JavaScript"),
+            Err(error) => return self.stack_shows(place).map_or_else(|| unmeasurable(&error.message), Ok),
+        };
+        let traced = self.execute(&copy);
+        onus_runner::check_interrupt()?;
+        // A report that the traced run wrote is the sanitizer's own. One in the output may have been printed by anyone.
+        let logged = sanitizer::read(&instruments.sanitizer_log());
+        let ends_alike =
+            logged.is_some() || traced.is_ok_and(|traced| expectation.unmet_by(&traced.finished).is_none());
+        let is_genuine = logged.is_some();
+        self.seen.sanitizer = logged.filter(|crash| !crash.stack.is_empty()).or(self.seen.sanitizer.take());
+        let reach = instruments.read(place.citation.first, place.citation.last);
+        let is_built = |path: &String| {
+            onus_binary::Binary::open(&self.project.root.join(path), None).is_ok()
+                || path.ends_with(".a")
+                || path.ends_with(".o")
+        };
+        let never_opened = plain.read.iter().flatten().flatten().all(|path| *path != place.path && !is_built(path))
+            && plain.read.is_some();
+        match (reach.status, self.stack_shows(place).filter(|_| is_genuine)) {
+            (_, Some(by_stack)) => Ok(by_stack),
+            (reach::Status::NotMeasurable, _) if never_opened => Ok(Reach::new(
+                reach::Status::NotReached,
+                format!("the run never opened {}, nor a program built from it", place.path),
+            )),
+            (reach::Status::NotReached, _) if !ends_alike && !never_opened => {
+                unmeasurable("the instrumented run ended differently")
+            }
+            _ => Ok(reach),
+        }
+    }
+
+    fn path_of(&self, frame: &Frame) -> Option<&str> {
+        let cited = || {
+            self.judged
+                .places
+                .iter()
+                .map(|place| place.path.as_str())
+                .find(|path| crate::source::path_ends_with(&frame.path, path))
+        };
+        own_path(self.committed, &frame.path).or_else(cited)
+    }
+
+    fn weigh_crash(&mut self) {
+        let is_cited = |path: &str| self.judged.places.iter().any(|place| place.path == path);
+        let is_project = |frame: &Frame| {
+            self.path_of(frame).is_some_and(|path| !self.is_poc(path) && (!is_test(path) || is_cited(path)))
+        };
+        let fault = self
+            .seen
+            .sanitizer
+            .as_ref()
+            .filter(|_| self.judged.finding.verdict != Verdict::FalsePositive)
+            .and_then(|crash| crash.own_fault(is_project));
+        let (line, number) =
+            (self.judged.finding.get(Field::Reproduce).map_or(1, |stated| stated.line), self.judged.finding.number);
+        match fault {
+            Some((code @ "own-buffer", why)) if self.options.own_buffer_accepted.contains(&number) => {
+                self.judged.problems.warn(line, code, why)
+            }
+            Some((code @ "own-buffer", why)) => self.judged.problems.add(
+                line,
+                code,
+                format!("{why}; if the call is within the contract, pass --accept-own-buffer {number}"),
+            ),
+            Some((code, why)) => self.judged.problems.add(line, code, why),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! A throwaway copy of the project, and runs inside it.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{File, FileTimes};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use onus_core::{Error, Result};
+use onus_git::Oid;
+use onus_runner::{Finished, Limits, Run, Sandbox, Scratch, find_program};
+
+use crate::gate::Project;
+use crate::source::tidy_path;
+
+const MOST_BYTES: u64 = 8 << 30;
+const LEFT_OUT: [&str; 3] = [".git", ".onus", "__pycache__"];
+
+pub struct Copy {
+    pub scratch: Scratch,
+    pub root: PathBuf,
+    start: PathBuf,
+    pub environment: Vec<(&'static str, OsString)>,
+    /// Searched for programs before the user's PATH.
+    pub shims: Option<PathBuf>,
+}
+
+/// Visits all below `root` but what is left out, each folder before its content. Links are not followed.
+fn walk(root: &Path, mut visit: impl FnMut(&Path, &std::fs::Metadata) -> Result<()>) -> Result<()> {
+    let mut pending = vec![PathBuf::new()];
+    while let Some(folder) = pending.pop() {
+        for entry in root.join(&folder).read_dir().into_iter().flatten().flatten() {
+            let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
+            // The project may hold the temporary folder, and with it this very copy.
+            let is_scratch =
+                entry.file_name().to_string_lossy().starts_with("onus-") && root.join(&folder) == std::env::temp_dir();
+            if !is_scratch && LEFT_OUT.iter().all(|name| entry.file_name() != *name) {
+                visit(&path, &metadata)?;
+                pending.extend(metadata.is_dir().then_some(path));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    let mut bytes = 0;
+    walk(from, |path, metadata| {
+        bytes += metadata.len();
+        if bytes > MOST_BYTES {
+            return Err(Error::not_evaluable(
+                "too-large",
+                format!("{} holds more than the limit of 8 GiB", from.display()),
+            )
+            .hint("verify in a fresh clone"));
+        }
+        let (source, target) = (from.join(path), to.join(path));
+        if metadata.is_dir() {
+            std::fs::create_dir(target)?;
+        } else if metadata.is_file() {
+            std::fs::copy(&source, &target).map_err(|error| onus_files::cannot_read(&source, &error))?;
+            // Build tools compare these times.
+            File::open(target)?.set_modified(metadata.modified()?)?;
+        }
+        #[cfg(unix)]
+        if metadata.is_symlink() {
+            std::os::unix::fs::symlink(source.read_link()?, to.join(path))?;
+        }
+        Ok(())
+    })
+}
+
+impl Copy {
+    /// Of a revision, or of the working tree with all that is uncommitted or ignored.
+    pub fn new(project: &Project, revision: Option<&Oid>) -> Result<Self> {
+        let scratch = Scratch::new()?;
+        let root = scratch.path().join("project");
+        std::fs::create_dir(&root)?;
+        match revision.or(project.head.as_ref().filter(|_| project.is_bare())) {
+            Some(commit) => project.git()?.check_out(commit, &root)?,
+            None => copy_tree(&project.root, &root)?,
+        }
+        if let Some(head) = revision.or(project.head.as_ref()) {
+            project.git()?.lend_history(&root, head)?;
+        }
+        Ok(Self { start: root.join(&project.start), scratch, root, environment: Vec::new(), shims: None })
+    }
+
+    /// Writes a file by its path from the root, and never through a link.
+    pub fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        let (path, outside) = (tidy_path(path), || Error::usage(format!("{path} lies outside the project")));
+        let target = self.root.join(&path);
+        if path.is_empty()
+            || path.starts_with('/')
+            || path.split('/').any(|part| part == ".." || part == ".git")
+            || target.ancestors().take_while(|part| *part != self.root).any(Path::is_symlink)
+        {
+            return Err(outside());
+        }
+        std::fs::create_dir_all(target.parent().ok_or_else(outside)?)?;
+        std::fs::write(&target, bytes)?;
+        #[cfg(unix)]
+        if bytes.starts_with(b"#!") {
+            std::fs::set_permissions(target, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+        }
+        Ok(())
+    }
+
+    pub fn run(&self, sandbox: Sandbox, words: &[String], time: Duration) -> Result<Finished> {
+        let name = Path::new(&words[0]);
+        let shim = self.shims.as_ref().map(|folder| folder.join(name)).filter(|path| path.is_file());
+        let program = if words[0].contains('/') {
+            Some(self.start.join(name)).filter(|path| path.is_file())
+        } else {
+            shim.or_else(|| find_program(name))
+        };
+        let program =
+            program.ok_or_else(|| Error::not_evaluable("no-program", format!("there is no program {}", words[0])))?;
+        let search = self
+            .shims
+            .iter()
+            .cloned()
+            .chain(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
+        let mut run = Run::new(program, &self.scratch, Limits::of(time))
+            .args(&words[1..])
+            .env("PATH", std::env::join_paths(search).unwrap_or_default());
+        // The leak checker needs to trace its own process, which the sandbox forbids.
+        run = run.env("ASAN_OPTIONS", "detect_leaks=0").env("GIT_PAGER", "cat");
+        for (variable, folder) in [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo"), ("GOMODCACHE", "go/pkg/mod")] {
+            let at_home =
+                || std::env::home_dir().map(|home| home.join(folder)).filter(|path| path.exists()).map(Into::into);
+            run = std::env::var_os(variable)
+                .or_else(at_home)
+                .into_iter()
+                .fold(run, |run, value| run.env(variable, value));
+        }
+        run = self.environment.iter().fold(run, |run, (name, value)| run.env(name, value));
+        sandbox.run(Run { folder: self.start.clone(), private_loopback: true, ..run })
+    }
+
+    /// Sets every access time back, so that [`Copy::files_read`] can tell what was opened since.
+    pub fn forget_reads(&self) -> Result<()> {
+        let long_ago = FileTimes::new().set_accessed(SystemTime::UNIX_EPOCH);
+        std::fs::write(self.scratch.path().join("witness"), "read")?;
+        File::open(self.scratch.path().join("witness"))?.set_times(long_ago)?;
+        walk(&self.root, |path, metadata| {
+            // A file whose time cannot be set counts as read.
+            let _ = metadata.is_file().then(|| File::open(self.root.join(path))?.set_times(long_ago));
+            Ok(())
+        })
+    }
+
+    /// `None` where the file system keeps no access times.
+    pub fn files_read(&self) -> Result<Option<BTreeSet<String>>> {
+        let was_read = |metadata: &std::fs::Metadata| {
+            metadata.is_file() && metadata.accessed().is_ok_and(|time| time > SystemTime::UNIX_EPOCH)
+        };
+        let witness = self.scratch.path().join("witness");
+        if !witness.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
+            || std::fs::read(&witness).is_err()
+            || !was_read(&witness.metadata()?)
+        {
+            return Ok(None);
+        }
+        let mut read = BTreeSet::new();
+        walk(&self.root, |path, metadata| {
+            read.extend(was_read(metadata).then(|| path.to_string_lossy().into_owned()));
+            Ok(())
+        })?;
+        Ok(Some(read))
+    }
+}

@@ -1,0 +1,111 @@
+//! The commits that a trace arrived at, each with its classification.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use onus_core::{Error, Result, text};
+use onus_git::{Commit, Oid, Repository};
+
+use super::classify::{Basis, Class, Classification, advisory_id, classify, is_bystander};
+use crate::osv::Advisories;
+use crate::source::is_test;
+
+/// In a larger commit, an advisory's id in one line says little about the others.
+const MOST_FILES_FOR_DIFF: usize = 5;
+const MOST_LINES_FOR_DIFF: usize = 150;
+
+/// Commits that someone else says are security fixes, by hash or its start, each with the reason.
+#[derive(Debug, Clone, Default)]
+pub struct KnownFixes(pub BTreeMap<String, String>);
+
+impl KnownFixes {
+    /// One hash a line; what follows it on the line is a remark.
+    pub fn read(&mut self, path: &Path) -> Result<()> {
+        for (line, number) in onus_files::read_text(path, 64 * onus_files::MIB)?.lines().zip(1..) {
+            let words = line.split(|c: char| c.is_whitespace() || ",;\"".contains(c));
+            let Some(hash) = words.into_iter().find(|word| !word.is_empty()).filter(|word| !word.starts_with('#'))
+            else {
+                continue;
+            };
+            if !(7..=64).contains(&hash.len()) || !hash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+                let message = format!("{}:{number}: `{}` is not a commit's hash", path.display(), text::clip(hash, 60));
+                return Err(
+                    Error::unreadable(message).hint("write one hash of 7 or more digits a line; `#` starts a comment")
+                );
+            }
+            let named = advisory_id(line).map(|id| format!(" as {id}")).unwrap_or_default();
+            self.0.insert(hash.to_ascii_lowercase(), format!("--fixes lists it{named}"));
+        }
+        Ok(())
+    }
+
+    pub fn add(&mut self, advisories: &Advisories) {
+        self.0.extend(
+            advisories.fix_commits().map(|(hash, id)| (hash, format!("the advisory {id} names it as its fix"))),
+        );
+    }
+
+    fn why(&self, commit: &Oid) -> Option<&String> {
+        (7..=commit.as_str().len()).find_map(|length| self.0.get(&commit.as_str()[..length]))
+    }
+}
+
+pub struct Classified<'a> {
+    repository: &'a Repository,
+    known: &'a KnownFixes,
+    commits: BTreeMap<Oid, (Commit, Classification)>,
+}
+
+impl<'a> Classified<'a> {
+    pub fn new(repository: &'a Repository, known: &'a KnownFixes) -> Self {
+        Self { repository, known, commits: BTreeMap::new() }
+    }
+
+    pub fn get(&self, id: &Oid) -> Option<&(Commit, Classification)> {
+        self.commits.get(id)
+    }
+
+    pub fn class(&self, id: &Oid) -> Class {
+        self.get(id).map_or(Class::None, |(_, classification)| classification.class)
+    }
+
+    pub fn load<'b>(&mut self, ids: impl IntoIterator<Item = &'b Oid>) -> Result<()> {
+        let new: BTreeSet<_> = ids.into_iter().filter(|id| !self.commits.contains_key(id)).collect();
+        let mut small = Vec::new();
+        for commit in self.repository.commits(new)? {
+            let listed = self.known.why(&commit.id).map(|why| Classification::security(Basis::Listed, why.clone()));
+            let classification = listed.unwrap_or_else(|| classify(&commit));
+            if classification.class != Class::Security
+                && commit.files.len() <= MOST_FILES_FOR_DIFF
+                && !is_bystander(&commit)
+            {
+                small.push(commit.id.clone());
+            }
+            self.commits.insert(commit.id.clone(), (commit, classification));
+        }
+        if small.is_empty() { Ok(()) } else { self.read_diffs(&small) }
+    }
+
+    /// A small commit that writes an advisory's id into a comment or the changelog fixes it, whatever its message says.
+    fn read_diffs(&mut self, commits: &[Oid]) -> Result<()> {
+        let mut seen = BTreeMap::<Oid, (usize, Option<String>)>::new();
+        let select = ["--no-walk=unsorted", "--stdin", "--pickaxe-all", "--pickaxe-regex", "-S(CVE|GHSA)-"];
+        self.repository.log_of_patches().args(select).input(text::join(commits, "\n") + "\n").patches(|event| {
+            let Some(commit) = event.commit.filter(|_| !is_test(event.change.path())) else { return };
+            let (lines, id) = seen.entry(commit.clone()).or_default();
+            *lines += event.change.added().count();
+            let is_new = |id: &&str| event.change.removed().all(|(_, line)| !line.contains(id));
+            *id = id.take().or_else(|| {
+                event.change.added().filter_map(|(_, line)| advisory_id(line)).find(is_new).map(str::to_owned)
+            });
+        })?;
+        for (commit, (lines, id)) in seen {
+            if let Some(((_, classification), id)) =
+                self.commits.get_mut(&commit).zip(id).filter(|_| lines <= MOST_LINES_FOR_DIFF)
+            {
+                *classification = Classification::security(Basis::Diff, format!("a line that it adds names {id}"));
+            }
+        }
+        Ok(())
+    }
+}

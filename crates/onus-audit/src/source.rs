@@ -1,0 +1,171 @@
+//! What can be told of a source file without compiling it: its role, and which of its text is code.
+
+use onus_core::regex;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Python,
+    JavaScript,
+    /// Comments as in C.
+    Braces,
+    /// Comments start with `#`.
+    Script,
+    Unknown,
+}
+
+impl Language {
+    /// By a file's ending, or the tag of a code fence.
+    pub fn of(name: &str) -> Self {
+        match name.rsplit(['.', '/']).next().unwrap_or_default().to_ascii_lowercase().as_str() {
+            "c" | "h" | "cc" | "cpp" | "cxx" | "c++" | "hh" | "hpp" | "hxx" => Self::C,
+            "py" | "pyi" | "python" | "python3" => Self::Python,
+            "js" | "mjs" | "cjs" | "jsx" | "ts" | "tsx" | "javascript" | "typescript" | "node" => Self::JavaScript,
+            "rs" | "rust" | "go" | "java" | "kt" | "cs" | "swift" | "scala" | "php" | "sol" | "zig" | "dart" => {
+                Self::Braces
+            }
+            "sh" | "bash" | "rb" | "ruby" | "pl" | "pm" | "perl" | "cmake" | "yml" | "yaml" | "toml" | "makefile" => {
+                Self::Script
+            }
+            _ => Self::Unknown,
+        }
+    }
+}
+
+pub fn is_documentation(path: &str) -> bool {
+    let named = regex!(
+        r"(?i)(^|/)(readme|changes|changelog|news|history|authors|thanks|todo|copying|licen[cs]e|release[-_]notes)"
+    );
+    let by_place = named.is_match(path) || regex!(r"(^|/)(docs?|man)/|(^|/)[^./]+\.[1-8]$").is_match(path);
+    regex!(r"(?i)\.(md|rst|adoc|pod)$").is_match(path) || (by_place && Language::of(path) == Language::Unknown)
+}
+
+pub fn is_test(path: &str) -> bool {
+    regex!(r"(?i)(^|/)(tests?|regress|spec|__tests__|testdata|fuzz\w*)/|(^|/)test_[^/]*$|[._-](tests?|spec)\.\w+$")
+        .is_match(path)
+}
+
+/// A line with all of its blanks taken out, for comparing across indentation and wrapping.
+pub fn squeeze(text: &str) -> String {
+    text.chars().filter(|c| !c.is_whitespace()).collect()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Code,
+    Comment,
+    Literal,
+}
+
+/// `text` with all but the `kept` parts blanked. Lines keep their numbers.
+pub fn only(text: &str, language: Language, kept: &[Part]) -> String {
+    let pieces = match language {
+        Language::Unknown => return if kept.contains(&Part::Code) { text.to_owned() } else { String::new() },
+        Language::Python => {
+            regex!(r#"(?s)(?<comment>#[^\n]*)|""".*?"""|'''.*?'''|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'"#)
+        }
+        Language::Script => regex!(r#"(?m)(?<comment>(^|[ \t])#[^\n]*)|"(\\.|[^"\\\n])*"|'[^'\n]*'"#),
+        Language::JavaScript => {
+            regex!(r#"(?s)(?<comment>//[^\n]*|/\*.*?\*/)|\\.|`(\\.|[^`\\])*`|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'"#)
+        }
+        Language::C | Language::Braces => {
+            regex!(r#"(?s)(?<comment>//[^\n]*|/\*.*?\*/)|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])'"#)
+        }
+    };
+    let (mut out, mut done) = (String::with_capacity(text.len()), 0);
+    let mut copy = |piece: &str, part| match kept.contains(&part) {
+        true => out.push_str(piece),
+        false => out.extend(piece.chars().map(|c| if c == '\n' { c } else { ' ' })),
+    };
+    for found in pieces.captures_iter(text) {
+        let piece = found.get_match();
+        copy(&text[done..piece.start()], Part::Code);
+        copy(piece.as_str(), if found.name("comment").is_some() { Part::Comment } else { Part::Literal });
+        done = piece.end();
+    }
+    copy(&text[done..], Part::Code);
+    out
+}
+
+/// For each line, whether it does something: it is no comment, blank, lone bracket or documentation.
+pub struct Substance(Vec<bool>);
+
+impl Substance {
+    pub fn of(path: &str, text: &str) -> Self {
+        let code = only(text, Language::of(path), &[Part::Code, Part::Literal]);
+        let is_code = !is_documentation(path);
+        Self(code.lines().map(|line| is_code && line.contains(char::is_alphanumeric)).collect())
+    }
+
+    pub fn at(&self, line: u32) -> bool {
+        line.checked_sub(1).and_then(|index| self.0.get(index as usize)).is_some_and(|&does| does)
+    }
+}
+
+/// Ascending numbers as inclusive runs.
+pub fn runs(lines: impl IntoIterator<Item = u32>) -> Vec<(u32, u32)> {
+    let mut runs: Vec<(u32, u32)> = Vec::new();
+    for line in lines {
+        match runs.last_mut() {
+            Some((_, end)) if line <= end.saturating_add(1) => *end = line.max(*end),
+            _ => runs.push((line, line)),
+        }
+    }
+    runs
+}
+
+/// `3-5, 9`.
+pub fn show_runs(lines: impl IntoIterator<Item = u32>) -> String {
+    let show = |(start, end): (u32, u32)| if start == end { start.to_string() } else { format!("{start}-{end}") };
+    onus_core::text::join(runs(lines).into_iter().map(show), ", ")
+}
+
+/// Whether `short` is the end of `long`, in whole components.
+pub fn path_ends_with(long: &str, short: &str) -> bool {
+    long.strip_suffix(short).is_some_and(|before| !short.is_empty() && (before.is_empty() || before.ends_with('/')))
+}
+
+/// With forward slashes, and without `.` and `..` where they can be taken out.
+pub fn tidy_path(path: &str) -> String {
+    let mut parts: Vec<&str> = Vec::new();
+    for part in path.split(['/', '\\']).filter(|part| !["", "."].contains(part)) {
+        if part != ".." || parts.pop_if(|last| *last != "..").is_none() {
+            parts.push(part);
+        }
+    }
+    format!("{}{}", if path.starts_with(['/', '\\']) { "/" } else { "" }, parts.join("/"))
+}
+
+/// The file of `known` that a path from another machine or folder stands for.
+pub fn own_path<'a>(known: &'a [String], foreign: &str) -> Option<&'a str> {
+    let foreign = tidy_path(foreign);
+    let foreign = foreign.trim_start_matches("../");
+    let inside = known.iter().filter(|own| path_ends_with(foreign, own)).max_by_key(|own| own.len());
+    let mut longer = known.iter().filter(|own| path_ends_with(own, foreign));
+    match (inside, longer.next(), longer.next()) {
+        (Some(own), ..) if own == foreign => Some(own),
+        (_, Some(own), None) | (Some(own), None, _) => Some(own),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_and_brackets_do_nothing() {
+        let text = "/* a\n * b */\n*p = \"/*\";\n}\n#endif\n// c\n";
+        let substance = Substance::of("a.c", text);
+        assert_eq!((1..=6).filter(|&line| substance.at(line)).collect::<Vec<_>>(), [3, 5]);
+        assert!(!Substance::of("docs/a.md", "text").at(1) && Substance::of("history.py", "run()").at(1));
+    }
+
+    #[test]
+    fn foreign_paths_find_one_file_or_none() {
+        let known = ["src/a.c", "vendor/src/a.c", "x/b.c", "y/b.c", "main/java/p/C.java"].map(str::to_owned);
+        let found =
+            ["/ci/vendor/src/a.c", r"C:\w\src\a.c", "src/a.c", "b.c", "p/C.java"].map(|path| own_path(&known, path));
+        assert_eq!(found, [Some("vendor/src/a.c"), Some("src/a.c"), Some("src/a.c"), None, Some("main/java/p/C.java")]);
+    }
+}

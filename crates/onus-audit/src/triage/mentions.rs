@@ -1,0 +1,291 @@
+//! Finds what a report in free prose says about the project, and tells it from what the reporter wrote.
+
+use std::collections::BTreeSet;
+
+use onus_core::regex;
+
+use crate::gate::verify::sanitizer;
+use crate::markup::{self, Block, Item};
+use crate::source::{Language, Part, only};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mention {
+    Path(String),
+    Line {
+        path: String,
+        line: u32,
+    },
+    /// With the file that it is said to be in.
+    Symbol {
+        name: String,
+        path: Option<String>,
+    },
+    Commit(String),
+    Snippet {
+        code: String,
+        tag: String,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// Each with its first line in the report.
+    pub mentions: Vec<(usize, Mention)>,
+    pub pocs: Vec<Block>,
+    /// Names and files that the reporter's own code defines or uses.
+    pub own_names: BTreeSet<String>,
+    pub has_patch: bool,
+    pub has_crash: bool,
+    pub title: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Quote,
+    Poc,
+    Patch,
+    /// Output or commands. Only stack frames in it are about the project.
+    Log,
+}
+
+fn role_of(block: &Block, heading: &str) -> Role {
+    let by_words = |words: &str| {
+        match () {
+        () if regex!(r"(?i)\b(vulnerable|affected|offending|current|original|relevant|existing|buggy|problematic) (code|function|line|snippet|source)|root cause|\bbefore\b\W*$").is_match(words) => Some(Role::Quote),
+        () if regex!(r"(?i)\b(fix|patch|suggest|propos|recommend|mitigat|remediat|should be|instead|solution)|\bafter\b\W*$").is_match(words) => Some(Role::Patch),
+        () if regex!(r"(?i)\bpoc\b|proof[ -]of[ -]concept|exploit\b|reproduc|harness|test (case|program)|\bsave\b|\bscript\b").is_match(words) => Some(Role::Poc),
+        () => None,
+    }
+    };
+    let is_log = regex!(r"(?m)^\s*#\d+\s|Sanitizer|^Traceback|^\s+at .*:\d+|^\$ |^==\d+==|^(HTTP/|GET |POST )")
+        .is_match(&block.text);
+    let looks_like_code =
+        regex!(r"(?m)[;{}:]\s*(//.*|/\*.*)?$|^\s*(return|if|import)\b|\w\(.*\)").is_match(&block.text);
+    let is_program = regex!(r"(?m)^\s*int\s+main\s*\(|LLVMFuzzerTestOneInput|__name__\s*==|^#!").is_match(&block.text);
+    match (Language::of(&block.tag), by_words(&block.lead_in).or_else(|| by_words(heading))) {
+        _ if ["diff", "patch"].contains(&block.tag.as_str())
+            || regex!(r"(?m)^(@@ |diff --git |\+\+\+ )").is_match(&block.text) =>
+        {
+            Role::Patch
+        }
+        _ if is_log && !is_program => Role::Log,
+        (Language::Script, _) if block.tag.contains("sh") => Role::Log,
+        (Language::Unknown, _) if !block.tag.is_empty() || !looks_like_code => Role::Log,
+        (_, Some(role)) => role,
+        _ if is_program => Role::Poc,
+        _ => Role::Quote,
+    }
+}
+
+fn is_source_name(path: &str) -> bool {
+    let is_product = regex!(
+        r"(?i)^(node|next|vue|react|express|nuxt|three|d3)\.js$|^[\w-]+(\.[\w-]+)*\.(com|org|net|io|se|dev)/|^\w\.\w\."
+    )
+    .is_match(path);
+    let has_ending =
+        path.rsplit('/').next().is_some_and(|name| name.rsplit_once('.').is_some_and(|(stem, _)| !stem.is_empty()));
+    has_ending
+        && !is_product
+        && (Language::of(path) != Language::Unknown
+            || regex!(r"/.*\.(md|txt|json|am|ac|in|m4|inc|html|xml|S|asm)$").is_match(path))
+}
+
+impl Reading {
+    fn add(&mut self, line: usize, mention: Mention) {
+        self.mentions.push((line, mention));
+    }
+
+    /// Frames of a sanitizer, gdb, valgrind, Python, Node or Java.
+    fn read_frame(&mut self, number: usize, line: &str) -> bool {
+        let other = regex!(
+            r#"(?x)^\s*\#\d+\s+(?:0x\w+\s+in\s+)?(?<a>[\w:~]+)\s*\(.*\)\s+at\s+(?<ap>\S+):(?<al>\d+)
+            |(?:at|by)\s0x\w+:\s(?<b>[\w:~]+).*\((?<bp>[^():\s]+):(?<bl>\d+)\)
+            |File\s"(?<cp>[^"]+)",\sline\s(?<cl>\d+),\sin\s(?<c>\S+)
+            |^\s+at\s(?:async\s|new\s)?(?<d>[^\s(]+)\s?(?:\[.*\]\s)?\((?<dp>[^()]+?):(?<dl>\d+)(?::\d+)?\)"#
+        );
+        let frame = sanitizer::frame(line).or_else(|| {
+            let found = other.captures(line)?;
+            let key = ["a", "b", "c", "d"].into_iter().find(|key| found.name(key).is_some())?;
+            Some(sanitizer::Frame {
+                function: found[key].to_owned(),
+                path: found[&*format!("{key}p")].to_owned(),
+                line: found[&*format!("{key}l")].parse().ok()?,
+            })
+        });
+        let Some(sanitizer::Frame { function, path, line }) = frame else {
+            return regex!(r"^\s*#\d+\s+0x").is_match(line);
+        };
+        self.has_crash = true;
+        if !sanitizer::is_runtime(&path)
+            && !regex!(r"^node:|node_modules/|/lib/python\d|^<|^vg_replace").is_match(&path)
+        {
+            let plain = regex!(r"[(<].*").replace(&function, "");
+            let name = plain.rsplit([':', '.', ' ']).next().filter(|name| !name.is_empty() && !function.ends_with('>'));
+            self.add(number, Mention::Line { path: path.clone(), line });
+            name.into_iter()
+                .for_each(|name| self.add(number, Mention::Symbol { name: name.to_owned(), path: Some(path.clone()) }));
+        }
+        true
+    }
+
+    fn read_places(&mut self, number: usize, text: &str) -> Vec<(usize, String)> {
+        let placed = regex!(
+            r"(?ix)(?:\blines?\s+(?<before>\d+)(?:\s*(?:\p{Pd}|to)\s*\d+)?\s+(?:of|in)\s+(?:the\s+file\s+)?`?)?
+            (?<path>(?:[A-Z]:)?[\w./\\+@-]*\w\.\w+(?:\+\+)?)\b(?<call>\()?`?(?:(?::L?|\#L|[,\s(]+(?:at\s+|on\s+|around\s+|near\s+)?lines?:?\s+~?)(?<after>\d+))?"
+        );
+        let mut paths = Vec::new();
+        for found in
+            placed.captures_iter(text).filter(|found| found.name("call").is_none() && is_source_name(&found["path"]))
+        {
+            let path = found["path"].to_owned();
+            let line = found.name("after").or(found.name("before")).and_then(|line| line.as_str().parse().ok());
+            self.add(number, Mention::Path(path.clone()));
+            line.into_iter().for_each(|line| self.add(number, Mention::Line { path: path.clone(), line }));
+            paths.push((found.name("path").map_or(0, |path| path.start()), path));
+        }
+        paths
+    }
+
+    fn read_prose(&mut self, number: usize, text: &str) {
+        let linked = regex!(r"\S*/blob/[^/\s]+/([^\s#)]+)(#L\d+)?\S*").replace_all(text, " $1$2 ");
+        let linked = regex!(r"\S*/commit/([0-9a-f]{7,40})\S*").replace_all(&linked, " commit $1 ");
+        let text = regex!(r"\w+://\S+|\S+@\S+\.\w+").replace_all(&linked, " ").replace("\\_", "_");
+        let paths = self.read_places(number, &text);
+        let commits = regex!(
+            r"(?i)\b(?:commit|revision|changeset|introduced (?:in|by)|fixed (?:in|by))(?: id| hash)?[:\s(`*]+([0-9a-f]{7,40})\b|(?:^|[\s(`])([0-9a-f]{40})\b"
+        );
+        for found in commits
+            .captures_iter(&text)
+            .filter(|found| found.get(1).is_some() || !regex!(r"(?i)sha|hash|build ?id|sum\b").is_match(&text))
+        {
+            found
+                .get(1)
+                .or(found.get(2))
+                .into_iter()
+                .for_each(|hash| self.add(number, Mention::Commit(hash.as_str().to_lowercase())));
+        }
+        let named = regex!(
+            r"(?i:(?<kind>function|method|routine|macro):?\s+`?)?\b(?<name>[A-Za-z_]\w*)(?<call>\(\)|\([^()\s][^()]*\)`)?`?(?<noun>\s+(?i:function|method|routine|macro)\b)?"
+        );
+        for found in named.captures_iter(&text) {
+            let Some(name) = found.name("name") else { continue };
+            let (before, after) = (&text[..name.start()], &text[name.end()..]);
+            let in_path = before.ends_with(['/', '-', '\\', '$', '%'])
+                || after.starts_with(['/', '='])
+                || regex!(r"^\.\w").is_match(after);
+            let is_identifier = regex!(r"[a-z\d]_\w|^[a-z]+[A-Z]|^[A-Z]+_[A-Za-z]*[a-z]").is_match(name.as_str());
+            let is_marked = found.name("kind").or(found.name("noun")).is_some();
+            let is_quoted = before.ends_with('`') && after.starts_with('`');
+            if !in_path
+                && (found.name("call").is_some()
+                    || is_marked && (is_identifier || is_quoted)
+                    || is_identifier && name.as_str().matches('_').count() >= 2 - usize::from(is_quoted))
+            {
+                let end = found.get_match().end();
+                let stands_in = |(at, _): &&(usize, String)| {
+                    text.get(end..*at).is_some_and(|between| {
+                        regex!(r"^`?\s*(\(|(is )?(defined |located )?(in|of|at) )(the file |file )?`?$")
+                            .is_match(between)
+                    })
+                };
+                self.add(
+                    number,
+                    Mention::Symbol {
+                        name: name.as_str().to_owned(),
+                        path: paths.iter().find(stands_in).map(|(_, path)| path.clone()),
+                    },
+                );
+            }
+        }
+    }
+
+    fn read_block(&mut self, block: Block, heading: &str) {
+        let role = role_of(&block, heading);
+        let numbered = || block.text.lines().zip(block.number..);
+        match role {
+            Role::Quote => {
+                self.add(block.number, Mention::Snippet { code: block.text.clone(), tag: block.tag.clone() })
+            }
+            Role::Log => {
+                numbered().for_each(|(line, number)| _ = self.read_frame(number, line));
+                let made = regex!(r"(?:>|-o)\s*(\S+)").captures_iter(&block.text).map(|found| found[1].to_owned());
+                self.own_names.extend(made);
+            }
+            Role::Patch | Role::Poc => {
+                let is_diff = regex!(r"(?m)^[+-]").is_match(&block.text);
+                let new = onus_core::text::join(
+                    block.text.lines().filter(|line| role == Role::Poc || !is_diff || line.starts_with('+')),
+                    "\n",
+                );
+                let code = only(&new, Language::of(&block.tag), &[Part::Code]);
+                // A patch may bring any new name. A proof of concept calls the project, so only what it defines is its own.
+                let own = if role == Role::Patch {
+                    regex!(r"(\w+)")
+                } else {
+                    regex!(
+                        r"(?m)(?:\b(?:def|function|class|fn|func|const|let|var)\s+|#define\s+)(\w+)|\b(\w+)\s*\([^;{}]*\)\s*\{|\b(\w+)\s*(?:\[[^\]]*\]\s*[;=]|=[^=])"
+                    )
+                };
+                self.own_names
+                    .extend(own.captures_iter(&code).filter_map(|found| {
+                        found.iter().skip(1).flatten().next().map(|name| name.as_str().to_owned())
+                    }));
+                self.has_patch |= role == Role::Patch;
+                if role == Role::Poc {
+                    self.own_names.extend(file_name(&block));
+                    self.pocs.push(block);
+                }
+            }
+        }
+    }
+}
+
+/// The name under which the reporter says to save a block.
+pub fn file_name(block: &Block) -> Option<String> {
+    let first = block.text.lines().next().filter(|line| regex!(r"^\s*(//|/\*|# )").is_match(line)).unwrap_or_default();
+    let said = format!("{} {first}", block.lead_in);
+    let names = regex!(r"(?:^|[\s`(])([\w-]+\.\w+)\b").captures_iter(&said).map(|found| found[1].to_owned());
+    names.into_iter().find(|name| {
+        Language::of(name) != Language::Unknown
+            && (block.tag.is_empty() || Language::of(name) == Language::of(&block.tag))
+    })
+}
+
+pub fn read(text: &str) -> Reading {
+    let (mut reading, mut heading) = (Reading::default(), String::new());
+    for item in markup::read(text, |_| false) {
+        match item {
+            Item::Block(block) => reading.read_block(block, &heading),
+            Item::Line(line) => {
+                if reading.title.is_empty() && line.plain.split_whitespace().count() > 2 {
+                    reading.title = regex!(r"(?i)^(title|subject|summary):\s*").replace(&line.plain, "").into_owned();
+                }
+                if line.is_heading {
+                    heading.clone_from(&line.plain);
+                }
+                let known = reading.mentions.len();
+                if !reading.read_frame(line.number, &line.raw) {
+                    reading.read_prose(line.number, &line.plain);
+                }
+                // What a reporter proposes to add is not said to exist.
+                if regex!(r"(?i)\b(fix|patch|recommend|mitigat|remediat|solution)").is_match(&heading)
+                    && !line.is_heading
+                {
+                    let proposed = reading.mentions[known..]
+                        .iter()
+                        .filter(|(_, mention)| reading.mentions[..known].iter().all(|(_, earlier)| earlier != mention));
+                    let names: Vec<_> =
+                        proposed
+                            .filter_map(|(_, mention)| {
+                                if let Mention::Symbol { name, .. } = mention { Some(name.clone()) } else { None }
+                            })
+                            .collect();
+                    reading.own_names.extend(names);
+                }
+            }
+        }
+    }
+    let mut seen = BTreeSet::new();
+    reading.mentions.retain(|(_, mention)| seen.insert(mention.clone()));
+    reading
+}

@@ -1,0 +1,165 @@
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use onus_audit::coverage::Coverage;
+use onus_audit::gate::{self, Gated, Project, verify};
+use onus_audit::{records, triage};
+use onus_core::evidence::{Format as Kind, Subject};
+use onus_core::json::json;
+use onus_core::text::printable;
+use onus_core::{Error, Result};
+use onus_git::Repository;
+
+use crate::context::{Context, seconds};
+use crate::reply::Reply;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Sarif,
+}
+
+#[derive(clap::Args)]
+pub struct Gate {
+    #[arg(value_name = "REPORT.md")]
+    report: PathBuf,
+    /// The repository that the report is about
+    #[arg(long, alias = "repo", value_name = "DIR", default_value = ".")]
+    cwd: PathBuf,
+    /// Coverage data, to check "tested" and "not tested"
+    #[arg(long, value_name = "FILE")]
+    coverage: Option<PathBuf>,
+    /// Print SARIF 2.1.0 in place of the text
+    #[arg(long, ignore_case = true, default_value = "text")]
+    format: Format,
+    #[arg(long, hide = true)]
+    sarif: bool,
+    /// Run each finding's commands, in the sandbox, on a throwaway copy
+    #[arg(long)]
+    verify: bool,
+    /// Let those commands be interpreters, build tools and programs of the project
+    #[arg(long)]
+    allow_exec: bool,
+    /// Also allow this program
+    #[arg(long, value_name = "NAME")]
+    allow: Vec<String>,
+    /// Time for a reproduce command
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "30")]
+    timeout: Duration,
+    /// A step of your own recipe, run before each finding's commands; repeat it for more
+    #[arg(long, value_name = "COMMAND", requires = "verify")]
+    build: Vec<String>,
+    /// Time for each build step
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "600")]
+    build_timeout: Duration,
+    /// In this finding, an overrun of the caller's buffer is the project's fault
+    #[arg(long, value_name = "NUMBER")]
+    accept_own_buffer: Vec<u64>,
+}
+
+fn agrees(question: &str) -> bool {
+    if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+        return false;
+    }
+    let mut answer = String::new();
+    write!(std::io::stderr(), "{question} [y/N] ").is_ok()
+        && std::io::stdin().read_line(&mut answer).is_ok()
+        && answer.trim().eq_ignore_ascii_case("y")
+}
+
+impl Gate {
+    fn verify(&self, context: &Context, project: &Project, gated: &mut Gated) -> Result<()> {
+        let mut options = verify::Options {
+            sandbox: Default::default(),
+            allow_exec: self.allow_exec,
+            also_allowed: self.allow.clone(),
+            timeout: self.timeout,
+            build: self.build.clone(),
+            build_timeout: self.build_timeout,
+            own_buffer_accepted: self.accept_own_buffer.clone(),
+        };
+        let (commands, needs_consent) = gated.commands(&options);
+        let listed: String = commands.iter().map(|command| format!("  {}\n", printable(command))).collect();
+        let _ = write!(std::io::stderr(), "Commands, to run in the sandbox on a throwaway copy:\n{listed}");
+        options.allow_exec = self.allow_exec || (needs_consent && agrees("Run them?"));
+        options.sandbox = context.sandbox()?;
+        gated.verify(project, &options)
+    }
+
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let (project, ledger) = (Project::open(&self.cwd)?, context.ledger_if_any(&self.cwd)?);
+        let coverage = self.coverage.as_deref().map(|path| Coverage::read(path, Some(&project.root))).transpose()?;
+        let mut gated = gate::read(&gate::Request {
+            report: &self.report,
+            project: &project,
+            ledger: ledger.as_ref(),
+            coverage: coverage.as_ref(),
+        })?;
+        if self.verify {
+            self.verify(context, &project, &mut gated)?;
+        }
+        if let Some(ledger) = &ledger {
+            let at_head = project
+                .repository
+                .as_ref()
+                .zip(project.head.as_ref())
+                .map(|(repository, head)| repository.subject(head));
+            let subject =
+                at_head.unwrap_or_else(|| Subject::new(&self.report.to_string_lossy(), gated.digest, Kind::File, None));
+            records::record_gate(ledger, &subject, &gated)?;
+        }
+        let is_sarif = self.sarif || self.format == Format::Sarif;
+        Ok(if is_sarif {
+            Reply::bytes(format!("{:#}\n", gated.sarif()))
+        } else {
+            Reply::new(&gated.json(), gated.document())
+        }
+        .outcome(gated.outcome()))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Triage {
+    /// The report as you received it; `-` reads stdin
+    report: PathBuf,
+    /// The repository
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    repo: PathBuf,
+    /// A revision, or a version such as 8.13.0 [default: the version in the report, else HEAD]
+    #[arg(long, allow_hyphen_values = true)]
+    rev: Option<String>,
+    /// Write NAME.finding.md for `gate --verify`, and NAME.reply.md, into the current folder
+    #[arg(long)]
+    draft: bool,
+}
+
+impl Triage {
+    pub fn run(self, _: &Context) -> Result<Reply> {
+        let triaged = triage::triage(&self.report, &Repository::open(&self.repo)?, self.rev.as_deref())?;
+        let reply = Reply::new(&triaged.json(), triaged.document()).outcome(triaged.outcome());
+        if !self.draft {
+            return Ok(reply);
+        }
+        let stem = self
+            .report
+            .file_stem()
+            .map(|stem| stem.to_string_lossy())
+            .filter(|stem| stem != "-")
+            .unwrap_or("report".into());
+        let drafts = [("finding", triaged.finding()), ("reply", triaged.reply())]
+            .map(|(part, text)| (format!("{stem}.{part}.md"), text));
+        if let Some((path, _)) =
+            drafts.iter().find(|(path, text)| std::fs::read(path).is_ok_and(|known| known != text.as_bytes()))
+        {
+            return Err(
+                Error::refused("exists", format!("{path} exists, and may hold your edits")).hint("move or remove it")
+            );
+        }
+        drafts.iter().try_for_each(|(path, text)| onus_files::write(Path::new(path), text.as_bytes()))?;
+        let [(finding, _), (answer, _)] = &drafts;
+        Ok(reply
+            .with("draft", json!({"finding": finding, "reply": answer}))
+            .note(format!("wrote {finding} and {answer}")))
+    }
+}

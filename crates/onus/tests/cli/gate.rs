@@ -1,0 +1,182 @@
+use crate::support::*;
+
+pub fn sound() -> String {
+    std::fs::read_to_string(vector("audit/01-true-positive.md")).unwrap()
+}
+
+/// The codes of all that the gate finds wrong.
+#[track_caller]
+pub fn faults(desk: &Desk, report: &str, flags: &str) -> String {
+    desk.write("report.md", report);
+    let ran = desk.onus(&format!("gate report.md --json {flags}"));
+    let output = ran.json();
+    let problems = list(&output["findings"]).iter().chain([&output]).flat_map(|part| list(&part["problems"]));
+    let codes: Vec<_> = problems.map(|problem| text(&problem["code"])).collect();
+    ran.exits(if codes.is_empty() { 0 } else { 10 });
+    codes.join(" ")
+}
+
+#[test]
+fn every_sample_report_gets_its_verdict() {
+    let desk = Desk::with_slots();
+    for case in list(&read_json(vector("audit/expected.json"))["cases"]) {
+        let line = format!("gate {}", vector(&format!("audit/{}", text(&case["report"]))));
+        let output = desk.json(&line, case["exit"].as_i64().unwrap() as i32);
+        assert_eq!(output["downgraded"], list(&case["downgraded"]).len());
+        if case["exit"] == 10 {
+            assert_mentions(
+                &output["findings"][0]["problems"],
+                &text(&case["kind"]).replace("line-past-end", "line-not").replace("hedge-word", "hedge")[..4],
+            );
+        }
+        for run in case["extra_runs"].as_array().into_iter().flatten() {
+            desk.tool(&format!("git checkout -q {}", run["checkout"].as_str().unwrap_or("main")));
+            let flags: Vec<_> = list(&run["flags"]).iter().map(text).collect();
+            desk.onus(&format!("{line} {}", flags.join(" "))).exits(run["exit"].as_i64().unwrap() as i32);
+            desk.tool("git checkout -q main");
+        }
+    }
+    assert_eq!(desk.tool("git status --porcelain --ignored"), "");
+}
+
+#[test]
+fn reports_read_the_same_however_they_are_typed() {
+    let (desk, plain) = (Desk::with_slots(), sound());
+    let bold = ["Evidence:", "Reproduce:", "Impact:", "Exploitability:"]
+        .iter()
+        .fold(plain.clone(), |text, label| text.replace(label, &format!("\n- **{label}**")));
+    let chinese = [
+        ("All gates passed.", "门禁全部通过。"),
+        ("Evidence: ", "证据："),
+        ("Reproduce: ", "复现："),
+        ("Impact: ", "影响："),
+        ("Exploitability: ", "可利用性："),
+    ];
+    let gates: String = (1..=6).map(|number| format!("| Gate {number} | pass | seen |\n")).collect();
+    for typed in [
+        format!("\u{feff}{}", plain.replace('\n', "\r\n")),
+        bold.replace("BUG #1 TRUE POSITIVE —", "### **Bug 1: True Positive** –"),
+        plain.replace("src/slots.c:L16", "`src/slots.c:16`").replace("python3 poc/leak.py", "`python3 poc/leak.py`"),
+        plain.replace(" python3 poc/leak.py", "\n```sh\n$ python3 poc/leak.py\n```"),
+        format!("Bug reports are welcome.\n```\n{plain}```\n"),
+        chinese.iter().fold(plain.clone(), |text, (english, chinese)| text.replace(english, chinese)),
+        plain.replace("All gates passed. ", "") + &gates,
+    ] {
+        assert_eq!(faults(&desk, &typed, ""), "", "{typed}");
+        let finding = desk.json("gate report.md", 0)["findings"][0].take();
+        assert_eq!(
+            [&finding["evidence"]["file"], &finding["reproduce"], &finding["verdict"]],
+            ["src/slots.c", "python3 poc/leak.py", "TRUE POSITIVE"]
+        );
+    }
+    desk.write("a b/é c.c", "int a;\n");
+    assert_eq!(faults(&desk, &plain.replace("src/slots.c:L16 (commit fa54765)", "a b/é c.c:1"), ""), "");
+    desk.write("report.md", "Nothing to see.");
+    desk.onus("gate report.md").exits(2);
+}
+
+#[test]
+fn each_rule_refuses_by_name() {
+    let desk = Desk::with_slots();
+    let edited = |old: &str, new: &str| sound().replace(old, new);
+    let dismissal = |rest: &str| format!("BUG #1 FALSE POSITIVE - no overflow\n{rest}");
+    for (report, expected) in [
+        (edited("TRUE POSITIVE", "CONFIRMED"), "unparseable"),
+        (edited("Exploitability: EASY", ""), "no-exploitability"),
+        (
+            edited("All gates passed.", &"Gate 1 PASS\n".repeat(6)),
+            &*format!("{}gates-not-passed", "repeated-gate ".repeat(5)),
+        ),
+        (edited("src/slots.c", "../slots.c"), "outside-repository"),
+        (edited("commit fa54765", "commit 76167e7"), "file-not-found"),
+        (edited("poc/leak.py", "poc/absent.py"), "file-not-found"),
+        (edited("8 to 11", "8 to 11, and\n  likely more"), "hedge"),
+        (edited("8 to 11", "8 to 11, though a comment says \"probably safe\""), ""),
+        (sound() + "\nSee src/slots.c:L16:\n```c\nreturn slots[index];  // unchecked\n```\n", ""),
+        (sound() + "\nSee src/slots.c:L16:\n```c\nreturn slots[index + 1];\n```\n", "misquoted"),
+        (sound() + "\nSuggested fix:\n```c\nif (index >= 8) return -1;\n```\n", ""),
+        (dismissal("Gate 2 FAIL: x"), "vague-dismissal"),
+        (dismissal("Evidence: src/slots.c:L23\nGate 2 FAIL: x"), "vague-dismissal"),
+        (dismissal("Gate 5 FAIL: src/slots.c:L23 `if (len >= sizeof label)` returns"), ""),
+        (dismissal("Gate 5 FAIL: src/slots.c:L5 `if (len >= sizeof label)` returns"), "misquoted"),
+        ("BUG #1 INCONCLUSIVE - odd\nGate 2 NOT EVALUATED".to_owned(), "no-reason"),
+        ("BUG #1 INCONCLUSIVE - odd\nGate 2 PASS".to_owned(), "no-open-gate"),
+    ] {
+        assert_eq!(faults(&desk, &report, ""), expected, "{report}");
+    }
+    desk.write("report.md", "BUG #1 INCONCLUSIVE - odd\nGate 2 NOT EVALUATED: no time");
+    desk.onus("gate report.md").exits(0).says("report.md:1: warning[no-place]");
+}
+
+#[test]
+fn what_is_said_to_be_measured_must_be() {
+    let desk = Desk::with_slots();
+    desk.write("data", "SF:src/slots.c\nDA:16,0\nDA:23,4\nend_of_record\n");
+    let id = |line, code| text(&desk.json(line, code)["facts"][0]["evidenceId"])[..15].to_owned();
+    let deleted = id("audit --base base --ledger .onus", 10);
+    let (missed, elsewhere) = (
+        id("coverage --coverage data --line src/slots.c:16", 0),
+        id("coverage --coverage data --line src/slots.c:23", 0),
+    );
+    for (sentence, expected) in [
+        (format!("It deletes 2 lines ({deleted})."), ""),
+        (format!("It deletes 3 lines ({deleted})."), "wrong-number"),
+        ("See ev_0123456789ab.".to_owned(), "unknown-evidence"),
+        ("The line is not tested.".to_owned(), "no-coverage-fact"),
+        (format!("The line is not tested ({missed})."), ""),
+        (format!("The line is tested ({missed})."), "contradicts-coverage"),
+        (format!("The line is tested ({elsewhere})."), "no-coverage-fact"),
+        ("The dependencies are clean.".to_owned(), "unevaluated-called-clean"),
+    ] {
+        assert_eq!(faults(&desk, &format!("{}\n{sentence}\n", sound()), ""), expected, "{sentence}");
+    }
+    assert_eq!(faults(&desk, &format!("{}\nThe line is not tested.\n", sound()), "--coverage data"), "");
+}
+
+#[test]
+fn a_full_audit_is_held_to_the_checklist() {
+    let desk = Desk::with_slots();
+    let path = desk.json("audit --base base --report --ledger .onus", 10)["report"].take();
+    assert!(text(&path).contains("_EUTHYNA_AUDIT_2"));
+    assert_ne!(desk.json("audit --base base --report", 10)["report"], path);
+    desk.onus(&format!("gate {}", text(&path))).exits(2);
+    let with = |finding: &str| desk.read(text(&path)).replace("## Coverage", &format!("{finding}\n\n## Coverage"));
+    let finish = |report: String| report.replace("[ ]", "[x]").replace("TODO", "No.");
+    let finding = &sound()[sound().find("BUG").unwrap()..];
+    assert_eq!(faults(&desk, &finish(with(finding)), ""), "");
+    assert_eq!(faults(&desk, &with(finding).replace("[ ]", "[x]"), ""), "unanswered-questions");
+    assert!(faults(&desk, &with(finding).replace("TODO", "No."), "").starts_with("checklist-open"));
+    assert_eq!(
+        faults(
+            &desk,
+            &finish(with("BUG #1 INCONCLUSIVE - odd\nEvidence: README.md:1\nGate 2 NOT EVALUATED: no time")),
+            ""
+        ),
+        "flagged-fact-ignored"
+    );
+    assert_mentions(
+        &json!(faults(&desk, &finish(with(finding)).replace("| advisory | not evaluable", "| advisory | clean"), "")),
+        "unevaluated-called-clean",
+    );
+    assert_mentions(
+        &json!(faults(&desk, &format!("The audit is complete.\n{finding}"), "")),
+        "no-coverage-table history-not-run",
+    );
+}
+
+#[test]
+fn sarif_points_at_the_code_and_at_the_report() {
+    let desk = Desk::with_slots();
+    desk.write("a report.md", sound() + &sound().replace("#1", "#2").replace(":L16", ":L99"));
+    let results = desk.onus("gate 'a report.md' --format sarif").exits(10).json()["runs"][0]["results"].take();
+    let seen: Vec<_> = list(&results)
+        .iter()
+        .map(|result| {
+            [text(&result["ruleId"]), text(&result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"])]
+        })
+        .collect();
+    assert_eq!(
+        seen,
+        [["true-positive", "src/slots.c"], ["line-not-found", "a%20report.md"], ["observation", "a%20report.md"]]
+    );
+}

@@ -1,0 +1,170 @@
+use crate::support::*;
+
+const OPEN: &str =
+    "int get(int *table, int index)\n{\n    return table[index];\n}\n\nint other(void)\n{\n    return 0;\n}\n";
+const GUARD: &str = "    if (index >= TABLE_LENGTH) return -1;\n";
+
+fn guarded() -> String {
+    OPEN.replace("    return table", &format!("{GUARD}    return table"))
+}
+
+/// A repository whose last commit adds the guard, and that commit.
+fn with_fix(path: &str, message: &str) -> (Desk, String) {
+    let desk = Desk::new();
+    desk.commit("Start", &[(path, OPEN)]);
+    let fix = desk.commit(message, &[(path, &guarded())]);
+    (desk, fix)
+}
+
+fn flagged(output: &Value) -> Vec<&str> {
+    list(&output["facts"])
+        .iter()
+        .filter(|fact| fact["flagged"] == true)
+        .map(|fact| text(&fact["evidence"]["commit"]))
+        .collect()
+}
+
+#[test]
+fn a_fix_is_found_through_a_reformat_and_a_rename() {
+    let desk = Desk::with_slots();
+    let output = desk.json("history --base base --head regress", 10);
+    let (fact, guard) = (&output["facts"][0], desk.tool("git rev-parse guard"));
+    assert_eq!(flagged(&output), [&guard]);
+    assert_eq!(
+        [&fact["id"], &fact["detail"]["classification"], &output["producer"]["name"]],
+        ["history-1", "security", "euthyna-history"]
+    );
+    assert_eq!(
+        fact["detail"]["byFile"],
+        json!([{"file": "src/slots.c", "lines": 2, "ranges": [{"start": 16, "end": 17}]}])
+    );
+    assert!(desk.tool(text(&fact["command"])).contains(&guard[..7]));
+    assert!(!desk.path(".onus").exists());
+    desk.onus("history --base base --no-origins").exits(0).says("only plain blame");
+    desk.onus("history --base base --graph").exits(10).says("flowchart");
+    desk.onus("history --base base --graph --json").exits(1);
+    desk.onus("history --base initial --head base").exits(0);
+}
+
+#[test]
+fn moved_code_is_not_deleted_and_is_still_traced_afterwards() {
+    let (desk, fix) = with_fix("a b/é.c", "Check the index\n\nCVE-2024-0001");
+    let (get, other) = guarded().split_once("\n\n").map(|(get, other)| (get.to_owned(), other.to_owned())).unwrap();
+    desk.commit("Split", &[("a b/é.c", &other), ("get.c", &get)]);
+    assert_eq!(flagged(&desk.json("history --base HEAD~", 0)), [""; 0]);
+    let wrap = desk.commit("Tidy", &[("get.c", &get.replace(") return -1", ")\n        return -1"))]);
+    desk.onus("history --base HEAD~").exits(0).says("only moved");
+    desk.commit("Ignore it", &[(".git-blame-ignore-revs", &wrap)]);
+    desk.commit("Simplify", &[("get.c", &get.replace(GUARD, ""))]);
+    assert_eq!(flagged(&desk.json("history --base HEAD~", 10)), [&fix]);
+}
+
+#[test]
+fn a_guard_that_moves_into_a_comment_or_a_test_is_gone() {
+    for files in [
+        [("a.c", OPEN.replace("int other", &format!("/*\n{GUARD}*/\nint other"))), ("b", String::new())],
+        [("a.c", OPEN.to_owned()), ("tests/t.c", GUARD.to_owned())],
+    ] {
+        let (desk, fix) = with_fix("a.c", "security: check the index");
+        desk.commit("Tidy", &[(files[0].0, &files[0].1), (files[1].0, &files[1].1)]);
+        assert_eq!(flagged(&desk.json("history --base HEAD~", 10)), [&fix]);
+    }
+}
+
+#[test]
+fn code_that_a_fix_removed_is_flagged_when_it_returns() {
+    for (message, code) in [("Fix a buffer overflow", 10), ("Drop a copy", 0)] {
+        let desk = Desk::new();
+        desk.commit("Start", &[("old.c", &format!("{OPEN}strcpy(name, argument);\n"))]);
+        let removal = desk.commit(message, &[("old.c", OPEN)]);
+        desk.tool("git mv old.c new.c");
+        desk.commit("Rename", &[]);
+        desk.commit("Copy the name", &[("new.c", &format!("{OPEN}  strcpy(name,  argument);\n"))]);
+        let fact = &desk.json("audit --base HEAD~", code)["facts"][0];
+        assert_eq!([&fact["kind"], &fact["detail"]["candidateCommits"][0]["hash"]], ["reintroduction", &removal]);
+    }
+}
+
+#[test]
+fn a_silent_fix_counts_where_a_list_or_an_advisory_names_it() {
+    let (desk, fix) = with_fix("a.c", "Tidy");
+    desk.commit("Simplify", &[("a.c", OPEN)]);
+    desk.write("fixes", format!("\u{feff}# known\r\n\r\n{} CVE-2020-1\r\n", fix[..9].to_uppercase()));
+    desk.write("osv/a.json", json!({"id": "X-1", "affected": [{"ranges": [{"type": "GIT", "events": [{"introduced": "0"}, {"fixed": fix}]}]}]}).to_string());
+    desk.onus("history --base HEAD~").exits(0);
+    desk.onus("history --base HEAD~ --fixes fixes").exits(10).says("--fixes lists it");
+    desk.onus("history --base HEAD~ --advisories osv").exits(10).says("X-1");
+    desk.write("fixes", "not a hash");
+    desk.onus("history --base HEAD~ --fixes fixes").exits(2).says("fixes:1");
+}
+
+#[test]
+fn only_the_code_of_a_fix_is_guarded() {
+    let (desk, _) = with_fix("a.c", "Tidy");
+    desk.commit("security: explain", &[("a.c", &format!("/* a tpyo */\n{}", guarded()))]);
+    desk.commit("Spelling", &[("a.c", &format!("/* a typo */\n{}", guarded()))]);
+    desk.onus("history --base HEAD~").exits(0).says("only comments");
+}
+
+#[test]
+fn clones_that_lack_history_are_never_clean() {
+    let (desk, fix) = with_fix("a.c", "security: check the index");
+    desk.commit("Other work", &[("b.c", "int b;\n")]);
+    desk.commit("Simplify", &[("a.c", OPEN)]);
+    desk.tool("git config uploadpack.allowFilter true");
+    for (name, flags) in [("shallow", "--depth 2"), ("partial", "--filter=blob:none"), ("bare", "--bare")] {
+        desk.tool(&format!("git clone -q {flags} file://{} {name}", desk.path("").display()));
+    }
+    desk.onus("history --base HEAD~ --repo shallow").exits(2).says("--unshallow");
+    desk.onus("history --base HEAD~ --repo partial").exits(2);
+    assert_eq!(flagged(&desk.json("history --base HEAD~ --repo bare", 10)), [&fix]);
+    Desk::new().onus("history --base HEAD").exits(2).says("not a git repository");
+}
+
+#[test]
+fn uncommitted_work_is_read_and_no_configuration_runs() {
+    let (desk, fix) = with_fix("a.c", "security: check the index");
+    desk.commit("Attributes", &[(".gitattributes", "* filter=evil diff=evil\n*.c -diff\n"), ("blob", "\0a")]);
+    for key in [
+        "filter.evil.clean",
+        "diff.evil.textconv",
+        "diff.evil.command",
+        "diff.external",
+        "core.fsmonitor",
+        "core.pager",
+        "gpg.program",
+    ] {
+        desk.tool(&format!("git config {key} 'touch {}; cat'", desk.path("ran").display()));
+    }
+    desk.tool("git config blame.ignoreRevsFile absent");
+    desk.write("a.c", OPEN);
+    desk.write("blob", "\0b");
+    let output = desk.json("audit --base HEAD", 10);
+    assert_eq!(flagged(&output), [&fix]);
+    assert_mentions(&output["coverage"]["notEvaluated"], "blob (a binary file)");
+    desk.onus("history --base HEAD --staged").exits(0);
+    desk.onus("history --base HEAD~").exits(0).says("uncommitted changes");
+    desk.onus("history --base --output=ran").refused("no-such-revision");
+    assert!(!desk.path("ran").exists());
+}
+
+#[test]
+fn a_base_on_another_branch_names_the_merge_base() {
+    let (desk, _) = with_fix("a.c", "security: check the index");
+    let start = desk.tool("git rev-parse HEAD~");
+    desk.tool("git checkout -q -b side HEAD~");
+    desk.commit("Side work", &[("b.c", "int b;\n")]);
+    desk.onus("history --base main").exits(10).says(&format!("merge base is {start}"));
+    desk.tool("git merge -q --no-edit main");
+    desk.onus("history --base main").exits(0);
+}
+
+#[test]
+fn facts_are_records_and_gaps_are_unknowns() {
+    let desk = Desk::with_slots();
+    let output = desk.json("audit --base base --ledger .onus", 10);
+    desk.onus(&format!("show {}", text(&output["facts"][0]["evidenceId"]))).exits(0).says("witnessed");
+    desk.onus("unknown list").says("no coverage data");
+    desk.onus("report").exits(10).says("history:");
+    desk.onus("verify").exits(0);
+}

@@ -1,0 +1,67 @@
+use crate::support::*;
+
+fn statuses(desk: &Desk, report: &str, code: i32) -> Vec<String> {
+    desk.write("report.md", report);
+    let show = |citation: &Value| {
+        let parts = ["kind", "text", "status", "whereabouts"]
+            .map(|key| citation[key].as_str().unwrap_or_default().lines().next().unwrap_or_default().to_owned());
+        parts.join(" ").trim_end().to_owned()
+    };
+    list(&desk.json("triage report.md", code)["citations"]).iter().map(show).collect()
+}
+
+#[test]
+fn citations_exist_never_did_or_stand_elsewhere() {
+    let desk = Desk::with_slots();
+    desk.commit("Ignore", &[(".gitignore", "config.h\n")]);
+    desk.tool("git tag slots-1_2_0");
+    let report = "Overflow in slots 1.2.0\n\n`read_slot()` in src/slots.c, line 16, calls memcpy() and `check_slot_index()`. See lib/slots.c, src/table.c, \
+        src/parser.c, src/config.h and src/slots.c:99. Introduced in commit fa54765, not commit 0badc0d.\n\n\
+        ```c\n16: return slots[index]; // here\n```\n\nIt was:\n```c\nif (index >= PUBLIC_LEN)\n```\n\
+        ```\n    #0 0x4011 in print_label /home/x/slots/src/slots.c:25\n    #1 0x4012 in __libc_start_main ../csu/libc-start.c:3\n```\n\
+        ## PoC\nSave as poc.c; it uses my_own_helper().\n```c\nint my_own_helper(void) { return 1; }\n```\n## Fix\n```diff\n+ if (!is_valid_slot(index)) return -1;\n```\n";
+    let mut seen = statuses(&desk, report, 10);
+    seen.sort();
+    assert_eq!(
+        seen,
+        [
+            "commit 0badc0d missing never-existed",
+            "commit fa54765 found",
+            "line /home/x/slots/src/slots.c:25 found",
+            "line src/slots.c:16 found",
+            "line src/slots.c:99 missing",
+            "path lib/slots.c missing other-file",
+            "path src/config.h not-evaluable",
+            "path src/parser.c missing never-existed",
+            "path src/slots.c found",
+            "path src/table.c missing other-version",
+            "snippet 16: return slots[index]; // here found",
+            "snippet if (index >= PUBLIC_LEN) missing other-version",
+            "symbol check_slot_index missing never-existed",
+            "symbol print_label found",
+            "symbol read_slot found",
+        ]
+    );
+    desk.onus("triage report.md").says("slots-1_2_0").says("proves nothing");
+    desk.onus("triage report.md --rev 9.9.9").refused("no-such-revision");
+    assert_eq!(statuses(&desk, "It is all broken.", 2), [""; 0]);
+}
+
+#[test]
+fn a_draft_is_ready_for_the_gate() {
+    let desk = Desk::with_slots();
+    desk.write(
+        "mail.txt",
+        format!(
+            "The PIN can probably be read\n\nSee src/slots.c:16 and `check_slot_index()`.\n\nPoC:\n```python\n{}```\n",
+            desk.read("poc/leak.py")
+        ),
+    );
+    desk.onus("triage mail.txt --draft").exits(10);
+    assert!(
+        desk.read("mail.reply.md").contains("check_slot_index") && desk.read("mail.reply.md").contains("exact version")
+    );
+    desk.onus("gate mail.finding.md --verify --allow-exec").exits(0).says("INCONCLUSIVE").says("cited line reached");
+    desk.write("mail.reply.md", "my edits");
+    desk.onus("triage mail.txt --draft").refused("exists");
+}
