@@ -14,6 +14,7 @@ use onus_core::{Digest, Error, Result};
 use crate::Change;
 use crate::facts::{Fact, Kind, Measurement, Place, some_of};
 use crate::osv::Advisories;
+use crate::source::is_test;
 
 const MOST_BYTES: u64 = 256 * onus_files::MIB;
 
@@ -32,6 +33,11 @@ impl Lockfile {
             packages.entry(format.ecosystem().normal_name(&locked.name)).or_default().push(locked);
         }
         Ok(Self { path: path.to_owned(), digest: Digest::of(bytes), format, packages })
+    }
+
+    fn is_named(&self, key: &str, name: &str) -> bool {
+        self.format.ecosystem().normal_name(name) == key
+            || self.packages[key].iter().any(|locked| locked.alias.as_deref() == Some(name))
     }
 
     fn command(&self, name: &str) -> String {
@@ -82,10 +88,17 @@ impl Lockfiles {
         names.sort_by_key(|name| (Format::of(name), name.clone()));
         let mut found = Self::default();
         names.iter().for_each(|name| found.add(name, || onus_files::read(&folder.join(name), MOST_BYTES)));
+        let tracked = onus_git::Repository::open(folder)
+            .ok()
+            .filter(|repository| folder.canonicalize().is_ok_and(|folder| folder == repository.root));
+        let nested = tracked.and_then(|repository| repository.working_files().ok()).unwrap_or_default();
+        for name in nested.iter().filter(|name| name.contains('/') && !is_test(name)) {
+            found.add(name, || onus_files::read(&folder.join(name), MOST_BYTES));
+        }
         Ok(found)
     }
 
-    /// Those at the root, and those elsewhere that the change touches.
+    /// All but those of tests that the change leaves alone.
     pub fn of_change(change: &Change<'_>) -> Result<Self> {
         let touched: BTreeSet<_> =
             change.files.iter().flat_map(|file| [&file.old_path, &file.new_path]).flatten().collect();
@@ -93,7 +106,7 @@ impl Lockfiles {
             let mut names = change.repository.files(revision)?;
             names.sort_by_key(|name| Format::of(name));
             let (chosen, others): (Vec<_>, Vec<_>) =
-                names.into_iter().partition(|name| !name.contains('/') || touched.contains(name));
+                names.into_iter().partition(|name| !is_test(name) || touched.contains(name));
             let mut found = Self::default();
             chosen
                 .iter()
@@ -102,10 +115,7 @@ impl Lockfiles {
         };
         let ((before, _), (mut now, others)) = (at(&change.base)?, at(&change.head)?);
         if !others.is_empty() {
-            now.unread.push((
-                "nested",
-                format!("lockfiles below the root that the change leaves alone were not read: {}", some_of(others)),
-            ));
+            now.unread.push(("nested", format!("lockfiles of tests were not read: {}", some_of(others))));
         }
         now.unread.extend(
             before
@@ -134,7 +144,11 @@ impl Lockfiles {
                 Kind::Dependency,
                 code,
                 reason,
-                "read it with `onus deps --lockfile FILE`, or its own tool",
+                if *code == "unsupported" {
+                    "use that ecosystem's own tool"
+                } else {
+                    "read it with `onus deps --lockfile FILE`"
+                },
             );
         }
         let Some(first) = self.read.first() else {
@@ -147,9 +161,8 @@ impl Lockfiles {
             );
             return measurement.skip(Kind::Advisory, "no-manifest", "no versions are known to look up", "");
         };
-        let is_wanted = |lockfile: &Lockfile, key: &str| {
-            names.is_empty() || names.iter().any(|name| lockfile.format.ecosystem().normal_name(name) == key)
-        };
+        let is_wanted =
+            |lockfile: &Lockfile, key: &str| names.is_empty() || names.iter().any(|name| lockfile.is_named(key, name));
         let chosen: Vec<_> = self
             .read
             .iter()
@@ -166,9 +179,7 @@ impl Lockfiles {
             open.extend(entries.iter().filter(|locked| locked.version.is_none()).map(|locked| &locked.name));
             measurement.add(self.fact(lockfile, key, entries));
         }
-        for name in names.iter().filter(|name| {
-            chosen.iter().all(|(lockfile, key, _)| lockfile.format.ecosystem().normal_name(name) != **key)
-        }) {
+        for name in names.iter().filter(|name| chosen.iter().all(|(lockfile, key, _)| !lockfile.is_named(key, name))) {
             let statement =
                 format!("{name} is absent from {}", join(self.read.iter().map(|lockfile| &lockfile.path), " and "));
             let mut fact = describe(first, name, &[], statement);

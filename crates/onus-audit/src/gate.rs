@@ -196,9 +196,7 @@ fn judge(finding: Finding, project: &Project, backing: &Backing<'_>, is_full_aud
 }
 
 fn check_commands(finding: &Finding, places: &[Place], project: &Project, problems: &mut Problems) -> Result<()> {
-    if let Some((stated, Err(error))) =
-        finding.get(Field::Expect).map(|stated| (stated, stated.text.parse::<verify::Expectation>()))
-    {
+    if let Some((stated, Err(error))) = finding.get(Field::Expect).zip(verify::Expectation::of(finding)) {
         problems.add(stated.line, "unreadable-expectation", error.to_string());
     }
     for stated in finding.all(Field::Build).chain(finding.get(Field::Reproduce)) {

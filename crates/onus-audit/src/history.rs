@@ -63,6 +63,19 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
     origins::facts(&change.base, &files, &commits, |id| boundary.contains(id))
         .into_iter()
         .for_each(|fact| measurement.add(fact));
+    let absent = options
+        .fixes
+        .listed()
+        .filter(|hash| !repository.commit_by_hash(hash).is_ok_and(|commit| commit.is_some()))
+        .collect::<Vec<_>>();
+    if !absent.is_empty() {
+        measurement.gap(
+            Kind::HistoryOrigins,
+            "unknown-fix",
+            format!("--fixes lists commits that this repository lacks: {}", some_of(absent)),
+            "correct those hashes",
+        );
+    }
     note_limits(change, options, &files, &mut measurement);
     measurement.warnings.extend(moved_fixes(&files, &commits));
 
@@ -179,7 +192,7 @@ fn reintroductions(base: &Oid, files: &[TracedFile], commits: &Classified<'_>) -
     let mut facts = Vec::new();
     for (file, line) in files.iter().flat_map(|file| file.added.iter().map(move |line| (file, line))) {
         let security = line.removals.iter().find(|hit| commits.class(&hit.commit) == Class::Security);
-        let Some(hit) = security.or(line.removals.first()) else { continue };
+        let Some(hit) = security.or(line.removals.first().filter(|_| !line.at_base)) else { continue };
         let Some((commit, classification)) = commits.get(&hit.commit) else { continue };
         let candidates = line.removals.iter().take(5).filter_map(|hit| commits.get(&hit.commit));
         let candidates: Vec<_> = candidates

@@ -7,8 +7,8 @@ use onus_core::entry::Held;
 use onus_core::evidence::{Evidence, Subject};
 use onus_core::json::{self, json};
 use onus_core::probe::Probe;
-use onus_core::unknown::{Disposition, RecommendedProbe, Resolution, Status, Unknown, fit};
-use onus_core::{Digest, EvidenceId, Outcome, Result};
+use onus_core::unknown::{RecommendedProbe, Unknown, fit};
+use onus_core::{Digest, Outcome, Result};
 use onus_ledger::{Batch, Ledger};
 use serde::{Deserialize, Serialize};
 
@@ -44,12 +44,6 @@ struct Measured {
 
 pub fn fact_of(record: &Evidence) -> Option<Fact> {
     record.result_as().ok().filter(|_| PROBE.made(record) && record.operation == FACT)
-}
-
-fn answered(unknown: Unknown, by: EvidenceId, why: &str) -> Unknown {
-    let resolution =
-        Resolution { disposition: Disposition::Verified, rationale: why.to_owned(), evidence_ids: vec![by] };
-    Unknown { status: Status::Resolved, resolution: Some(resolution), supporting_evidence_ids: vec![by], ..unknown }
 }
 
 /// Gives each fact its record's id.
@@ -112,7 +106,7 @@ pub fn record(ledger: &Ledger, subject: &Subject, command: &str, measurement: &m
             && !open.contains(&tracked.current.unknown_id)
             && is_settled(&tracked.current)
         {
-            ledger.track(Some(subject), answered(tracked.current, id, "A later run evaluated it."))?;
+            ledger.track(Some(subject), tracked.current.verified_by(id, "A later run evaluated it."))?;
         }
     }
     Ok(())
@@ -147,8 +141,7 @@ pub fn record_gate(ledger: &Ledger, subject: &Subject, gated: &Gated) -> Result<
         let is_borne_out = finding["verdict"] == "FALSE POSITIVE"
             || finding["verdict"] == "TRUE POSITIVE" && finding["verification"]["status"] == "verified";
         let wanted = match is_borne_out && finding["downgraded"] == false {
-            true => answered(
-                draft,
+            true => draft.verified_by(
                 id,
                 &format!("It passed the gate as {}.", finding["verdict"].as_str().unwrap_or_default()),
             ),

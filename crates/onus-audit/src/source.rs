@@ -41,7 +41,7 @@ pub fn is_documentation(path: &str) -> bool {
 }
 
 pub fn is_test(path: &str) -> bool {
-    regex!(r"(?i)(^|/)(tests?|regress|spec|__tests__|testdata|fuzz\w*)/|(^|/)test_[^/]*$|[._-](tests?|spec)\.\w+$")
+    regex!(r"(?i)^(test|spec)/|(^|/)(tests|src/test|regress|__tests__|testdata|fuzz\w*)/|(^|/)test_[^/]*$|[._-](tests?|spec)\.\w+$")
         .is_match(path)
 }
 

@@ -87,11 +87,16 @@ pub fn triage(report: &Path, repository: &Repository, revision: Option<&str>) ->
 
 impl Triaged {
     pub fn outcome(&self) -> Outcome {
-        Outcome::of_all(self.citations.iter().map(Citation::outcome))
+        Outcome::of_all(
+            self.citations
+                .iter()
+                .map(Citation::outcome)
+                .chain(self.version.untagged.iter().map(|_| Outcome::NotEvaluable)),
+        )
     }
 
     pub fn json(&self) -> Value {
-        let revision = json!({"name": self.version.name, "commit": self.version.commit, "chosen": self.version.chosen});
+        let revision = json!({"name": self.version.name, "commit": self.version.commit, "chosen": self.version.chosen, "untagged": self.version.untagged});
         json!({"revision": revision, "citations": self.citations, "ignored": self.ignored, "note": CAVEAT})
     }
 
@@ -113,6 +118,7 @@ impl Triaged {
                 "Compared with",
                 format!("{} ({}): {}", self.version.name, self.version.commit.short(), self.version.chosen),
             ),
+            ("No tag for", self.version.untagged.clone().unwrap_or_default()),
             ("Checked", format!("{}, {missing} missing", count(self.citations.len(), "citation"))),
             ("Not the project's", some_of(&self.ignored)),
         ]);

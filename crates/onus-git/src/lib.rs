@@ -17,7 +17,7 @@ use std::sync::Mutex;
 pub use commits::Commit;
 use onus_core::evidence::{Format, Subject};
 use onus_core::{Digest, Error, Result, text};
-pub use patch::{FileChange, Hunk, PatchEvent};
+pub use patch::{FileChange, Hunk, PatchEvent, unquote};
 pub use process::Git;
 pub use worktree::Uncommitted;
 

@@ -46,7 +46,7 @@ pub struct PatchEvent<'a> {
 }
 
 /// Undoes git's quoting of unusual names.
-fn unquote(name: &str) -> String {
+pub fn unquote(name: &str) -> String {
     let Some(quoted) = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else { return name.to_owned() };
     let (mut bytes, mut out) = (quoted.bytes(), Vec::new());
     while let Some(byte) = bytes.next() {

@@ -116,7 +116,11 @@ impl Coverage {
     /// The names in the data that stand for `path`. `known` lists the project's files, where they are known.
     pub fn names_of(&self, path: &str, known: &[String]) -> Vec<&str> {
         let path = tidy_path(path);
-        let resembles = |a: &str, b: &str| path_ends_with(a, b) || path_ends_with(b, a.trim_start_matches("../"));
+        let resembles = |a: &str, b: &str| {
+            path_ends_with(a, b)
+                || path_ends_with(b, a.trim_start_matches("../"))
+                    && (a.contains('/') || b.starts_with('/') || !known.is_empty() || !b.contains('/'))
+        };
         let is_own = |name: &str| !known.contains(&path) || own_path(known, name) == Some(&path);
         let matching = |test: &dyn Fn(&str) -> bool| {
             self.files.keys().map(String::as_str).filter(|name| test(name)).collect::<Vec<_>>()

@@ -76,7 +76,11 @@ fn coverage_py(coverage: &mut Coverage, root: &Value) -> Format {
         for (name, region) in members(&data["functions"]).filter(|(name, _)| !name.is_empty()) {
             let (ran, missed) = (items(&region["executed_lines"]), items(&region["missing_lines"]));
             let has_no_body = ran.is_empty() && missed.is_empty() && region["summary"]["num_statements"] == 0;
-            let count = (region["executed_lines"].is_array() && !has_no_body).then_some(u64::from(!ran.is_empty()));
+            // A function on one line "runs" when it is defined.
+            let is_one_line =
+                missed.is_empty() && ran.iter().all(|line| *line == region["start_line"]) && !ran.is_empty();
+            let count = (region["executed_lines"].is_array() && !has_no_body && !is_one_line)
+                .then_some(u64::from(!ran.is_empty()));
             let start = line(&region["start_line"]).or_else(|| ran.iter().chain(missed).filter_map(line).min());
             file.functions.push(Function { name: name.clone(), line: start, count });
         }

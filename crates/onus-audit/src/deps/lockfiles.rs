@@ -39,6 +39,8 @@ pub struct Locked {
     pub name: String,
     /// `None` where the file leaves it open.
     pub version: Option<String>,
+    /// Another name under which it is installed.
+    pub alias: Option<String>,
 }
 
 impl Format {
@@ -55,7 +57,11 @@ impl Format {
             "pdm.lock" => Self::Pdm,
             "pipfile.lock" => Self::Pipenv,
             _ if name.starts_with("pylock.") && name.ends_with(".toml") => Self::Pylock,
-            _ if name.contains("requirements") && name.ends_with(".txt") => Self::Pip,
+            _ if path.to_ascii_lowercase().rsplit('/').take(2).any(|part| part.contains("requirements"))
+                && name.ends_with(".txt") =>
+            {
+                Self::Pip
+            }
             _ => return None,
         })
     }
@@ -106,7 +112,7 @@ impl Lines {
 }
 
 fn locked(line: u32, name: &str, version: Option<&str>) -> Locked {
-    Locked { line, name: name.to_owned(), version: version.map(str::to_owned) }
+    Locked { line, name: name.to_owned(), version: version.map(str::to_owned), alias: None }
 }
 
 fn toml_packages(path: &str, text: &str, lines: &Lines) -> Result<Vec<Locked>> {
@@ -181,7 +187,11 @@ fn npm(text: &str, lines: &Lines) -> Result<Vec<Locked>> {
         for (key, entry) in members(&file["packages"]).filter(|(_, entry)| entry["link"] != true) {
             let Some((_, installed_as)) = key.rsplit_once("node_modules/") else { continue };
             let version = entry["version"].as_str();
-            found.push(locked(places.take(key, version), entry["name"].as_str().unwrap_or(installed_as), version));
+            let name = entry["name"].as_str().unwrap_or(installed_as);
+            found.push(Locked {
+                alias: (name != installed_as).then(|| installed_as.to_owned()),
+                ..locked(places.take(key, version), name, version)
+            });
         }
     } else if file["dependencies"].is_object() || file["lockfileVersion"].is_number() {
         let mut pending: Vec<_> = members(&file["dependencies"]).collect();
@@ -226,6 +236,9 @@ fn go(text: &str) -> Result<Vec<Locked>> {
         match words[..] {
             [.., ")"] => block = None,
             [directive, "("] => block = Some(directive.to_owned()),
+            ["toolchain", version] if let Some(version) = version.strip_prefix("go") => {
+                found.push(locked(number, "stdlib", Some(version)))
+            }
             ["module", ..] => is_module = true,
             ["require", name, version] => found.push(locked(number, name, Some(version))),
             ["require", _, ..] => {
@@ -306,8 +319,11 @@ fn yarn(text: &str) -> Result<Vec<Locked>> {
 fn pip(text: &str) -> Vec<Locked> {
     let one = |(line, number): (&str, u32)| {
         let line = regex!(r"(^|\s)#.*").replace(line, "");
-        if let Some(other) = regex!(r"^\s*((-r|--requirement|-e|--editable)[ =]*\S+|\S+://\S+|\./\S+)").captures(&line)
-        {
+        // An included file that has the usual name is read on its own.
+        if let Some(included) = regex!(r"^\s*(-r|--requirement)[ =]*(\S+)").captures(&line) {
+            return Format::of(&included[2]).is_none().then(|| locked(number, &format!("-r {}", &included[2]), None));
+        }
+        if let Some(other) = regex!(r"^\s*((-e|--editable)[ =]*\S+|\S+://\S+|\./\S+)").captures(&line) {
             return Some(locked(number, &other[1], None));
         }
         let parts = regex!(r"^\s*([A-Za-z0-9][\w.-]*)\s*(\[[^\]]*\])?\s*(?:===?\s*([\w.!+-]+)\s*($|[;\\]|--))?")

@@ -44,10 +44,10 @@ fn says_clean(text: &str) -> bool {
 /// `Some(true)` for "tested", and `Some(false)` for "not tested".
 fn says_tested(text: &str) -> Option<bool> {
     let denied = regex!(
-        r"(?i)\b(not|never|n't)\s+(\w+ )?(tested|covered|exercised)\b|\buntested\b|\bno (unit )?tests? (cover|exercise|reach|run|call)|\bnever (executed|executes|runs|ran)\b|\bno test coverage|未测试|没有测试"
+        r"(?i)\b(not|never|n't)\s+(\w+ )?(tested|covered|exercised)\b|\buntested\b|\bno (unit )?tests? (cover|exercise|reach|run|call)|\bnever (executed|executes|runs|ran)\b|\bno test coverage|\b(never|not) (\w+ )?by (any|the|a) (\w+ )?tests?\b|未测试|没有测试"
     );
     let affirmed = regex!(
-        r"(?i)(\b(is|are|well|fully|already)[ -]|:\s*)(tested|(covered|exercised) by (the |a |an |existing |unit )*test)|\btests? (covers?|exercises?) (it|this|the)\b|已测试"
+        r"(?i)(full|100%) (test )?coverage|(\b(is|are|been|well|fully|already)[ -]|:\s*)(tested|(covered|exercised) by (the |a |an |existing |unit )*test)|\btests? (covers?|exercises?) (it|this|the)\b|已测试"
     );
     let text = regex!(r"(?i)\b(I|we) (have |had |did )?(not |never )?tested|\btested (on|with|against|it)\b")
         .replace_all(text, "");

@@ -137,6 +137,26 @@ pub fn check(report: &Report, measured: Option<&Measurement>, unevaluated: &BTre
     };
     let said: String =
         report.findings.iter().flat_map(|finding| &finding.lines).map(|line| line.plain.as_str()).collect();
+    // A fact that only a list of fixes flagged is known from the report itself.
+    for (_, line) in report
+        .rest
+        .iter()
+        .filter(|(_, line)| line.plain.starts_with("Flagged:") && line.plain.contains("a security fix"))
+    {
+        let named = regex!(r"([^\s(]+):\d|\b([0-9a-f]{7})[0-9a-f]{3} ")
+            .captures_iter(&line.plain)
+            .filter_map(|found| found.get(1).or(found.get(2)))
+            .map(|name| name.as_str().replace('\\', ""));
+        let is_measured = measured
+            .facts
+            .iter()
+            .filter(|fact| fact.flagged)
+            .filter_map(|fact| fact.evidence.commit.as_ref())
+            .any(|commit| line.plain.contains(commit.short()));
+        if !is_measured && named.into_iter().all(|name| !said.contains(&name)) {
+            problems.add(line.number, "flagged-fact-ignored", "no finding takes up this fact");
+        }
+    }
     for fact in measured.facts.iter().filter(|fact| fact.flagged && measured.state(fact.kind) == Some(State::Flagged)) {
         let names_commit = fact.evidence.commit.as_ref().is_some_and(|commit| said.contains(&commit.as_str()[..7]));
         if !names_commit && !fact.evidence.files.iter().chain([&fact.evidence.file]).any(|file| said.contains(file)) {

@@ -42,9 +42,12 @@ pub fn in_line(line: &Line, strictly: bool, project: &Project) -> Vec<Citation> 
     let cited = regex!(
         r#"(?x)(?:`(?<quoted>[^`:]+)|(?<bare>[^\s`"'“”()（）\[\]<>|,，;；:：*]+))`?(?:(?::|：)(?<mark>[Ll])?|(?<anchor>\#L))(?<first>\d+)(?::\d+)?(?:\p{Pd}L?(?<last>\d+))?\b`?
         (?:\]\([^)]*\))?(?:\s*[(（](?<note>[^)）]*)[)）])?
-        (?:[\s,]*(?:[:\p{Pd}]|reads|is|has|says|contains|does)?:?\s*`(?<code>[^`]*[^`\w.:/()-][^`]*)`)?"#
+        (?:[\s,]*(?:[:\p{Pd}]|reads|is|has|says|contains|does)?:?\s*`(?<code>[^`]*(?:[^`\w.:/()-]|\(\w)[^`]*)`(?<after>(?:\ [a-z]+\b){0,2}))?"#
     );
     let text = regex!(r"\w+://[^\s)]+").replace_all(&line.plain, "").replace("\\_", "_");
+    // Other ways to write a place: `a.c`, line 9; and a.c:L3, L9.
+    let text = regex!(r"(\w\.\w+`?),? \(?(?:at |on )?lines? (\d+)").replace_all(&text, "$1:$2");
+    let text = regex!(r"([\w./-]+)(:L?\d+)(?:,| and) L(\d+)").replace_all(&text, "$1$2, $1:L$3");
     let citation = |found: regex::Captures<'_>| {
         let path = found.name("quoted").or(found.name("bare"))?;
         let is_marked = found.name("mark").or(found.name("anchor")).is_some();
@@ -53,29 +56,46 @@ pub fn in_line(line: &Line, strictly: bool, project: &Project) -> Vec<Citation> 
                 || matches!(project.file(None, path.as_str()), Ok(Lookup::Found(..)))
         };
         let number = |digits: &str| digits.parse().unwrap_or(u32::MAX);
-        (is_marked || (!strictly && is_file())).then(|| Citation {
-            at: line.number,
-            is_evidence: false,
-            path: path.as_str().trim().to_owned(),
-            first: number(&found["first"]),
-            last: number(found.name("last").map_or(&found["first"], |last| last.as_str())),
-            note: found.name("note").map(|note| note.as_str().to_owned()),
-            quote: found.name("code").map(|code| code.as_str().to_owned()),
-            before: if found.name("bare").is_some() {
-                text[..path.start()].chars().rev().take(120).collect::<Vec<_>>().into_iter().rev().collect()
-            } else {
-                String::new()
-            },
+        (is_marked || (!strictly && is_file() && !super::verify::sanitizer::is_runtime(path.as_str()))).then(|| {
+            Citation {
+                at: line.number,
+                is_evidence: false,
+                path: path.as_str().trim().to_owned(),
+                first: number(&found["first"]),
+                last: number(found.name("last").map_or(&found["first"], |last| last.as_str())),
+                note: found.name("note").map(|note| note.as_str().to_owned()),
+                // Code that is said to be missing is no quote.
+                quote: (found
+                    .name("code")
+                    .filter(|_| {
+                        !regex!(r"(?i)^\s*\w*\s*(never|not|missing|absent|gone|removed|deleted)\b")
+                            .is_match(&found["after"])
+                    })
+                    .map(|code| code.as_str()))
+                .or_else(|| {
+                    regex!(r"^`([^`]*[;=(][^`]*)`$")
+                        .captures(found.name("note")?.as_str())?
+                        .get(1)
+                        .map(|code| code.as_str())
+                })
+                .map(str::to_owned),
+                before: if found.name("bare").is_some() {
+                    text[..path.start()].chars().rev().take(120).collect::<Vec<_>>().into_iter().rev().collect()
+                } else {
+                    String::new()
+                },
+            }
         })
     };
     cited.captures_iter(&text).filter_map(citation).collect()
 }
 
 pub fn in_finding(finding: &Finding, project: &Project) -> Vec<Citation> {
+    let is_frame = |line: &Line| super::verify::sanitizer::frame(&line.raw).is_some();
     let mut citations: Vec<_> = finding
         .lines
         .iter()
-        .filter(|line| !is_command(finding, line.number))
+        .filter(|line| !is_command(finding, line.number) && !is_frame(line))
         .flat_map(|line| in_line(line, false, project))
         .collect();
     if let Some(evidence) = finding.get(Field::Evidence) {
@@ -141,7 +161,10 @@ pub fn commit(project: &Project, name: &str, line: usize, problems: &mut Problem
 
 pub fn check_commits(project: &Project, line: &Line, problems: &mut Problems) -> Result<()> {
     let words = own_words(&line.plain.replace('`', ""));
-    for found in regex!(r"(?i)\bcommit:?\s+([0-9a-f]{7,64})\b").captures_iter(&words) {
+    for found in
+        regex!(r"(?i)\b(?:commit:?|(?:introduced|fixed|added|removed|deleted|reverted) (?:in|by))\s+([0-9a-f]{7,64})\b")
+            .captures_iter(&words)
+    {
         commit(project, &found[1], line.number, problems)?;
     }
     Ok(())
@@ -233,12 +256,15 @@ pub fn role_of(block: &Block) -> Role {
         r"(?i)\bpoc\b|proof[ -]of[ -]concept|exploit\b|reproduc|\bharness|^\W*file\W*:|^(#+ )?test (case|program)|复现"
     );
     let is_other = regex!(
-        r"(?i)\b(fix|patch|suggest|propos|recommend|mitigat|remediat|should|instead|output|prints?|log|trace|result|example|pseudo)\w*|修复"
+        r"(?i)\b(fix|patch|suggest|propos|recommend|mitigat|remediat|should|instead|output|prints?|trace|result|example|pseudo)\w*|\blogs?\b|修复"
     );
     let lead_in = regex!(r"\S+:L?\d+").replace_all(&block.lead_in, "");
     let is_code = block.tag.is_empty() || Language::of(&block.tag) != Language::Unknown;
     match () {
         () if regex!(r"(?i)\b(output|prints?|log)\b").is_match(&lead_in) || !is_code => Role::Other,
+        () if regex!(r"(?i)\b(vulnerable|affected|offending|current|original|faulty) \w+").is_match(&lead_in) => {
+            Role::Quote
+        }
         () if is_poc.is_match(&lead_in) && !regex!(r"(?i)^\W*reproduce\W*:\W*\w").is_match(&lead_in) => Role::Poc,
         () if is_other.is_match(&lead_in) && !regex!(r"(?i)^\W*(impact|gate|evidence)").is_match(&lead_in) => {
             Role::Other

@@ -102,8 +102,10 @@ impl Finding {
             .plain
             .strip_prefix('|')
             .map(|row| row.trim_end_matches('|').trim().replacen('|', ":", 1).replace('|', " "));
+        let is_gate_row = |row: &String| regex!(r"^[1-6]\b.{0,40}:.{0,30}\b(PASS|FAIL|NOT EVALUATED)").is_match(row);
+        let cells = cells.map(|row| if is_gate_row(&row) { format!("Gate {row}") } else { row });
         let mut text = cells.as_deref().unwrap_or(&line.plain);
-        let marker = regex!(r"(?i)^[*_✅✔\s]*(all (six |6 )?gates passed[*_]*([.。!:：]|\s*$|\s+[—–-]|\s(?-i:[A-Z]))|门禁全部通过[.。]?)[*_\s]*").find(text);
+        let marker = regex!(r"(?i)^[*_✅✔\s]*(all (six |6 )?gates pass(ed)?[*_]*([.。!:：]|\s*$|\s+[—–-]|\s(?-i:[A-Z]))|门禁全部通过[.。]?)[*_\s]*").find(text);
         if let Some(marker) = marker {
             // Without a full stop, the pattern has taken the first letter of the next field.
             let took_letter =
@@ -136,7 +138,7 @@ impl Finding {
                             .rev()
                             .take_while(|last| last.number > stated.line)
                             .chain([&line])
-                            .all(|next| !next.follows_blank) =>
+                            .all(|next| !next.follows_blank || regex!(r"^\s*[-*+]\s").is_match(&next.raw)) =>
                 {
                     stated.text = format!("{} {text}", stated.text).trim().to_owned();
                 }
@@ -170,12 +172,14 @@ fn field(text: &str) -> Option<(Field, &str)> {
     let labelled = regex!(r"^[*_`]*([\p{L} ]{2,16}?)[*_`\s]*[:：](?:[*_]+\s|[*_]+$)?\s*(.*)$").captures(text)?;
     let field = match labelled[1].to_lowercase().as_str() {
         "evidence" | "证据" => Field::Evidence,
-        "reproduce" | "复现" => Field::Reproduce,
+        "reproduce" | "reproduction" | "复现" => Field::Reproduce,
         "impact" | "影响" => Field::Impact,
         "exploitability" | "可利用性" => Field::Exploitability,
-        "conclusion" | "结论" => Field::Conclusion,
+        "conclusion" | "conclusions" | "结论" => Field::Conclusion,
         "build" | "构建" => Field::Build,
         "expect" | "预期" => Field::Expect,
+        // In prose this is what should have happened.
+        "expected" if labelled[2].parse::<super::verify::Expectation>().is_ok() => Field::Expect,
         "fixed in" | "修复于" => Field::FixedIn,
         "file" | "文件" => Field::File,
         _ => return None,
@@ -185,9 +189,9 @@ fn field(text: &str) -> Option<(Field, &str)> {
 
 fn gate(text: &str, line: usize) -> Option<(Gate, &str)> {
     let parts = regex!(
-        r"(?ix)^[*_]*(?:gate|门禁)\s*\#?(?<number>\d+)[\s:：.*_\p{Pd}]*
-        (?:[(（](?<name>[^)）]*)[)）]|process|reachability|real\ impact|poc\ verification|mathematical\ boundary|environment)?[\s:：*_`✅❌\p{Pd}]*
-        (?<status>(?:pass(?:ed)?|fail(?:ed)?|not[\ _-]evalu(?:ated|able))\b|通过|[未不]通过|失败|未评估)[*_`]*\s*(?:[:：.,]|\p{Pd}+\s)?\s*(?<reason>.*)$"
+        r"(?ix)^[^\w]*(?:gate|门禁)\s*\#?(?<number>\d+)[\s:：.*_\p{Pd}]*
+        (?:[(（](?<name>[^)）]*)[)）]|(?:[\p{L}]+\ ?){1,3}?)??[^\w(（]*
+        (?<status>(?:pass(?:ed)?|fail(?:ed)?|not[\ _-]evalu(?:ated|able)|(?-i:SKIPPED|UNKNOWN|PARTIAL|N/A))\b|通过|[未不]通过|失败|未评估)[*_`]*\s*(?:[:：.,]|\p{Pd}+\s)?\s*(?<reason>.*)$"
     )
     .captures(text)?;
     let status = match parts["status"].to_lowercase().as_str() {
@@ -202,7 +206,7 @@ fn gate(text: &str, line: usize) -> Option<(Gate, &str)> {
 
 fn header(plain: &str) -> Option<(u64, Verdict, String)> {
     let parts = regex!(
-        r"(?ix)^[*_`]*bug\s*\#?\s*(\d{1,9})[\s:：.*_`\[(\p{Pd}]*(true[\s_-]+positive|false[\s_-]+positive|inconclusive)(?:\b|_)[*_`\])]*\s*[:：\p{Pd}−]*\s*(.*?)[\s\#]*$"
+        r"(?ix)^[^\w|]*(?:bug|finding)\s*\#?\s*(\d{1,9})[\s:：.*_`\[(\p{Pd}]*(true[\s_-]+positive|false[\s_-]+positive|inconclusive)(?:\b|_)[*_`\])]*\s*[:：\p{Pd}−]*\s*(.*?)[\s\#]*$"
     )
     .captures(plain)?;
     let verdict = *Verdict::ALL.iter().find(|verdict| verdict.as_str()[..1].eq_ignore_ascii_case(&parts[2][..1]))?;
@@ -214,7 +218,11 @@ fn is_bad_header(line: &Line) -> bool {
     let numbered = regex!(r"(?i)^bug\s*#?\s*\d+").is_match(&line.plain);
     let is_sentence = regex!(r"^\w+\s*#?\s*\d+(,|'s|\s+[a-z])").is_match(&line.plain);
     let has_verdict = regex!(r"^(?i:bug)\b.{0,12}(TRUE|FALSE|INCONCLUSIVE)").is_match(&line.plain);
-    has_verdict || (numbered && (line.is_heading || (line.plain.starts_with("BUG") && !is_sentence)))
+    let is_titled_verdict =
+        line.is_heading && regex!(r"\d.*(TRUE POSITIVE|FALSE POSITIVE|INCONCLUSIVE)").is_match(&line.plain);
+    has_verdict
+        || is_titled_verdict
+        || (numbered && (line.is_heading || (line.plain.starts_with("BUG") && !is_sentence)))
 }
 
 fn holds_findings(block: &str) -> bool {
@@ -275,5 +283,17 @@ pub fn read(text: &str) -> Report {
             (Item::Block(_), _) => {}
         }
     }
-    report
+    // A summary may repeat a header, and nothing else of the finding.
+    let detailed: Vec<_> = report
+        .findings
+        .iter()
+        .filter(|finding| !finding.fields.is_empty())
+        .map(|finding| (finding.number, finding.verdict))
+        .collect();
+    let (kept, summaries): (Vec<_>, Vec<_>) = report
+        .findings
+        .into_iter()
+        .partition(|finding| !finding.fields.is_empty() || !detailed.contains(&(finding.number, finding.verdict)));
+    report.rest.extend(summaries.into_iter().flat_map(|summary| summary.lines).map(|line| (String::new(), line)));
+    Report { findings: kept, ..report }
 }

@@ -26,6 +26,12 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
             problems.add(gate.line, "no-reason", format!("gate {} is {} with no reason", gate.number, gate.status));
         }
     }
+    for line in finding.lines.iter().filter(|line| {
+        regex!(r"^\W*(?i:gate)\s*\d+\s*([(:]|$)").is_match(&line.plain)
+            && finding.gates.iter().all(|gate| gate.line != line.number)
+    }) {
+        problems.add(line.number, "unreadable-gate", "a gate is PASS, FAIL or NOT EVALUATED");
+    }
     let with = |status| finding.gates.iter().enumerate().filter(move |(_, gate)| gate.status == status);
     let forbidden: &[_] = match finding.verdict {
         Verdict::TruePositive => &[Passing::Fail, Passing::NotEvaluated],
@@ -66,6 +72,12 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
             ] {
                 needs(problems, finding.get(field).is_some_and(|stated| !is_unfilled(&stated.text)), code, what);
             }
+            let is_graded = finding.get(Field::Exploitability).is_none_or(|stated| {
+                regex!(r"(?i)\b(easy|medium|hard|trivial|moderate|difficult|low|high)\b|[易中难高低]")
+                    .is_match(&stated.text)
+                    || is_unfilled(&stated.text)
+            });
+            needs(problems, is_graded, "no-exploitability", "an exploitability of EASY, MEDIUM or HARD");
             let passes: BTreeSet<_> = with(Passing::Pass).map(|(_, gate)| gate.number).collect();
             needs(
                 problems,
@@ -77,8 +89,9 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
         Verdict::FalsePositive => {
             let is_specific = |(position, gate): (usize, &super::report::Gate)| {
                 let reason = finding.reason(position);
+                let says_nothing = regex!(r"(?i)^\W*((it|this|that)('s| is) )?(not (an? )?(real |security )?(issue|bug|problem|concern|exploitable|reachable|applicable)|(looks|seems) \w+( to me)?|a? ?false positive|by design)\W*$").is_match(reason);
                 citations.iter().any(|citation| citation.at == gate.line)
-                    || reason.split_whitespace().count() >= 3
+                    || !says_nothing && reason.split_whitespace().count() >= 3
                     || reason.chars().filter(|c| !c.is_ascii()).count() >= 6
             };
             needs(problems, with(Passing::Fail).next().is_some(), "no-failed-gate", "a gate that is FAIL");
@@ -111,14 +124,14 @@ pub fn is_unfilled(text: &str) -> bool {
 
 fn hedge(text: &str, settles: bool) -> Option<String> {
     let named = regex!(
-        r"(?i)\b(the )?(words?|terms?|macros?|hedges?) (like |such as )?\w+(,? (and |or )?(probably|likely|roughly))*|\b(un)?likely(\s*\(|\s+(macro|hint|annotation|builtin))|\S*[/_]\S*|\w+\.\w+|不可能|可能性"
+        r"(?i)\b(the )?(words?|terms?|macros?|hedges?) (like |such as )?\w+(,? (and |or )?(probably|likely|roughly))*|\b(un)?likely(\(|\s+(macro|hint|annotation|builtin))|\S*_\S*|\S*/\S*\.\w+|\w+\.\w+|不可能|可能性"
     );
     let words = own_words(text);
     let words = named.replace_all(&words, " ");
     let plain = regex!(r"(?i)\b(probably|likely|roughly|presumably)\b|大概|大约|很可能");
     // An undecided finding may say what might be.
     let more = regex!(
-        r"(?i)\b(unlikely|possibly|perhaps|maybe|apparently|supposedly|theoretically|in theory|might|(seems?|appears?) to|I (think|believe|guess|suspect))\b|也许|可能|似乎"
+        r"(?i)\b(unlikely|possibly|potentially|approximately|may (leak|allow|lead|cause|be|result|crash)|perhaps|maybe|apparently|supposedly|theoretically|in theory|might|(seems?|appears?) to|I (think|believe|guess|suspect))\b|也许|可能|似乎"
     );
     plain.find(&words).or_else(|| more.find(&words).filter(|_| settles)).map(|found| found.as_str().to_owned())
 }

@@ -191,6 +191,8 @@ struct Trial<'a> {
 /// A run, with the files of the copy that the build and the run itself read.
 struct Ran {
     finished: Finished,
+    /// Sources of the project that the finding's own commands changed.
+    edited: Option<String>,
     read: Option<[BTreeSet<String>; 2]>,
 }
 
@@ -239,6 +241,10 @@ impl Trial<'_> {
         for (name, block) in self.judged.finding.files() {
             let path = self.path_from_root(&name.text);
             match self.project.file(None, &name.text)? {
+                Lookup::Found(found, text)
+                    if found == path
+                        && self.judged.places.iter().any(|place| place.path == path)
+                        && crate::source::squeeze(&text).contains(&crate::source::squeeze(&block.text)) => {}
                 Lookup::Found(found, text) if found == path && text.trim() != block.text.trim() => {
                     return Err(Error::usage(format!("`File: {}` would replace a file of the project", name.text)));
                 }
@@ -254,19 +260,36 @@ impl Trial<'_> {
             return Err(Error::usage("there is no command"));
         };
         copy.forget_reads()?;
-        for step in self.recipe.iter().filter(|_| last[0] != "git").chain(steps) {
-            let built = copy.run(sandbox, step, build_timeout)?;
-            if built.end != End::Exit(0) {
-                return Err(Error::not_evaluable(
-                    "build-failed",
-                    format!("`{}` ended with {}{}", shell_command(step), built.end, last_words(&built)),
-                ));
-            }
-        }
+        let build = |step: &Vec<String>| match copy.run(sandbox, step, build_timeout)? {
+            built if built.end == End::Exit(0) => Ok(()),
+            built => Err(Error::not_evaluable(
+                "build-failed",
+                format!("`{}` ended with {}{}", shell_command(step), built.end, last_words(&built)),
+            )),
+        };
+        self.recipe.iter().filter(|_| last[0] != "git").try_for_each(build)?;
+        let sources: Vec<_> = self
+            .committed
+            .iter()
+            .filter(|path| Language::of(path) != Language::Unknown && !self.is_poc(path))
+            .collect();
+        let before: Vec<_> = sources.iter().map(|path| copy.identity(path)).collect();
+        steps.iter().try_for_each(build)?;
         let by_build = copy.files_read()?;
         copy.forget_reads()?;
         let finished = copy.run(sandbox, last, timeout)?;
-        Ok(Ran { finished, read: by_build.zip(copy.files_read()?).map(Into::into) })
+        let read = by_build.zip(copy.files_read()?).map(Into::into);
+        // A build may write a file again just as it was.
+        let differs = |path: &str| {
+            onus_files::read(&copy.root.join(path), 1 << 28).ok()
+                != onus_files::read(&self.project.root.join(path), 1 << 28).ok()
+        };
+        let edited = sources
+            .into_iter()
+            .zip(before)
+            .find(|(path, before)| copy.identity(path) != *before && differs(path))
+            .map(|(path, _)| path.clone());
+        Ok(Ran { finished, edited, read })
     }
 
     fn admit(&mut self) -> Option<Failure> {
@@ -300,8 +323,7 @@ impl Trial<'_> {
         if let Some(failure) = self.admit() {
             return Ok(Some(failure));
         }
-        let stated =
-            self.judged.finding.get(Field::Expect).map(|stated| stated.text.parse::<Expectation>()).transpose()?;
+        let stated = Expectation::of(&self.judged.finding).transpose()?;
         let expectation = stated.clone().unwrap_or_default();
         let ran = self.execute(&self.copy(None)?)?;
         let output = printed(&ran.finished);
@@ -315,6 +337,12 @@ impl Trial<'_> {
                 last_words(&ran.finished)
             };
             return Ok(Some(Failure(State::Failed, format!("the command does not reproduce it: {why}{cure}"))));
+        }
+        if let Some(path) = &ran.edited {
+            return Ok(Some(Failure(
+                State::ProvesNothing,
+                format!("the commands change {path}, so what ran is not the project's code"),
+            )));
         }
         if let Some(why) = self.emptiness(&ran) {
             return Ok(Some(Failure(State::ProvesNothing, format!("the command proves nothing: {why}"))));
@@ -337,7 +365,7 @@ impl Trial<'_> {
         Ok(None)
     }
 
-    fn emptiness(&self, ran: &Ran) -> Option<&'static str> {
+    fn emptiness(&mut self, ran: &Ran) -> Option<&'static str> {
         let words = self.seen.commands.last()?;
         if words[0] == "git" {
             let shown = format!("{} {}", words.join(" "), printed(&ran.finished));
@@ -346,6 +374,11 @@ impl Trial<'_> {
                     .contains(&word.as_str())
             });
             let names_place = self.judged.places.iter().any(|place| shown.contains(&place.path));
+            self.judged.problems.warn(
+                self.judged.finding.claim.line,
+                "not-run",
+                "its command only reads git; none of the project's code ran",
+            );
             return (lists_only || !names_place || ran.finished.stdout.is_empty())
                 .then_some("it shows nothing of a cited file");
         }
@@ -363,6 +396,9 @@ impl Trial<'_> {
         let (code, seen) = match self.copy(Some(&revision)).and_then(|copy| self.execute(&copy)) {
             Err(error) if error.code == "interrupted" => return Err(error),
             Err(error) => (Some("fixed-not-evaluable"), format!("it could not be run: {error}")),
+            Ok(ran) if let Some(why) = self.broke(&ran) => {
+                (Some("fixed-not-evaluable"), format!("the proof itself breaks: {why}"))
+            }
             Ok(ran) => expectation
                 .unmet_by(&ran.finished)
                 .map_or((Some("shows-when-fixed"), "it shows the same".to_owned()), |why| (None, why)),
@@ -377,6 +413,18 @@ impl Trial<'_> {
         }
         self.seen.on_fixed_revision = Some(seen);
         Ok(())
+    }
+
+    /// A proof that cannot find or build the code shows nothing about a fix.
+    fn broke(&self, ran: &Ran) -> Option<String> {
+        let signs = onus_core::regex!(
+            r"No such file or directory|ModuleNotFoundError|ImportError|SyntaxError|Cannot find module|undefined reference to|:\d+:\d+: (fatal )?error:|has no attribute|is not a function"
+        );
+        let sign = signs
+            .find(&printed(&ran.finished))
+            .map(|found| found.as_str().to_owned())
+            .filter(|sign| !self.seen.output.contains(sign));
+        sign.map(|sign| format!("it printed \"{sign}\""))
     }
 
     fn stack_shows(&self, place: &Place) -> Option<Reach> {
@@ -423,17 +471,36 @@ impl Trial<'_> {
         };
         let never_opened = plain.read.iter().flatten().flatten().all(|path| *path != place.path && !is_built(path))
             && plain.read.is_some();
+        let only_opened = instruments.saw_no_compiler()
+            && self.recipe.is_empty()
+            && plain.read.iter().flatten().flatten().all(|path| !is_built(path))
+            && !self.names_a_compiler();
         match (reach.status, self.stack_shows(place).filter(|_| is_genuine)) {
             (_, Some(by_stack)) => Ok(by_stack),
             (reach::Status::NotMeasurable, _) if never_opened => Ok(Reach::new(
                 reach::Status::NotReached,
                 format!("the run never opened {}, nor a program built from it", place.path),
             )),
+            (reach::Status::NotMeasurable, _) if only_opened => {
+                Ok(Reach::new(reach::Status::NotReached, format!("the run read {}, and never compiled it", place.path)))
+            }
             (reach::Status::NotReached, _) if !ends_alike && !never_opened => {
                 unmeasurable("the instrumented run ended differently")
             }
             _ => Ok(reach),
         }
+    }
+
+    /// A compiler that is named by its path, or by a build tool's own settings, passes the shims unseen.
+    fn names_a_compiler(&self) -> bool {
+        let scripts = self.seen.commands.iter().flatten().filter_map(|word| match self.project.file(None, word) {
+            Ok(Lookup::Found(_, text)) => Some(text.to_string()),
+            _ => None,
+        });
+        let carried = self.judged.finding.files().map(|(_, block)| block.text.clone());
+        let names =
+            onus_core::regex!(r"\b(g?cc|clang|tcc|[cg]\+\+|c?make|ninja|meson|cargo|npm|go|pytest|setuptools|cffi)\b");
+        self.seen.commands.iter().flatten().cloned().chain(scripts).chain(carried).any(|text| names.is_match(&text))
     }
 
     fn path_of(&self, frame: &Frame) -> Option<&str> {
@@ -460,7 +527,17 @@ impl Trial<'_> {
             .and_then(|crash| crash.own_fault(is_project));
         let (line, number) =
             (self.judged.finding.get(Field::Reproduce).map_or(1, |stated| stated.line), self.judged.finding.number);
+        let is_unowned = self
+            .seen
+            .sanitizer
+            .as_ref()
+            .map_or(matches!(self.seen.end, Some(End::Signal(_))), |crash| crash.allocated_by.is_none());
         match fault {
+            None if is_unowned => self.judged.problems.warn(
+                line,
+                "crash-not-attributed",
+                "onus could not tell whose memory the crash touched; it may be the proof's own misuse",
+            ),
             Some((code @ "own-buffer", why)) if self.options.own_buffer_accepted.contains(&number) => {
                 self.judged.problems.warn(line, code, why)
             }

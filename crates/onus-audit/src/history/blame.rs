@@ -18,6 +18,14 @@ pub enum Mode {
     Skipping(BTreeSet<Oid>),
 }
 
+/// A line as it was in the commit that is blamed for it.
+#[derive(Debug, Clone)]
+pub struct Origin {
+    pub commit: Oid,
+    pub path: String,
+    pub line: u32,
+}
+
 impl Mode {
     pub fn name(&self) -> &'static str {
         match self {
@@ -45,17 +53,24 @@ impl Mode {
         format!("git blame {}", text::shell_command(self.arguments(base.as_str(), path, lines)))
     }
 
-    pub fn run(&self, repository: &Repository, base: &Oid, path: &str, lines: &[u32]) -> Result<BTreeMap<u32, Oid>> {
+    pub fn run(&self, repository: &Repository, base: &Oid, path: &str, lines: &[u32]) -> Result<BTreeMap<u32, Origin>> {
         let mut blamed = BTreeMap::new();
         // In parts, to stay below the limit on a command line.
         for part in lines.chunks(20_000) {
             let arguments = self.arguments(base.as_str(), path, part.iter().copied());
+            let mut group = None;
             for line in repository.git().args(["blame", "--incremental"]).args(arguments).text()?.lines() {
-                if let [commit, _, start, count] = line.split(' ').collect::<Vec<_>>()[..]
-                    && let (Ok(commit), Ok(start), Ok(count)) =
-                        (commit.parse::<Oid>(), start.parse::<u32>(), count.parse::<u32>())
+                if let [commit, then, now, count] = line.split(' ').collect::<Vec<_>>()[..]
+                    && let (Ok(commit), [Ok(then), Ok(now), Ok(count)]) =
+                        (commit.parse::<Oid>(), [then, now, count].map(str::parse::<u32>))
                 {
-                    blamed.extend((start..start + count).map(|line| (line, commit.clone())));
+                    group = Some((commit, then, now, count));
+                } else if let Some((path, (commit, then, now, count))) =
+                    line.strip_prefix("filename ").zip(group.as_ref())
+                {
+                    let origin =
+                        |step| Origin { commit: commit.clone(), path: onus_git::unquote(path), line: then + step };
+                    blamed.extend((0..*count).map(|step| (now + step, origin(step))));
                 }
             }
         }

@@ -62,7 +62,7 @@ fn weakness(text: &str) -> Option<&str> {
 /// Wording that marks a fix only in the subject.
 fn guard(subject: &str) -> Option<&str> {
     let guards = regex!(
-        r"(?ix)^\W*(sec|security)\s*[:\]/(!-]|\(security\)|\[security\]|^\W*security\ |\bfor\ security\b|\bvuln\b|安全
+        r"(?ix)^\W*(sec|security)\s*[:\]/(!-]|\(security\)|\[security\]|^\W*security\ |\bfor\ security\b|\b(?-i:RCE|SQLi|DoS|OOB)\b|^merge\ commit\ from\ fork|\bvuln\b|安全
         |\bharden(s|ed|ing)?\b|\bsaniti[sz](e|es|ed|ing|ation)\b|\bbounds?[\ -]check\w*
         |\b(fix|prevent|avoid|block|stop|reject|guard)\w*\ (\w+\ ){0,3}(overflow|underflow|overrun|injection|traversal|bypass|unauthori[sz]ed|unauthenticated|spoof\w*)s?\b
         |\b(add|missing|enforce|require|restore|fix)\w*\ (\w+\ ){0,2}(auth|authori[sz]ation|authentication|permission|privilege|access[\ -]control|security)s?\ check\w*
@@ -75,7 +75,7 @@ fn guard(subject: &str) -> Option<&str> {
 pub fn is_bystander(commit: &Commit) -> bool {
     let chore = regex!(
         r"(?ix)^\W*((docs?|tests?|ci|changes|changelog|readme|deps|build\(deps\S*|chore\(deps\S*)\s*[:(]|revert\b|merge\ (branch|pull|remote|tag)
-        |bump\b|(security\W+|fix\W+)bump\b|(prepare\ )?release\ v?\d|version\ v?\d|v?\d+\.\d+\S*$|(fix\w*\ )?(a\ )?(typo|spelling)s?\b)"
+        |(security\W+|fix\W+)?bump\ .*\d\.\d|(prepare\ )?(release|version)\ v?[\d.]+$|v?\d+\.\d+\S*$|(fix\w*\ )?(a\ )?(typo|spelling)s?\b)"
     );
     let is_upkeep = regex!(
         r"(^|/)(\.github/|\.gitignore$|package(-lock)?\.json$|requirements[^/]*(\.txt|/)|go\.(mod|sum)$|[\w-]+[.-]lock(\.yaml)?$)"
@@ -102,7 +102,7 @@ pub fn classify(commit: &Commit) -> Classification {
         .join(" ");
     let whole = format!("{subject} {body}");
     let denies = regex!(
-        r"(?i)\b(not|no|non|isn't)[ -](an? )?(known |real |actual )?(security|exploitable|vulnerab)|false positive"
+        r"(?i)\b(not|no|non|isn't)[ -](an? )?(known |real |actual )?(security (issue|bug|problem|risk|impact|implication|fix|relevan|vuln|concern)|exploitable|vulnerab)|false positive"
     )
     .is_match(&whole);
     let trailer = regex!(r"(?im)^\s*(security(-\w+)?|advisory|vulnerability|cve(-id)?):[ \t]*(\S.*)$")
@@ -156,6 +156,9 @@ mod tests {
             "security: reject long names",
             "Escape the title (GHSA-abcd-1234-wxyz)",
             "Add missing permission check",
+            "Bump buffer size to fix CVE-2024-1234",
+            "Fix XSS: there was no security check",
+            "Fix RCE in loader",
         ] {
             assert_eq!(class(message, "lib/a.c"), Class::Security, "{message}");
             assert_ne!(class(message, "tests/a.c"), Class::Security, "{message}");
@@ -166,7 +169,7 @@ mod tests {
             "Quiet a warning\nCo-authored-by: Security Issues <a@example.invalid>",
             "Widen a counter\nAn integer overflow, but not exploitable.",
             "Revert \"security: reject long names\"",
-            "Bump qs for CVE-2026-2391",
+            "Bump qs to 6.14.2 for CVE-2026-2391",
         ] {
             assert_ne!(class(message, "lib/a.c"), Class::Security, "{message}");
         }

@@ -45,6 +45,10 @@ impl KnownFixes {
         );
     }
 
+    pub(super) fn listed(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().filter(|(_, why)| why.starts_with("--fixes")).map(|(hash, _)| hash)
+    }
+
     fn why(&self, commit: &Oid) -> Option<&String> {
         (7..=commit.as_str().len()).find_map(|length| self.0.get(&commit.as_str()[..length]))
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use onus_core::regex;
 use onus_git::FileChange;
 
 use crate::source::{Language, Part, is_test, only, squeeze};
@@ -25,6 +26,22 @@ struct Side {
     text: String,
 }
 
+/// Without its blanks, except those inside strings.
+fn comparable(text: &str, path: &str) -> String {
+    let marked = regex!(r#""(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'"#)
+        .replace_all(text, |string: &regex::Captures<'_>| string[0].replace(' ', "\0"));
+    squeeze(if Language::of(path) == Language::Unknown { text } else { &marked })
+}
+
+/// In Python, lines that change their depth alone join another block.
+fn is_nested_anew(hunk: &onus_git::Hunk) -> bool {
+    let depth = |line: &String| line.len() - line.trim_start().len();
+    let is_same_text = hunk.removed.iter().map(|line| line.trim()).eq(hunk.added.iter().map(|line| line.trim()));
+    let shifts: HashSet<_> =
+        hunk.removed.iter().zip(&hunk.added).map(|(old, new)| depth(new) as i64 - depth(old) as i64).collect();
+    is_same_text && shifts.len() == 1 && !shifts.contains(&0)
+}
+
 /// `is_live` says whether a line of the new side is code. Text that moves into a comment, a test or a document is gone.
 pub fn find(files: &[FileChange], is_live: impl Fn(Line) -> bool, was_live: impl Fn(Line) -> bool) -> Moves {
     let (mut moves, mut removed, mut added) = (Moves::default(), Vec::new(), Vec::new());
@@ -32,14 +49,21 @@ pub fn find(files: &[FileChange], is_live: impl Fn(Line) -> bool, was_live: impl
         files.iter().enumerate().flat_map(|(index, file)| file.hunks.iter().map(move |hunk| (index, file, hunk)));
     for (number, (index, file, hunk)) in hunks.enumerate() {
         let sides = |start: u32, lines: &[String]| -> Vec<Side> {
-            let side = |(line, text): (u32, &String)| Side { line: (index, line), hunk: number, text: squeeze(text) };
+            let side = |(line, text): (u32, &String)| Side {
+                line: (index, line),
+                hunk: number,
+                text: comparable(text, file.path()),
+            };
             (start..).zip(lines).map(side).filter(|side| !side.text.is_empty()).collect()
         };
         let (old, new) = (sides(hunk.old_start, &hunk.removed), sides(hunk.new_start, &hunk.added));
         let code = |lines: &[String]| {
-            squeeze(&only(&lines.join("\n"), Language::of(file.path()), &[Part::Code, Part::Literal]))
+            comparable(&only(&lines.join("\n"), Language::of(file.path()), &[Part::Code, Part::Literal]), file.path())
         };
         let stays_live = new.iter().any(|side| is_live(side.line)) && old.iter().any(|side| was_live(side.line));
+        if Language::of(file.path()) == Language::Python && is_nested_anew(hunk) {
+            continue;
+        }
         if stays_live && code(&hunk.removed) == code(&hunk.added) {
             moves.from.extend(old.iter().map(|side| side.line));
             moves.to.extend(new.iter().map(|side| side.line));

@@ -25,8 +25,10 @@ pub fn origins_of<'a>(line: &'a Deleted, commits: &Classified<'_>) -> Vec<&'a An
     if !security.is_empty() {
         return security;
     }
-    let deepest =
-        line.answers.iter().rfind(|(way, commit)| matches!(way, Way::Blame(_)) || commits.class(commit) == Class::Fix);
+    let deepest = line
+        .answers
+        .iter()
+        .rfind(|(way, commit)| !matches!(way, Way::Pickaxe(_)) || commits.class(commit) == Class::Fix);
     deepest.map(first_to_name).into_iter().collect()
 }
 
@@ -78,7 +80,11 @@ fn fact(base: &Oid, commit: &Commit, classification: &Classification, by_file: &
     let (&file, lines) = by_file.iter().rev().max_by_key(|(_, lines)| lines.len())?;
     let &(first, way) = lines.iter().find(|(line, _)| line.is_code).or(lines.first())?;
     let total: usize = by_file.values().map(Vec::len).sum();
-    let name = |way: &Way| if let Way::Blame(mode) = way { mode.name() } else { "pickaxe" };
+    let name = |way: &Way| match way {
+        Way::Blame(mode) => mode.name(),
+        Way::Resumed(_) => "blame-resumed",
+        Way::Pickaxe(_) => "pickaxe",
+    };
     let listed = |(path, lines): (&&str, &Vec<_>)| {
         let ranges: Vec<_> =
             runs(numbers(lines)).into_iter().map(|(start, end)| json!({"start": start, "end": end})).collect();
@@ -92,7 +98,7 @@ fn fact(base: &Oid, commit: &Commit, classification: &Classification, by_file: &
     });
     let mut detail = json!({
         "classification": classification.class, "classificationBasis": classification.basis, "classificationReason": classification.why,
-        "originMethod": if matches!(way, Way::Blame(_)) { "blame" } else { "pickaxe" },
+        "originMethod": if matches!(way, Way::Pickaxe(_)) { "pickaxe" } else { "blame" },
         "commitSubject": commit.subject, "commitAuthor": commit.author, "commitDate": commit.date,
         "blamedLines": total, "byFile": by_file.iter().map(listed).collect::<Vec<_>>(), "answers": answers.collect::<Vec<_>>(),
         "reproductionNote": format!("Run the command in the repository; it shows the origin of lines of {file} at the base."),
@@ -105,6 +111,7 @@ fn fact(base: &Oid, commit: &Commit, classification: &Classification, by_file: &
     }
     let command = match way {
         Way::Pickaxe(hit) => hit.command(base),
+        Way::Resumed(from) => super::blame::Mode::Moves.command(&from.commit, &from.path, [from.line]),
         Way::Blame(mode) => mode.command(base, file, numbers(lines)),
     };
     let places = some_of(by_file.iter().map(|(path, lines)| format!("{path}:{}", show_runs(numbers(lines)))));

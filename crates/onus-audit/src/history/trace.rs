@@ -6,7 +6,7 @@ use onus_core::{Error, Result};
 use onus_git::{FileChange, Oid};
 use rayon::prelude::*;
 
-use super::blame::Mode;
+use super::blame::{Mode, Origin};
 use super::classify::is_cosmetic;
 use super::fixes::Classified;
 use super::pickaxe::{self, Hit, LEAST_CHARACTERS};
@@ -19,6 +19,8 @@ const MOST_LAYOUT_ROUNDS: usize = 4;
 #[derive(Debug, Clone)]
 pub enum Way {
     Blame(Mode),
+    /// Blame again, from where a change of layout led.
+    Resumed(Origin),
     Pickaxe(Hit),
 }
 
@@ -38,6 +40,8 @@ pub struct Deleted {
 pub struct Added {
     pub line: u32,
     pub text: String,
+    /// The base has this text once, elsewhere.
+    pub at_base: bool,
     pub removals: Vec<Hit>,
 }
 
@@ -47,7 +51,7 @@ pub struct TracedFile {
     pub path: String,
     pub new_path: String,
     pub deleted: Vec<Deleted>,
-    /// The distinctive lines that the base does not have.
+    /// The lines that are rare enough at the base to be searched for.
     pub added: Vec<Added>,
     pub failure: Option<Error>,
 }
@@ -84,12 +88,17 @@ fn read_files(change: &Change<'_>) -> Result<Vec<TracedFile>> {
             let (moved, distinctive) = (moves.from.contains(&(index, line)), is_code && occurs(text, Some(1)));
             Deleted { line, text: text.trim_end().to_owned(), is_code, moved, distinctive, answers: Vec::new() }
         });
+        let is_short_call =
+            |text: &str| onus_core::regex!(r"\w\(\w").is_match(text) && !occurrences.contains_key(&squeeze(text));
         let is_new = |&(line, text): &(u32, &str)| {
-            new[index].at(line) && !moves.to.contains(&(index, line)) && occurs(text, None)
+            new[index].at(line)
+                && !moves.to.contains(&(index, line))
+                && (occurs(text, None) || occurs(text, Some(1)) || is_short_call(text))
         };
         let added = file.added().filter(is_new).map(|(line, text)| Added {
             line,
             text: text.trim().to_owned(),
+            at_base: occurs(text, Some(1)),
             removals: Vec::new(),
         });
         let path = file.old_path.as_deref().unwrap_or(file.path()).to_owned();
@@ -109,8 +118,23 @@ impl TracedFile {
         let lines: Vec<_> = self.deleted.iter().filter(|line| wanted(line)).map(|line| line.line).collect();
         match mode.run(change.repository, &change.base, &self.path, &lines) {
             Ok(mut blamed) if blamed.len() == lines.len() => {
+                let mut resumed = BTreeMap::<_, Vec<_>>::new();
                 for line in &mut self.deleted {
-                    line.answers.extend(blamed.remove(&line.line).map(|commit| (Way::Blame(mode.clone()), commit)));
+                    let Some(origin) = blamed.remove(&line.line) else { continue };
+                    line.answers.push((Way::Blame(mode.clone()), origin.commit.clone()));
+                    if matches!(mode, Mode::Skipping(_)) {
+                        resumed.entry((origin.commit.clone(), origin.path.clone())).or_default().push((origin, line));
+                    }
+                }
+                // Git looks for a move by a line's newest text, which a change of layout has made unrecognisable.
+                for ((commit, path), lines) in resumed {
+                    let numbers: Vec<_> =
+                        lines.iter().map(|(origin, _)| origin.line).collect::<BTreeSet<_>>().into_iter().collect();
+                    let earlier = Mode::Moves.run(change.repository, &commit, &path, &numbers).unwrap_or_default();
+                    for (origin, line) in lines {
+                        let found = earlier.get(&origin.line).filter(|found| found.commit != commit);
+                        line.answers.extend(found.map(|found| (Way::Resumed(origin), found.commit.clone())));
+                    }
                 }
             }
             Ok(_) => self.failure = Some(Error::unreadable("git blame left out some lines")),

@@ -80,6 +80,7 @@ impl Lookup<'_> {
         is_system
             || self.reading.own_names.contains(name)
             || crate::gate::verify::command::is_named_like_poc(name)
+            || (name == path && name.starts_with("fuzz"))
             || regex!(r"^(test|main|fuzz\w*|harness|server|client)\.\w+$").is_match(name)
                 && !self.reading.pocs.is_empty()
     }
@@ -149,6 +150,31 @@ impl Lookup<'_> {
         )
     }
 
+    /// The function around a line is the last that starts in the first column above it. A file with no such starts is not judged.
+    fn frame(&self, name: &str, cited: &str, line: u32) -> Result<Answer> {
+        let (answer, [path]) = (self.line(cited, line)?, &self.resolve(cited)[..]) else {
+            return self.line(cited, line);
+        };
+        let text = self.repository.text(self.at, path)?.filter(|_| path.ends_with(".c")).unwrap_or_default();
+        let code = crate::source::only(&text, Language::C, &[crate::source::Part::Code]);
+        let above: Vec<_> = code.lines().take(line as usize).collect();
+        let since_last_end = above[..above.len().saturating_sub(1)]
+            .iter()
+            .rposition(|line| line.starts_with('}'))
+            .map_or(0, |at| at + 1);
+        let starts: Vec<_> = above[since_last_end..]
+            .iter()
+            .filter(|line| line.starts_with(|c: char| c.is_alphabetic() || c == '_') && line.contains('('))
+            .collect();
+        let names_it = |start: &&&str| regex!(r"\w+").find_iter(start).any(|word| word.as_str() == name);
+        Ok(match starts.last() {
+            Some(start) if matches!(answer, Some((Status::Found, ..))) && !starts.iter().any(names_it) => {
+                missing(None, format!("that line is not in {name}, but in `{}`", text::clip(start.trim(), 60)))
+            }
+            _ => answer,
+        })
+    }
+
     fn files_with(&self, flags: &str, patterns: &[&str]) -> Result<Vec<String>> {
         let patterns = patterns.iter().flat_map(|pattern| ["-e", pattern]);
         let listed =
@@ -163,7 +189,14 @@ impl Lookup<'_> {
             return Ok(None);
         }
         let mut files = self.files_with("-lIFw", &[name])?;
-        files.sort_by_key(|path| (is_documentation(path), !places.contains(&path.as_str())));
+        files.sort_by_key(|path| {
+            (
+                !places.contains(&path.as_str()),
+                is_documentation(path),
+                Language::of(path) == Language::Unknown,
+                path.matches('/').count(),
+            )
+        });
         Ok(match files.first() {
             Some(first) if places.is_empty() || files.iter().any(|file| places.contains(&file.as_str())) => {
                 found(format!("in {first}"))
@@ -279,6 +312,9 @@ impl Lookup<'_> {
                 ),
                 Mention::Line { path, line } => {
                     (Kind::Line, format!("{path}:{line}"), self.line(path, *line).map(|answer| (answer, None)))
+                }
+                Mention::Frame { name, path, line } => {
+                    (Kind::Line, format!("{path}:{line}"), self.frame(name, path, *line).map(|answer| (answer, None)))
                 }
                 Mention::Symbol { name, path } => (
                     Kind::Symbol,

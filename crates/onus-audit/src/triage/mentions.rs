@@ -20,6 +20,12 @@ pub enum Mention {
         name: String,
         path: Option<String>,
     },
+    /// A stack frame says that the line lies in the function.
+    Frame {
+        name: String,
+        path: String,
+        line: u32,
+    },
     Commit(String),
     Snippet {
         code: String,
@@ -34,9 +40,9 @@ pub struct Reading {
     pub pocs: Vec<Block>,
     /// Names and files that the reporter's own code defines or uses.
     pub own_names: BTreeSet<String>,
-    pub has_patch: bool,
     pub has_crash: bool,
     pub title: String,
+    last_path: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,7 +58,7 @@ fn role_of(block: &Block, heading: &str) -> Role {
     let by_words = |words: &str| {
         match () {
         () if regex!(r"(?i)\b(vulnerable|affected|offending|current|original|relevant|existing|buggy|problematic) (code|function|line|snippet|source)|root cause|\bbefore\b\W*$").is_match(words) => Some(Role::Quote),
-        () if regex!(r"(?i)\b(fix|patch|suggest|propos|recommend|mitigat|remediat|should be|instead|solution)|\bafter\b\W*$").is_match(words) => Some(Role::Patch),
+        () if regex!(r"(?i)\b((fix(es)?|fixed (code|version))\b|patch|suggest|propos|recommend|mitigat|remediat|should be|instead|solution)|\bafter\b\W*$").is_match(words) => Some(Role::Patch),
         () if regex!(r"(?i)\bpoc\b|proof[ -]of[ -]concept|exploit\b|reproduc|harness|test (case|program)|\bsave\b|\bscript\b").is_match(words) => Some(Role::Poc),
         () => None,
     }
@@ -121,7 +127,14 @@ impl Reading {
         {
             let plain = regex!(r"[(<].*").replace(&function, "");
             let name = plain.rsplit([':', '.', ' ']).next().filter(|name| !name.is_empty() && !function.ends_with('>'));
-            self.add(number, Mention::Line { path: path.clone(), line });
+            self.add(
+                number,
+                name.map_or(Mention::Line { path: path.clone(), line }, |name| Mention::Frame {
+                    name: name.to_owned(),
+                    path: path.clone(),
+                    line,
+                }),
+            );
             name.into_iter()
                 .for_each(|name| self.add(number, Mention::Symbol { name: name.to_owned(), path: Some(path.clone()) }));
         }
@@ -131,7 +144,7 @@ impl Reading {
     fn read_places(&mut self, number: usize, text: &str) -> Vec<(usize, String)> {
         let placed = regex!(
             r"(?ix)(?:\blines?\s+(?<before>\d+)(?:\s*(?:\p{Pd}|to)\s*\d+)?\s+(?:of|in)\s+(?:the\s+file\s+)?`?)?
-            (?<path>(?:[A-Z]:)?[\w./\\+@-]*\w\.\w+(?:\+\+)?)\b(?<call>\()?`?(?:(?::L?|\#L|[,\s(]+(?:at\s+|on\s+|around\s+|near\s+)?lines?:?\s+~?)(?<after>\d+))?"
+            (?<path>(?:[A-Z]:)?[\w./\\+@-]*\w\.\w+(?:\+\+)?)\b(?<call>\()?`?(?:(?::L?|\#L|[,\s(]+(?:at\s+|on\s+|around\s+|near\s+)?lines?:?\s+~?)(?<after>\d+)(?:\p{Pd}L?(?<last>\d+))?)?"
         );
         let mut paths = Vec::new();
         for found in
@@ -140,8 +153,20 @@ impl Reading {
             let path = found["path"].to_owned();
             let line = found.name("after").or(found.name("before")).and_then(|line| line.as_str().parse().ok());
             self.add(number, Mention::Path(path.clone()));
-            line.into_iter().for_each(|line| self.add(number, Mention::Line { path: path.clone(), line }));
+            self.last_path = Some(path.clone());
+            line.into_iter()
+                .chain(found.name("last").and_then(|last| last.as_str().parse().ok()))
+                .for_each(|line| self.add(number, Mention::Line { path: path.clone(), line }));
             paths.push((found.name("path").map_or(0, |path| path.start()), path));
+        }
+        // "Line: 99" is about the file that was named last.
+        let rest = placed.replace_all(text, " ");
+        for line in regex!(r"(?i)(?:^\W*|\b(?:at|on) )line:?\s+(\d+)")
+            .captures_iter(&rest)
+            .filter_map(|found| found[1].parse().ok())
+            .filter(|_| paths.len() < 2)
+        {
+            self.last_path.clone().into_iter().for_each(|path| self.add(number, Mention::Line { path, line }));
         }
         paths
     }
@@ -152,7 +177,7 @@ impl Reading {
         let text = regex!(r"\w+://\S+|\S+@\S+\.\w+").replace_all(&linked, " ").replace("\\_", "_");
         let paths = self.read_places(number, &text);
         let commits = regex!(
-            r"(?i)\b(?:commit|revision|changeset|introduced (?:in|by)|fixed (?:in|by))(?: id| hash)?[:\s(`*]+([0-9a-f]{7,40})\b|(?:^|[\s(`])([0-9a-f]{40})\b"
+            r"(?i)\b(?:commit|revision|changeset|introduced (?:in|by)|came (?:in )?with|fixed (?:in|by))(?: id| hash)?[:\s(`*]+([0-9a-f]{7,40})\b|(?:^|[\s(`])([0-9a-f]{40})\b"
         );
         for found in commits
             .captures_iter(&text)
@@ -164,6 +189,12 @@ impl Reading {
                 .into_iter()
                 .for_each(|hash| self.add(number, Mention::Commit(hash.as_str().to_lowercase())));
         }
+        for code in regex!(r"`([^`]*(?:;|\w\([^`]*,[^`]*\))[^`]*)`").captures_iter(&text).filter(|_| {
+            regex!(r"(?i)\b(code|line|calls?|does|reads|executes)\b").is_match(&text)
+                && !regex!(r"(?i)\b(I|my|poc|should|instead|with)\b").is_match(&text)
+        }) {
+            self.add(number, Mention::Snippet { code: code[1].to_owned(), tag: String::new() });
+        }
         let named = regex!(
             r"(?i:(?<kind>function|method|routine|macro):?\s+`?)?\b(?<name>[A-Za-z_]\w*)(?<call>\(\)|\([^()\s][^()]*\)`)?`?(?<noun>\s+(?i:function|method|routine|macro)\b)?"
         );
@@ -173,7 +204,10 @@ impl Reading {
             let in_path = before.ends_with(['/', '-', '\\', '$', '%'])
                 || after.starts_with(['/', '='])
                 || regex!(r"^\.\w").is_match(after);
-            let is_identifier = regex!(r"[a-z\d]_\w|^[a-z]+[A-Z]|^[A-Z]+_[A-Za-z]*[a-z]").is_match(name.as_str());
+            let is_term = regex!(r"(?i)^(heap|stack|global|use|out|double)_\w*(overflow|free|bounds|scope)$")
+                .is_match(name.as_str());
+            let is_identifier =
+                !is_term && regex!(r"[a-z\d]_\w|^[a-z]+[A-Z]|^[A-Z]+_[A-Za-z]*[a-z]").is_match(name.as_str());
             let is_marked = found.name("kind").or(found.name("noun")).is_some();
             let is_quoted = before.ends_with('`') && after.starts_with('`');
             if !in_path
@@ -226,11 +260,32 @@ impl Reading {
                         r"(?m)(?:\b(?:def|function|class|fn|func|const|let|var)\s+|#define\s+)(\w+)|\b(\w+)\s*\([^;{}]*\)\s*\{|\b(\w+)\s*(?:\[[^\]]*\]\s*[;=]|=[^=])"
                     )
                 };
-                self.own_names
-                    .extend(own.captures_iter(&code).filter_map(|found| {
-                        found.iter().skip(1).flatten().next().map(|name| name.as_str().to_owned())
-                    }));
-                self.has_patch |= role == Role::Patch;
+                let names = own
+                    .captures_iter(&code)
+                    .filter_map(|found| found.iter().skip(1).flatten().next().map(|name| name.as_str().to_owned()));
+                // What the report has already said to exist is not new in its patch.
+                let was_cited = |name: &String| {
+                    role == Role::Patch
+                        && self
+                            .mentions
+                            .iter()
+                            .any(|(_, mention)| matches!(mention, Mention::Symbol { name: cited, .. } if cited == name))
+                };
+                let names: Vec<_> = names.filter(|name| !was_cited(name)).collect();
+                self.own_names.extend(names);
+                let removed = block
+                    .text
+                    .lines()
+                    .filter(|line| role == Role::Patch && !line.starts_with("--"))
+                    .filter_map(|line| line.strip_prefix('-'));
+                let removed = Some(onus_core::text::join(removed, "\n")).filter(|code| !code.trim().is_empty());
+                removed
+                    .into_iter()
+                    .for_each(|code| self.add(block.number, Mention::Snippet { code, tag: String::new() }));
+                regex!(r"(?m)^--- a/(\S+)")
+                    .captures_iter(&block.text)
+                    .for_each(|found| self.add(block.number, Mention::Path(found[1].to_owned())));
+
                 if role == Role::Poc {
                     self.own_names.extend(file_name(&block));
                     self.pocs.push(block);

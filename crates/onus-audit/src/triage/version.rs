@@ -30,10 +30,12 @@ pub struct Version {
     /// How it was chosen.
     pub chosen: &'static str,
     pub is_stated: bool,
+    /// A version of the project that the report names, and that has no tag.
+    pub untagged: Option<String>,
 }
 
 pub fn find(repository: &Repository, named: Option<&str>, report: &str) -> Result<Version> {
-    let stated = |(name, commit), chosen| Ok(Version { name, commit, chosen, is_stated: true });
+    let stated = |(name, commit), chosen| Ok(Version { name, commit, chosen, is_stated: true, untagged: None });
     if let Some(named) = named {
         let found = repository
             .try_resolve(named)
@@ -66,7 +68,9 @@ pub fn find(repository: &Repository, named: Option<&str>, report: &str) -> Resul
             return stated(found, "the version that the report names");
         }
     }
+    let untagged = candidates.iter().find(|(before, _)| before.contains(&project)).map(|(_, version)| version.clone());
     Ok(Version {
+        untagged,
         name: "HEAD".to_owned(),
         commit: repository.resolve("HEAD")?,
         chosen: "the report names no version that has a tag",

@@ -168,3 +168,18 @@ fn facts_are_records_and_gaps_are_unknowns() {
     desk.onus("report").exits(10).says("history:");
     desk.onus("verify").exits(0);
 }
+
+#[test]
+fn blanks_that_change_the_meaning_are_no_layout() {
+    let start = "def run(user):\n    if user.debug:\n        log(user)\n";
+    for (fixed, changed) in [
+        ("    require_admin(user)\n", "        require_admin(user)\n"),
+        ("    deny(user, \"[; |]\")\n", "    deny(user, \"[;|]\")\n"),
+    ] {
+        let desk = Desk::new();
+        desk.commit("Start", &[("a.py", start)]);
+        desk.commit("Fix CVE-2024-0001", &[("a.py", &format!("{start}{fixed}"))]);
+        desk.commit("Tidy", &[("a.py", &format!("{start}{changed}"))]);
+        desk.onus("history --base HEAD~").exits(10);
+    }
+}

@@ -44,6 +44,18 @@ fn citations_exist_never_did_or_stand_elsewhere() {
     );
     desk.onus("triage report.md").says("slots-1_2_0").says("proves nothing");
     desk.onus("triage report.md --rev 9.9.9").refused("no-such-revision");
+    assert!(
+        statuses(&desk, "    #0 0x4011 in read_slot src/slots.c:25\n", 10)
+            .contains(&"line src/slots.c:25 missing".to_owned())
+    );
+    assert_eq!(
+        statuses(&desk, "`copy_header()` overflows.\n## Fix\n```c\nif (ok) copy_header(a);\n```", 10),
+        ["symbol copy_header missing never-existed"]
+    );
+    assert_eq!(
+        statuses(&desk, "File: src/slots.c\nLine: 999", 10),
+        ["path src/slots.c found", "line src/slots.c:999 missing"]
+    );
     assert_eq!(statuses(&desk, "It is all broken.", 2), [""; 0]);
 }
 

@@ -138,6 +138,12 @@ impl Copy {
         sandbox.run(Run { folder: self.start.clone(), private_loopback: true, ..run })
     }
 
+    /// Changes when a file is written or replaced.
+    pub fn identity(&self, path: &str) -> Option<(u64, SystemTime)> {
+        let metadata = self.root.join(path).symlink_metadata().ok()?;
+        Some((metadata.len(), metadata.modified().ok()?))
+    }
+
     /// Sets every access time back, so that [`Copy::files_read`] can tell what was opened since.
     pub fn forget_reads(&self) -> Result<()> {
         let long_ago = FileTimes::new().set_accessed(SystemTime::UNIX_EPOCH);

@@ -90,6 +90,10 @@ impl Instruments {
         self.text_of("sanitizer.")
     }
 
+    pub fn saw_no_compiler(&self) -> bool {
+        Language::of(&self.cited) == Language::C && self.text_of("compiled").is_empty()
+    }
+
     pub fn read(&self, first: u32, last: u32) -> Reach {
         let (lines, tool) = match Language::of(&self.cited) {
             Language::C => (self.native_lines(), "a build that traces basic blocks"),
@@ -103,11 +107,19 @@ impl Instruments {
             Ok(lines) => lines,
             Err(why) => return Reach::new(Status::NotMeasurable, why),
         };
-        let own = lines.range(first..=last).map(|(_, &ran)| ran).max();
-        match own.or_else(|| lines.range(last..=last.saturating_add(NEXT_CODE_WITHIN)).next().map(|(_, &ran)| ran)) {
-            Some(true) => Reach::new(Status::Reached, format!("{tool} shows that {}:{first} ran", self.cited)),
-            Some(false) => {
-                Reach::new(Status::NotReached, format!("{tool} shows that {}:{first} never ran", self.cited))
+        // Of a wide range, some line runs whatever the input.
+        let is_wide = last - first > NEXT_CODE_WITHIN;
+        let own = lines.range(first..=last).max_by_key(|&(&line, &ran)| (ran != is_wide, std::cmp::Reverse(line)));
+        let nearest = lines.iter().filter(|(_, ran)| **ran).min_by_key(|(line, _)| line.abs_diff(first));
+        match own.or_else(|| lines.range(last..=last.saturating_add(NEXT_CODE_WITHIN)).next()) {
+            Some((line, true)) => Reach::new(Status::Reached, format!("{tool} shows that {}:{line} ran", self.cited)),
+            Some(_) if is_wide && lines.range(first..=last).any(|(_, &ran)| ran) => {
+                Reach::new(Status::NotMeasurable, "only part of that wide range ran; cite the faulty line")
+            }
+            Some((line, false)) => {
+                let nearest =
+                    nearest.map(|(line, _)| format!("; the nearest line that did is {line}")).unwrap_or_default();
+                Reach::new(Status::NotReached, format!("{tool} shows that {}:{line} never ran{nearest}", self.cited))
             }
             None => Reach::new(Status::NotMeasurable, format!("{}:{first} holds no code in this build", self.cited)),
         }

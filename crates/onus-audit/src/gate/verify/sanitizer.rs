@@ -61,6 +61,9 @@ pub fn read(output: &str) -> Option<Crash> {
         seen_frames |= is_frame;
         match (section, frame(line).filter(|frame| !is_runtime(&frame.path))) {
             ("access", Some(frame)) => crash.stack.push(frame),
+            // An allocator's wrapper allocates for whoever called it.
+            ("allocated" | "freed", Some(frame)) if regex!(r"(?i)(alloc|strn?dup|free)$").is_match(&frame.function) => {
+            }
             ("allocated", Some(frame)) => _ = crash.allocated_by.get_or_insert(frame),
             ("freed", Some(frame)) => _ = crash.freed_by.get_or_insert(frame),
             _ => {}
