@@ -24,7 +24,8 @@ CASES = [
 ]
 EUTHYNA_WORDS = re.compile(
     r"\b(CVE-\d{4}-\d+|security|vuln|vulnerabilit(y|ies)|exploit|xss|csrf|ssrf|injection|permission|authn?|oauth"
-    r"|access control|hardening|malicious|malware|unsafe)\b|\b(sanitiz|authoriz|authenticat|credential|privileg)|漏洞|安全",
+    r"|access control|hardening|malicious|malware|unsafe)\b|\b(sanitiz|authoriz|authenticat|credential|privileg)"
+    r"|漏洞|安全",
     re.IGNORECASE,
 )
 EUTHYNA_FIX = re.compile(r"^(fix|bugfix|hotfix|patch)\b|\b(fixes|fixed|fixing|patches|revert\w*)\b", re.IGNORECASE)

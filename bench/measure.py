@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-ONUS = str(ROOT / "target/release/onus")
+ONUS = os.environ.get("ONUS", str(ROOT / "target/release/onus"))
 
 Command = Sequence[str | Path]
 

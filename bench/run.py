@@ -10,16 +10,27 @@ import tempfile
 import audit
 import behaviour
 import ledger
+import offsets
 from measure import ROOT
 
-BENCHMARKS = {"behaviour": behaviour.run, "ledger": ledger.run, "audit": audit.run}
+BENCHMARKS = {
+    "behaviour": behaviour.run,
+    "ledger": ledger.run,
+    "audit": audit.run,
+    "carry": offsets.carry,
+    "fields": offsets.fields,
+    "scan": offsets.scan,
+}
 
 
 def main() -> None:
     chosen = sys.argv[1:] or list(BENCHMARKS)
     if not set(chosen) <= set(BENCHMARKS):
         raise SystemExit(f"choose from: {', '.join(BENCHMARKS)}")
-    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet", "--bins", "--examples"], cwd=ROOT, check=True)
+    if "ONUS" not in os.environ:
+        subprocess.run(
+            ["cargo", "build", "--release", "--locked", "--quiet", "--bins", "--examples"], cwd=ROOT, check=True
+        )
     os.environ["ONUS_AUTHORIZATION"] = "built here, or open source"
     print("| What | Measured | Goal |\n|---|---|---|")
     for name in chosen:

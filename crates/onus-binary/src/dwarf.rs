@@ -1,5 +1,6 @@
 //! DWARF debug information, in the file or beside it.
 
+mod layouts;
 mod lines;
 mod prototypes;
 

@@ -7,6 +7,8 @@ pub mod ctype;
 pub mod dwarf;
 mod elf;
 mod functions;
+pub mod layout;
+mod pdb;
 mod references;
 mod strings;
 mod symbols;

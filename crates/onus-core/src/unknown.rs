@@ -146,6 +146,14 @@ impl Unknown {
         UnknownId(json::digest(&json!({"domain": domain, "question": question, "scope_digest": scope_digest})))
     }
 
+    /// The state to ask for once a record answers it.
+    #[must_use]
+    pub fn verified_by(self, record: EvidenceId, why: &str) -> Self {
+        let resolution =
+            Resolution { disposition: Disposition::Verified, rationale: why.to_owned(), evidence_ids: vec![record] };
+        Self { status: Status::Resolved, resolution: Some(resolution), supporting_evidence_ids: vec![record], ..self }
+    }
+
     /// Makes revision 1 of a draft.
     pub fn open(mut self, subject: Option<&Subject>) -> Change {
         self.status = if self.contradicting_evidence_ids.is_empty() { Status::Open } else { Status::Contradicted };

@@ -2,6 +2,8 @@
 //!
 //! Internal to onus: only the command line is a stable interface.
 
+pub mod sheet;
+
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;

@@ -5,7 +5,7 @@ use onus_audit::skeleton::Language;
 use onus_core::Result;
 
 use crate::commands::{
-    audit, call, check, gate, inspect, log, record, replay, report, target, transfer, unknown, upkeep,
+    audit, call, check, gate, inspect, layout, log, record, replay, report, sig, target, transfer, unknown, upkeep,
 };
 use crate::context::Context;
 use crate::reply::Reply;
@@ -53,6 +53,12 @@ pub enum Command {
     Exec(call::Exec),
     /// Read sections, symbols, strings, functions or instructions
     Inspect(inspect::Inspect),
+    /// Signatures and offsets that survive the next build
+    #[command(subcommand)]
+    Sig(sig::Sig),
+    /// Layouts of structures
+    #[command(subcommand)]
+    Layout(layout::Command),
     /// Measure a change: its history, dependencies and coverage
     Audit(audit::Audit),
     /// Trace what a change deletes or puts back to the commits behind it
@@ -111,6 +117,8 @@ impl Command {
             Self::Deps(command) => command.run(context),
             Self::Gate(command) => command.run(context),
             Self::Triage(command) => command.run(context),
+            Self::Sig(command) => command.run(context),
+            Self::Layout(command) => command.run(context),
             Self::Target(command) => command.run(context),
             Self::Record(command) => command.run(context),
             Self::Unknown(command) => command.run(context),

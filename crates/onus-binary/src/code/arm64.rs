@@ -17,7 +17,7 @@ const RM: u32 = 0x1f << 16;
 const IMM12: u32 = 0xfff << 10;
 const IMM19: u32 = 0x7ffff << 5;
 
-/// The page that each register was last given by ADRP.
+/// The address that each register was last given: a page by ADRP, or what ADD made of one. GCC reaches many globals from one.
 type Pages = [Option<u32>; 32];
 
 pub struct Decoder<'a> {
@@ -84,7 +84,7 @@ impl<'a> Decoder<'a> {
     /// Completes an address whose page is in the base register, if it holds one.
     fn low_bits(&self, word: u32, offset: i64, out: &mut Instruction) -> bool {
         let Some(page) = self.pages[field(word, RN) as usize] else { return false };
-        (out.reference, out.address_bits) = (Some(Rva(u64::from(page) << 12).offset(offset)), IMM12.into());
+        (out.reference, out.address_bits) = (Some(Rva(page.into()).offset(offset)), IMM12.into());
         true
     }
 
@@ -96,7 +96,7 @@ impl<'a> Decoder<'a> {
             0b000 | 0b001 => {
                 let offset = signed(word, IMM19) << 2 | i64::from(word >> 29 & 3);
                 if word >> 31 == 1 {
-                    page = Some((out.rva.0 >> 12).wrapping_add_signed(offset) as u32);
+                    page = Some(((out.rva.0 >> 12).wrapping_add_signed(offset) << 12) as u32);
                 } else {
                     out.reference = Some(out.rva.offset(offset));
                 }
@@ -109,6 +109,7 @@ impl<'a> Decoder<'a> {
                     out.immediate = Some(Operand { value, bits: IMM12.into() });
                     out.on_stack = rn == SP || rn == FRAME;
                 }
+                page = out.reference.map(|address| address.0 as u32);
                 RD | RN | IMM12
             }
             0b101 => {

@@ -76,7 +76,10 @@ impl Report {
         let target = find_digest(&ledger, self.target.as_deref())?;
         let report = onus_behaviour::report::Report::of_ledger(&ledger, target)?;
         let (mut json, mut jobs, mut outcome) = (json!(report), Document::default(), report.outcome());
-        for section in [onus_audit::records::section(&ledger, target)?] {
+        for section in [
+            onus_offsets::status::section(&ledger, target, crate::context::today())?,
+            onus_audit::records::section(&ledger, target)?,
+        ] {
             outcome = outcome.max(section.outcome());
             json[section.name] = section.json;
             jobs.append(section.document);

@@ -1,0 +1,357 @@
+//! Carries a build's entries to the next build. A doubtful match is a candidate with an open unknown, never an answer.
+
+use onus_binary::Binary;
+use onus_core::json::{Value, json};
+use onus_core::unknown::{RecommendedProbe, Unknown, fit};
+use onus_core::{Error, Outcome, Result, Rva, text, words};
+use onus_ledger::Ledger;
+use serde::{Deserialize, Serialize};
+
+use crate::entry::{Candidate, Entry, EntryId, Kind, Measure, Rejected, Resolve, Signature, hex};
+use crate::links::Links;
+use crate::maker::{Maker, Wanted};
+use crate::matching::{Answer, Matching, Program};
+use crate::scan::{self, Scanned, Verdict};
+use crate::table::{CARRY, PROBE, Table, Writing};
+
+const LISTED_INSTRUCTIONS: usize = 8;
+/// Near misses cost a pass over the file for each signature.
+const MOST_NEAR_SEARCHES: usize = 50;
+
+words! {
+    pub enum Status { Unchanged = "unchanged", Moved = "moved", Rederived = "re-derived", Ambiguous = "ambiguous", Lost = "lost" }
+}
+
+impl Status {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Ambiguous => Outcome::NotEvaluable,
+            Self::Lost => Outcome::DidNotHold,
+            _ => Outcome::Held,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Carried {
+    pub id: EntryId,
+    pub name: String,
+    pub kind: Kind,
+    pub status: Status,
+    pub old_rva: Option<Rva>,
+    pub new_rva: Option<Rva>,
+    pub old_value: Option<String>,
+    pub new_value: Option<String>,
+    pub evidence: String,
+    pub candidates: Vec<Candidate>,
+    pub old_listing: Vec<String>,
+    pub new_listing: Vec<String>,
+}
+
+impl Carried {
+    /// `0x10 → 0x18`.
+    pub fn change(&self) -> String {
+        let show = |value: &Option<String>, rva: Option<Rva>| {
+            value
+                .clone()
+                .or(rva.filter(|_| self.kind != Kind::Field).map(|rva| rva.to_string()))
+                .unwrap_or_else(|| "?".to_owned())
+        };
+        format!("{} → {}", show(&self.old_value, self.old_rva), show(&self.new_value, self.new_rva))
+    }
+
+    pub fn side_by_side(&self) -> Vec<String> {
+        let width = self.old_listing.iter().map(|line| line.chars().count()).max().unwrap_or(0);
+        let line = |listing: &[String], at: usize| listing.get(at).cloned().unwrap_or_default();
+        (0..self.old_listing.len().max(self.new_listing.len()))
+            .map(|at| format!("{:width$} | {}", line(&self.old_listing, at), line(&self.new_listing, at)))
+            .collect()
+    }
+}
+
+struct Builds<'a> {
+    links: [&'a Links<'a>; 2],
+    makers: [Maker<'a>; 2],
+    use_names: bool,
+}
+
+/// An entry in the new build, before any new signature is made.
+struct Located {
+    answer: Answer,
+    /// The old signature, where it still leads to the answer alone.
+    kept: Option<Signature>,
+    broken: Option<Rejected>,
+}
+
+impl Builds<'_> {
+    fn listing(&self, side: usize, rva: Option<Rva>) -> Vec<String> {
+        let binary = self.links[side].binary;
+        self.makers[side].listing(
+            rva.into_iter()
+                .filter(|&rva| binary.is_code(rva))
+                .flat_map(|rva| binary.instructions(rva, binary.extent_from(rva).min(128)))
+                .take(LISTED_INSTRUCTIONS),
+        )
+    }
+
+    fn locate(
+        &self,
+        matching: &Matching<'_>,
+        (entry, measure): &(Entry, Measure),
+        scanned: Option<&Scanned>,
+        among: usize,
+    ) -> Located {
+        let (maker, signature) =
+            (&self.makers[1], measure.signature.as_ref().filter(|_| measure.fault.is_none()).zip(scanned));
+        let mut answer = match (measure.rva.filter(|_| measure.fault.is_none()), entry.kind) {
+            (None, _) => Answer::default(),
+            (Some(rva), Kind::Global) => matching.global(rva, self.use_names),
+            (Some(rva), Kind::Field) => matching.instruction(rva, true),
+            (Some(rva), _) => matching.code(rva),
+        };
+        let Some((old, scanned)) = signature else { return Located { answer, kept: None, broken: None } };
+        let leads = |hit: Rva| maker.resolve(old.resolve, hit).map(|(rva, _)| rva);
+        let by_signature = scanned.only_hit().and_then(leads);
+        // Outside every function the signature is the only evidence that there can be.
+        let is_loose = |side: usize, rva: Option<Rva>| {
+            rva.is_some_and(|rva| self.links[side].binary.function_containing(rva).is_none())
+        };
+        if answer.found.is_none()
+            && is_loose(0, old.hit)
+            && is_loose(1, scanned.only_hit())
+            && scanned.verdict(&old.pattern) == Verdict::Unique
+            && old.verdict == Verdict::Unique
+        {
+            answer.found = by_signature.map(|rva| (rva, "its signature alone".to_owned()));
+        }
+        let found = answer.found.as_ref().map(|(rva, _)| *rva);
+        if found.is_some() && found == by_signature {
+            let kept = Signature {
+                wildcards: old.wildcards.clone(),
+                ..maker.describe(old.pattern.clone(), old.resolve, scanned.only_hit(), scanned, among)
+            };
+            return Located { answer, kept: Some(kept), broken: None };
+        }
+        let hits = scanned
+            .hits
+            .iter()
+            .take(5)
+            .filter_map(|&hit| leads(hit))
+            .filter(|&rva| !matching.is_taken(rva) && answer.candidates.iter().all(|(known, _)| *known != rva));
+        answer.candidates.extend(hits.map(|rva| (rva, "the old signature leads here".to_owned())).collect::<Vec<_>>());
+        let why = match by_signature {
+            Some(rva) if found.is_some() => format!("in the new build it leads to the wrong place, {rva}"),
+            Some(rva) => format!("in the new build it leads to {rva}, which nothing else confirms"),
+            None => format!("{} in the new build", text::count(scanned.count as usize, "hit")),
+        };
+        Located {
+            answer,
+            kept: None,
+            broken: Some(Rejected { what: old.pattern.to_string(), why }).filter(|_| old.verdict != Verdict::Ambiguous),
+        }
+    }
+
+    fn add_near_misses(&self, matching: &Matching<'_>, measure: &Measure, answer: &mut Answer) {
+        let Some((signature, bytes)) =
+            measure.signature.as_ref().and_then(|signature| Some((signature, signature.pattern.bytes()?)))
+        else {
+            return;
+        };
+        let near =
+            scan::nearest(self.makers[1].regions(), &bytes, bytes.iter().filter(|byte| byte.mask != 0).count() / 8);
+        let led = near.misses.iter().filter_map(|miss| {
+            Some((
+                self.makers[1].resolve(signature.resolve, miss.rva)?.0,
+                format!("the old signature misses by {}", text::count(miss.distance, "byte")),
+            ))
+        });
+        answer.candidates.extend(led.filter(|(rva, _)| !matching.is_taken(*rva)).take(3));
+    }
+
+    fn carry(&self, entries: &[(Entry, Measure)]) -> Result<Vec<(Carried, Entry, Measure)>> {
+        let patterns: Vec<_> =
+            entries.iter().filter_map(|(_, measure)| Some(&measure.signature.as_ref()?.pattern)).collect();
+        let mut scanned = scan::scan(self.makers[1].regions(), &patterns, 16)?.into_iter();
+        let scanned: Vec<_> =
+            entries.iter().map(|(_, measure)| measure.signature.as_ref().and_then(|_| scanned.next())).collect();
+        let hint = |((_, measure), scanned): (&(Entry, Measure), &Option<Scanned>)| {
+            let signature = measure
+                .signature
+                .as_ref()
+                .filter(|signature| signature.hits == 1 && !matches!(signature.resolve, Resolve::Reference { .. }))?;
+            signature.hit.zip(scanned.as_ref()?.only_hit())
+        };
+        let [old, new] = self.links.map(|links| Program::new(links, self.use_names));
+        let matching = Matching::new(&old, &new, &entries.iter().zip(&scanned).filter_map(hint).collect::<Vec<_>>());
+        let mut located: Vec<_> = entries
+            .iter()
+            .zip(&scanned)
+            .map(|(one, scanned)| self.locate(&matching, one, scanned.as_ref(), entries.len()))
+            .collect();
+        let without_a_lead = entries
+            .iter()
+            .zip(&mut located)
+            .filter(|(_, located)| located.answer.found.is_none() && located.answer.candidates.is_empty());
+        without_a_lead
+            .take(MOST_NEAR_SEARCHES)
+            .for_each(|((_, measure), located)| self.add_near_misses(&matching, measure, &mut located.answer));
+
+        let wanted = |((entry, _), located): (&(Entry, Measure), &Located)| {
+            Some(Wanted { kind: entry.kind, rva: located.answer.found.as_ref()?.0, refused: entry.refused_patterns() })
+        };
+        let mut made =
+            self.makers[1].make(&entries.iter().zip(&located).filter_map(wanted).collect::<Vec<_>>()).into_iter();
+        Ok(entries
+            .iter()
+            .zip(located)
+            .map(|(old, located)| self.conclude(old, located.answer.found.as_ref().and_then(|_| made.next()), located))
+            .collect())
+    }
+
+    fn conclude(
+        &self,
+        (entry, old): &(Entry, Measure),
+        made: Option<Measure>,
+        Located { answer, kept, broken }: Located,
+    ) -> (Carried, Entry, Measure) {
+        let candidates: Vec<_> =
+            answer.candidates.into_iter().filter(|_| made.is_none()).map(|(rva, why)| Candidate { rva, why }).collect();
+        let status = match (&made, &kept) {
+            (None, _) if candidates.is_empty() => Status::Lost,
+            (None, _) => Status::Ambiguous,
+            (_, None) => Status::Rederived,
+            (Some(made), _) if made.constant() == old.constant() => Status::Unchanged,
+            _ => Status::Moved,
+        };
+        let evidence = match (&answer.found, &broken) {
+            (Some((_, why)), _) => {
+                format!("{}found by {why}", if kept.is_some() { "its signature holds; also " } else { "" })
+            }
+            (None, Some(broken)) => format!("no match is certain; its signature: {}", broken.why),
+            (None, None) => old
+                .fault
+                .as_ref()
+                .map_or("no match is certain".to_owned(), |fault| format!("it had no place in the old build: {fault}")),
+        };
+        let measure = match made {
+            Some(made) if kept.is_some() => Measure { signature: kept, tried: Vec::new(), ..made },
+            Some(made) => made,
+            None => Measure {
+                fault: Some(format!("{status} in this build")),
+                candidates: candidates.clone(),
+                ..Measure::default()
+            },
+        };
+        let shown = |measure: &Measure| {
+            if entry.kind == Kind::Global {
+                measure.signature.as_ref().and_then(|signature| signature.hit)
+            } else {
+                measure.rva
+            }
+        };
+        let carried = Carried {
+            id: entry.id,
+            name: entry.name.clone(),
+            kind: entry.kind,
+            status,
+            old_rva: old.rva,
+            new_rva: measure.rva,
+            old_value: old.value.map(hex),
+            new_value: measure.value.map(hex),
+            old_listing: self.listing(0, shown(old)),
+            new_listing: self.listing(1, shown(&measure).or(candidates.first().map(|candidate| candidate.rva))),
+            evidence,
+            candidates,
+        };
+        let origin = Some(format!(
+            "carried from {} ({status}): {}",
+            self.links[0].binary.subject().sha256().short(),
+            carried.evidence
+        ));
+        (
+            carried,
+            Entry { origin, rejected: entry.rejected.iter().cloned().chain(broken).collect(), ..entry.clone() },
+            measure,
+        )
+    }
+}
+
+/// Without `use_names`, exported names are no evidence.
+pub fn match_entries(
+    old: &Binary,
+    new: &Binary,
+    entries: &[(Entry, Measure)],
+    use_names: bool,
+) -> Result<Vec<(Carried, Entry, Measure)>> {
+    if old.architecture != new.architecture {
+        return Err(Error::not_evaluable(
+            "other-architecture",
+            format!("the old build is for {}, and the new for {}", old.architecture, new.architecture),
+        ));
+    }
+    let (before, after) = (Links::new(old), Links::new(new));
+    Builds { links: [&before, &after], makers: [Maker::new(&before)?, Maker::new(&after)?], use_names }.carry(entries)
+}
+
+pub fn carry(ledger: &Ledger, old: &Binary, new: &Binary, use_names: bool) -> Result<Vec<Carried>> {
+    let (table, subject) = (Table::read(ledger)?, new.subject());
+    let none = || {
+        Error::not_evaluable("no-entries", format!("the ledger has no entries for {}", old.path().display()))
+            .hint("make some with `onus sig add`")
+    };
+    let build = table.build(old.subject().sha256()).filter(|build| build.live().next().is_some()).ok_or_else(none)?;
+    // Carrying reads bytes and runs nothing, so it passes on the old date.
+    let entries = build
+        .live()
+        .map(|row| (Entry { verified: row.last_verified.clone(), ..row.entry.clone() }, row.measure.clone()));
+    let (layouts, entries): (Vec<_>, Vec<_>) = entries.partition(|(entry, _)| entry.kind == Kind::Layout);
+    let mut results = match_entries(old, new, &entries, use_names)?;
+    results.extend(layouts.into_iter().map(|(entry, measure)| crate::layouts::carry(new, entry, &measure)));
+    results.sort_by_key(|(carried, ..)| carried.id);
+    if build.digest() == subject.sha256() {
+        return Ok(results.into_iter().map(|(carried, ..)| carried).collect());
+    }
+    let (mut writing, mut all) = (Writing::new(&table, subject), Vec::new());
+    for (carried, mut entry, measure) in results {
+        // What the user has since settled in the new build stays.
+        let settled = writing
+            .known()
+            .and_then(|known| known.rows.get(&entry.id))
+            .filter(|row| row.measure.fault.is_none() || row.entry.retired.is_some());
+        match settled {
+            Some(row) if row.entry.name != entry.name => {
+                return Err(Error::refused(
+                    "id-taken",
+                    format!("{} is {} in the new build, and {} in the old", entry.id, row.entry.name, entry.name),
+                ));
+            }
+            Some(_) => {}
+            None => {
+                entry.depends_on.retain(|needed| build.rows.get(needed).is_some_and(|row| row.entry.retired.is_none()));
+                writing.measured(entry, measure);
+            }
+        }
+        all.push(carried);
+    }
+    let summary: Vec<Value> = all.iter().map(|carried| json!([carried.id, carried.status])).collect();
+    writing.also(PROBE.record(Some(subject), CARRY, &json!({"from": build.digest()}), &summary).sealed());
+    for (entry, measure) in writing.submit(ledger, None)?.iter().filter(|(_, measure)| measure.fault.is_some()) {
+        let guesses = text::join(measure.candidates.iter().map(|candidate| format!(" Perhaps {}.", candidate.rva)), "");
+        let probe = format!(
+            "Find it, then run: {} --at RVA.{guesses}",
+            text::shell_command(["onus", "sig", "add", &subject.name, "--name", &entry.name])
+        );
+        ledger.track(
+            Some(subject),
+            Unknown {
+                recommended_probes: vec![RecommendedProbe::new("sig add", &probe)],
+                ..question(subject.sha256(), entry)
+            },
+        )?;
+    }
+    Ok(all)
+}
+
+pub(crate) fn question(build: onus_core::Digest, entry: &Entry) -> Unknown {
+    Unknown::draft(Some(build), "offsets", &format!("Where is {} ({}) in this build?", entry.id, fit(&entry.name, 500)))
+}

@@ -1,0 +1,189 @@
+//! Holds the constants in source code against the entries that they cite.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use onus_core::{Result, regex, words};
+use serde::Serialize;
+
+use super::MARK;
+use super::tables::{Constant, constants, identifier};
+use crate::entry::{EntryId, hex, number};
+use crate::layouts::Confidence;
+use crate::pattern::Pattern;
+use crate::status::{Judged, Status};
+
+words! {
+    pub enum Level { Error = "ERROR", Warn = "WARN", Info = "INFO" }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub level: Level,
+    pub category: &'static str,
+    pub message: String,
+}
+
+#[derive(Default)]
+pub struct Linted {
+    pub offsets: usize,
+    pub findings: Vec<Finding>,
+    used: BTreeSet<EntryId>,
+}
+
+struct Declared<'a> {
+    name: &'a str,
+    value: &'a str,
+    /// Its own comment, and one on the line above.
+    comments: String,
+}
+
+fn declared<'a>(line: &'a str, above: &str) -> Option<Declared<'a>> {
+    let declaration = regex!(
+        r#"^\s*(?:#\s*define\s+(\w+)\s+|(?:[\w:<>*&\[\]()]+\s+)*?[*&]?(\w+)\s*(?:\[\])?\s*(?::[^=]+)?:?=\s*)(b?"[^"]*"|[^=;,/#][^;,/#]*)[;,]?\s*((?://|/\*|#).*)?$"#
+    );
+    let found = declaration.captures(line).filter(|_| !regex!(r"^\s*(//|/?\*)").is_match(line))?;
+    let above =
+        Some(above).filter(|above| regex!(r"^\s*(//|/\*|\*\s|#\s)").is_match(above) && !above.contains("define"));
+    let comments = format!("{} {}", found.get(4).map_or("", |comment| comment.as_str()), above.unwrap_or_default());
+    Some(Declared { name: found.get(1).or(found.get(2))?.as_str(), value: found.get(3)?.as_str().trim(), comments })
+}
+
+fn files_under(path: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
+    let entries = path.read_dir().map_err(|error| onus_files::cannot_read(path, &error))?;
+    for entry in entries.flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        match entry.file_type()? {
+            _ if name.starts_with('.') || ["target", "node_modules", "archive"].contains(&name.as_str()) => {}
+            kind if kind.is_dir() => files_under(&entry.path(), found)?,
+            kind if kind.is_file()
+                && regex!(r"(?i)\.(c|h|cc|cpp|cxx|hh|hpp|inc|rs|go|py|cs|java|kt|js|ts|zig|swift|em|as|lua)$")
+                    .is_match(&name) =>
+            {
+                found.push(entry.path())
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+impl Linted {
+    fn add(&mut self, level: Level, category: &'static str, message: String) {
+        self.findings.push(Finding { level, category, message });
+    }
+
+    fn check(
+        &mut self,
+        place: &str,
+        Declared { name, value, comments }: &Declared<'_>,
+        judged: &[Judged<'_>],
+        known: &[Constant<'_>],
+    ) {
+        let (cited, upper): (Vec<_>, _) = (EntryId::all_in(comments).collect(), identifier(name));
+        let stated = regex!(r"^\(?\s*(-?(?:0[xX][0-9a-fA-F_']+|[0-9][0-9_']*))(?:[uUlL]*|[ui](?:size|\d+))\s*\)?$")
+            .captures(value)
+            .and_then(|found| number(&found[1]));
+        let is_named_so = regex!(r"^(OFF|OFFSET|SIG|RVA)_|_(OFFSET|RVA)$").is_match(name)
+            || (stated.is_some()
+                && *name == name.to_uppercase()
+                && known.iter().any(|constant| constant.identifier == upper));
+        if cited.is_empty() && !is_named_so {
+            return;
+        }
+        self.offsets += 1;
+        let mut error = |category, what: String| {
+            self.findings.push(Finding { level: Level::Error, category, message: format!("{place}: {name} {what}") })
+        };
+        if cited.is_empty() {
+            error("uncited", "cites no entry".to_owned());
+        }
+        for id in &cited {
+            match judged.iter().filter(|judged| judged.row.entry.id == *id).min_by_key(|judged| judged.status) {
+                None => error("missing-entry", format!("cites {id}, which does not exist")),
+                Some(judged) if judged.status >= Status::Suspect => {
+                    error("stale", format!("cites {id}, which is {}: {}", judged.status, judged.why))
+                }
+                Some(_) => {}
+            }
+        }
+        let of_cited: Vec<_> = known.iter().filter(|constant| cited.contains(&constant.row.entry.id)).collect();
+        // Within a layout, the constant's name says which field is meant; failing that, its value does.
+        let names_field = |constant: &&&Constant<'_>| {
+            constant.name.split_once('.').is_some_and(|(_, field)| upper.ends_with(&identifier(field)["OFF".len()..]))
+        };
+        let meant = of_cited
+            .iter()
+            .filter(names_field)
+            .max_by_key(|constant| constant.name.len())
+            .or(of_cited.iter().find(|constant| Some(constant.value) == stated))
+            .or(of_cited.first());
+        let pattern = value.parse::<Pattern>().ok().filter(|_| value.contains('"'));
+        match (meant, stated, pattern) {
+            (Some(meant), Some(stated), _) if stated != meant.value => error(
+                "wrong-value",
+                format!("is {}, and {} has {} for {}", hex(stated), meant.row.entry.id, hex(meant.value), meant.name),
+            ),
+            (Some(meant), _, Some(pattern))
+                if of_cited.iter().all(|constant| {
+                    constant.row.measure.signature.as_ref().is_none_or(|signature| signature.pattern != pattern)
+                }) =>
+            {
+                error("wrong-value", format!("is not the signature of {}", meant.row.entry.id));
+            }
+            (Some(meant), ..) if meant.confidence == Some(Confidence::Low) && !comments.contains("UNVERIFIED") => {
+                error("low-confidence", format!("uses the guess {}, and does not say UNVERIFIED", meant.name))
+            }
+            (Some(_), None, None) => self.add(
+                Level::Warn,
+                "not-compared",
+                format!("{place}: {name} is no plain number, so its value was not compared"),
+            ),
+            _ if comments.contains("UNVERIFIED") => {
+                self.add(Level::Info, "unverified", format!("{place}: {name} is UNVERIFIED"))
+            }
+            _ => {}
+        }
+        self.used.extend(cited);
+    }
+}
+
+pub fn lint(paths: &[PathBuf], judged: &[Judged<'_>], builds: &[&crate::table::Build]) -> Result<Linted> {
+    let (mut files, mut linted) = (Vec::new(), Linted::default());
+    for path in paths {
+        if path.is_dir() { files_under(path, &mut files)? } else { files.push(path.clone()) }
+    }
+    files.sort();
+    let known: Vec<_> = builds.iter().flat_map(|build| constants(build)).collect();
+    for path in &files {
+        let bytes = onus_files::read(path, 64 * onus_files::MIB)?;
+        let text = onus_core::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+        let used_before = text.contains(MARK).then(|| linted.used.clone());
+        for ((line, above), number) in text.lines().zip([""].into_iter().chain(text.lines())).zip(1..) {
+            declared(line, above)
+                .iter()
+                .for_each(|declared| linted.check(&format!("{}:{number}", path.display()), declared, judged, &known));
+        }
+        // An exported table names every entry. What uses one is the code that names its constant.
+        linted.used = used_before.unwrap_or_else(|| {
+            let words: BTreeSet<_> =
+                regex!(r"\b(OFF|SIG|RVA)_\w+").find_iter(&text).map(|word| word.as_str()).collect();
+            known
+                .iter()
+                .filter(|constant| words.contains(constant.identifier.as_str()))
+                .map(|constant| constant.row.entry.id)
+                .chain(linted.used.iter().copied())
+                .collect()
+        });
+    }
+    for judged in judged.iter().filter(|judged| judged.status != Status::Retired) {
+        if !linted.used.contains(&judged.row.entry.id) {
+            linted.add(
+                Level::Warn,
+                "dead-entry",
+                format!("nothing uses {} ({})", judged.row.entry.id, judged.row.entry.name),
+            );
+        }
+    }
+    Ok(linted)
+}

@@ -1,0 +1,127 @@
+//! Where layouts come from: debug information, headers through the host compiler, and typed tables.
+
+use std::path::{Path, PathBuf};
+
+use onus_binary::layout::{Member, Types};
+use onus_core::{Error, Result, regex};
+use onus_runner::{Compiler, Sandbox, Scratch};
+
+use super::{Confidence, Field, Layout};
+
+/// How headers are compiled.
+#[derive(Debug, Default)]
+pub struct Reader {
+    pub sandbox: Sandbox,
+    pub include: Vec<PathBuf>,
+    pub define: Vec<String>,
+}
+
+pub struct Source {
+    types: Types,
+    /// Such as `header conn.h`.
+    pub label: String,
+    pub is_header: bool,
+}
+
+fn bare(name: &str) -> &str {
+    ["struct ", "union ", "class "].iter().find_map(|tag| name.strip_prefix(tag)).unwrap_or(name).trim()
+}
+
+impl Reader {
+    pub fn read(&self, path: &Path, names: &[&str]) -> Result<Source> {
+        let names: Vec<_> = names.iter().map(|name| bare(name)).collect();
+        let file_name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let Some(ending) =
+            regex!(r"(?i)\.(h|c|hh|hpp|hxx|cc|cpp)$").find(&file_name(path)).map(|found| found.as_str().to_lowercase())
+        else {
+            let types = Types::read(path, &names)?;
+            return Ok(Source {
+                label: format!("debug information of {}", file_name(&types.path)),
+                types,
+                is_header: false,
+            });
+        };
+        let header = path.canonicalize().map_err(|error| onus_files::cannot_read(path, &error))?;
+        let mut arguments = vec![format!("-I{}", std::env::current_dir()?.display())];
+        for folder in &self.include {
+            arguments.push(format!("-I{}", std::path::absolute(folder)?.display()));
+        }
+        arguments.extend(self.define.iter().map(|definition| format!("-D{definition}")));
+        arguments.extend(["-include".to_owned(), header.to_string_lossy().into_owned()]);
+        let (compiler, folder) = (Compiler::find(self.sandbox)?, Scratch::new()?);
+        let compile = |language: &str, more: &str| {
+            let fixed = format!(
+                "-g -fno-eliminate-unused-debug-types -w -shared -fPIC -nostdlib {more} -x {language} input.c -o types.so"
+            );
+            compiler.compile(
+                &folder,
+                "int onus_unit;\n",
+                &[arguments.clone(), fixed.split_whitespace().map(str::to_owned).collect()].concat(),
+            )
+        };
+        // A class with virtual functions is described only where one of them is defined, unless the compiler is told otherwise.
+        let as_cpp = || compile("c++", "-femit-class-debug-always").or_else(|_| compile("c++", "-fstandalone-debug"));
+        let compiled = if [".h", ".c"].contains(&ending.as_str()) {
+            compile("c", "").or_else(|error| as_cpp().map_err(|_| error))
+        } else {
+            as_cpp()
+        };
+        compiled.map_err(|error| error.at(path.display()).hint("pass -I and -D as the project's build does"))?;
+        let types = Types { build_id: None, ..Types::read(&folder.path().join("types.so"), &names)? };
+        Ok(Source { types, label: format!("header {}", file_name(path)), is_header: true })
+    }
+}
+
+impl Source {
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.types.build_id.as_deref()
+    }
+
+    pub fn layout(&self, name: &str) -> Result<Layout> {
+        let found = match self.types.definitions.get(bare(name)).map(Vec::as_slice) {
+            Some([only]) => only,
+            Some(several) => {
+                return Err(Error::not_evaluable(
+                    "ambiguous-type",
+                    format!("the {} has {} different definitions of {name}", self.label, several.len()),
+                ));
+            }
+            None => {
+                return Err(Error::not_evaluable("no-such-type", format!("the {} does not define {name}", self.label)));
+            }
+        };
+        let field = |Member { name, bit, bits, is_bit_field }: &Member| Field {
+            name: name.clone(),
+            offset: bit / 8,
+            size: (bit % 8 + bits).div_ceil(8),
+            bit_offset: is_bit_field.then_some(*bit),
+            bit_size: is_bit_field.then_some(*bits),
+            in_union: false,
+            source: self.label.clone(),
+            confidence: Confidence::High,
+        };
+        // A member hides an inherited one of its name, which is listed before it.
+        let mut named = std::collections::HashSet::new();
+        let sane =
+            found.members.iter().rev().filter(|member| {
+                member.bit.max(member.bits) / 8 < super::MOST_BYTES as u64 && named.insert(&member.name)
+            });
+        let mut layout =
+            Layout { name: bare(name).to_owned(), size: Some(found.size), fields: sane.map(field).collect() };
+        layout.fields.reverse();
+        // The compiler overlaps only what shares a union.
+        layout.sharing().into_iter().flat_map(<[usize; 2]>::from).for_each(|at| layout.fields[at].in_union = true);
+        Ok(layout)
+    }
+}
+
+/// Columns `field`, `offset` and `size`; `confidence` and `source` are optional.
+pub fn read_fields(path: &Path) -> Result<Vec<Field>> {
+    let field = |row: &onus_files::sheet::Row| {
+        let [name, offset, size] =
+            [&["field", "name"][..], &["offset"], &["size"]].map(|column| row.get(column).unwrap_or_default());
+        Field::stated(name, offset, size, row.get(&["confidence"]), row.get(&["source"]))
+            .map_err(|error| error.at(format!("{}:{}", path.display(), row.line)))
+    };
+    onus_files::sheet::read(path, &[&["field", "name"], &["offset"], &["size"]])?.iter().map(field).collect()
+}

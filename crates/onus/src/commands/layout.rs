@@ -1,0 +1,325 @@
+use std::path::PathBuf;
+
+use onus_core::document::{Block, Document};
+use onus_core::json::{self, json};
+use onus_core::probe::Content;
+use onus_core::{Error, Outcome, Result};
+use onus_ledger::Ledger;
+use onus_offsets::entry::{EntryId, Measure, Witness, hex};
+use onus_offsets::files::tables::csv_of;
+use onus_offsets::layouts::{self, Field, Instances, Layout, Line, Reader, Source};
+use onus_offsets::table::{Table, Writing};
+
+use super::sig::{Which, open_authorized, show};
+use crate::context::{Context, address, today};
+use crate::render;
+use crate::reply::Reply;
+
+#[derive(clap::Args)]
+pub struct Compiling {
+    /// For headers: a folder to search
+    #[arg(short = 'I', value_name = "DIR")]
+    include: Vec<PathBuf>,
+    /// For headers: a macro to define
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    define: Vec<String>,
+}
+
+impl Compiling {
+    fn reader(self, context: &Context) -> Result<Reader> {
+        Ok(Reader { sandbox: context.sandbox()?, include: self.include, define: self.define })
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make an entry for the layout of a structure
+    Add(Add),
+    /// Hold a layout against debug information, a header, or instances in memory
+    Check(Check),
+    /// Show which members moved between two builds
+    Diff {
+        /// A binary, a debug file, a PDB or a header
+        old: PathBuf,
+        new: PathBuf,
+        /// A structure, class or union
+        #[arg(long = "type", value_name = "NAME", required = true)]
+        types: Vec<String>,
+        #[command(flatten)]
+        compiling: Compiling,
+    },
+    /// Write the offsets of fields across builds, by build id
+    Table(Across),
+}
+
+#[derive(clap::Args)]
+pub struct Add {
+    /// The binary
+    file: PathBuf,
+    /// The structure, class or union
+    #[arg(long = "type", value_name = "NAME")]
+    ty: String,
+    /// The entry's name [default: the type's]
+    #[arg(long)]
+    name: Option<String>,
+    /// A header, a debug file or a PDB [default: the binary's own debug information]
+    #[arg(long, visible_alias = "header", alias = "debug", value_name = "FILE")]
+    source: Option<PathBuf>,
+    /// Your own table: columns field, offset and size, and optionally confidence and source
+    #[arg(long, value_name = "FIELDS.csv", conflicts_with = "source")]
+    from: Option<PathBuf>,
+    /// Your own field; without a confidence it is LOW
+    #[arg(long, value_name = "NAME:OFFSET:SIZE[:CONFIDENCE:SOURCE]", conflicts_with = "source")]
+    field: Vec<String>,
+    /// Entries without which this one cannot be trusted
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    depends_on: Vec<EntryId>,
+    #[command(flatten)]
+    compiling: Compiling,
+}
+
+/// Debug information speaks for the build with its id alone.
+fn check_same_build(source: &Source, binary: &onus_binary::Binary) -> Result<()> {
+    if !source.is_header && source.build_id() != binary.build_id().as_deref() {
+        return Err(Error::refused(
+            "wrong-binary",
+            format!("the {} is of another build than {}", source.label, binary.path().display()),
+        ));
+    }
+    Ok(())
+}
+
+impl Add {
+    fn run(self, context: &Context) -> Result<Reply> {
+        let ledger = context.ledger()?;
+        let binary = open_authorized(context, &ledger, &self.file, None)?;
+        let mut fields = self.from.as_deref().map(layouts::read_fields).transpose()?.unwrap_or_default();
+        for typed in &self.field {
+            let parts: Vec<_> = typed.splitn(5, ':').collect();
+            let [name, offset, size, rest @ ..] = &parts[..] else {
+                return Err(Error::usage(format!("`{typed}` is not NAME:OFFSET:SIZE")));
+            };
+            fields.push(Field::stated(name, offset, size, rest.first().copied(), rest.get(1).copied())?);
+        }
+        let (layout, by) = if fields.is_empty() {
+            let source =
+                self.compiling.reader(context)?.read(self.source.as_ref().unwrap_or(&self.file), &[&self.ty])?;
+            check_same_build(&source, &binary)?;
+            (source.layout(&self.ty)?, Witness::Read)
+        } else {
+            (Layout { name: self.ty, size: None, fields }, Witness::Asserted)
+        };
+        let id = layouts::add(
+            &ledger,
+            &binary,
+            self.name.as_ref().unwrap_or(&layout.name),
+            &layout,
+            by,
+            &self.depends_on,
+            today(),
+        )?;
+        Ok(show(&ledger, Some(binary.subject().sha256()), &[id])?.0)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// The layout's id or name
+    entry: String,
+    /// A header, a debug file, a PDB or a binary [default: the entry's binary]
+    #[arg(long, visible_alias = "header", alias = "debug", value_name = "FILE", group = "truth")]
+    source: Option<PathBuf>,
+    /// Raw memory that holds instances
+    #[arg(long, value_name = "FILE", group = "truth")]
+    dump: Option<PathBuf>,
+    /// A record of `onus call`, whose first changed buffer holds instances
+    #[arg(long, value_name = "ID", group = "truth")]
+    call: Option<String>,
+    /// Where each instance starts in those bytes
+    #[arg(long, value_name = "OFFSET", value_parser = address, value_delimiter = ',', default_value = "0")]
+    at: Vec<u64>,
+    /// What a field is known to hold; with commas, one value for each instance
+    #[arg(long, value_name = "FIELD=VALUE")]
+    expect: Vec<String>,
+    #[command(flatten)]
+    compiling: Compiling,
+    #[command(flatten)]
+    which: Which,
+}
+
+fn buffer_of(ledger: &Ledger, id: &str) -> Result<Vec<u8>> {
+    let held = ledger.find_record(id)?;
+    let buffer = held.normalized_result["buffers"]
+        .as_object()
+        .and_then(|buffers| buffers.values().next())
+        .filter(|_| held.counts());
+    ledger.content(&json::from_value::<Content>(
+        buffer.ok_or_else(|| Error::usage(format!("{id} is no witnessed call that wrote to a buffer")))?,
+    )?)
+}
+
+impl Check {
+    fn run(self, context: &Context) -> Result<Reply> {
+        let (ledger, target) = self.which.read(context)?;
+        let table = Table::read(&ledger)?;
+        let (build, row) = table.find(&self.entry, target)?;
+        let layout =
+            row.measure.layout.as_ref().ok_or_else(|| Error::usage(format!("{} is no layout", row.entry.id)))?;
+        let dump = self
+            .dump
+            .map(|path| onus_files::read(&path, 4096 * onus_files::MIB))
+            .or(self.call.map(|id| buffer_of(&ledger, &id)))
+            .transpose()?;
+        let (checked, is_this_build) = match &dump {
+            Some(bytes) => {
+                (layout.check_instances(&Instances { bytes, starts: self.at, expected: &self.expect })?, true)
+            }
+            None => {
+                let own = PathBuf::from(&build.subject.local_path);
+                let source =
+                    self.compiling.reader(context)?.read(self.source.as_ref().unwrap_or(&own), &[&layout.name])?;
+                let binary = onus_binary::Binary::open(&own, None)
+                    .ok()
+                    .filter(|binary| binary.subject().sha256() == build.digest());
+                (
+                    layout.check_against(&source.layout(&layout.name)?),
+                    source.is_header || binary.is_some_and(|binary| check_same_build(&source, &binary).is_ok()),
+                )
+            }
+        };
+        if is_this_build && checked.layout != *layout {
+            let mut writing = Writing::new(&table, &build.subject);
+            let entry = onus_offsets::entry::Entry { verified: row.last_verified.clone(), ..row.entry.clone() };
+            writing.measured(entry, Measure { layout: Some(checked.layout), ..Measure::default() });
+            writing.submit(&ledger, None)?;
+        }
+        let mut document = Document::default();
+        checked.lines.iter().for_each(|line| {
+            _ = document.verdict(line.outcome(), line.status, format!("{}: {}", line.field, line.detail), Vec::new())
+        });
+        let warning = (!is_this_build)
+            .then(|| "that is not known to be the entry's own build, so no confidence changed".to_owned());
+        Ok(Reply::new(&json!({"id": row.entry.id, "fields": checked.lines}), document)
+            .outcome(Outcome::of_all(checked.lines.iter().map(Line::outcome)))
+            .warn(warning))
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Md,
+    Csv,
+}
+
+#[derive(clap::Args)]
+pub struct Across {
+    /// Binaries, debug files, PDBs or headers
+    #[arg(value_name = "BUILD", required = true)]
+    builds: Vec<PathBuf>,
+    /// Type.a.b
+    #[arg(long, required = true)]
+    field: Vec<String>,
+    /// Another name that a field has in some builds
+    #[arg(long, value_name = "Type.field=Type.other")]
+    alias: Vec<String>,
+    /// Print Markdown or CSV
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    #[command(flatten)]
+    compiling: Compiling,
+}
+
+impl Across {
+    fn names_of<'a>(&'a self, field: &'a str) -> Result<Vec<(&'a str, &'a str)>> {
+        let split =
+            |name: &'a str| name.split_once('.').ok_or_else(|| Error::usage(format!("`{name}` is not Type.field")));
+        let mut names = vec![split(field)?];
+        for alias in &self.alias {
+            let (a, b) =
+                alias.split_once('=').ok_or_else(|| Error::usage(format!("`{alias}` is not Type.field=Type.other")))?;
+            let other = if a == field { Some(b) } else { (b == field).then_some(a) };
+            names.extend(other.map(|other| split(other).unwrap_or((names[0].0, other))));
+        }
+        Ok(names)
+    }
+
+    fn run(self, context: &Context) -> Result<Reply> {
+        let names = self.field.iter().map(|field| self.names_of(field)).collect::<Result<Vec<_>>>()?;
+        let types: Vec<_> = names.iter().flatten().map(|&(ty, _)| ty).collect();
+        let reader = Reader {
+            sandbox: context.sandbox()?,
+            include: self.compiling.include.clone(),
+            define: self.compiling.define.clone(),
+        };
+        let (mut builds, mut rows) =
+            (Vec::new(), self.field.iter().map(|field| vec![field.clone()]).collect::<Vec<_>>());
+        let (mut head, mut seen) = (vec!["field".to_owned()], vec![false; rows.len()]);
+        for path in &self.builds {
+            let source = reader.read(path, &types)?;
+            let id = source.build_id().map_or_else(
+                || onus_behaviour::subject_of(path).map(|subject| format!("sha256:{}", subject.sha256())),
+                |id| Ok(::hex::encode(id)),
+            )?;
+            let mut fields = json::Object::new();
+            for ((names, row), seen) in names.iter().zip(&mut rows).zip(&mut seen) {
+                let mut found = None;
+                for &(ty, member) in names.iter().rev() {
+                    match source.layout(ty) {
+                        Err(error) if error.code != "no-such-type" => return Err(error),
+                        layout => found = layout.ok().and_then(|layout| layout.field(member).cloned()).or(found),
+                    }
+                }
+                *seen |= found.is_some();
+                let cell = |field: &Field| json!({"name": field.name, "offset": hex(field.offset as i64), "size": field.size, "bit_offset": field.bit_offset, "bit_size": field.bit_size});
+                fields.insert(row[0].clone(), json!(found.as_ref().map(cell)));
+                row.push(found.map_or("absent".to_owned(), |field| {
+                    if field.bit_size.is_some() { field.place() } else { hex(field.offset as i64) }
+                }));
+            }
+            head.push(format!("{id} ({})", path.display()));
+            builds.push(json!({"build_id": id, "file": path.to_string_lossy(), "fields": fields}));
+        }
+        let nowhere: Vec<_> = self
+            .field
+            .iter()
+            .zip(seen)
+            .filter(|(_, seen)| !seen)
+            .map(|(field, _)| format!("no build has {field}"))
+            .collect();
+        let document = Document(vec![Block::Table { head: head.clone(), rows: rows.clone() }]);
+        let reply = match self.format.filter(|_| !context.json()) {
+            Some(Format::Md) => Reply::bytes(render::markdown(&document)),
+            Some(Format::Csv) => Reply::bytes(csv_of([head].into_iter().chain(rows))),
+            None => Reply::new(&json!({"builds": builds}), document),
+        };
+        Ok(reply.outcome(if nowhere.is_empty() { Outcome::Held } else { Outcome::NotEvaluable }).warn(nowhere))
+    }
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let (old, new, types, reader) = match self {
+            Self::Add(command) => return command.run(context),
+            Self::Check(command) => return command.run(context),
+            Self::Table(command) => return command.run(context),
+            Self::Diff { old, new, types, compiling } => (old, new, types, compiling.reader(context)?),
+        };
+        let names: Vec<_> = types.iter().map(String::as_str).collect();
+        let (old, new) = (reader.read(&old, &names)?, reader.read(&new, &names)?);
+        let (mut document, mut all) = (Document::default(), Vec::new());
+        for name in names {
+            let (before, after) = (old.layout(name)?, new.layout(name)?);
+            let changes = before.differences(&after);
+            let place = |field: Option<&Field>| field.map_or("absent".to_owned(), Field::place);
+            document.heading(2, format!("{name}: {} → {} bytes", before.size.unwrap_or(0), after.size.unwrap_or(0)));
+            document.table(
+                ["field", "old", "new"],
+                changes.iter().map(|&(field, old, new)| [field.to_owned(), place(old), place(new)]),
+            );
+            let changes: Vec<_> =
+                changes.iter().map(|(field, old, new)| json!({"field": field, "old": old, "new": new})).collect();
+            all.push(json!({"type": name, "old_size": before.size, "new_size": after.size, "changes": changes}));
+        }
+        Ok(Reply::new(&json!({"types": all}), document))
+    }
+}

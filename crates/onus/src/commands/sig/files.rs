@@ -1,0 +1,139 @@
+use std::path::PathBuf;
+
+use onus_core::document::Document;
+use onus_core::json::json;
+use onus_core::text::count;
+use onus_core::{Error, Outcome, Result};
+use onus_offsets::files::import::Log;
+use onus_offsets::files::lint::{Level, lint};
+use onus_offsets::files::{self, tables};
+use onus_offsets::status;
+
+use super::{AsOf, Folder, Which, entries_in, open_authorized};
+use crate::context::{Context, today};
+use crate::reply::Reply;
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// Print one table in place of writing the folder: c, rust, json, csv or yara
+    #[arg(long)]
+    format: Option<tables::Format>,
+    #[command(flatten)]
+    folder: Folder,
+    /// Overwrite logs that were written by hand
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    which: Which,
+}
+
+impl Export {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let (ledger, target) = self.which.read(context)?;
+        let table = entries_in(&ledger)?;
+        match (self.format, &table.chosen(target)[..]) {
+            (Some(format), [build]) => Ok(Reply::bytes(tables::write(build, format))),
+            (Some(_), _) => Err(Error::usage("a table is of one build that has entries").hint("name it with --target")),
+            (None, _) => {
+                let written = files::export(&table, &self.folder.dir, self.force)?;
+                let names: Vec<_> = written.iter().map(|path| path.to_string_lossy()).collect();
+                Ok(Reply::new(
+                    &json!({"files": names}),
+                    Document::saying(format!("Wrote {} in {}.", count(names.len(), "file"), self.folder.dir.display())),
+                ))
+            }
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Import {
+    #[arg(value_name = "LOG.md")]
+    log: PathBuf,
+    /// The binary that it is about [default: the target with its SHA-256]
+    file: Option<PathBuf>,
+}
+
+impl Import {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let (ledger, log) = (context.ledger()?, Log::read(&self.log)?);
+        let known = ledger
+            .targets(Some(log.digest))?
+            .pop()
+            .and_then(|(held, _)| Some(PathBuf::from(held.record.subject?.local_path)));
+        let unknown = || {
+            Error::not_evaluable("target-missing", format!("no target has the SHA-256 of {}", self.log.display()))
+                .hint("name the binary after the log")
+        };
+        let path = self.file.or(known).ok_or_else(unknown)?;
+        let digest = onus_behaviour::subject_of(&path)?.sha256();
+        if digest != log.digest {
+            return Err(Error::refused(
+                "wrong-binary",
+                format!(
+                    "{} is the log of another binary: {}, and {} is {}",
+                    self.log.display(),
+                    log.digest.short(),
+                    path.display(),
+                    digest.short()
+                ),
+            ));
+        }
+        let (ids, warnings) = log.import(&ledger, &open_authorized(context, &ledger, &path, None)?, today())?;
+        let (reply, outcome) = super::entries::show(&ledger, Some(digest), &ids)?;
+        Ok(reply.outcome(outcome).warn(warnings))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Lint {
+    /// Source files, or folders of them
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Warnings fail too
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    which: Which,
+    #[command(flatten)]
+    as_of: AsOf,
+}
+
+impl Lint {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let (ledger, target) = self.which.read(context)?;
+        let table = entries_in(&ledger)?;
+        let builds = table.chosen(target);
+        let judged = status::judge(&builds, self.as_of.date());
+        let linted = lint(&self.paths, &judged, &builds)?;
+        let outcome_of = |level| {
+            if level == Level::Error || (level == Level::Warn && self.strict) {
+                Outcome::DidNotHold
+            } else {
+                Outcome::Held
+            }
+        };
+        let mut document = Document::default();
+        for finding in &linted.findings {
+            document.verdict(
+                outcome_of(finding.level).max(Outcome::NotEvaluable),
+                finding.level,
+                format!("[{}] {}", finding.category, finding.message),
+                Vec::new(),
+            );
+        }
+        document.paragraph(format!(
+            "{} checked against {}.",
+            count(linted.offsets, "constant"),
+            count(judged.len(), "entry")
+        ));
+        let nothing_seen = if linted.offsets == 0 { Outcome::NotEvaluable } else { Outcome::Held };
+        let summary: std::collections::BTreeMap<_, _> = Level::ALL
+            .iter()
+            .map(|&level| (level, linted.findings.iter().filter(|finding| finding.level == level).count()))
+            .collect();
+        let json = json!({"offsets": linted.offsets, "entries": judged.len(), "findings": linted.findings, "summary": summary});
+        Ok(Reply::new(&json, document)
+            .outcome(linted.findings.iter().map(|finding| outcome_of(finding.level)).fold(nothing_seen, Outcome::max)))
+    }
+}

@@ -1,0 +1,68 @@
+use crate::inspect::{PLATFORMS, cross_compile};
+use crate::support::*;
+
+const HEADER: &str = "struct base { int id; };\nstruct bits { unsigned char a; unsigned b:3, c:7; };\n\
+    struct conn : base {\n#ifdef NEW\n  long long extra;\n#endif\n  bits flags; union { int fd; void *handle; }; struct { short x[3], NAME; } at; };\n";
+
+fn with_builds() -> Desk {
+    let desk = Desk::new();
+    desk.write("inc/conn.hpp", HEADER);
+    desk.write(
+        "s.cc",
+        "#include \"inc/conn.hpp\"\nconn one;\nextern \"C\" void fill(conn *c) { c->id = 7; c->flags.c = 99; }\n",
+    );
+    desk.tool("c++ -gdwarf-4 -DNAME=y -shared -fPIC s.cc -o old");
+    desk.tool("c++ -gdwarf-5 -DNAME=z -DNEW -shared -fPIC s.cc -o new");
+    for line in ["objcopy --only-keep-debug new new.dbg", "objcopy --strip-debug --add-gnu-debuglink=new.dbg new"] {
+        desk.tool(line);
+    }
+    desk
+}
+
+#[test]
+fn a_table_reads_dwarf_debug_links_headers_and_pdbs() {
+    let desk = with_builds();
+    cross_compile(&desk, &format!("{} -g -gcodeview -DNAME=y", PLATFORMS[3].0), "s.cc", "w.dll");
+    let fields = "--field conn.id --field conn.handle --field conn.at.y --field conn.extra --field bits.c --alias conn.at.y=conn.at.z";
+    let table = desk.json(&format!("layout table old new inc/conn.hpp w.dll -DNAME=y {fields}"), 0);
+    let row = |field: &str, key: &str| {
+        json!(list(&table["builds"]).iter().map(|build| &build["fields"][field][key]).collect::<Vec<_>>())
+    };
+    assert_eq!(row("conn.id", "offset"), json!(["0x0", "0x0", "0x0", "0x0"]));
+    assert_eq!(row("conn.handle", "offset"), json!(["0x8", "0x18", "0x8", "0x10"]));
+    assert_eq!(row("conn.at.y", "offset"), json!(["0x16", "0x26", "0x16", "0x1e"]));
+    assert_eq!(row("conn.extra", "size"), json!([null, 8, null, null]));
+    assert_eq!(
+        [row("bits.c", "bit_offset"), row("bits.c", "bit_size")],
+        [json!([11, 11, 11, 35]), json!([7, 7, 7, 7])]
+    );
+    desk.onus("layout table old --field conn.typo").exits(2).says("absent");
+    desk.onus("layout diff old new --type conn").exits(0).says("extra");
+}
+
+#[test]
+fn confidence_is_earned_and_lost_by_checks() {
+    let desk = with_builds();
+    desk.onus("layout add old --type conn --field a:0:8 --field b:4:4").refused("overlap");
+    desk.onus("layout add old --type conn --field id:0:4:HIGH").refused("no-source");
+    desk.onus("layout add old --type conn --source new.dbg").refused("wrong-binary");
+    desk.onus("layout add old --type conn --field id:0:4 --field 'flags.c:5:7 bits from bit 43' --field fd:12:4")
+        .exits(0)
+        .says("UNVERIFIED");
+    let call = desk.json("call old fill out:24", 0)["evidence_id"].take();
+    desk.onus(&format!("layout check conn --call {} --expect id=7 --expect flags.c=99 --expect fd=0", text(&call)))
+        .exits(2);
+    desk.onus("sig export --format c")
+        .says("OFF_CONN_ID 0x0 // E-001 MEDIUM")
+        .says("OFF_CONN_FD 0xc // E-001 UNVERIFIED");
+    desk.write("dump", [1; 24]);
+    desk.onus("layout check conn --dump dump --expect fd=2").exits(10);
+    desk.onus("layout check conn").exits(10).says("has 0x8, 4 bytes");
+    desk.onus("sig export --format c").says("OFF_CONN_ID 0x0 // E-001\n");
+
+    desk.onus("layout add old --type conn").exits(0);
+    desk.onus("layout check E-001").exits(0);
+    assert_eq!(desk.json("sig carry old new", 0)["entries"][0]["status"], "moved");
+    desk.tool("strip old -o bare");
+    desk.onus("sig carry old bare").exits(2).says("UNVERIFIED");
+}
