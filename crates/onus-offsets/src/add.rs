@@ -85,6 +85,16 @@ fn wanted(links: &Links<'_>, request: &Request, at: Rva) -> Result<(Kind, Rva)> 
             Kind::Field,
             instruction()?.displacement.map(|_| at).ok_or_else(|| unfit("an instruction with no displacement"))?,
         ),
+        // Only ELF keeps data out of its functions, so only there is every byte known to belong to one instruction.
+        (_, Kind::Place)
+            if links.binary.format == onus_core::evidence::Format::Elf
+                && links
+                    .binary
+                    .function_containing(at)
+                    .is_some_and(|function| function.source != onus_binary::Source::Scan) =>
+        {
+            (Kind::Place, instruction()?.rva)
+        }
         (_, found) => (found, at),
     })
 }

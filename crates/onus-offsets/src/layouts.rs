@@ -88,7 +88,7 @@ impl Field {
         )?;
         let confidence =
             confidence.and_then(|words| words.split_whitespace().next()).map_or(Ok(Confidence::Low), str::parse)?;
-        if confidence > Confidence::Low && source.is_none() {
+        if confidence > Confidence::Low && source.is_none_or(|source| source.to_lowercase().starts_with("guess")) {
             return Err(Error::refused("no-source", format!("{name} is {confidence}, and cites no source"))
                 .hint("say where it comes from, or mark it LOW"));
         }

@@ -235,9 +235,28 @@ impl<'a> Matching<'a> {
             let mut found = align::align(&a.coarse, &positions(&ours), &b.coarse, &positions(&theirs));
             let finer = align::align(&a.fine, &positions(&ours), &b.fine, &positions(&theirs));
             finer.into_iter().for_each(|(at, to)| _ = found.entry(at).or_insert(to));
+            // Two references of one shape side by side are scheduled freely. They are told apart only while the
+            // globals that they name keep their order.
+            let pair = |at: u32| match (ours.get(&at)?, theirs.get(&found.get(&at)?.0)?) {
+                (&To::Data(old), &To::Data(new)) => Some((old, new)),
+                _ => None,
+            };
+            let may_have_traded = |at: u32| {
+                let doubles = (at.saturating_sub(2)..=at + 2).filter(|near| {
+                    ours.get(near)
+                        .is_some_and(|to| *to != ours[&at] && a.coarse[*near as usize] == a.coarse[at as usize])
+                });
+                doubles.map(pair).any(|double| {
+                    double.zip(pair(at)).is_none_or(|(double, this)| (double.0 < this.0) != (double.1 < this.1))
+                })
+            };
+            let is_doubtful = |at: u32| !is_call && a.exact != b.exact && may_have_traded(at);
             let weight = |width: usize| [0.15, 0.15, 0.3, 0.3, 0.5, 0.5, 0.5, 0.8].get(width).copied().unwrap_or(1.0);
             aligned.extend(
-                found.into_iter().filter_map(|(at, (to, width))| Some((ours[&at], *theirs.get(&to)?, weight(width)))),
+                found
+                    .iter()
+                    .filter(|(at, _)| !is_doubtful(**at))
+                    .filter_map(|(&at, &(to, width))| Some((ours[&at], *theirs.get(&to)?, weight(width)))),
             );
         }
         aligned

@@ -157,7 +157,11 @@ impl Log {
                 continue;
             }
             let Some(entry) = entries.last_mut().filter(|_| !regex!(r"^[\s|:-]*$").is_match(line)) else { continue };
-            let row = if line.trim_start().starts_with('|') { cells(line) } else { Vec::new() };
+            let row = if line.trim_start().starts_with('|') || line.contains(" | ") && !in_rejected {
+                cells(line)
+            } else {
+                Vec::new()
+            };
             let lower: Vec<_> = row.iter().map(|cell| cell.to_lowercase()).collect();
             match (&row[..], &columns) {
                 _ if line.to_lowercase().contains("considered and rejected") => in_rejected = true,

@@ -38,15 +38,21 @@ struct Declared<'a> {
     comments: String,
 }
 
-fn declared<'a>(line: &'a str, above: &str) -> Option<Declared<'a>> {
-    let declaration = regex!(
-        r#"^\s*(?:#\s*define\s+(\w+)\s+|(?:[\w:<>*&\[\]()]+\s+)*?[*&]?(\w+)\s*(?:\[\])?\s*(?::[^=]+)?:?=\s*)(b?"[^"]*"|[^=;,/#][^;,/#]*)[;,]?\s*((?://|/\*|#).*)?$"#
-    );
-    let found = declaration.captures(line).filter(|_| !regex!(r"^\s*(//|/?\*)").is_match(line))?;
+fn declared<'a>(line: &'a str, above: &str) -> Vec<Declared<'a>> {
+    let comment = regex!(r#""[^"]*"|(//|/\*|^\s*\*\s|(?:^|\s)#(?:\s|$)).*"#)
+        .captures_iter(line)
+        .find(|found| found.get(1).is_some());
+    let (code, comment) = line.split_at(comment.map_or(line.len(), |found| found.get_match().start()));
     let above =
         Some(above).filter(|above| regex!(r"^\s*(//|/\*|\*\s|#\s)").is_match(above) && !above.contains("define"));
-    let comments = format!("{} {}", found.get(4).map_or("", |comment| comment.as_str()), above.unwrap_or_default());
-    Some(Declared { name: found.get(1).or(found.get(2))?.as_str(), value: found.get(3)?.as_str().trim(), comments })
+    let declaration = regex!(
+        r#"(?:#\s*define\s+(\w+)\s+|\b(\w+)(?:\s*(?:\[\])?\s*(?::[^=;:]+)?:?=(?:\s+|\b|\B[^=\w]??)|\{))(b?"[^"]*"|[^=;,}][^;,}]*|$)"#
+    );
+    let one = |found: regex::Captures<'a>| {
+        let comments = format!("{comment} {}", above.unwrap_or_default());
+        Some(Declared { name: found.get(1).or(found.get(2))?.as_str(), value: found.get(3)?.as_str().trim(), comments })
+    };
+    declaration.captures_iter(code).filter_map(one).collect()
 }
 
 fn files_under(path: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
@@ -83,7 +89,13 @@ impl Linted {
         let (cited, upper): (Vec<_>, _) = (EntryId::all_in(comments).collect(), identifier(name));
         let stated = regex!(r"^\(?\s*(-?(?:0[xX][0-9a-fA-F_']+|[0-9][0-9_']*))(?:[uUlL]*|[ui](?:size|\d+))\s*\)?$")
             .captures(value)
-            .and_then(|found| number(&found[1]));
+            .and_then(|found| {
+                if regex!(r"^0[0-7]+$").is_match(&found[1]) {
+                    i64::from_str_radix(&found[1], 8).ok()
+                } else {
+                    number(&found[1])
+                }
+            });
         let is_named_so = regex!(r"^(OFF|OFFSET|SIG|RVA)_|_(OFFSET|RVA)$").is_match(name)
             || (stated.is_some()
                 && *name == name.to_uppercase()

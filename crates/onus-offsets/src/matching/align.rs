@@ -17,7 +17,8 @@ pub fn align(old: &[u32], wanted: &[u32], new: &[u32], offered: &[u32]) -> FxHas
     if old == new {
         return wanted.iter().map(|&at| (at, (at, SAME_SHAPE))).collect();
     }
-    let (mut found, mut taken) = (FxHashMap::default(), vec![false; new.len()]);
+    let (mut found, mut taken, mut disputed) =
+        (FxHashMap::<u32, (u32, usize)>::default(), vec![false; new.len()], Vec::new());
     for (before, after) in WINDOWS {
         let index = |tokens: &[u32], positions: &[u32]| {
             let mut once = FxHashMap::<u64, Option<u32>>::default();
@@ -33,10 +34,16 @@ pub fn align(old: &[u32], wanted: &[u32], new: &[u32], offered: &[u32]) -> FxHas
         };
         let theirs = index(new, offered);
         for (ours, theirs) in index(old, wanted).into_iter().filter_map(|(key, ours)| ours.zip(*theirs.get(&key)?)) {
-            if !found.contains_key(&ours) && !std::mem::replace(&mut taken[theirs as usize], true) {
-                found.insert(ours, (theirs, before + after));
+            match found.get(&ours) {
+                None if !std::mem::replace(&mut taken[theirs as usize], true) => {
+                    _ = found.insert(ours, (theirs, before + after))
+                }
+                // What precedes it says one place, and what follows it another: something was inserted or reordered there.
+                Some(&(earlier, width)) if earlier != theirs && 4 * (before + after) > width => disputed.push(ours),
+                _ => {}
             }
         }
     }
+    disputed.iter().for_each(|position| _ = found.remove(position));
     found
 }

@@ -98,6 +98,9 @@ impl Matching<'_> {
         } else {
             format!("{width} neighbouring instructions of the same shape")
         };
+        // In a short function that gained or lost such an access, nothing says which one that was.
+        let accesses = |tokens: &[u32]| tokens.iter().filter(|&&token| token == a.coarse[at]).count();
+        let is_one_of_more = width < 2 * LEAST_NEIGHBOURS_OF_FIELD && accesses(&a.coarse) != accesses(&b.coarse);
         let is_small = before.len().max(after.len()) <= 2 * LEAST_NEIGHBOURS_OF_FIELD;
         let least = if is_field && !is_small {
             LEAST_NEIGHBOURS_OF_FIELD
@@ -107,6 +110,7 @@ impl Matching<'_> {
             LEAST_NEIGHBOURS
         };
         if width < least
+            || (is_field && width != SAME_SHAPE && is_one_of_more)
             || (is_field
                 && a.fine != b.fine
                 && may_have_traded_places((&before, &a.coarse, at), (&after, &b.coarse, to)))
@@ -120,10 +124,7 @@ impl Matching<'_> {
         let [old, new] = self.programs;
         [64, 32, 16].into_iter().find_map(|length| {
             let content = old.links.content(address, length)?;
-            old.data_with(content)
-                .filter(|&only| only == address)
-                .and(new.data_with(content))
-                .filter(|there| !self.global_partner[NEW].contains_key(there))
+            old.data_with(content).filter(|&only| only == address).and(new.data_with(content))
         })
     }
 
@@ -139,6 +140,15 @@ impl Matching<'_> {
             return Answer::found(symbol.rva, "its exported name");
         }
         if let Some(&partner) = self.global_partner[OLD].get(&address) {
+            if let Some(there) =
+                self.by_content(address).filter(|&there| there != partner && !self.have_same_content(address, partner))
+            {
+                let reasons = [
+                    (there, "it has the same content"),
+                    (partner, "the same instructions refer to it, but its content differs"),
+                ];
+                return Answer { found: None, candidates: reasons.map(|(rva, why)| (rva, why.to_owned())).into() };
+            }
             return Answer::found(partner, "the same instructions of paired functions refer to it");
         }
         let votes = self.global_votes.get(&address).map_or(&[][..], Vec::as_slice);
@@ -159,8 +169,9 @@ impl Matching<'_> {
                 there,
                 "it moved as the globals on both sides of it did, and its content or a reference agrees",
             ),
-            _ if let Some(there) =
-                self.by_content(address).filter(|there| votes.iter().all(|(new, _)| new == there)) =>
+            _ if let Some(there) = self
+                .by_content(address)
+                .filter(|there| !self.is_taken(*there) && votes.iter().all(|(new, _)| new == there)) =>
             {
                 Answer::found(there, "no other global of either build starts with the same content")
             }

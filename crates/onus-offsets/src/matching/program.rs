@@ -35,6 +35,7 @@ pub struct Body {
     pub sites: Vec<(u32, To)>,
     /// Strings, imports and large constants; sorted.
     pub marks: Vec<u64>,
+    pub strings: Vec<u64>,
     pub callees: Vec<Index>,
     pub callers: Vec<Index>,
     /// Where data points at it.
@@ -149,6 +150,7 @@ impl<'a> Program<'a> {
                 |address: Rva| instruction.flow != Flow::Call && (function.rva..function.end()).contains(&address);
             for address in instruction.addresses().filter(|&address| !is_local(address)) {
                 let to = self.links.follow(address);
+                body.strings.extend(self.links.string(to).map(hash));
                 match self.links.import(address).or_else(|| self.links.string(to)) {
                     Some(text) => named = hash(text),
                     None if let Some(index) = self.starting_at(to) => body.sites.push((position, To::Function(index))),
@@ -184,6 +186,7 @@ impl<'a> Program<'a> {
             .collect();
         body.callees.sort_unstable();
         body.callees.dedup();
+        body.strings.sort_unstable();
         body.marks.sort_unstable();
         body.marks.dedup();
         body

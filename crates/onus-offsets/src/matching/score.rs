@@ -6,6 +6,11 @@ use super::{Matching, NEW, OLD};
 /// How many pointers to either side in a table say which entry a function is.
 const TABLE_REACH: i64 = 6;
 
+/// Fewer instructions than this resemble many a function.
+const SHORT: usize = 12;
+/// Below every bar.
+const CANDIDATE_ONLY: f32 = 2.0;
+
 /// What a function refers to and is referred to by, in terms that both builds share. Each list is sorted.
 #[derive(Debug, Default)]
 pub struct Context {
@@ -129,15 +134,23 @@ impl Matching<'_> {
             weighed.add((mine / all * 2.0 - 0.7) * (all * 2.0f32).min(2.5), "the same call sites");
         }
         weighed.add(if self.hints.get(&old) == Some(&new) { 1.0 } else { 0.0 }, "its signature");
+        // One likeness and a place in the file are also what a replacement has.
+        let is_weak = |reason: &str| {
+            reason.contains("neighbours")
+                || reason.contains("signature")
+                || (reason.starts_with("similar") && a.fine.len() < SHORT)
+        };
+        let has_other_strings = !a.strings.is_empty() && !b.strings.is_empty() && shared(&a.strings, &b.strings) == 0;
+        let needed = if is_same { 0 } else { 2 + usize::from(has_other_strings) };
+        if weighed.reasons.iter().filter(|reason| !is_weak(reason)).count() < needed
+            && (has_other_strings || likeness < 0.9 || a.fine.len() < SHORT)
+        {
+            weighed.score = weighed.score.min(CANDIDATE_ONLY);
+        }
         // A function that is exported under another name is another function.
-        weighed.add(
-            if a.exported_as.is_some() && b.exported_as.is_some() && a.exported_as != b.exported_as {
-                -6.0
-            } else {
-                0.0
-            },
-            "",
-        );
+        if a.exported_as.is_some() && b.exported_as.is_some() && a.exported_as != b.exported_as {
+            weighed.score = weighed.score.min(CANDIDATE_ONLY);
+        }
         weighed
     }
 }

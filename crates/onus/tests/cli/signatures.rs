@@ -237,6 +237,13 @@ fn lint_holds_constants_against_entries() {
             0,
             "unverified dead-entry",
         ),
+        (
+            "enum { OFF_G = 1, OFF_H = 2 };\nconstexpr int OFF_I{3};\nconst int OFF_J =\n4 / 2;\nif (OFF_K == 1) {}"
+                .to_owned(),
+            "",
+            10,
+            "uncited uncited uncited uncited dead-entry dead-entry dead-entry",
+        ),
         (format!("pub const OFF_A: usize = {rva}; // E-001"), "--as-of 2999-01-01", 10, "stale dead-entry dead-entry"),
         (
             "#define OFF_A 0x1\nOFF_B = 2 # E-009\nconst int C = 3; // E-002\n#define CONN_OWNER 32 // E-003"
@@ -252,5 +259,39 @@ fn lint_holds_constants_against_entries() {
             list(&findings).iter().map(|finding| text(&finding["category"])).collect::<Vec<_>>().join(" "),
             expected
         );
+    }
+}
+
+#[test]
+fn what_was_replaced_or_reordered_is_never_answered_wrongly() {
+    let local = "__attribute__((noipa)) static";
+    for (old, new) in [
+        (
+            format!("{local} void it(void) {{ puts(\"close\"); }} void *hook(void) {{ return it; }}"),
+            format!("{local} void other(void) {{ puts(\"error\"); }} void *hook(void) {{ return other; }}"),
+        ),
+        (
+            "int it(int x) { return x * 1234567 + 3; }".to_owned(),
+            "int other(int x) { return x * 1234567 + 3; }".to_owned(),
+        ),
+        (
+            "static int it, b; void f(void) { printf(\"it %d\", it++); printf(\"b %d\", b++); }".to_owned(),
+            "static int it, b; void f(void) { printf(\"b %d\", b++); printf(\"it %d\", it++); }".to_owned(),
+        ),
+    ] {
+        let desk = Desk::new();
+        for (name, source) in [("old", old), ("new", new)] {
+            desk.write(
+                "t.c",
+                format!(
+                    "#include <stdio.h>\nint first(void) {{ return 1; }}\n{source}\nint last(void) {{ return 2; }}"
+                ),
+            );
+            desk.tool(&format!("cc -O2 -w -shared -fPIC t.c -o {name}"));
+        }
+        desk.onus("sig add old --name it --at it").exits(0);
+        let answer = desk.onus("sig carry old new --json").json()["entries"][0]["new_rva"].take();
+        let truth = desk.onus("sig add new --name truth --at it --json").json()["entries"][0]["rva"].clone();
+        assert!(answer.is_null() || answer == truth, "{}", desk.read("t.c"));
     }
 }
