@@ -9,6 +9,7 @@ import tempfile
 
 import audit
 import behaviour
+import lab
 import ledger
 import offsets
 from measure import ROOT
@@ -20,6 +21,7 @@ BENCHMARKS = {
     "carry": offsets.carry,
     "fields": offsets.fields,
     "scan": offsets.scan,
+    "lab": lab.run,
 }
 
 

@@ -111,6 +111,16 @@ pub fn markdown(text: &str) -> String {
     out
 }
 
+/// Text for an HTML element or a quoted attribute.
+pub fn html(text: &str) -> String {
+    printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace('\'', "&#39;")
+}
+
 /// A Markdown code block whose fence is longer than any inside it.
 pub fn fenced(text: &str) -> String {
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);

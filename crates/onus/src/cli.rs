@@ -5,7 +5,7 @@ use onus_audit::skeleton::Language;
 use onus_core::Result;
 
 use crate::commands::{
-    audit, call, check, gate, inspect, layout, log, record, replay, report, sig, target, transfer, unknown, upkeep,
+    audit, call, check, gate, inspect, lab, layout, log, record, replay, report, sig, target, transfer, unknown, upkeep,
 };
 use crate::context::Context;
 use crate::reply::Reply;
@@ -71,6 +71,9 @@ pub enum Command {
     Gate(gate::Gate),
     /// Check what a report in free prose cites; nothing is run
     Triage(gate::Triage),
+    /// Show a defect and its fix on the same inputs
+    #[command(subcommand)]
+    Lab(lab::Lab),
     /// Register or list the files under analysis
     #[command(subcommand)]
     Target(target::Target),
@@ -119,6 +122,7 @@ impl Command {
             Self::Triage(command) => command.run(context),
             Self::Sig(command) => command.run(context),
             Self::Layout(command) => command.run(context),
+            Self::Lab(command) => command.run(context),
             Self::Target(command) => command.run(context),
             Self::Record(command) => command.run(context),
             Self::Unknown(command) => command.run(context),

@@ -5,6 +5,7 @@ pub mod call;
 pub mod check;
 pub mod gate;
 pub mod inspect;
+pub mod lab;
 pub mod layout;
 pub mod log;
 pub mod record;

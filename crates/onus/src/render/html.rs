@@ -1,6 +1,6 @@
 use onus_core::Outcome;
 use onus_core::document::{Block, Document};
-use onus_core::text::{join, printable};
+use onus_core::text::{html as escape, join};
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -19,10 +19,6 @@ dt { font-weight: 600 } dd { margin: 0 }
 .held { color: #2a8a43 } .open { color: #b07800 } .failed { color: #d63333 }
 </style>
 "#;
-
-fn escape(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
 
 pub fn html(document: &Document) -> String {
     let each =

@@ -1,0 +1,41 @@
+#!/usr/bin/env python3
+"""Runs both models on each fixture, prints the results, and exits 1 where one is not what was recorded."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+
+def answer(command: list[str], folder: Path, value: object) -> object:
+    try:
+        done = subprocess.run(
+            command, cwd=folder, input=json.dumps(value) + "\n", capture_output=True, text=True, timeout=60, check=False
+        )
+    except subprocess.TimeoutExpired:
+        return {"ended": "timeout"}
+    if done.returncode < 0:
+        return {"ended": f"signal {signal.Signals(-done.returncode).name}"}
+    return {"ended": f"exit {done.returncode}"} if done.returncode else json.loads(done.stdout)
+
+
+def main() -> int:
+    case = json.loads((HERE / "fixtures.json").read_text(encoding="utf-8"))
+    differing = []
+    for name, model in case["models"].items():
+        for step in model["build"]:
+            subprocess.run(step, cwd=HERE / model["folder"], stdout=sys.stderr, check=True)
+        for vector in case["vectors"]:
+            recorded, vector[name] = vector[name], answer(model["command"], HERE / model["folder"], vector["input"])
+            if vector[name] != recorded:
+                differing.append(f"{vector['id']}: {name}")
+    print(
+        json.dumps({key: case[key] for key in ("synthetic", "notice", "vectors")} | {"differing": differing}, indent=1)
+    )
+    return 1 if differing or not case["vectors"] else 0
+
+
+sys.exit(main())

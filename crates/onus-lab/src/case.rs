@@ -1,0 +1,154 @@
+//! A case: the defect, the models, and the fixtures.
+
+use std::path::{Path, PathBuf};
+
+use onus_core::json::{self, Value, present};
+use onus_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::builtin::{Builtin, NOTICE};
+
+/// A command, the same at a git revision, or a function of a binary.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ModelSpec {
+    pub name: String,
+    pub command: Vec<String>,
+    pub repo: Option<PathBuf>,
+    pub revision: Option<String>,
+    /// Commands that run once, before the model.
+    pub build: Vec<Vec<String>>,
+    pub binary: Option<PathBuf>,
+    pub function: Option<String>,
+    pub prototype: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Fixture {
+    #[serde(default)]
+    pub id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    case: Option<String>,
+    #[serde(default)]
+    pub note: String,
+    pub input: Value,
+    /// The right result. Without one, the fixture is a control: the models must agree on it.
+    #[serde(default, alias = "expected", deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub corrected: Option<Value>,
+    /// What the previous model is on record as giving.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Value>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    #[serde(default)]
+    pub name: String,
+    pub defect: String,
+    #[serde(default)]
+    pub boundaries: Vec<String>,
+    #[serde(default)]
+    pub references: Vec<String>,
+    #[serde(default, deserialize_with = "date_as_text")]
+    pub reviewed: String,
+    #[serde(default)]
+    pub synthetic: bool,
+    /// Seconds for one input.
+    pub timeout: Option<u32>,
+    pub authorization: Option<String>,
+    #[serde(rename = "fixtures")]
+    pub fixtures_file: Option<PathBuf>,
+    pub previous: ModelSpec,
+    pub corrected: ModelSpec,
+    #[serde(default)]
+    pub also: Vec<ModelSpec>,
+    #[serde(skip)]
+    pub builtin: Option<Builtin>,
+    #[serde(skip)]
+    pub folder: PathBuf,
+    #[serde(skip)]
+    pub fixtures: Vec<Fixture>,
+}
+
+fn date_as_text<'de, D: serde::Deserializer<'de>>(from: D) -> std::result::Result<String, D::Error> {
+    toml::Value::deserialize(from).map(|date| date.as_str().map_or_else(|| date.to_string(), str::to_owned))
+}
+
+impl Case {
+    /// `named` is a built-in case, a case file, or a folder with `case.toml`.
+    pub fn load(named: &str, fixtures: Option<&Path>) -> Result<Self> {
+        let mut case = named
+            .parse()
+            .ok()
+            .filter(|_| !Path::new(named).is_file())
+            .map_or_else(|| Self::read(named.as_ref()), |builtin| Ok(Self::of(builtin)))?;
+        let own = case.fixtures_file.as_ref().map(|file| case.folder.join(file));
+        let (place, text) = match fixtures.or(own.as_deref()) {
+            Some(path) => (path.display().to_string(), onus_files::read_text(path, 256 * onus_files::MIB)?),
+            None => (
+                String::new(),
+                if case.builtin.is_some() { include_str!("../assets/fixtures.json") } else { "[]" }.to_owned(),
+            ),
+        };
+        let read = json::parse::<Value>(text.as_bytes())
+            .and_then(|file| json::from_value::<Vec<Fixture>>(file.get("vectors").unwrap_or(&file)));
+        case.fixtures = read.map_err(|error| Error::usage(error.message).at(&place))?;
+        case.fixtures.retain(|fixture| fixture.case.as_ref().is_none_or(|of| *of == case.name));
+        case.fixtures
+            .iter_mut()
+            .zip(1..)
+            .filter(|(fixture, _)| fixture.id.is_empty())
+            .for_each(|(fixture, number)| fixture.id = format!("{}/{number}", case.name));
+        Ok(case)
+    }
+
+    fn of(builtin: Builtin) -> Self {
+        let ((defect, boundaries, references), owned) =
+            (builtin.about(), |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect());
+        let (name, reviewed) = (builtin.to_string(), "2026-12-25".to_owned());
+        Self {
+            name,
+            defect: defect.to_owned(),
+            boundaries: owned(boundaries),
+            references: owned(references),
+            reviewed,
+            synthetic: true,
+            builtin: Some(builtin),
+            ..Self::default()
+        }
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let path = if path.is_dir() { path.join("case.toml") } else { path.to_owned() };
+        let text = onus_files::read_text(&path, 16 * onus_files::MIB)
+            .map_err(|error| error.hint("a case is a file, or one of: boolean, attribution, opening-gap"))?;
+        let mut case: Self = onus_files::parse_toml(&path, &text)?;
+        case.folder = path.canonicalize()?.parent().unwrap_or(Path::new("/")).to_owned();
+        if case.name.is_empty() {
+            let named_by = if path.ends_with("case.toml") { &case.folder } else { &path };
+            case.name = named_by.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        }
+        match case
+            .models()
+            .find(|(_, spec)| spec.command.is_empty() != (spec.binary.is_some() && spec.function.is_some()))
+        {
+            Some((name, _)) => Err(Error::usage(format!(
+                "{}: the model `{name}` needs a `command`, or else a `binary` and a `function`",
+                path.display()
+            ))),
+            None => Ok(case.clone()),
+        }
+    }
+
+    pub fn models(&self) -> impl Iterator<Item = (String, &ModelSpec)> {
+        let others = self.also.iter().zip(1..).map(|(spec, number)| {
+            (if spec.name.is_empty() { format!("also-{number}") } else { spec.name.clone() }, spec)
+        });
+        [("previous".to_owned(), &self.previous), ("corrected".to_owned(), &self.corrected)].into_iter().chain(others)
+    }
+
+    pub fn notice(&self) -> Option<&'static str> {
+        self.builtin.map(|_| NOTICE).or(self.synthetic.then_some("The inputs are synthetic."))
+    }
+}

@@ -1,0 +1,201 @@
+//! Runs the fixtures, and judges: is the defect reproduced, does the fix hold, and did nothing else move?
+
+use onus_core::document::Document;
+use onus_core::json::{Value, json};
+use onus_core::text::{clip, count, join};
+use onus_core::{Error, Outcome, Result, words};
+use serde::{Deserialize, Serialize};
+
+use crate::case::{Case, Fixture};
+use crate::model::Models;
+
+pub const CAVEAT: &str = "The models were compared on these fixtures only; agreement there is not equivalence.";
+
+words! {
+    pub enum Status { Held = "held", NotEvaluable = "not-evaluable", DidNotHold = "did-not-hold", Unstable = "unstable" }
+}
+
+impl Status {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Held => Outcome::Held,
+            Self::NotEvaluable | Self::Unstable => Outcome::NotEvaluable,
+            Self::DidNotHold => Outcome::DidNotHold,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Verdict {
+    pub name: String,
+    pub status: Status,
+    pub reason: String,
+}
+
+/// Equal as JSON values: `1` and `1.0` are one number, and large integers keep their digits.
+pub fn same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(x), Value::Number(y)) if x.is_f64() != y.is_f64() => x.as_f64() == y.as_f64(),
+        (Value::Array(x), Value::Array(y)) => x.len() == y.len() && x.iter().zip(y).all(|(a, b)| same(a, b)),
+        (Value::Object(x), Value::Object(y)) => {
+            x.len() == y.len() && x.iter().all(|(key, a)| y.get(key).is_some_and(|b| same(a, b)))
+        }
+        _ => a == b,
+    }
+}
+
+pub struct Row<'a> {
+    pub fixture: &'a Fixture,
+    /// In the order of the models.
+    pub results: Vec<Value>,
+    unstable: Vec<&'a str>,
+}
+
+pub struct Judged<'a> {
+    pub case: &'a Case,
+    pub models: &'a Models,
+    pub rows: Vec<Row<'a>>,
+    pub verdicts: Vec<Verdict>,
+}
+
+pub fn run<'a>(case: &'a Case, models: &'a Models) -> Result<Judged<'a>> {
+    if case.fixtures.is_empty() {
+        return Err(Error::not_evaluable(
+            "no-fixtures",
+            format!("there are no fixtures for the case {}, and an empty list never passes", case.name),
+        ));
+    }
+    let mut rows: Vec<_> =
+        case.fixtures.iter().map(|fixture| Row { fixture, results: Vec::new(), unstable: Vec::new() }).collect();
+    let inputs: Vec<_> = case.fixtures.iter().map(|fixture| &fixture.input).collect();
+    for (index, (name, _)) in models.0.iter().enumerate() {
+        // The repeat runs backwards, which also shows a model that remembers earlier inputs.
+        let (first, again) =
+            (models.ask(index, &inputs)?, models.ask(index, &inputs.iter().rev().copied().collect::<Vec<_>>())?);
+        for ((row, result), repeat) in rows.iter_mut().zip(first).zip(again.iter().rev()) {
+            if let Some(why) = result["invalid"].as_str().filter(|_| case.builtin.is_some()) {
+                return Err(Error::usage(why).at(&row.fixture.id));
+            }
+            row.unstable.extend((!same(&result, repeat)).then_some(name.as_str()));
+            row.results.push(result);
+        }
+    }
+    Ok(Judged { case, models, verdicts: judge(&rows), rows })
+}
+
+impl Row<'_> {
+    pub fn differs(&self) -> bool {
+        !same(&self.results[0], &self.results[1])
+    }
+
+    fn is_wrong(&self, model: usize) -> bool {
+        self.fixture.corrected.as_ref().is_some_and(|right| !same(right, &self.results[model]))
+    }
+
+    /// The previous model was right on it, is on record as being so, or no right result is stated.
+    fn is_control(&self) -> bool {
+        !self.is_wrong(0)
+            || self.fixture.previous.as_ref().zip(self.fixture.corrected.as_ref()).is_some_and(|(a, b)| same(a, b))
+    }
+
+    pub fn json(&self) -> Value {
+        let mut row = json!({"id": self.fixture.id, "note": self.fixture.note, "input": self.fixture.input, "previous": self.results[0], "corrected": self.results[1], "differs": self.differs()});
+        self.results
+            .get(2..)
+            .filter(|others| !others.is_empty())
+            .into_iter()
+            .for_each(|others| row["also"] = json!(others));
+        row
+    }
+}
+
+fn judge(rows: &[Row<'_>]) -> Vec<Verdict> {
+    let those = |test: &dyn Fn(&Row<'_>) -> bool| {
+        rows.iter().filter(|row| test(row)).map(|row| row.fixture.id.as_str()).collect::<Vec<_>>()
+    };
+    let named = |ids: &[&str]| format!("{} ({})", count(ids.len(), "fixture"), clip(&ids.join(", "), 160));
+    let verdict = |name: &str, (status, reason)| Verdict { name: name.to_owned(), status, reason };
+    let (stated, controls) = (those(&|row| row.fixture.corrected.is_some()), those(&|row| row.is_control()));
+    let unstated = (Status::NotEvaluable, "no fixture states its right result".to_owned());
+    let off_record =
+        those(&|row| row.fixture.previous.as_ref().is_some_and(|recorded| !same(recorded, &row.results[0])));
+    let reproduced = match &those(&|row| row.is_wrong(0))[..] {
+        _ if !off_record.is_empty() => (
+            Status::DidNotHold,
+            format!("the previous model does not give what is on record for {}", named(&off_record)),
+        ),
+        [] if stated.is_empty() => unstated.clone(),
+        [] => (Status::DidNotHold, "the previous model is right on every fixture".to_owned()),
+        wrong => (Status::Held, format!("the previous model is wrong on {}", named(wrong))),
+    };
+    let fixed = match &those(&|row| row.is_wrong(1))[..] {
+        [] if stated.is_empty() => unstated,
+        [] => (Status::Held, format!("the corrected model is right on {}", count(stated.len(), "fixture"))),
+        wrong => (Status::DidNotHold, format!("the corrected model is wrong on {}", named(wrong))),
+    };
+    let unchanged = match &those(&|row| row.is_control() && row.differs())[..] {
+        [] if controls.is_empty() => (Status::NotEvaluable, "no fixture is a control".to_owned()),
+        [] => (Status::Held, format!("the models agree on {}", count(controls.len(), "control"))),
+        moved if stated.is_empty() => {
+            (Status::NotEvaluable, format!("the models differ on {}, and nothing says which is right", named(moved)))
+        }
+        moved => (Status::DidNotHold, format!("the result changed on {}", named(moved))),
+    };
+    let mut verdicts = vec![
+        verdict("defect reproduced", reproduced),
+        verdict("fix holds", fixed),
+        verdict("controls unchanged", unchanged),
+    ];
+    verdicts.extend((rows[0].results.len() > 2).then(|| {
+        match &those(&|row| row.results[2..].iter().any(|other| !same(other, &row.results[1])))[..] {
+            [] => verdict("implementations agree", (Status::Held, format!("on {}", count(rows.len(), "fixture")))),
+            differing => {
+                verdict("implementations agree", (Status::DidNotHold, format!("they differ on {}", named(differing))))
+            }
+        }
+    }));
+    if let unstable @ [_, ..] = &those(&|row| !row.unstable.is_empty())[..] {
+        let models: std::collections::BTreeSet<_> = rows.iter().flat_map(|row| &row.unstable).collect();
+        let reason = format!("on a repeat, {} answered differently on {}", join(models, " and "), named(unstable));
+        verdicts.iter_mut().for_each(|verdict| (verdict.status, verdict.reason) = (Status::Unstable, reason.clone()));
+    }
+    verdicts
+}
+
+impl Judged<'_> {
+    pub fn outcome(&self) -> Outcome {
+        Outcome::of_all(self.verdicts.iter().map(|verdict| verdict.status.outcome()))
+    }
+
+    pub fn json(&self) -> Value {
+        let case = self.case;
+        json!({
+            "case": case.name, "defect": case.defect, "synthetic": case.synthetic, "notice": case.notice(), "boundaries": case.boundaries, "references": case.references,
+            "reviewed": case.reviewed, "verdicts": self.verdicts, "caveat": CAVEAT, "vectors": self.rows.iter().map(Row::json).collect::<Vec<_>>(),
+        })
+    }
+
+    pub fn document(&self) -> Document {
+        let mut document = Document::default();
+        document.heading(2, format!("{}: {}", self.case.name, self.case.defect));
+        self.verdicts.iter().for_each(|verdict| {
+            _ = document.verdict(
+                verdict.status.outcome(),
+                verdict.status,
+                format!("{}: {}", verdict.name, verdict.reason),
+                Vec::new(),
+            )
+        });
+        let differing = self.rows.iter().filter(|row| row.differs() || row.is_wrong(1)).take(20);
+        document.table(
+            ["fixture", "previous", "corrected"],
+            differing.map(|row| {
+                [row.fixture.id.clone(), clip(&row.results[0].to_string(), 60), clip(&row.results[1].to_string(), 80)]
+            }),
+        );
+        document
+            .paragraph(CAVEAT)
+            .list(self.case.boundaries.iter().cloned().chain(self.case.notice().map(str::to_owned)));
+        document
+    }
+}

@@ -1,0 +1,233 @@
+//! Runs a model: one line of JSON in for each input, and one line of JSON out.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use onus_core::evidence::Environment;
+use onus_core::json::{Value, json};
+use onus_core::{Digest, Error, Result, text};
+use onus_git::Repository;
+use onus_runner::{Confinement, End, Finished, Input, Limits, Run, Sandbox, Scratch, find_program};
+
+use crate::builtin::Builtin;
+use crate::case::{Case, ModelSpec};
+
+pub trait Model {
+    /// One result for each input. A crash or a hang is `{"ended": …}`, and an input outside the domain `{"invalid": …}`.
+    fn answer(&self, inputs: &[&Value]) -> Result<Vec<Value>>;
+    /// What exactly ran, for the record.
+    fn identity(&self) -> Value;
+    fn environment(&self) -> Environment;
+}
+
+/// Makes the model of a function in a binary. That is another job's probe, so the command line supplies it.
+pub type Native<'a> = &'a dyn Fn(&Case, &ModelSpec) -> Result<Box<dyn Model>>;
+
+struct Own(Builtin, bool);
+
+impl Model for Own {
+    fn answer(&self, inputs: &[&Value]) -> Result<Vec<Value>> {
+        Ok(inputs
+            .iter()
+            .map(|input| self.0.answer(input, self.1).unwrap_or_else(|error| json!({"invalid": error.message})))
+            .collect())
+    }
+
+    fn identity(&self) -> Value {
+        json!({"builtin": self.0})
+    }
+
+    fn environment(&self) -> Environment {
+        Confinement::default().environment()
+    }
+}
+
+struct Command {
+    sandbox: Sandbox,
+    scratch: Scratch,
+    folder: PathBuf,
+    words: Vec<String>,
+    timeout: Duration,
+    identity: Value,
+    /// It reads one input a process.
+    is_single: Cell<bool>,
+    has_started: Cell<bool>,
+    confinement: Cell<Confinement>,
+}
+
+/// The files of the case's folder that a model's commands name.
+pub(crate) fn own_files<'a>(case: &Case, spec: &'a ModelSpec) -> impl Iterator<Item = &'a String> {
+    let is_inside =
+        |word: &&String| Path::new(word).is_relative() && !word.contains("..") && case.folder.join(word).is_file();
+    spec.build.iter().flatten().chain(&spec.command).filter(is_inside).collect::<Vec<_>>().into_iter()
+}
+
+/// Fills `folder` with the model's revision, if it has one, and with the case's files that it names. Returns the commit.
+pub(crate) fn lay_out(case: &Case, spec: &ModelSpec, folder: &Path) -> Result<Option<onus_git::Oid>> {
+    onus_files::create_folder(folder)?;
+    let check_out = |revision: &String| {
+        let repository = Repository::open(&case.folder.join(spec.repo.as_deref().unwrap_or(Path::new(""))))?;
+        let commit = repository.resolve(revision)?;
+        repository.check_out(&commit, folder).map(|()| commit)
+    };
+    let commit = spec.revision.as_ref().map(check_out).transpose()?;
+    // The revision's own file wins, or both models would run the working tree's.
+    for name in own_files(case, spec).filter(|name| {
+        folder.join(name).ancestors().all(|part| !part.is_symlink() || !part.starts_with(folder))
+            && !folder.join(name).exists()
+    }) {
+        folder.join(name).parent().map_or(Ok(()), onus_files::create_folder)?;
+        std::fs::copy(case.folder.join(name), folder.join(name))?;
+    }
+    Ok(commit)
+}
+
+fn complaint(finished: &Finished) -> String {
+    let last = String::from_utf8_lossy(&finished.stderr)
+        .lines()
+        .rfind(|line| !line.trim().is_empty())
+        .map(|line| format!(": {}", text::clip(line.trim(), 200)));
+    format!("it ended with {}{}", finished.end, last.unwrap_or_default())
+}
+
+impl Command {
+    fn new(sandbox: Sandbox, case: &Case, spec: &ModelSpec) -> Result<Self> {
+        let scratch = Scratch::new()?;
+        // A plain command runs in the case's folder, which it can only read. One that is built or checked out gets its own.
+        let folder = if spec.revision.is_some() || !spec.build.is_empty() {
+            scratch.path().join("model")
+        } else {
+            case.folder.clone()
+        };
+        let commit = if folder == case.folder { None } else { lay_out(case, spec, &folder)? };
+        let digests = own_files(case, spec)
+            .map(|name| Ok((name.clone(), json!(Digest::of(&onus_files::map(&folder.join(name))?)))))
+            .collect::<Result<onus_core::json::Object>>()?;
+        let (identity, timeout) = (
+            json!({"command": spec.command, "build": spec.build, "commit": commit, "files": digests}),
+            Duration::from_secs(case.timeout.unwrap_or(10).into()),
+        );
+        let (is_single, has_started, confinement) = Default::default();
+        let model = Self {
+            sandbox,
+            scratch,
+            folder,
+            words: spec.command.clone(),
+            timeout,
+            identity,
+            is_single,
+            has_started,
+            confinement,
+        };
+        for step in spec.build.iter().filter(|step| !step.is_empty()) {
+            let built = model.run(step, Vec::new(), Duration::from_secs(600))?;
+            if built.end != End::Exit(0) {
+                return Err(Error::not_evaluable(
+                    "build-failed",
+                    format!("`{}`: {}", text::shell_command(step), complaint(&built)),
+                ));
+            }
+        }
+        Ok(model)
+    }
+
+    fn run(&self, words: &[String], input: Vec<u8>, time: Duration) -> Result<Finished> {
+        let program =
+            find_program(&if words[0].contains('/') { self.folder.join(&words[0]) } else { PathBuf::from(&words[0]) });
+        let program =
+            program.ok_or_else(|| Error::not_evaluable("cannot-start", format!("there is no program {}", words[0])))?;
+        let run = Run::new(program, &self.scratch, Limits { output: 256 * onus_files::MIB, ..Limits::of(time) })
+            .args(&words[1..])
+            .with_users_path();
+        self.sandbox
+            .run(Run { folder: self.folder.clone(), input: Input::Bytes(input), ..run })
+            .inspect(|finished| self.confinement.set(finished.confinement))
+    }
+
+    fn feed(&self, inputs: &[&Value]) -> Result<Finished> {
+        let mut lines = Vec::new();
+        for input in inputs {
+            serde_json::to_writer(&mut lines, input).map_err(std::io::Error::from)?;
+            lines.push(b'\n');
+        }
+        self.run(&self.words, lines, self.timeout + Duration::from_millis(inputs.len() as u64))
+    }
+}
+
+impl Model for Command {
+    fn answer(&self, inputs: &[&Value]) -> Result<Vec<Value>> {
+        let (mut results, mut first_failure) = (Vec::with_capacity(inputs.len()), None);
+        while results.len() < inputs.len() {
+            let (rest, before) = (&inputs[results.len()..], results.len());
+            let tried_together = rest.len() > 1 && !self.is_single.get();
+            if tried_together {
+                let finished = self.feed(rest)?;
+                let lines =
+                    finished.stdout.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+                let read: Option<Vec<Value>> = lines
+                    .filter(|line| finished.end == End::Exit(0) || line.ends_with(b"\n"))
+                    .map(|line| serde_json::from_slice(line).ok())
+                    .collect();
+                // After a clean exit, another number of lines means that they do not pair with the inputs.
+                let pairs_up = |read: &Vec<Value>| {
+                    if finished.end == End::Exit(0) { read.len() == rest.len() } else { read.len() < rest.len() }
+                };
+                results.extend(read.filter(pairs_up).unwrap_or_default());
+                self.has_started.set(self.has_started.get() || results.len() > before);
+            }
+            // The input at which it stopped runs alone, since its answer may only have been lost in a buffer.
+            let Some(input) = inputs.get(results.len()) else { break };
+            let finished = self.feed(&[input])?;
+            if finished.end == End::Exit(0) {
+                let shown = || text::clip(String::from_utf8_lossy(&finished.stdout).trim(), 100);
+                let result = serde_json::from_slice(&finished.stdout).map_err(|_| {
+                    Error::not_evaluable("not-json", format!("it printed `{}`, which is not one JSON value", shown()))
+                })?;
+                self.is_single.set(self.is_single.get() || (tried_together && results.len() == before));
+                self.has_started.set(true);
+                results.push(result);
+            } else {
+                first_failure.get_or_insert_with(|| complaint(&finished));
+                results.push(json!({"ended": finished.end}));
+            }
+        }
+        // Otherwise a model that is merely broken would seem to show the defect.
+        match first_failure.filter(|_| !self.has_started.get()) {
+            Some(why) if self.feed(&[])?.end != End::Exit(0) => {
+                Err(Error::not_evaluable("cannot-start", format!("it answered no input; {why}")))
+            }
+            _ => Ok(results),
+        }
+    }
+
+    fn identity(&self) -> Value {
+        self.identity.clone()
+    }
+
+    fn environment(&self) -> Environment {
+        self.confinement.get().environment()
+    }
+}
+
+/// The previous model, the corrected one, and then the others, each with its name.
+pub struct Models(pub Vec<(String, Box<dyn Model>)>);
+
+impl Models {
+    pub fn of(case: &Case, sandbox: Sandbox, native: Native<'_>) -> Result<Self> {
+        let one = |(name, spec): (String, &ModelSpec)| {
+            let model: Result<Box<dyn Model>> = match case.builtin {
+                Some(builtin) => Ok(Box::new(Own(builtin, name == "corrected"))),
+                None if spec.command.is_empty() => native(case, spec),
+                None => Command::new(sandbox, case, spec).map(|model| Box::new(model) as _),
+            };
+            Ok((name.clone(), model.map_err(|error| error.at(format!("the model `{name}`")))?))
+        };
+        case.models().map(one).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn ask(&self, index: usize, inputs: &[&Value]) -> Result<Vec<Value>> {
+        let (name, model) = &self.0[index];
+        model.answer(inputs).map_err(|error| error.at(format!("the model `{name}`")))
+    }
+}

@@ -1,0 +1,109 @@
+//! One HTML file with no script and nothing from the network. Radio buttons choose, so the keyboard works as anywhere.
+
+mod views;
+
+use base64::Engine;
+use onus_core::json::{Value, json};
+use onus_core::text::{html, join};
+
+use crate::judge::{CAVEAT, Judged, Row};
+
+/// A choice among panels: its buttons, then the panels. `rules` gets the style that shows the chosen one.
+fn choice(group: &str, options: &[(String, String)], chosen: usize, rules: &mut String) -> String {
+    let (mut buttons, mut panels) = (String::new(), String::new());
+    for (index, (label, panel)) in options.iter().enumerate() {
+        let (id, checked) = (format!("{group}-{index}"), if index == chosen { " checked" } else { "" });
+        buttons += &format!("<input type=radio name={group} id={id}{checked}><label for={id}>{}</label>", html(label));
+        panels += &format!("<section class=panel id=panel-{id}>{panel}</section>\n");
+        *rules += &format!("#{id}:checked~#panel-{id}{{display:block}}");
+    }
+    format!("<div>{buttons}\n{panels}</div>")
+}
+
+/// The lines of a value, with those marked that `other` lacks.
+fn marked(value: &Value, other: &Value) -> String {
+    let (text, theirs) = (format!("{value:#}"), format!("{other:#}"));
+    let theirs: std::collections::HashSet<_> = theirs.lines().map(|line| line.trim_end_matches(',')).collect();
+    let is_reordered = value != other
+        && text.lines().all(|line| theirs.contains(line.trim_end_matches(',')))
+        && text.lines().count() == format!("{other:#}").lines().count();
+    let line = |line: &str| {
+        if is_reordered || !theirs.contains(line.trim_end_matches(',')) {
+            format!("<mark>{}</mark>", html(line))
+        } else {
+            html(line)
+        }
+    };
+    format!("<pre>{}</pre>", join(text.lines().map(line), "\n"))
+}
+
+fn input_panel(judged: &Judged<'_>, row: &Row<'_>) -> String {
+    let (case, [previous, corrected]) = (judged.case, [&row.results[0], &row.results[1]]);
+    let exported =
+        json!({"case": case.name, "synthetic": case.synthetic, "notice": case.notice(), "vectors": [row.json()]});
+    let address = base64::engine::general_purpose::STANDARD.encode(format!("{exported:#}\n"));
+    let view = case
+        .builtin
+        .and_then(|builtin| views::of(builtin, &row.fixture.input, corrected))
+        .unwrap_or_else(|| marked(&row.fixture.input, &row.fixture.input));
+    let file_name: String = row.fixture.id.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+    format!(
+        "<p><b>{}</b> {}</p><div class=pair><div><h3>Previous</h3>{}</div><div><h3>Corrected</h3>{}</div></div><h3>Input</h3>{view}\
+         <p><a download=\"{file_name}.json\" href=\"data:application/json;base64,{address}\">Export this input and its results as JSON</a></p>",
+        if row.differs() { "The results differ." } else { "The results are the same." },
+        html(&row.fixture.note),
+        marked(previous, corrected),
+        marked(corrected, previous),
+    )
+}
+
+fn case_panel(judged: &Judged<'_>, group: &str, rules: &mut String) -> String {
+    let case = judged.case;
+    let label = |row: &Row<'_>| {
+        format!(
+            "{}{}",
+            row.fixture.id.strip_prefix(&format!("{}/", case.name)).unwrap_or(&row.fixture.id),
+            if row.differs() { " ≠" } else { "" }
+        )
+    };
+    let inputs: Vec<_> = judged.rows.iter().map(|row| (label(row), input_panel(judged, row))).collect();
+    let verdicts = judged.verdicts.iter().map(|verdict| {
+        format!("<li><b class={0}>{0}</b> {1}: {2}</li>", verdict.status, html(&verdict.name), html(&verdict.reason))
+    });
+    let list = |title: &str, items: &[String]| {
+        if items.is_empty() {
+            String::new()
+        } else {
+            format!(
+                "<h3>{title}</h3><ul>{}</ul>",
+                join(items.iter().map(|item| format!("<li>{}</li>", html(item))), "")
+            )
+        }
+    };
+    format!(
+        "<h2>{}</h2><ul>{}</ul><h3>Choose an input</h3>{}{}{}<p>{CAVEAT} Reviewed: {}.</p>{}",
+        html(&case.defect),
+        join(verdicts, ""),
+        choice(group, &inputs, judged.rows.iter().position(Row::differs).unwrap_or(0), rules),
+        list("Boundaries", &case.boundaries),
+        list("References", &case.references),
+        html(if case.reviewed.is_empty() { "never" } else { &case.reviewed }),
+        join(case.notice().map(|notice| format!("<p class=notice>{notice}</p>")), ""),
+    )
+}
+
+pub fn write(cases: &[Judged<'_>]) -> String {
+    let mut rules = String::new();
+    let panels: Vec<_> = cases
+        .iter()
+        .enumerate()
+        .map(|(index, judged)| (judged.case.name.clone(), case_panel(judged, &format!("input{index}"), &mut rules)))
+        .collect();
+    let body = choice("case", &panels, 0, &mut rules);
+    format!(
+        "<!doctype html>\n<html lang=en><head><meta charset=utf-8><meta name=viewport content=\"width=device-width,initial-scale=1\">\
+         <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\"><title>onus lab</title>\
+         <style>{}{rules}</style></head>\n<body><main><h1>The defect and its fix, on the same inputs</h1>{body}</main></body></html>\n",
+        include_str!("../assets/page.css")
+    )
+}

@@ -1,0 +1,140 @@
+use crate::support::*;
+
+fn statuses(desk: &Desk, case: &str, code: i32) -> String {
+    list(&desk.json(&format!("lab run {case}"), code)["verdicts"])
+        .iter()
+        .map(|verdict| text(&verdict["status"]))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// A case of Python expressions over `x`.
+fn case(desk: &Desk, models: &[&str], fixtures: &Value) {
+    let tables = ["[previous]", "[corrected]", "[[also]]"].iter().zip(models).enumerate().map(|(index, (table, model))| {
+        desk.write(&format!("m{index}.py"), format!("import json, os, sys\nfor n, line in enumerate(sys.stdin):\n    x = json.loads(line)\n    print(json.dumps({model}))\n"));
+        format!("{table}\ncommand = ['python3', 'm{index}.py']\n")
+    });
+    desk.write("case.toml", format!("defect = 'it is wrong'\nfixtures = 'f.json'\n{}", tables.collect::<String>()));
+    desk.write("f.json", fixtures.to_string());
+}
+
+#[test]
+fn the_built_in_cases_and_their_reproducer_give_every_vector() {
+    let (desk, vectors) = (Desk::new(), read_json(repository().join("crates/onus-lab/assets/fixtures.json")));
+    let results = |output: &Value| {
+        list(&output["vectors"])
+            .iter()
+            .map(|vector| ["id", "previous", "corrected"].map(|key| vector[key].clone()))
+            .collect::<Vec<_>>()
+    };
+    let (mut ours, mut plain) = (Vec::new(), Vec::new());
+    for name in ["boolean", "attribution", "opening-gap"] {
+        ours.extend(results(&desk.json(&format!("lab run {name}"), 0)));
+        desk.onus(&format!("lab export {name} {name}")).exits(0);
+        plain.extend(results(&serde_json::from_str(&desk.tool(&format!("python3 {name}/reproduce.py"))).unwrap()));
+        assert!(desk.read(&format!("{name}/README.md")).contains("synthetic"));
+    }
+    assert_eq!((ours.len(), &ours, &plain), (22, &results(&vectors), &results(&vectors)));
+    desk.write("boolean/fixtures.json", desk.read("boolean/fixtures.json").replace("too_short", "other"));
+    Ran::of(desk.command("python3").arg("boolean/reproduce.py")).exits(1);
+    desk.onus("lab export boolean boolean").refused("exists");
+    desk.write("f.json", r#"{"vectors": [{"input": {"hex": "zz"}}]}"#);
+    desk.onus("lab run boolean --fixtures f.json").refused("usage");
+    assert!(!desk.path(".onus").exists());
+}
+
+#[test]
+fn each_verdict_can_fail() {
+    let (desk, fixtures) =
+        (Desk::new(), json!([{"input": 2, "corrected": 2}, {"input": -2, "corrected": 2}, {"input": 7}]));
+    for (models, code, expected) in [
+        (&["x", "abs(x)"][..], 0, "held held held"),
+        (&["1 // (x + 2) + x", "abs(x)", "max(x, -x)"], 0, "held held held held"),
+        (&["abs(x)", "abs(x)"], 10, "did-not-hold held held"),
+        (&["x", "x"], 10, "held did-not-hold held"),
+        (&["x", "2"], 10, "held held did-not-hold"),
+        (&["x", "abs(x)", "x"], 10, "held held held did-not-hold"),
+        (&["x + n", "abs(x)"], 2, "unstable unstable unstable"),
+    ] {
+        case(&desk, models, &fixtures);
+        assert_eq!(statuses(&desk, "case.toml", code), expected, "{models:?}");
+    }
+    case(&desk, &["syntax error(", "abs(x)"], &fixtures);
+    desk.onus("lab run case.toml").exits(2).says("answered no input");
+    case(&desk, &["x", "abs(x)"], &json!([]));
+    desk.onus("lab run case.toml").exits(2).says("no fixtures");
+}
+
+#[test]
+fn a_new_case_runs_is_recorded_and_exports() {
+    let desk = Desk::new();
+    desk.onus("lab new mine").exits(0);
+    desk.onus("lab run mine --ledger .onus").exits(0).says("not equivalence");
+    desk.onus("report").exits(0).says("mine, fix holds");
+    desk.onus("lab export mine/case.toml out").exits(0);
+    desk.tool("python3 out/reproduce.py");
+}
+
+#[test]
+fn a_search_between_two_revisions_finds_the_smallest_input() {
+    let desk = Desk::new();
+    desk.commit("Start", &[("lib.py", "def f(xs):\n    return sum(x for x in xs if x < 900)\n")]);
+    desk.commit("Fix", &[("lib.py", "def f(xs):\n    return sum(xs)\n")]);
+    desk.write("run.py", "import json, sys, lib\nfor line in sys.stdin:\n    print(lib.f(json.loads(line)))\n");
+    desk.write("f.json", r#"[{"input": [1, 2, 3]}]"#);
+    let model = |name, revision| format!("[{name}]\nrevision = '{revision}'\ncommand = ['python3', 'run.py']\n");
+    desk.write(
+        "case.toml",
+        format!(
+            "defect = 'large ones are dropped'\nfixtures = 'f.json'\n{}{}",
+            model("previous", "HEAD~"),
+            model("corrected", "HEAD")
+        ),
+    );
+    let found = desk.json("lab search case.toml --seed 3", 0);
+    assert_eq!(
+        (&found["counterexample"]["input"], &found),
+        (&json!([900]), &desk.json("lab search case.toml --seed 3", 0))
+    );
+    desk.write("f.json", json!([{"input": [1]}, found["counterexample"]]).to_string());
+    desk.onus("lab run case.toml").exits(0);
+    case(&desk, &["x", "x"], &json!([{"input": 1}]));
+    desk.onus("lab search case.toml --tries 100").exits(2).says("not equivalence");
+}
+
+#[test]
+fn built_in_searches_shrink_and_keep_their_reason() {
+    let desk = Desk::new();
+    let found = |name: &str| desk.json(&format!("lab search {name}"), 0)["counterexample"].take();
+    assert_eq!(found("boolean")["input"]["hex"], format!("bddb7fd34ee661ee{}02{}", "00".repeat(48), "00".repeat(56)));
+    assert_eq!(found("opening-gap")["corrected"]["r"], "-2");
+    let vectors = read_json(repository().join("crates/onus-lab/assets/fixtures.json"));
+    desk.write(
+        "f.json",
+        json!([list(&vectors["vectors"]).iter().find(|vector| vector["id"] == "attribution/foreign-cpi")]).to_string(),
+    );
+    let shrunk = found("attribution --fixtures f.json");
+    assert_eq!(
+        (list(&shrunk["input"]["logs"]).len(), &shrunk["corrected"]["dropped"][0]["reason"]),
+        (3, &json!("foreign_program"))
+    );
+}
+
+#[test]
+fn a_function_in_two_builds_is_a_model() {
+    let desk = Desk::with_library("int mean(int a, int b) { return (a + b) / 2; }");
+    desk.write("u.c", "int mean(int a, int b) { return ((long)a + b) / 2; }");
+    desk.tool("cc -shared -fPIC u.c -o u.so");
+    let model =
+        |name, file| format!("[{name}]\nbinary = '{file}'\nfunction = 'mean'\nprototype = 'int mean(int, int)'\n");
+    desk.write(
+        "case.toml",
+        format!(
+            "defect = 'the sum overflows'\nfixtures = 'f.json'\n{}{}",
+            model("previous", "t.so"),
+            model("corrected", "u.so")
+        ),
+    );
+    desk.write("f.json", r#"[{"input": [2, 4]}, {"input": [2147483647, 1], "corrected": {"returns": "1073741824"}}]"#);
+    assert_eq!(statuses(&desk, "case.toml", 0), "held held held");
+}
