@@ -73,6 +73,11 @@ pub fn grouped(number: impl ToString) -> String {
     out
 }
 
+pub fn first_few(names: &[&str], most: usize) -> String {
+    let shown = join(names.iter().take(most).map(|name| clip(name, 80)), ", ");
+    if names.len() > most { format!("{shown} and {} more", names.len() - most) } else { shown }
+}
+
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs both models on each fixture, prints the results, and exits 1 where one is not what was recorded."""
+"""Runs both models on each fixture, prints the results, and exits 1 unless they reproduce a case that held."""
 
 import json
 import signal
@@ -10,16 +10,26 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 
 
-def answer(command: list[str], folder: Path, value: object) -> object:
+def exact(digits: str) -> int | str:
+    return int(digits) if -(2**63) <= int(digits) < 2**64 else digits
+
+
+def answer(command: list[str], folder: Path, value: object, seconds: int) -> object:
     try:
         done = subprocess.run(
-            command, cwd=folder, input=json.dumps(value) + "\n", capture_output=True, text=True, timeout=60, check=False
+            command,
+            cwd=folder,
+            input=json.dumps(value) + "\n",
+            capture_output=True,
+            text=True,
+            timeout=seconds,
+            check=False,
         )
     except subprocess.TimeoutExpired:
         return {"ended": "timeout"}
     if done.returncode < 0:
         return {"ended": f"signal {signal.Signals(-done.returncode).name}"}
-    return {"ended": f"exit {done.returncode}"} if done.returncode else json.loads(done.stdout)
+    return {"ended": f"exit {done.returncode}"} if done.returncode else json.loads(done.stdout, parse_int=exact)
 
 
 def main() -> int:
@@ -29,13 +39,20 @@ def main() -> int:
         for step in model["build"]:
             subprocess.run(step, cwd=HERE / model["folder"], stdout=sys.stderr, check=True)
         for vector in case["vectors"]:
-            recorded, vector[name] = vector[name], answer(model["command"], HERE / model["folder"], vector["input"])
+            recorded, vector[name] = (
+                vector[name],
+                answer(model["command"], HERE / model["folder"], vector["input"], case["timeout"]),
+            )
             if vector[name] != recorded:
                 differing.append(f"{vector['id']}: {name}")
     print(
-        json.dumps({key: case[key] for key in ("synthetic", "notice", "vectors")} | {"differing": differing}, indent=1)
+        json.dumps(
+            {key: case[key] for key in ("synthetic", "notice", "verdicts", "vectors")} | {"differing": differing},
+            indent=1,
+        )
     )
-    return 1 if differing or not case["vectors"] else 0
+    held = all(verdict["status"] == "held" for verdict in case["verdicts"])
+    return 0 if held and case["vectors"] and not differing else 1
 
 
 sys.exit(main())

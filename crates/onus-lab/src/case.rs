@@ -1,9 +1,11 @@
 //! A case: the defect, the models, and the fixtures.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use onus_core::json::{self, Value, present};
-use onus_core::{Error, Result};
+use onus_core::{Error, Result, regex};
 use serde::{Deserialize, Serialize};
 
 use crate::builtin::{Builtin, NOTICE};
@@ -38,6 +40,41 @@ pub struct Fixture {
     /// What the previous model is on record as giving.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub previous: Option<Value>,
+    #[serde(flatten, skip_serializing)]
+    others: json::Object,
+}
+
+/// Integers past 64 bits become strings. As numbers they would be rounded, and two that differ would seem equal.
+pub(crate) fn with_exact_integers(json: &[u8]) -> Cow<'_, [u8]> {
+    let text = std::str::from_utf8(json).ok().filter(|text| json.len() >= 19 && regex!("[0-9]{19}").is_match(text));
+    let quote = |found: &regex::Captures<'_>| {
+        let is_integer = found[0].trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        let fits = found[0].parse::<i64>().is_ok() || found[0].parse::<u64>().is_ok();
+        if is_integer && !fits { format!("\"{}\"", &found[0]) } else { found[0].to_owned() }
+    };
+    text.map_or(json.into(), |text| {
+        regex!(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).replace_all(text, quote).into_owned().into_bytes().into()
+    })
+}
+
+fn read_fixtures(text: &str) -> Result<Vec<Fixture>> {
+    if with_exact_integers(text.as_bytes()) != text.as_bytes() {
+        return Err(Error::usage("an integer does not fit in 64 bits; write it as a string"));
+    }
+    let file = json::parse::<Value>(text.as_bytes())?;
+    let (fixtures, mut ids) = (json::from_value::<Vec<Fixture>>(file.get("vectors").unwrap_or(&file))?, HashSet::new());
+    for (Fixture { id, case, corrected, others, .. }, number) in fixtures.iter().zip(1..) {
+        let looks_like_a_result = |key: &&String| regex!("(?i-u)^(cor|exp|pre|res|out|want|right|fix)").is_match(key);
+        if let Some(key) = others.keys().find(looks_like_a_result).filter(|_| corrected.is_none()) {
+            return Err(Error::usage(format!(
+                "fixture {number} has `{key}`, which nothing reads; the right result goes in `corrected`"
+            )));
+        }
+        if !id.is_empty() && !ids.insert((id, case)) {
+            return Err(Error::usage(format!("two fixtures have the id `{id}`")));
+        }
+    }
+    Ok(fixtures)
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -69,6 +106,9 @@ pub struct Case {
     pub folder: PathBuf,
     #[serde(skip)]
     pub fixtures: Vec<Fixture>,
+    /// How many fixtures of the file name another case.
+    #[serde(skip)]
+    pub skipped: usize,
 }
 
 fn date_as_text<'de, D: serde::Deserializer<'de>>(from: D) -> std::result::Result<String, D::Error> {
@@ -91,10 +131,11 @@ impl Case {
                 if case.builtin.is_some() { include_str!("../assets/fixtures.json") } else { "[]" }.to_owned(),
             ),
         };
-        let read = json::parse::<Value>(text.as_bytes())
-            .and_then(|file| json::from_value::<Vec<Fixture>>(file.get("vectors").unwrap_or(&file)));
-        case.fixtures = read.map_err(|error| Error::usage(error.message).at(&place))?;
-        case.fixtures.retain(|fixture| fixture.case.as_ref().is_none_or(|of| *of == case.name));
+        case.fixtures = read_fixtures(&text).map_err(|error| Error::usage(error.message).at(&place))?;
+        let listed = case.fixtures.len();
+        case.fixtures
+            .retain(|fixture| fixture.case.as_ref().is_none_or(|of| of.trim().eq_ignore_ascii_case(&case.name)));
+        case.skipped = if place.is_empty() { 0 } else { listed - case.fixtures.len() };
         case.fixtures
             .iter_mut()
             .zip(1..)
@@ -128,6 +169,12 @@ impl Case {
         if case.name.is_empty() {
             let named_by = if path.ends_with("case.toml") { &case.folder } else { &path };
             case.name = named_by.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        }
+        if let Some((name, _)) = case.models().find(|(_, spec)| spec.repo.is_some() && spec.revision.is_none()) {
+            return Err(Error::usage(format!(
+                "{}: the model `{name}` has a `repo`, and needs a `revision` too",
+                path.display()
+            )));
         }
         match case
             .models()

@@ -49,6 +49,7 @@ pub fn export(judged: &Judged<'_>, folder: &Path) -> Result<()> {
         ));
     }
     let mut described = judged.json();
+    described["timeout"] = json!(case.timeout.unwrap_or(10));
     for (name, spec) in case.models().take(2) {
         described["models"][&name] = match case.builtin {
             Some(builtin) => json!({"folder": ".", "build": [], "command": ["python3", "models.py", builtin, name]}),

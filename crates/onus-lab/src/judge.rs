@@ -35,7 +35,12 @@ pub struct Verdict {
 /// Equal as JSON values: `1` and `1.0` are one number, and large integers keep their digits.
 pub fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        (Value::Number(x), Value::Number(y)) if x.is_f64() != y.is_f64() => x.as_f64() == y.as_f64(),
+        (Value::Number(x), Value::Number(y)) if x.is_f64() != y.is_f64() => {
+            let whole = |n: &serde_json::Number| {
+                n.as_i128().or_else(|| n.as_f64().filter(|real| real.fract() == 0.0).map(|real| real as i128))
+            };
+            whole(x) == whole(y)
+        }
         (Value::Array(x), Value::Array(y)) => x.len() == y.len() && x.iter().zip(y).all(|(a, b)| same(a, b)),
         (Value::Object(x), Value::Object(y)) => {
             x.len() == y.len() && x.iter().all(|(key, a)| y.get(key).is_some_and(|b| same(a, b)))
@@ -92,6 +97,14 @@ impl Row<'_> {
         self.fixture.corrected.as_ref().is_some_and(|right| !same(right, &self.results[model]))
     }
 
+    /// Two models that both crash, hang or decline an input have not agreed on anything, unless that end is the stated result.
+    fn is_unanswered(&self) -> bool {
+        let result = &self.results[1];
+        let is_stated_end =
+            self.fixture.corrected.is_some() && result["ended"].as_str().is_none_or(|end| end.starts_with("exit"));
+        (result.get("ended").is_some() || result.get("invalid").is_some()) && !is_stated_end
+    }
+
     /// The previous model was right on it, is on record as being so, or no right result is stated.
     fn is_control(&self) -> bool {
         !self.is_wrong(0)
@@ -113,7 +126,7 @@ fn judge(rows: &[Row<'_>]) -> Vec<Verdict> {
     let those = |test: &dyn Fn(&Row<'_>) -> bool| {
         rows.iter().filter(|row| test(row)).map(|row| row.fixture.id.as_str()).collect::<Vec<_>>()
     };
-    let named = |ids: &[&str]| format!("{} ({})", count(ids.len(), "fixture"), clip(&ids.join(", "), 160));
+    let named = |ids: &[&str]| format!("{} ({})", count(ids.len(), "fixture"), onus_core::text::first_few(ids, 4));
     let verdict = |name: &str, (status, reason)| Verdict { name: name.to_owned(), status, reason };
     let (stated, controls) = (those(&|row| row.fixture.corrected.is_some()), those(&|row| row.is_control()));
     let unstated = (Status::NotEvaluable, "no fixture states its right result".to_owned());
@@ -130,11 +143,17 @@ fn judge(rows: &[Row<'_>]) -> Vec<Verdict> {
     };
     let fixed = match &those(&|row| row.is_wrong(1))[..] {
         [] if stated.is_empty() => unstated,
+        [] if let dead @ [_, ..] = &those(&|row| row.fixture.corrected.is_some() && row.is_unanswered())[..] => {
+            (Status::DidNotHold, format!("the corrected model crashes or hangs on {}", named(dead)))
+        }
         [] => (Status::Held, format!("the corrected model is right on {}", count(stated.len(), "fixture"))),
         wrong => (Status::DidNotHold, format!("the corrected model is wrong on {}", named(wrong))),
     };
     let unchanged = match &those(&|row| row.is_control() && row.differs())[..] {
         [] if controls.is_empty() => (Status::NotEvaluable, "no fixture is a control".to_owned()),
+        [] if let dead @ [_, ..] = &those(&|row| row.is_control() && row.is_unanswered())[..] => {
+            (Status::NotEvaluable, format!("neither model answered {}", named(dead)))
+        }
         [] => (Status::Held, format!("the models agree on {}", count(controls.len(), "control"))),
         moved if stated.is_empty() => {
             (Status::NotEvaluable, format!("the models differ on {}, and nothing says which is right", named(moved)))
@@ -171,7 +190,7 @@ impl Judged<'_> {
         let case = self.case;
         json!({
             "case": case.name, "defect": case.defect, "synthetic": case.synthetic, "notice": case.notice(), "boundaries": case.boundaries, "references": case.references,
-            "reviewed": case.reviewed, "verdicts": self.verdicts, "caveat": CAVEAT, "vectors": self.rows.iter().map(Row::json).collect::<Vec<_>>(),
+            "reviewed": case.reviewed, "verdicts": self.verdicts, "caveat": CAVEAT, "skipped": case.skipped, "vectors": self.rows.iter().map(Row::json).collect::<Vec<_>>(),
         })
     }
 
@@ -186,13 +205,35 @@ impl Judged<'_> {
                 Vec::new(),
             )
         });
-        let differing = self.rows.iter().filter(|row| row.differs() || row.is_wrong(1)).take(20);
-        document.table(
-            ["fixture", "previous", "corrected"],
-            differing.map(|row| {
-                [row.fixture.id.clone(), clip(&row.results[0].to_string(), 60), clip(&row.results[1].to_string(), 80)]
-            }),
-        );
+        let is_notable = |row: &&Row<'_>| {
+            row.is_wrong(1) || row.is_unanswered() || row.results.iter().any(|result| !same(result, &row.results[1]))
+        };
+        let shown = |value: &Value| clip(&value.to_string(), 60);
+        let line = |row: &Row<'_>| {
+            let right = row
+                .fixture
+                .corrected
+                .iter()
+                .filter(|_| row.is_wrong(1))
+                .map(|right| format!("right: {}", shown(right)));
+            let others = self
+                .models
+                .0
+                .iter()
+                .zip(&row.results)
+                .skip(2)
+                .map(|((name, _), result)| format!("{name}: {}", shown(result)));
+            [row.fixture.id.clone(), shown(&row.results[0]), shown(&row.results[1]), join(right.chain(others), "; ")]
+        };
+        if self.rows.iter().any(|row| is_notable(&row)) {
+            document.table(
+                ["fixture", "previous", "corrected", ""],
+                self.rows.iter().filter(is_notable).take(20).map(line),
+            );
+        }
+        if self.case.skipped > 0 {
+            document.paragraph(format!("Skipped: {} of another case.", count(self.case.skipped, "fixture")));
+        }
         document
             .paragraph(CAVEAT)
             .list(self.case.boundaries.iter().cloned().chain(self.case.notice().map(str::to_owned)));

@@ -11,7 +11,7 @@ use onus_git::Repository;
 use onus_runner::{Confinement, End, Finished, Input, Limits, Run, Sandbox, Scratch, find_program};
 
 use crate::builtin::Builtin;
-use crate::case::{Case, ModelSpec};
+use crate::case::{Case, ModelSpec, with_exact_integers};
 
 pub trait Model {
     /// One result for each input. A crash or a hang is `{"ended": …}`, and an input outside the domain `{"invalid": …}`.
@@ -167,7 +167,7 @@ impl Model for Command {
                     finished.stdout.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
                 let read: Option<Vec<Value>> = lines
                     .filter(|line| finished.end == End::Exit(0) || line.ends_with(b"\n"))
-                    .map(|line| serde_json::from_slice(line).ok())
+                    .map(|line| serde_json::from_slice(&with_exact_integers(line)).ok())
                     .collect();
                 // After a clean exit, another number of lines means that they do not pair with the inputs.
                 let pairs_up = |read: &Vec<Value>| {
@@ -181,8 +181,15 @@ impl Model for Command {
             let finished = self.feed(&[input])?;
             if finished.end == End::Exit(0) {
                 let shown = || text::clip(String::from_utf8_lossy(&finished.stdout).trim(), 100);
-                let result = serde_json::from_slice(&finished.stdout).map_err(|_| {
-                    Error::not_evaluable("not-json", format!("it printed `{}`, which is not one JSON value", shown()))
+                let result = serde_json::from_slice(&with_exact_integers(&finished.stdout)).map_err(|_| {
+                    Error::not_evaluable(
+                        "not-json",
+                        format!(
+                            "for {} it printed `{}`, which is not one JSON value",
+                            text::clip(&input.to_string(), 60),
+                            shown()
+                        ),
+                    )
                 })?;
                 self.is_single.set(self.is_single.get() || (tried_together && results.len() == before));
                 self.has_started.set(true);
@@ -195,7 +202,8 @@ impl Model for Command {
         // Otherwise a model that is merely broken would seem to show the defect.
         match first_failure.filter(|_| !self.has_started.get()) {
             Some(why) if self.feed(&[])?.end != End::Exit(0) => {
-                Err(Error::not_evaluable("cannot-start", format!("it answered no input; {why}")))
+                Err(Error::not_evaluable("cannot-start", format!("it answered no input; {why}"))
+                    .hint("a model ends with exit code 0; at a revision it has only those files of the case that its command names"))
             }
             _ => Ok(results),
         }

@@ -46,11 +46,15 @@ fn edit_list<T: Clone>(items: &mut Vec<T>, random: &mut Rng, mut fresh: impl FnM
 /// Equal and adjacent values are what uniform draws miss, so the input's own numbers are a source.
 fn number(old: i64, others: &[i64], random: &mut Rng) -> i64 {
     let sign = if random.u8(..3) == 0 { -1 } else { 1 };
-    match random.u8(..6) {
+    match random.u8(..7) {
         0 => old.saturating_add(random.i64(-4..=4)),
         1 => random.i64(0..12) * sign,
         2 | 3 => random.choice(others).map_or(0, |other| other.saturating_add([0, 0, 1, -1][random.usize(..4)])),
         4 => (1i64 << [7, 8, 15, 16, 31, 32, 10, 4][random.usize(..8)]) * sign - random.i64(0..2),
+        5 => {
+            let digits = random.u32(2..=4);
+            random.i64(0..=10i64.pow(digits)) * sign
+        }
         _ => (random.i64(0..i64::MAX) >> random.u32(30..60)) * sign,
     }
 }

@@ -162,10 +162,17 @@ impl Shrink for Input {
                         .map(|bytes| hex::encode(bytes).into())
                         .collect()
                 }
-                Value::String(text) => shorter(&text.chars().collect::<Vec<_>>(), Some('a'))
-                    .iter()
-                    .map(|characters| String::from_iter(characters).into())
-                    .collect(),
+                Value::String(text) => {
+                    let digits = text.match_indices(|letter| ('1'..='9').contains(&letter)).take(64);
+                    let lowered = digits
+                        .flat_map(|(at, _)| ["0", "1"].map(|digit| [&text[..at], digit, &text[at + 1..]].concat()));
+                    shorter(&text.chars().collect::<Vec<_>>(), Some('a'))
+                        .iter()
+                        .map(String::from_iter)
+                        .chain(lowered)
+                        .map(Into::into)
+                        .collect()
+                }
                 _ => continue,
             };
             found.extend(simpler.into_iter().map(|value| with(root, [(path, value)])));

@@ -145,12 +145,23 @@ fn load(context: &Context, named: &str, fixtures: Option<&Path>) -> Result<(Case
 
 fn searched(tried: usize, seed: u64, case: &Case, found: Option<search::Found>) -> Reply {
     let Some(search::Found { input, results: [previous, corrected], repeats }) = found else {
-        let said = format!("The models agree on {}. That is not equivalence.", count(tried, "input"));
+        let said = format!(
+            "The models disagree on none of {}, some of which they may both decline. That is not equivalence.",
+            count(tried, "input")
+        );
         return Reply::new(&json!({"seed": seed, "tried": tried, "counterexample": null}), Document::saying(said))
             .outcome(Outcome::NotEvaluable);
     };
-    let fixture = json!({"id": format!("{}/found-{seed}", case.name), "input": input, "previous": previous, "corrected": corrected});
+    let has_ended = corrected.get("ended").is_some();
+    let mut fixture = json!({"id": format!("{}/found-{seed}", case.name), "input": input, "previous": previous, "corrected": corrected});
+    if has_ended {
+        fixture["observed"] = fixture.as_object_mut().and_then(|fixture| fixture.remove("corrected")).into();
+    }
     let mut document = Document::saying(match repeats {
+        true if has_ended => {
+            "The corrected model gives no answer here, which may be a regression. Add the right result as `corrected`:"
+                .to_owned()
+        }
         true => format!(
             "The models disagree, after {}. Check that the corrected result is right, then add this fixture:",
             count(tried, "input")
@@ -160,7 +171,7 @@ fn searched(tried: usize, seed: u64, case: &Case, found: Option<search::Found>) 
     document.code(fixture.to_string());
     let json =
         json!({"seed": seed, "tried": tried, "synthetic": true, "unstable": !repeats, "counterexample": fixture});
-    Reply::new(&json, document).outcome(if repeats { Outcome::Held } else { Outcome::NotEvaluable })
+    Reply::new(&json, document).outcome(if repeats && !has_ended { Outcome::Held } else { Outcome::NotEvaluable })
 }
 
 impl Lab {

@@ -138,3 +138,27 @@ fn a_function_in_two_builds_is_a_model() {
     desk.write("f.json", r#"[{"input": [2, 4]}, {"input": [2147483647, 1], "corrected": {"returns": "1073741824"}}]"#);
     assert_eq!(statuses(&desk, "case.toml", 0), "held held held");
 }
+
+#[test]
+fn what_neither_model_answered_or_nothing_reads_never_holds() {
+    let desk = Desk::new();
+    let bug = json!({"id": "bug", "input": -1, "corrected": 1});
+    for (models, control, code, expected) in [
+        (["x", "abs(x)"], json!({"input": 2}), 0, "held held held"),
+        (["x // abs(x) ** 2", "1 // abs(x)"], json!({"input": 0}), 2, "held held not-evaluable"),
+        (["x or 2**64", "abs(x) or 2**64 + 1"], json!({"input": 0}), 10, "held held did-not-hold"),
+        (["x", "abs(x)"], json!({"input": 2, "corrected": 3, "case": "CASE"}), 10, "held did-not-hold not-evaluable"),
+    ] {
+        case(&desk, &models, &json!([bug, control]));
+        desk.write("case.toml", format!("name = 'case'\n{}", desk.read("case.toml")));
+        assert_eq!(statuses(&desk, "case.toml", code), expected, "{models:?}");
+    }
+    desk.onus("lab export case.toml out").exits(10);
+    Ran::of(desk.command("python3").arg("out/reproduce.py")).exits(1).says("did-not-hold");
+    for (other, complaint) in [(json!({"input": 2, "corected": 9}), "nothing reads"), (bug.clone(), "two fixtures")] {
+        case(&desk, &["x", "abs(x)"], &json!([bug, other]));
+        desk.onus("lab run case.toml").exits(1).says(complaint);
+    }
+    case(&desk, &["x", "x if x else 1 // x"], &json!([{"input": 1}]));
+    assert_eq!(desk.json("lab search case.toml", 2)["counterexample"].get("corrected"), None);
+}
