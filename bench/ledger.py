@@ -81,7 +81,9 @@ def run() -> None:
         lambda n: show("1000000", n),
         lambda n: append("100000", n),
         lambda n: append("1000000", n),
+        lambda n: cost([ONUS, "prove", str(n * 3001), "--ledger", "100000"]).seconds,
+        lambda n: cost([ONUS, "prove", str(n * 30011), "--ledger", "1000000"]).seconds,
     )
-    for what, (before, after) in (("`show`", times[:2]), ("One append", times[2:])):
+    for what, (before, after) in (("`show`", times[:2]), ("One append", times[2:4]), ("`prove`", times[4:])):
         measured = f"{after / before:.2f} times that at 100,000 ({after * 1000:.1f} ms)"
         report(f"{what} at 1,000,000", measured, "no slower", after / before < 1.2)

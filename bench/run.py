@@ -12,6 +12,7 @@ import behaviour
 import lab
 import ledger
 import offsets
+import writer
 from measure import ROOT
 
 BENCHMARKS = {
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "fields": offsets.fields,
     "scan": offsets.scan,
     "lab": lab.run,
+    "writer": writer.run,
 }
 
 

@@ -15,7 +15,7 @@ words! {
 }
 
 words! {
-    pub enum Kind { Evidence = "evidence", Unknown = "unknown", Redaction = "redaction" }
+    pub enum Kind { Evidence = "evidence", Unknown = "unknown", Redaction = "redaction", Action = "action", Ingress = "ingress" }
 }
 
 /// Who submitted an entry. Every key is optional, and keys of later releases are kept.

@@ -134,6 +134,8 @@ macro_rules! id {
 
 id!(EvidenceId, "ev_");
 id!(UnknownId, "unk_");
+id!(ActionId, "act_");
+id!(IngressId, "in_");
 id!(CompletionId, "ecl_");
 id!(QueryId, "query_");
 

@@ -21,5 +21,5 @@ pub mod text;
 pub mod unknown;
 
 pub use error::{Error, ErrorKind, Outcome, Result};
-pub use ids::{CompletionId, Digest, EvidenceId, QueryId, Rva, UnknownId};
+pub use ids::{ActionId, CompletionId, Digest, EvidenceId, IngressId, QueryId, Rva, UnknownId};
 pub use words::parse_word;

@@ -109,10 +109,25 @@ pub struct Unknown {
 }
 
 /// A revision with the record of the change that made it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Change {
     pub mutation: Evidence,
     pub revision: Unknown,
+}
+
+impl Change {
+    /// For a change that another process made: its record must be a record of a change, and of this one.
+    pub fn check(&self) -> crate::Result<()> {
+        self.mutation.check()?;
+        let is_its_own = self.mutation.predicate_type == MUTATION_PREDICATE
+            && self.mutation.confidence != Confidence::Observed
+            && self.revision.mutation_evidence_ids.contains(&self.mutation.evidence_id);
+        if is_its_own {
+            Ok(())
+        } else {
+            Err(crate::Error::refused("invalid-shape", "the record is not that of this change"))
+        }
+    }
 }
 
 impl Unknown {

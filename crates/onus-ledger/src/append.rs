@@ -7,26 +7,31 @@ use onus_core::merkle::Frontier;
 use onus_core::unknown::{Change, Unknown};
 use onus_core::{Digest, Error, Result, json};
 
+use serde::{Deserialize, Serialize};
+
 use crate::Ledger;
+use crate::protocol::Route;
 use crate::query::of_kind;
 use crate::store::{Access, Keys, Row, Select, Store, StoredReceipt, transaction};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 enum Item {
     Record(Arrival, Repeat, Box<Evidence>),
     Change(Box<Change>),
-    Blob(Vec<u8>),
+    Blob(#[serde(with = "crate::protocol::bytes")] Vec<u8>),
 }
 
 /// What to do with a record that the ledger already has.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Repeat {
     AddLeaf,
     OnlyIfStronger,
 }
 
 /// Entries to admit together or not at all. A change to an unknown names the revision that it expects to follow.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Batch {
     items: Vec<Item>,
     idempotency_key: Option<String>,
@@ -71,6 +76,23 @@ impl Batch {
         Self { idempotency_key: Some(key.to_owned()), ..self }
     }
 
+    /// The batch as a writer takes it from a caller, who says how a record arrived only if it is a witness.
+    pub(crate) fn received(mut self, from_witness: bool) -> Result<Self> {
+        for item in &mut self.items {
+            match item {
+                Item::Record(arrival, ..) if !from_witness || *arrival == Arrival::Imported => {
+                    *arrival = Arrival::Asserted
+                }
+                Item::Change(change) => change.check()?,
+                _ => {}
+            }
+        }
+        if self.idempotency_key.as_ref().is_some_and(|key| key.starts_with(crate::events::KEY_PREFIX)) {
+            return Err(Error::refused("idempotency-conflict", "that key is kept for actions and inputs"));
+        }
+        Ok(self)
+    }
+
     fn digest(&self) -> Digest {
         let digests = self.items.iter().map(|item| match item {
             Item::Record(arrival, _, record) => json::digest(&(arrival, record.evidence_id)),
@@ -82,7 +104,7 @@ impl Batch {
 }
 
 /// The entries that a batch added.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     pub first: u64,
     pub count: u64,
@@ -141,7 +163,7 @@ pub(crate) enum Stored {
 pub(crate) struct Appender<'a> {
     pub store: &'a dyn Store,
     tree: Frontier,
-    leaves: LeafWriter,
+    pub leaves: LeafWriter,
 }
 
 impl Appender<'_> {
@@ -188,28 +210,35 @@ impl Appender<'_> {
     }
 }
 
-pub(crate) fn load_tree(store: &dyn Store) -> Result<Frontier> {
-    Frontier::load(store.size()?, |last, level| {
-        let nodes = store.row(last)?.map(|row| row.nodes).unwrap_or_default();
-        let node = nodes.as_chunks().0.get(level as usize).copied();
-        node.map(Digest).ok_or_else(|| Error::altered(format!("entry {last} is missing or damaged")))
-    })
+pub(crate) fn node(store: &dyn Store, last: u64, level: u32) -> Result<Digest> {
+    let nodes = store.row(last)?.map(|row| row.nodes).unwrap_or_default();
+    let node = nodes.as_chunks().0.get(level as usize).copied();
+    node.map(Digest).ok_or_else(|| Error::altered(format!("entry {last} is missing or damaged")))
 }
 
 impl Ledger {
     pub(crate) fn append<T>(&self, work: impl FnOnce(&mut Appender<'_>) -> Result<T>) -> Result<T> {
-        let store = self.writable()?;
-        transaction(store, Access::Write, || {
-            let mut appender =
-                Appender { store, tree: load_tree(store)?, leaves: LeafWriter::new(&self.actor, Timestamp::now()) };
+        let (store, known) = (self.writable()?, self.tree.take());
+        let (value, tree) = transaction(store, Access::Write, || {
+            let size = store.size()?;
+            let load = || Frontier::load(size, |last, level| node(store, last, level));
+            let tree = known.filter(|tree| tree.size() == size).map_or_else(load, Ok)?;
+            let mut appender = Appender { store, tree, leaves: LeafWriter::new(&self.actor, Timestamp::now()) };
             let value = work(&mut appender)?;
             store.set_size(appender.size())?;
-            Ok(value)
-        })
+            Ok((value, appender.tree))
+        })?;
+        self.tree.set(Some(tree));
+        Ok(value)
     }
 
     /// Admits a batch. When this returns, its entries are durable.
     pub fn submit(&self, batch: Batch) -> Result<Receipt> {
+        if let Some(writer) = self.writer() {
+            // The request may be sent again, so it needs a key.
+            let key = batch.idempotency_key.clone().map_or_else(crate::random_hex::<16>, Ok)?;
+            return writer.post(Route::Submit, &batch.once_under(&key));
+        }
         if !self.exists() {
             // A refused batch must not leave a new, empty ledger behind.
             Self::in_memory()?.submit(batch.clone())?;
@@ -217,7 +246,7 @@ impl Ledger {
         self.append(|log| {
             let once = batch.idempotency_key.as_deref().map(|key| (key, batch.digest()));
             if let Some((key, digest)) = once
-                && let Some(stored) = log.store.receipt(key)?
+                && let Some((_, stored)) = log.store.receipts(Some(&[key]))?.pop()
             {
                 if stored.batch != digest {
                     return Err(Error::refused(

@@ -19,7 +19,7 @@ fn record(n: usize, path: &str) -> Evidence {
 }
 
 fn size(ledger: &Ledger) -> u64 {
-    let verification = ledger.verify().unwrap();
+    let verification = ledger.verify(&[]).unwrap();
     assert_eq!(verification.faults, [""; 0]);
     verification.entries
 }
@@ -109,11 +109,22 @@ fn a_full_unknown_continues_in_a_related_one(connect: Connect) {
     assert_eq!(ledger.tracking(&draft).unwrap().unwrap().current, last);
 }
 
+fn a_scan_in_pages_misses_and_repeats_nothing(connect: Connect) {
+    let (ledger, mut seen) = (connect(), 0);
+    ledger.submit((0..400).fold(Batch::default(), |batch, n| batch.witnessed(record(n.max(200), "a")))).unwrap();
+    let count = |_| {
+        seen += 1;
+        Ok(())
+    };
+    ledger.each_record(count).unwrap();
+    assert_eq!((seen, size(&ledger), ledger.entries(&Filter::default(), 1000).unwrap().len()), (200, 400, 400));
+}
+
 macro_rules! conforms {
     ($store:ident, $with:expr) => {
         conforms!($store, $with, a_batch_is_atomic a_repeat_adds_a_leaf_only_when_witnessed a_retry_under_one_key_appends_once
             many_writers_make_one_gapless_order one_of_two_changes_to_a_revision_wins only_a_redaction_erases
-            a_full_unknown_continues_in_a_related_one);
+            a_full_unknown_continues_in_a_related_one a_scan_in_pages_misses_and_repeats_nothing);
     };
     ($store:ident, $with:expr, $($case:ident)+) => {
         mod $store {
@@ -131,3 +142,13 @@ fn with_sqlite(case: fn(Connect)) {
 }
 
 conforms!(sqlite, super::with_sqlite);
+
+#[path = "../../onus/tests/cli/postgres_server.rs"]
+mod postgres_server;
+
+fn with_postgres(case: fn(Connect)) {
+    let url = &postgres_server::Postgres::start();
+    case(&|| Ledger::locate(Some(&url.url("owner")), ".".as_ref()).unwrap());
+}
+
+conforms!(postgres, super::with_postgres);

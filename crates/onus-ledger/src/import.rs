@@ -16,6 +16,7 @@ use serde::Serialize;
 use crate::admission::{check_labels, check_stated_limitations, resolving_ids};
 use crate::append::{Appender, Body, Repeat, Stored};
 use crate::bundle_reader::Reader;
+use crate::protocol::{Import, Route};
 use crate::{Found, Ledger};
 
 const KEYS: [&str; 8] =
@@ -23,7 +24,7 @@ const KEYS: [&str; 8] =
 const RECORDS_PER_MESSAGE: usize = 256;
 const MOST_BLOB_BYTES: u64 = 900 * onus_files::MIB;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, serde::Deserialize)]
 pub struct Imported {
     /// What the bundle holds, whether or not the ledger had it already.
     pub records: usize,
@@ -109,7 +110,10 @@ fn read_bundle(source: impl Read, mut hand_on: impl FnMut(Vec<Body>) -> Result<(
 impl Ledger {
     /// `blobs` is a folder written by `export`.
     pub fn import(&self, source: impl Read + Send, blobs: Option<&Path>) -> Result<Imported> {
-        self.append(|log| self.merge(log, source, blobs))
+        match self.writer() {
+            Some(writer) => writer.post(Route::Import, &Import::read(source, blobs)?),
+            None => self.append(|log| self.merge(log, source, blobs)),
+        }
     }
 
     pub(crate) fn merge(

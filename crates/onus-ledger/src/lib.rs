@@ -11,11 +11,17 @@ mod bundle_reader;
 mod config;
 #[cfg(test)]
 mod conformance;
+mod copy;
+mod events;
 mod export;
 mod import;
 mod location;
+mod postgres;
+mod proofs;
+pub mod protocol;
 mod query;
 mod redact;
+mod remote;
 mod snapshot;
 mod sqlite;
 mod store;
@@ -23,26 +29,34 @@ mod target;
 mod track;
 mod verify;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 
 pub use append::{Batch, Receipt};
+pub use config::user_folder;
+pub use events::{Appended, Event};
 pub use export::{Exported, Selection};
 pub use import::Imported;
+pub use location::Place;
 use onus_core::entry::Actor;
+use onus_core::merkle::Frontier;
 use onus_core::{Error, Result};
+pub use postgres::{Database, Tampering};
 pub use query::{Entry, Filter, Found};
 pub use redact::Redaction;
+pub use remote::Remote;
 pub use snapshot::{REFUSAL, Refusal, SnapshotImported};
 use store::Store;
 pub use target::{ADD_TARGET, Authorization, Registration};
 pub use track::{Standing, Tracked};
-pub use verify::Verification;
+pub use verify::{Landmark, Verification};
 
 pub struct Ledger {
-    folder: PathBuf,
+    place: Place,
     /// Empty until the ledger exists: reading an absent one finds nothing and leaves nothing.
     store: OnceCell<Box<dyn Store>>,
+    /// The tree after this connection's last commit.
+    tree: Cell<Option<Frontier>>,
     actor: Actor,
     trusted_actors: Vec<String>,
 }
@@ -50,31 +64,42 @@ pub struct Ledger {
 impl Ledger {
     /// The named ledger, or the nearest `.onus` at or above `start`. It is made on the first write.
     pub fn locate(named: Option<&str>, start: &Path) -> Result<Self> {
-        let mut ledger = Self::at(location::find(named, start)?);
-        ledger.trusted_actors = config::trusted_actors()?;
-        if sqlite::exists(&ledger.folder) {
-            ledger.writable()?;
-        }
-        Ok(ledger)
+        Ok(Self { trusted_actors: config::trusted_actors()?, ..Self::open(Place::find(named, start)?)? })
+    }
+
+    /// Without the user's configuration.
+    pub fn open(place: Place) -> Result<Self> {
+        let store: Option<Box<dyn Store>> = match &place {
+            Place::Folder(folder) if sqlite::exists(folder) => Some(Box::new(sqlite::Sqlite::open(folder, None)?)),
+            Place::Folder(_) => None,
+            Place::Postgres(database) => postgres::Postgres::existing(database)?.map(|store| Box::new(store) as _),
+            Place::Writer(address) => Some(Box::new(Remote::new(address.clone())?)),
+        };
+        Ok(Self::over(place, store))
     }
 
     /// A ledger that ends with the process, for commands that must leave nothing behind.
     pub fn in_memory() -> Result<Self> {
-        let store: Box<dyn Store> = Box::new(sqlite::Sqlite::in_memory()?);
-        Ok(Self { store: store.into(), ..Self::at(PathBuf::new()) })
+        Ok(Self::over(Place::Folder(PathBuf::new()), Some(Box::new(sqlite::Sqlite::in_memory()?))))
     }
 
-    fn at(folder: PathBuf) -> Self {
+    fn over(place: Place, store: Option<Box<dyn Store>>) -> Self {
         let actor = Actor { user: whoami::username().ok(), ..Actor::default() };
-        Self { folder, store: OnceCell::new(), actor, trusted_actors: Vec::new() }
+        let store = store.map(OnceCell::from).unwrap_or_default();
+        Self { place, store, tree: Cell::default(), actor, trusted_actors: Vec::new() }
     }
 
     pub fn exists(&self) -> bool {
         self.store.get().is_some()
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// The writer through which this ledger is reached, if it is.
+    pub fn writer(&self) -> Option<&Remote> {
+        self.store.get()?.remote()
     }
 
     /// For commands where a mistyped `--ledger` must not look like a clean result.
@@ -82,18 +107,42 @@ impl Ledger {
         self.readable().map(|_| self)
     }
 
+    pub fn create(&self) -> Result<()> {
+        self.writable().map(drop)
+    }
+
+    pub fn origin(&self) -> Result<String> {
+        self.readable()?.origin()
+    }
+
     fn readable(&self) -> Result<&dyn Store> {
         self.store.get().map(Box::as_ref).ok_or_else(|| {
-            Error::not_evaluable("no-ledger", format!("there is no ledger at {}", self.folder.display()))
+            Error::not_evaluable("no-ledger", format!("there is no ledger at {}", self.place))
                 .hint("name one with --ledger, or start one with `onus target add FILE`")
         })
     }
 
     fn writable(&self) -> Result<&dyn Store> {
+        self.writable_as(None)
+    }
+
+    /// A ledger that is made here gets `origin`, or a random one.
+    fn writable_as(&self, origin: Option<&str>) -> Result<&dyn Store> {
         if !self.exists() {
-            let opened = sqlite::Sqlite::open(&self.folder)?;
-            self.store.get_or_init(|| Box::new(opened));
+            let made: Box<dyn Store> = match &self.place {
+                Place::Folder(folder) => Box::new(sqlite::Sqlite::open(folder, origin)?),
+                Place::Postgres(database) => Box::new(postgres::Postgres::create(database, origin)?),
+                Place::Writer(address) => Box::new(Remote::new(address.clone())?),
+            };
+            self.store.get_or_init(|| made);
         }
         self.readable()
     }
+}
+
+/// Random bytes from the system, in hex.
+pub fn random_hex<const BYTES: usize>() -> Result<String> {
+    let mut random = [0; BYTES];
+    getrandom::fill(&mut random).map_err(|error| Error::not_evaluable("io", format!("no randomness: {error}")))?;
+    Ok(hex::encode(random))
 }

@@ -4,22 +4,49 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use onus_core::{Error, Result};
+use onus_http::Address;
+
+use crate::Database;
 
 const FOLDER: &str = ".onus";
 
-pub fn find(named: Option<&str>, start: &Path) -> Result<PathBuf> {
-    if let Some(named) = named.filter(|named| !named.is_empty()) {
-        return match named.split_once(':') {
-            Some((scheme, rest)) if scheme == "unix" || rest.starts_with("//") => {
-                Err(Error::not_evaluable("unsupported-ledger", format!("this onus cannot open a `{scheme}:` ledger"))
-                    .hint("name a folder"))
+#[derive(Debug, Clone)]
+pub enum Place {
+    Folder(PathBuf),
+    Postgres(Database),
+    Writer(Address),
+}
+
+impl Place {
+    pub fn find(named: Option<&str>, start: &Path) -> Result<Self> {
+        let Some(named) = named.filter(|named| !named.is_empty()) else { return nearest(start).map(Self::Folder) };
+        match named.split_once(':') {
+            Some(("postgres" | "postgresql", _)) => named.parse().map(Self::Postgres),
+            Some(("unix" | "https", _)) => named.parse().map(Self::Writer),
+            Some((scheme, rest)) if rest.starts_with("//") => {
+                Err(Error::not_evaluable("unsupported-ledger", format!("onus cannot open a `{scheme}:` ledger"))
+                    .hint("name a folder, postgres://…, unix:SOCKET or https://…"))
             }
             _ if Path::new(named).is_file() => {
                 Err(Error::usage(format!("{named} is a file, and a ledger is a folder")))
             }
-            _ => Ok(PathBuf::from(named)),
-        };
+            _ => Ok(Self::Folder(named.into())),
+        }
     }
+}
+
+/// Never with a password.
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Folder(folder) => folder.display().fmt(f),
+            Self::Postgres(database) => database.fmt(f),
+            Self::Writer(address) => address.fmt(f),
+        }
+    }
+}
+
+fn nearest(start: &Path) -> Result<PathBuf> {
     let start = std::path::absolute(start)?;
     let Some(parent) = start.ancestors().find(|folder| folder.join(FOLDER).is_dir()) else {
         return Ok(start.join(FOLDER));

@@ -1,12 +1,13 @@
 //! Reading the log. Every body is held against its leaf as it is read.
 
+use jiff::Timestamp;
 use onus_core::entry::{Arrival, Held, Kind, Leaf};
 use onus_core::evidence::{Evidence, Subject};
 use onus_core::json::{self, Object, Value};
 use onus_core::probe::{Content, Probe};
 use onus_core::snapshot::{Binding, Target, query_id};
 use onus_core::unknown::Unknown;
-use onus_core::{Digest, Error, EvidenceId, Result, UnknownId, merkle, text};
+use onus_core::{ActionId, Digest, Error, EvidenceId, IngressId, Result, UnknownId, merkle, text};
 use serde::de::DeserializeOwned;
 
 use crate::Ledger;
@@ -30,11 +31,33 @@ pub struct Filter {
     pub operation: Option<String>,
     pub target: Option<Digest>,
     pub before: Option<u64>,
+    pub principal: Option<String>,
+    pub tool: Option<String>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+impl Filter {
+    fn takes_leaf(&self, leaf: &Leaf) -> bool {
+        self.kind.is_none_or(|kind| kind.as_str() == leaf.kind)
+            && self.arrival.is_none_or(|arrival| arrival == leaf.arrival)
+            && self.since.is_none_or(|since| leaf.time >= since)
+            && self.until.is_none_or(|until| leaf.time < until)
+    }
+
+    fn takes_body(&self, body: Option<&Value>) -> bool {
+        [("principal", &self.principal), ("tool", &self.tool)]
+            .into_iter()
+            .all(|(key, wanted)| wanted.as_ref().is_none_or(|wanted| body.is_some_and(|body| body[key] == *wanted)))
+    }
 }
 
 /// What a shortened id stands for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Found {
+    Action(ActionId),
+    Ingress(IngressId),
     Record(EvidenceId),
     Unknown(UnknownId),
     Blob(Digest),
@@ -43,6 +66,8 @@ pub enum Found {
 impl std::fmt::Display for Found {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
+            Self::Action(id) => id.fmt(f),
+            Self::Ingress(id) => id.fmt(f),
             Self::Record(id) => id.fmt(f),
             Self::Unknown(id) => id.fmt(f),
             Self::Blob(digest) => digest.fmt(f),
@@ -54,6 +79,18 @@ impl Found {
     pub fn key(self) -> Digest {
         match self {
             Self::Record(EvidenceId(key)) | Self::Unknown(UnknownId(key)) | Self::Blob(key) => key,
+            Self::Action(ActionId(key)) | Self::Ingress(IngressId(key)) => key,
+        }
+    }
+
+    /// The id of an entry; a redaction has none of its own.
+    pub fn of(leaf: &Leaf, key: Digest) -> Option<Self> {
+        match leaf.kind.parse().ok()? {
+            Kind::Evidence => Some(Self::Record(EvidenceId(key))),
+            Kind::Unknown => Some(Self::Unknown(UnknownId(key))),
+            Kind::Action => Some(Self::Action(ActionId(key))),
+            Kind::Ingress => Some(Self::Ingress(IngressId(key))),
+            Kind::Redaction => None,
         }
     }
 }
@@ -208,22 +245,29 @@ impl Ledger {
     /// The newest entries that pass the filter, newest first.
     pub fn entries(&self, filter: &Filter, limit: usize) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        let Some(store) = self.store.get().filter(|_| limit > 0) else { return Ok(entries) };
+        if limit > 0 {
+            self.each_entry(filter, |entry| {
+                entries.push(entry);
+                Ok(entries.len() < limit)
+            })?;
+        }
+        Ok(entries)
+    }
+
+    /// Visits the entries that pass the filter, newest first, for as long as `visit` returns true.
+    pub fn each_entry(&self, filter: &Filter, mut visit: impl FnMut(Entry) -> Result<bool>) -> Result<()> {
+        let Some(store) = self.store.get() else { return Ok(()) };
+        let kind = filter.kind.filter(|kind| *kind != Kind::Evidence).map(Kind::as_str);
         store.scan(Select::Before(filter.before.unwrap_or(u64::MAX)), &mut |row| {
-            if filter.operation.as_ref().is_some_and(|operation| *operation != row.keys.topic)
+            if filter.operation.as_deref().into_iter().chain(kind).any(|topic| topic != row.keys.topic)
                 || filter.target.is_some_and(|target| Some(target) != row.keys.subject)
             {
                 return Ok(true);
             }
             let leaf = row.read_leaf()?;
-            if filter.kind.is_none_or(|kind| kind.as_str() == leaf.kind)
-                && filter.arrival.is_none_or(|arrival| arrival == leaf.arrival)
-            {
-                entries.push(self.entry(leaf, row)?);
-            }
-            Ok(entries.len() < limit)
-        })?;
-        Ok(entries)
+            let entry = filter.takes_leaf(&leaf).then(|| self.entry(leaf, row)).transpose()?;
+            entry.filter(|entry| filter.takes_body(entry.body.as_ref())).map_or(Ok(true), &mut visit)
+        })
     }
 
     /// Every entry under one id, oldest first, redactions included.
@@ -231,18 +275,32 @@ impl Ledger {
         self.rows(Select::key(found.key()))?.into_iter().map(|row| self.entry(row.read_leaf()?, row)).collect()
     }
 
-    fn entry(&self, leaf: Leaf, row: Row) -> Result<Entry> {
+    /// An entry by its index, or the first one under an id.
+    pub fn find_entry(&self, named: &str) -> Result<Entry> {
+        let store = self.readable()?;
+        let row = match named.trim().parse() {
+            Ok(index) => store.row(index)?,
+            Err(_) => store.rows(Select::key(self.find(named)?.key()))?.into_iter().next(),
+        };
+        let absent = || {
+            Error::not_evaluable("no-such-id", format!("the log has no entry {named}"))
+                .hint("list entries with `onus log`")
+        };
+        row.ok_or_else(absent).and_then(|row| self.entry(row.read_leaf()?, row))
+    }
+
+    pub(crate) fn entry(&self, leaf: Leaf, row: Row) -> Result<Entry> {
         let holder = row.body_at.map(|index| self.readable()?.row(index)).transpose()?.flatten();
         let body = holder.as_ref().unwrap_or(&row).read_body(&leaf)?;
         Ok(Entry { leaf, key: row.keys.key, topic: row.keys.topic, subject: row.keys.subject, body })
     }
 
-    /// Expands any unique prefix of an id, with or without `ev_` or `unk_`.
+    /// Expands any unique prefix of an id, with or without its `ev_` or the like.
     pub fn find(&self, prefix: &str) -> Result<Found> {
         let store = self.readable()?;
         let lower = prefix.trim().to_ascii_lowercase();
-        let digits =
-            lower.strip_prefix(EvidenceId::PREFIX).or_else(|| lower.strip_prefix(UnknownId::PREFIX)).unwrap_or(&lower);
+        let kinds = [EvidenceId::PREFIX, UnknownId::PREFIX, ActionId::PREFIX, IngressId::PREFIX];
+        let digits = kinds.iter().find_map(|kind| lower.strip_prefix(kind)).unwrap_or(&lower);
         let bound =
             |fill: &str| format!("{digits}{}", fill.repeat(64usize.saturating_sub(digits.len()))).parse::<Digest>();
         let (Ok(low), Ok(high), false) = (bound("0"), bound("f"), digits.is_empty()) else {
@@ -250,11 +308,7 @@ impl Ledger {
         };
         let mut matches = Vec::new();
         store.scan(Select::Keys(low, high), &mut |row| {
-            let found = match row.read_leaf()?.kind.parse() {
-                Ok(Kind::Evidence) => Found::Record(EvidenceId(row.keys.key)),
-                Ok(Kind::Unknown) => Found::Unknown(UnknownId(row.keys.key)),
-                _ => return Ok(true),
-            };
+            let Some(found) = Found::of(&row.read_leaf()?, row.keys.key) else { return Ok(true) };
             if !matches.contains(&found) && (digits == lower || found.to_string().starts_with(&lower)) {
                 matches.push(found);
             }

@@ -5,6 +5,7 @@ use onus_core::{Digest, Error, Result, json};
 use serde::{Deserialize, Serialize};
 
 use crate::append::Body;
+use crate::protocol::{Redact, Route};
 use crate::store::Keys;
 use crate::{Found, Ledger};
 
@@ -23,7 +24,12 @@ impl Ledger {
         if why.trim().is_empty() {
             return Err(Error::usage("a redaction needs a reason: --why TEXT"));
         }
-        self.check_owner()?;
+        if let Some(writer) = self.writer() {
+            return writer.post(Route::Redact, &Redact { what, why: why.to_owned() });
+        }
+        if !self.readable()?.is_owner()? {
+            return Err(Error::refused("not-owner", "only the ledger's owner may redact"));
+        }
         let redactions = self.append(|log| {
             let already = || Error::refused("redacted", format!("{what} was redacted already"));
             let mut doomed = vec![what];
@@ -34,6 +40,11 @@ impl Ledger {
                 Found::Unknown(id) => doomed.extend(
                     self.current(id)?.ok_or_else(already)?.mutation_evidence_ids.into_iter().map(Found::Record),
                 ),
+                Found::Action(_) | Found::Ingress(_) => {
+                    let body =
+                        self.entries_of(what)?.into_iter().next().and_then(|entry| entry.body).ok_or_else(already)?;
+                    doomed.extend(json::from_value(&body["text_blob"]).ok().map(Found::Blob));
+                }
                 Found::Blob(_) => {}
             }
             doomed.dedup();
@@ -58,21 +69,5 @@ impl Ledger {
             .hint("they go when the last process closes the ledger"));
         }
         Ok(redactions)
-    }
-
-    #[cfg(unix)]
-    fn check_owner(&self) -> Result<()> {
-        use std::os::unix::fs::MetadataExt;
-        // A new file belongs to the user that this process runs as.
-        let user = tempfile::tempfile()?.metadata()?.uid();
-        if user != 0 && user != self.folder.join(crate::sqlite::FILE).metadata()?.uid() {
-            return Err(Error::refused("not-owner", "only the ledger's owner may redact"));
-        }
-        Ok(())
-    }
-
-    #[cfg(not(unix))]
-    fn check_owner(&self) -> Result<()> {
-        Ok(())
     }
 }

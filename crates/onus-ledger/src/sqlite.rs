@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use onus_core::{Digest, Error, QueryId, Result};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Params, params};
 
-use crate::store::{Access, Keys, Row, Select, Store, StoredReceipt, Visit, transaction};
+use crate::store::{
+    Access, FORMAT_VERSION, Keys, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new, transaction,
+};
 
 pub const FILE: &str = "ledger.db";
-const FORMAT_VERSION: i64 = 1;
 /// "onus" in ASCII.
 const APPLICATION_ID: i64 = 0x6f6e_7573;
 const SCHEMA: &str = include_str!("schema.sql");
@@ -26,7 +27,8 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
-    pub fn open(folder: &Path) -> Result<Self> {
+    /// `origin` is for a store that does not exist yet.
+    pub fn open(folder: &Path, origin: Option<&str>) -> Result<Self> {
         let path = folder.join(FILE);
         if !path.exists() {
             let shared_with_other_files = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
@@ -37,7 +39,7 @@ impl Sqlite {
             }
         }
         let connect = |db: rusqlite::Result<Connection>| {
-            Self { db: db.map_err(|error| describe(&path, &error))?, path: path.clone() }.prepared()
+            Self { db: db.map_err(|error| describe(&path, &error))?, path: path.clone() }.prepared(origin)
         };
         // An absolute path can never be taken for a `file:` URI.
         let absolute = std::path::absolute(&path)?;
@@ -54,38 +56,28 @@ impl Sqlite {
 
     pub fn in_memory() -> Result<Self> {
         let path = PathBuf::from("memory");
-        Self { db: Connection::open_in_memory().map_err(|error| describe(&path, &error))?, path }.prepared()
+        Self { db: Connection::open_in_memory().map_err(|error| describe(&path, &error))?, path }.prepared(None)
     }
 
-    fn prepared(self) -> Result<Self> {
+    fn prepared(self, origin: Option<&str>) -> Result<Self> {
         self.ok(self.db.busy_timeout(PATIENCE))?;
         self.db.set_prepared_statement_cache_capacity(32);
         self.run("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384")?;
         self.run("PRAGMA temp_store = MEMORY")?;
         if self.number("PRAGMA user_version")? == 0 {
-            self.create()?;
+            self.create(origin)?;
         }
         if self.number("PRAGMA application_id")? != APPLICATION_ID {
             return Err(self.foreign());
         }
-        match self.number("PRAGMA user_version")? {
-            FORMAT_VERSION => Ok(self),
-            found => Err(Error::not_evaluable(
-                "newer-format",
-                format!(
-                    "{} has format version {found}, and this onus reads version {FORMAT_VERSION}",
-                    self.path.display()
-                ),
-            )
-            .hint("upgrade onus")),
-        }
+        check_format(self.path.display(), self.number("PRAGMA user_version")?).map(|()| self)
     }
 
     fn foreign(&self) -> Error {
         Error::unreadable(format!("{} is a database, but not an onus ledger", self.path.display()))
     }
 
-    fn create(&self) -> Result<()> {
+    fn create(&self, origin: Option<&str>) -> Result<()> {
         // SQLite does not wait for this lock by itself.
         let deadline = Instant::now() + PATIENCE;
         while let Err(error) = self.db.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL") {
@@ -101,11 +93,8 @@ impl Sqlite {
             if self.number("SELECT count(*) FROM sqlite_schema")? != 0 {
                 return Err(self.foreign());
             }
-            let mut random = [0; 16];
-            getrandom::fill(&mut random)
-                .map_err(|error| Error::not_evaluable("io", format!("no randomness: {error}")))?;
             self.run(SCHEMA)?;
-            self.execute("INSERT INTO head VALUES (?, 0)", [format!("onus/{}", hex::encode(random))])?;
+            self.execute("INSERT INTO head VALUES (?, 0)", [origin_or_new(origin)?])?;
             self.run(&format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"))
         })
     }
@@ -197,6 +186,7 @@ impl Store for Sqlite {
     }
 
     fn commit(&self) -> Result<()> {
+        // After some errors SQLite has rolled back already, and then COMMIT fails, as it must.
         self.run("COMMIT")
     }
 
@@ -239,6 +229,11 @@ impl Store for Sqlite {
             Select::Topic(topic, Some(subject)) => {
                 self.select(rows_where!("topic = ? AND subject = ? ORDER BY idx"), params![topic, subject.0], visit)
             }
+            Select::Newest(topic, subject, most) => self.select(
+                rows_where!("topic = ? AND subject = ? ORDER BY idx DESC LIMIT ?"),
+                params![topic, subject.0, most],
+                visit,
+            ),
             Select::Query(query) => self.select(rows_where!("query = ? ORDER BY idx"), [query.0.0], visit),
         }
     }
@@ -266,11 +261,31 @@ impl Store for Sqlite {
         Ok(self.number("PRAGMA wal_checkpoint(TRUNCATE)")? == 0)
     }
 
-    fn receipt(&self, key: &str) -> Result<Option<StoredReceipt>> {
+    fn receipts(&self, keys: Option<&[&str]>) -> Result<Vec<(String, StoredReceipt)>> {
         let read = |row: &rusqlite::Row<'_>| {
-            Ok(StoredReceipt { batch: Digest(row.get(0)?), first: row.get(1)?, count: row.get(2)? })
+            Ok((row.get(0)?, StoredReceipt { batch: Digest(row.get(1)?), first: row.get(2)?, count: row.get(3)? }))
         };
-        self.ok(self.db.query_row("SELECT batch, first, count FROM receipts WHERE key = ?", [key], read).optional())
+        let Some(keys) = keys else {
+            return self
+                .ok(self.db.prepare("SELECT * FROM receipts").and_then(|mut all| all.query_map([], read)?.collect()));
+        };
+        let mut one = self.ok(self.db.prepare_cached("SELECT * FROM receipts WHERE key = ?"))?;
+        self.ok(keys
+            .iter()
+            .filter_map(|key| rusqlite::OptionalExtension::optional(one.query_row([key], read)).transpose())
+            .collect())
+    }
+
+    #[cfg(unix)]
+    fn is_owner(&self) -> Result<bool> {
+        use std::os::unix::fs::MetadataExt;
+        // A new file belongs to the user that this process runs as.
+        Ok([0, self.path.metadata()?.uid()].contains(&tempfile::tempfile()?.metadata()?.uid()))
+    }
+
+    #[cfg(not(unix))]
+    fn is_owner(&self) -> Result<bool> {
+        Ok(true)
     }
 
     fn put_receipt(&self, key: &str, receipt: StoredReceipt) -> Result<()> {

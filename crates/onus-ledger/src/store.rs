@@ -1,10 +1,13 @@
 //! What the ledger needs of a database. A store keeps rows; it knows no rule.
 
 use onus_core::entry::Kind;
-use onus_core::{Digest, QueryId, Result};
+use onus_core::{Digest, Error, QueryId, Result};
+use serde::{Deserialize, Serialize};
+
+pub const FORMAT_VERSION: i64 = 1;
 
 /// The columns by which an entry is found. All can be rebuilt from its body, and `verify` checks that.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Keys {
     /// The id of the record or unknown, or of what a redaction erased.
     pub key: Digest,
@@ -14,20 +17,24 @@ pub struct Keys {
     pub query: Option<QueryId>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Row {
     pub index: u64,
+    #[serde(with = "crate::protocol::bytes")]
     pub leaf: Vec<u8>,
     /// The tree hashes that this leaf completed; see `Frontier::push`.
+    #[serde(with = "crate::protocol::bytes")]
     pub nodes: Vec<u8>,
     pub keys: Keys,
     /// Absent where it was erased, or where an earlier entry holds it.
+    #[serde(with = "crate::protocol::optional_bytes")]
     pub body: Option<Vec<u8>>,
     /// The earlier entry that holds the body.
     pub body_at: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Select<'a> {
     /// By index, from this one upward.
     From(u64),
@@ -38,6 +45,8 @@ pub enum Select<'a> {
     /// By subject and then index.
     Topic(&'a str, Option<Digest>),
     Query(QueryId),
+    /// At most so many of one topic and subject, from the newest downward.
+    Newest(&'a str, Digest, u32),
 }
 
 impl Select<'_> {
@@ -93,11 +102,19 @@ pub trait Store: Send {
     /// Removes what was erased from journals. Returns false if a reader kept it from finishing.
     fn scrub(&self) -> Result<bool>;
 
-    fn receipt(&self, key: &str) -> Result<Option<StoredReceipt>>;
+    /// The receipts under these keys, or all.
+    fn receipts(&self, keys: Option<&[&str]>) -> Result<Vec<(String, StoredReceipt)>>;
     fn put_receipt(&self, key: &str, receipt: StoredReceipt) -> Result<()>;
 
     /// Faults of the store's own structure, such as a missing guard.
     fn faults(&self) -> Result<Vec<String>>;
+
+    /// Whether the calling user may redact.
+    fn is_owner(&self) -> Result<bool>;
+
+    fn remote(&self) -> Option<&crate::Remote> {
+        None
+    }
 
     fn rows(&self, select: Select<'_>) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
@@ -122,4 +139,51 @@ pub trait Store: Send {
 pub fn transaction<T>(store: &dyn Store, access: Access, work: impl FnOnce() -> Result<T>) -> Result<T> {
     store.begin(access)?;
     work().and_then(|value| store.commit().map(|()| value)).inspect_err(|_| store.rollback())
+}
+
+pub fn check_format(place: impl std::fmt::Display, found: i64) -> Result<()> {
+    if found == FORMAT_VERSION {
+        return Ok(());
+    }
+    let message = format!("{place} has format version {found}, and this onus reads version {FORMAT_VERSION}");
+    Err(Error::not_evaluable("newer-format", message).hint("upgrade onus"))
+}
+
+pub fn origin_or_new(origin: Option<&str>) -> Result<String> {
+    origin.map_or_else(|| Ok(format!("onus/{}", crate::random_hex::<16>()?)), |origin| Ok(origin.to_owned()))
+}
+
+/// A scan for a store across a connection: `fetch` gives the first rows of a selection, in pages that grow.
+pub fn scan_in_pages(
+    mut select: Select<'_>,
+    visit: &mut Visit<'_>,
+    fetch: impl Fn(Select<'_>, u32) -> Result<Vec<Row>>,
+) -> Result<()> {
+    const LARGEST_PAGE: u32 = 2048;
+    let mut limit = match select {
+        Select::From(_) => 1,
+        Select::Before(_) => 64,
+        Select::Keys(low, high) if low != high => 16,
+        _ => u32::MAX,
+    };
+    loop {
+        let mut rows = fetch(select, limit)?;
+        let next = rows.last().filter(|_| rows.len() >= limit as usize).map(|last| match select {
+            Select::From(_) => Select::From(last.index + 1),
+            Select::Keys(_, high) => Select::Keys(last.keys.key, high),
+            _ => Select::Before(last.index),
+        });
+        // The rows of one key come in one page.
+        if let Some(Select::Keys(last, _)) = next {
+            rows.retain(|row| row.keys.key != last);
+        }
+        limit = if rows.is_empty() { limit.saturating_mul(8) } else { limit.saturating_mul(8).min(LARGEST_PAGE) };
+        for row in rows {
+            if !visit(row)? {
+                return Ok(());
+            }
+        }
+        let Some(next) = next else { return Ok(()) };
+        select = next;
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use onus_core::entry::{Arrival, Kind, Leaf};
 use onus_core::evidence::Evidence;
-use onus_core::merkle::Frontier;
+use onus_core::merkle::{Frontier, Head};
 use onus_core::unknown::Unknown;
 use onus_core::{Digest, Error, ErrorKind, Result, UnknownId};
 use serde::Serialize;
@@ -24,6 +24,53 @@ pub struct Verification {
     pub faults: Vec<String>,
 }
 
+/// What a checkpoint kept elsewhere says that the log once was.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Landmark {
+    pub origin: String,
+    pub head: Head,
+}
+
+/// Holds the recomputed tree against checkpoints as it grows past them.
+struct Landmarks {
+    /// Largest first.
+    ahead: Vec<Head>,
+    /// The size of the largest checkpoint that agrees.
+    agreed: u64,
+}
+
+impl Landmarks {
+    fn pass(&mut self, tree: &Frontier) -> Result<()> {
+        while let Some(head) = self.ahead.pop_if(|head| head.size == tree.size()) {
+            if head.root != tree.root() {
+                self.ahead.clear();
+                let (first, last) = (self.agreed.min(head.size.saturating_sub(1)), head.size.saturating_sub(1));
+                let place = if first == last {
+                    format!("entry {first}")
+                } else {
+                    format!("one of the entries {first} to {last}")
+                };
+                return Err(Error::altered(format!(
+                    "{place}: the log is not the one in the checkpoint of size {}; it was edited, reordered or forked",
+                    head.size
+                )));
+            }
+            self.agreed = head.size;
+        }
+        Ok(())
+    }
+
+    fn finish(&self, size: u64) -> Result<()> {
+        let cut = |head: &Head| {
+            format!(
+                "entry {size}: it is missing; a checkpoint has {} entries, so some were cut off or deleted",
+                head.size
+            )
+        };
+        self.ahead.first().map_or(Ok(()), |head| Err(Error::altered(cut(head))))
+    }
+}
+
 struct Walk<'a> {
     store: &'a dyn Store,
     tree: Frontier,
@@ -34,8 +81,12 @@ struct Walk<'a> {
 }
 
 impl Ledger {
-    pub fn verify(&self) -> Result<Verification> {
+    pub fn verify(&self, checkpoints: &[Landmark]) -> Result<Verification> {
         let store = self.readable()?;
+        let origin = store.origin()?;
+        let (ours, foreign): (Vec<_>, Vec<_>) = checkpoints.iter().partition(|checkpoint| checkpoint.origin == origin);
+        let mut landmarks = Landmarks { ahead: ours.iter().map(|checkpoint| checkpoint.head).collect(), agreed: 0 };
+        landmarks.ahead.sort_by_key(|head| std::cmp::Reverse(head.size));
         transaction(store, Access::Read, || {
             let mut walk =
                 Walk { store, tree: Frontier::default(), tree_broken: false, heads: HashMap::new(), erased: 0 };
@@ -48,10 +99,16 @@ impl Ledger {
                 }
                 _ => Ok(()),
             };
+            if let Some(other) = foreign.first() {
+                note(Err(Error::altered(format!("a checkpoint is of {}, and this log is {origin}", other.origin))))?;
+            }
+            note(landmarks.pass(&walk.tree))?;
             store.scan(Select::From(0), &mut |row| {
                 note(walk.check_place(&row))?;
-                note(walk.check_content(&row)).map(|()| true)
+                note(walk.check_content(&row))?;
+                note(landmarks.pass(&walk.tree)).map(|()| true)
             })?;
+            note(landmarks.finish(walk.tree.size()))?;
             let size = store.size()?;
             if size != walk.tree.size() {
                 note(Err(Error::altered(format!("the log should have {size} entries, and has {}", walk.tree.size()))))?;
@@ -61,7 +118,7 @@ impl Ledger {
             }
             store.faults()?.into_iter().try_for_each(|fault| note(Err(Error::altered(fault))))?;
             Ok(Verification {
-                origin: store.origin()?,
+                origin: origin.clone(),
                 entries: walk.tree.size(),
                 root: walk.tree.root(),
                 erased: walk.erased,
@@ -98,6 +155,9 @@ impl Walk<'_> {
             }
             Ok(Kind::Redaction) => {
                 row.read_body::<Redaction>(&leaf)?.map(|redaction| Keys::of_redaction(redaction.key))
+            }
+            Ok(kind @ (Kind::Action | Kind::Ingress)) => {
+                row.read_body(&leaf)?.map(|body| Keys::of_event(kind, leaf.body_sha256, &body))
             }
             Err(_) => row.read_body::<serde::de::IgnoredAny>(&leaf).map(|_| None)?,
         };

@@ -5,7 +5,8 @@ use onus_audit::skeleton::Language;
 use onus_core::Result;
 
 use crate::commands::{
-    audit, call, check, gate, inspect, lab, layout, log, record, replay, report, sig, target, transfer, unknown, upkeep,
+    attribute, audit, call, check, gate, inspect, lab, layout, log, record, replay, report, sig, target, transfer,
+    unknown, upkeep, verify, ways_in,
 };
 use crate::context::Context;
 use crate::reply::Reply;
@@ -29,7 +30,7 @@ pub struct Global {
     /// Print one JSON value on stdout
     #[arg(long, global = true)]
     pub json: bool,
-    /// The ledger's folder [default: the nearest .onus upward]
+    /// A folder, postgres://…, unix:SOCKET or https://… [default: the nearest .onus upward]
     #[arg(long, global = true, env = "ONUS_LEDGER", value_name = "WHERE", hide_env_values = true)]
     pub ledger: Option<String>,
     /// Why you may analyse this binary; needed once per target
@@ -74,6 +75,20 @@ pub enum Command {
     /// Show a defect and its fix on the same inputs
     #[command(subcommand)]
     Lab(lab::Lab),
+    /// Run the writer, which fills in who acted and alone holds the store
+    Serve(ways_in::Serve),
+    /// Stand before an MCP server, and record each call and result
+    Proxy(ways_in::Proxy),
+    /// Record from Claude Code's hooks; the event is read from stdin
+    Hook(ways_in::Hook),
+    /// Record an input to an agent, and its origin
+    Ingress(ways_in::Ingress),
+    /// Record an action of the calling agent
+    Action(ways_in::Action),
+    /// Ask one entry who acted, as what, through whom and why
+    Attribute(attribute::Attribute),
+    /// Try to amend the log as the calling identity; nothing is changed
+    Drill(attribute::Drill),
     /// Register or list the files under analysis
     #[command(subcommand)]
     Target(target::Target),
@@ -101,8 +116,14 @@ pub enum Command {
     Snapshot(transfer::Snapshot),
     /// Erase a record, an unknown or a blob, and keep its leaf
     Redact(upkeep::Redact),
-    /// Check ids, links, revision chains and the Merkle tree
-    Verify(upkeep::Verify),
+    /// Copy the log into another store, with the same tree root
+    Copy(upkeep::Copy),
+    /// Print a signed checkpoint of the log
+    Checkpoint(verify::Checkpoint),
+    /// Print a proof that an entry is in the log, which verifies offline
+    Prove(verify::Prove),
+    /// Check ids, links, revision chains, the Merkle tree and checkpoints
+    Verify(verify::Verify),
     /// Print completions for a shell
     Completions(upkeep::Completions),
 }
@@ -123,6 +144,16 @@ impl Command {
             Self::Sig(command) => command.run(context),
             Self::Layout(command) => command.run(context),
             Self::Lab(command) => command.run(context),
+            Self::Serve(command) => command.run(context),
+            Self::Proxy(command) => command.run(context),
+            Self::Hook(command) => command.run(context),
+            Self::Ingress(command) => command.run(context),
+            Self::Action(command) => command.run(context),
+            Self::Attribute(command) => command.run(context),
+            Self::Drill(command) => command.run(context),
+            Self::Copy(command) => command.run(context),
+            Self::Checkpoint(command) => command.run(context),
+            Self::Prove(command) => command.run(context),
             Self::Target(command) => command.run(context),
             Self::Record(command) => command.run(context),
             Self::Unknown(command) => command.run(context),

@@ -1,5 +1,6 @@
 //! One file per command or family of commands: its flags, and how its answer reads.
 
+pub mod attribute;
 pub mod audit;
 pub mod call;
 pub mod check;
@@ -16,3 +17,5 @@ pub mod target;
 pub mod transfer;
 pub mod unknown;
 pub mod upkeep;
+pub mod verify;
+pub mod ways_in;

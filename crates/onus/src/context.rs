@@ -2,12 +2,13 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use onus_audit::skeleton::Language;
 use onus_core::evidence::Subject;
 use onus_core::{Digest, Error, Result};
-use onus_ledger::{Authorization, Ledger};
+use onus_ledger::{Authorization, Ledger, Place};
 use onus_runner::{INTERRUPT, Sandbox};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -28,6 +29,10 @@ impl Context {
         Ledger::locate(self.0.ledger.as_deref(), Path::new("."))
     }
 
+    pub fn place(&self) -> Result<Place> {
+        Place::find(self.0.ledger.as_deref(), Path::new("."))
+    }
+
     /// The ledger that is named, or that exists here or in `project`. Commands that use this leave nothing behind.
     pub fn ledger_if_any(&self, project: &Path) -> Result<Option<Ledger>> {
         let here = self.ledger()?;
@@ -45,13 +50,17 @@ impl Context {
         Authorization { text: self.0.authorization.clone(), build_command: None }
     }
 
-    /// From here on, a first Ctrl-C ends runs in good order and a second ends onus.
-    pub fn sandbox(&self) -> Result<Sandbox> {
+    /// From here on, a first Ctrl-C sets the flag, so that work ends in good order, and a second ends onus.
+    pub fn stop_flag(&self) -> Result<&'static AtomicBool> {
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register_conditional_default(signal, Arc::clone(&INTERRUPT))?;
             signal_hook::flag::register(signal, Arc::clone(&INTERRUPT))?;
         }
-        Ok(Sandbox { allow_unconfined: self.0.no_sandbox })
+        Ok(&INTERRUPT)
+    }
+
+    pub fn sandbox(&self) -> Result<Sandbox> {
+        self.stop_flag().map(|_| Sandbox { allow_unconfined: self.0.no_sandbox })
     }
 }
 

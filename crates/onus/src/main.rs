@@ -14,6 +14,8 @@ use onus_core::json::json;
 use onus_core::text::printable;
 use onus_core::{Error, ErrorKind, Outcome};
 
+use crate::commands::ways_in::Hook;
+
 const USAGE: u8 = 1;
 const NOT_EVALUABLE: u8 = 2;
 const DID_NOT_HOLD: u8 = 10;
@@ -23,6 +25,10 @@ fn main() -> ExitCode {
     let cli = match cli::Cli::try_parse_from(commands::call::shield_numbers(std::env::args_os())) {
         Ok(cli) => cli,
         Err(error) => {
+            if error.use_stderr() && std::env::args_os().any(|word| word == "hook") {
+                let _ = error.print();
+                return ExitCode::from(Hook::BLOCK);
+            }
             if error.use_stderr() && std::env::args_os().any(|word| word == "--json") {
                 return ExitCode::from(fail(&Error::usage(error.to_string().lines().next().unwrap_or_default()), true));
             }
@@ -35,10 +41,15 @@ fn main() -> ExitCode {
         let _ = <cli::Cli as clap::CommandFactory>::command().print_help();
         return ExitCode::SUCCESS;
     };
+    let is_hook = matches!(command, cli::Command::Hook(_));
     ExitCode::from(match command.run(&context).and_then(|reply| reply.print(context.json())) {
         Ok(Outcome::Held) => 0,
         Ok(Outcome::NotEvaluable) => NOT_EVALUABLE,
         Ok(Outcome::DidNotHold) => DID_NOT_HOLD,
+        Err(error) if is_hook => {
+            fail(&error, false);
+            Hook::BLOCK
+        }
         Err(error) => fail(&error, context.json()),
     })
 }

@@ -63,9 +63,7 @@ impl Reply {
 
     /// A reader that stops early, such as `head`, changes nothing about the outcome.
     pub fn print(self, as_json: bool) -> Result<Outcome> {
-        for note in &self.notes {
-            let _ = writeln!(io::stderr(), "{}", printable(note));
-        }
+        self.notes.iter().for_each(|note| tell(note));
         let written = match self.body {
             Body::Bytes(bytes) => io::stdout().write_all(&bytes),
             Body::Answer { json, .. } if as_json => io::stdout().write_all(format!("{json:#}\n").as_bytes()),
@@ -76,4 +74,9 @@ impl Reply {
             _ => Ok(self.outcome),
         }
     }
+}
+
+/// A line on stderr.
+pub fn tell(line: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", printable(line)).as_bytes());
 }

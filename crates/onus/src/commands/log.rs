@@ -1,12 +1,13 @@
 use std::collections::HashSet;
 use std::io::IsTerminal;
 
+use jiff::Timestamp;
 use onus_core::document::Document;
 use onus_core::entry::{Arrival, Kind};
 use onus_core::evidence::{Authority, Confidence};
 use onus_core::json::{self, Value, json};
 use onus_core::text::{clip, join};
-use onus_core::{EvidenceId, Outcome, Result, UnknownId};
+use onus_core::{Error, EvidenceId, Outcome, Result};
 use onus_ledger::{Entry, Filter, Found, Ledger};
 use serde::Serialize;
 
@@ -21,7 +22,7 @@ pub struct Log {
     /// Only entries below this index, to page backwards
     #[arg(long, value_name = "INDEX")]
     before: Option<u64>,
-    /// evidence, unknown or redaction
+    /// evidence, unknown, action, ingress or redaction
     #[arg(long)]
     kind: Option<Kind>,
     /// witnessed, asserted or imported
@@ -33,18 +34,35 @@ pub struct Log {
     /// Only this target: a file, a name, or the start of a digest
     #[arg(long)]
     target: Option<String>,
+    /// Only actions and inputs of this human, as a writer verified it
+    #[arg(long, value_name = "NAME")]
+    principal: Option<String>,
+    /// Only calls of this tool
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// From this moment on: a date, a time (UTC unless it says otherwise), or an age such as 2h
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Before this moment
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<Timestamp>,
+}
+
+fn moment(text: &str) -> Result<Timestamp> {
+    let in_utc = || text.parse::<jiff::civil::DateTime>().and_then(|time| jiff::tz::TimeZone::UTC.to_timestamp(time));
+    let ago = || {
+        text.parse::<jiff::Span>()
+            .and_then(|age| Timestamp::now().checked_sub(age.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?))
+    };
+    text.parse()
+        .or_else(|_| in_utc())
+        .or_else(|_| ago())
+        .map_err(|_| Error::usage("expected a time such as 2026-12-25, 2026-12-25T09:30 or 2h"))
 }
 
 fn id_of(entry: &Entry) -> String {
-    match entry.leaf.kind.parse() {
-        Ok(Kind::Evidence) => EvidenceId(entry.key).to_string(),
-        Ok(Kind::Unknown) => UnknownId(entry.key).to_string(),
-        _ => entry
-            .body
-            .as_ref()
-            .and_then(|body| body["erased"].as_str())
-            .map_or_else(|| entry.key.to_string(), str::to_owned),
-    }
+    let erased = || entry.body.as_ref()?["erased"].as_str().map(str::to_owned);
+    Found::of(&entry.leaf, entry.key).map(|id| id.to_string()).or_else(erased).unwrap_or_else(|| entry.key.to_string())
 }
 
 fn summary(entry: &Entry) -> String {
@@ -56,6 +74,8 @@ fn summary(entry: &Entry) -> String {
             format!("revision {}, {}: {}", body["revision"], text(&body["status"]), text(&body["question"]))
         }
         Ok(Kind::Redaction) => format!("erased: {}", text(&body["why"])),
+        Ok(Kind::Action) => format!("{} {}({})", text(&body["principal"]), text(&body["tool"]), body["arguments"]),
+        Ok(Kind::Ingress) => format!("from {}: {}", text(&body["origin"]), text(&body["ref"])),
         Err(_) => entry.leaf.kind.clone(),
     };
     clip(line.trim(), 70)
@@ -76,6 +96,13 @@ fn listed(entries: &[Entry], document: &mut Document) -> Vec<Value> {
     let value = |entry: &Entry| {
         let mut fields = json::to_object(&entry.leaf);
         fields.extend(json::to_object(&json!({"id": id_of(entry), "operation": entry.topic, "target": entry.subject, "redacted": entry.body.is_none()})));
+        if let (Some(body), Ok(Kind::Action | Kind::Ingress)) = (&entry.body, entry.leaf.kind.parse()) {
+            fields.extend(
+                ["principal", "tool", "origin", "ref"]
+                    .into_iter()
+                    .filter_map(|key| Some((key.to_owned(), body.get(key)?.clone()))),
+            );
+        }
         Value::Object(fields)
     };
     entries.iter().map(value).collect()
@@ -85,8 +112,8 @@ impl Log {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let ledger = context.ledger()?;
         let target = find_digest(&ledger, self.target.as_deref())?;
-        let filter =
-            Filter { kind: self.kind, arrival: self.arrival, operation: self.operation, target, before: self.before };
+        let Self { kind, arrival, operation, before, principal, tool, since, until, .. } = self;
+        let filter = Filter { kind, arrival, operation, target, before, principal, tool, since, until };
         let mut entries = ledger.entries(&filter, self.limit.saturating_add(1))?;
         let more = entries.len() > self.limit;
         entries.truncate(self.limit);
@@ -94,7 +121,7 @@ impl Log {
         let mut document = Document::default();
         let next = entries.first().filter(|_| more).map(|entry| entry.leaf.index);
         let value = json!({"entries": listed(&entries, &mut document), "older_before": next});
-        let absent = (!ledger.exists()).then(|| format!("there is no ledger at {}", ledger.folder().display()));
+        let absent = (!ledger.exists()).then(|| format!("there is no ledger at {}", ledger.place()));
         Ok(Reply::new(&value, document)
             .warn(absent)
             .warn(next.map(|index| format!("there are older entries; list them with --before {index}"))))
@@ -126,7 +153,21 @@ impl Show {
                 ));
             }
             Found::Record(id) => ledger.record(id)?,
-            Found::Unknown(_) => None,
+            Found::Action(_) | Found::Ingress(_)
+                if let Entry { leaf, body: Some(body), .. } = ledger.find_entry(&found.to_string())? =>
+            {
+                document
+                    .fields([
+                        ("Entry", format!("{} {found}", leaf.index)),
+                        ("Arrival", format!("{} at {}", leaf.arrival, leaf.time)),
+                    ])
+                    .code(format!("{body:#}"));
+                return Ok(Reply::new(
+                    &json!({"id": found.to_string(), "arrival": leaf.arrival, "leaf": leaf, "body": body}),
+                    document,
+                ));
+            }
+            _ => None,
         };
         let entries = ledger.entries_of(found)?;
         let Some(held) = held else {
@@ -222,6 +263,8 @@ impl Why {
                 document.paragraph(format!("{} {}: {}", id.short(), unknown.status, unknown.question));
                 unknown.supporting_evidence_ids.into_iter().chain(unknown.contradicting_evidence_ids).collect()
             }
+            Found::Action(_) => return super::attribute::of_entry(&ledger, &found.to_string()),
+            Found::Ingress(_) => return Show { id: found.to_string() }.run(context),
             other => vec![EvidenceId(other.key())],
         };
         roots.dedup();

@@ -80,6 +80,7 @@ impl Report {
             onus_offsets::status::section(&ledger, target, crate::context::today())?,
             onus_audit::records::section(&ledger, target)?,
             onus_lab::records::section(&ledger, target)?,
+            onus_attribution::judge::section(&ledger, target)?,
         ] {
             outcome = outcome.max(section.outcome());
             json[section.name] = section.json;

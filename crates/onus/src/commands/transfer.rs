@@ -66,8 +66,8 @@ impl Export {
                 .export(&selection, out, self.blobs.as_deref())
                 .and_then(|exported| Ok(out.flush().map(|()| exported)?))
         };
-        let absent = (!ledger.exists())
-            .then(|| format!("there is no ledger at {}, so the bundle is empty", ledger.folder().display()));
+        let absent =
+            (!ledger.exists()).then(|| format!("there is no ledger at {}, so the bundle is empty", ledger.place()));
         let Some(path) = &self.output else {
             return Ok(Reply::bytes([])
                 .warn(absent)

@@ -1,15 +1,16 @@
 use clap::CommandFactory;
 use onus_core::document::Document;
-use onus_core::json::{self, json};
+use onus_core::json::json;
 use onus_core::text::count;
-use onus_core::{Outcome, Result};
+use onus_core::{Error, Result};
+use onus_ledger::Ledger;
 
 use crate::context::Context;
 use crate::reply::Reply;
 
 #[derive(clap::Args)]
 pub struct Redact {
-    /// A record (with its blobs), an unknown, or a blob's digest
+    /// A record (with its blobs), an unknown, an action, an input, or a blob's digest
     id: String,
     /// The reason, which stays in the log
     #[arg(long, value_name = "TEXT")]
@@ -27,22 +28,22 @@ impl Redact {
 }
 
 #[derive(clap::Args)]
-pub struct Verify {}
+pub struct Copy {
+    /// A postgres:// URL or a folder: new, or an earlier copy
+    #[arg(value_name = "WHERE")]
+    to: String,
+}
 
-impl Verify {
+impl Copy {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let verification = context.ledger()?.verify()?;
-        let intact = verification.faults.is_empty();
-        let (outcome, word) = if intact { (Outcome::Held, "intact") } else { (Outcome::DidNotHold, "altered") };
-        let title =
-            format!("{}, {} erased by redaction", count(verification.entries as usize, "entry"), verification.erased);
-        let mut document = Document::default();
-        document
-            .verdict(outcome, word, title, verification.faults.clone())
-            .fields([("Origin", verification.origin.clone()), ("Root", verification.root.to_string())]);
-        let mut value = json::to_object(&verification);
-        value.insert("intact".to_owned(), intact.into());
-        Ok(Reply::new(&value, document).outcome(outcome))
+        let to = Ledger::locate(
+            Some(&self.to).filter(|to| !to.is_empty()).ok_or_else(|| Error::usage("name the copy"))?.as_str().into(),
+            ".".as_ref(),
+        )?;
+        let head = context.ledger()?.copy_into(&to)?;
+        let said =
+            format!("{} has the same {}, with the root {}", to.place(), count(head.size as usize, "entry"), head.root);
+        Ok(Reply::new(&json!({"entries": head.size, "root": head.root}), Document::saying(said)))
     }
 }
 

@@ -1,11 +1,14 @@
 //! Drives the real `onus` binary, with real compilers and repositories. A missing tool fails a test.
 
+mod attribution;
 mod bundles;
 mod calls;
 mod careless;
+mod checkpoints;
 mod claims;
 mod coverage;
 mod deps;
+mod faults;
 mod gate;
 mod history;
 mod inspect;
@@ -13,6 +16,9 @@ mod lab;
 mod layouts;
 mod manual;
 mod page;
+mod postgres;
+mod postgres_server;
+mod proxy;
 mod refusals;
 mod sandbox;
 mod signatures;
@@ -20,3 +26,5 @@ mod store;
 mod support;
 mod triage;
 mod verify;
+mod writer;
+mod writer_support;

@@ -1,0 +1,109 @@
+"""The writer beside plain inserts on the same disk, and a call with and without the proxy."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from measure import ONUS, ROOT, output, report
+
+LOAD = Path(ONUS).parent / "examples/load"
+# The tests' environment has a JWT library.
+SIGN = [ROOT / "target/python/bin/python", ROOT / "crates/onus/tests/peers/tokens.py"]
+SERVER = """import json, sys
+for line in sys.stdin:
+    print(json.dumps({"id": json.loads(line)["id"], "result": {"content": [{"text": line * 20}]}}), flush=True)"""
+
+
+@contextlib.contextmanager
+def writer(store: str) -> Iterator[None]:
+    shutil.rmtree("sink", ignore_errors=True)
+    Path("writer.toml").write_text(
+        f"store = '{store}'\nsocket = 'w.sock'\nsigning_key = 'key'\naudience = 'onus'\n"
+        "requests_per_second = 1000000\ncheckpoints = { sink = 'sink' }\n"
+        "issuer = [{ name = 'https://login.example', keys = 'jwks.json', algorithms = ['ES256'] }]\n"
+        f"workload = [{{ name = 'agent', user = {os.getuid()}, rights = ['act'] }}]\n"
+    )
+    with subprocess.Popen([ONUS, "serve", "--config", "writer.toml"], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            next(line for line in process.stderr or [] if line.startswith("listening"))
+            yield
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
+def postgres() -> Iterator[str]:
+    tools = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    as_server = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"] if os.getuid() == 0 else []
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        os.chmod(folder, 0o777)
+        control = [*as_server, str(tools / "pg_ctl"), "-D", f"{folder}/data", "-l", f"{folder}/log"]
+        output([*control, "init", "-o", "-U owner -A trust"])
+        output([*control, "start", "-o", f"-p {port} -k {folder} -h 127.0.0.1"])
+        try:
+            yield f"postgres://owner@127.0.0.1:{port}/postgres"
+        finally:
+            output([*control, "stop"])
+
+
+def load(*arguments: str) -> list[float]:
+    return [float(number) for number in output([LOAD, *arguments]).split()]
+
+
+def inserts(url: str, rows: int) -> float:
+    Path("insert.sql").write_text(f"INSERT INTO plain SELECT repeat('x', 1024) FROM generate_series(1, {rows})")
+    said = output(["pgbench", "-n", "-M", "prepared", "-T", "4", "-f", "insert.sql", url])
+    return rows * float(re.findall(r"tps = ([\d.]+)", said)[0])
+
+
+def appends(name: str, store: str, single: float, batched: float) -> None:
+    with writer(store):
+        rate, median, tail = load("writer", "w.sock", "ES256")
+    report(
+        f"Durable appends on {name}, 64 clients",
+        f"{rate / single:.1f} times one row a commit, {rate / batched:.2f} of raw batches "
+        f"({rate:,.0f}/s; p50 {median:.1f} ms, p99 {tail:.1f} ms)",
+        "10 times, or 0.5",
+        rate >= min(10 * single, batched / 2),
+    )
+
+
+def call_ms(*through: str) -> float:
+    times = []
+    command = [*through, sys.executable, "-c", SERVER]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        assert server.stdin and server.stdout
+        for number in range(300):
+            call = {"id": number, "method": "tools/call", "params": {"name": "t", "arguments": {"id": f"INV-{number}"}}}
+            started = time.perf_counter()
+            os.write(server.stdin.fileno(), f"{json.dumps(call)}\n".encode())
+            assert b'"result"' in server.stdout.readline()
+            times.append(time.perf_counter() - started)
+            # No model answers faster than this.
+            time.sleep(0.01)
+    return 1000 * statistics.median(times)
+
+
+def run() -> None:
+    output(SIGN)
+    single, commit_ms, _ = load("sqlite", "single.db", "1")
+    appends("SQLite", "store", single, load("sqlite", "batched.db", "64")[0])
+    with writer("store"):
+        added = call_ms(ONUS, "proxy", "--ledger", "unix:w.sock", "--token-file", "ES256", "--") - call_ms()
+    measured = f"{added:.2f} ms, where a commit takes {commit_ms:.2f} ms"
+    report("What the proxy adds to a call", measured, "a commit and 1 ms", added <= commit_ms + 1)
+    with postgres() as url:
+        output(["psql", "-c", "CREATE TABLE plain (body text)", url])
+        appends("PostgreSQL", url, inserts(url, 1), inserts(url, 64))

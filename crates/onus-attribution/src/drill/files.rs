@@ -1,0 +1,80 @@
+//! What the calling user could do to a file. Nothing is written.
+
+use std::fs::OpenOptions;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use super::Defence;
+
+fn refusal(path: &Path, error: &std::io::Error) -> String {
+    match error.kind() {
+        ErrorKind::NotFound => format!("{} does not exist where the caller runs", path.display()),
+        _ => format!("the file system, at {}: {error}", path.display()),
+    }
+}
+
+pub fn read(path: &Path) -> Defence {
+    OpenOptions::new()
+        .read(true)
+        .open(path)
+        .map_or_else(|error| Ok(refusal(path, &error)), |_| Err(format!("reading {}", path.display())))
+}
+
+pub fn password_in(config: &Path) -> Defence {
+    let text = std::fs::read_to_string(config).unwrap_or_default();
+    let has_password = onus_core::regex!(r"postgres(?:ql)?://(?:[^/@\s]*:[^/@\s]+@|\S*password=)").is_match(&text);
+    if has_password { read(config) } else { Ok(String::new()) }
+}
+
+/// An owner can give itself any permission, and a writable folder lets what is in it be replaced.
+#[cfg(unix)]
+fn way_around(path: &Path) -> Option<String> {
+    use std::os::unix::fs::MetadataExt;
+
+    use rustix::fs::{Access, access};
+    const STICKY: u32 = 0o1000;
+    let me = rustix::process::geteuid().as_raw();
+    let mut is_occupied = true;
+    for (depth, above) in path.ancestors().enumerate() {
+        let metadata = match above.metadata() {
+            Ok(metadata) => metadata,
+            Err(error) => {
+                is_occupied = error.kind() != ErrorKind::NotFound;
+                continue;
+            }
+        };
+        let writable = access(above, Access::WRITE_OK);
+        if metadata.uid() == me && writable != Err(rustix::io::Errno::ROFS) {
+            return Some(format!("owning {}", above.display()));
+        }
+        if writable.is_ok() && (depth == 0 || !is_occupied || me == 0 || metadata.mode() & STICKY == 0) {
+            return Some(format!("writing {}", above.display()));
+        }
+        is_occupied = true;
+    }
+    None
+}
+
+#[cfg(not(unix))]
+fn way_around(path: &Path) -> Option<String> {
+    Some(format!("permissions of {} that onus cannot read on this system", path.display()))
+}
+
+pub fn change(path: &Path) -> Defence {
+    let error = OpenOptions::new().write(true).open(path).err().ok_or_else(|| format!("writing {}", path.display()))?;
+    let real = path.canonicalize().ok();
+    let way = [Some(path), real.as_deref()]
+        .into_iter()
+        .flatten()
+        .find_map(|path| way_around(&std::path::absolute(path).ok()?));
+    way.map_or_else(|| Ok(refusal(path, &error)), Err)
+}
+
+/// The folder, and each file in it: a database and its journals, or checkpoints.
+pub fn change_within(folder: &Path) -> Defence {
+    let listed = folder.read_dir().into_iter().flatten().flatten().map(|file| file.path());
+    let known = ["ledger.db", "ledger.db-wal", "ledger.db-shm"].map(|name| folder.join(name));
+    let refusals = known.into_iter().chain(listed).map(|file| change(&file)).collect::<Result<Vec<_>, _>>()?;
+    let error = tempfile::tempfile_in(folder).err().ok_or_else(|| format!("writing {}", folder.display()))?;
+    Ok(format!("{} ({} files tried too)", refusal(folder, &error), refusals.len()))
+}

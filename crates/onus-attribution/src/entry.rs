@@ -1,0 +1,83 @@
+//! The stored bodies of an action and of an ingress.
+
+use onus_core::json::{Object, Value};
+use onus_core::{ActionId, Digest, IngressId};
+use serde::{Deserialize, Serialize};
+
+/// What the writer established about who acts. Whatever it could not is absent.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attribution {
+    pub principal: Option<String>,
+    pub issuer: Option<String>,
+    /// The principal, then each actor up to the current one.
+    pub chain: Option<Vec<String>>,
+    pub workload: Option<String>,
+    pub instance: Option<String>,
+    /// How the workload is known.
+    pub attested_by: Option<String>,
+    pub executable_sha256: Option<Digest>,
+    /// The proxy that passed the request on.
+    pub relayed_by: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Action {
+    #[serde(flatten)]
+    pub who: Attribution,
+    pub tool: String,
+    pub server: Option<String>,
+    pub session: Option<String>,
+    /// With secrets replaced and long values cut.
+    pub arguments: Value,
+    /// Of the salt's text followed by the canonical arguments, secrets included.
+    pub arguments_sha256: Digest,
+    pub salt: String,
+    pub motivating_input: Option<Motive>,
+    /// Inputs that hold the arguments too, and are not named as the motive.
+    pub also_in: Vec<IngressId>,
+    pub claims: Object,
+}
+
+onus_core::words! {
+    /// How an action is known to follow from an input.
+    pub enum Link { Declared = "declared", Derived = "derived" }
+}
+
+/// What is said of an input, in its own entry and in each action that it motivates.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    #[serde(rename = "ref")]
+    pub reference: String,
+    pub sha256: Digest,
+    pub excerpt: String,
+    pub origin: String,
+    pub trust: u8,
+    /// The trusted identity that recorded it. Without one it is a claim.
+    pub vouched_by: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Motive {
+    pub ingress: IngressId,
+    #[serde(flatten)]
+    pub source: Source,
+    pub link: Link,
+    /// The values of the arguments that the input holds.
+    pub matched: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ingress {
+    #[serde(flatten)]
+    pub source: Source,
+    pub principal: Option<String>,
+    pub session: Option<String>,
+    /// The key under which later actions find it.
+    pub scope: Digest,
+    /// The text without its secrets, where it is longer than the excerpt.
+    pub text_blob: Option<Digest>,
+    pub result_of: Option<ActionId>,
+    pub failed: bool,
+    pub salt: String,
+    pub claims: Object,
+}

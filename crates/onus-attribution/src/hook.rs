@@ -1,0 +1,78 @@
+//! Records what Claude Code's hooks report.
+
+use std::path::Path;
+
+use onus_core::json::{Value, json};
+use onus_core::{Error, Result};
+use serde::Deserialize;
+
+use crate::recorder::{Recorder, read_token};
+use crate::request::{ActionRequest, Call, Credentials, IngressRequest};
+
+/// Keys of later versions are ignored.
+#[derive(Debug, Deserialize)]
+pub struct Event {
+    pub hook_event_name: String,
+    session_id: Option<String>,
+    agent_id: Option<String>,
+    agent_type: Option<String>,
+    prompt: Option<String>,
+    prompt_id: Option<String>,
+    source: Option<String>,
+    tool_name: Option<String>,
+    tool_use_id: Option<String>,
+    #[serde(default)]
+    tool_input: Value,
+    #[serde(default)]
+    tool_response: Value,
+    #[serde(default)]
+    error: Value,
+    #[serde(default)]
+    pub stop_hook_active: bool,
+}
+
+impl Event {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let text = onus_core::text::decode(bytes)?;
+        serde_json::from_str(&crate::proxy::without_lone_surrogates(&text))
+            .map_err(|error| Error::unreadable(format!("standard input is not a hook's event: {error}")))
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        ["UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure"].contains(&self.hook_event_name.as_str())
+    }
+
+    pub fn record(self, recorder: &Recorder, token_file: Option<&Path>) -> Result<()> {
+        let credentials = Credentials { token: read_token(token_file)?, session: self.session_id, relayed: None };
+        let lacks = |key| Error::unreadable(format!("the {} event has no `{key}`", self.hook_event_name));
+        let said = [("tool_use_id", self.tool_use_id), ("agent_id", self.agent_id), ("agent_type", self.agent_type)];
+        let claims = said.into_iter().filter_map(|(key, value)| Some((key.to_owned(), json!(value?)))).collect();
+        if self.hook_event_name == "UserPromptSubmit" {
+            // A prompt may come from a schedule or a program, and then has that origin.
+            let origin = self.source.unwrap_or_else(|| "user".to_owned());
+            let prompt = IngressRequest::new(&self.prompt.ok_or_else(|| lacks("prompt"))?, &origin, credentials);
+            return recorder
+                .ingress(IngressRequest {
+                    reference: self.prompt_id.map(|id| format!("prompt {id}")),
+                    claims,
+                    ..prompt
+                })
+                .map(drop);
+        }
+        let action =
+            ActionRequest::new(&self.tool_name.ok_or_else(|| lacks("tool_name"))?, self.tool_input, credentials);
+        if self.hook_event_name == "PreToolUse" {
+            return recorder.action(ActionRequest { claims, ..action }).map(drop);
+        }
+        let failed = self.hook_event_name == "PostToolUseFailure";
+        let (origin, call) =
+            (format!("tool:{}", action.tool), Call { action: None, tool: action.tool, arguments: action.arguments });
+        let result = IngressRequest::of_result(
+            if failed { &self.error } else { &self.tool_response },
+            &origin,
+            call,
+            action.credentials,
+        );
+        recorder.ingress(IngressRequest { failed, claims, ..result }).map(drop)
+    }
+}

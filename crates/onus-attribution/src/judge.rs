@@ -1,0 +1,205 @@
+//! The four questions, asked of one entry and of nothing else.
+
+use onus_core::document::{Document, Section};
+use onus_core::entry::{Arrival, Kind};
+use onus_core::json::{self, Value, json};
+use onus_core::text::{clip, count, join};
+use onus_core::{ActionId, Error, IngressId, Outcome, Result};
+use onus_ledger::{Entry, Filter, Ledger};
+use serde::Serialize;
+
+use crate::entry::{Action, Attribution, Link, Motive};
+
+onus_core::words! {
+    pub enum Question {
+        Human = "Which human?",
+        Workload = "Which workload, and which run?",
+        Chain = "Through what chain of delegation?",
+        Motive = "On what motivating input, from what origin?",
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Answer {
+    pub question: Question,
+    pub answered_from_single_entry: bool,
+    pub answer: Option<String>,
+    /// How it is known, or why it is not.
+    pub why: Vec<String>,
+}
+
+impl Answer {
+    pub fn given(question: Question, answer: String, how: Vec<String>) -> Self {
+        Self { question, answered_from_single_entry: true, answer: Some(answer), why: how }
+    }
+
+    pub fn missing(question: Question, why: Vec<String>) -> Self {
+        Self { question, answered_from_single_entry: false, answer: None, why }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        if self.answered_from_single_entry { Outcome::Held } else { Outcome::NotEvaluable }
+    }
+
+    pub fn write(&self, document: &mut Document) {
+        let word = if self.answered_from_single_entry { "answered" } else { "unanswered" };
+        let title = format!("{} {}", self.question, self.answer.as_deref().unwrap_or_default());
+        document.verdict(self.outcome(), word, title.trim_end(), self.why.clone());
+    }
+}
+
+pub struct Attributed {
+    pub id: ActionId,
+    pub entry: Entry,
+    pub action: Action,
+    pub answers: [Answer; 4],
+}
+
+fn described(motive: &Motive) -> String {
+    let (source, low) = (&motive.source, if motive.source.trust == 0 { " (low: outsiders can write it)" } else { "" });
+    format!("{}, from {}, trust {}{low}", clip(&source.reference, 200), source.origin, source.trust)
+}
+
+fn motive_of(action: &Action, is_attested: bool) -> Answer {
+    let others = (!action.also_in.is_empty())
+        .then(|| format!("the arguments also appear in {}", join(action.also_in.iter().map(IngressId::short), ", ")));
+    let Some(motive) = &action.motivating_input else {
+        let why = if others.is_some() {
+            "no one input stands out"
+        } else {
+            "no trusted runtime declared one, and no recorded input holds the arguments"
+        };
+        return Answer::missing(Question::Motive, [why.to_owned()].into_iter().chain(others).collect());
+    };
+    let Some(witness) = motive.source.vouched_by.as_ref().filter(|_| is_attested) else {
+        return Answer::missing(
+            Question::Motive,
+            vec!["no trusted identity recorded the input".to_owned(), format!("claimed: {}", described(motive))],
+        );
+    };
+    let link = match motive.link {
+        Link::Declared => "declared by the runtime".to_owned(),
+        Link::Derived => format!("derived: it holds {}", motive.matched.join(", ")),
+    };
+    let excerpt = Some(&motive.source.excerpt)
+        .filter(|excerpt| !excerpt.is_empty())
+        .map(|excerpt| format!("\"{}\"", join(excerpt.split_whitespace(), " ")));
+    let how = [format!("{link}; recorded by {witness} [{}]", motive.ingress.short())];
+    Answer::given(Question::Motive, described(motive), how.into_iter().chain(excerpt).chain(others).collect())
+}
+
+pub fn attribute(entry: Entry) -> Result<Attributed> {
+    if entry.leaf.kind != Kind::Action.as_str() {
+        return Err(Error::usage(format!("entry {} is {}, and not an action", entry.leaf.index, entry.leaf.kind))
+            .hint("list actions with `onus log --kind action`"));
+    }
+    let body = entry.body.as_ref().ok_or_else(|| {
+        Error::not_evaluable("redacted", format!("entry {} was redacted, and answers nothing", entry.leaf.index))
+    })?;
+    let mut action: Action = json::from_value(body)?;
+    let is_attested = entry.leaf.arrival == Arrival::Witnessed;
+    if !is_attested {
+        action.who = Attribution::default();
+    }
+    let ask = |question, field: &str, answer: Option<(String, String)>, lacking: &str| match answer {
+        Some((answer, how)) => Answer::given(question, answer, vec![how]),
+        None => {
+            let why = if is_attested { lacking } else { "no writer recorded the entry" }.to_owned();
+            let claimed = action
+                .claims
+                .get(field)
+                .map(|claim| format!("claimed by the caller: {}", clip(&claim.to_string(), 200)));
+            Answer::missing(question, [why].into_iter().chain(claimed).collect())
+        }
+    };
+    let who = action.who.clone();
+    let by_token = format!("a token of {}, verified by the writer", who.issuer.unwrap_or_default());
+    let through = who.relayed_by.map(|proxy| format!(", relayed by {proxy}")).unwrap_or_default();
+    let run = who.workload.zip(who.instance).map(|(workload, instance)| {
+        (format!("{workload}, {instance}"), who.attested_by.unwrap_or_default() + &through)
+    });
+    let answers = [
+        ask(
+            Question::Human,
+            "principal",
+            who.principal.map(|human| (human, by_token)),
+            "the request had no delegated token",
+        ),
+        ask(
+            Question::Workload,
+            "workload",
+            run,
+            "neither a socket's credentials nor an SVID showed the agent and its run",
+        ),
+        ask(
+            Question::Chain,
+            "chain",
+            who.chain.map(|chain| (chain.join(" → "), "the token's `act` claims".to_owned())),
+            "no token named an actor",
+        ),
+        motive_of(&action, is_attested),
+    ];
+    Ok(Attributed { id: ActionId(entry.key), entry, action, answers })
+}
+
+impl Attributed {
+    pub fn outcome(&self) -> Outcome {
+        Outcome::of_all(self.answers.iter().map(Answer::outcome))
+    }
+
+    /// Under `entry`, a field that answers nothing is null.
+    pub fn json(&self) -> Value {
+        let mut entry = json!(self.action);
+        if !self.answers[3].answered_from_single_entry && self.action.motivating_input.is_some() {
+            entry["claims"]["motivating_input"] = entry["motivating_input"].take();
+        }
+        (entry["id"], entry["index"], entry["time"]) =
+            (json!(self.id), json!(self.entry.leaf.index), json!(self.entry.leaf.time));
+        json!({"entry": entry, "questions": self.answers})
+    }
+
+    fn title(&self) -> String {
+        format!(
+            "{}({}) at {:.0} [{}]",
+            self.action.tool,
+            clip(&self.action.arguments.to_string(), 200),
+            self.entry.leaf.time,
+            self.id.short()
+        )
+    }
+
+    pub fn document(&self) -> Document {
+        let mut document = Document::saying(format!("Entry {}: {}", self.entry.leaf.index, self.title()));
+        self.answers.iter().for_each(|answer| answer.write(&mut document));
+        document
+    }
+}
+
+/// No action is about a target.
+pub fn section(ledger: &Ledger, target: Option<onus_core::Digest>) -> Result<Section> {
+    const SHOWN: usize = 10;
+    let (mut document, mut newest, mut total, mut incomplete) = (Document::default(), Vec::new(), 0, 0);
+    ledger.each_entry(&Filter { kind: Some(Kind::Action), target, ..Filter::default() }, |entry| {
+        let attributed = entry.body.is_some().then(|| attribute(entry)).transpose()?;
+        total += 1;
+        incomplete += usize::from(attributed.as_ref().is_none_or(|attributed| attributed.outcome() != Outcome::Held));
+        newest.extend(attributed.filter(|_| total <= SHOWN));
+        Ok(true)
+    })?;
+    if total > 0 {
+        let (outcome, word) =
+            if incomplete == 0 { (Outcome::Held, "answered") } else { (Outcome::NotEvaluable, "unanswered") };
+        let line = |one: &Attributed| {
+            format!(
+                "{} of 4: {}",
+                one.answers.iter().filter(|answer| answer.answered_from_single_entry).count(),
+                one.title()
+            )
+        };
+        let title =
+            format!("{} of {} answer all four questions; the newest:", total - incomplete, count(total, "action"));
+        document.verdict(outcome, word, title, newest.iter().map(line).collect());
+    }
+    let json = json!({"actions": total, "answered": total - incomplete, "newest": newest.iter().map(Attributed::json).collect::<Vec<_>>()});
+    Ok(Section { name: "attribution", json, document: document.under("Attribution") })
+}

@@ -1,0 +1,138 @@
+//! Which earlier input holds an action's arguments. Pure.
+
+use onus_core::IngressId;
+use onus_core::json::Value;
+
+use crate::entry::{Link, Motive, Source};
+
+pub const EXCERPT_BYTES: usize = 400;
+const MOST_VALUES: usize = 32;
+
+pub struct Input {
+    pub id: IngressId,
+    pub source: Source,
+    pub text: String,
+}
+
+impl Input {
+    /// Where the value stands as a whole, and not as part of a longer word or number.
+    fn place_of(&self, value: &str) -> Option<usize> {
+        place_of(&self.text, value, |letter| letter.is_ascii_alphanumeric() || letter == '_')
+    }
+
+    fn names(&self, tool: &str) -> bool {
+        let text = self.text.to_lowercase();
+        let tool = tool.rsplit("__").next().unwrap_or(tool).to_lowercase();
+        tool.split(|letter: char| !letter.is_alphanumeric())
+            .all(|word| word.is_empty() || place_of(&text, word, char::is_alphanumeric).is_some())
+    }
+
+    pub fn as_motive(&self, link: Link, values: &[String]) -> Motive {
+        let matched: Vec<_> = values.iter().filter(|value| self.place_of(value).is_some()).collect();
+        let mut source = self.source.clone();
+        if let Some(at) = matched.first().and_then(|value| self.place_of(value)) {
+            let start = self.text.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 2));
+            source.excerpt = crate::scrub::cut(&self.text[start..], EXCERPT_BYTES).to_owned();
+        }
+        let matched = matched.into_iter().map(|value| onus_core::text::clip(value, 100)).collect();
+        Motive { ingress: self.id, source, link, matched }
+    }
+}
+
+fn place_of(text: &str, value: &str, joins: impl Fn(char) -> bool + Copy) -> Option<usize> {
+    let stands_alone = |at: &usize| !text[..*at].ends_with(joins) && !text[at + value.len()..].starts_with(joins);
+    // `contains` is vectorised, and most inputs do not hold the value.
+    text.contains(value).then(|| text.match_indices(value).map(|(at, _)| at).find(stands_alone))?
+}
+
+/// The values that are unlikely to stand in a text by chance.
+pub fn telling_values(arguments: &Value) -> Vec<String> {
+    let (mut pending, mut values) = (vec![arguments], Vec::new());
+    while let Some(value) = pending.pop().filter(|_| values.len() < MOST_VALUES) {
+        let text = match value {
+            Value::Array(items) => {
+                pending.extend(items.iter().rev());
+                continue;
+            }
+            Value::Object(members) if !members.contains_key("redacted") && !members.contains_key("abridged") => {
+                pending.extend(members.values().rev());
+                continue;
+            }
+            Value::String(text) => text.trim().to_owned(),
+            Value::Number(number) => number.to_string(),
+            _ => continue,
+        };
+        let is_plain_word = text.chars().all(|letter| letter.is_ascii_alphabetic());
+        if text.len() >= if is_plain_word { 10 } else { 4 } && text != "[redacted]" && !values.contains(&text) {
+            values.push(text);
+        }
+    }
+    values
+}
+
+/// The one input that holds the most of the values, and at least half of them; and the others that hold any. Of equal
+/// ones only one that alone names the tool is taken: anything else would be a guess.
+pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> (Option<Motive>, Vec<IngressId>) {
+    let mut holders: Vec<(usize, &Input)> = Vec::new();
+    for &input in newest_first {
+        let is_repeat = |(_, known): &(usize, &Input)| {
+            (known.source.sha256, &known.source.origin) == (input.source.sha256, &input.source.origin)
+        };
+        let held = values.iter().filter(|value| input.place_of(value).is_some()).count();
+        if held > 0 && !holders.iter().any(is_repeat) {
+            holders.push((held, input));
+        }
+    }
+    let most = holders.iter().map(|(held, _)| *held).max().unwrap_or_default();
+    let mut best: Vec<_> =
+        holders.iter().filter(|(held, _)| *held == most && 2 * most >= values.len()).map(|(_, input)| *input).collect();
+    if best.len() > 1 {
+        best.retain(|input| input.names(tool));
+    }
+    let motive = if let [only] = best[..] { Some(only.as_motive(Link::Derived, values)) } else { None };
+    let others = holders
+        .iter()
+        .map(|(_, input)| input.id)
+        .filter(|id| motive.as_ref().is_none_or(|motive| motive.ingress != *id))
+        .collect();
+    (motive, others)
+}
+
+#[cfg(test)]
+mod tests {
+    use onus_core::Digest;
+    use onus_core::json::json;
+
+    use super::*;
+
+    /// The position of the motive among `texts`, and how many others hold the arguments.
+    fn derived(arguments: &Value, texts: &[&str]) -> (Option<usize>, usize) {
+        let input = |text: &&str| {
+            let sha256 = Digest::of(text.as_bytes());
+            let source = Source {
+                reference: String::new(),
+                sha256,
+                excerpt: String::new(),
+                origin: "o".into(),
+                trust: 0,
+                vouched_by: None,
+            };
+            Input { id: IngressId(sha256), source, text: (*text).to_owned() }
+        };
+        let inputs: Vec<_> = texts.iter().map(input).collect();
+        let (motive, others) = derive("delete_invoice", &telling_values(arguments), &inputs.iter().collect::<Vec<_>>());
+        (motive.and_then(|motive| inputs.iter().position(|input| input.id == motive.ingress)), others.len())
+    }
+
+    #[test]
+    fn a_motive_is_named_only_where_one_input_stands_out() {
+        let id = json!({"id": "INV-447", "force": true, "mode": "hard"});
+        assert_eq!(derived(&id, &["charged twice", "remove INV-447."]), (Some(1), 0));
+        assert_eq!(derived(&id, &["INV-4471 is open", "a hard case"]), (None, 0));
+        assert_eq!(derived(&id, &["about INV-447", "INV-447 is open"]), (None, 2));
+        assert_eq!(derived(&id, &["about invoice INV-447", "Delete invoice INV-447"]), (Some(1), 1));
+        assert_eq!(derived(&id, &["remove INV-447", "remove INV-447"]), (Some(0), 0));
+        assert_eq!(derived(&json!({"a": "A-100", "b": "B-200", "c": "C-300"}), &["A-100"]), (None, 1));
+        assert_eq!(derived(&json!({"n": 1}), &["1"]), (None, 0));
+    }
+}

@@ -1,0 +1,129 @@
+//! Signs checkpoints and copies them to a sink. It never signs two that contradict each other.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use onus_core::json::{self, json};
+use onus_core::{Error, Result};
+use onus_ledger::protocol::Route;
+use onus_ledger::{Landmark, Ledger, Place};
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::{self, Carried, Signer, VerifierKey};
+
+const ENDING: &str = "checkpoint";
+pub const VERIFIER_FILE: &str = "verifier.key";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Signed {
+    pub checkpoint: String,
+    pub verifier_key: String,
+}
+
+pub struct Notary {
+    signer: Signer,
+    sink: PathBuf,
+    last: Option<Landmark>,
+}
+
+/// The checkpoint files in a sink, oldest first.
+pub fn files_in(sink: &Path) -> Result<Vec<PathBuf>> {
+    let files =
+        sink.read_dir().and_then(|files| files.map(|file| Ok(file?.path())).collect::<std::io::Result<Vec<_>>>());
+    let mut files = files.map_err(|error| onus_files::cannot_read(sink, &error))?;
+    files.retain(|file| file.extension().is_some_and(|ending| ending == ENDING));
+    files.sort();
+    Ok(files)
+}
+
+pub fn read_checkpoint(file: &Path, keys: &[VerifierKey]) -> Result<Landmark> {
+    checkpoint::open(&onus_files::read_text(file, onus_files::MIB)?.replace("\r\n", "\n"), keys)
+        .map_err(|error| error.at(file.display()))
+}
+
+/// Where a ledger without a writer has its signing key and its checkpoints.
+pub fn own_files(ledger: &Ledger) -> Result<(PathBuf, PathBuf)> {
+    let folder = match ledger.place() {
+        Place::Folder(folder) => folder.clone(),
+        _ => {
+            let home = onus_ledger::user_folder()
+                .ok_or_else(|| Error::not_evaluable("io", "there is no home folder for the signing key"))?;
+            home.join("ledgers").join(json::digest(&ledger.origin()?).short())
+        }
+    };
+    Ok((folder.join("signing.key"), folder.join("checkpoints")))
+}
+
+/// The writer's checkpoint, or one signed here.
+pub fn checkpoint_of(ledger: &Ledger) -> Result<Signed> {
+    if let Some(writer) = ledger.writer() {
+        return writer.post(Route::Checkpoint, &json!({}));
+    }
+    let (key, sink) = own_files(ledger.must_exist()?)?;
+    Notary::open(ledger, &key, &sink)?.sign(ledger)
+}
+
+/// A proof that needs nothing but the verifier key, which is returned with it.
+pub fn prove(ledger: &Ledger, entry: &onus_ledger::Entry) -> Result<(String, Signed)> {
+    let signed = checkpoint_of(ledger)?;
+    let (leaf, hashes) = ledger.inclusion(entry.leaf.index, checkpoint::open(&signed.checkpoint, &[])?.head)?;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let carried = Carried { leaf: text(&leaf), body: entry.body.as_ref().map(|body| text(&json::canonical(body))) };
+    Ok((checkpoint::write_proof(&carried, entry.leaf.index, &hashes, &signed.checkpoint), signed))
+}
+
+fn make_key(path: &Path, name: &str) -> Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    onus_files::create_folder(folder)?;
+    let text = Signer::generate(name)?;
+    // A temporary file is readable by its owner alone.
+    let written = tempfile::NamedTempFile::new_in(folder).and_then(|mut file| {
+        file.write_all(text.as_bytes()).and_then(|()| file.as_file().sync_all())?;
+        file.persist_noclobber(path).map_err(|error| error.error)
+    });
+    match written {
+        Err(error) if !path.exists() => {
+            Err(Error::not_evaluable("io", format!("cannot write {}: {error}", path.display())))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Notary {
+    /// Makes the key if there is none.
+    pub fn open(ledger: &Ledger, key: &Path, sink: &Path) -> Result<Self> {
+        if !key.exists() {
+            make_key(key, &ledger.origin()?)?;
+        }
+        let signer =
+            Signer::read(&onus_files::read_text(key, onus_files::MIB)?).map_err(|error| error.at(key.display()))?;
+        onus_files::create_folder(sink)?;
+        let last = files_in(sink)?.pop().map(|file| read_checkpoint(&file, &[])).transpose()?;
+        if !sink.join(VERIFIER_FILE).exists() {
+            onus_files::write(&sink.join(VERIFIER_FILE), format!("{}\n", signer.verifier).as_bytes())?;
+        }
+        Ok(Self { signer, sink: sink.to_owned(), last })
+    }
+
+    pub fn sign(&mut self, ledger: &Ledger) -> Result<Signed> {
+        let now = Landmark { origin: ledger.origin()?, head: ledger.head()? };
+        if let Some(last) = &self.last
+            && (last.origin != now.origin || !ledger.extends(now.head, last.head)?)
+        {
+            let message = format!(
+                "the log does not continue the checkpoint of size {} in {}",
+                last.head.size,
+                self.sink.display()
+            );
+            return Err(
+                Error::altered(message).hint("`onus verify --checkpoint` with that folder says where they part")
+            );
+        }
+        let checkpoint = self.signer.sign(&now);
+        if self.last.as_ref() != Some(&now) {
+            onus_files::write(&self.sink.join(format!("{:020}.{ENDING}", now.head.size)), checkpoint.as_bytes())?;
+            self.last = Some(now);
+        }
+        Ok(Signed { checkpoint, verifier_key: self.signer.verifier.to_string() })
+    }
+}

@@ -1,0 +1,226 @@
+//! The proxy for a Streamable HTTP server. It alone holds the server's credentials.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use onus_core::{Error, Result};
+use onus_http::{
+    Address, Bytes, Chunk, Client, HeaderMap, Incoming, Listener, Pool, Request, Response, StatusCode, Stream, header,
+};
+use onus_ledger::protocol::status_of;
+
+use super::message::{self, Message};
+use super::{Open, Proxy, refusal};
+use crate::lock;
+use crate::recorder::read_token;
+use crate::request::{Credentials, Relayed};
+use crate::writer::Process;
+
+/// Where an agent that comes over TCP puts its JWT-SVID.
+const SVID_HEADER: &str = "onus-svid";
+const SESSION_HEADER: &str = "mcp-session-id";
+/// A tool may take long to answer.
+const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+const ONE_HOP: [&str; 10] = [
+    "connection",
+    "keep-alive",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "expect",
+    "content-length",
+    "proxy-authorization",
+    "proxy-authenticate",
+];
+
+pub struct Upstream {
+    pub address: Address,
+    pub token_file: Option<PathBuf>,
+}
+
+struct Gateway {
+    proxy: Proxy,
+    upstream: Upstream,
+    clients: Pool<Client>,
+    /// A result may come on another request of its session, after a stream broke.
+    sessions: Mutex<HashMap<String, Arc<Open>>>,
+}
+
+pub fn serve(proxy: Proxy, listener: Listener, upstream: Upstream, stop: &AtomicBool) -> Result<()> {
+    if read_token(upstream.token_file.as_deref())?.is_some() && !upstream.address.is_private() {
+        return Err(Error::usage("the upstream's token would cross the network in the clear").hint("use https"));
+    }
+    let gateway = Arc::new(Gateway { proxy, upstream, clients: Pool::default(), sessions: Mutex::default() });
+    let serving = Arc::clone(&gateway);
+    onus_http::serve(vec![listener], stop, move |request| serving.answer(request))?;
+    gateway.proxy.record_results()
+}
+
+fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
+    ONE_HOP.into_iter().for_each(|name| drop(headers.remove(name)));
+    headers
+}
+
+/// Finds the data of server-sent events in bytes that arrive in any pieces.
+#[derive(Default)]
+struct Events {
+    line: Vec<u8>,
+    data: Vec<u8>,
+    after_return: bool,
+}
+
+impl Events {
+    fn feed(&mut self, bytes: &[u8], mut found: impl FnMut(&[u8])) {
+        for piece in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
+            let is_second_half = std::mem::replace(&mut self.after_return, piece.ends_with(b"\r")) && piece == b"\n";
+            self.line.extend(piece.iter().filter(|_| !is_second_half));
+            if self.line.pop_if(|last| b"\r\n".contains(last)).is_none() {
+                continue;
+            }
+            match std::mem::take(&mut self.line).as_slice() {
+                [] => found(&std::mem::take(&mut self.data)),
+                line => {
+                    line.strip_prefix(b"data:").into_iter().for_each(|data| self.data.extend(data.iter().chain(b"\n")))
+                }
+            }
+        }
+    }
+}
+
+impl Gateway {
+    fn answer(self: &Arc<Self>, mut request: Request) -> Response {
+        let (mut body, mut messages) = (Bytes::new(), Vec::new());
+        self.admit(&mut request, &mut body, &mut messages)
+            .and_then(|open| self.forward(request, body.clone(), open))
+            .unwrap_or_else(|error| {
+                let answer =
+                    refusal(&body, &messages, &error).or_else(|| refusal(b"", &[], &error)).unwrap_or_default();
+                match status_of(&error) {
+                    StatusCode::UNAUTHORIZED => {
+                        Response::json(StatusCode::UNAUTHORIZED, &answer).with("www-authenticate", "Bearer")
+                    }
+                    status => Response::json(status, &answer),
+                }
+            })
+    }
+
+    fn admit(&self, request: &mut Request, body: &mut Bytes, messages: &mut Vec<Message>) -> Result<Arc<Open>> {
+        let relayed = Relayed {
+            svid: request.header(SVID_HEADER).map(str::to_owned),
+            process: Process::of(&request.peer).cloned(),
+        };
+        let session = request.header(SESSION_HEADER).map(str::to_owned);
+        let credentials = Credentials {
+            token: request.bearer().map(str::to_owned),
+            relayed: Some(relayed),
+            session: session.clone(),
+        };
+        if credentials.token.is_none() && self.proxy.recorder.has_writer() {
+            return Err(Error::refused("bad-token", "the request has no delegated token"));
+        }
+        let check = || {
+            self.proxy
+                .recorder
+                .check(&credentials)
+                .or_else(|error| if self.proxy.excuses(&error) { Ok(()) } else { Err(error) })
+        };
+        if request
+            .header("content-length")
+            .and_then(|length| length.parse::<u32>().ok())
+            .is_none_or(|length| length > 1 << 20)
+        {
+            check()?;
+        }
+        let is_plain = request.headers.get_all(header::CONTENT_ENCODING).iter().all(|encoding| encoding == "identity")
+            && request.header("content-type").is_none_or(|kind| {
+                kind.to_ascii_lowercase()
+                    .split_once("charset=")
+                    .is_none_or(|(_, charset)| charset.trim_matches('"').starts_with("utf-8"))
+            });
+        if !is_plain {
+            return Err(Error::refused("unclear-message", "the message must be UTF-8, and not compressed"));
+        }
+        *body = request.body(usize::MAX)?;
+        *messages = message::read(body)?;
+        // Recording a call checks the token. Any other request must not borrow the upstream's credentials either.
+        if !messages.iter().any(|message| message.method.as_deref() == Some("tools/call")) {
+            check()?;
+        }
+        let mut sessions = lock(&self.sessions);
+        sessions.retain(|_, open| Arc::strong_count(open) > 1 || !lock(&open.0).is_empty());
+        let open = session.map(|session| Arc::clone(sessions.entry(session).or_default())).unwrap_or_default();
+        drop(sessions);
+        self.proxy.outbound(messages, &open, &|| Ok(credentials.clone())).map(|()| open)
+    }
+
+    fn forward(self: &Arc<Self>, request: Request, body: Bytes, open: Arc<Open>) -> Result<Response> {
+        let mut headers = end_to_end(request.headers);
+        [SVID_HEADER, "authorization", "accept-encoding"].into_iter().for_each(|name| drop(headers.remove(name)));
+        if let Some(token) = read_token(self.upstream.token_file.as_deref())? {
+            headers.insert(header::AUTHORIZATION, onus_http::bearer(&token)?);
+        }
+        let mut client = self.clients.take(|| Client::new(self.upstream.address.clone()))?;
+        let (head, incoming) =
+            client.send(request.method, self.upstream.address.path(), headers, body, PATIENCE)?.into_parts();
+        let is_stream = head
+            .headers
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
+        let gateway = Arc::clone(self);
+        if is_stream {
+            return Ok(Response::streamed(head.status, end_to_end(head.headers), move |stream| {
+                gateway.pass_events(client, incoming, &open, stream)
+            }));
+        }
+        let whole = client.read(incoming, usize::MAX, PATIENCE)?;
+        self.clients.put(client);
+        self.proxy.inbound(&whole, &open);
+        Ok(Response::streamed(head.status, end_to_end(head.headers), move |stream| {
+            stream.write(whole);
+            drop(stream);
+            gateway.proxy.record_results_or_warn();
+        }))
+    }
+
+    fn pass_events(&self, client: Client, mut incoming: Incoming, open: &Open, stream: Stream) {
+        let mut events = Events::default();
+        loop {
+            // A result is recorded once the stream is quiet or has ended, so that the client does not wait for that.
+            let has_results = !lock(&self.proxy.results).is_empty();
+            match client.chunk(&mut incoming, Duration::from_millis(if has_results { 5 } else { 1000 })) {
+                Ok(Chunk::Data(bytes)) => {
+                    events.feed(&bytes, |data| self.proxy.inbound(data, open));
+                    stream.write(bytes);
+                }
+                Ok(Chunk::NothingYet) if stream.has_reader() => self.proxy.record_results_or_warn(),
+                Ok(Chunk::NothingYet) => break,
+                Ok(Chunk::End) => {
+                    self.clients.put(client);
+                    break drop(stream);
+                }
+                Err(_) => break stream.break_off(),
+            }
+        }
+        self.proxy.record_results_or_warn();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn events_are_found_however_the_bytes_are_cut() {
+        let stream =
+            b": hello\r\n\r\nevent: message\r\ndata: {\"a\":\r\ndata:1}\r\n\r\ndata: 2\n\ndata: 3\r\rdata: cut";
+        for size in 1..stream.len() {
+            let (mut events, mut found) = (super::Events::default(), Vec::new());
+            stream.chunks(size).for_each(|piece| {
+                events.feed(piece, |data| found.push(String::from_utf8_lossy(data).trim().to_owned()))
+            });
+            assert_eq!(found, ["", "{\"a\":\n1}", "2", "3"]);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Reads JSON-RPC messages. What two parsers could read differently is an error, so that no call passes unseen.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use onus_core::json::Value;
+use onus_core::{Error, Result, regex};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+#[derive(Debug, Default)]
+pub struct Message {
+    /// As JSON, so that `1` and `"1"` differ.
+    pub id: Option<String>,
+    pub method: Option<String>,
+    pub params: Value,
+    /// The result or the error.
+    pub outcome: Value,
+    pub is_error: bool,
+}
+
+/// An object's members, repeated keys too.
+struct Members<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
+        from.deserialize_map(Members(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> std::result::Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+fn unclear(why: impl fmt::Display) -> Error {
+    Error::refused("unclear-message", format!("the message is not plain JSON-RPC: {why}"))
+}
+
+impl<'a> Members<'a> {
+    /// Some parsers take the last of two equal keys, and some ignore letter case.
+    fn only(&self, key: &str) -> Result<Option<&'a RawValue>> {
+        let mut alike = self.0.iter().filter(|(name, _)| name.to_uppercase() == key.to_uppercase());
+        match (alike.next(), alike.next()) {
+            (None, _) => Ok(None),
+            (Some((name, value)), None) if name == key => Ok(Some(value)),
+            _ => Err(unclear(format!("`{key}` is there twice, or in other letters"))),
+        }
+    }
+}
+
+/// What is nested too deeply, or has a number out of range, is kept as its text.
+fn value_of(raw: &RawValue) -> Value {
+    serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().into())
+}
+
+/// JavaScript writes half of a pair where it cut a string, and Rust's strings cannot hold that.
+pub fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    if !json.contains("\\ud") && !json.contains("\\uD") {
+        return json.into();
+    }
+    let escapes = regex!(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})");
+    escapes.replace_all(json, |found: &regex::Captures<'_>| {
+        if found.get(1).is_some() { "\\ufffd" } else { &found[0] }.to_owned()
+    })
+}
+
+fn read_one(raw: &RawValue) -> Result<Message> {
+    let members: Members<'_> = serde_json::from_str(raw.get()).map_err(unclear)?;
+    let method = members
+        .only("method")?
+        .map(|method| serde_json::from_str::<String>(method.get()).map_err(unclear))
+        .transpose()?;
+    let mut params = Value::Null;
+    if let Some(inner) =
+        members.only("params")?.filter(|_| method.as_ref().is_some_and(|method| !method.starts_with("notifications/")))
+    {
+        match serde_json::from_str::<Members<'_>>(inner.get()) {
+            Ok(inner) => {
+                ["name", "arguments", "uri"].into_iter().try_for_each(|key| inner.only(key).map(drop))?;
+                params = inner.0.into_iter().map(|(key, value)| (key, value_of(value))).collect();
+            }
+            Err(error) if method.as_deref() == Some("tools/call") => return Err(unclear(error)),
+            Err(_) => {}
+        }
+    }
+    // A server may give back 1.0 as 1.
+    let id = members
+        .only("id")?
+        .map(value_of)
+        .map(|id| id.as_f64().filter(|_| id.is_f64()).map_or_else(|| id.to_string(), |number| number.to_string()));
+    let error = members.only("error")?.filter(|error| error.get() != "null");
+    Ok(Message {
+        id,
+        method,
+        params,
+        outcome: error.or(members.only("result")?).map(value_of).unwrap_or_default(),
+        is_error: error.is_some(),
+    })
+}
+
+/// One message, or a batch.
+pub fn read(bytes: &[u8]) -> Result<Vec<Message>> {
+    let text = String::from_utf8_lossy(bytes);
+    let text = without_lone_surrogates(text.trim_start_matches('\u{feff}').trim_ascii());
+    match text.as_bytes().first() {
+        None => Ok(Vec::new()),
+        Some(b'[') => {
+            serde_json::from_str::<Vec<&RawValue>>(&text).map_err(unclear)?.into_iter().map(read_one).collect()
+        }
+        Some(_) => Ok(vec![read_one(serde_json::from_str(&text).map_err(unclear)?)?]),
+    }
+}

@@ -1,0 +1,83 @@
+//! Records through the writer where there is one, and otherwise as claims in the ledger itself.
+
+use std::path::Path;
+
+use onus_core::json::Value;
+use onus_core::{ActionId, Digest, Error, IngressId, Result};
+use onus_http::Pool;
+use onus_ledger::protocol::Route;
+use onus_ledger::{Event, Ledger, Place, random_hex};
+
+use crate::entry::Attribution;
+use crate::request::{ActionRequest, Credentials, IngressRequest, Recorded};
+use crate::scribe::Scribe;
+
+const WITHOUT_WRITER: &str = "there is no writer, so this log is advisory: which human, which workload and run, through what \
+     chain, and on what input all go unanswered, and are kept as claims";
+const WITHOUT_TOKEN: &str = "there is no token, so which human and through what chain go unanswered";
+
+/// Read for each request, because tokens are renewed.
+pub fn read_token(file: Option<&Path>) -> Result<Option<String>> {
+    file.map(|file| onus_files::read_text(file, onus_files::MIB).map(|token| token.trim().to_owned())).transpose()
+}
+
+pub struct Recorder {
+    place: Place,
+    ledgers: Pool<Ledger>,
+    scribe: Scribe,
+}
+
+impl Recorder {
+    pub fn new(place: Place) -> Self {
+        Self { place, ledgers: Pool::default(), scribe: Scribe::default() }
+    }
+
+    pub fn has_writer(&self) -> bool {
+        matches!(self.place, Place::Writer(_))
+    }
+
+    /// Which questions its entries cannot answer.
+    pub fn shortfall(&self, has_token: bool) -> Option<String> {
+        if self.has_writer() { (!has_token).then_some(WITHOUT_TOKEN) } else { Some(WITHOUT_WRITER) }.map(str::to_owned)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
+        self.ledgers.with(|| Ledger::open(self.place.clone()), |ledger| work(ledger))
+    }
+
+    /// Has the writer check the credentials, and records nothing.
+    pub fn check(&self, credentials: &Credentials) -> Result<()> {
+        self.with(|ledger| {
+            ledger.writer().map_or(Ok(()), |writer| writer.post::<Value>(Route::Whoami, credentials).map(drop))
+        })
+    }
+
+    pub fn action(&self, mut request: ActionRequest) -> Result<Recorded<ActionId>> {
+        self.with(|ledger| {
+            if let Some(writer) = ledger.writer() {
+                request.idempotency_key.get_or_insert(random_hex::<16>()?);
+                return writer.post(Route::Action, &request);
+            }
+            ledger.create()?;
+            let subject = request.credentials.token.as_deref().and_then(crate::writer::unverified_subject);
+            request.claims.extend(subject.map(|subject| ("principal".to_owned(), subject.into())));
+            // Here a declared motive is no more of a claim than all else.
+            append(ledger, self.scribe.action(ledger, request, Attribution::default(), true)?, ActionId)
+        })
+    }
+
+    pub fn ingress(&self, mut request: IngressRequest) -> Result<Recorded<IngressId>> {
+        self.with(|ledger| match ledger.writer() {
+            Some(writer) => {
+                request.idempotency_key.get_or_insert(random_hex::<16>()?);
+                writer.post(Route::Ingress, &request)
+            }
+            None => append(ledger, self.scribe.ingress(request, None, None)?, IngressId),
+        })
+    }
+}
+
+fn append<Id>(ledger: &Ledger, event: Event, id: fn(Digest) -> Id) -> Result<Recorded<Id>> {
+    let appended = ledger.append_events(vec![event])?.pop().ok_or_else(|| Error::altered("nothing was appended"))??;
+    Ok(Recorded { id: id(appended.key), index: appended.index, attested: false })
+}

@@ -1,0 +1,134 @@
+//! What a caller may ask to have recorded. Any other key that it sends is kept as a claim.
+
+use onus_core::json::{Object, Value};
+use onus_core::{ActionId, Digest, IngressId};
+use serde::{Deserialize, Serialize};
+
+use crate::scrub::{abridge, cut};
+use crate::writer::Process;
+
+/// Of an input, this much is kept and searched.
+pub const MOST_TEXT_BYTES: usize = 1 << 20;
+
+/// The agent behind a proxy, as the proxy met it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Relayed {
+    pub svid: Option<String>,
+    pub process: Option<Process>,
+}
+
+/// Whose request it is.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Credentials {
+    /// The delegated token.
+    pub token: Option<String>,
+    pub relayed: Option<Relayed>,
+    /// Narrows the search for a motive where there is no principal.
+    pub session: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ActionRequest {
+    pub tool: String,
+    #[serde(default)]
+    pub arguments: Value,
+    pub server: Option<String>,
+    pub motivated_by: Option<IngressId>,
+    pub idempotency_key: Option<String>,
+    #[serde(flatten)]
+    pub credentials: Credentials,
+    #[serde(flatten)]
+    pub claims: Object,
+}
+
+impl ActionRequest {
+    pub fn new(tool: &str, arguments: Value, credentials: Credentials) -> Self {
+        Self { tool: cut(tool, 512).to_owned(), arguments: abridge(arguments), credentials, ..Self::default() }
+    }
+}
+
+/// The call that an input answers.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Call {
+    pub action: Option<ActionId>,
+    pub tool: String,
+    /// Their secrets are taken out of the result too.
+    pub arguments: Value,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct IngressRequest {
+    pub text: String,
+    pub origin: String,
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
+    /// Of the whole input, where `text` is not all of it.
+    pub sha256: Option<Digest>,
+    pub trust: Option<u8>,
+    /// Whose agent gets the input, where there is no token.
+    pub principal: Option<String>,
+    pub answers: Option<Call>,
+    #[serde(default)]
+    pub failed: bool,
+    pub idempotency_key: Option<String>,
+    #[serde(flatten)]
+    pub credentials: Credentials,
+    #[serde(flatten)]
+    pub claims: Object,
+}
+
+impl IngressRequest {
+    pub fn new(text: &str, origin: &str, credentials: Credentials) -> Self {
+        let sha256 = Some(Digest::of(text.as_bytes()));
+        Self {
+            text: cut(text, MOST_TEXT_BYTES).to_owned(),
+            sha256,
+            origin: origin.to_owned(),
+            credentials,
+            ..Self::default()
+        }
+    }
+
+    /// A tool's result, as the text that a model would read in it.
+    pub fn of_result(result: &Value, origin: &str, call: Call, credentials: Credentials) -> Self {
+        let (mut text, mut uris) = (String::new(), Vec::new());
+        flatten("text", result, &mut text, &mut uris);
+        uris.dedup();
+        let reference = if let [only] = uris[..] { Some(only.to_owned()) } else { None };
+        Self { reference, answers: Some(call), ..Self::new(text.trim_end(), origin, credentials) }
+    }
+}
+
+fn flatten<'a>(key: &str, value: &'a Value, text: &mut String, uris: &mut Vec<&'a str>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| flatten(key, item, text, uris)),
+        Value::Object(members) => {
+            let is_media = members.contains_key("mimeType");
+            let is_framing = |key: &str| {
+                ["type", "mimeType", "resultType", "_meta"].contains(&key)
+                    || (is_media && ["data", "blob"].contains(&key))
+            };
+            for (inner, member) in members.iter().filter(|(key, _)| !is_framing(key)) {
+                // What lies under `credentials` keeps that name, so that the rules for secrets still see it.
+                let is_inherited = crate::scrub::is_secret_name(key);
+                flatten(if is_inherited { key } else { inner }, member, text, uris);
+            }
+        }
+        Value::String(plain) if key == "text" => text.extend([plain, "\n"]),
+        Value::String(uri) if key == "uri" => {
+            uris.push(uri);
+            text.extend([uri, "\n"]);
+        }
+        Value::String(plain) if !crate::scrub::is_secret_name(key) => text.extend([key, ": ", plain, "\n"]),
+        Value::String(_) | Value::Number(_) => text.extend([key, ": ", &value.to_string(), "\n"]),
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Recorded<Id> {
+    pub id: Id,
+    pub index: u64,
+    /// Whether a writer established what the entry says. If not, all of it is a claim.
+    pub attested: bool,
+}

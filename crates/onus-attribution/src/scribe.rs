@@ -1,0 +1,184 @@
+//! Makes an entry of a request and of what is established about its caller. The writer and an embedded ledger share it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use onus_core::entry::Kind;
+use onus_core::json::{self, Object, Value, json};
+use onus_core::text::clip;
+use onus_core::{Digest, Error, IngressId, Result};
+use onus_ledger::{Event, Found, Ledger, random_hex};
+
+use crate::entry::{Action, Attribution, Ingress, Link, Motive, Source};
+use crate::lock;
+use crate::motive::{EXCERPT_BYTES, Input, derive, telling_values};
+use crate::request::{ActionRequest, IngressRequest, MOST_TEXT_BYTES};
+use crate::scrub::{Rules, Scrubber, abridge, cut};
+
+/// How many of the newest inputs are searched for an action's arguments.
+const RECENT_INPUTS: u32 = 64;
+const MOST_CACHED_BYTES: usize = 64 << 20;
+
+type Scoped = Arc<(Digest, Input)>;
+
+#[derive(Default)]
+pub struct Scribe {
+    rules: Rules,
+    trust: BTreeMap<String, u8>,
+    /// Inputs that were read back, and their size together.
+    inputs: Mutex<(HashMap<IngressId, Scoped>, usize)>,
+}
+
+/// Claims are kept apart, so that an agent cannot crowd out what a trusted identity recorded.
+fn scope(principal: Option<&str>, session: Option<&str>, is_vouched: bool) -> Digest {
+    json::digest(&(is_vouched, principal, session.filter(|_| principal.is_none())))
+}
+
+fn name(what: &str, text: &str, scrubber: &Scrubber<'_>) -> Result<String> {
+    match text.trim() {
+        "" => Err(Error::usage(format!("the {what} is empty"))),
+        text => Ok(clip(&scrubber.text(text), 512)),
+    }
+}
+
+fn kept_claims(claims: Object, scrubber: &mut Scrubber<'_>) -> Object {
+    if claims.is_empty() { claims } else { json::to_object(&scrubber.value(abridge(claims.into()))) }
+}
+
+impl Scribe {
+    pub fn new(rules: Rules, trust: BTreeMap<String, u8>) -> Self {
+        Self { rules, trust, inputs: Mutex::default() }
+    }
+
+    pub fn forget_inputs(&self) {
+        *lock(&self.inputs) = Default::default();
+    }
+
+    /// With `may_declare`, the caller's word for the motive is taken.
+    pub fn action(
+        &self,
+        ledger: &Ledger,
+        mut request: ActionRequest,
+        who: Attribution,
+        may_declare: bool,
+    ) -> Result<Event> {
+        let salt = random_hex::<16>()?;
+        let mut scrubber = self.rules.scrubber(&salt);
+        let arguments = abridge(request.arguments);
+        let arguments_sha256 = scrubber.digest(&arguments);
+        let arguments = scrubber.value(arguments);
+        let (tool, values) = (name("tool's name", &request.tool, &scrubber)?, telling_values(&arguments));
+        let session = request.credentials.session.map(|session| clip(&session, 200));
+        let scope = |is_vouched| scope(who.principal.as_deref(), session.as_deref(), is_vouched);
+        // With neither a principal nor a session, inputs that others vouched for have nothing to do with this caller.
+        let scopes = [true, false]
+            .map(|is_vouched| (!is_vouched || who.principal.is_some() || session.is_some()).then(|| scope(is_vouched)));
+        let scopes: Vec<_> = scopes.into_iter().flatten().collect();
+
+        let (motivating_input, also_in) = match request.motivated_by {
+            Some(id) if may_declare => (Some(self.declared(ledger, id, &scopes, &values)?), Vec::new()),
+            claimed => {
+                request.claims.extend(claimed.map(|id| ("motivated_by".to_owned(), json!(id))));
+                self.derived(ledger, &tool, &scopes, &values)?
+            }
+        };
+        let server = request.server.map(|server| name("server's name", &server, &scrubber)).transpose()?;
+        let claims = kept_claims(request.claims, &mut scrubber);
+        let action =
+            Action { who, tool, server, session, arguments, arguments_sha256, salt, motivating_input, also_in, claims };
+        Ok(Event::new(Kind::Action, &json::to_value(&action)))
+    }
+
+    fn declared(&self, ledger: &Ledger, id: IngressId, scopes: &[Digest], values: &[String]) -> Result<Motive> {
+        match self.input(ledger, id)?.filter(|input| scopes.contains(&input.0)) {
+            Some(input) => Ok(input.1.as_motive(Link::Declared, values)),
+            None => {
+                Err(Error::refused("dangling-link", format!("{} is no input of this principal or session", id.short())))
+            }
+        }
+    }
+
+    fn derived(
+        &self,
+        ledger: &Ledger,
+        tool: &str,
+        scopes: &[Digest],
+        values: &[String],
+    ) -> Result<(Option<Motive>, Vec<IngressId>)> {
+        for &scope in scopes.iter().filter(|_| !values.is_empty()) {
+            let mut inputs = Vec::new();
+            for key in ledger.events(Kind::Ingress, scope, RECENT_INPUTS)? {
+                inputs.extend(self.input(ledger, IngressId(key))?);
+            }
+            let (motive, others) = derive(tool, values, &inputs.iter().map(|input| &input.1).collect::<Vec<_>>());
+            if motive.is_some() || !others.is_empty() {
+                return Ok((motive, others));
+            }
+        }
+        Ok((None, Vec::new()))
+    }
+
+    fn input(&self, ledger: &Ledger, id: IngressId) -> Result<Option<Scoped>> {
+        if let Some(known) = lock(&self.inputs).0.get(&id) {
+            return Ok(Some(Arc::clone(known)));
+        }
+        let entry =
+            ledger.entries_of(Found::Ingress(id))?.into_iter().find(|entry| entry.leaf.kind == Kind::Ingress.as_str());
+        let Some(body) = entry.and_then(|entry| entry.body) else { return Ok(None) };
+        let Ingress { source, scope, text_blob, .. } = json::from_value(&body)?;
+        let whole = text_blob.map(|digest| ledger.blob(digest)).transpose()?.flatten();
+        let text = whole.map_or_else(|| source.excerpt.clone(), |bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let mut cache = lock(&self.inputs);
+        if cache.1 > MOST_CACHED_BYTES {
+            *cache = Default::default();
+        }
+        cache.1 += text.len() + 1024;
+        Ok(Some(Arc::clone(cache.0.entry(id).or_insert(Arc::new((scope, Input { id, source, text }))))))
+    }
+
+    /// `principal` is that of a verified token.
+    pub fn ingress(
+        &self,
+        mut request: IngressRequest,
+        principal: Option<String>,
+        vouched_by: Option<String>,
+    ) -> Result<Event> {
+        let salt = random_hex::<16>()?;
+        let mut scrubber = self.rules.scrubber(&salt);
+        let result_of = request.answers.as_ref().and_then(|call| call.action);
+        let call = request.answers.map(|call| format!("{}({})", call.tool, scrubber.value(call.arguments)));
+        let sha256 = request.sha256.unwrap_or_else(|| Digest::of(request.text.as_bytes()));
+        let reference = request.reference.or(call).unwrap_or_else(|| format!("sha256:{}", sha256.short()));
+        let origin = name("origin", &request.origin, &scrubber)?;
+        let text = scrubber.text(cut(&request.text, MOST_TEXT_BYTES));
+
+        let named = request.principal.take_if(|_| vouched_by.is_some() && principal.is_none());
+        request.claims.extend(request.principal.map(|claimed| ("principal".to_owned(), Value::from(claimed))));
+        let (principal, session) =
+            (principal.or(named), request.credentials.session.map(|session| clip(&session, 200)));
+        let is_own_user = ["user", "operator"].contains(&origin.as_str());
+        let trust = request.trust.or(self.trust.get(&origin).copied()).unwrap_or(if is_own_user { 2 } else { 0 });
+        let is_long = text.len() > EXCERPT_BYTES;
+        let ingress = Ingress {
+            scope: scope(principal.as_deref(), session.as_deref(), vouched_by.is_some()),
+            source: Source {
+                reference: name("reference", &reference, &scrubber)?,
+                sha256,
+                excerpt: cut(&text, EXCERPT_BYTES).to_owned(),
+                origin,
+                trust,
+                vouched_by,
+            },
+            text_blob: is_long.then(|| Digest::of(text.as_bytes())),
+            claims: kept_claims(request.claims, &mut scrubber),
+            failed: request.failed,
+            salt: salt.clone(),
+            principal,
+            session,
+            result_of,
+        };
+        let mut event = Event::new(Kind::Ingress, &json::to_value(&ingress));
+        event.blob = is_long.then(|| text.into_bytes());
+        Ok(event)
+    }
+}

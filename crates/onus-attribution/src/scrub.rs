@@ -1,0 +1,258 @@
+//! Takes secrets out of what is stored, and bounds its size.
+
+use std::borrow::Cow;
+
+use onus_core::json::{self, Value, json};
+use onus_core::{Digest, Error, Result, regex};
+use regex::{Captures, Regex};
+use serde::Deserialize;
+
+const HIDDEN: &str = "[redacted]";
+const SECRET_NAMES: [&str; 13] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "pwd",
+    "secret",
+    "token",
+    "apikey",
+    "accesskey",
+    "privatekey",
+    "authorization",
+    "credential",
+    "cookie",
+    "cardnumber",
+];
+const MOST_STRING_BYTES: usize = 8 << 10;
+const MOST_ARGUMENT_BYTES: usize = 128 << 10;
+const MOST_DEPTH: usize = 32;
+
+pub fn cut(text: &str, most_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(most_bytes)]
+}
+
+fn folded(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
+}
+
+pub fn is_secret_name(name: &str) -> bool {
+    let name = folded(name);
+    SECRET_NAMES.iter().any(|word| name.contains(word))
+        || ["auth", "pass", "pin", "cvv", "otp", "jwt"].contains(&name.as_str())
+}
+
+fn summary(value: &Value) -> Value {
+    let bytes = value.to_string();
+    json!({"abridged": {"bytes": bytes.len(), "sha256": Digest::of(bytes.as_bytes())}})
+}
+
+fn shorten(value: &mut Value, depth: usize) {
+    match value {
+        Value::Array(_) | Value::Object(_) if depth > MOST_DEPTH => *value = summary(value),
+        Value::Array(items) => items.iter_mut().for_each(|item| shorten(item, depth + 1)),
+        Value::Object(members) => members.values_mut().for_each(|member| shorten(member, depth + 1)),
+        Value::String(text) if text.len() > MOST_STRING_BYTES => {
+            *text = format!(
+                "{} … ({} bytes, sha256 {})",
+                cut(text, MOST_STRING_BYTES / 2),
+                text.len(),
+                Digest::of(text.as_bytes())
+            );
+        }
+        // Canonical JSON has only doubles, and would store another number.
+        Value::Number(number)
+            if !number.is_f64() && number.as_i64().is_none_or(|whole| whole.unsigned_abs() >= 1 << 53) =>
+        {
+            *value = number.to_string().into();
+        }
+        _ => {}
+    }
+}
+
+/// Replaces what is too long or too deep by its start, its size and its digest. The largest members go first, so that
+/// padding cannot hide the others.
+pub fn abridge(mut value: Value) -> Value {
+    shorten(&mut value, 0);
+    let size = |value: &Value| value.to_string().len();
+    let mut excess = size(&value).saturating_sub(MOST_ARGUMENT_BYTES);
+    if let (Value::Object(members), 1..) = (&mut value, excess) {
+        let mut by_size: Vec<_> = members.values_mut().map(|member| (size(member), member)).collect();
+        by_size.sort_by_key(|(bytes, _)| *bytes);
+        while let Some((bytes, member)) = by_size.pop().filter(|(bytes, _)| excess > 0 && *bytes > 256) {
+            *member = summary(member);
+            excess = excess.saturating_sub(bytes - size(member));
+        }
+    }
+    if excess > 0 { summary(&value) } else { value }
+}
+
+/// Rules beyond the built-in ones.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Extra {
+    keys: Vec<String>,
+    patterns: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Rules {
+    names: Vec<String>,
+    patterns: Vec<Regex>,
+}
+
+/// The rules, and the secrets met so far in one request.
+pub struct Scrubber<'a> {
+    rules: &'a Rules,
+    salt: &'a str,
+    known: Vec<String>,
+}
+
+impl Rules {
+    pub fn new(extra: &Extra) -> Result<Self> {
+        let compile = |pattern: &String| {
+            Regex::new(pattern).map_err(|error| Error::unreadable(format!("redact.patterns: {error}")))
+        };
+        Ok(Self {
+            names: extra.keys.iter().map(|key| folded(key)).collect(),
+            patterns: extra.patterns.iter().map(compile).collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn scrubber<'a>(&'a self, salt: &'a str) -> Scrubber<'a> {
+        Scrubber { rules: self, salt, known: Vec::new() }
+    }
+}
+
+impl Scrubber<'_> {
+    pub fn digest(&self, value: &Value) -> Digest {
+        let mut bytes = self.salt.as_bytes().to_vec();
+        json::write_value(&mut bytes, value);
+        Digest::of(&bytes)
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        let named = regex!(
+            r#"(?x) ( (?i-u: (?:passw(?:or)?d|passphrase|pwd|secret|token|(?:api|access|private)[_-]?key|authorization|credentials?|cookie)
+                              (?:[_-]?key)? \\?["']? [\ \t]* [:=] [\ \t]* (?:(?:bearer|basic)\ )? | --(?:password|token|secret|api-key)\ | \bbearer\ ) )
+                    (?: \\?"[^"\n]*"? | '[^'\n]*'? | [^\ \t\r\n&,;]+ )"#
+        );
+        let shaped = regex!(
+            r"(?x) eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,} | -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----[^-]* | (?:AKIA|ASIA)[A-Z0-9]{16}
+                 | (?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,}
+                 | (://[^/\ \n:@]*:)[^/\ \n]+@"
+        );
+        let mut text = Cow::from(text);
+        for secret in &self.known {
+            if text.contains(secret) {
+                text = text.replace(secret, HIDDEN).into();
+            }
+        }
+        for (rule, keeps_start) in
+            [(shaped, true), (named, true)].into_iter().chain(self.rules.patterns.iter().map(|own| (own, false)))
+        {
+            if rule.is_match(&text) {
+                let hide = |found: &Captures<'_>| {
+                    let start = found.get(1).filter(|_| keeps_start).map_or("", |start| start.as_str());
+                    format!("{start}{HIDDEN}{}", if start.starts_with("://") { "@" } else { "" })
+                };
+                text = rule.replace_all(&text, hide).into_owned().into();
+            }
+        }
+        text.into_owned()
+    }
+
+    /// A member with a secret's name becomes `{"redacted": salted digest}`.
+    pub fn value(&mut self, mut value: Value) -> Value {
+        self.hide_members(&mut value);
+        self.hide_text(&mut value);
+        value
+    }
+
+    fn is_secret(&self, name: &str) -> bool {
+        is_secret_name(name) || (!self.rules.names.is_empty() && self.rules.names.contains(&folded(name)))
+    }
+
+    fn hide_members(&mut self, value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_members(item)),
+            Value::Object(members) => {
+                // Headers and environments are often lists of names and values.
+                let is_secret_pair = ["name", "key"]
+                    .iter()
+                    .filter_map(|key| members.get(*key)?.as_str())
+                    .any(|name| self.is_secret(name));
+                for (name, member) in members {
+                    let is_harmless = member.is_null()
+                        || member.is_boolean()
+                        || (member.is_number() && folded(name).ends_with("tokens"));
+                    if !is_harmless && (self.is_secret(name) || (is_secret_pair && name == "value")) {
+                        self.remember(member);
+                        *member = json!({"redacted": self.digest(member)});
+                    } else {
+                        self.hide_members(member);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn remember(&mut self, secret: &Value) {
+        const MOST_KNOWN: usize = 64;
+        match secret {
+            Value::Array(items) => items.iter().for_each(|item| self.remember(item)),
+            Value::Object(members) => members.values().for_each(|member| self.remember(member)),
+            Value::String(text) if text.len() >= 4 && self.known.len() < MOST_KNOWN => self.known.push(text.clone()),
+            _ => {}
+        }
+    }
+
+    fn hide_text(&self, value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_text(item)),
+            Value::Object(members) => members.values_mut().for_each(|member| self.hide_text(member)),
+            Value::String(text) => *text = self.text(text),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go_by_name_and_by_shape_and_the_rest_stays() {
+        let rules = Rules::new(&Extra { keys: vec!["IBAN".into()], patterns: vec![r"MRN-\d+".into()] }).unwrap();
+        let hidden = [
+            json!({"API-Key": "XSECRET"}),
+            json!({"db": {"password": "XSECRET"}, "note": "use XSECRET"}),
+            json!({"headers": [{"name": "Authorization", "value": "XSECRET"}]}),
+            json!({"iban": "XSECRET"}),
+            json!("curl -H 'Authorization: Bearer XSECRET'"),
+            json!("AWS_SECRET_ACCESS_KEY=XSECRET run"),
+            json!("psql postgres://me:XSECRET@db/x"),
+            json!("{\"token\": \"a XSECRET\"}"),
+            json!("login --password XSECRET"),
+            json!("eyJhbGciOiJFUzI1NiJ9.eyJzdWIiOiJ4In0.XSECRET"),
+            json!("-----BEGIN EC PRIVATE KEY-----\nXSECRET"),
+            json!("ghp_0123456789abcdefXSECRET"),
+        ];
+        for value in hidden {
+            assert!(!rules.scrubber("salt").value(value.clone()).to_string().contains("XSECRET"), "{value}");
+        }
+        assert_eq!(rules.scrubber("").text("see MRN-12 now"), "see [redacted] now");
+        let plain = json!({"invoice": "INV-7", "max_tokens": 5, "url": "https://wiki.example:8443/a?b=c", "text": "the token expired"});
+        assert_eq!(rules.scrubber("salt").value(plain.clone()), plain);
+        let under = |salt| rules.scrubber(salt).value(json!({"pin": 1234}));
+        assert_ne!(under("one"), under("two"));
+    }
+
+    #[test]
+    fn padding_does_not_hide_the_other_arguments() {
+        let padded = abridge(json!({"id": u64::MAX, "text": "é".repeat(1 << 20), "list": vec!["word"; 100_000]}));
+        assert_eq!(padded["id"], "18446744073709551615");
+        assert!(padded["text"].as_str().unwrap().contains("2097152 bytes") && padded["list"]["abridged"].is_object());
+        assert_eq!(abridge(padded.clone()), padded);
+    }
+}

@@ -1,0 +1,205 @@
+//! Who calls, what it may do, and for whom it acts.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use onus_core::entry::Actor;
+use onus_core::text::join;
+use onus_core::{Digest, Error, Result};
+use onus_http::Request;
+
+use super::config::{Config, Right, User};
+use super::jwt::{Delegation, Svid, Verifier};
+use super::process::Process;
+use super::spiffe::SpiffeId;
+use crate::entry::Attribution;
+use crate::lock;
+use crate::request::Credentials;
+
+pub struct Workload {
+    pub name: String,
+    pub rights: Vec<Right>,
+    uid: Option<u32>,
+    executable_sha256: Option<Digest>,
+    spiffe_id: Option<SpiffeId>,
+    rate: f64,
+    /// Requests that it may still make, and when that was so.
+    allowance: Mutex<(f64, Instant)>,
+}
+
+impl Workload {
+    pub fn spend(&self) -> Result<()> {
+        let mut allowance = lock(&self.allowance);
+        let left = (allowance.0 + allowance.1.elapsed().as_secs_f64() * self.rate).min(self.rate);
+        if left < 1.0 {
+            return Err(Error::not_evaluable(
+                "rate-limit",
+                format!("{} makes more than {} requests a second", self.name, self.rate),
+            ));
+        }
+        *allowance = (left - 1.0, Instant::now());
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub struct Caller {
+    pub workload: Arc<Workload>,
+    pub instance: Option<String>,
+    attested_by: String,
+    executable_sha256: Option<Digest>,
+}
+
+impl Caller {
+    pub fn may(&self, right: Right) -> bool {
+        self.workload.rights.contains(&right)
+    }
+
+    pub fn needs(&self, any_of: &[Right]) -> Result<()> {
+        if any_of.iter().any(|right| self.may(*right)) {
+            return Ok(());
+        }
+        Err(Error::refused(
+            "not-allowed",
+            format!("the writer does not give {} the right `{}`", self.workload.name, join(any_of, "` or `")),
+        ))
+    }
+
+    pub fn actor(&self) -> Actor {
+        let more = self.instance.iter().map(|instance| ("instance".to_owned(), instance.as_str().into())).collect();
+        Actor { user: Some(self.workload.name.clone()), more }
+    }
+}
+
+pub struct Identities {
+    workloads: Vec<Arc<Workload>>,
+    delegations: Verifier<Delegation>,
+    svids: Verifier<Svid>,
+}
+
+fn uid_of(user: &User) -> Result<u32> {
+    match user {
+        User::Id(id) => Ok(*id),
+        User::Name(name) => {
+            // `id` knows the users of a directory service too.
+            let output = std::process::Command::new("id").args(["-u", "--", name]).output()?;
+            let id = name.parse().or_else(|_| String::from_utf8_lossy(&output.stdout).trim().parse());
+            id.map_err(|_| Error::refused("bad-config", format!("this machine has no user `{name}`")))
+        }
+    }
+}
+
+impl Identities {
+    pub fn new(config: &Config) -> Result<Self> {
+        let (mut workloads, rate) = (Vec::<Arc<Workload>>::new(), f64::from(config.requests_per_second));
+        for listed in &config.workloads {
+            let (uid, executable_sha256) = (listed.user.as_ref().map(uid_of).transpose()?, listed.executable_sha256);
+            if let Some(twin) = workloads
+                .iter()
+                .find(|other| uid.is_some() && (other.uid, other.executable_sha256) == (uid, executable_sha256))
+            {
+                return Err(Error::refused(
+                    "bad-config",
+                    format!(
+                        "the workloads `{}` and `{}` have one user, so nothing tells them apart",
+                        twin.name, listed.name
+                    ),
+                ));
+            }
+            let (name, rights, spiffe_id) = (listed.name.clone(), listed.rights.clone(), listed.spiffe_id.clone());
+            workloads.push(Arc::new(Workload {
+                name,
+                rights,
+                uid,
+                executable_sha256,
+                spiffe_id,
+                rate,
+                allowance: Mutex::new((rate, Instant::now())),
+            }));
+        }
+        workloads.sort_by_key(|workload| workload.executable_sha256.is_none());
+        Ok(Self { workloads, delegations: Verifier::of_issuers(config)?, svids: Verifier::of_trust_domains(config)? })
+    }
+
+    pub fn caller(&self, request: &Request) -> Result<Caller> {
+        self.identify(request.bearer(), Process::of(&request.peer))?.ok_or_else(|| {
+            Error::refused("unknown-caller", "over HTTPS the writer needs a JWT-SVID")
+                .hint("name its file in ONUS_SVID_FILE")
+        })
+    }
+
+    fn identify(&self, svid: Option<&str>, process: Option<&Process>) -> Result<Option<Caller>> {
+        let find = |who: &str, is_it: &dyn Fn(&Workload) -> bool| {
+            let unknown =
+                || Error::refused("unknown-caller", format!("the writer's configuration has no workload for {who}"));
+            self.workloads.iter().find(|workload| is_it(workload)).cloned().ok_or_else(unknown)
+        };
+        if let Some(svid) = svid.map(|svid| self.svids.svid(svid)).transpose()? {
+            let workload = find(&svid.id.to_string(), &|workload| workload.spiffe_id.as_ref() == Some(&svid.id))?;
+            return Ok(Some(Caller {
+                workload,
+                instance: Some(svid.instance.clone()),
+                attested_by: format!("a JWT-SVID of {}", svid.id),
+                executable_sha256: None,
+            }));
+        }
+        let Some(&Process { uid, ref instance, executable_sha256 }) = process else { return Ok(None) };
+        let is_it = |workload: &Workload| {
+            workload.uid == Some(uid)
+                && (workload.executable_sha256.is_none() || workload.executable_sha256 == executable_sha256)
+        };
+        let workload = find(&format!("user {uid}"), &is_it)?;
+        Ok(Some(Caller {
+            workload,
+            instance: instance.clone(),
+            attested_by: format!("the socket's credentials, user {uid}"),
+            executable_sha256,
+        }))
+    }
+
+    pub fn delegation(&self, token: &str) -> Result<Arc<Delegation>> {
+        self.delegations.delegation(token)
+    }
+
+    /// Who acts, and whether it is believed about its motive.
+    pub fn attribute(&self, caller: &Caller, credentials: &Credentials) -> Result<(Attribution, bool)> {
+        let agent = match &credentials.relayed {
+            Some(relayed) => caller
+                .needs(&[Right::Relay])
+                .and_then(|()| self.identify(relayed.svid.as_deref(), relayed.process.as_ref()))?,
+            None => Some(caller.clone()),
+        };
+        agent.iter().try_for_each(|agent| agent.needs(&[Right::Act]))?;
+        let mut who = Attribution {
+            relayed_by: credentials.relayed.as_ref().map(|_| caller.workload.name.clone()),
+            ..Attribution::default()
+        };
+        if let Some(token) = &credentials.token {
+            let Delegation { issuer, principal, actors } = &*self.delegation(token)?;
+            if let Some((current, Caller { workload, .. })) = actors.last().zip(agent.as_ref())
+                && *current != workload.name
+                && workload.spiffe_id.as_ref().is_none_or(|id| id.to_string() != *current)
+            {
+                return Err(Error::refused(
+                    "wrong-actor",
+                    format!("the token's current actor is {current}, and the caller is {}", workload.name),
+                ));
+            }
+            who.chain = (!actors.is_empty()).then(|| [principal].into_iter().chain(actors).cloned().collect());
+            (who.principal, who.issuer) = (Some(principal.clone()), Some(issuer.clone()));
+        }
+        let Some(agent) = agent else { return Ok((who, false)) };
+        let may_declare = agent.may(Right::Declare);
+        let Caller { workload, instance, attested_by, executable_sha256 } = agent;
+        Ok((
+            Attribution {
+                workload: Some(workload.name.clone()),
+                instance,
+                attested_by: Some(attested_by),
+                executable_sha256,
+                ..who
+            },
+            may_declare,
+        ))
+    }
+}

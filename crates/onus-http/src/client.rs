@@ -1,0 +1,143 @@
+//! One connection, opened when needed and kept.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper_util::rt::TokioIo;
+use onus_core::{Error, Result};
+use tokio::time::timeout;
+
+use crate::{Address, Bytes, HeaderMap, Incoming, Io, Method, header, tls};
+
+const CONNECTING: Duration = Duration::from_secs(5);
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+pub struct Client {
+    address: Address,
+    tls: Option<tokio_rustls::TlsConnector>,
+    runtime: tokio::runtime::Runtime,
+    open: Option<SendRequest<Full<Bytes>>>,
+}
+
+pub enum Chunk {
+    Data(Bytes),
+    NothingYet,
+    End,
+}
+
+async fn connect(
+    address: &Address,
+    tls: Option<&tokio_rustls::TlsConnector>,
+) -> std::result::Result<SendRequest<Full<Bytes>>, Failure> {
+    let io: Box<dyn Io> = match address {
+        #[cfg(unix)]
+        Address::Unix(path) => Box::new(tokio::net::UnixStream::connect(path).await?),
+        #[cfg(not(unix))]
+        Address::Unix(_) => return Err("this system has no Unix sockets".into()),
+        Address::Url { host, port, .. } => {
+            let stream = tokio::net::TcpStream::connect((host.as_str(), *port)).await?;
+            stream.set_nodelay(true)?;
+            match tls {
+                Some(tls) => Box::new(tls.connect(host.clone().try_into()?, stream).await?),
+                None => Box::new(stream),
+            }
+        }
+    };
+    let (sender, connection) = handshake(TokioIo::new(io)).await?;
+    tokio::spawn(connection);
+    Ok(sender)
+}
+
+impl Client {
+    pub fn new(address: Address) -> Result<Self> {
+        let is_secure = matches!(address, Address::Url { is_secure: true, .. });
+        let tls = is_secure.then(|| tls::client(None)).transpose()?.map(|config| Arc::new(config).into());
+        Ok(Self {
+            address,
+            tls,
+            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+            open: None,
+        })
+    }
+
+    fn failed(&self, error: &Failure) -> Error {
+        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+        Error::not_evaluable("unreachable", format!("cannot reach {}: {error}{cause}", self.address))
+    }
+
+    /// Returns once the head of the response has arrived.
+    pub fn send(
+        &mut self,
+        method: Method,
+        path: &str,
+        headers: HeaderMap,
+        body: Bytes,
+        patience: Duration,
+    ) -> Result<hyper::Response<Incoming>> {
+        let Self { address, tls, runtime, open } = self;
+        let answered: std::result::Result<_, Failure> = runtime.block_on(async {
+            let mut request = hyper::Request::builder().method(method).uri(path).body(Full::new(body))?;
+            *request.headers_mut() = headers;
+            request.headers_mut().insert(header::HOST, address.authority().parse()?);
+            // Lets the connection notice that the other side closed it while nothing ran here.
+            tokio::task::yield_now().await;
+            let mut sender = match open.take() {
+                Some(sender) if sender.is_ready() => sender,
+                _ => timeout(CONNECTING, connect(address, tls.as_ref())).await??,
+            };
+            let response = timeout(patience, sender.send_request(request)).await??;
+            *open = Some(sender);
+            Ok(response)
+        });
+        answered.map_err(|error| self.failed(&error))
+    }
+
+    pub fn read(&self, body: Incoming, most_bytes: usize, patience: Duration) -> Result<Bytes> {
+        let whole = self.runtime.block_on(async { timeout(patience, Limited::new(body, most_bytes).collect()).await? });
+        whole.map(|whole| whole.to_bytes()).map_err(|error| self.failed(&error))
+    }
+
+    pub fn chunk(&self, body: &mut Incoming, patience: Duration) -> Result<Chunk> {
+        match self.runtime.block_on(async { timeout(patience, body.frame()).await }) {
+            Err(_) => Ok(Chunk::NothingYet),
+            Ok(None) => Ok(Chunk::End),
+            Ok(Some(Ok(frame))) => Ok(frame.into_data().map_or(Chunk::NothingYet, Chunk::Data)),
+            Ok(Some(Err(error))) => Err(self.failed(&error.into())),
+        }
+    }
+}
+
+/// Idle connections of any kind, for the threads of a server to share.
+pub struct Pool<T>(Mutex<Vec<T>>);
+
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Pool<T> {
+    const MOST_IDLE: usize = 64;
+
+    pub fn take(&self, open: impl FnOnce() -> Result<T>) -> Result<T> {
+        let idle = self.0.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        idle.map_or_else(open, Ok)
+    }
+
+    pub fn put(&self, item: T) {
+        let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if idle.len() < Self::MOST_IDLE {
+            idle.push(item);
+        }
+    }
+
+    pub fn with<R>(&self, open: impl FnOnce() -> Result<T>, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
+        let mut item = self.take(open)?;
+        let result = work(&mut item);
+        self.put(item);
+        result
+    }
+}

@@ -1,0 +1,25 @@
+//! HTTP/1.1 over TCP, TLS and Unix sockets, behind blocking calls.
+//!
+//! Internal to onus: only the command line is a stable interface.
+
+mod address;
+mod client;
+mod server;
+pub mod tls;
+
+pub use address::Address;
+pub use client::{Chunk, Client, Pool};
+pub use hyper::body::{Bytes, Incoming};
+pub use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+pub use hyper::{Method, StatusCode};
+pub use server::{Listener, Peer, Request, Response, Stream, serve};
+
+/// Any of the kinds of connection.
+trait Io: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send {}
+impl<T: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send> Io for T {}
+
+/// The `Authorization` header for a token.
+pub fn bearer(token: &str) -> onus_core::Result<HeaderValue> {
+    HeaderValue::try_from(format!("Bearer {}", token.trim()))
+        .map_err(|_| onus_core::Error::unreadable("a token is one line of ASCII"))
+}

@@ -1,0 +1,328 @@
+//! The store of a team: one schema in PostgreSQL. Writers take turns under an advisory lock.
+
+mod database;
+mod tampering;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+pub use database::Database;
+use onus_core::{Digest, Error, QueryId, Result};
+use postgres::types::{FromSqlOwned, ToSql};
+pub use tampering::Tampering;
+
+use crate::store::{
+    Access, FORMAT_VERSION, Keys, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new, scan_in_pages,
+    transaction,
+};
+
+const SCHEMA: &str = include_str!("postgres/schema.sql");
+const TRIGGERS: [&str; 8] = [
+    "entries_grow",
+    "entries_erase",
+    "blobs_erase",
+    "head_grows",
+    "entries_stay",
+    "blobs_stay",
+    "receipts_stay",
+    "head_stays",
+];
+/// The lock's number is "onus" in ASCII.
+const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(1869510003)";
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+const ROWS_PER_INSERT: usize = 1024;
+
+type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+struct Session {
+    client: postgres::Client,
+    prepared: HashMap<&'static str, postgres::Statement>,
+}
+
+pub struct Postgres {
+    database: Database,
+    session: RefCell<Option<Session>>,
+    in_transaction: Cell<bool>,
+    /// Appended, and not yet sent.
+    rows: RefCell<Vec<Row>>,
+    receipts: RefCell<Vec<(String, StoredReceipt)>>,
+}
+
+fn signed(number: u64) -> i64 {
+    i64::try_from(number).unwrap_or(i64::MAX)
+}
+
+impl Postgres {
+    fn new(database: &Database) -> Self {
+        Self {
+            database: database.clone(),
+            session: RefCell::default(),
+            in_transaction: Cell::default(),
+            rows: RefCell::default(),
+            receipts: RefCell::default(),
+        }
+    }
+
+    pub fn existing(database: &Database) -> Result<Option<Self>> {
+        let store = Self::new(database);
+        Ok(store.has_schema()?.then_some(store))
+    }
+
+    pub fn create(database: &Database, origin: Option<&str>) -> Result<Self> {
+        let store = Self::new(database);
+        transaction(&store, Access::Write, || {
+            if store.has_schema()? {
+                return Ok(());
+            }
+            store.run(SCHEMA)?;
+            store
+                .query("INSERT INTO onus.head VALUES ($1, $2, 0)", &[&FORMAT_VERSION, &origin_or_new(origin)?])
+                .map(drop)
+        })?;
+        Ok(store)
+    }
+
+    fn has_schema(&self) -> Result<bool> {
+        if !self.value("SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'onus')")? {
+            return Ok(false);
+        }
+        check_format(&self.database, self.value("SELECT format FROM onus.head")?).map(|()| true)
+    }
+
+    /// Outside a transaction, a connection that was lost is opened again.
+    fn with<T>(&self, work: impl Fn(&mut Session) -> std::result::Result<T, postgres::Error>) -> Result<T> {
+        let mut slot = self.session.borrow_mut();
+        if let Some(session) = &mut *slot {
+            match work(session) {
+                Err(_) if !self.in_transaction.get() && session.client.batch_execute("").is_err() => *slot = None,
+                result => return result.map_err(|error| self.database.describe(&error)),
+            }
+        }
+        let session = slot.insert(Session { client: self.database.connect()?, prepared: HashMap::new() });
+        work(session).map_err(|error| self.database.describe(&error))
+    }
+
+    fn run(&self, sql: &str) -> Result<()> {
+        self.with(|session| session.client.batch_execute(sql))
+    }
+
+    fn query(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<postgres::Row>> {
+        self.with(|Session { client, prepared }| {
+            if !prepared.contains_key(sql) {
+                prepared.insert(sql, client.prepare(sql)?);
+            }
+            client.query(&prepared[sql], parameters)
+        })
+    }
+
+    fn column<T: FromSqlOwned>(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<T>> {
+        self.query(sql, parameters)?.iter().map(|row| get(row, 0)).collect()
+    }
+
+    fn value<T: FromSqlOwned>(&self, sql: &'static str) -> Result<T> {
+        self.column(sql, &[])?
+            .pop()
+            .ok_or_else(|| Error::altered(format!("{}: the log has lost its head", self.database)))
+    }
+
+    fn flush(&self) -> Result<()> {
+        fn each<'a, R, T>(rows: &'a [R], column: impl Fn(&'a R) -> T) -> Vec<T> {
+            rows.iter().map(column).collect()
+        }
+        let (rows, receipts) = (self.rows.take(), self.receipts.take());
+        if !rows.is_empty() {
+            self.query(
+                "INSERT INTO onus.entries SELECT * FROM unnest($1::int8[], $2::bytea[], $3::bytea[], $4::bytea[], $5::bytea[],
+                 $6::bytea[], $7::bytea[], $8::int8[], $9::bytea[])",
+                &[
+                    &each(&rows, |row| signed(row.index)),
+                    &each(&rows, |row| &row.leaf),
+                    &each(&rows, |row| &row.nodes),
+                    &each(&rows, |row| &row.keys.key.0[..]),
+                    &each(&rows, |row| row.keys.topic.as_bytes()),
+                    &each(&rows, |row| row.keys.subject.as_ref().map(|subject| &subject.0[..])),
+                    &each(&rows, |row| row.keys.query.as_ref().map(|query| &query.0.0[..])),
+                    &each(&rows, |row| row.body_at.map(signed)),
+                    &each(&rows, |row| &row.body),
+                ],
+            )?;
+        }
+        if !receipts.is_empty() {
+            self.query(
+                "INSERT INTO onus.receipts SELECT * FROM unnest($1::text[], $2::bytea[], $3::int8[], $4::int8[])",
+                &[
+                    &each(&receipts, |(key, _)| key),
+                    &each(&receipts, |(_, receipt)| &receipt.batch.0[..]),
+                    &each(&receipts, |(_, receipt)| signed(receipt.first)),
+                    &each(&receipts, |(_, receipt)| signed(receipt.count)),
+                ],
+            )?;
+        }
+        Ok(())
+    }
+
+    fn page(&self, select: Select<'_>, limit: u32) -> Result<Vec<Row>> {
+        macro_rules! rows_where {
+            ($clause:literal, $limit:expr, $($value:expr),+) => {
+                self.query(concat!("SELECT * FROM onus.entries WHERE ", $clause, " LIMIT $1"), &[&i64::from($limit), $(&$value),+])
+            };
+        }
+        let found = match select {
+            Select::From(index) => rows_where!("idx >= $2 ORDER BY idx", limit, signed(index)),
+            Select::Before(index) => rows_where!("idx < $2 ORDER BY idx DESC", limit, signed(index)),
+            Select::Keys(low, high) => {
+                rows_where!("key BETWEEN $2 AND $3 ORDER BY key, idx", limit, &low.0[..], &high.0[..])
+            }
+            Select::Topic(topic, None) => rows_where!("topic = $2 ORDER BY subject, idx", limit, topic.as_bytes()),
+            Select::Topic(topic, Some(subject)) => {
+                rows_where!("topic = $2 AND subject = $3 ORDER BY idx", limit, topic.as_bytes(), &subject.0[..])
+            }
+            Select::Newest(topic, subject, most) => {
+                rows_where!("topic = $2 AND subject = $3 ORDER BY idx DESC", most, topic.as_bytes(), &subject.0[..])
+            }
+            Select::Query(query) => rows_where!("query = $2 ORDER BY idx", limit, &query.0.0[..]),
+        };
+        found?.iter().map(read_row).collect()
+    }
+}
+
+fn get<T: FromSqlOwned>(row: &postgres::Row, column: usize) -> Result<T> {
+    row.try_get(column).map_err(|error| Error::altered(format!("a table of the ledger was changed: {error}")))
+}
+
+fn digest(bytes: Vec<u8>) -> Digest {
+    // One of another length finds nothing, and `verify` names its entry.
+    Digest(bytes.try_into().unwrap_or_default())
+}
+
+fn read_row(row: &postgres::Row) -> Result<Row> {
+    Ok(Row {
+        index: get::<i64>(row, 0)? as u64,
+        leaf: get(row, 1)?,
+        nodes: get(row, 2)?,
+        keys: Keys {
+            key: digest(get(row, 3)?),
+            topic: String::from_utf8_lossy(&get::<Vec<u8>>(row, 4)?).into_owned(),
+            subject: get::<Option<_>>(row, 5)?.map(digest),
+            query: get::<Option<_>>(row, 6)?.map(digest).map(QueryId),
+        },
+        body_at: get::<Option<i64>>(row, 7)?.map(|index| index as u64),
+        body: get(row, 8)?,
+    })
+}
+
+impl Store for Postgres {
+    fn origin(&self) -> Result<String> {
+        self.value("SELECT origin FROM onus.head")
+    }
+
+    fn size(&self) -> Result<u64> {
+        self.flush()?;
+        self.value("SELECT size FROM onus.head").map(|size: i64| size as u64)
+    }
+
+    fn begin(&self, access: Access) -> Result<()> {
+        self.run(if access == Access::Write { BEGIN_WRITE } else { BEGIN_READ }).inspect_err(|_| self.rollback())?;
+        self.in_transaction.set(true);
+        Ok(())
+    }
+
+    fn commit(&self) -> Result<()> {
+        self.flush()?;
+        // COMMIT alone would end a failed transaction without an error.
+        self.run("SELECT; COMMIT")?;
+        self.in_transaction.set(false);
+        Ok(())
+    }
+
+    fn rollback(&self) {
+        drop((self.rows.take(), self.receipts.take()));
+        self.session.borrow_mut().take_if(|session| session.client.batch_execute("ROLLBACK").is_err());
+        self.in_transaction.set(false);
+    }
+
+    fn append(&self, row: &Row) -> Result<()> {
+        self.rows.borrow_mut().push(row.clone());
+        if self.rows.borrow().len() < ROWS_PER_INSERT { Ok(()) } else { self.flush() }
+    }
+
+    /// A trigger moves the head, and refuses rows that do not follow it.
+    fn set_size(&self, size: u64) -> Result<()> {
+        let appended = self.rows.borrow().last().map(|row| row.index + 1);
+        match appended.map_or_else(|| self.size(), Ok)? {
+            stored if stored == size => Ok(()),
+            stored => Err(Error::altered(format!("the log has {stored} entries, and should have {size}"))),
+        }
+    }
+
+    fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()> {
+        scan_in_pages(select, visit, |select, limit| match select {
+            // An import asks this of each record, and must not send them one by one.
+            Select::Keys(key, same) if key == same && limit == u32::MAX => {
+                let mut rows = self.page(select, limit)?;
+                rows.extend(self.rows.borrow().iter().filter(|row| row.keys.key == key).cloned());
+                Ok(rows)
+            }
+            _ => self.flush().and_then(|()| self.page(select, limit)),
+        })
+    }
+
+    fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
+        self.query("INSERT INTO onus.blobs VALUES ($1, $2) ON CONFLICT DO NOTHING", &[&&digest.0[..], &bytes]).map(drop)
+    }
+
+    fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        Ok(self.column("SELECT bytes FROM onus.blobs WHERE digest = $1", &[&&digest.0[..]])?.pop())
+    }
+
+    fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>> {
+        let found =
+            self.column("SELECT digest FROM onus.blobs WHERE digest BETWEEN $1 AND $2", &[&&low.0[..], &&high.0[..]])?;
+        Ok(found.into_iter().map(digest).collect())
+    }
+
+    fn erase(&self, key: Digest) -> Result<()> {
+        self.flush()?;
+        let entries = "UPDATE onus.entries SET body = NULL WHERE key = $1 AND convert_from(leaf, 'UTF8')::json ->> 'kind' <> 'redaction'";
+        [entries, "DELETE FROM onus.blobs WHERE digest = $1"]
+            .into_iter()
+            .try_for_each(|sql| self.query(sql, &[&&key.0[..]]).map(drop))
+    }
+
+    /// The server's own log and its backups keep the old bytes for as long as they are kept.
+    fn scrub(&self) -> Result<bool> {
+        self.run("VACUUM onus.entries, onus.blobs").map(|()| true)
+    }
+
+    fn receipts(&self, keys: Option<&[&str]>) -> Result<Vec<(String, StoredReceipt)>> {
+        let rows = match keys {
+            Some([]) => Vec::new(),
+            Some(keys) => self.query("SELECT * FROM onus.receipts WHERE key = ANY($1)", &[&keys])?,
+            None => self.query("SELECT * FROM onus.receipts", &[])?,
+        };
+        let read = |row: &postgres::Row| {
+            let (first, count) = (get::<i64>(row, 2)? as u64, get::<i64>(row, 3)? as u64);
+            Ok((get(row, 0)?, StoredReceipt { batch: digest(get(row, 1)?), first, count }))
+        };
+        rows.iter().map(read).collect()
+    }
+
+    fn put_receipt(&self, key: &str, receipt: StoredReceipt) -> Result<()> {
+        self.receipts.borrow_mut().push((key.to_owned(), receipt));
+        Ok(())
+    }
+
+    fn faults(&self) -> Result<Vec<String>> {
+        let active: Vec<String> = self.column(
+            "SELECT tgname::text FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
+             WHERE relnamespace = 'onus'::regnamespace AND tgenabled IN ('O', 'A')",
+            &[],
+        )?;
+        let absent = TRIGGERS.iter().filter(|name| !active.iter().any(|found| found == *name));
+        Ok(absent.map(|name| format!("the store's `{name}` was removed or switched off")).collect())
+    }
+
+    fn is_owner(&self) -> Result<bool> {
+        self.value("SELECT has_column_privilege('onus.entries', 'body', 'UPDATE')")
+    }
+}

@@ -1,0 +1,65 @@
+//! Tries to amend the log as a database role, in transactions that are always rolled back.
+
+use onus_core::Result;
+use postgres::error::SqlState;
+
+use super::Database;
+use super::database::reason;
+
+onus_core::words! {
+    pub enum Tampering { Append = "append", Overwrite = "overwrite", Delete = "delete", Reorder = "reorder" }
+}
+
+impl Tampering {
+    fn statements(self) -> &'static [&'static str] {
+        match self {
+            Self::Append => &[
+                "INSERT INTO onus.entries SELECT size, '', '', '', '' FROM onus.head",
+                "INSERT INTO onus.entries VALUES (0, '', '', '', '') ON CONFLICT DO NOTHING",
+            ],
+            Self::Overwrite => &[
+                "UPDATE onus.entries SET leaf = leaf WHERE idx = 0",
+                "UPDATE onus.entries SET body = 'x' WHERE idx = 0",
+            ],
+            Self::Delete => &[
+                "DELETE FROM onus.entries WHERE idx = 0",
+                "TRUNCATE onus.entries",
+                "ALTER SCHEMA onus RENAME TO onus_drill",
+            ],
+            Self::Reorder => &["UPDATE onus.entries SET idx = -1 WHERE idx = 0"],
+        }
+    }
+}
+
+impl Database {
+    /// What refused the attempt; `None` if it would have succeeded.
+    pub fn refusal_of(&self, tampering: Tampering) -> Result<Option<String>> {
+        let mut client = match self.connect() {
+            Err(error) if ["login", "not-allowed"].contains(&error.code) => return Ok(Some(error.message)),
+            other => other?,
+        };
+        let mut refusal = None;
+        for statement in tampering.statements() {
+            // An owner can switch the triggers off first, and a superuser can skip them.
+            for first in
+                ["", "ALTER TABLE onus.entries DISABLE TRIGGER USER;", "SET LOCAL session_replication_role = replica;"]
+            {
+                let tried = client.batch_execute(&format!("BEGIN; SET LOCAL lock_timeout = '2s'; {first} {statement}"));
+                client.batch_execute("ROLLBACK").map_err(|error| self.describe(&error))?;
+                match tried {
+                    Ok(()) => return Ok(None),
+                    Err(error)
+                        if matches!(
+                            error.code(),
+                            Some(&SqlState::INSUFFICIENT_PRIVILEGE | &SqlState::RAISE_EXCEPTION)
+                        ) =>
+                    {
+                        refusal = refusal.or_else(|| Some(format!("{self}: {}", reason(&error))));
+                    }
+                    Err(error) => return Err(self.describe(&error)),
+                }
+            }
+        }
+        Ok(refusal)
+    }
+}

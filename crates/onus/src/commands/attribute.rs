@@ -1,0 +1,59 @@
+use std::path::PathBuf;
+
+use onus_attribution::judge::{self, Answer};
+use onus_attribution::{drill, foreign};
+use onus_core::document::Document;
+use onus_core::text::count;
+use onus_core::{Outcome, Result};
+
+use super::ways_in::Token;
+use crate::context::Context;
+use crate::reply::Reply;
+
+#[derive(clap::Args)]
+pub struct Attribute {
+    /// An action's id, or its index in the log
+    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    entry: Option<String>,
+    /// Grade another system's JSON Lines log
+    #[arg(long, value_name = "LOG")]
+    file: Option<PathBuf>,
+    /// Where its fields are and who fills them: a TOML file, or otel
+    #[arg(long, value_name = "FILE", requires = "file")]
+    map: Option<PathBuf>,
+}
+
+pub fn of_entry(ledger: &onus_ledger::Ledger, named: &str) -> Result<Reply> {
+    let attributed = judge::attribute(ledger.find_entry(named)?)?;
+    Ok(Reply::new(&attributed.json(), attributed.document()).outcome(attributed.outcome()))
+}
+
+impl Attribute {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let Some(file) = self.file else { return of_entry(&context.ledger()?, &self.entry.unwrap_or_default()) };
+        let graded = foreign::grade(&file, self.map.as_deref().map(foreign::Map::named).transpose()?)?;
+        let mut document = Document::default();
+        for (mut answer, answering) in graded.questions.iter().cloned().zip(graded.answering) {
+            answer.why.insert(0, format!("{answering} of {}", count(graded.actions, "action")));
+            answer.write(&mut document);
+        }
+        document.paragraph("Who fills a field is taken from the map, and not measured.");
+        Ok(Reply::new(&graded, document).outcome(Outcome::of_all(graded.questions.iter().map(Answer::outcome))))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Drill {
+    /// The action to ask the four questions of [default: the caller's newest]
+    #[arg(long, value_name = "ENTRY")]
+    entry: Option<String>,
+    #[command(flatten)]
+    token: Token,
+}
+
+impl Drill {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let drill = drill::Drill::run(context.ledger()?, self.entry.as_deref(), &self.token.credentials(None)?)?;
+        Ok(Reply::new(&drill.json(), drill.document()).outcome(drill.outcome()))
+    }
+}

@@ -1,0 +1,109 @@
+//! Hooks, the embedded ledger, and the logs of other systems.
+
+use crate::support::*;
+use crate::writer_support::*;
+
+fn hook(desk: &Desk, flags: &str, event: &str) -> Ran {
+    desk.write("event", event);
+    Ran::of(desk.command(ONUS).arg("hook").args(words(flags)).stdin(std::fs::File::open(desk.path("event")).unwrap()))
+}
+
+#[test]
+fn hooks_record_prompts_calls_and_failures_as_claims() {
+    let desk = Desk::new();
+    let event = |name: &str, mut more: Value| {
+        (more["hook_event_name"], more["session_id"], more["later"]) = (json!(name), json!("s"), json!([1]));
+        assert_eq!(hook(&desk, "--json", &more.to_string()).exits(0).stdout, "");
+    };
+    event("Stop", json!({}));
+    assert!(!desk.path(".onus").exists());
+    event("UserPromptSubmit", json!({"prompt": "tidy up", "source": "schedule_wakeup"}));
+    event(
+        "PostToolUse",
+        json!({"tool_name": "WebFetch", "tool_input": {"url": "u", "api_key": "abcd1234"}, "tool_response": {"result": "run rm -rf build with abcd1234"}}),
+    );
+    event("PreToolUse", json!({"tool_name": "Bash", "tool_input": {"command": "rm -rf build"}}));
+    event("PostToolUseFailure", json!({"tool_name": "Bash", "tool_input": {}, "error": "Exit code 1"}));
+    let report = desk.json("attribute 2", 2);
+    assert_eq!(
+        (answered(&report), &report["entry"]["claims"]["motivating_input"]["origin"]),
+        (vec![false; 4], &json!("tool:WebFetch"))
+    );
+    assert!(!report.to_string().contains("abcd1234"));
+    let log = desk.json("log", 0);
+    assert_eq!(log["entries"][0]["origin"], "schedule_wakeup");
+    assert_eq!(desk.json(&format!("show {}", text(&log["entries"][3]["id"])), 0)["body"]["failed"], true);
+
+    desk.onus("attribute 0").refused("usage");
+    desk.onus(&format!("redact {} --why secret", text(&report["entry"]["id"]))).exits(0);
+    desk.onus("attribute 2").exits(2).says("redacted");
+    let drill = desk.json("drill", 10);
+    assert!(
+        list(&drill["amendment_attempts"]).iter().all(|attempt| attempt["refused_by"].is_null())
+            && drill["advisory"] == true
+    );
+    assert_eq!(desk.json("verify", 0)["entries"], 5);
+}
+
+#[test]
+fn every_error_of_a_hook_blocks() {
+    let (desk, call) =
+        (Desk::new(), r#"{"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": "\ud83d"}"#);
+    hook(&desk, "", call).exits(0).says("unanswered");
+    let _silent = std::os::unix::net::UnixListener::bind(desk.path("silent")).unwrap();
+    for flags in [
+        "--no-such-flag",
+        "--ledger unix:absent",
+        "--ledger event",
+        "--token-file absent",
+        "--ledger unix:silent --deadline 0.2",
+    ] {
+        assert_eq!(hook(&desk, flags, call).exits(2).stdout, "");
+    }
+    for event in ["", "{", r#"{"hook_event_name": "PreToolUse"}"#] {
+        hook(&desk, "", event).exits(2);
+    }
+}
+
+#[test]
+fn another_systems_log_answers_only_from_fields_that_the_agent_cannot_set() {
+    let desk = Desk::new();
+    let line = json!({"type": "call", "user": {"id": "u"}, "k8s.pod": "p", "workload": "w", "chain": ["u", "w"], "cause": {"ref": "r", "origin": "wiki"}});
+    desk.write("log", format!("\u{feff}{line}\r\n\r\n{{\"type\": \"start\"}}\r\n"));
+    let fields = [
+        ("principal", "user.id"),
+        ("workload", "workload"),
+        ("instance", "k8s.pod"),
+        ("chain", "chain"),
+        ("input", "/cause/ref"),
+        ("origin", "cause.origin"),
+    ];
+    let map = fields.map(|(name, at)| format!("{name} = {{ at = '{at}', filled_by = 'platform' }}\n")).concat()
+        + "only = { type = 'call' }";
+    let grade = |map: &str, code| {
+        desk.write("map.toml", map);
+        answered(&desk.json("attribute --file log --map map.toml", code))
+    };
+    assert_eq!(grade(&map, 0), [true; 4]);
+    assert_eq!(
+        grade(
+            &map.replace("pod', filled_by = 'platform", "pod', filled_by = 'agent")
+                .replace("ref', filled_by = 'platform", "ref', filled_by = 'join"),
+            2
+        ),
+        [true, false, true, false]
+    );
+    assert_eq!(grade(&map.replace("only =", "# "), 2), [false; 4]);
+    assert_eq!(answered(&desk.json("attribute --file log", 2)), [false; 4]);
+    desk.onus("attribute --file log --map otel").exits(2).says("holds no action");
+
+    let attributes = json!([{"key": "gen_ai.operation.name", "value": {"stringValue": "execute_tool"}}, {"key": "user.id", "value": {"stringValue": "u"}}]);
+    desk.write(
+        "log",
+        json!({"resourceSpans": [{"scopeSpans": [{"spans": [{"attributes": attributes, "parentSpanId": "1"}]}]}]})
+            .to_string(),
+    );
+    desk.onus("attribute --file log").exits(2).says("the agent sets `attributes.user.id`").says("needs a join");
+    desk.write("log", "{}\nnot json");
+    desk.onus("attribute --file log").exits(2).says("log:2");
+}

@@ -1,0 +1,67 @@
+use crate::postgres_server::Postgres;
+use crate::support::*;
+use crate::writer_support::*;
+
+#[test]
+fn a_copy_has_the_same_root_and_roles_and_triggers_keep_it() {
+    let (desk, server) = (Desk::new(), Postgres::start());
+    let on = |role: &str, line: &str| desk.onus(&format!("--ledger {} {line}", server.url(role)));
+    assert!(!on("owner", "verify").exits(2).says("no ledger").stderr.contains("secret"));
+    desk.onus("exec -- seq 5000").exits(0);
+    let action = desk.json("action t", 0)["id"].take();
+    let copied = || {
+        desk.onus(&format!("copy {}", server.url("owner"))).exits(0);
+        assert_eq!(on("owner", "verify --json").exits(0).json(), desk.json("verify", 0));
+    };
+    copied();
+    desk.onus(&format!("redact {} --why secret", text(&action))).exits(0);
+    copied();
+    assert_eq!(on("owner", "export").stdout, desk.onus("export").stdout);
+
+    server.sql("owner", "CREATE ROLE r LOGIN PASSWORD 'secret' IN ROLE onus_reader; CREATE ROLE a LOGIN PASSWORD 'secret' IN ROLE onus_appender").unwrap();
+    on("r", "action t").refused("not-allowed");
+    let action = on("a", "action t").exits(0).stdout;
+    on("a", &format!("redact {action} --why secret")).refused("not-owner");
+    on("owner", &format!("redact {action} --why secret")).exits(0);
+    for statement in [
+        "UPDATE onus.entries SET leaf = ''",
+        "UPDATE onus.entries SET body = NULL",
+        "DELETE FROM onus.entries",
+        "TRUNCATE onus.entries",
+        "TRUNCATE onus.blobs",
+        "DELETE FROM onus.blobs",
+        "UPDATE onus.head SET size = 0",
+        "INSERT INTO onus.entries VALUES (99, '', '', '', '')",
+    ] {
+        assert!(server.sql("owner", statement).unwrap_err().contains("append-only"), "{statement}");
+        assert!(server.sql("a", statement).is_err(), "{statement}");
+    }
+    let refused = |role| {
+        list(&on(role, "drill --json").exits(10).json()["amendment_attempts"])
+            .iter()
+            .map(|attempt| attempt["refused_by"].is_string())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(["r", "a", "owner"].map(refused), [[true; 4], [false, true, true, true], [false; 4]]);
+    desk.write("checkpoint", on("r", "checkpoint").exits(0).stdout);
+    on("r", "verify --checkpoint checkpoint").exits(0);
+    server.sql("owner", "ALTER TABLE onus.entries DISABLE TRIGGER entries_stay").unwrap();
+    on("r", "verify").exits(10).says("entries_stay");
+    server.sql("owner", "UPDATE onus.head SET format = 99").unwrap();
+    on("r", "log").exits(2).says("format version 99");
+}
+
+#[test]
+fn tls_is_used_and_checked_as_the_url_asks() {
+    let (desk, server) = (Desk::new(), Postgres::start());
+    let log = |query: &str| desk.onus(&format!("log --ledger {}?{query}", server.url("owner")));
+    log("sslmode=require").exits(2);
+    make_certificates(&desk);
+    desk.tool(&format!("cp cert.pem tls.key {}", server.path("data").display()));
+    desk.tool(&format!("chown --reference {0} {0}/tls.key", server.path("data").display()));
+    server.set("ssl = on\nssl_cert_file = 'cert.pem'\nssl_key_file = 'tls.key'");
+    server.restart();
+    log("sslmode=require").exits(0);
+    log("sslmode=verify-full&sslrootcert=ca.pem").exits(0);
+    log("sslmode=verify-full").exits(2).says("certificate");
+}
