@@ -1,4 +1,4 @@
-"""A billing system's MCP server, on the official SDK. With a token as its argument it speaks HTTP, and otherwise stdio."""
+"""A billing system's MCP server, on the official SDK. Given a token as its argument it speaks HTTP, else stdio."""
 
 import socket
 import sys

@@ -14,7 +14,7 @@ use onus_runner::Sandbox;
 use rayon::prelude::*;
 
 use crate::call::{Called, to_arguments};
-use crate::claims::ClaimsFile;
+use crate::claims::{ClaimsFile, Read};
 use crate::inspect::{Question, function_facts};
 use crate::investigate::{Investigation, hold_models_against_calls};
 use crate::judge::{Verdict, disagreement, judge};
@@ -23,6 +23,9 @@ use crate::prediction::{Case, Claim, Expectation, PREDICT, Prediction, Wording};
 use crate::prototype::Declaration;
 use crate::report::{ClaimReport, Report};
 use crate::runs::{Calls, gather};
+use crate::scenario::explore::Exploration;
+use crate::scenario::rig::Rig;
+use crate::scenario::space::Space;
 use crate::target::{Callee, Function, Place, StandIn, Target};
 
 pub struct Request<'a> {
@@ -54,6 +57,7 @@ struct Draft {
     prediction: Prediction,
     function: Function,
     stated_prototype: Option<String>,
+    other: Option<Target>,
 }
 
 pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
@@ -81,6 +85,9 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
         build_command: file.build.clone(),
     };
     let registration = ledger.authorize(&subject, &stated)?.record;
+    for other in drafts.iter().filter_map(|draft| draft.other.as_ref()) {
+        ledger.authorize(other.subject(), &Authorization { build_command: None, ..stated.clone() })?;
+    }
     let claims = check.state(&drafts, &registration, blobs)?;
 
     let mut obstacles = vec![None; claims.len()];
@@ -126,14 +133,11 @@ impl Check<'_> {
         blobs: &mut Vec<Vec<u8>>,
     ) -> Result<Draft> {
         let claim = written.get_ref();
-        let name = claim.function()?;
-        let place = self.target.place(&name, self.request.image_base, self.source.is_some())?;
-        let function = self.target.function(&name, place.clone(), claim.prototype.as_deref())?;
-        let prediction = Prediction {
-            place,
-            prototype: Declaration(function.prototype.clone()),
-            expects: file.expectation(claim, &function, blobs)?,
-        };
+        let (name, image_base) = (claim.function()?, self.request.image_base.or(file.image_base));
+        let place = self.target.place(&name, image_base, self.source.is_some())?;
+        let Read { function, expects, other } =
+            file.read_claim(claim, &self.target, place.clone(), image_base, blobs)?;
+        let prediction = Prediction { place, prototype: Declaration(function.prototype.clone()), expects };
         let wording = Wording { claim: claim.id.clone(), text: claim.text.trim().to_owned(), function: name };
         Ok(Draft {
             place_in_file: file.place_of(written),
@@ -141,6 +145,7 @@ impl Check<'_> {
             prediction,
             function,
             stated_prototype: claim.prototype.clone(),
+            other,
         })
     }
 
@@ -194,7 +199,7 @@ impl Check<'_> {
         let build =
             |path: &PathBuf| StandIn::from_file(sandbox, path, &draft.function.name, draft.stated_prototype.as_deref());
         let stand_in = self.source.as_ref().map(build).transpose()?;
-        if let Some(StandIn { target, rva, .. }) = &stand_in {
+        if let Some(StandIn { target, rva, .. }) = stand_in.as_ref().filter(|_| claim.has_plain_prototype()) {
             target.function(&draft.function.name, Place::Rva(*rva), Some(&claim.prediction.prototype.to_string()))?;
         }
         let callee = Callee::new(sandbox, &self.target, stand_in.as_ref(), &draft.function, timeout)?;
@@ -203,15 +208,22 @@ impl Check<'_> {
         if let Expectation::Cases { cases } = &claim.prediction.expects {
             return self.run_cases(&callee, cases, &gathered.expected_bytes, &observer);
         }
-        let Some((model, domain)) = claim.model()?.filter(|(_, domain)| domain.reach() > 0) else { return Ok(()) };
         let earlier = gathered.by_build.remove(&callee.build_digest()).unwrap_or_default();
         gathered.by_build = BTreeMap::from([(None, earlier.clone())]);
         let outwaits = earlier.runs.iter().any(|run| run.timed_out_before(timeout.as_millis() as u64));
         if judge(claim, &gathered)?.status == ClaimStatus::Fail && !outwaits {
             return Ok(());
         }
+        if let Some(scenario) = claim.scenario() {
+            if Space::of(scenario)?.total() == Some(0) {
+                return Ok(());
+            }
+            let rig = Rig::new(self.ledger, sandbox, &callee, scenario, draft.other.as_ref())?;
+            return Exploration::new(self.ledger, claim, &rig).run(&earlier, budget, &observer);
+        }
+        let Some((model, domain)) = claim.model()?.filter(|(_, domain)| domain.reach() > 0) else { return Ok(()) };
         let compiled = Compiled::new(self.ledger, sandbox, &callee, model, &domain)?;
-        Investigation::new(self.ledger, claim, &compiled, &observer).run(&earlier, budget)
+        Investigation::new(self.ledger, claim, &compiled, &observer).run(sandbox, &earlier, budget)
     }
 
     /// Each case runs in a process of its own, and one that disagrees runs again.
@@ -264,7 +276,26 @@ impl Check<'_> {
             _ if verdict.other_build.is_some() => {
                 format!("Where the target itself can run, and without a source, run: {command}")
             }
-            _ if total.bits() > 44 && matches!(claim.prediction.expects, Expectation::Model { .. }) => {
+            _ if let Some(reach) = verdict.blocks.as_ref().filter(|reach| !reach.unreached.is_empty()) => {
+                let listing = text::shell_command([
+                    "onus",
+                    "inspect",
+                    &claim.subject.local_path,
+                    "disasm",
+                    &claim.wording.function,
+                ]);
+                let blocks: Vec<_> = reach.unreached.iter().map(Rva::to_string).collect();
+                let blocks = text::first_few(&blocks.iter().map(String::as_str).collect::<Vec<_>>(), 12);
+                format!(
+                    "No run reached the blocks at {blocks}. Read them with `{listing}`, aim `over` at them, then: {command}"
+                )
+            }
+            _ if total.bits() > 64 && claim.scenario().is_some() => {
+                format!(
+                    "Narrow the claim with `over` to inputs that can all be run, or search for longer: {command} --budget 60"
+                )
+            }
+            _ if total.bits() > 44 && !matches!(claim.prediction.expects, Expectation::Cases { .. }) => {
                 format!(
                     "Narrow the claim with `over` to about 2^32 inputs, since {left} are too many to run; then: {command}"
                 )

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use onus_binary::ctype::CType;
+use onus_binary::ctype::{CType, Parameter};
 use onus_core::completion::{ClaimId, MOST_CLAIMS};
 use onus_core::evidence::{Architecture, Authority, Confidence};
 use onus_core::json::Decimal;
@@ -14,8 +14,10 @@ use serde::Deserialize;
 use toml::{Spanned, Value as Toml};
 
 use crate::domain::{Axis, Span};
+use crate::model::borrow::{addresses, touches_state};
 use crate::prediction::{Case, Expectation, Expected, Model};
-use crate::target::Function;
+use crate::scenario::{self, Declared, Observed, Oracle};
+use crate::target::{Function, Place, Target};
 use crate::values::{Points, Value, c_string, parse_hex, zeros};
 
 #[derive(Deserialize)]
@@ -26,6 +28,7 @@ pub struct ClaimsFile {
     pub build: Option<String>,
     pub arch: Option<Architecture>,
     source: Option<PathBuf>,
+    pub image_base: Option<u64>,
     #[serde(default, rename = "claim")]
     pub claims: Vec<Spanned<Written>>,
     #[serde(default, rename = "question")]
@@ -46,7 +49,39 @@ pub struct Written {
     cases: Option<Vec<WrittenCase>>,
     expect: Option<Toml>,
     model: Option<WrittenModel>,
-    over: Option<BTreeMap<String, Toml>>,
+    same_as: Option<WrittenBuild>,
+    pub over: Option<BTreeMap<String, Toml>>,
+    #[serde(default, alias = "headers")]
+    pub include: Vec<String>,
+    #[serde(default)]
+    pub code: String,
+    #[serde(default)]
+    pub setup: String,
+    pub args: Option<Vec<Toml>>,
+    #[serde(default)]
+    pub teardown: String,
+    #[serde(default)]
+    pub observe: Vec<Observed>,
+    #[serde(default)]
+    pub ensure: Vec<String>,
+    pub calls: Option<Vec<String>>,
+    #[serde(default)]
+    pub ulps: u32,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenBuild {
+    target: PathBuf,
+    function: Option<String>,
+}
+
+/// What a claim says, read against its target.
+pub struct Read {
+    pub function: Function,
+    pub expects: Expectation,
+    /// The build that `same_as` names.
+    pub other: Option<Target>,
 }
 
 #[derive(Deserialize)]
@@ -130,28 +165,119 @@ impl ClaimsFile {
         self.source.as_ref().map(|source| self.beside(source))
     }
 
-    /// Large buffers and sources are pushed to `blobs`.
-    pub fn expectation(&self, claim: &Written, function: &Function, blobs: &mut Vec<Vec<u8>>) -> Result<Expectation> {
-        let model = match (&claim.cases, &claim.expect, &claim.model) {
-            (Some(cases), None, None) if claim.over.is_none() => {
-                let case = |(index, case): (usize, &WrittenCase)| {
-                    case.read(function, blobs).map_err(|error| error.at(format!("case {}", index + 1)))
-                };
-                return Ok(Expectation::Cases { cases: cases.iter().enumerate().map(case).collect::<Result<_>>()? });
+    /// The function, and where its type comes from. With headers or `code`, it may have types that only a compiler reads.
+    fn function(
+        claim: &Written,
+        target: &Target,
+        name: &str,
+        place: Place,
+    ) -> Result<(Function, Declared, Vec<Parameter>)> {
+        let (stated, has_types) = (claim.prototype.as_deref(), !claim.include.is_empty() || !claim.code.is_empty());
+        let (declared, parameters) = match (target.function(name, place.clone(), stated), stated) {
+            (Ok(function), _) => return Ok((function.clone(), Declared::Plainly, function.prototype.parameters)),
+            (Err(error), Some(stated)) if has_types && error.code == "bad-prototype" => {
+                let unnamed = onus_core::regex!(r"(?-u)\b(struct|union)\s+").replace_all(stated, "");
+                let opaque = |_: &str| Some(CType::Pointer { text: false, constant: false });
+                let parameters = crate::prototype::parse(&unnamed, &opaque).map(|parsed| parsed.prototype.parameters);
+                (
+                    Declared::As(stated.trim().to_owned()),
+                    parameters.or_else(|error| claim.args.as_ref().map(|_| Vec::new()).ok_or(error))?,
+                )
             }
-            (None, Some(expression), None) => Model::Expression(scalar(expression)?.trim().to_owned()),
-            (None, None, Some(WrittenModel { source, function })) => {
-                let source = Content::of(onus_runner::inline_includes(&self.beside(source))?.as_bytes(), blobs);
-                Model::Source { function: function.clone(), source }
+            (Err(error), None)
+                if has_types
+                    && ["no-prototype", "unsupported-type"].contains(&error.code)
+                    && crate::prototype::is_identifier(name) =>
+            {
+                (Declared::InHeader(name.to_owned()), Vec::new())
+            }
+            (Err(error), _) => return Err(error),
+        };
+        Ok((Function::typed_elsewhere(name, place), declared, parameters))
+    }
+
+    /// Large buffers and sources are pushed to `blobs`.
+    pub fn read_claim(
+        &self,
+        claim: &Written,
+        target: &Target,
+        place: Place,
+        image_base: Option<u64>,
+        blobs: &mut Vec<Vec<u8>>,
+    ) -> Result<Read> {
+        let (name, binary) = (claim.function()?, &target.binary);
+        let (function, declared, parameters) = Self::function(claim, target, &name, place)?;
+        let own_code = [&claim.code, &claim.setup, &claim.teardown];
+        let mut is_scenario = own_code.iter().any(|code| !code.is_empty())
+            || !(claim.include.is_empty() && claim.observe.is_empty() && claim.ensure.is_empty())
+            || (claim.args.is_some() || claim.calls.is_some() || claim.same_as.is_some() || claim.ulps > 0);
+        let mut other = None;
+        let oracle = match (&claim.cases, &claim.expect, &claim.model, &claim.same_as) {
+            (Some(cases), None, None, None) if claim.over.is_none() && !is_scenario => {
+                let case = |(index, case): (usize, &WrittenCase)| {
+                    case.read(&function, blobs).map_err(|error| error.at(format!("case {}", index + 1)))
+                };
+                let expects = Expectation::Cases { cases: cases.iter().enumerate().map(case).collect::<Result<_>>()? };
+                return Ok(Read { function, expects, other });
+            }
+            (None, Some(expression), None, None) => Oracle::Stated(Some(scalar(expression)?.trim().to_owned())),
+            (None, None, None, None) if is_scenario => Oracle::Stated(None),
+            (None, None, Some(WrittenModel { source, function }), None) => {
+                let source = onus_runner::inline_includes(&self.beside(source))?;
+                let addresses = addresses(&source, binary, image_base)?;
+                is_scenario |= touches_state(&source, &addresses, binary);
+                Oracle::Model(Model::Source {
+                    function: function.clone(),
+                    source: Content::of(source.as_bytes(), blobs),
+                    addresses,
+                })
+            }
+            (None, None, None, Some(build)) => {
+                let build_target = other
+                    .insert(Target::open(&crate::target::locate(&self.beside(Path::new("")), &build.target), None)?);
+                let (sha256, rva) = (
+                    build_target.subject().sha256(),
+                    build_target.binary.locate(build.function.as_deref().unwrap_or(&name), image_base)?,
+                );
+                if (sha256, &Place::Rva(rva)) == (target.subject().sha256(), &function.place) {
+                    return Err(Error::refused("model-calls-target", "`same_as` names the function under test itself"));
+                }
+                Oracle::Build { sha256, rva }
             }
             _ => {
                 return Err(Error::usage(
-                    "a claim has exactly one of `cases`, `expect` and `model`, and `over` goes with the last two",
+                    "a claim has exactly one of `cases`, `expect`, `model` and `same_as`; `over` and C of its own do not go with `cases`",
                 ));
             }
         };
+        let is_number = |ty: CType| Axis::whole(ty).is_ok();
+        is_scenario |= !is_number(function.prototype.returns)
+            || parameters.iter().any(|parameter| !is_number(parameter.ty))
+            || claim.over.iter().flat_map(BTreeMap::values).any(Toml::is_table);
+        let expects = match oracle {
+            Oracle::Model(model) if !is_scenario => Self::formula(claim, &function, model)?,
+            Oracle::Stated(Some(expression))
+                if !is_scenario && addresses(&format!("{{{expression}}}"), binary, image_base)?.is_empty() =>
+            {
+                Self::formula(claim, &function, Model::Expression(expression))?
+            }
+            Oracle::Stated(Some(_)) if declared == Declared::Plainly && function.prototype.returns == CType::Void => {
+                return Err(Error::usage("the function returns nothing to `expect`; state its effects with `ensure`"));
+            }
+            oracle => {
+                let mut scenario =
+                    scenario::written::read(claim, &self.beside(Path::new("")), declared, &parameters, oracle, blobs)?;
+                scenario.addresses =
+                    addresses(&format!("{}\n{{{}}}", claim.code, scenario.own_code()), binary, image_base)?;
+                scenario.check()?;
+                Expectation::Scenario(Box::new(scenario))
+            }
+        };
+        Ok(Read { function, expects, other })
+    }
+
+    fn formula(claim: &Written, function: &Function, model: Model) -> Result<Expectation> {
         let parameters = &function.prototype.parameters;
-        Axis::whole(function.prototype.returns).map_err(|error| error.at("the result"))?;
         let over = claim.over.clone().unwrap_or_default();
         if let Some(stray) = over.keys().find(|name| parameters.iter().all(|parameter| parameter.name != **name)) {
             return Err(Error::usage(format!(
@@ -159,7 +285,7 @@ impl ClaimsFile {
                 function.prototype.declare(&function.name)
             )));
         }
-        let span = |parameter: &onus_binary::ctype::Parameter| {
+        let span = |parameter: &Parameter| {
             let axis = over
                 .get(&parameter.name)
                 .map_or_else(|| Axis::whole(parameter.ty), |range| Axis::parse(parameter.ty, &scalar(range)?));
@@ -213,7 +339,7 @@ impl WrittenCase {
     }
 }
 
-fn scalar(written: &Toml) -> Result<String> {
+pub fn scalar(written: &Toml) -> Result<String> {
     match written {
         Toml::String(text) => Ok(text.clone()),
         Toml::Float(number) => Ok(format!("{number:?}")),

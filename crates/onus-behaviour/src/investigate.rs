@@ -17,23 +17,27 @@ use crate::intervals::Intervals;
 use crate::model::Compiled;
 use crate::prediction::Claim;
 use crate::runs::{Calls, Finding, Observations, gather};
+use crate::scenario::Scenario;
+use crate::scenario::explore::Steering;
+use crate::scenario::rig::Rig;
+use crate::scenario::space::Part;
 use crate::search::{Chooser, DRAWS_PER_BATCH};
 use crate::sweep::sweep;
 use crate::target::{Callee, Target};
 use crate::values::Outcome;
 
-const WHOLE_BY_DEFAULT: u64 = 1 << 32;
-const DEFAULT_SWEEP_TIME: Duration = Duration::from_secs(300);
-const DEFAULT_SEARCH_TIME: Duration = Duration::from_secs(3);
+pub const WHOLE_BY_DEFAULT: u64 = 1 << 32;
+pub const DEFAULT_SWEEP_TIME: Duration = Duration::from_secs(300);
+pub const DEFAULT_SEARCH_TIME: Duration = Duration::from_secs(3);
 /// How long a sweep runs before its pace is believed.
-const TRIAL_TIME: Duration = Duration::from_secs(1);
-const SHRINK_TIME: Duration = Duration::from_secs(3);
+pub const TRIAL_TIME: Duration = Duration::from_secs(1);
+pub const SHRINK_TIME: Duration = Duration::from_secs(3);
 /// The most that a killed onus loses.
-const SAVE_EVERY: Duration = Duration::from_secs(15);
+pub const SAVE_EVERY: Duration = Duration::from_secs(15);
 /// A sweep that would need more budgets than this is not worth resuming.
 const MOST_BUDGETS: f64 = 1000.0;
 /// After this many crashes of the model or disagreements that do not repeat, looking further is not worth the time.
-const MOST_ANOMALIES: usize = 3;
+pub const MOST_ANOMALIES: usize = 3;
 
 /// Is told how many inputs of how many have been run.
 pub type Observer<'a> = &'a (dyn Fn(u64, u64) + Sync);
@@ -62,8 +66,8 @@ impl<'a> Investigation<'a> {
     }
 
     /// Goes on from `earlier`. A counterexample is recorded even where an error or an interrupt ends the work.
-    pub fn run(mut self, earlier: &Observations, budget: Option<Duration>) -> Result<()> {
-        let explored = self.explore(earlier, budget);
+    pub fn run(mut self, sandbox: Sandbox, earlier: &Observations, budget: Option<Duration>) -> Result<()> {
+        let explored = self.explore(sandbox, earlier, budget);
         self.record_found().and(explored)
     }
 
@@ -76,7 +80,7 @@ impl<'a> Investigation<'a> {
         self.found.map_or(Ok(()), |(_, batch)| self.ledger.submit(batch).map(drop))
     }
 
-    fn explore(&mut self, earlier: &Observations, budget: Option<Duration>) -> Result<()> {
+    fn explore(&mut self, sandbox: Sandbox, earlier: &Observations, budget: Option<Duration>) -> Result<()> {
         let domain = self.model.domain;
         let mut seed = 1;
         for (_, finding) in &earlier.findings {
@@ -109,8 +113,12 @@ impl<'a> Investigation<'a> {
                     Some(_) if resumable => DEFAULT_SEARCH_TIME.min(allowed / 8),
                     Some(_) => allowed,
                 };
-                self.draw(&chooser, &mut search, deadline.min(Instant::now() + search_time))?;
+                let search_end = deadline.min(Instant::now() + search_time);
+                self.draw(&chooser, &mut search, search_end.min(Instant::now() + search_time / 3))?;
                 self.record_search(&search)?;
+                if self.found.is_none() && self.goes_on() {
+                    self.steer(sandbox, seed, search_end)?;
+                }
                 if resumable && self.found.is_none() {
                     self.sweep_until(deadline, false)?;
                 }
@@ -136,6 +144,7 @@ impl<'a> Investigation<'a> {
         let mut batch = Batch::default().blobs(self.model.callee.blobs()).witnessed(evaluation.record(
             self.claim,
             self.model.callee,
+            &self.model.borrowed,
             circumstances,
         ));
         if matches!(expected, Outcome::Ends(_)) {
@@ -177,7 +186,7 @@ impl<'a> Investigation<'a> {
             Tried::ModelEnds(batch) => batch,
             Tried::Agrees(batch, circumstances) => {
                 let finding = Finding::UnrepeatedDisagreement { args: self.model.domain.values(ranks) };
-                batch.witnessed(finding.record(self.claim, self.model.callee, circumstances))
+                batch.witnessed(finding.record(self.claim, self.model.callee, &self.model.borrowed, circumstances))
             }
         };
         self.anomalies += 1;
@@ -208,8 +217,12 @@ impl<'a> Investigation<'a> {
                 Some(Tried::Agrees(batch, _)) => batch,
                 _ => Batch::default(),
             };
-            let evaluation =
-                Finding::EvaluateModel { args, outcome }.record(self.claim, self.model.callee, circumstances);
+            let evaluation = Finding::EvaluateModel { args, outcome }.record(
+                self.claim,
+                self.model.callee,
+                &self.model.borrowed,
+                circumstances,
+            );
             self.ledger.submit(batch.blobs(self.model.callee.blobs()).witnessed(evaluation))?;
         }
         Ok(())
@@ -258,10 +271,29 @@ impl<'a> Investigation<'a> {
         Ok(())
     }
 
+    /// Searches on with the blocks that were reached, and the model's comparisons, as its guide.
+    fn steer(&mut self, sandbox: Sandbox, seed: u64, deadline: Instant) -> Result<()> {
+        let Some((model, domain)) = self.claim.model()? else { return Ok(()) };
+        let scenario = Scenario::of_formula(&self.claim.prediction.prototype.0, model, &domain);
+        let (started, rig) = (Instant::now(), Rig::new(self.ledger, sandbox, self.model.callee, &scenario, None)?);
+        let (deadline, mut steering) = (deadline + started.elapsed(), Steering::new(&rig, seed));
+        while self.found.is_none() && self.goes_on() {
+            let Some((input, _)) = steering.next_suspect(deadline, u64::MAX)? else { break };
+            self.confirm(
+                &input.iter().map(|part| if let Part::Number(rank) = part { *rank } else { 0 }).collect::<Vec<_>>(),
+            )?;
+        }
+        rig.reach()
+            .filter(|_| self.found.is_none())
+            .map_or(Ok(()), |reach| self.record(&Finding::Blocks(reach), steering.circumstances))
+    }
+
     fn record(&self, finding: &Finding, circumstances: Option<Circumstances>) -> Result<()> {
         let callee = self.model.callee;
         circumstances.map_or(Ok(()), |circumstances| {
-            self.ledger.witness(finding.record(self.claim, callee, circumstances), callee.blobs()).map(drop)
+            self.ledger
+                .witness(finding.record(self.claim, callee, &self.model.borrowed, circumstances), callee.blobs())
+                .map(drop)
         })
     }
 
@@ -286,7 +318,8 @@ impl<'a> Investigation<'a> {
                 started.elapsed().as_secs_f64() * left.saturating_sub(agreed) as f64 / agreed.max(1) as f64
             };
             let observer = self.observer;
-            let swept = sweep(self.model, &todo, &|agreed| {
+            let model = self.model;
+            let swept = sweep(&|range, go_on| model.sweep(range, go_on), &todo, &|agreed| {
                 observer(end - left + agreed.min(left), end);
                 let time_left = deadline.saturating_duration_since(Instant::now());
                 let hopeless = only_if_it_fits

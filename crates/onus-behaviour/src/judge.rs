@@ -14,8 +14,11 @@ use serde::Serialize;
 use crate::call::UNREAD_STRING;
 use crate::domain::Domain;
 use crate::intervals::Intervals;
+use crate::model::borrow::Borrowed;
 use crate::prediction::{Case, Claim, Expectation, Expected};
 use crate::runs::{Finding, Gathered, Observations, Run};
+use crate::scenario::blocks::Reach;
+use crate::scenario::space::Space;
 use crate::target::MISSING_IMPORTS;
 use crate::values::{Outcome, Value, show_content};
 
@@ -24,6 +27,9 @@ pub struct Inputs {
     /// Distinct inputs with a run. Where a search and a sweep may overlap, the larger of the two.
     pub observed: Decimal<BigUint>,
     pub total: Decimal<BigUint>,
+    /// There are more than 2^128 inputs, and `total` is that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub more_than_total: bool,
     /// Random inputs that agreed. They may repeat, so they are not counted as observed.
     pub draws: Decimal<u64>,
 }
@@ -52,6 +58,10 @@ pub struct Verdict {
     pub limitations: Vec<String>,
     /// Set where the verdict rests on a build other than the target.
     pub other_build: Option<OtherVerdict>,
+    /// Which of the function's basic blocks the runs reached, where that was measured.
+    pub blocks: Option<Reach>,
+    /// What the model took from the target.
+    pub borrowed: Vec<Borrowed>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -72,13 +82,24 @@ struct Tally<'a> {
 
 pub fn judge(claim: &Claim, gathered: &Gathered) -> Result<Verdict> {
     let in_build = |observations: &Observations| -> Result<Verdict> {
-        Ok(match &claim.prediction.expects {
+        let reached = observations
+            .findings
+            .iter()
+            .filter_map(|(_, finding)| if let Finding::Blocks(reach) = finding { Some(reach.clone()) } else { None });
+        let borrowed =
+            observations.findings.iter().find_map(|(held, _)| json::from_value(held.parameters.get("borrowed")?).ok());
+        let tally = match &claim.prediction.expects {
+            Expectation::Scenario(scenario) => tally_scenario(&Space::of(scenario)?, observations),
             Expectation::Cases { cases } => tally_cases(cases, &gathered.expected_bytes, observations),
             Expectation::Model { over, .. } => {
                 tally_model(&Domain::new(&claim.prediction.prototype.0, over)?, observations)
             }
-        }
-        .verdict())
+        };
+        Ok(Verdict {
+            blocks: reached.reduce(|all, reach| all.with(&reach)),
+            borrowed: borrowed.unwrap_or_default(),
+            ..tally.verdict()
+        })
     };
     let mut verdict = in_build(gathered.by_build.get(&None).unwrap_or(&Observations::default()))?;
     if verdict.status == ClaimStatus::Unsupported {
@@ -127,7 +148,7 @@ fn by_arguments(runs: &[Run]) -> HashMap<Vec<u8>, Vec<&Run>> {
     groups
 }
 
-fn show_arguments(args: &[Value]) -> String {
+fn show_arguments(args: &[impl std::fmt::Display]) -> String {
     format!("({})", text::clip(&text::join(args, ", "), 200))
 }
 
@@ -216,6 +237,7 @@ fn tally_model<'a>(domain: &Domain, observations: &'a Observations) -> Tally<'a>
             Finding::EvaluateModel { args, outcome } => {
                 tally.block(&[held], args, &format!("the model itself ended with {outcome}"))
             }
+            Finding::Differ { .. } | Finding::Obstacle { .. } | Finding::Blocks(_) => {}
         }
     }
     // Runs that differ from each other cannot all agree with one model.
@@ -242,6 +264,42 @@ fn tally_model<'a>(domain: &Domain, observations: &'a Observations) -> Tally<'a>
     // A search never completes a claim.
     let searched = if BigUint::from(searched) < total { searched } else { domain.reach().saturating_sub(1) };
     (tally.inputs.observed.0, tally.inputs.total.0) = (covered.max(searched.into()), total);
+    tally
+}
+
+fn tally_scenario<'a>(space: &Space, observations: &'a Observations) -> Tally<'a> {
+    let (mut tally, mut swept) = (Tally::default(), Intervals::default());
+    let reach = space.total().and_then(|total| u64::try_from(total).ok()).unwrap_or(0);
+    for (held, finding) in &observations.findings {
+        match finding {
+            Finding::Sweep { completed } => {
+                swept.add(completed.ranges().map(|range| range.start..range.end.min(reach)));
+                tally.supporting.push(held);
+            }
+            Finding::Search { draws, .. } => {
+                tally.inputs.draws.0 = tally.inputs.draws.0.saturating_add(draws.0);
+                tally.supporting.push(held);
+            }
+            Finding::Differ { args, expected, observed, .. } => {
+                let found = Counterexample {
+                    args: args.clone(),
+                    expected: expected.clone(),
+                    observed: observed.clone(),
+                    smallest: false,
+                    evidence: held.evidence_id,
+                };
+                tally.counterexamples.push((vec![(args.concat().len() as u128, false)], found));
+                tally.contradicting.push(held);
+            }
+            Finding::Obstacle { args, why } => tally.block(&[held], args, why),
+            _ => {}
+        }
+    }
+    // Drawn inputs may all be one, and a search never completes a claim.
+    let searched = u64::from(tally.inputs.draws.0 > 0 && space.total() != Some(1));
+    tally.inputs.observed.0 = swept.count().max(searched).into();
+    tally.inputs.total.0 = space.total().map_or_else(|| BigUint::from(u128::MAX) + 1u8, BigUint::from);
+    tally.inputs.more_than_total = space.total().is_none();
     tally
 }
 
@@ -277,7 +335,7 @@ impl<'a> Tally<'a> {
         }
     }
 
-    fn block(&mut self, records: &[&'a Held], args: &[Value], what: &str) {
+    fn block(&mut self, records: &[&'a Held], args: &[impl std::fmt::Display], what: &str) {
         let blocker = format!(
             "At {} {what} ({}).",
             show_arguments(args),
@@ -340,6 +398,8 @@ impl<'a> Tally<'a> {
             blockers: self.blockers,
             limitations,
             other_build: None,
+            blocks: None,
+            borrowed: Vec::new(),
         }
     }
 }

@@ -1,16 +1,18 @@
 //! Compiles a model together with the loop that holds it against the target.
 
+pub mod borrow;
 mod decompiler;
 mod driver;
 
 use std::path::PathBuf;
 
-use onus_binary::{Binary, Linkage};
+use onus_binary::Binary;
 use onus_core::{Error, Result, text};
 use onus_ledger::Ledger;
 use onus_runner::calls::{Circumstances, Loop, Looped};
 use onus_runner::{Compiler, Sandbox, Scratch};
 
+use self::borrow::{Addresses, Borrowed, Lender, calls_target};
 use crate::domain::Domain;
 use crate::prediction::Model;
 use crate::prototype::is_identifier;
@@ -18,14 +20,14 @@ use crate::target::Callee;
 use crate::values::{Outcome, Value};
 
 /// Models wrap, and round as written. Unreachable code traps, so the compiler cannot skip an input on its account.
-const FLAGS: &str = "-O2 -std=gnu11 -shared -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing -ffp-contract=off -fno-stack-protector \
+pub const FLAGS: &str = "-O2 -std=gnu11 -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing -ffp-contract=off -fno-stack-protector \
     -fcf-protection=none -falign-loops=32 -fsanitize=unreachable -fsanitize-undefined-trap-on-error -Werror=return-type \
-    -Wno-error=implicit-function-declaration -Wno-error=int-conversion -Wno-error=incompatible-pointer-types \
-    -Wl,-Bsymbolic,-z,defs,-z,now input.c -o model.so -lm";
+    -Wno-error=implicit-function-declaration -Wno-error=int-conversion -Wno-error=incompatible-pointer-types";
 
 pub struct Compiled<'a> {
     pub callee: &'a Callee<'a>,
     pub domain: &'a Domain,
+    pub borrowed: Vec<Borrowed>,
     library: PathBuf,
     _folder: Scratch,
 }
@@ -40,74 +42,126 @@ pub struct Progress {
     pub circumstances: Option<Circumstances>,
 }
 
+impl Progress {
+    pub fn of(looped: Looped, end: u64) -> Self {
+        let (next, suspect) = match looped.outcome {
+            Ok(returned) if returned == end => (end, false),
+            outcome => (looped.current.min(end - 1), outcome != Err(onus_runner::End::Stopped)),
+        };
+        Self { next, suspect, circumstances: looped.circumstances }
+    }
+}
+
+/// A model as C that compiles.
+pub struct Defined<'a> {
+    pub source: String,
+    /// The function to call.
+    pub entry: &'a str,
+    addresses: Addresses,
+    /// The compiler must not replace these with its own idea of them.
+    not_builtin: Vec<&'a str>,
+}
+
+/// The decompilers' types that a claim's own C uses.
+pub fn decompiler_types(code: &str, declared: &crate::scenario::Declared) -> String {
+    let prototype = if let crate::scenario::Declared::As(prototype) = declared { prototype.as_str() } else { "" };
+    decompiler::prelude(&format!("{code}\n{prototype}"), &["bool", "true", "false"])
+}
+
+/// With `converts`, a wrapper gives the model the target's prototype. Without, it must have that itself.
+pub fn define<'a>(ledger: &Ledger, callee: &Callee<'a>, model: &'a Model, converts: bool) -> Result<Defined<'a>> {
+    let (prototype, (binary, rva)) = (&callee.function.prototype, callee.running);
+    let mut not_builtin: Vec<_> = binary.symbols_at(rva).iter().map(|symbol| symbol.name.as_str()).collect();
+    let (function, source, addresses) = match model {
+        Model::Expression(expression) => {
+            let expression = &decompiler::as_c(expression);
+            let headers =
+                ["ctype", "limits", "math", "stdlib", "string"].map(|name| format!("#include <{name}.h>\n")).concat();
+            let names: Vec<_> = prototype.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
+            let unprefixed = text::join(names.iter().map(|name| format!("#undef {name}\n")), "");
+            let (prelude, head) = (decompiler::prelude(expression, &names), prototype.declare("onus_model"));
+            let source = format!(
+                "{headers}{unprefixed}{prelude}static {head} {{ return (\n#line 1 \"expect\"\n{expression}\n); }}\n"
+            );
+            return Ok(Defined { source, entry: "onus_model", addresses: Addresses::new(), not_builtin });
+        }
+        Model::Source { function, .. } if !is_identifier(function) => {
+            return Err(Error::usage(format!("`{function}` is not the name of a C function")));
+        }
+        Model::Source { function, source, addresses } => (function, ledger.content(source)?, addresses.clone()),
+    };
+    not_builtin.push(function);
+    let declared = borrow::declare(&decompiler::as_c(&String::from_utf8_lossy(&source)), &addresses, binary, rva);
+    let mut source = format!(
+        "{}{}#line 1 \"model\"\n{}\n",
+        decompiler::prelude(&declared.source, &[]),
+        declared.lines,
+        declared.source
+    );
+    if !converts {
+        return Ok(Defined { source, entry: function, addresses, not_builtin });
+    }
+    let mut neutral = prototype.clone();
+    neutral.parameters.iter_mut().zip(0..).for_each(|(parameter, index)| parameter.name = format!("onus_{index}"));
+    let passed = text::join(neutral.parameters.iter().map(|parameter| &parameter.name), ", ");
+    let gives = if prototype.returns == onus_binary::ctype::CType::Void { "" } else { "return " };
+    source += &format!("static {} {{ {gives}{function}({passed}); }}\n", neutral.declare("onus_model"));
+    Ok(Defined { source, entry: "onus_model", addresses, not_builtin })
+}
+
+impl Defined<'_> {
+    /// Makes `model.so` of `source`, which holds this model. Returns what it borrows from the target.
+    pub fn build(&self, lender: &Lender<'_>, model: &Model, source: &str, is_traced: bool) -> Result<Vec<Borrowed>> {
+        let mut flags: Vec<_> =
+            FLAGS.split_whitespace().chain(["-c", "input.c", "-o", "model.o"]).map(str::to_owned).collect();
+        flags.extend(
+            self.not_builtin.iter().filter(|name| is_identifier(name)).map(|name| format!("-fno-builtin-{name}")),
+        );
+        let (tracing, zeroing) =
+            (["-O1", "-fsanitize-coverage=trace-cmp"].map(str::to_owned), ["-ftrivial-auto-var-init=zero".to_owned()]);
+        // Decompilers read variables that they never set. Older compilers lack the flag that makes those zero.
+        let wanted = [&flags[..], &zeroing, if is_traced { &tracing } else { &[] }].concat();
+        let compile = |flags| lender.compiler.compile(lender.folder, source, flags);
+        compile(&wanted).or_else(|_| compile(&flags)).map_err(|error| error.at("the model"))?;
+        let (binary, rva) = lender.callee.running;
+        let own_names: Vec<_> = binary.symbols_at(rva).iter().map(|symbol| symbol.name.as_str()).collect();
+        let linked = lender.link("model", &self.addresses, &[]);
+        if let Ok(built) = Binary::open(&lender.folder.path().join("model.so"), None) {
+            check_imports(&built, linked.as_deref().unwrap_or_default(), model, binary, &own_names)?;
+        }
+        let borrowed = linked.map_err(|error| error.at("the model"))?;
+        lender.check_independent(&borrowed).map(|()| borrowed)
+    }
+}
+
 impl<'a> Compiled<'a> {
     pub fn new(
         ledger: &Ledger,
         sandbox: Sandbox,
         callee: &'a Callee<'a>,
-        model: &Model,
+        model: &'a Model,
         domain: &'a Domain,
     ) -> Result<Self> {
-        let prototype = &callee.function.prototype;
-        let (binary, rva) = callee.running;
-        let own_names: Vec<_> = binary.symbols_at(rva).iter().map(|symbol| symbol.name.as_str()).collect();
-        // The compiler must not replace these with its own idea of them.
-        let mut not_builtin = own_names.clone();
-        let definition = match model {
-            Model::Expression(expression) => {
-                let expression = &decompiler::as_c(expression);
-                let headers = ["ctype", "limits", "math", "stdlib", "string"]
-                    .map(|name| format!("#include <{name}.h>\n"))
-                    .concat();
-                let unprefixed = prototype
-                    .parameters
-                    .iter()
-                    .map(|parameter| format!("#undef {}\n", parameter.name))
-                    .collect::<String>();
-                let names: Vec<_> = prototype.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
-                let prelude = decompiler::prelude(expression, &names);
-                format!(
-                    "{headers}{unprefixed}{prelude}static {} {{ return (\n#line 1 \"expect\"\n{expression}\n); }}\n",
-                    prototype.declare("onus_model")
-                )
-            }
-            Model::Source { function, .. } if !is_identifier(function) => {
-                return Err(Error::usage(format!("`{function}` is not the name of a C function")));
-            }
-            Model::Source { function, source } => {
-                let source = decompiler::as_c(&String::from_utf8_lossy(&ledger.content(source)?));
-                not_builtin.push(function);
-                let mut neutral = prototype.clone();
-                neutral
-                    .parameters
-                    .iter_mut()
-                    .zip(0..)
-                    .for_each(|(parameter, index)| parameter.name = format!("onus_{index}"));
-                let passed = text::join(neutral.parameters.iter().map(|parameter| &parameter.name), ", ");
-                format!(
-                    "{}#line 1 \"model\"\n{source}\nstatic {} {{ return {function}({passed}); }}\n",
-                    decompiler::prelude(&source, &[]),
-                    neutral.declare("onus_model")
-                )
-            }
-        };
+        let (prototype, defined) = (&callee.function.prototype, define(ledger, callee, model, true)?);
         // A target built with -ffast-math flushes tiny numbers to zero, and the model must not inherit that.
         let has_floats =
             prototype.returns.is_floating() || prototype.parameters.iter().any(|parameter| parameter.ty.is_floating());
         let source =
-            driver::source(prototype, domain, callee.harness.switches_thread_storage() || has_floats) + &definition;
-        let mut flags: Vec<_> = FLAGS.split_whitespace().map(str::to_owned).collect();
-        flags.extend(not_builtin.iter().filter(|name| is_identifier(name)).map(|name| format!("-fno-builtin-{name}")));
+            driver::source(prototype, domain, callee.harness.switches_thread_storage() || has_floats) + &defined.source;
         let (compiler, folder) = (Compiler::find(sandbox)?, Scratch::new()?);
-        // Decompilers read variables that they never set. Older compilers lack the flag that makes those zero.
-        let zeroing = [&flags[..], &["-ftrivial-auto-var-init=zero".to_owned()]].concat();
-        compiler
-            .compile(&folder, &source, &zeroing)
-            .or_else(|_| compiler.compile(&folder, &source, &flags))
-            .map_err(|error| error.at("the model"))?;
-        let library = folder.path().join("model.so");
-        check_independent(&Binary::open(&library, None)?, model, binary, &own_names)?;
-        Ok(Self { callee, domain, library, _folder: folder })
+        let borrowed = defined.build(
+            &Lender { compiler: &compiler, folder: &folder, callee, other: None },
+            model,
+            &source,
+            false,
+        )?;
+        if let Some(state) = borrowed.iter().find(|lent| lent.is_state) {
+            return Err(Error::usage(format!(
+                "the model uses the global `{}`; declare it `extern` outside its functions",
+                state.name
+            )));
+        }
+        Ok(Self { callee, domain, borrowed, library: folder.path().join("model.so"), _folder: folder })
     }
 
     fn run(
@@ -118,24 +172,15 @@ impl<'a> Compiled<'a> {
         data: &[u64],
         go_on: &mut dyn FnMut(u64) -> bool,
     ) -> Result<Looped> {
-        self.callee
-            .harness
-            .run_loop(Loop { library: &self.library, operation: operation as u64, start, end, data }, go_on)
-    }
-
-    fn progress(looped: Looped, end: u64) -> Progress {
-        let (next, suspect) = match looped.outcome {
-            Ok(returned) if returned == end => (end, false),
-            outcome => (looped.current.min(end - 1), outcome != Err(onus_runner::End::Stopped)),
-        };
-        Progress { next, suspect, circumstances: looped.circumstances }
+        let request = Loop { library: &self.library, operation: operation as u64, start, end, data };
+        self.callee.harness.run_loop(request, 0, go_on).map(|(looped, _)| looped)
     }
 
     /// Runs the positions of a range that is not empty, in one fresh process.
     pub fn sweep(&self, range: std::ops::Range<u64>, go_on: &mut dyn FnMut(u64) -> bool) -> Result<Progress> {
         let first = self.domain.ranks_at(range.start);
         self.run(driver::Operation::Sweep, range.start, range.end, &first, go_on)
-            .map(|looped| Self::progress(looped, range.end))
+            .map(|looped| Progress::of(looped, range.end))
     }
 
     /// Runs inputs whose ranks are listed end to end, in one fresh process.
@@ -143,7 +188,7 @@ impl<'a> Compiled<'a> {
         match (ranks.len() / self.domain.0.len().max(1)) as u64 {
             0 => Ok(Progress { next: 0, suspect: false, circumstances: None }),
             count => {
-                self.run(driver::Operation::List, 0, count, ranks, go_on).map(|looped| Self::progress(looped, count))
+                self.run(driver::Operation::List, 0, count, ranks, go_on).map(|looped| Progress::of(looped, count))
             }
         }
     }
@@ -165,13 +210,20 @@ impl<'a> Compiled<'a> {
 }
 
 /// A model links against libc and libm, so where one of those is the target it could simply ask it.
-fn check_independent(built: &Binary, model: &Model, target: &Binary, own_names: &[&str]) -> Result<()> {
-    let is_linked = matches!(target.linkage(), Some(Linkage::Library { soname: Some(name) }) if ["libc.so.6", "libm.so.6"].contains(&name.as_str()));
+fn check_imports(
+    built: &Binary,
+    borrowed: &[Borrowed],
+    model: &Model,
+    target: &Binary,
+    own_names: &[&str],
+) -> Result<()> {
+    let is_linked = borrow::is_system(target);
     let reaches_target = |name: &str| {
         ["dlopen", "dlmopen", "dlsym", "dlvsym", "dl_iterate_phdr"].contains(&name)
             || (is_linked && own_names.contains(&name))
     };
     let mut used: Vec<_> = built.imports().iter().map(|import| import.name.as_str()).collect();
+    used.extend(borrowed.iter().map(|lent| lent.name.as_str()));
     match model {
         // A header may turn the call into a macro that reads the target's own tables.
         Model::Expression(expression) => used.extend(crate::prototype::tokens(expression)),
@@ -180,11 +232,5 @@ fn check_independent(built: &Binary, model: &Model, target: &Binary, own_names: 
         }
         Model::Source { .. } => {}
     }
-    match used.into_iter().find(|name| reaches_target(name)) {
-        Some(name) => Err(Error::refused(
-            "model-calls-target",
-            format!("the model calls `{name}`, so it could be the function under test agreeing with itself"),
-        )),
-        None => Ok(()),
-    }
+    used.into_iter().find(|name| reaches_target(name)).map_or(Ok(()), |name| Err(calls_target(&format!("`{name}`"))))
 }

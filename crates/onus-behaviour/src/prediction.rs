@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{Domain, Span};
 use crate::prototype::Declaration;
+use crate::scenario::{Declared, Scenario};
 use crate::target::Place;
 use crate::values::{Points, Value, show_content};
 
@@ -50,16 +51,28 @@ pub struct Case {
 #[serde(rename_all = "snake_case")]
 pub enum Model {
     Expression(String),
-    Source { function: String, source: Content },
+    Source {
+        function: String,
+        source: Content,
+        /// The decompiler's names in it, with their places in the target.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        addresses: crate::model::borrow::Addresses,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Expectation {
     #[serde(rename = "table")]
-    Cases { cases: Vec<Case> },
+    Cases {
+        cases: Vec<Case>,
+    },
     #[serde(rename = "formula")]
-    Model { model: Model, over: Vec<Span> },
+    Model {
+        model: Model,
+        over: Vec<Span>,
+    },
+    Scenario(Box<Scenario>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,14 +119,30 @@ impl Claim {
         let prediction: Prediction = record.result_as()?;
         let digest = json::digest(&json!({"target": subject.sha256(), "prediction": prediction}));
         let claim = Self { wording: record.parameters_as()?, prediction, digest, subject, record };
-        claim.model().map(drop)?;
+        claim.model().map(drop).and_then(|()| claim.scenario().map_or(Ok(()), Scenario::check))?;
         Ok(claim)
     }
 
-    /// `None` for a table of cases.
+    pub fn scenario(&self) -> Option<&Scenario> {
+        if let Expectation::Scenario(scenario) = &self.prediction.expects { Some(scenario) } else { None }
+    }
+
+    pub fn has_plain_prototype(&self) -> bool {
+        self.scenario().is_none_or(|scenario| scenario.declared == Declared::Plainly)
+    }
+
+    pub fn declaration(&self) -> String {
+        match self.scenario().map(|scenario| &scenario.declared) {
+            Some(Declared::As(written)) => written.clone(),
+            Some(Declared::InHeader(name)) => format!("{name}, as its header declares it"),
+            _ => self.prediction.prototype.0.declare(&self.wording.function),
+        }
+    }
+
+    /// `None` for a table of cases or a scenario.
     pub fn model(&self) -> Result<Option<(&Model, Domain)>> {
         match &self.prediction.expects {
-            Expectation::Cases { .. } => Ok(None),
+            Expectation::Cases { .. } | Expectation::Scenario(_) => Ok(None),
             Expectation::Model { model, over } => Ok(Some((model, Domain::new(&self.prediction.prototype.0, over)?))),
         }
     }
@@ -131,6 +160,7 @@ impl Claim {
     pub fn domain(&self) -> String {
         match (&self.prediction.expects, self.model()) {
             (Expectation::Cases { cases }, _) => text::count(cases.len(), "case"),
+            (Expectation::Scenario(scenario), _) => scenario.inputs(),
             (_, Ok(Some((_, domain)))) if !domain.0.is_empty() => {
                 let named = self.prediction.prototype.0.parameters.iter().zip(domain.0);
                 text::join(named.map(|(parameter, axis)| format!("{} = {axis}", parameter.name)), ", ")
@@ -167,9 +197,18 @@ impl std::fmt::Display for Expectation {
                     .map(|case| format!("({}) gives {}", text::join(&case.args, ", "), case.expected));
                 write!(f, "{}{}", text::join(shown, "; "), if cases.len() > 10 { "; …" } else { "" })
             }
-            Self::Model { model: Model::Expression(expression), .. } => f.write_str(expression),
-            Self::Model { model: model @ Model::Source { function, .. }, .. } => {
-                write!(f, "the C function {function}, model {}", json::digest(model).short())
+            Self::Model { model, .. } => model.fmt(f),
+            Self::Scenario(scenario) => scenario.fmt(f),
+        }
+    }
+}
+
+impl std::fmt::Display for Model {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Expression(expression) => f.write_str(expression),
+            Self::Source { function, .. } => {
+                write!(f, "the C function {function}, model {}", json::digest(self).short())
             }
         }
     }

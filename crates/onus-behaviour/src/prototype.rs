@@ -107,6 +107,10 @@ pub fn is_identifier(word: &str) -> bool {
         && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
+pub fn is_type_word(word: &str) -> bool {
+    BASIC.contains(&word) || INTEGER_NAMES.iter().any(|(.., names)| names.contains(&word))
+}
+
 /// Words and single marks, without comments.
 pub fn tokens(source: &str) -> Vec<&str> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';

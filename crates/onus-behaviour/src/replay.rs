@@ -1,7 +1,7 @@
 //! Repeats this job's observations from their records alone, and compares.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use onus_core::evidence::{Evidence, Subject};
 use onus_core::json;
@@ -18,6 +18,10 @@ use crate::model::Compiled;
 use crate::prediction::Claim;
 use crate::prototype::Declaration;
 use crate::runs::{self, Binding, Finding};
+use crate::scenario::explore::{Exploration, Steering};
+use crate::scenario::rig::Rig;
+use crate::scenario::space::word_of;
+use crate::scenario::{Oracle, Scenario};
 use crate::search::{Chooser, DRAWS_PER_BATCH};
 use crate::sweep::sweep;
 use crate::target::{Callee, Function, Place, StandIn, Target};
@@ -40,10 +44,11 @@ pub struct Replayed {
     pub difference: Option<String>,
 }
 
-/// A disagreement that did not repeat is the one observation that cannot be asked to.
+/// What did not repeat cannot be asked to, and which blocks a search reaches depends on its pace.
 pub fn can_replay(record: &Evidence) -> bool {
     [inspect::PROBE, call::PROBE, exec::PROBE, runs::PROBE].iter().any(|probe| probe.made(record))
-        && record.operation != runs::UNREPEATED
+        && !(runs::PROBE.made(record)
+            && (runs::WARNINGS.contains(&record.operation.as_str()) || record.operation == runs::BLOCKS))
 }
 
 fn timeout(milliseconds: u64) -> Duration {
@@ -170,9 +175,83 @@ impl Replayer<'_> {
         }
     }
 
+    fn replay_scenario(
+        &self,
+        old: &Evidence,
+        target: &Target,
+        claim: &Claim,
+        scenario: &Scenario,
+        binding: &Binding,
+        finding: Finding,
+    ) -> Result<Replayed> {
+        let (place, plain) = (claim.prediction.place.clone(), claim.has_plain_prototype());
+        let (stand_in, function) = match binding.build.as_ref() {
+            None if !plain => (None, Function::typed_elsewhere("f", place)),
+            build => self.prepare(target, place, &claim.prediction.prototype, build)?,
+        };
+        let callee = Callee::new(self.sandbox, target, stand_in.as_ref(), &function, timeout(binding.timeout_ms))?;
+        let other = match scenario.oracle {
+            Oracle::Build { sha256, .. } => {
+                let known = self.ledger.targets(Some(sha256))?.pop().and_then(|(held, _)| held.record.subject);
+                let subject =
+                    known.unwrap_or_else(|| Subject::new("the other build", sha256, claim.subject.format, None));
+                Some(self.find(&subject, |path| Target::open(path, None), Target::subject)?)
+            }
+            _ => None,
+        };
+        let rig = Rig::new(self.ledger, self.sandbox, &callee, scenario, other.as_ref())?;
+        let (mut exploration, mut blobs) = (Exploration::new(self.ledger, claim, &rig), callee.blobs());
+        let (forever, total) = (Instant::now() + LONGEST_CALL, rig.space.total());
+        let outside = || Error::unreadable("its inputs are outside the claim");
+        let (again, circumstances, suspect) = match finding {
+            _ if total == Some(0) => return Err(outside()),
+            Finding::Differ { input, .. } => {
+                let input =
+                    rig.space.decode(self.ledger.content(&input)?.chunks(8).map(word_of)).ok_or_else(outside)?;
+                exploration.try_alone(&input, &mut blobs).map(|(again, seen)| (again, Some(seen), None))?
+            }
+            // A steered search takes another path each time, so this is one as long.
+            Finding::Search { seed, directed, draws } => {
+                let mut steering = Steering::new(&rig, seed);
+                let suspect = steering.next_suspect(forever, draws.0)?.map(|(input, _)| input);
+                (
+                    Finding::Search { seed, directed, draws: json::Decimal(draws.0.min(steering.agreed)) },
+                    steering.circumstances,
+                    suspect,
+                )
+            }
+            Finding::Sweep { completed } => {
+                let total = total.and_then(|total| u64::try_from(total).ok()).ok_or_else(outside)?;
+                let out_of_order = Steering::new(&rig, 1).next_suspect(forever, 2)?.map(|(input, _)| input);
+                let todo = completed.ranges().map(|range| range.start..range.end.min(total)).collect();
+                let swept = sweep(&|range, go_on| rig.sweep(range, go_on), &todo, &|_| true)?;
+                let is_whole = swept.completed.count() == total;
+                let suspect = swept.suspect.map(|position| rig.input_at(position)).transpose()?;
+                (
+                    Finding::Sweep { completed: swept.completed },
+                    swept.circumstances,
+                    suspect.or(out_of_order.filter(|_| is_whole)),
+                )
+            }
+            _ => return Err(Error::not_evaluable("not-replayable", "it records something that did not repeat")),
+        };
+        onus_runner::check_interrupt()?;
+        if let Some(input) = suspect {
+            let difference = Some(format!(
+                "target and prediction do not agree at ({})",
+                rig.space.show(scenario, &input).join(", ")
+            ));
+            return exploration.follow_up(input).map(|()| Replayed { record: None, difference });
+        }
+        self.compare(old, exploration.evidence(&again, circumstances.ok_or_else(outside)?), blobs)
+    }
+
     fn replay_model(&self, old: &Evidence, target: &Target) -> Result<Replayed> {
         let (binding, finding) = (old.parameters_as::<Binding>()?, Finding::of_record(old)?);
         let claim = self.claim_of(old, &binding, target)?;
+        if let Some(scenario) = claim.scenario() {
+            return self.replay_scenario(old, target, &claim, scenario, &binding, finding);
+        }
         let (model, domain) = claim
             .model()?
             .filter(|(_, domain)| domain.reach() > 0)
@@ -205,7 +284,7 @@ impl Replayer<'_> {
                     .take(32)
                     .flat_map(|range| [range.end - 1, range.start.midpoint(range.end - 1), range.start]);
                 let swept = if try_all(&ends.flat_map(|position| domain.ranks_at(position)).collect::<Vec<_>>())? {
-                    sweep(&compiled, &todo, &|_| true)?
+                    sweep(&|range, go_on| compiled.sweep(range, go_on), &todo, &|_| true)?
                 } else {
                     Default::default()
                 };
@@ -233,7 +312,7 @@ impl Replayer<'_> {
                 circumstances = Some(seen);
                 Finding::EvaluateModel { args, outcome }
             }
-            Finding::UnrepeatedDisagreement { .. } => {
+            _ => {
                 return Err(Error::not_evaluable("not-replayable", "it records something that did not repeat"));
             }
         };
@@ -248,6 +327,6 @@ impl Replayer<'_> {
             });
         }
         let circumstances = circumstances.ok_or_else(|| Error::not_evaluable("empty-list", "it names no inputs"))?;
-        self.compare(old, again.record(&claim, &callee, circumstances), callee.blobs())
+        self.compare(old, again.record(&claim, &callee, &compiled.borrowed, circumstances), callee.blobs())
     }
 }

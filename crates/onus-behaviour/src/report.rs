@@ -160,7 +160,7 @@ impl ClaimReport {
             target: claim.subject.sha256(),
             function: claim.wording.function.clone(),
             place: claim.prediction.place.clone(),
-            prototype: claim.prediction.prototype.0.declare(&claim.wording.function),
+            prototype: claim.declaration(),
             domain: claim.domain(),
             prediction: PredictionReport {
                 id: claim.record.evidence_id,

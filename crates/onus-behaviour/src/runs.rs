@@ -14,8 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{self, CALL, LOADED_LIBRARIES};
 use crate::intervals::Intervals;
+use crate::model::borrow::Borrowed;
 use crate::prediction::{Claim, Expectation};
 use crate::prototype::{Declaration, same_call};
+use crate::scenario::blocks::Reach;
 use crate::target::{Callee, Place};
 use crate::values::{Outcome, Value};
 
@@ -38,6 +40,8 @@ pub struct Binding {
     pub timeout_ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build: Option<OtherBuild>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub borrowed: Vec<Borrowed>,
 }
 
 /// The result of a record. Its tag is the record's operation.
@@ -62,19 +66,44 @@ pub enum Finding {
     UnrepeatedDisagreement {
         args: Vec<Value>,
     },
+    /// The two sides of a scenario differed on this input, each alone in a fresh process.
+    Differ {
+        input: Content,
+        args: Vec<String>,
+        expected: String,
+        observed: String,
+    },
+    /// An input of a scenario that could not be compared.
+    Obstacle {
+        args: Vec<String>,
+        why: String,
+    },
+    Blocks(Reach),
 }
 
-pub const UNREPEATED: &str = "unrepeated_disagreement";
-const OPERATIONS: [&str; 4] = ["sweep", "search", "evaluate_model", UNREPEATED];
+/// No replay can confirm these, so an imported one still keeps a claim from passing.
+pub const WARNINGS: [&str; 2] = ["unrepeated_disagreement", "obstacle"];
+pub const BLOCKS: &str = "blocks";
+const OPERATIONS: [&str; 7] = ["sweep", "search", "evaluate_model", "differ", WARNINGS[0], WARNINGS[1], BLOCKS];
 
 impl Finding {
-    pub fn record(&self, claim: &Claim, callee: &Callee<'_>, circumstances: Circumstances) -> Evidence {
-        let model = if let Expectation::Model { model, .. } = &claim.prediction.expects { Some(model) } else { None };
+    pub fn record(
+        &self,
+        claim: &Claim,
+        callee: &Callee<'_>,
+        borrowed: &[Borrowed],
+        circumstances: Circumstances,
+    ) -> Evidence {
+        let model_sha256 = match &claim.prediction.expects {
+            Expectation::Model { model, .. } => json::digest(model),
+            other => json::digest(other),
+        };
         let binding = Binding {
             prediction: claim.digest,
             place: claim.prediction.place.clone(),
             prototype: claim.prediction.prototype.clone(),
-            model_sha256: json::digest(&model),
+            model_sha256,
+            borrowed: borrowed.to_vec(),
             timeout_ms: callee.harness.timeout.as_millis() as u64,
             build: callee.build(),
         };
@@ -83,11 +112,20 @@ impl Finding {
         let mut record = PROBE.record(Some(callee.subject), operation.as_str().unwrap_or_default(), &binding, &result);
         record.evidence_links.push(claim.record.evidence_id);
         let limitation = match self {
+            Self::Sweep { .. } if claim.scenario().is_some() => {
+                Some("Only the result and the stated effects were compared, with many calls to one process.")
+            }
             Self::Sweep { .. } => Some("Only the result was compared, with many calls to one process."),
             Self::Search { .. } => Some("A search can show a disagreement, and never that there is none."),
-            Self::EvaluateModel { .. } | Self::UnrepeatedDisagreement { .. } => None,
+            _ => None,
         };
-        callee.ran(record.limited_by(limitation), circumstances)
+        let lent = (!borrowed.is_empty()).then(|| {
+            onus_core::text::clip(
+                &format!("The model borrowed from the target: {}.", onus_core::text::join(borrowed, ", ")),
+                900,
+            )
+        });
+        callee.ran(record.limited_by(lent).limited_by(limitation), circumstances)
     }
 
     pub fn of_record(record: &Evidence) -> Result<Self> {
@@ -217,8 +255,7 @@ pub fn gather(ledger: &Ledger, calls: &Calls, claim: &Claim) -> Result<Gathered>
             if held.parameters.get("prediction").is_none_or(|named| *named != *digest) {
                 continue;
             }
-            // No replay can confirm what did not repeat, so an imported warning of it still keeps a claim from passing.
-            let warns = operation == UNREPEATED && held.arrival == Arrival::Imported;
+            let warns = WARNINGS.contains(&operation) && held.arrival == Arrival::Imported;
             match (held.parameters_as::<Binding>(), Finding::of_record(&held)) {
                 (Ok(binding), Ok(finding)) if held.counts() || warns => gathered
                     .by_build
@@ -226,7 +263,7 @@ pub fn gather(ledger: &Ledger, calls: &Calls, claim: &Claim) -> Result<Gathered>
                     .or_default()
                     .findings
                     .push((held, finding)),
-                _ => gathered.not_witnessed += 1,
+                _ => gathered.not_witnessed += usize::from(operation != BLOCKS),
             }
         }
     }

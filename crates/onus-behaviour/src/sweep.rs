@@ -9,7 +9,10 @@ use onus_core::Result;
 use onus_runner::calls::Circumstances;
 
 use crate::intervals::Intervals;
-use crate::model::Compiled;
+use crate::model::Progress;
+
+/// Runs a range that is not empty, in one fresh process, for as long as its second argument lets it.
+type Runner<'a> = dyn Fn(Range<u64>, &mut dyn FnMut(u64) -> bool) -> Result<Progress> + Sync + 'a;
 
 const FIRST_CHUNK: u64 = 1 << 16;
 /// Long enough to hide the start of a process, and short enough to share the end of a sweep evenly.
@@ -41,7 +44,7 @@ impl Queue {
 }
 
 /// `go_on` is told how many inputs have agreed so far, and may stop the sweep.
-pub fn sweep(model: &Compiled<'_>, todo: &Intervals, go_on: &(dyn Fn(u64) -> bool + Sync)) -> Result<Swept> {
+pub fn sweep(run: &Runner<'_>, todo: &Intervals, go_on: &(dyn Fn(u64) -> bool + Sync)) -> Result<Swept> {
     let workers = (onus_runner::cores() as u64).min(todo.count().div_ceil(FIRST_CHUNK));
     let queue = Mutex::new(Queue { ranges: todo.ranges().rev().collect(), left: todo.count() });
     let (first_suspect, agreed) = (AtomicU64::new(u64::MAX), AtomicU64::new(0));
@@ -56,7 +59,7 @@ pub fn sweep(model: &Compiled<'_>, todo: &Intervals, go_on: &(dyn Fn(u64) -> boo
             let mut count_to = |position: u64| {
                 agreed.fetch_add(position.saturating_sub(std::mem::replace(&mut counted, position)), Relaxed)
             };
-            let progress = model.sweep(range.clone(), &mut |position| {
+            let progress = run(range.clone(), &mut |position| {
                 count_to(position);
                 wanted(position)
             });

@@ -67,7 +67,35 @@ pub struct Function {
     pub limitations: Vec<&'static str>,
 }
 
+impl Function {
+    /// One whose type only a compiler reads. It has a prototype of nothing in its place.
+    pub fn typed_elsewhere(name: &str, place: Place) -> Self {
+        let prototype = Prototype { returns: onus_binary::ctype::CType::Void, parameters: Vec::new() };
+        Self { name: name.to_owned(), place, prototype, limitations: vec![UNCONFIRMED] }
+    }
+}
+
 impl Target {
+    /// Its path, if its function at `rva` can be called in a process that has another target loaded.
+    pub fn loadable_beside(&self, rva: Rva) -> Result<PathBuf> {
+        match self.entry(rva)? {
+            Entry { loading: Loading::Library, indirect: false, .. } if self.binary.is_code(rva) => {
+                Ok(self.binary.path().canonicalize()?)
+            }
+            _ => Err(Error::not_evaluable(
+                "cannot-load",
+                format!(
+                    "`same_as` needs a plain function of a shared library other than libc, and {rva} of {} is none",
+                    self.subject().name
+                ),
+            )),
+        }
+    }
+
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.pinned.check()
+    }
+
     pub fn open(path: &Path, architecture: Option<Architecture>) -> Result<Self> {
         let pinned = Pinned::new(path)?;
         Ok(Self { binary: Binary::open(path, architecture)?, pinned })

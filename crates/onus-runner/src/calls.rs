@@ -192,6 +192,15 @@ pub struct Looped {
     pub circumstances: Option<Circumstances>,
 }
 
+/// A loop's data as its process left it.
+pub struct Memory(Job);
+
+impl Memory {
+    pub fn word(&self, at: usize) -> u64 {
+        self.0.0.words().get(DATA.saturating_add(at)).map_or(0, |word| word.load(Relaxed))
+    }
+}
+
 pub struct Harness {
     sandbox: Sandbox,
     entry: Entry,
@@ -348,15 +357,23 @@ impl Harness {
         }
     }
 
-    /// `go_on` sees the published position on every tick.
-    pub fn run_loop(&self, request: Loop<'_>, go_on: &mut dyn FnMut(u64) -> bool) -> Result<Looped> {
-        let job = self.job(request.data.len())?;
+    /// `spare` words of zeros follow the data. `go_on` sees the published position on every tick.
+    pub fn run_loop(
+        &self,
+        request: Loop<'_>,
+        spare: usize,
+        go_on: &mut dyn FnMut(u64) -> bool,
+    ) -> Result<(Looped, Memory)> {
+        let job = self.job(request.data.len() + spare)?;
         job.set_path(at!(payload), request.library)?;
         job.set(at!(request), &[request.operation, request.start, request.end]);
         job.set(at!(current), &[request.start]);
         job.set(DATA, request.data);
         let (finished, circumstances) = self.execute(&job, 0, go_on)?;
         let outcome = if job.get(at!(state)) == DONE { Ok(job.get(at!(integer_result))) } else { Err(finished.end) };
-        Ok(Looped { outcome, current: job.get(at!(current)).clamp(request.start, request.end), circumstances })
+        Ok((
+            Looped { outcome, current: job.get(at!(current)).clamp(request.start, request.end), circumstances },
+            Memory(job),
+        ))
     }
 }

@@ -9,6 +9,8 @@ const WIDE: &str = "unsigned __int128";
 /// Rewrites what is not C: IDA's `1i64`, and Ghidra's `x._4_2_` for two bytes at offset four.
 pub fn as_c(source: &str) -> String {
     let suffixed = onus_core::regex!(r"\b(0[xX][0-9a-fA-F]+|[0-9]+)([uU]?)i64\b").replace_all(source, "${1}${2}LL");
+    // Ghidra shows the stack protector's cookie as a read through a register that nothing sets.
+    let suffixed = onus_core::regex!(r"\*\(\w+ \*\)\(in_[FG]S_OFFSET \+ 0x(?:28|14)\)").replace_all(&suffixed, "0");
     let part = |found: &regex::Captures<'_>| {
         format!("(*({} *)((char *)&{} + {}))", integer(found[3].parse().unwrap_or(1), false), &found[1], &found[2])
     };

@@ -20,7 +20,13 @@ impl ClaimReport {
         let inputs = &self.verdict.inputs;
         let draws =
             if inputs.draws.0 > 0 { format!(", and {} random draws", grouped(inputs.draws.0)) } else { String::new() };
-        format!("{} of {} inputs run{draws}", grouped(&inputs.observed.0), grouped(&inputs.total.0))
+        let total = if inputs.more_than_total { "more than 2^128".to_owned() } else { grouped(&inputs.total.0) };
+        let blocks = self
+            .verdict
+            .blocks
+            .as_ref()
+            .map(|reach| format!("; {} of {} reached", reach.reached, count(reach.total, "block")));
+        format!("{} of {total} inputs run{draws}{}", grouped(&inputs.observed.0), blocks.unwrap_or_default())
     }
 
     fn counterexample(&self) -> String {
@@ -61,8 +67,15 @@ impl ClaimReport {
 
     /// The limitations that only some claims have.
     fn particular_limitations(&self) -> impl Iterator<Item = &String> {
-        let standing =
-            ["Libraries that", "The file's bytes", "The listing is", "Only the result", "A search can", UNCONFIRMED];
+        let standing = [
+            "Libraries that",
+            "The file's bytes",
+            "The listing is",
+            "Only the result",
+            "A search can",
+            "System headers",
+            UNCONFIRMED,
+        ];
         self.verdict
             .limitations
             .iter()

@@ -48,7 +48,7 @@ struct result {
 };
 typedef struct result (*any_function)(word, ...);
 typedef word (*payload_function)(word function, void (*enter_target)(int), word operation, word start, word end,
-                                 volatile word *current, word *data);
+                                 volatile word *current, word *data, word base);
 
 static struct job *job;
 static payload_function payload;
@@ -157,7 +157,8 @@ static _Noreturn void work(word base)
     place_buffers();
     job->state = RUNNING;
     if (payload)
-        job->integer_result = payload(function, enter_target, job->operation, job->start, job->end, &job->current, job->data);
+        job->integer_result =
+            payload(function, enter_target, job->operation, job->start, job->end, &job->current, job->data, base);
     else
         call_once(function);
     job->state = DONE;

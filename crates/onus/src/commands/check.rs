@@ -1,10 +1,14 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use onus_behaviour::Target;
 use onus_behaviour::check::{Request, check};
+use onus_behaviour::init::starting_claims;
 use onus_core::document::Document;
-use onus_core::{Outcome, Result};
+use onus_core::json::json;
+use onus_core::{Error, Outcome, Result};
+use onus_ledger::Registration;
 
 use super::report::Output;
 use crate::context::{Context, address, seconds};
@@ -12,9 +16,15 @@ use crate::reply::Reply;
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// The claims file
+    /// The claims file; with --init, the binary
     #[arg(value_name = "CLAIMS.toml")]
     claims: PathBuf,
+    /// With --init: a symbol or an RVA
+    #[arg(requires = "init")]
+    function: Option<String>,
+    /// Print a claims file to start from, and write it to --output, or to claims.toml if there is none
+    #[arg(long, requires = "function", conflicts_with = "run")]
+    init: bool,
     /// Run the target; without this, only runs already in the ledger are judged
     #[arg(long)]
     run: bool,
@@ -24,7 +34,7 @@ pub struct Check {
     /// After this long, one call counts as a hang
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "5")]
     timeout: Duration,
-    /// Where your decompiler loaded the file; it is taken off addresses in `function`
+    /// Where your decompiler loaded the file; it is taken off `function`, and off names such as DAT_00104020
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     image_base: Option<u64>,
     /// Build and run this source in place of a target that cannot run here
@@ -35,8 +45,33 @@ pub struct Check {
 }
 
 impl Check {
+    fn init(&self, context: &Context, function: &str) -> Result<Reply> {
+        let ledger = context.ledger()?;
+        let (target, registration) = Target::authorized(&ledger, &self.claims, None, &context.authorization())?;
+        let file = self.output.path().unwrap_or(Path::new("claims.toml"));
+        if self.output.path().is_some_and(Path::exists) {
+            return Err(Error::refused("exists", format!("{} is there already", file.display())));
+        }
+        let is_here = file.parent().is_none_or(|folder| folder.as_os_str().is_empty());
+        let named = if is_here { self.claims.clone() } else { std::path::absolute(target.binary.path())? };
+        let authorization = registration.parameters_as::<Registration>()?.authorization;
+        let claims = starting_claims(&target, &named.to_string_lossy(), function, self.image_base, &authorization)?;
+        let wrote = (!file.exists()).then(|| onus_files::write(file, claims.as_bytes()).map(|()| file)).transpose()?;
+        let reply = if context.json() {
+            Reply::new(&json!({"claims": claims, "wrote": wrote}), Document::default())
+        } else {
+            Reply::bytes(claims)
+        };
+        Ok(wrote.into_iter().fold(reply, |reply, file| {
+            reply.note(format!("Wrote {0}. Edit it, then: onus check {0} --run", file.display()))
+        }))
+    }
+
     pub fn run(self, context: &Context) -> Result<Reply> {
         self.output.spare(&self.claims)?;
+        if let Some(function) = self.function.as_ref().filter(|_| self.init) {
+            return self.init(context, function);
+        }
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {eta}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::no_length().with_style(style);

@@ -28,6 +28,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn path(&self) -> Option<&std::path::Path> {
+        self.output.as_deref()
+    }
+
     pub fn spare(&self, input: &std::path::Path) -> Result<()> {
         match self.output.as_ref().and_then(|output| output.canonicalize().ok()) {
             Some(output) if input.canonicalize().is_ok_and(|input| input == output) => {

@@ -6,7 +6,7 @@ import sys
 from mcp import Client, StdioServerParameters
 
 
-async def main():
+async def main() -> None:
     mode, first, *rest = sys.argv[1:]
     async with Client(StdioServerParameters(command=first, args=rest) if rest else first, mode=mode) as client:
         await client.call_tool("search_wiki", {"query": "double charge"})

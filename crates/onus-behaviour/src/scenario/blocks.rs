@@ -1,0 +1,71 @@
+//! The basic blocks of a function, and the functions that it leads to.
+
+use std::collections::BTreeSet;
+
+use onus_binary::Binary;
+use onus_binary::code::Flow;
+use onus_core::Rva;
+use serde::{Deserialize, Serialize};
+
+/// Which of a function's blocks the runs reached.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reach {
+    pub total: usize,
+    pub reached: usize,
+    pub unreached: Vec<Rva>,
+}
+
+impl Reach {
+    pub fn new(total: usize, unreached: Vec<Rva>) -> Self {
+        Self { total, reached: total.saturating_sub(unreached.len()), unreached }
+    }
+
+    #[must_use]
+    pub fn with(mut self, other: &Self) -> Self {
+        self.unreached.retain(|block| other.unreached.contains(block));
+        Self::new(self.total, self.unreached)
+    }
+}
+
+/// Where each block starts. What follows a jump or a return is one too, which finds the cases of a jump table.
+pub fn blocks(binary: &Binary, function: Rva) -> Vec<Rva> {
+    let code: Vec<_> = binary
+        .instructions(function, binary.extent_from(function))
+        .take_while(|instruction| instruction.flow != Flow::Invalid)
+        .collect();
+    let jumps = code.iter().filter(|instruction| matches!(instruction.flow, Flow::Jump | Flow::Branch));
+    let targets: BTreeSet<_> = jumps.filter_map(|instruction| instruction.target).collect();
+    let (mut starts, mut is_start) = (Vec::new(), true);
+    for instruction in &code {
+        is_start |= targets.contains(&instruction.rva);
+        if instruction.rva == function || !binary.is_padding(instruction) {
+            starts.extend(is_start.then_some(instruction.rva));
+            is_start = !matches!(instruction.flow, Flow::Next | Flow::Call);
+        }
+    }
+    starts
+}
+
+/// The functions, and all that they call or jump to directly, nearest first.
+pub fn called_from(binary: &Binary, roots: &[Rva], most: usize) -> Vec<Rva> {
+    let (stubs, pointers) = (binary.stubs(), binary.pointers());
+    let past_stub = |target: Rva| stubs.get(&target).map_or(Some(target), |slot| pointers.get(slot).copied());
+    let mut found: Vec<_> = roots.iter().copied().filter_map(past_stub).collect();
+    let (mut seen, mut next): (BTreeSet<_>, _) = (found.iter().copied().collect(), 0);
+    while let Some(&function) = found.get(next).filter(|_| found.len() < most) {
+        let own = function..function.offset(binary.extent_from(function) as i64);
+        let code = binary
+            .instructions(function, binary.extent_from(function))
+            .filter(|instruction| instruction.flow != Flow::Next);
+        let targets = code
+            .filter_map(|instruction| instruction.target.or_else(|| pointers.get(&instruction.reference?).copied()));
+        found.extend(
+            targets
+                .filter(|target| !own.contains(target))
+                .filter_map(past_stub)
+                .filter(|target| binary.is_code(*target) && seen.insert(*target)),
+        );
+        next += 1;
+    }
+    found
+}
