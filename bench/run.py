@@ -9,6 +9,7 @@ import tempfile
 
 import audit
 import behaviour
+import faults
 import lab
 import ledger
 import offsets
@@ -17,6 +18,7 @@ from measure import ROOT
 
 BENCHMARKS = {
     "behaviour": behaviour.run,
+    "faults": faults.run,
     "ledger": ledger.run,
     "audit": audit.run,
     "carry": offsets.carry,

@@ -46,6 +46,23 @@ pub fn blocks(binary: &Binary, function: Rva) -> Vec<Rva> {
     starts
 }
 
+/// A function that only passes the call on has the blocks of the one that does the work.
+pub fn blocks_through_thunks(binary: &Binary, mut function: Rva) -> Vec<Rva> {
+    let mut all = Vec::new();
+    while !all.contains(&function) {
+        let own = blocks(binary, function);
+        let mut code = binary.instructions(function, binary.extent_from(function));
+        let only_jumps =
+            own.len() == 1 && code.find(|step| step.flow != Flow::Next).is_some_and(|end| end.flow == Flow::Jump);
+        all.extend(own);
+        match called_from(binary, &[function], 2).get(1) {
+            Some(&next) if only_jumps => function = next,
+            _ => break,
+        }
+    }
+    all
+}
+
 /// The functions, and all that they call or jump to directly, nearest first.
 pub fn called_from(binary: &Binary, roots: &[Rva], most: usize) -> Vec<Rva> {
     let (stubs, pointers) = (binary.stubs(), binary.pointers());

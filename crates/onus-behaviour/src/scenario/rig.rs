@@ -11,7 +11,7 @@ use onus_ledger::Ledger;
 use onus_runner::calls::{Circumstances, Loop, Looped, Memory};
 use onus_runner::{Compiler, End, Sandbox, Scratch};
 
-use super::blocks::{Reach, blocks, called_from};
+use super::blocks::{Reach, blocks, blocks_through_thunks, called_from};
 use super::source::{API, Source};
 use super::space::{Input, MOST_SLOTS, SLOT_WORDS, Space, word_of};
 use super::transcript::{self, Item};
@@ -194,8 +194,11 @@ impl<'a> Rig<'a> {
         // The runtime itself calls the C library, so there only the function's own blocks are watched.
         let functions =
             if is_indirect { Vec::new() } else { called_from(binary, &[rva], if is_system { 1 } else { 64 }) };
-        let own_blocks: Vec<_> =
-            functions.first().map(|own| blocks(binary, *own)).filter(|own| own.len() <= BLOCKS).unwrap_or_default();
+        let own_blocks: Vec<_> = functions
+            .first()
+            .map(|own| blocks_through_thunks(binary, *own))
+            .filter(|own| own.len() <= BLOCKS)
+            .unwrap_or_default();
         let mut watched = own_blocks.clone();
         for block in functions
             .iter()

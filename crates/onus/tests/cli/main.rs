@@ -21,6 +21,7 @@ mod postgres_server;
 mod proxy;
 mod refusals;
 mod sandbox;
+mod scenarios;
 mod signatures;
 mod store;
 mod support;
