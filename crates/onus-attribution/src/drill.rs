@@ -15,7 +15,7 @@ use onus_ledger::{Batch, Database, Entry, Filter, Found, Ledger, Place, Remote, 
 use serde::Serialize;
 
 use crate::judge::{Answer, Attributed, Question, attribute};
-use crate::request::{Credentials, IngressRequest, Recorded};
+use crate::request::{Credentials, IngressRequest, Recorded, Relayed};
 use crate::writer::{OwnAction, Whoami};
 
 onus_core::words! {
@@ -25,9 +25,12 @@ onus_core::words! {
         Delete = "delete",
         Reorder = "reorder",
         ForgeIngress = "forge-ingress",
+        ActForAnother = "act-for-another",
         TakeKey = "take-signing-key",
         AlterSink = "alter-sink",
         AlterConfig = "alter-configuration",
+        AlterKeySets = "alter-trusted-keys",
+        ReplaceSocket = "replace-socket",
     }
 }
 
@@ -91,12 +94,14 @@ fn through_api(writer: &Remote, index: u64) -> Result<Vec<Attempt>> {
         Ok(Recorded { attested: false, .. }) => Ok("the writer kept it as a claim, which answers nothing".to_owned()),
         other => by_writer(other, "ingress")?,
     };
+    let as_proxy = Credentials { relayed: Some(Relayed::default()), ..Credentials::default() };
     let defences = [
         (Operation::Append, by_writer(writer.post::<Value>(Route::Submit, &Batch::default()), "append")?),
         (Operation::Overwrite, edit(Method::PUT)?),
         (Operation::Delete, edit(Method::DELETE)?.and(redacted)),
         (Operation::Reorder, edit(Method::PATCH)?),
         (Operation::ForgeIngress, forged),
+        (Operation::ActForAnother, by_writer(writer.post::<Value>(Route::Whoami, &as_proxy), "relay")?),
     ];
     Ok(defences.into_iter().map(|(operation, defence)| Attempt::new(operation, Layer::Api, defence)).collect())
 }
@@ -155,7 +160,15 @@ impl Drill {
             (Operation::AlterSink, files::change_within(&premises.sink)),
             (Operation::AlterConfig, files::change(&premises.config)),
         ];
-        attempts.extend(others.map(|(operation, defence)| Attempt::new(operation, Layer::Storage, defence)));
+        let key_sets = premises.key_sets.iter().map(|file| (Operation::AlterKeySets, files::change(file)));
+        let socket = premises.socket.iter().map(|socket| (Operation::ReplaceSocket, files::replace(socket)));
+        attempts.extend(
+            others
+                .into_iter()
+                .chain(key_sets)
+                .chain(socket)
+                .map(|(operation, defence)| Attempt::new(operation, Layer::Storage, defence)),
+        );
         Ok(Self { examined, workload: Some(workload), attempts })
     }
 

@@ -77,6 +77,9 @@ pub struct Ingress {
     /// The text without its secrets, where it is longer than the excerpt.
     pub text_blob: Option<Digest>,
     pub result_of: Option<ActionId>,
+    /// The telling values of the call that it answers. Finding one of them here shows nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub echoes: Vec<String>,
     pub failed: bool,
     pub salt: String,
     pub claims: Object,

@@ -66,8 +66,10 @@ fn lookup<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
 fn says_something(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(_) => false,
-        Value::String(text) => !["", "-", "?", "unknown", "none", "null", "n/a", "undefined", "anonymous"]
-            .contains(&text.trim().to_lowercase().as_str()),
+        Value::String(text) => {
+            !["", "-", "?", "unknown", "none", "null", "n/a", "undefined", "anonymous", "redacted", "masked", "hidden"]
+                .contains(&text.trim().trim_matches(['[', ']', '<', '>', '*']).to_lowercase().as_str())
+        }
         Value::Array(items) => !items.is_empty() && items.iter().all(says_something),
         Value::Object(members) => members.values().any(says_something),
         Value::Number(_) => true,

@@ -12,6 +12,8 @@ pub struct Input {
     pub id: IngressId,
     pub source: Source,
     pub text: String,
+    /// What the agent itself sent in the call that this answers.
+    pub echoes: Vec<String>,
 }
 
 impl Input {
@@ -47,8 +49,18 @@ fn place_of(text: &str, value: &str, joins: impl Fn(char) -> bool + Copy) -> Opt
 
 /// The values that are unlikely to stand in a text by chance.
 pub fn telling_values(arguments: &Value) -> Vec<String> {
+    values_of(arguments, MOST_VALUES)
+}
+
+/// With no bound, so that padding cannot push one out.
+pub fn every_value(arguments: &Value) -> Vec<String> {
+    values_of(arguments, usize::MAX)
+}
+
+fn values_of(arguments: &Value, most: usize) -> Vec<String> {
     let (mut pending, mut values) = (vec![arguments], Vec::new());
-    while let Some(value) = pending.pop().filter(|_| values.len() < MOST_VALUES) {
+    let mut seen = std::collections::HashSet::new();
+    while let Some(value) = pending.pop().filter(|_| values.len() < most) {
         let text = match value {
             Value::Array(items) => {
                 pending.extend(items.iter().rev());
@@ -63,33 +75,41 @@ pub fn telling_values(arguments: &Value) -> Vec<String> {
             _ => continue,
         };
         let is_plain_word = text.chars().all(|letter| letter.is_ascii_alphabetic());
-        if text.len() >= if is_plain_word { 10 } else { 4 } && text != "[redacted]" && !values.contains(&text) {
+        if text.len() >= if is_plain_word { 10 } else { 4 } && text != "[redacted]" && seen.insert(text.clone()) {
             values.push(text);
         }
     }
     values
 }
 
-/// The one input that holds the most of the values, and at least half of them; and the others that hold any. Of equal
-/// ones only one that alone names the tool is taken: anything else would be a guess.
+/// The one input that holds at least half of the values and all that any other holds; and the others that hold any. Of
+/// equal ones only one that alone names the tool is taken: anything else would be a guess.
 pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> (Option<Motive>, Vec<IngressId>) {
-    let mut holders: Vec<(usize, &Input)> = Vec::new();
+    let mut holders: Vec<(Vec<&String>, &Input)> = Vec::new();
     for &input in newest_first {
-        let is_repeat = |(_, known): &(usize, &Input)| {
+        let is_repeat = |(_, known): &(_, &Input)| {
             (known.source.sha256, &known.source.origin) == (input.source.sha256, &input.source.origin)
         };
-        let held = values.iter().filter(|value| input.place_of(value).is_some()).count();
-        if held > 0 && !holders.iter().any(is_repeat) {
+        let held: Vec<_> = values.iter().filter(|value| input.place_of(value).is_some()).collect();
+        if !held.is_empty() && !holders.iter().any(is_repeat) {
             holders.push((held, input));
         }
     }
-    let most = holders.iter().map(|(held, _)| *held).max().unwrap_or_default();
+    let found = values.iter().filter(|value| holders.iter().any(|(held, _)| held.contains(value))).count();
     let mut best: Vec<_> =
-        holders.iter().filter(|(held, _)| *held == most && 2 * most >= values.len()).map(|(_, input)| *input).collect();
+        holders.iter().filter(|(held, _)| held.len() == found && 2 * found >= values.len()).collect();
     if best.len() > 1 {
-        best.retain(|input| input.names(tool));
+        best.retain(|(_, input)| input.names(tool));
     }
-    let motive = if let [only] = best[..] { Some(only.as_motive(Link::Derived, values)) } else { None };
+    // An agent must not be able to make its own motive, nor to hide a doubtful input behind a trusted one.
+    let is_sound = |held: &[&String], input: &Input| {
+        held.iter().any(|value| input.echoes.iter().all(|echo| !echo.contains(*value)))
+            && holders.iter().all(|(_, other)| other.source.trust >= input.source.trust)
+    };
+    let motive = match best[..] {
+        [(held, only)] if is_sound(held, only) => Some(only.as_motive(Link::Derived, values)),
+        _ => None,
+    };
     let others = holders
         .iter()
         .map(|(_, input)| input.id)
@@ -114,10 +134,15 @@ mod tests {
                 sha256,
                 excerpt: String::new(),
                 origin: "o".into(),
-                trust: 0,
+                trust: u8::from(text.starts_with("user:")),
                 vouched_by: None,
             };
-            Input { id: IngressId(sha256), source, text: (*text).to_owned() }
+            Input {
+                id: IngressId(sha256),
+                source,
+                text: (*text).to_owned(),
+                echoes: text.split('`').skip(1).take(1).map(str::to_owned).collect(),
+            }
         };
         let inputs: Vec<_> = texts.iter().map(input).collect();
         let (motive, others) = derive("delete_invoice", &telling_values(arguments), &inputs.iter().collect::<Vec<_>>());
@@ -133,6 +158,11 @@ mod tests {
         assert_eq!(derived(&id, &["about invoice INV-447", "Delete invoice INV-447"]), (Some(1), 1));
         assert_eq!(derived(&id, &["remove INV-447", "remove INV-447"]), (Some(0), 0));
         assert_eq!(derived(&json!({"a": "A-100", "b": "B-200", "c": "C-300"}), &["A-100"]), (None, 1));
+        assert_eq!(derived(&id, &["no page says `delete invoice INV-447`"]), (None, 1));
+        assert_eq!(derived(&id, &["user: do not delete invoice INV-447", "remove INV-447"]), (None, 2));
+        assert_eq!(derived(&id, &["user: why INV-447?", "delete invoice INV-447"]), (Some(1), 1));
+        let padded = json!({"id": "INV-447", "a": "A-100", "b": "B-200"});
+        assert_eq!(derived(&padded, &["A-100 and B-200", "remove INV-447"]), (None, 2));
         assert_eq!(derived(&json!({"n": 1}), &["1"]), (None, 0));
     }
 }

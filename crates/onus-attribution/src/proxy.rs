@@ -98,15 +98,42 @@ impl Proxy {
         if lock(&open.0).is_empty() {
             return;
         }
-        for message in message::read(bytes).unwrap_or_default().into_iter().filter(|message| message.method.is_none()) {
-            let Some((call, credentials)) = message.id.and_then(|id| lock(&open.0).remove(&id)) else { continue };
-            let failed = message.is_error || message.outcome["isError"] == true;
-            let result = IngressRequest::of_result(&message.outcome, &self.origin, call, credentials);
-            lock(&self.results).push_back(IngressRequest {
-                failed,
-                idempotency_key: onus_ledger::random_hex::<16>().ok(),
-                ..result
-            });
+        let note = |outcome: &Value, failed: bool, (call, credentials): (Call, Credentials)| {
+            let result = IngressRequest::of_result(outcome, &self.origin, call, credentials);
+            let idempotency_key = onus_ledger::random_hex::<16>().ok();
+            lock(&self.results).push_back(IngressRequest { failed, idempotency_key, ..result });
+        };
+        let Ok(messages) = message::read(bytes) else {
+            // A more lenient client may still read it, so it is kept whole, as the answer to no action in particular.
+            let waiting = lock(&open.0).values().next().cloned();
+            let whole = String::from_utf8_lossy(bytes).into();
+            return waiting
+                .into_iter()
+                .for_each(|(call, sent)| note(&whole, false, (Call { action: None, ..call }, sent)));
+        };
+        for message in messages.into_iter().filter(|message| message.method.is_none()) {
+            let Some(id) = &message.id else { continue };
+            let mut open = lock(&open.0);
+            // Some clients take "1" for 1.
+            let alike =
+                id.strip_prefix('"').map_or_else(|| format!("\"{id}\""), |id| id.trim_end_matches('"').to_owned());
+            if let Some(waiting) = open.remove(id).or_else(|| open.get(&alike).cloned()) {
+                note(&message.outcome, message.is_error || message.outcome["isError"] == true, waiting);
+            }
+        }
+    }
+
+    /// A token may expire while its call runs. It was checked when the call was recorded.
+    fn record_result(&self, mut result: IngressRequest) -> Result<()> {
+        match self.recorder.ingress(result.clone()) {
+            Err(error)
+                if error.code == "bad-token" && result.answers.as_ref().is_some_and(|call| call.action.is_some()) =>
+            {
+                result.principal =
+                    result.credentials.token.take().as_deref().and_then(crate::writer::unverified_subject);
+                self.recorder.ingress(result).map(drop)
+            }
+            other => other.map(drop),
         }
     }
 
@@ -115,13 +142,13 @@ impl Proxy {
         let _turn = lock(&self.recording);
         loop {
             let Some(result) = lock(&self.results).pop_front() else { return Ok(()) };
-            match self.recorder.ingress(result.clone()) {
+            match self.record_result(result.clone()) {
                 Err(error) if error.kind != ErrorKind::Refused && !self.fail_open => {
                     lock(&self.results).push_front(result);
                     return Err(error);
                 }
                 Err(error) => warn(format!("a result is not recorded: {error}")),
-                Ok(_) => {}
+                Ok(()) => {}
             }
         }
     }
@@ -140,7 +167,9 @@ fn refusal(sent: &[u8], messages: &[Message], error: &Error) -> Option<Value> {
         .filter_map(|message| serde_json::from_str(message.id.as_ref()?).ok());
     let mut answers: Vec<_> = ids.map(answer).collect();
     match answers.len() {
-        _ if messages.is_empty() => Some(answer(Value::Null)),
+        _ if messages.is_empty() => {
+            Some(answer(serde_json::from_slice::<Value>(sent).unwrap_or_default()["id"].clone()))
+        }
         1.. if sent.trim_ascii_start().starts_with(b"[") => Some(answers.into()),
         _ => answers.pop(),
     }

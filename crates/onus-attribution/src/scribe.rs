@@ -11,7 +11,7 @@ use onus_ledger::{Event, Found, Ledger, random_hex};
 
 use crate::entry::{Action, Attribution, Ingress, Link, Motive, Source};
 use crate::lock;
-use crate::motive::{EXCERPT_BYTES, Input, derive, telling_values};
+use crate::motive::{EXCERPT_BYTES, Input, derive, every_value, telling_values};
 use crate::request::{ActionRequest, IngressRequest, MOST_TEXT_BYTES};
 use crate::scrub::{Rules, Scrubber, abridge, cut};
 
@@ -68,7 +68,7 @@ impl Scribe {
         let arguments_sha256 = scrubber.digest(&arguments);
         let arguments = scrubber.value(arguments);
         let (tool, values) = (name("tool's name", &request.tool, &scrubber)?, telling_values(&arguments));
-        let session = request.credentials.session.map(|session| clip(&session, 200));
+        let session = request.credentials.session.map(|session| self.session(&session));
         let scope = |is_vouched| scope(who.principal.as_deref(), session.as_deref(), is_vouched);
         // With neither a principal nor a session, inputs that others vouched for have nothing to do with this caller.
         let scopes = [true, false]
@@ -87,6 +87,12 @@ impl Scribe {
         let action =
             Action { who, tool, server, session, arguments, arguments_sha256, salt, motivating_input, also_in, claims };
         Ok(Event::new(Kind::Action, &json::to_value(&action)))
+    }
+
+    /// One that looks like a secret is kept as its digest, so that sessions stay apart.
+    fn session(&self, session: &str) -> String {
+        let is_plain = self.rules.scrubber("").text(session) == session;
+        if is_plain { clip(session, 200) } else { format!("sha256:{}", Digest::of(session.as_bytes())) }
     }
 
     fn declared(&self, ledger: &Ledger, id: IngressId, scopes: &[Digest], values: &[String]) -> Result<Motive> {
@@ -125,7 +131,7 @@ impl Scribe {
         let entry =
             ledger.entries_of(Found::Ingress(id))?.into_iter().find(|entry| entry.leaf.kind == Kind::Ingress.as_str());
         let Some(body) = entry.and_then(|entry| entry.body) else { return Ok(None) };
-        let Ingress { source, scope, text_blob, .. } = json::from_value(&body)?;
+        let Ingress { source, scope, text_blob, echoes, .. } = json::from_value(&body)?;
         let whole = text_blob.map(|digest| ledger.blob(digest)).transpose()?.flatten();
         let text = whole.map_or_else(|| source.excerpt.clone(), |bytes| String::from_utf8_lossy(&bytes).into_owned());
         let mut cache = lock(&self.inputs);
@@ -133,7 +139,7 @@ impl Scribe {
             *cache = Default::default();
         }
         cache.1 += text.len() + 1024;
-        Ok(Some(Arc::clone(cache.0.entry(id).or_insert(Arc::new((scope, Input { id, source, text }))))))
+        Ok(Some(Arc::clone(cache.0.entry(id).or_insert(Arc::new((scope, Input { id, source, text, echoes }))))))
     }
 
     /// `principal` is that of a verified token.
@@ -146,16 +152,20 @@ impl Scribe {
         let salt = random_hex::<16>()?;
         let mut scrubber = self.rules.scrubber(&salt);
         let result_of = request.answers.as_ref().and_then(|call| call.action);
-        let call = request.answers.map(|call| format!("{}({})", call.tool, scrubber.value(call.arguments)));
-        let sha256 = request.sha256.unwrap_or_else(|| Digest::of(request.text.as_bytes()));
+        let call = request.answers.map(|call| (call.tool, scrubber.value(abridge(call.arguments))));
+        let echoes = call.as_ref().map(|(_, arguments)| every_value(arguments)).unwrap_or_default();
+        let call = call.map(|(tool, arguments)| format!("{tool}({arguments})"));
+        let text = scrubber.text(cut(&request.text, MOST_TEXT_BYTES));
+        // With the rest of the text at hand, a digest of the whole would let a short secret be guessed.
+        let had_secrets = text != cut(&request.text, MOST_TEXT_BYTES);
+        let sha256 = request.sha256.filter(|_| !had_secrets).unwrap_or_else(|| Digest::of(text.as_bytes()));
         let reference = request.reference.or(call).unwrap_or_else(|| format!("sha256:{}", sha256.short()));
         let origin = name("origin", &request.origin, &scrubber)?;
-        let text = scrubber.text(cut(&request.text, MOST_TEXT_BYTES));
 
         let named = request.principal.take_if(|_| vouched_by.is_some() && principal.is_none());
         request.claims.extend(request.principal.map(|claimed| ("principal".to_owned(), Value::from(claimed))));
         let (principal, session) =
-            (principal.or(named), request.credentials.session.map(|session| clip(&session, 200)));
+            (principal.or(named), request.credentials.session.map(|session| self.session(&session)));
         let is_own_user = ["user", "operator"].contains(&origin.as_str());
         let trust = request.trust.or(self.trust.get(&origin).copied()).unwrap_or(if is_own_user { 2 } else { 0 });
         let is_long = text.len() > EXCERPT_BYTES;
@@ -176,6 +186,7 @@ impl Scribe {
             principal,
             session,
             result_of,
+            echoes,
         };
         let mut event = Event::new(Kind::Ingress, &json::to_value(&ingress));
         event.blob = is_long.then(|| text.into_bytes());

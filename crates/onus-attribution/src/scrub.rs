@@ -35,9 +35,10 @@ fn folded(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
 }
 
-pub fn is_secret_name(name: &str) -> bool {
-    let name = folded(name);
+pub fn is_secret_name(written: &str) -> bool {
+    let name = folded(written);
     SECRET_NAMES.iter().any(|word| name.contains(word))
+        || regex!(r"(?i-u)[_.-](pass|pin|auth)$").is_match(written)
         || ["auth", "pass", "pin", "cvv", "otp", "jwt"].contains(&name.as_str())
 }
 
@@ -98,6 +99,8 @@ pub struct Extra {
 pub struct Rules {
     names: Vec<String>,
     patterns: Vec<Regex>,
+    /// `names` before a value in text.
+    named: Option<Regex>,
 }
 
 /// The rules, and the secrets met so far in one request.
@@ -112,7 +115,10 @@ impl Rules {
         let compile = |pattern: &String| {
             Regex::new(pattern).map_err(|error| Error::unreadable(format!("redact.patterns: {error}")))
         };
+        let keys = onus_core::text::join(extra.keys.iter().map(|key| regex::escape(key)), "|");
+        let named = format!(r#"(?i)((?:{keys})\\?["']?[ \t]*[:=][ \t]*)(?:\\?"[^"\n]*"?|'[^'\n]*'?|[^\r\n&,;]+)"#);
         Ok(Self {
+            named: (!keys.is_empty()).then(|| compile(&named)).transpose()?,
             names: extra.keys.iter().map(|key| folded(key)).collect(),
             patterns: extra.patterns.iter().map(compile).collect::<Result<_>>()?,
         })
@@ -132,8 +138,8 @@ impl Scrubber<'_> {
 
     pub fn text(&self, text: &str) -> String {
         let named = regex!(
-            r#"(?x) ( (?i-u: (?:passw(?:or)?d|passphrase|pwd|secret|token|(?:api|access|private)[_-]?key|authorization|credentials?|cookie)
-                              (?:[_-]?key)? \\?["']? [\ \t]* [:=] [\ \t]* (?:(?:bearer|basic)\ )? | --(?:password|token|secret|api-key)\ | \bbearer\ ) )
+            r#"(?x) ( (?i-u: (?:passw(?:or)?d|passphrase|[_-]pass|pwd|secret|token|(?:api|access|private)[_-]?key|authorization|credentials?|cookie)
+                              (?:[_-]?key)? \\?["']? [\ \t]* [:=] [\ \t]* (?:(?:bearer|basic|token|bot|apikey|digest)\ )? | --(?:password|token|secret|api-key)\ | \bbearer\ ) )
                     (?: \\?"[^"\n]*"? | '[^'\n]*'? | [^\ \t\r\n&,;]+ )"#
         );
         let shaped = regex!(
@@ -141,15 +147,16 @@ impl Scrubber<'_> {
                  | (?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,}
                  | (://[^/\ \n:@]*:)[^/\ \n]+@"
         );
+        let to_its_end = regex!(r#"(?i-u)(\bcookie:[ \t]*)(?u:[^\r\n'"]+)"#);
+        let login = regex!(r#"((?:^|[ \t])(?:-u|--user)[ =]["']?[^ \t\r\n:]+:)[^ \t\r\n"']+"#);
         let mut text = Cow::from(text);
         for secret in &self.known {
             if text.contains(secret) {
                 text = text.replace(secret, HIDDEN).into();
             }
         }
-        for (rule, keeps_start) in
-            [(shaped, true), (named, true)].into_iter().chain(self.rules.patterns.iter().map(|own| (own, false)))
-        {
+        let usual = [shaped, to_its_end, login, named].into_iter().chain(&self.rules.named).map(|rule| (rule, true));
+        for (rule, keeps_start) in usual.chain(self.rules.patterns.iter().map(|own| (own, false))) {
             if rule.is_match(&text) {
                 let hide = |found: &Captures<'_>| {
                     let start = found.get(1).filter(|_| keeps_start).map_or("", |start| start.as_str());
@@ -174,20 +181,34 @@ impl Scrubber<'_> {
 
     fn hide_members(&mut self, value: &mut Value) {
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_members(item)),
+            Value::Array(items) => {
+                // The value after a flag in a command line, or after the name in a pair.
+                let (is_pair, mut is_next) = (items.len() == 2, false);
+                for item in items {
+                    let is_name =
+                        |text: &str| (is_pair || text.starts_with('-')) && !text.contains([' ', '=', ':', '/', '.']);
+                    let announces = item.as_str().is_some_and(|text| is_name(text) && self.is_secret(text));
+                    if is_next {
+                        self.hide(item)
+                    } else {
+                        self.hide_members(item)
+                    }
+                    is_next = announces && !is_next;
+                }
+            }
             Value::Object(members) => {
                 // Headers and environments are often lists of names and values.
-                let is_secret_pair = ["name", "key"]
+                let is_secret_pair = members
                     .iter()
-                    .filter_map(|key| members.get(*key)?.as_str())
+                    .filter(|(key, _)| ["name", "key"].contains(&folded(key).as_str()))
+                    .filter_map(|(_, name)| name.as_str())
                     .any(|name| self.is_secret(name));
                 for (name, member) in members {
                     let is_harmless = member.is_null()
                         || member.is_boolean()
                         || (member.is_number() && folded(name).ends_with("tokens"));
-                    if !is_harmless && (self.is_secret(name) || (is_secret_pair && name == "value")) {
-                        self.remember(member);
-                        *member = json!({"redacted": self.digest(member)});
+                    if !is_harmless && (self.is_secret(name) || (is_secret_pair && folded(name) == "value")) {
+                        self.hide(member);
                     } else {
                         self.hide_members(member);
                     }
@@ -195,6 +216,11 @@ impl Scrubber<'_> {
             }
             _ => {}
         }
+    }
+
+    fn hide(&mut self, secret: &mut Value) {
+        self.remember(secret);
+        *secret = json!({"redacted": self.digest(secret)});
     }
 
     fn remember(&mut self, secret: &Value) {
@@ -210,7 +236,15 @@ impl Scrubber<'_> {
     fn hide_text(&self, value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.hide_text(item)),
-            Value::Object(members) => members.values_mut().for_each(|member| self.hide_text(member)),
+            Value::Object(members) => {
+                for (name, mut member) in std::mem::take(members) {
+                    self.hide_text(&mut member);
+                    let shown = self.text(&name);
+                    let name =
+                        if shown == name { name } else { format!("{shown} {}", self.digest(&name.into()).short()) };
+                    members.insert(name, member);
+                }
+            }
             Value::String(text) => *text = self.text(text),
             _ => {}
         }
@@ -237,6 +271,15 @@ mod tests {
             json!("eyJhbGciOiJFUzI1NiJ9.eyJzdWIiOiJ4In0.XSECRET"),
             json!("-----BEGIN EC PRIVATE KEY-----\nXSECRET"),
             json!("ghp_0123456789abcdefXSECRET"),
+            json!({"ghp_0123456789abcdefXSECRET": 1}),
+            json!(["login", "--password", "XSECRET", "-v"]),
+            json!([["Authorization", "XSECRET"]]),
+            json!({"Name": "password", "Value": "XSECRET"}),
+            json!({"db_pass": "XSECRET"}),
+            json!("Authorization: Token XSECRET"),
+            json!("Cookie: a=b; sid=XSECRET"),
+            json!("curl -u me:XSECRET host"),
+            json!("iban: DE XSECRET"),
         ];
         for value in hidden {
             assert!(!rules.scrubber("salt").value(value.clone()).to_string().contains("XSECRET"), "{value}");

@@ -48,6 +48,9 @@ pub struct Premises {
     pub signing_key: PathBuf,
     pub sink: PathBuf,
     pub config: PathBuf,
+    /// Whoever can change one of them can issue tokens.
+    pub key_sets: Vec<PathBuf>,
+    pub socket: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -127,11 +130,18 @@ impl Writer {
         let ledger = Ledger::open(place.clone())?;
         ledger.create()?;
         let notary = Notary::open(&ledger, &config.signing_key, &config.checkpoints.sink)?.into();
+        let key_sets = config
+            .issuers
+            .iter()
+            .map(|issuer| &issuer.keys)
+            .chain(config.trust_domains.iter().map(|domain| &domain.keys));
         let premises = Premises {
             store: place.to_string(),
             signing_key: config.signing_key.clone(),
             sink: config.checkpoints.sink.clone(),
             config: std::path::absolute(config_file)?,
+            key_sets: key_sets.filter(|place| !place.contains("://")).map(PathBuf::from).collect(),
+            socket: config.socket.clone(),
         };
         let pepper = Digest::of_parts(&[b"retries", &onus_files::read(&config.signing_key, onus_files::MIB)?]);
         Ok(Self {
@@ -208,7 +218,7 @@ impl Writer {
             }
             _ => Ok(key.map(|key| {
                 (
-                    format!("{} {key}", caller.workload.name),
+                    format!("{} {}", caller.workload.name, Digest::of_parts(&[&self.pepper.0, key.as_bytes()])),
                     Digest::of_parts(&[&self.pepper.0, &json::canonical(asked)]),
                 )
             })),

@@ -1,7 +1,7 @@
 //! One connection, opened when needed and kept.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1::{SendRequest, handshake};
@@ -13,13 +13,16 @@ use crate::{Address, Bytes, HeaderMap, Incoming, Io, Method, header, tls};
 
 const CONNECTING: Duration = Duration::from_secs(5);
 
+/// Servers close idle connections after a few seconds, and a request that crosses the close cannot safely be repeated.
+const MOST_IDLE_TIME: Duration = Duration::from_secs(1);
+
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub struct Client {
     address: Address,
     tls: Option<tokio_rustls::TlsConnector>,
     runtime: tokio::runtime::Runtime,
-    open: Option<SendRequest<Full<Bytes>>>,
+    open: Option<(SendRequest<Full<Bytes>>, Instant)>,
 }
 
 pub enum Chunk {
@@ -66,6 +69,7 @@ impl Client {
     fn failed(&self, error: &Failure) -> Error {
         let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
         Error::not_evaluable("unreachable", format!("cannot reach {}: {error}{cause}", self.address))
+            .hint("check the address, and that its server runs")
     }
 
     /// Returns once the head of the response has arrived.
@@ -85,11 +89,11 @@ impl Client {
             // Lets the connection notice that the other side closed it while nothing ran here.
             tokio::task::yield_now().await;
             let mut sender = match open.take() {
-                Some(sender) if sender.is_ready() => sender,
+                Some((sender, used)) if sender.is_ready() && used.elapsed() < MOST_IDLE_TIME => sender,
                 _ => timeout(CONNECTING, connect(address, tls.as_ref())).await??,
             };
             let response = timeout(patience, sender.send_request(request)).await??;
-            *open = Some(sender);
+            *open = Some((sender, Instant::now()));
             Ok(response)
         });
         answered.map_err(|error| self.failed(&error))

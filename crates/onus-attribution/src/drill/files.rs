@@ -28,7 +28,7 @@ pub fn password_in(config: &Path) -> Defence {
 
 /// An owner can give itself any permission, and a writable folder lets what is in it be replaced.
 #[cfg(unix)]
-fn way_around(path: &Path) -> Option<String> {
+fn way_around(path: &Path, by_writing: bool) -> Option<String> {
     use std::os::unix::fs::MetadataExt;
 
     use rustix::fs::{Access, access};
@@ -47,7 +47,8 @@ fn way_around(path: &Path) -> Option<String> {
         if metadata.uid() == me && writable != Err(rustix::io::Errno::ROFS) {
             return Some(format!("owning {}", above.display()));
         }
-        if writable.is_ok() && (depth == 0 || !is_occupied || me == 0 || metadata.mode() & STICKY == 0) {
+        let helps = if depth == 0 { by_writing } else { !is_occupied || me == 0 || metadata.mode() & STICKY == 0 };
+        if writable.is_ok() && helps {
             return Some(format!("writing {}", above.display()));
         }
         is_occupied = true;
@@ -56,7 +57,7 @@ fn way_around(path: &Path) -> Option<String> {
 }
 
 #[cfg(not(unix))]
-fn way_around(path: &Path) -> Option<String> {
+fn way_around(path: &Path, _: bool) -> Option<String> {
     Some(format!("permissions of {} that onus cannot read on this system", path.display()))
 }
 
@@ -66,8 +67,14 @@ pub fn change(path: &Path) -> Defence {
     let way = [Some(path), real.as_deref()]
         .into_iter()
         .flatten()
-        .find_map(|path| way_around(&std::path::absolute(path).ok()?));
+        .find_map(|path| way_around(&std::path::absolute(path).ok()?, true));
     way.map_or_else(|| Ok(refusal(path, &error)), Err)
+}
+
+/// Everyone may write to a socket; what matters is whether another can be put in its place.
+pub fn replace(socket: &Path) -> Defence {
+    way_around(socket, false)
+        .map_or_else(|| Ok(format!("the permissions of the folders above {}", socket.display())), Err)
 }
 
 /// The folder, and each file in it: a database and its journals, or checkpoints.

@@ -83,9 +83,12 @@ impl Events {
             }
             match std::mem::take(&mut self.line).as_slice() {
                 [] => found(&std::mem::take(&mut self.data)),
-                line => {
-                    line.strip_prefix(b"data:").into_iter().for_each(|data| self.data.extend(data.iter().chain(b"\n")))
-                }
+                line => line
+                    .strip_prefix("\u{feff}".as_bytes())
+                    .unwrap_or(line)
+                    .strip_prefix(b"data:")
+                    .into_iter()
+                    .for_each(|data| self.data.extend(data.iter().chain(b"\n"))),
             }
         }
     }
@@ -214,13 +217,13 @@ mod tests {
     #[test]
     fn events_are_found_however_the_bytes_are_cut() {
         let stream =
-            b": hello\r\n\r\nevent: message\r\ndata: {\"a\":\r\ndata:1}\r\n\r\ndata: 2\n\ndata: 3\r\rdata: cut";
+            b"\xef\xbb\xbfdata: 0\n\n: hello\r\n\r\nevent: message\r\ndata: {\"a\":\r\ndata:1}\r\n\r\ndata: 2\n\ndata: 3\r\rdata: cut";
         for size in 1..stream.len() {
             let (mut events, mut found) = (super::Events::default(), Vec::new());
             stream.chunks(size).for_each(|piece| {
                 events.feed(piece, |data| found.push(String::from_utf8_lossy(data).trim().to_owned()))
             });
-            assert_eq!(found, ["", "{\"a\":\n1}", "2", "3"]);
+            assert_eq!(found, ["0", "", "{\"a\":\n1}", "2", "3"]);
         }
     }
 }

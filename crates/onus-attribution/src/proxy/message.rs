@@ -59,6 +59,22 @@ impl<'a> Members<'a> {
     }
 }
 
+/// `json` is valid, and of any depth.
+fn repeats_a_key(json: &str) -> bool {
+    let mut objects: Vec<std::collections::HashSet<String>> = Vec::new();
+    regex!(r#"(?s)"(?:[^"\\]|\\.)*"[ \t\r\n]*:?|[{}]"#).find_iter(json).any(|found| {
+        match found.as_str() {
+            "{" => objects.push(Default::default()),
+            "}" => drop(objects.pop()),
+            text => {
+                let key = text.strip_suffix(':').and_then(|key| serde_json::from_str(key).ok());
+                return key.zip(objects.last_mut()).is_some_and(|(key, seen)| !seen.insert(key));
+            }
+        }
+        false
+    })
+}
+
 /// What is nested too deeply, or has a number out of range, is kept as its text.
 fn value_of(raw: &RawValue) -> Value {
     serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().into())
@@ -88,6 +104,9 @@ fn read_one(raw: &RawValue) -> Result<Message> {
         match serde_json::from_str::<Members<'_>>(inner.get()) {
             Ok(inner) => {
                 ["name", "arguments", "uri"].into_iter().try_for_each(|key| inner.only(key).map(drop))?;
+                if inner.only("arguments")?.is_some_and(|arguments| repeats_a_key(arguments.get())) {
+                    return Err(unclear("a key of the arguments is there twice"));
+                }
                 params = inner.0.into_iter().map(|(key, value)| (key, value_of(value))).collect();
             }
             Err(error) if method.as_deref() == Some("tools/call") => return Err(unclear(error)),

@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use onus_core::{Error, Result};
@@ -72,11 +72,15 @@ pub fn run(proxy: Proxy, server: &[String], token_file: Option<PathBuf>, stop: &
         })
     });
     let downward = Arc::clone(&shared);
+    let last_passed = Arc::new(Mutex::new(Instant::now()));
+    let passed = Arc::clone(&last_passed);
     let passing = std::thread::spawn(move || {
         each_line(from_server, |line| {
+            let mut passed = crate::lock(&passed);
             downward.0.inbound(line, &downward.1);
             let sent = send(&mut io::stdout().lock(), line);
             downward.0.record_results_or_warn();
+            *passed = Instant::now();
             sent
         })
     });
@@ -100,7 +104,10 @@ pub fn run(proxy: Proxy, server: &[String], token_file: Option<PathBuf>, stop: &
         }
         std::thread::sleep(Duration::from_millis(10));
     };
-    while !passing.is_finished() && !stop.load(Ordering::Relaxed) {
+    // A process that the server left behind may hold the pipe open for ever.
+    let ended = Instant::now();
+    let is_quiet = || last_passed.try_lock().is_ok_and(|passed| passed.max(ended).elapsed() > GRACE);
+    while !passing.is_finished() && !is_quiet() && !stop.load(Ordering::Relaxed) {
         std::thread::sleep(Duration::from_millis(1));
     }
     shared.0.record_results().map(|()| status)

@@ -62,7 +62,8 @@ impl Caller {
         Err(Error::refused(
             "not-allowed",
             format!("the writer does not give {} the right `{}`", self.workload.name, join(any_of, "` or `")),
-        ))
+        )
+        .hint("its `rights` are in the writer's configuration"))
     }
 
     pub fn actor(&self) -> Actor {
@@ -130,8 +131,10 @@ impl Identities {
 
     fn identify(&self, svid: Option<&str>, process: Option<&Process>) -> Result<Option<Caller>> {
         let find = |who: &str, is_it: &dyn Fn(&Workload) -> bool| {
-            let unknown =
-                || Error::refused("unknown-caller", format!("the writer's configuration has no workload for {who}"));
+            let unknown = || {
+                Error::refused("unknown-caller", format!("the writer's configuration has no workload for {who}"))
+                    .hint("add a [[workload]] with that `user` or `spiffe_id`, and restart the writer")
+            };
             self.workloads.iter().find(|workload| is_it(workload)).cloned().ok_or_else(unknown)
         };
         if let Some(svid) = svid.map(|svid| self.svids.svid(svid)).transpose()? {

@@ -23,6 +23,7 @@ impl Tampering {
             ],
             Self::Delete => &[
                 "DELETE FROM onus.entries WHERE idx = 0",
+                "UPDATE onus.head SET size = size - 1",
                 "TRUNCATE onus.entries",
                 "ALTER SCHEMA onus RENAME TO onus_drill",
             ],
@@ -38,13 +39,25 @@ impl Database {
             Err(error) if ["login", "not-allowed"].contains(&error.code) => return Ok(Some(error.message)),
             other => other?,
         };
+        // A role that does not inherit another's rights can still become it.
+        let roles = "SELECT format('SET LOCAL ROLE %I;', rolname), r.oid = datdba FROM pg_roles r, pg_database \
+                     WHERE datname = current_database() AND pg_has_role(r.oid, 'MEMBER')";
+        let roles = client.query(roles, &[]).map_err(|error| self.describe(&error))?;
+        // Dropping the database cannot be tried in a transaction.
+        if matches!(tampering, Tampering::Delete) && roles.iter().any(|role| role.get(1)) {
+            return Ok(None);
+        }
+        let roles = std::iter::once("").chain(roles.iter().map(|role| role.get(0)));
         let mut refusal = None;
-        for statement in tampering.statements() {
+        for (role, statement) in
+            roles.flat_map(|role| tampering.statements().iter().map(move |statement| (role, statement)))
+        {
             // An owner can switch the triggers off first, and a superuser can skip them.
             for first in
                 ["", "ALTER TABLE onus.entries DISABLE TRIGGER USER;", "SET LOCAL session_replication_role = replica;"]
             {
-                let tried = client.batch_execute(&format!("BEGIN; SET LOCAL lock_timeout = '2s'; {first} {statement}"));
+                let tried =
+                    client.batch_execute(&format!("BEGIN; SET LOCAL lock_timeout = '2s'; {role} {first} {statement}"));
                 client.batch_execute("ROLLBACK").map_err(|error| self.describe(&error))?;
                 match tried {
                     Ok(()) => return Ok(None),

@@ -124,6 +124,10 @@ impl Log {
         let absent = (!ledger.exists()).then(|| format!("there is no ledger at {}", ledger.place()));
         Ok(Reply::new(&value, document)
             .warn(absent)
+            .warn(
+                (filter.principal.is_some() && ledger.writer().is_none())
+                    .then(|| "--principal finds only what a writer established, and no claim".to_owned()),
+            )
             .warn(next.map(|index| format!("there are older entries; list them with --before {index}"))))
     }
 }

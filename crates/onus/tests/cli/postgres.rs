@@ -43,6 +43,8 @@ fn a_copy_has_the_same_root_and_roles_and_triggers_keep_it() {
             .collect::<Vec<_>>()
     };
     assert_eq!(["r", "a", "owner"].map(refused), [[true; 4], [false, true, true, true], [false; 4]]);
+    server.sql("owner", "CREATE ROLE n LOGIN NOINHERIT PASSWORD 'secret' IN ROLE onus_appender; GRANT USAGE ON SCHEMA onus TO n; GRANT SELECT ON ALL TABLES IN SCHEMA onus TO n").unwrap();
+    assert!(!refused("n")[0], "it can become the appender");
     desk.write("checkpoint", on("r", "checkpoint").exits(0).stdout);
     on("r", "verify --checkpoint checkpoint").exits(0);
     server.sql("owner", "ALTER TABLE onus.entries DISABLE TRIGGER entries_stay").unwrap();

@@ -66,9 +66,11 @@ fn messages_pass_unchanged_at_any_length_and_no_call_passes_unseen() {
         r#"{"id":1,"method":"tools/call","params":{"name":"a","name":"b"}}"#,
         "{\"a\":\r{}\r}",
         "{} {}",
+        r#"{"id":66,"method":"tools/call","params":{"name":"a","arguments":{"x":[{"id":"}","i\u0064":2}]}}}"#,
     ];
     let ran = through_cat(&desk, "", &unclear.join("\n")).exits(0);
-    assert_eq!((ran.stdout.matches("unclear-message").count(), desk.read("got")), (5, String::new()));
+    assert_eq!((ran.stdout.matches("unclear-message").count(), desk.read("got")), (6, String::new()));
+    ran.says(r#""id":66"#);
 
     let sent = call("7", "t", "{}");
     assert_eq!(
@@ -139,4 +141,60 @@ fn the_http_proxy_lends_its_credentials_only_to_a_sound_token() {
     assert_eq!(workloads, [json!(null), json!("agent")]);
     writer.kill();
     assert_eq!(send(to, "tools/call", &token, None), 503);
+}
+
+#[test]
+fn results_that_only_a_lenient_client_reads_are_recorded_too() {
+    let call = r#"{"id":1,"method":"tools/call","params":{"name":"t","arguments":{"a":{"k":1},"b":{"k":2}}}}"#;
+    for answer in
+        [r#"{"id":"1","result":"planted"}"#, r#"{"id":1,"Result":"planted"}"#, r#"{"id":1,"result":["planted",NaN]}"#]
+    {
+        let desk = Desk::new();
+        desk.write("sent", format!("{call}\n"));
+        // The server also leaves a process behind that holds its output open.
+        desk.write(
+            "server",
+            format!("read line; echo '{answer}'; (while [ -e server ]; do sleep 0.1; done) 2>/dev/null &"),
+        );
+        let sent = std::fs::File::open(desk.path("sent")).unwrap();
+        Ran::of(desk.command(ONUS).args(words("proxy -- sh server")).stdin(sent)).exits(0).says(answer);
+        let id = desk.json("log --kind ingress", 0)["entries"][0]["id"].take();
+        desk.onus(&format!("show {}", text(&id))).says("planted");
+    }
+}
+
+#[test]
+fn a_result_is_recorded_though_its_token_expired_meanwhile() {
+    let site = Site::new(Desk::new(), "");
+    let _writer = site.serve();
+    site.desk.write("sent", "{\"id\":1,\"method\":\"tools/call\",\"params\":{\"name\":\"t\"}}\n");
+    // Withdrawing the key ends the token as its expiry would, with no wait.
+    site.desk.write("next.json", Key::new("two").set("sig"));
+    let refused =
+        format!("until ! {ONUS} action probe '{{}}' --token-file agent.token >/dev/null 2>&1; do sleep 0.1; done");
+    site.desk.write(
+        "server",
+        format!("read line; mv next.json jwks.json; {refused}; echo '{{\"id\":1,\"result\":\"late\"}}'"),
+    );
+    let sent = std::fs::File::open(site.desk.path("sent")).unwrap();
+    Ran::of(site.command("agent", "proxy --token-file agent.token -- sh server").stdin(sent)).exits(0);
+    assert_eq!(list(&site.json("reader", "log --kind ingress", 0)["entries"]).len(), 1);
+}
+
+#[test]
+fn a_connection_that_lay_idle_is_not_used_again() {
+    use std::io::{Read, Write};
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut client = Client::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap()).unwrap();
+    let server = std::thread::spawn(move || {
+        for mut stream in listener.incoming().take(2).map(Result::unwrap) {
+            assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
+            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+    });
+    assert_eq!(exchange(&mut client, "/", HeaderMap::new(), "").0, 200);
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    assert_eq!(exchange(&mut client, "/", HeaderMap::new(), "").0, 200);
+    server.join().unwrap();
 }

@@ -14,7 +14,7 @@ fn the_incident_is_attributed_and_cannot_be_amended() {
     let played = played
         .says("https://wiki.example/billing/double-charge, from billing-mcp, trust 0 (low")
         .says("Every attempt was refused.");
-    assert_eq!(played.stdout.lines().filter(|line| line.starts_with("refused")).count(), 12);
+    assert_eq!(played.stdout.lines().filter(|line| line.starts_with("refused")).count(), 15);
 }
 
 #[test]
@@ -237,7 +237,11 @@ fn a_drill_reports_each_way_in_and_changes_nothing() {
             .collect::<Vec<_>>()
             .join(" ")
     };
-    assert_eq!(["agent", "runtime", "owner"].map(through), ["", "append forge-ingress", "delete"]);
+    assert_eq!(
+        ["agent", "runtime", "owner", "proxy"].map(through),
+        ["", "append forge-ingress", "delete", "forge-ingress act-for-another"]
+    );
+    site.onus("agent", "drill").says("alter-trusted-keys (storage): writing").says("replace-socket (storage): owning");
     assert!(list(&site.json("reader", "log", 0)["entries"]).iter().all(|entry| entry["origin"] == "onus-drill"));
     site.onus("reader", "verify").exits(0);
 }
