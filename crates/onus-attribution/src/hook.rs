@@ -12,7 +12,7 @@ use crate::request::{ActionRequest, Call, Credentials, IngressRequest};
 /// Keys of later versions are ignored.
 #[derive(Debug, Deserialize)]
 pub struct Event {
-    pub hook_event_name: String,
+    hook_event_name: String,
     session_id: Option<String>,
     agent_id: Option<String>,
     agent_type: Option<String>,
@@ -28,7 +28,7 @@ pub struct Event {
     #[serde(default)]
     error: Value,
     #[serde(default)]
-    pub stop_hook_active: bool,
+    stop_hook_active: bool,
 }
 
 impl Event {
@@ -36,6 +36,15 @@ impl Event {
         let text = onus_core::text::decode(bytes)?;
         serde_json::from_str(&crate::proxy::without_lone_surrogates(&text))
             .map_err(|error| Error::unreadable(format!("standard input is not a hook's event: {error}")))
+    }
+
+    pub fn is_stop(&self) -> bool {
+        ["Stop", "SubagentStop"].contains(&self.hook_event_name.as_str())
+    }
+
+    /// The agent goes on because of a hook already; to block again could keep it going for ever.
+    pub fn is_repeated_stop(&self) -> bool {
+        self.is_stop() && self.stop_hook_active
     }
 
     pub fn is_recorded(&self) -> bool {

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use onus_core::Result;
+use onus_core::{Outcome, Result};
 
 use crate::coverage::{Coverage, Questions};
 use crate::deps::Lockfiles;
-use crate::facts::{Kind, Measurement};
+use crate::facts::{Kind, Measurement, State};
 use crate::osv::Advisories;
 use crate::{Change, history};
 
@@ -34,4 +34,11 @@ pub fn measure(
         ),
     }
     Ok(measurement)
+}
+
+/// History decides, and so does each other criterion whose data the user gave.
+pub fn outcome(measurement: &Measurement, has_advisories: bool, has_coverage: bool) -> Outcome {
+    let asked = [(has_advisories, Kind::Advisory), (has_coverage, Kind::TestCoverage)];
+    let is_open = asked.into_iter().any(|(given, kind)| given && measurement.state(kind) == Some(State::NotEvaluable));
+    history::outcome(measurement).max(if is_open { Outcome::NotEvaluable } else { Outcome::Held })
 }

@@ -217,12 +217,8 @@ impl<'a> Questions<'a> {
             self.measurement.flagged(KIND),
             count(self.answered, "answer")
         );
-        self.measurement.conclude(
-            KIND,
-            self.whole && self.answered > 0,
-            summary,
-            Some(self.coverage.format.to_string()),
-        );
-        self.whole
+        let whole = self.whole && self.answered > 0;
+        self.measurement.conclude(KIND, whole, summary, Some(self.coverage.format.to_string()));
+        whole
     }
 }

@@ -244,11 +244,6 @@ impl Measurement {
     }
 }
 
-/// `a, b, c and 7 more`.
 pub(crate) fn some_of<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    match items.split_at_checked(5).filter(|(_, rest)| !rest.is_empty()) {
-        Some((first, rest)) => format!("{} and {} more", first.join(", "), rest.len()),
-        None => items.join(", "),
-    }
+    onus_core::text::first_few(items, 5)
 }

@@ -12,6 +12,7 @@ pub mod history;
 mod markup;
 pub mod osv;
 pub mod records;
+pub mod scanned;
 pub mod skeleton;
 mod source;
 pub mod triage;

@@ -64,28 +64,12 @@ pub struct Advisories {
     all: Vec<Advisory>,
 }
 
-fn json_files(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
-    for entry in path.read_dir().map_err(|error| onus_files::cannot_read(path, &error))? {
-        let path = entry?.path();
-        if path.is_dir() && depth > 0 && !path.ends_with(".git") {
-            json_files(&path, depth - 1, found)?;
-        } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
-            found.push(path);
-        }
-    }
-    Ok(())
-}
-
 impl Advisories {
     /// One file that cannot be read fails the whole, since it may be the one that matters.
     pub fn read(folder: &Path) -> Result<Self> {
-        let mut paths = Vec::new();
-        if folder.is_file() {
-            paths.push(folder.to_owned())
-        } else {
-            json_files(folder, 16, &mut paths)?
-        }
-        paths.sort();
+        let wanted =
+            |name: &str, is_folder| if is_folder { name != ".git" } else { name.to_lowercase().ends_with(".json") };
+        let paths = onus_files::walk(folder, wanted)?;
         let read = |path: &PathBuf| {
             let text = onus_files::read_text(path, 64 * onus_files::MIB)?;
             let parsed = if text.trim_start().starts_with('[') {

@@ -123,6 +123,26 @@ pub fn unevaluated(ledger: &Ledger, subject: &Subject) -> Result<BTreeSet<Kind>>
     Ok(evaluated.into_iter().filter(|(_, was)| !was).map(|(kind, _)| kind).collect())
 }
 
+fn outcome_of_finding(finding: &json::Value) -> Outcome {
+    match finding["verdict"].as_str() {
+        _ if finding["downgraded"] != false => Outcome::DidNotHold,
+        Some("FALSE POSITIVE") => Outcome::Held,
+        Some("TRUE POSITIVE") if finding["verification"]["status"] == "verified" => Outcome::Held,
+        _ => Outcome::NotEvaluable,
+    }
+}
+
+/// Whether a finding is borne out, or a measurement whole, if `held` is either.
+pub fn outcome_of(held: &Held) -> Option<Outcome> {
+    let is_whole =
+        |measured: Measured| measured.criteria.iter().all(|criterion| criterion.status != State::NotEvaluable);
+    match held.operation.as_str() {
+        FINDING => Some(outcome_of_finding(&held.normalized_result)),
+        MEASUREMENT if !held.result_as().is_ok_and(is_whole) => Some(Outcome::NotEvaluable),
+        _ => None,
+    }
+}
+
 pub fn record_gate(ledger: &Ledger, subject: &Subject, gated: &Gated) -> Result<()> {
     let verdicts = gated.json();
     for finding in verdicts["findings"].as_array().into_iter().flatten().filter(|finding| finding["claim"].is_string())
@@ -138,13 +158,12 @@ pub fn record_gate(ledger: &Ledger, subject: &Subject, gated: &Gated) -> Result<
             DOMAIN,
             &format!("Is this finding real: {}?", fit(finding["claim"].as_str().unwrap_or_default(), 900)),
         );
-        let is_borne_out = finding["verdict"] == "FALSE POSITIVE"
-            || finding["verdict"] == "TRUE POSITIVE" && finding["verification"]["status"] == "verified";
-        let wanted = match is_borne_out && finding["downgraded"] == false {
-            true => draft.verified_by(
+        let wanted = match outcome_of_finding(finding) == Outcome::Held {
+            true if finding["verdict"] == "FALSE POSITIVE" => draft.verified_by(
                 id,
-                &format!("It passed the gate as {}.", finding["verdict"].as_str().unwrap_or_default()),
+                "It passed the gate as FALSE POSITIVE; onus checked what the reason cites, not the reasoning.",
             ),
+            true => draft.verified_by(id, "It passed the gate as TRUE POSITIVE."),
             false => Unknown {
                 recommended_probes: vec![RecommendedProbe::new(
                     "gate",

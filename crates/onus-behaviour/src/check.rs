@@ -58,10 +58,12 @@ struct Draft {
     function: Function,
     stated_prototype: Option<String>,
     other: Option<Target>,
+    /// The decompiler's output that is its model.
+    decompiled: Option<Evidence>,
 }
 
 pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
-    let file = ClaimsFile::read(request.claims)?;
+    let file = ClaimsFile::read(ledger, request.claims)?;
     let target = Target::open(&file.target(), file.arch).map_err(|error| error.at(request.claims.display()))?;
     let source = request.source.clone().or_else(|| file.source());
     let mut check = Check { ledger, request, target, source, reused: Vec::new() };
@@ -136,7 +138,7 @@ impl Check<'_> {
         let (name, image_base) = (claim.function()?, self.request.image_base.or(file.image_base));
         let place = self.target.place(&name, image_base, self.source.is_some())?;
         let Read { function, expects, other } =
-            file.read_claim(claim, &self.target, place.clone(), image_base, blobs)?;
+            file.read_claim(self.ledger, claim, &self.target, place.clone(), image_base, blobs)?;
         let prediction = Prediction { place, prototype: Declaration(function.prototype.clone()), expects };
         let wording = Wording { claim: claim.id.clone(), text: claim.text.trim().to_owned(), function: name };
         Ok(Draft {
@@ -146,6 +148,10 @@ impl Check<'_> {
             function,
             stated_prototype: claim.prototype.clone(),
             other,
+            decompiled: claim
+                .model_record()
+                .map(|id| self.ledger.find_record(id).map(|held| held.record))
+                .transpose()?,
         })
     }
 
@@ -172,7 +178,7 @@ impl Check<'_> {
             stated_before.map(|claim| (crate::report::identity(&claim), claim.record.evidence_id)).collect();
         let (mut facts, mut batch, mut claims) = (BTreeMap::new(), Batch::default().blobs(blobs), Vec::new());
         for draft in drafts {
-            let mut basis = vec![registration.clone()];
+            let mut basis: Vec<_> = [registration].into_iter().chain(&draft.decompiled).cloned().collect();
             if let Place::Rva(rva) = draft.prediction.place
                 && self.target.binary.architecture != Architecture::Arm
             {
@@ -284,8 +290,7 @@ impl Check<'_> {
                     "disasm",
                     &claim.wording.function,
                 ]);
-                let blocks: Vec<_> = reach.unreached.iter().map(Rva::to_string).collect();
-                let blocks = text::first_few(&blocks.iter().map(String::as_str).collect::<Vec<_>>(), 12);
+                let blocks = text::first_few(&reach.unreached, 12);
                 format!(
                     "No run reached the blocks at {blocks}. Read them with `{listing}`, aim `over` at them, then: {command}"
                 )

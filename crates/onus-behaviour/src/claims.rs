@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use onus_binary::ctype::{CType, Parameter};
 use onus_core::completion::{ClaimId, MOST_CLAIMS};
 use onus_core::evidence::{Architecture, Authority, Confidence};
-use onus_core::json::Decimal;
+use onus_core::json::{Decimal, Value as Any};
 use onus_core::probe::Content;
 use onus_core::unknown::{RecommendedProbe, Severity, Unknown};
 use onus_core::{Digest, Error, Result, text};
+use onus_ledger::Ledger;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Spanned, Value as Toml};
 
+use crate::decompiled;
 use crate::domain::{Axis, Span};
 use crate::model::borrow::{addresses, touches_state};
 use crate::prediction::{Case, Expectation, Expected, Model};
@@ -20,16 +23,18 @@ use crate::scenario::{self, Declared, Observed, Oracle};
 use crate::target::{Function, Place, Target};
 use crate::values::{Points, Value, c_string, parse_hex, zeros};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClaimsFile {
     target: PathBuf,
     pub authorization: Option<String>,
     pub build: Option<String>,
+    #[schemars(with = "Option<String>")]
     pub arch: Option<Architecture>,
     source: Option<PathBuf>,
     pub image_base: Option<u64>,
     #[serde(default, rename = "claim")]
+    #[schemars(with = "Vec<Written>")]
     pub claims: Vec<Spanned<Written>>,
     #[serde(default, rename = "question")]
     pub questions: Vec<Question>,
@@ -39,17 +44,21 @@ pub struct ClaimsFile {
     line_starts: Vec<usize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Written {
+    #[schemars(with = "String")]
     pub id: ClaimId,
     pub text: String,
+    #[schemars(with = "Any")]
     function: Toml,
     pub prototype: Option<String>,
     cases: Option<Vec<WrittenCase>>,
+    #[schemars(with = "Option<Any>")]
     expect: Option<Toml>,
     model: Option<WrittenModel>,
     same_as: Option<WrittenBuild>,
+    #[schemars(with = "Option<BTreeMap<String, Any>>")]
     pub over: Option<BTreeMap<String, Toml>>,
     #[serde(default, alias = "headers")]
     pub include: Vec<String>,
@@ -57,6 +66,7 @@ pub struct Written {
     pub code: String,
     #[serde(default)]
     pub setup: String,
+    #[schemars(with = "Option<Vec<Any>>")]
     pub args: Option<Vec<Toml>>,
     #[serde(default)]
     pub teardown: String,
@@ -69,7 +79,7 @@ pub struct Written {
     pub ulps: u32,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenBuild {
     target: PathBuf,
@@ -84,25 +94,31 @@ pub struct Read {
     pub other: Option<Target>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenCase {
     #[serde(default)]
+    #[schemars(with = "Vec<Any>")]
     args: Vec<Toml>,
+    #[schemars(with = "Option<Any>")]
     returns: Option<Toml>,
     outcome: Option<String>,
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Any>")]
     buffers: BTreeMap<String, Toml>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenModel {
-    source: PathBuf,
+    /// A C file, relative to the claims file.
+    source: Option<PathBuf>,
+    /// In its place, the id of a decompiler's output in the ledger.
+    record: Option<String>,
     function: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Question {
     #[serde(alias = "question")]
@@ -110,10 +126,13 @@ pub struct Question {
     /// A label for the file's readers.
     #[serde(rename = "id")]
     _id: Option<String>,
+    #[schemars(with = "Option<String>")]
     severity: Option<Severity>,
     #[serde(alias = "required_authority")]
+    #[schemars(with = "Option<String>")]
     authority: Option<Authority>,
     #[serde(alias = "required_confidence")]
+    #[schemars(with = "Option<String>")]
     confidence: Option<Confidence>,
     probe: Option<String>,
 }
@@ -132,8 +151,12 @@ impl Question {
 }
 
 impl ClaimsFile {
-    pub fn read(path: &Path) -> Result<Self> {
-        let source = onus_files::read_text(path, 16 * onus_files::MIB)?;
+    /// In place of a file, `path` may be the id of a decompiler's output.
+    pub fn read(ledger: &Ledger, path: &Path) -> Result<Self> {
+        let source = match decompiled::named_by(path) {
+            Some(id) => decompiled::claims(ledger, id)?,
+            None => onus_files::read_text(path, 16 * onus_files::MIB)?,
+        };
         let line_starts = source.match_indices('\n').map(|(at, _)| at + 1).collect();
         let file = Self { path: path.to_owned(), line_starts, ..onus_files::parse_toml(path, &source)? };
         if file.claims.len() > MOST_CLAIMS {
@@ -199,6 +222,7 @@ impl ClaimsFile {
     /// Large buffers and sources are pushed to `blobs`.
     pub fn read_claim(
         &self,
+        ledger: &Ledger,
         claim: &Written,
         target: &Target,
         place: Place,
@@ -222,8 +246,12 @@ impl ClaimsFile {
             }
             (None, Some(expression), None, None) => Oracle::Stated(Some(scalar(expression)?.trim().to_owned())),
             (None, None, None, None) if is_scenario => Oracle::Stated(None),
-            (None, None, Some(WrittenModel { source, function }), None) => {
-                let source = onus_runner::inline_includes(&self.beside(source))?;
+            (None, None, Some(WrittenModel { source, record, function }), None) => {
+                let source = match (source, record) {
+                    (Some(file), None) => onus_runner::inline_includes(&self.beside(file))?,
+                    (None, Some(id)) => decompiled::source(ledger, id)?,
+                    _ => return Err(Error::usage("a `model` has either `source` or `record`")),
+                };
                 let addresses = addresses(&source, binary, image_base)?;
                 is_scenario |= touches_state(&source, &addresses, binary);
                 Oracle::Model(Model::Source {
@@ -297,6 +325,10 @@ impl ClaimsFile {
 }
 
 impl Written {
+    pub fn model_record(&self) -> Option<&str> {
+        self.model.as_ref()?.record.as_deref()
+    }
+
     /// An RVA may be written without quotes.
     pub fn function(&self) -> Result<String> {
         match &self.function {

@@ -10,7 +10,7 @@ use onus_core::probe::{Content, Probe};
 use onus_core::{Error, Result};
 use onus_ledger::{Authorization, Ledger};
 use onus_runner::calls::Pinned;
-use onus_runner::{End, Input, Limits, Run, Sandbox, Scratch, find_program};
+use onus_runner::{End, Input, Limits, Run, Sandbox, Scratch, require_program};
 use serde::{Deserialize, Serialize};
 
 use crate::values::MOST_BUFFER_BYTES;
@@ -53,10 +53,7 @@ pub struct Program {
 
 impl Program {
     pub fn find(name: &Path) -> Result<Self> {
-        let path = find_program(name).ok_or_else(|| {
-            Error::unreadable(format!("there is no program {}", name.display()))
-                .hint("name one in this folder as ./NAME")
-        })?;
+        let path = require_program(name)?;
         let pinned = Pinned::new(&path)?;
         Ok(Self { subject: crate::subject_of(&path)?, path, pinned })
     }

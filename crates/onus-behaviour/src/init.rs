@@ -1,6 +1,6 @@
 //! A claims file to start from, with the prototype from the debug information or guessed from the listing.
 
-use std::fmt::Write;
+use std::fmt;
 
 use onus_binary::Binary;
 use onus_binary::code::Flow;
@@ -115,38 +115,58 @@ pub fn starting_claims(
         }
         (Err(error), _) => return Err(Error { hint: Some("write the claims file by hand".to_owned()), ..error }),
     };
-    let quoted = |text: &str| toml::Value::from(text).to_string();
     let function = if let (Err(_), Place::Rva(rva)) = (binary.symbol_named(name), place) {
         rva.to_string()
     } else {
         name.to_owned()
     };
-    let short = Some(name).filter(|name| crate::prototype::is_identifier(name) && name.len() < 60).unwrap_or("f");
-    let mut file = format!(
-        "target = {}\nauthorization = {}\n\n[[claim]]\nid = {}\n",
-        quoted(path),
-        quoted(authorization),
-        quoted(&format!("about-{}", short.to_lowercase().replace('_', "-").trim_matches('-')))
-    );
-    let _ = writeln!(
-        file,
-        "text = {}\nfunction = {}",
-        quoted(&format!("{} returns 0", text::clip(name, 100))),
-        quoted(&function)
-    );
-    let _ = writeln!(file, "prototype = {} # {source}", quoted(&prototype.declare(short)));
-    file += "expect = \"0\" # say what it returns; or in place of this line: model = { source = \"guess.c\", function = \"guess\" }\n";
-    let mut buffer = None;
-    for Parameter { name, ty } in &prototype.parameters {
-        let is_size = onus_core::regex!("(?i-u)len|size|count|bytes|^n$|^a[0-9]$").is_match(name);
-        let over = match (ty, buffer.take()) {
-            (CType::Pointer { text: true, .. }, _) => "{ string = \"0..=64\" }".to_owned(),
-            (CType::Pointer { .. }, _) => "{ length = \"0..=64\" }".to_owned(),
-            (CType::Integer { .. }, Some(buffer)) if is_size => format!("{{ length_of = \"{buffer}\" }}"),
-            _ => continue,
-        };
-        buffer = ty.is_pointer().then_some(name);
-        let _ = writeln!(file, "over.{name} = {over}");
+    let starting = Starting {
+        settings: format!("authorization = {}\n", quoted(authorization)),
+        text: format!("{} returns 0", text::clip(name, 100)),
+        prediction: "expect = \"0\" # say what it returns; or in place of this line: model = { source = \"guess.c\", function = \"guess\" }".to_owned(),
+        path, name, function, prototype, source,
+    };
+    Ok(starting.to_string())
+}
+
+fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+/// A claims file with one claim, which ranges over all that its prototype suggests.
+pub(crate) struct Starting<'a> {
+    pub path: &'a str,
+    /// Further lines at the top.
+    pub settings: String,
+    pub name: &'a str,
+    pub function: String,
+    pub text: String,
+    pub prototype: Prototype,
+    /// Where the prototype comes from.
+    pub source: &'a str,
+    pub prediction: String,
+}
+
+impl fmt::Display for Starting<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { path, settings, name, function, text, prototype, source, prediction } = self;
+        let short = Some(*name).filter(|name| crate::prototype::is_identifier(name) && name.len() < 58).unwrap_or("f");
+        let id = format!("about-{}", short.to_lowercase().replace('_', "-").trim_matches('-'));
+        writeln!(f, "target = {}\n{settings}\n[[claim]]\nid = {}", quoted(path), quoted(&id))?;
+        writeln!(f, "text = {}\nfunction = {}", quoted(text), quoted(function))?;
+        writeln!(f, "prototype = {} # {source}\n{prediction}", quoted(&prototype.declare(short)))?;
+        let mut buffer = None;
+        for Parameter { name, ty } in &prototype.parameters {
+            let is_size = onus_core::regex!("(?i-u)len|size|count|bytes|^n$|^(a|arg|param_)[0-9]$").is_match(name);
+            let over = match (ty, buffer.take()) {
+                (CType::Pointer { text: true, .. }, _) => "{ string = \"0..=64\" }".to_owned(),
+                (CType::Pointer { .. }, _) => "{ length = \"0..=64\" }".to_owned(),
+                (CType::Integer { .. }, Some(buffer)) if is_size => format!("{{ length_of = \"{buffer}\" }}"),
+                _ => continue,
+            };
+            buffer = ty.is_pointer().then_some(name);
+            writeln!(f, "over.{name} = {over}")?;
+        }
+        Ok(())
     }
-    Ok(file)
 }

@@ -5,6 +5,7 @@
 pub mod call;
 pub mod check;
 mod claims;
+pub mod decompiled;
 mod domain;
 pub mod exec;
 pub mod init;
@@ -24,8 +25,9 @@ mod sweep;
 mod target;
 pub mod values;
 
+pub use claims::ClaimsFile;
 use onus_core::probe::Probe;
-pub use prediction::asked_by;
+pub use prediction::{PREDICT, asked_by};
 pub use target::{Target, subject_of};
 
 /// Every probe of this job as it is now.

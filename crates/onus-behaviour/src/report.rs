@@ -5,6 +5,7 @@ mod document;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use onus_core::completion::{ClaimId, Completion, CompletionRecord};
+use onus_core::document::{Block, Document, Section};
 use onus_core::entry::{Arrival, Held, Kind};
 use onus_core::evidence::{Architecture, Authority, Confidence, Format};
 use onus_core::unknown::{MUTATION_PREDICATE, RecommendedProbe, Status};
@@ -211,6 +212,49 @@ pub fn select_claim(ledger: &Ledger, id: &ClaimId, target: Option<Digest>) -> Re
     Ok(Selection::Only { records, unknowns })
 }
 
+/// Each claim with its verdict: the current ones, and those that were edited since.
+pub fn claims_of(ledger: &Ledger, target: Option<Digest>) -> Result<(Vec<ClaimReport>, Vec<ClaimReport>)> {
+    let stated = stated_claims(ledger, target)?;
+    // A bundle keeps no order, so an imported claim supersedes none.
+    let mut latest = HashMap::new();
+    for claim in &stated {
+        if ledger.record(claim.record.evidence_id)?.is_some_and(|held| held.arrival != Arrival::Imported) {
+            latest.insert(identity(claim), claim);
+        }
+    }
+    let (mut calls, mut claims, mut superseded) = (BTreeMap::new(), Vec::new(), Vec::new());
+    for claim in &stated {
+        let newest = latest.get(&identity(claim)).copied().unwrap_or(claim);
+        let is_current = newest.record.evidence_id == claim.record.evidence_id;
+        if !is_current && newest.digest == claim.digest {
+            continue;
+        }
+        let calls = match calls.entry(claim.subject.sha256()) {
+            std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
+            std::collections::btree_map::Entry::Vacant(slot) => slot.insert(Calls::of(ledger, claim.subject.sha256())?),
+        };
+        let report = ClaimReport::new(
+            ledger,
+            claim,
+            judge(claim, &gather(ledger, calls, claim)?)?,
+            ledger.tracking(&draft_unknown(claim))?,
+        )?;
+        if is_current { claims.push(report) } else { superseded.push(report) }
+    }
+    Ok((claims, superseded))
+}
+
+pub fn section(ledger: &Ledger, target: Option<Digest>) -> Result<Section> {
+    let (claims, mut document) = (claims_of(ledger, target)?.0, Document::default());
+    for claim in &claims {
+        claim.summarise(&mut document, false);
+        if let Some(Block::Verdict { title, .. }) = document.0.last_mut() {
+            *title += &format!(" [{}]", claim.prediction.id.short());
+        }
+    }
+    Ok(Section { name: "behaviour", json: onus_core::json::to_value(&claims), document: document.under("Behaviour") })
+}
+
 impl Report {
     pub(crate) fn of_check(
         ledger: &Ledger,
@@ -226,35 +270,7 @@ impl Report {
     }
 
     pub fn of_ledger(ledger: &Ledger, target: Option<Digest>) -> Result<Self> {
-        let stated = stated_claims(ledger.must_exist()?, target)?;
-        // A bundle keeps no order, so an imported claim supersedes none.
-        let mut latest = HashMap::new();
-        for claim in &stated {
-            if ledger.record(claim.record.evidence_id)?.is_some_and(|held| held.arrival != Arrival::Imported) {
-                latest.insert(identity(claim), claim);
-            }
-        }
-        let (mut calls, mut claims, mut superseded) = (BTreeMap::new(), Vec::new(), Vec::new());
-        for claim in &stated {
-            let newest = latest.get(&identity(claim)).copied().unwrap_or(claim);
-            let is_current = newest.record.evidence_id == claim.record.evidence_id;
-            if !is_current && newest.digest == claim.digest {
-                continue;
-            }
-            let calls = match calls.entry(claim.subject.sha256()) {
-                std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
-                std::collections::btree_map::Entry::Vacant(slot) => {
-                    slot.insert(Calls::of(ledger, claim.subject.sha256())?)
-                }
-            };
-            let report = ClaimReport::new(
-                ledger,
-                claim,
-                judge(claim, &gather(ledger, calls, claim)?)?,
-                ledger.tracking(&draft_unknown(claim))?,
-            )?;
-            if is_current { claims.push(report) } else { superseded.push(report) }
-        }
+        let (claims, superseded) = claims_of(ledger.must_exist()?, target)?;
         let newest =
             ledger.entries(&Filter { kind: Some(Kind::Evidence), target, ..Filter::default() }, NEWEST_ENTRIES)?;
         let report = Self::assemble(

@@ -58,7 +58,7 @@ pub enum Oracle {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "a C expression, or { bytes = \"pointer\", length = \"count\" }")]
 pub enum Observed {
     Value(String),

@@ -1,5 +1,6 @@
 //! Arguments and results, as records hold them.
 
+pub use onus_core::text::parse_integer;
 use std::fmt;
 
 use onus_binary::ctype::CType;
@@ -56,25 +57,6 @@ pub fn bounds(ty: CType) -> Option<(i128, i128)> {
         CType::Integer { bytes, signed: false } => Some((0, (1 << (8 * bytes)) - 1)),
         _ => None,
     }
-}
-
-/// Decimal, `0x`, `0o` or `0b`, with `_` between digits; or a character in single quotes.
-pub fn parse_integer(text: &str) -> Option<i128> {
-    let text = text.trim();
-    if let [b'\'', character, b'\''] = text.as_bytes() {
-        return Some((*character).into());
-    }
-    let lower = text.to_ascii_lowercase().replace('_', "");
-    let (sign, unsigned) =
-        lower.strip_prefix(['-', '−']).map_or((1, lower.strip_prefix('+').unwrap_or(&lower)), |rest| (-1, rest));
-    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
-        .into_iter()
-        .find_map(|(prefix, radix)| Some((unsigned.strip_prefix(prefix)?, radix)));
-    let (digits, radix) = prefixed.unwrap_or((unsigned, 10));
-    i128::from_str_radix(digits.trim_end_matches(['u', 'l']), radix)
-        .ok()
-        .filter(|_| !digits.starts_with(['-', '+']))
-        .map(|number| sign * number)
 }
 
 impl Value {

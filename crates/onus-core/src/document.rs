@@ -25,6 +25,12 @@ pub enum Block {
     Code(String),
 }
 
+impl Block {
+    pub fn outcome(&self) -> Option<Outcome> {
+        if let Self::Verdict { outcome, .. } = self { Some(*outcome) } else { None }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Document(pub Vec<Block>);
 
@@ -104,10 +110,6 @@ pub struct Section {
 impl Section {
     /// The worst of the verdicts that it shows; `None` where it shows none.
     pub fn outcome(&self) -> Option<Outcome> {
-        self.document
-            .0
-            .iter()
-            .filter_map(|block| if let Block::Verdict { outcome, .. } = block { Some(*outcome) } else { None })
-            .max()
+        self.document.0.iter().filter_map(Block::outcome).max()
     }
 }

@@ -6,6 +6,7 @@
 mod words;
 
 pub mod bundle;
+pub mod cite;
 pub mod completion;
 pub mod document;
 pub mod entry;

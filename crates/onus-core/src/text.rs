@@ -73,9 +73,14 @@ pub fn grouped(number: impl ToString) -> String {
     out
 }
 
-pub fn first_few(names: &[&str], most: usize) -> String {
-    let shown = join(names.iter().take(most).map(|name| clip(name, 80)), ", ");
-    if names.len() > most { format!("{shown} and {} more", names.len() - most) } else { shown }
+/// `a, b and 7 more`.
+pub fn first_few<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = join(items.by_ref().take(most).map(|item| clip(&item.to_string(), 200)), ", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
 }
 
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
@@ -128,11 +133,35 @@ pub fn html(text: &str) -> String {
 
 /// A Markdown code block whose fence is longer than any inside it.
 pub fn fenced(text: &str) -> String {
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    let fence = fence_for(text);
     format!(
         "{fence}\n{}\n{fence}",
         join(text.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned()), "\n")
     )
+}
+
+/// Longer than any run of backticks in the text.
+pub fn fence_for(text: &str) -> String {
+    "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1)
+}
+
+/// Decimal, `0x`, `0o` or `0b`, with `_` between digits; or a character in single quotes.
+pub fn parse_integer(text: &str) -> Option<i128> {
+    let text = text.trim();
+    if let [b'\'', character, b'\''] = text.as_bytes() {
+        return Some((*character).into());
+    }
+    let lower = text.to_ascii_lowercase().replace(['_', '\''], "");
+    let (sign, unsigned) =
+        lower.strip_prefix(['-', '−']).map_or((1, lower.strip_prefix('+').unwrap_or(&lower)), |rest| (-1, rest));
+    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
+        .into_iter()
+        .find_map(|(prefix, radix)| Some((unsigned.strip_prefix(prefix)?, radix)));
+    let (digits, radix) = prefixed.unwrap_or((unsigned, 10));
+    i128::from_str_radix(digits.trim_end_matches(['u', 'l']), radix)
+        .ok()
+        .filter(|_| !digits.starts_with(['-', '+']))
+        .map(|number| sign * number)
 }
 
 /// The 1-based line of a byte offset.

@@ -2,11 +2,13 @@
 //!
 //! Internal to onus: only the command line is a stable interface.
 
+pub mod roots;
 pub mod sheet;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use memmap2::Mmap;
 use onus_core::{Error, Result, text};
@@ -26,6 +28,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
     }
+    roots::check(path, &[])?;
     Ok(Box::new(File::open(path).map_err(|error| cannot_read(path, &error))?))
 }
 
@@ -56,10 +59,37 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, source: &str) -> 
     })
 }
 
+/// `path` if it is a file; else the files under it, sorted. `wanted` gets each name, and whether it is a folder's.
+pub fn walk(path: &Path, wanted: fn(&str, bool) -> bool) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let (mut pending, mut entered, mut files) = (vec![path.to_owned()], HashSet::new(), Vec::new());
+    while let Some(folder) = pending.pop() {
+        let failed = |error| cannot_read(&folder, &error);
+        roots::check(&folder, &[])?;
+        // Links may lead in a circle.
+        if !entered.insert(folder.canonicalize().map_err(failed)?) {
+            continue;
+        }
+        for entry in folder.read_dir().map_err(failed)? {
+            let path = entry.map_err(failed)?.path();
+            let is_folder = path.is_dir();
+            if wanted(&path.file_name().unwrap_or_default().to_string_lossy(), is_folder) {
+                if is_folder { pending.push(path) } else { files.push(path) }
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
 /// Maps a regular file for reading.
 #[allow(unsafe_code)]
 pub fn map(path: &Path) -> Result<Mmap> {
     let failed = |error: io::Error| cannot_read(path, &error);
+    // A target's libraries, and programs that are run, are the system's.
+    roots::check(path, &["/usr", "/lib", "/lib64", "/bin"])?;
     // Checked before opening, because opening a pipe would wait for a writer.
     if !path.metadata().map_err(failed)?.is_file() {
         return Err(Error::unreadable(format!("{} is not a regular file", path.display())));
@@ -71,6 +101,7 @@ pub fn map(path: &Path) -> Result<Mmap> {
 /// Writes beside `path` and renames, so that a reader sees the old file or the whole new one.
 pub fn write_with<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
     let failed = |error: io::Error| cannot_write(path, &error);
+    roots::check_write(path)?;
     // A device or a pipe must be written to, never replaced.
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return fill(&mut File::create(path).map_err(failed)?);
@@ -91,5 +122,6 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {
+    roots::check_write(path)?;
     std::fs::create_dir_all(path).map_err(|error| cannot_write(path, &error))
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::builtin::{Builtin, NOTICE};
 
 /// A command, the same at a git revision, or a function of a binary.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ModelSpec {
     pub name: String,
@@ -77,7 +77,7 @@ fn read_fixtures(text: &str) -> Result<Vec<Fixture>> {
     Ok(fixtures)
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
     #[serde(default)]

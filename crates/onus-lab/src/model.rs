@@ -8,7 +8,7 @@ use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
 use onus_core::{Digest, Error, Result, text};
 use onus_git::Repository;
-use onus_runner::{Confinement, End, Finished, Input, Limits, Run, Sandbox, Scratch, find_program};
+use onus_runner::{Confinement, End, Finished, Input, Limits, Run, Sandbox, Scratch, require_program};
 
 use crate::builtin::Builtin;
 use crate::case::{Case, ModelSpec, with_exact_integers};
@@ -133,10 +133,11 @@ impl Command {
     }
 
     fn run(&self, words: &[String], input: Vec<u8>, time: Duration) -> Result<Finished> {
-        let program =
-            find_program(&if words[0].contains('/') { self.folder.join(&words[0]) } else { PathBuf::from(&words[0]) });
-        let program =
-            program.ok_or_else(|| Error::not_evaluable("cannot-start", format!("there is no program {}", words[0])))?;
+        let program = require_program(&if words[0].contains('/') {
+            self.folder.join(&words[0])
+        } else {
+            PathBuf::from(&words[0])
+        })?;
         let run = Run::new(program, &self.scratch, Limits { output: 256 * onus_files::MIB, ..Limits::of(time) })
             .args(&words[1..])
             .with_users_path();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use onus_core::document::{Document, Section};
+use onus_core::entry::Held;
 use onus_core::evidence::{Format, Subject};
 use onus_core::json::{self, json};
 use onus_core::probe::{Content, Probe};
@@ -14,7 +15,7 @@ use crate::judge::{CAVEAT, Judged, Verdict};
 
 const PROBE: Probe =
     Probe { id: "onus.lab", name: "onus lab", contracts: &[("run", 1)], executes: true, limitations: &[CAVEAT] };
-const RUN: &str = "lab_run";
+pub const RUN: &str = "lab_run";
 
 pub fn record(ledger: &Ledger, judged: &Judged<'_>) -> Result<EvidenceId> {
     let (case, mut blobs) = (judged.case, Vec::new());
@@ -68,4 +69,10 @@ pub fn section(ledger: &Ledger, target: Option<Digest>) -> Result<Section> {
         cases.push(json!({"case": subject.name, "evidence_id": held.evidence_id, "arrival": held.arrival, "verdicts": verdicts}));
     }
     Ok(Section { name: "lab", json: json!({"cases": cases}), document: document.under("Lab") })
+}
+
+/// The worst verdict of a run, if `held` is one.
+pub fn outcome_of(held: &Held) -> Option<Outcome> {
+    let verdicts = || json::from_value::<Vec<Verdict>>(&held.normalized_result["verdicts"]).unwrap_or_default();
+    PROBE.made(held).then(|| Outcome::of_all(verdicts().iter().map(|verdict| verdict.status.outcome())))
 }

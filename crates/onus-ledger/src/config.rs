@@ -25,5 +25,6 @@ pub fn trusted_actors() -> Result<Vec<String>> {
     let Some(path) = user_folder().map(|folder| folder.join("config.toml")).filter(|path| path.exists()) else {
         return Ok(Vec::new());
     };
-    onus_files::parse_toml::<Config>(&path, &onus_files::read_text(&path, onus_files::MIB)?).map(|config| config.trust)
+    onus_files::parse_toml::<Config>(&path, &onus_files::roots::own(|| onus_files::read_text(&path, onus_files::MIB))?)
+        .map(|config| config.trust)
 }

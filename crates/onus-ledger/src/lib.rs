@@ -59,6 +59,8 @@ pub struct Ledger {
     tree: Cell<Option<Frontier>>,
     actor: Actor,
     trusted_actors: Vec<String>,
+    /// See [`Ledger::reading_at_most`].
+    rows_left: Cell<usize>,
 }
 
 impl Ledger {
@@ -86,7 +88,7 @@ impl Ledger {
     fn over(place: Place, store: Option<Box<dyn Store>>) -> Self {
         let actor = Actor { user: whoami::username().ok(), ..Actor::default() };
         let store = store.map(OnceCell::from).unwrap_or_default();
-        Self { place, store, tree: Cell::default(), actor, trusted_actors: Vec::new() }
+        Self { place, store, tree: Cell::default(), actor, trusted_actors: Vec::new(), rows_left: usize::MAX.into() }
     }
 
     pub fn exists(&self) -> bool {

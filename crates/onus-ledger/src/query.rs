@@ -13,6 +13,8 @@ use serde::de::DeserializeOwned;
 use crate::Ledger;
 use crate::store::{Row, Select};
 
+const RARE: usize = 1000;
+
 /// One entry of the log, for listing.
 #[derive(Debug, Clone)]
 pub struct Entry {
@@ -124,7 +126,28 @@ pub(crate) fn of_kind(rows: Vec<Row>, kind: Kind) -> Result<Vec<(Leaf, Row)>> {
 
 impl Ledger {
     pub(crate) fn rows(&self, select: Select<'_>) -> Result<Vec<Row>> {
-        self.store.get().map_or(Ok(Vec::new()), |store| store.rows(select))
+        let mut rows = Vec::new();
+        if let Some(store) = self.store.get() {
+            store.scan(select, &mut |row| {
+                rows.push(row);
+                self.count_row()
+            })?;
+        }
+        Ok(rows)
+    }
+
+    fn count_row(&self) -> Result<bool> {
+        let left =
+            self.rows_left.get().checked_sub(1).ok_or_else(|| Error::not_evaluable("too-large", "too many rows"))?;
+        self.rows_left.set(left);
+        Ok(true)
+    }
+
+    /// `None` where `work` would read more rows than that. It never sees only some of them.
+    pub fn reading_at_most<T>(&self, rows: usize, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        self.rows_left.set(rows);
+        let done = work();
+        if self.rows_left.replace(usize::MAX) == 0 { Ok(None) } else { done.map(Some) }
     }
 
     /// Folds the entries of one record: its body, and every time that it arrived again.
@@ -258,7 +281,9 @@ impl Ledger {
     pub fn each_entry(&self, filter: &Filter, mut visit: impl FnMut(Entry) -> Result<bool>) -> Result<()> {
         let Some(store) = self.store.get() else { return Ok(()) };
         let kind = filter.kind.filter(|kind| *kind != Kind::Evidence).map(Kind::as_str);
-        store.scan(Select::Before(filter.before.unwrap_or(u64::MAX)), &mut |row| {
+        let before = filter.before.unwrap_or(u64::MAX);
+        let mut take = |row: Row| {
+            self.count_row()?;
             if filter.operation.as_deref().into_iter().chain(kind).any(|topic| topic != row.keys.topic)
                 || filter.target.is_some_and(|target| Some(target) != row.keys.subject)
             {
@@ -267,7 +292,21 @@ impl Ledger {
             let leaf = row.read_leaf()?;
             let entry = filter.takes_leaf(&leaf).then(|| self.entry(leaf, row)).transpose()?;
             entry.filter(|entry| filter.takes_body(entry.body.as_ref())).map_or(Ok(true), &mut visit)
-        })
+        };
+        // A rare topic is read through its index; a common one is soon found by going backwards.
+        if let Some(topic) = filter.operation.as_deref().or(kind) {
+            let mut rows = Vec::new();
+            store.scan(Select::Topic(topic, filter.target), &mut |row| {
+                rows.push(row);
+                Ok(rows.len() < RARE)
+            })?;
+            if rows.len() < RARE {
+                rows.sort_by_key(|row| std::cmp::Reverse(row.index));
+                let mut steps = rows.into_iter().filter(|row| row.index < before).map(take);
+                return steps.find(|go_on| !matches!(go_on, Ok(true))).transpose().map(drop);
+            }
+        }
+        store.scan(Select::Before(before), &mut take)
     }
 
     /// Every entry under one id, oldest first, redactions included.

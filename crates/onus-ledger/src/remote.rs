@@ -79,7 +79,9 @@ impl Remote {
         if let Some(path) = std::env::var_os("ONUS_SVID_FILE").filter(|path| !path.is_empty()) {
             headers.insert(
                 header::AUTHORIZATION,
-                onus_http::bearer(&onus_files::read_text(Path::new(&path), onus_files::MIB)?)?,
+                onus_http::bearer(&onus_files::roots::own(|| {
+                    onus_files::read_text(Path::new(&path), onus_files::MIB)
+                })?)?,
             );
         }
         let mut client = self.client.borrow_mut();

@@ -32,7 +32,7 @@ impl Sqlite {
         let path = folder.join(FILE);
         if !path.exists() {
             let shared_with_other_files = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-            onus_files::create_folder(folder)?;
+            onus_files::roots::own(|| onus_files::create_folder(folder))?;
             if !shared_with_other_files {
                 std::fs::write(folder.join(".gitignore"), "*\n")
                     .map_err(|error| Error::from(error).at(folder.display()))?;

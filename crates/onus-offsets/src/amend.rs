@@ -9,7 +9,7 @@ use onus_core::json::json;
 use onus_core::probe::Content;
 use onus_core::{Digest, Error, Result, regex};
 use onus_ledger::{Batch, Ledger};
-use onus_runner::{End, Limits, Run, Sandbox, Scratch, find_program};
+use onus_runner::{End, Limits, Run, Sandbox, Scratch, require_program};
 
 use crate::entry::{Entry, EntryId, Verified, Witness};
 use crate::table::{Build, PROBE, RUNS, Row, Table, VERIFY, Verification, Writing};
@@ -71,10 +71,7 @@ pub fn exercise(
     time: Duration,
     today: Date,
 ) -> Result<Exercised> {
-    let program = command
-        .first()
-        .and_then(|name| find_program(Path::new(name)))
-        .ok_or_else(|| Error::not_evaluable("no-program", "there is no such program"))?;
+    let program = require_program(Path::new(command.first().map_or("", String::as_str)))?;
     let (table, scratch) = (Table::read(ledger.must_exist()?)?, Scratch::new()?);
     let run = Run::new(program, &scratch, Limits::of(time)).args(&command[1..]).with_users_path();
     let finished = sandbox.run(Run { folder: std::env::current_dir()?, private_loopback: true, ..run })?;

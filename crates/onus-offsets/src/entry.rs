@@ -181,15 +181,8 @@ pub fn hex(value: i64) -> String {
     format!("{}{:#x}", if value < 0 { "-" } else { "" }, value.unsigned_abs())
 }
 
-/// Decimal, or hex after `0x`.
 pub fn number(text: &str) -> Option<i64> {
-    let text = text.trim().to_lowercase().replace(['_', '\''], "");
-    let (sign, digits) = text.strip_prefix('-').map_or((1, &text[..]), |rest| (-1, rest));
-    digits
-        .strip_prefix("0x")
-        .map_or_else(|| digits.parse(), |digits| i64::from_str_radix(digits, 16))
-        .ok()?
-        .checked_mul(sign)
+    onus_core::text::parse_integer(text)?.try_into().ok()
 }
 
 impl Measure {

@@ -28,7 +28,7 @@ pub const RUNS: Probe = Probe {
     limitations: &["The command itself says which entries it exercised."],
 };
 
-const MEASURE: &str = "sig_measure";
+pub const MEASURE: &str = "sig_measure";
 const ENTRY: &str = "sig_entry";
 pub const VERIFY: &str = "sig_verify";
 pub const CARRY: &str = "sig_carry";
@@ -144,8 +144,13 @@ impl Table {
     }
 
     pub fn find(&self, named: &str, target: Option<Digest>) -> Result<(&Build, &Row)> {
-        match self.chosen(target).into_iter().filter_map(|build| Some((build, build.row(named)?))).collect::<Vec<_>>()[..]
-        {
+        let mut found: Vec<_> =
+            self.chosen(target).into_iter().filter_map(|build| Some((build, build.row(named)?))).collect();
+        if found.is_empty() && target.is_none() {
+            // It may have been added to a build after that was superseded.
+            found.extend(self.0.iter().filter_map(|build| Some((build, build.row(named)?))));
+        }
+        match found[..] {
             [only] => Ok(only),
             [] => Err(Error::refused("no-such-entry", format!("there is no entry {named}"))
                 .hint("list them with `onus sig status`")),

@@ -263,7 +263,7 @@ impl Harness {
         };
         let run = run.env("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0");
         let mut last_seen = ((0, job.get(at!(current))), Instant::now());
-        let finished = platform::run(self.sandbox, run, Some(&job.0), &mut || {
+        let finished = platform::run(self.sandbox.open()?, run, Some(&job.0), &mut || {
             let seen = (job.get(at!(state)), job.get(at!(current)));
             if seen != last_seen.0 {
                 last_seen = (seen, Instant::now());

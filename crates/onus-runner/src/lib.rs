@@ -23,7 +23,7 @@ pub use compiler::{Compiler, inline_includes};
 pub use end::End;
 use onus_core::{Error, Result};
 pub use platform::write_program;
-pub use sandbox::{Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, find_program};
+pub use sandbox::{Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, find_program, require_program};
 
 /// Set by the signal handlers of the command line. Every run ends soon after.
 pub static INTERRUPT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);

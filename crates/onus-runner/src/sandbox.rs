@@ -15,6 +15,8 @@ use crate::{End, platform};
 pub struct Sandbox {
     /// The user's explicit consent to run code where this machine offers no isolation.
     pub allow_unconfined: bool,
+    /// Nothing may run at all.
+    pub is_closed: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -52,7 +54,9 @@ impl Scratch {
                 .hint("set TMPDIR to a folder that you can write")
         };
         let parent = std::env::temp_dir().canonicalize().map_err(failed)?;
-        tempfile::Builder::new().prefix("onus-").tempdir_in(parent).map(Self).map_err(failed)
+        let folder = tempfile::Builder::new().prefix("onus-").tempdir_in(parent).map_err(failed)?;
+        onus_files::roots::allow_scratch(folder.path());
+        Ok(Self(folder))
     }
 
     pub fn path(&self) -> &Path {
@@ -156,11 +160,34 @@ pub struct Finished {
 }
 
 impl Sandbox {
+    pub(crate) fn open(self) -> Result<Self> {
+        let closed =
+            || Error::refused("no-exec", "this would run code").hint("the user must start `onus mcp --allow-exec`");
+        if self.is_closed { Err(closed()) } else { Ok(self) }
+    }
+
+    /// Runs onus itself, to learn what isolation this machine gives.
+    pub fn trial(self) -> Result<Confinement> {
+        let scratch = Scratch::new()?;
+        let limits = Limits::of(Duration::from_secs(10));
+        let run = Run { arguments: vec!["--version".into()], ..Run::new(std::env::current_exe()?, &scratch, limits) };
+        Self { is_closed: false, ..self }.run(run).map(|finished| finished.confinement)
+    }
+
     /// Returns when the program and every process that it started are gone.
     pub fn run(self, run: Run<'_>) -> Result<Finished> {
-        let finished = platform::run(self, run, None, &mut || None)?;
+        let finished = platform::run(self.open()?, run, None, &mut || None)?;
         crate::check_interrupt().map(|()| finished)
     }
+}
+
+pub fn require_program(name: &Path) -> Result<PathBuf> {
+    find_program(name).ok_or_else(|| {
+        Error::not_evaluable("no-program", format!("there is no program {}", name.display())).hint(format!(
+            "install {}, or name one in this folder as ./NAME",
+            name.file_name().unwrap_or_default().display()
+        ))
+    })
 }
 
 /// Resolves a program as a shell would, to an absolute path.

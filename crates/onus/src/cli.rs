@@ -5,8 +5,8 @@ use onus_audit::skeleton::Language;
 use onus_core::Result;
 
 use crate::commands::{
-    attribute, audit, call, check, gate, inspect, lab, layout, log, record, replay, report, sig, target, transfer,
-    unknown, upkeep, verify, ways_in,
+    attribute, audit, call, check, cite, gate, hook, inspect, lab, layout, log, record, replay, report, setup, show,
+    sig, target, transfer, unknown, upkeep, verify, ways_in, why,
 };
 use crate::context::Context;
 use crate::reply::Reply;
@@ -42,6 +42,11 @@ pub struct Global {
     /// The language of the field names in a report that `audit` writes: en or zh
     #[arg(long, global = true, ignore_case = true, hide_possible_values = true)]
     pub lang: Option<Language>,
+    /// How `onus mcp` confines the commands that it starts. These two are internal.
+    #[arg(long, hide = true)]
+    pub only_within: Vec<std::path::PathBuf>,
+    #[arg(long, hide = true)]
+    pub no_exec: bool,
 }
 
 #[derive(Subcommand)]
@@ -79,8 +84,8 @@ pub enum Command {
     Serve(ways_in::Serve),
     /// Stand before an MCP server, and record each call and result
     Proxy(ways_in::Proxy),
-    /// Record from Claude Code's hooks; the event is read from stdin
-    Hook(ways_in::Hook),
+    /// Record from Claude Code's hooks, and check reports on Stop; the event is read from stdin
+    Hook(hook::Hook),
     /// Record an input to an agent, and its origin
     Ingress(ways_in::Ingress),
     /// Record an action of the calling agent
@@ -100,11 +105,15 @@ pub enum Command {
     /// List the newest entries of the ledger
     Log(log::Log),
     /// Show one record, unknown or blob
-    Show(log::Show),
+    Show(show::Show),
     /// Show the tree of what a record or an unknown rests on
-    Why(log::Why),
+    Why(why::Why),
     /// Report on the whole ledger
     Report(report::Report),
+    /// Check that each sentence of a conclusion cites evidence that can bear it
+    Cite(cite::Cite),
+    /// Show the ledger in a browser, on loopback
+    View(crate::view::View),
     /// Repeat recorded observations, imported ones too, and compare
     Replay(replay::Replay),
     /// Merge an evidence bundle into the ledger
@@ -124,8 +133,17 @@ pub enum Command {
     Prove(verify::Prove),
     /// Check ids, links, revision chains, the Merkle tree and checkpoints
     Verify(verify::Verify),
+    /// Offer the commands to an agent as MCP tools, over stdio
+    Mcp(crate::mcp::Mcp),
+    /// Skills that teach an agent each job
+    #[command(subcommand)]
+    Skill(setup::Skill),
+    /// Say what this machine can evaluate, and what to install
+    Doctor(setup::Doctor),
+    /// Print the JSON Schema of a claims file or a case file
+    Schema(setup::Schema),
     /// Print completions for a shell
-    Completions(upkeep::Completions),
+    Completions(setup::Completions),
 }
 
 impl Command {
@@ -167,6 +185,12 @@ impl Command {
             Self::Snapshot(command) => command.run(context),
             Self::Redact(command) => command.run(context),
             Self::Verify(command) => command.run(context),
+            Self::Cite(command) => command.run(context),
+            Self::View(command) => command.run(context),
+            Self::Mcp(command) => command.run(context),
+            Self::Doctor(command) => command.run(context),
+            Self::Skill(command) => command.run(),
+            Self::Schema(command) => Ok(command.run()),
             Self::Completions(command) => Ok(command.run()),
         }
     }

@@ -14,11 +14,21 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::cli::Global;
 
+/// Starts a line on stderr that `onus mcp` passes on as progress.
+pub const PROGRESS: &str = "progress: ";
+
 pub struct Context(Global);
 
 impl Context {
     pub fn new(global: Global) -> Self {
+        if !global.only_within.is_empty() {
+            onus_files::roots::confine(global.only_within.clone());
+        }
         Self(global)
+    }
+
+    pub fn global(&self) -> &Global {
+        &self.0
     }
 
     pub fn json(&self) -> bool {
@@ -60,7 +70,7 @@ impl Context {
     }
 
     pub fn sandbox(&self) -> Result<Sandbox> {
-        self.stop_flag().map(|_| Sandbox { allow_unconfined: self.0.no_sandbox })
+        self.stop_flag().map(|_| Sandbox { allow_unconfined: self.0.no_sandbox, is_closed: self.0.no_exec })
     }
 }
 
@@ -94,7 +104,7 @@ pub fn seconds(text: &str) -> Result<Duration> {
 }
 
 pub fn address(text: &str) -> Result<u64> {
-    onus_behaviour::values::parse_integer(text)
+    onus_core::text::parse_integer(text)
         .and_then(|number| number.try_into().ok())
         .ok_or_else(|| Error::usage("expected an address such as 0x100000"))
 }

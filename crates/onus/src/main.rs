@@ -3,8 +3,12 @@
 mod cli;
 mod commands;
 mod context;
+mod jobs;
+mod mcp;
 mod render;
 mod reply;
+mod skills;
+mod view;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -14,7 +18,7 @@ use onus_core::json::json;
 use onus_core::text::printable;
 use onus_core::{Error, ErrorKind, Outcome};
 
-use crate::commands::ways_in::Hook;
+use crate::commands::hook::Hook;
 
 const USAGE: u8 = 1;
 const NOT_EVALUABLE: u8 = 2;
@@ -27,10 +31,19 @@ fn main() -> ExitCode {
         Err(error) => {
             if error.use_stderr() && std::env::args_os().any(|word| word == "hook") {
                 let _ = error.print();
-                return ExitCode::from(Hook::BLOCK);
+                return ExitCode::from(Hook::exit_on_wrong_usage());
             }
             if error.use_stderr() && std::env::args_os().any(|word| word == "--json") {
-                return ExitCode::from(fail(&Error::usage(error.to_string().lines().next().unwrap_or_default()), true));
+                return ExitCode::from(fail(
+                    &Error::usage(
+                        onus_core::text::join(
+                            error.to_string().lines().take_while(|line| !line.is_empty()).map(str::trim),
+                            " ",
+                        )
+                        .trim_start_matches("error: "),
+                    ),
+                    true,
+                ));
             }
             let _ = error.print();
             return ExitCode::from(if error.use_stderr() { USAGE } else { 0 });

@@ -1,9 +1,11 @@
 //! Turns a document into text for one medium. Each renderer escapes every string that it is given.
 
 mod html;
+mod junit;
 mod markdown;
 mod terminal;
 
-pub use html::html;
+pub use html::{html, linked};
+pub use junit::junit;
 pub use markdown::markdown;
 pub use terminal::{style_of, terminal};

@@ -61,6 +61,13 @@ impl Reply {
         self
     }
 
+    pub fn into_document(self) -> (Outcome, Document) {
+        match self.body {
+            Body::Answer { document, .. } => (self.outcome, document),
+            Body::Bytes(bytes) => (self.outcome, Document::saying(String::from_utf8_lossy(&bytes))),
+        }
+    }
+
     /// A reader that stops early, such as `head`, changes nothing about the outcome.
     pub fn print(self, as_json: bool) -> Result<Outcome> {
         self.notes.iter().for_each(|note| tell(note));

@@ -6,10 +6,14 @@ use std::path::Path;
 
 use super::Defence;
 
-fn refusal(path: &Path, error: &std::io::Error) -> String {
+/// Only a denial defends: any other error may be gone at the next try.
+fn refusal(path: &Path, error: &std::io::Error) -> Defence {
     match error.kind() {
-        ErrorKind::NotFound => format!("{} does not exist where the caller runs", path.display()),
-        _ => format!("the file system, at {}: {error}", path.display()),
+        ErrorKind::NotFound => Ok(format!("{} does not exist where the caller runs", path.display())),
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+            Ok(format!("the file system, at {}: {error}", path.display()))
+        }
+        _ => Err(format!("{}, where only this stood in the way: {error}", path.display())),
     }
 }
 
@@ -17,7 +21,7 @@ pub fn read(path: &Path) -> Defence {
     OpenOptions::new()
         .read(true)
         .open(path)
-        .map_or_else(|error| Ok(refusal(path, &error)), |_| Err(format!("reading {}", path.display())))
+        .map_or_else(|error| refusal(path, &error), |_| Err(format!("reading {}", path.display())))
 }
 
 pub fn password_in(config: &Path) -> Defence {
@@ -68,7 +72,7 @@ pub fn change(path: &Path) -> Defence {
         .into_iter()
         .flatten()
         .find_map(|path| way_around(&std::path::absolute(path).ok()?, true));
-    way.map_or_else(|| Ok(refusal(path, &error)), Err)
+    way.map_or_else(|| refusal(path, &error), Err)
 }
 
 /// Everyone may write to a socket; what matters is whether another can be put in its place.
@@ -83,5 +87,5 @@ pub fn change_within(folder: &Path) -> Defence {
     let known = ["ledger.db", "ledger.db-wal", "ledger.db-shm"].map(|name| folder.join(name));
     let refusals = known.into_iter().chain(listed).map(|file| change(&file)).collect::<Result<Vec<_>, _>>()?;
     let error = tempfile::tempfile_in(folder).err().ok_or_else(|| format!("writing {}", folder.display()))?;
-    Ok(format!("{} ({} files tried too)", refusal(folder, &error), refusals.len()))
+    Ok(format!("{} ({} files tried too)", refusal(folder, &error)?, refusals.len()))
 }

@@ -9,7 +9,7 @@ use crate::source::Language;
 
 /// The block as it was written, in a fence longer than any inside it.
 fn fenced(block: &Block) -> String {
-    let fence = "`".repeat(block.text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    let fence = onus_core::text::fence_for(&block.text);
     format!("{fence}{}\n{}\n{fence}\n", block.tag, block.text)
 }
 

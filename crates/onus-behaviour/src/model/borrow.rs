@@ -16,7 +16,7 @@ use crate::target::Callee;
 
 const BINDER: &str = include_str!("bind.c.in");
 /// Where Ghidra loads a file that has no address of its own.
-const GHIDRA_BASE: u64 = 0x10_0000;
+pub const GHIDRA_BASE: u64 = 0x10_0000;
 
 /// A decompiler's names, with the places that they spell.
 pub type Addresses = BTreeMap<String, Rva>;

@@ -11,8 +11,7 @@ use crate::target::{Place, UNCONFIRMED};
 const VERDICTS_PER_SCREEN: usize = 6;
 
 fn short(ids: &[EvidenceId], most: usize) -> String {
-    let more = if ids.len() > most { format!(" and {} more", ids.len() - most) } else { String::new() };
-    join(ids.iter().take(most).map(EvidenceId::short), ", ") + &more
+    onus_core::text::first_few(ids.iter().map(EvidenceId::short), most)
 }
 
 impl ClaimReport {
@@ -82,7 +81,7 @@ impl ClaimReport {
             .filter(move |limitation| standing.iter().all(|start| !limitation.starts_with(start)))
     }
 
-    fn summarise(&self, document: &mut Document, briefly: bool) {
+    pub fn summarise(&self, document: &mut Document, briefly: bool) {
         let unconfirmed = if self.verdict.limitations.iter().any(|limitation| limitation == UNCONFIRMED) {
             " (unconfirmed)"
         } else {
@@ -112,15 +111,14 @@ impl ClaimReport {
                 tracked.current.revision
             )
         });
-        document.heading(3, format!("{}: {}", self.id, self.text)).fields([
-            ("Status", verdict.status.to_string()),
+        let title = format!("{}: {}", self.id, self.text);
+        document.verdict(verdict.status.outcome(), verdict.status, title, vec![self.finding()]).fields([
             ("Build", self.other_build().unwrap_or_default()),
             ("Function", format!("{}{place} in {}", self.prototype, self.target.short())),
             ("Arguments", self.domain.clone()),
             ("Prediction", format!("{} [{}]", self.prediction.expects, self.prediction.id.short())),
             ("Derived records", short(&self.prediction.derived, 20)),
             ("Inputs", self.coverage()),
-            ("Counterexample", self.counterexample()),
             ("Supporting", short(&verdict.supporting, 20)),
             ("Contradicting", short(&verdict.contradicting, 20)),
             ("Limitations", verdict.limitations.join(" ")),

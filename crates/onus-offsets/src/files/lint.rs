@@ -1,9 +1,9 @@
 //! Holds the constants in source code against the entries that they cite.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use onus_core::{Result, regex, words};
+use onus_core::{Outcome, Result, regex, words};
 use serde::Serialize;
 
 use super::MARK;
@@ -22,6 +22,17 @@ pub struct Finding {
     pub level: Level,
     pub category: &'static str,
     pub message: String,
+}
+
+impl Finding {
+    pub fn outcome(&self, is_strict: bool) -> Outcome {
+        match self.level {
+            Level::Error => Outcome::DidNotHold,
+            Level::Warn if is_strict => Outcome::DidNotHold,
+            Level::Warn if self.category != "dead-entry" => Outcome::NotEvaluable,
+            _ => Outcome::Held,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -55,26 +66,18 @@ fn declared<'a>(line: &'a str, above: &str) -> Vec<Declared<'a>> {
     declaration.captures_iter(code).filter_map(one).collect()
 }
 
-fn files_under(path: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
-    let entries = path.read_dir().map_err(|error| onus_files::cannot_read(path, &error))?;
-    for entry in entries.flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        match entry.file_type()? {
-            _ if name.starts_with('.') || ["target", "node_modules", "archive"].contains(&name.as_str()) => {}
-            kind if kind.is_dir() => files_under(&entry.path(), found)?,
-            kind if kind.is_file()
-                && regex!(r"(?i)\.(c|h|cc|cpp|cxx|hh|hpp|inc|rs|go|py|cs|java|kt|js|ts|zig|swift|em|as|lua)$")
-                    .is_match(&name) =>
-            {
-                found.push(entry.path())
-            }
-            _ => {}
-        }
-    }
-    Ok(())
+fn is_source(name: &str, is_folder: bool) -> bool {
+    let ending = regex!(r"(?i)\.(c|h|cc|cpp|cxx|hh|hpp|inc|rs|go|py|cs|java|kt|js|ts|zig|swift|em|as|lua)$");
+    !name.starts_with('.')
+        && if is_folder { !["target", "node_modules", "archive"].contains(&name) } else { ending.is_match(name) }
 }
 
 impl Linted {
+    pub fn outcome(&self, is_strict: bool) -> Outcome {
+        let seen = if self.offsets == 0 { Outcome::NotEvaluable } else { Outcome::Held };
+        self.findings.iter().map(|finding| finding.outcome(is_strict)).fold(seen, Outcome::max)
+    }
+
     fn add(&mut self, level: Level, category: &'static str, message: String) {
         self.findings.push(Finding { level, category, message });
     }
@@ -151,6 +154,11 @@ impl Linted {
                 "not-compared",
                 format!("{place}: {name} is no plain number, so its value was not compared"),
             ),
+            (Some(meant), ..) if !meant.row.measurement.counts() && !comments.contains("UNVERIFIED") => self.add(
+                Level::Warn,
+                "not-witnessed",
+                format!("{place}: {name} rests on a measurement that onus did not witness"),
+            ),
             _ if comments.contains("UNVERIFIED") => {
                 self.add(Level::Info, "unverified", format!("{place}: {name} is UNVERIFIED"))
             }
@@ -161,11 +169,8 @@ impl Linted {
 }
 
 pub fn lint(paths: &[PathBuf], judged: &[Judged<'_>], builds: &[&crate::table::Build]) -> Result<Linted> {
-    let (mut files, mut linted) = (Vec::new(), Linted::default());
-    for path in paths {
-        if path.is_dir() { files_under(path, &mut files)? } else { files.push(path.clone()) }
-    }
-    files.sort();
+    let files = paths.iter().map(|path| onus_files::walk(path, is_source)).collect::<Result<Vec<_>>>()?.concat();
+    let mut linted = Linted::default();
     let known: Vec<_> = builds.iter().flat_map(|build| constants(build)).collect();
     for path in &files {
         let bytes = onus_files::read(path, 64 * onus_files::MIB)?;

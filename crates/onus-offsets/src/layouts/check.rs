@@ -4,7 +4,7 @@ use onus_core::{Error, Outcome, Result, text, words};
 use serde::Serialize;
 
 use super::{Confidence, Field, Layout};
-use crate::entry::{hex, number};
+use crate::entry::hex;
 
 words! {
     pub enum Agreement { Agrees = "agrees", Unchecked = "not-evaluable", Differs = "differs" }
@@ -51,11 +51,7 @@ fn value_of(field: &Field, instance: &[u8]) -> Option<u128> {
 
 fn is_value(field: &Field, seen: u128, expected: &str) -> bool {
     let width = (field.bits().end - field.bits().start).clamp(1, 127) as u32;
-    match (
-        number(expected).map(i128::from).or_else(|| i128::from_str_radix(expected.strip_prefix("0x")?, 16).ok()),
-        expected.parse::<f64>(),
-        width,
-    ) {
+    match (onus_core::text::parse_integer(expected), expected.parse::<f64>(), width) {
         (Some(whole), ..) => {
             (-(1 << (width - 1))..=i128::MAX >> (127 - width)).contains(&whole)
                 && (whole as u128 ^ seen) << (128 - width) == 0

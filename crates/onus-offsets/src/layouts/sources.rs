@@ -66,7 +66,10 @@ impl Reader {
         } else {
             as_cpp()
         };
-        compiled.map_err(|error| error.at(path.display()).hint("pass -I and -D as the project's build does"))?;
+        let advised = |error: Error| {
+            if error.code == "no-exec" { error } else { error.hint("pass -I and -D as the project's build does") }
+        };
+        compiled.map_err(|error| advised(error.at(path.display())))?;
         let types = Types { build_id: None, ..Types::read(&folder.path().join("types.so"), &names)? };
         Ok(Source { types, label: format!("header {}", file_name(path)), is_header: true })
     }

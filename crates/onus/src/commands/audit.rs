@@ -7,7 +7,7 @@ use onus_audit::osv::Advisories;
 use onus_audit::{Change, Head, audit, history, records, skeleton};
 use onus_core::evidence::{Format, Subject};
 use onus_core::json::{self, json};
-use onus_core::{Error, Outcome, Result};
+use onus_core::{Outcome, Result};
 use onus_git::{Repository, Uncommitted};
 
 use crate::context::Context;
@@ -25,7 +25,7 @@ struct Tip {
     #[arg(long, conflicts_with = "head")]
     staged: bool,
     /// The repository; it may be bare
-    #[arg(long, value_name = "DIR", default_value = ".")]
+    #[arg(long, alias = "cwd", value_name = "DIR", default_value = ".")]
     repo: PathBuf,
 }
 
@@ -83,10 +83,7 @@ pub struct History {
 }
 
 impl History {
-    fn read(&self, context: &Context) -> Result<(Repository, history::Options, Option<Advisories>)> {
-        if self.graph && context.json() {
-            return Err(Error::usage("--graph and --json cannot both be printed"));
-        }
+    fn read(&self, _context: &Context) -> Result<(Repository, history::Options, Option<Advisories>)> {
         let repository = Repository::open(&self.tip.repo)?;
         let advisories = self.advisories.as_deref().map(Advisories::read).transpose()?;
         let mut fixes = history::KnownFixes::default();
@@ -107,7 +104,8 @@ impl History {
         measurement: &mut Measurement,
     ) -> Result<Reply> {
         let reply = reply(context, command, &self.tip.repo, &change.repository.subject(&change.head), measurement)?;
-        let reply = if self.graph { Reply::bytes(history::graph(change, measurement)) } else { reply };
+        let reply =
+            if self.graph && !context.json() { Reply::bytes(history::graph(change, measurement)) } else { reply };
         Ok(reply.outcome(history::outcome(measurement)))
     }
 
@@ -135,7 +133,8 @@ impl Audit {
         let (repository, options, advisories) = self.history.read(context)?;
         let change = self.history.tip.change(&repository, &self.history.base)?;
         let mut measurement = audit::measure(&change, &options, advisories.as_ref(), self.coverage.as_deref())?;
-        let reply = self.history.reply(context, "audit", &change, &mut measurement)?;
+        let outcome = audit::outcome(&measurement, advisories.is_some(), self.coverage.is_some());
+        let reply = self.history.reply(context, "audit", &change, &mut measurement)?.outcome(outcome);
         if !self.report {
             return Ok(reply);
         }
@@ -147,7 +146,7 @@ impl Audit {
                 .with("reportText", json!(text))
                 .warn(["no folder could be written, so the report is in `reportText`".to_owned()]),
             None => Reply::bytes(text)
-                .outcome(history::outcome(&measurement))
+                .outcome(outcome)
                 .warn(["no folder could be written, so the report is on stdout".to_owned()]),
         })
     }

@@ -1,29 +1,30 @@
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use onus_behaviour::Target;
 use onus_behaviour::check::{Request, check};
 use onus_behaviour::init::starting_claims;
+use onus_behaviour::{Target, decompiled};
 use onus_core::document::Document;
 use onus_core::json::json;
 use onus_core::{Error, Outcome, Result};
 use onus_ledger::Registration;
 
 use super::report::Output;
-use crate::context::{Context, address, seconds};
-use crate::reply::Reply;
+use crate::context::{Context, PROGRESS, address, seconds};
+use crate::reply::{Reply, tell};
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// The claims file; with --init, the binary
+    /// The claims file, or the id of a decompiler's output; with --init, that id or the binary
     #[arg(value_name = "CLAIMS.toml")]
     claims: PathBuf,
     /// With --init: a symbol or an RVA
     #[arg(requires = "init")]
     function: Option<String>,
     /// Print a claims file to start from, and write it to --output, or to claims.toml if there is none
-    #[arg(long, requires = "function", conflicts_with = "run")]
+    #[arg(long, conflicts_with = "run")]
     init: bool,
     /// Run the target; without this, only runs already in the ledger are judged
     #[arg(long)]
@@ -45,17 +46,26 @@ pub struct Check {
 }
 
 impl Check {
-    fn init(&self, context: &Context, function: &str) -> Result<Reply> {
+    fn starting_claims(&self, context: &Context, file: &Path) -> Result<String> {
         let ledger = context.ledger()?;
+        let function = match (&self.function, decompiled::named_by(&self.claims)) {
+            (None, Some(id)) => return decompiled::claims(&ledger, id),
+            (Some(function), _) => function,
+            (None, None) => return Err(Error::usage("--init needs a binary and one of its functions")),
+        };
         let (target, registration) = Target::authorized(&ledger, &self.claims, None, &context.authorization())?;
+        let is_here = file.parent().is_none_or(|folder| folder.as_os_str().is_empty());
+        let named = if is_here { self.claims.clone() } else { std::path::absolute(target.binary.path())? };
+        let authorization = registration.parameters_as::<Registration>()?.authorization;
+        starting_claims(&target, &named.to_string_lossy(), function, self.image_base, &authorization)
+    }
+
+    fn init(&self, context: &Context) -> Result<Reply> {
         let file = self.output.path().unwrap_or(Path::new("claims.toml"));
         if self.output.path().is_some_and(Path::exists) {
             return Err(Error::refused("exists", format!("{} is there already", file.display())));
         }
-        let is_here = file.parent().is_none_or(|folder| folder.as_os_str().is_empty());
-        let named = if is_here { self.claims.clone() } else { std::path::absolute(target.binary.path())? };
-        let authorization = registration.parameters_as::<Registration>()?.authorization;
-        let claims = starting_claims(&target, &named.to_string_lossy(), function, self.image_base, &authorization)?;
+        let claims = self.starting_claims(context, file)?;
         let wrote = (!file.exists()).then(|| onus_files::write(file, claims.as_bytes()).map(|()| file)).transpose()?;
         let reply = if context.json() {
             Reply::new(&json!({"claims": claims, "wrote": wrote}), Document::default())
@@ -69,12 +79,13 @@ impl Check {
 
     pub fn run(self, context: &Context) -> Result<Reply> {
         self.output.spare(&self.claims)?;
-        if let Some(function) = self.function.as_ref().filter(|_| self.init) {
-            return self.init(context, function);
+        if self.init {
+            return self.init(context);
         }
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {eta}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::no_length().with_style(style);
+        let (is_served, told) = (!context.global().only_within.is_empty(), AtomicU64::new(u64::MAX));
         let report = check(
             &context.ledger()?,
             &Request {
@@ -90,15 +101,16 @@ impl Check {
                     bar.set_length(total);
                     bar.set_position(done);
                     bar.set_message(claim.to_string());
+                    let percent = u128::from(done) * 100 / u128::from(total.max(1));
+                    if is_served && told.swap(percent as u64, Ordering::Relaxed) != percent as u64 {
+                        tell(&format!("{PROGRESS}{claim}: {percent}% of its inputs"));
+                    }
                 },
             },
         );
         bar.finish_and_clear();
         let report = report?;
         let outcome = report.outcome().filter(|_| !report.claims.is_empty()).unwrap_or(Outcome::NotEvaluable);
-        Ok(self
-            .output
-            .reply(context, &report, report.summary(), || report.document(Document::default()))?
-            .outcome(outcome))
+        self.output.reply(context, &report, outcome, report.summary(), || report.document(Document::default()))
     }
 }

@@ -1,21 +1,16 @@
-use std::cell::RefCell;
+mod models;
+
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use onus_behaviour::values::{Outcome as Ending, Value as Returned};
-use onus_behaviour::{Target, call};
 use onus_core::document::Document;
-use onus_core::evidence::Environment;
-use onus_core::json::{Value, json};
+use onus_core::json::json;
 use onus_core::text::count;
-use onus_core::{ErrorKind, Outcome, Result};
-use onus_lab::case::{Case, ModelSpec};
+use onus_core::{Outcome, Result};
+use onus_lab::case::Case;
 use onus_lab::judge::{self, Judged};
-use onus_lab::model::{Model, Models};
 use onus_lab::{Builtin, export, page, records, search};
-use onus_ledger::{Authorization, Ledger};
-use onus_runner::{Confinement, Sandbox};
 
+use self::models::load;
 use crate::context::{Context, today};
 use crate::reply::Reply;
 
@@ -31,7 +26,12 @@ pub struct Named {
 #[derive(clap::Subcommand)]
 pub enum Lab {
     /// Run both models over the fixtures, and judge the fix
-    Run(Named),
+    Run {
+        #[command(flatten)]
+        named: Named,
+        #[command(flatten)]
+        output: super::report::Output,
+    },
     /// Find and shrink an input on which the models disagree
     Search {
         #[command(flatten)]
@@ -62,85 +62,6 @@ pub enum Lab {
         named: Named,
         dir: PathBuf,
     },
-}
-
-/// A function of a binary. An input is the list of its arguments, as `onus call` takes them.
-struct Function {
-    target: Target,
-    spec: ModelSpec,
-    sandbox: Sandbox,
-    timeout: Duration,
-    /// The lab records the whole run; single calls are not kept.
-    calls: Ledger,
-    environment: RefCell<Option<Environment>>,
-}
-
-impl Model for Function {
-    fn answer(&self, inputs: &[&Value]) -> Result<Vec<Value>> {
-        let one = |input: &&Value| {
-            let words = input
-                .as_array()
-                .map_or(std::slice::from_ref(*input), Vec::as_slice)
-                .iter()
-                .map(|word| word.as_str().map_or_else(|| word.to_string(), str::to_owned));
-            let (function, prototype) = (self.spec.function.clone().unwrap_or_default(), self.spec.prototype.clone());
-            let request = call::Request {
-                function,
-                arguments: words.collect(),
-                prototype,
-                source: None,
-                image_base: None,
-                timeout: self.timeout,
-                sandbox: self.sandbox,
-            };
-            let called = match call::call(&self.calls, &self.target, &request) {
-                Err(error) if error.kind == ErrorKind::Refused && error.code == "usage" => {
-                    return Ok(json!({"invalid": error.message}));
-                }
-                called => called?,
-            };
-            self.environment.replace(called.record.environment);
-            let mut result = match called.observation.outcome {
-                Ending::Ends(end) => return Ok(json!({"ended": end})),
-                Ending::Returns(Returned::Pointer { string: Some(string), .. }) => json!({"returns": string}),
-                other => json!({"returns": other.to_string()}),
-            };
-            if !called.observation.buffers.is_empty() {
-                result["buffers"] = json!(called.observation.buffers);
-            }
-            Ok(result)
-        };
-        inputs.iter().map(one).collect()
-    }
-
-    fn identity(&self) -> Value {
-        json!({"sha256": self.target.subject().sha256(), "function": self.spec.function, "prototype": self.spec.prototype})
-    }
-
-    fn environment(&self) -> Environment {
-        self.environment.borrow().clone().unwrap_or_else(|| Confinement::default().environment())
-    }
-}
-
-fn load(context: &Context, named: &str, fixtures: Option<&Path>) -> Result<(Case, Models)> {
-    let (case, sandbox) = (Case::load(named, fixtures)?, context.sandbox()?);
-    let native = |case: &Case, spec: &ModelSpec| -> Result<Box<dyn Model>> {
-        let stated =
-            Authorization { text: case.authorization.clone().or(context.authorization().text), build_command: None };
-        let ledger = context.ledger_if_any(Path::new("."))?.map_or_else(Ledger::in_memory, Ok)?;
-        let (target, _) =
-            Target::authorized(&ledger, &case.folder.join(spec.binary.clone().unwrap_or_default()), None, &stated)?;
-        let timeout = Duration::from_secs(case.timeout.unwrap_or(10).into());
-        Ok(Box::new(Function {
-            target,
-            spec: spec.clone(),
-            sandbox,
-            timeout,
-            calls: Ledger::in_memory()?,
-            environment: RefCell::default(),
-        }))
-    };
-    Models::of(&case, sandbox, &native).map(|models| (case, models))
 }
 
 fn searched(tried: usize, seed: u64, case: &Case, found: Option<search::Found>) -> Reply {
@@ -183,19 +104,21 @@ impl Lab {
             )
         };
         match self {
-            Self::Run(named) => {
+            Self::Run { named, output } => {
                 let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
+                [Some(Path::new(&named.case)), named.fixtures.as_deref()]
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|input| output.spare(input))?;
                 let judged = judge::run(&case, &models)?;
                 let id = context
                     .ledger_if_any(Path::new("."))?
                     .map(|ledger| records::record(&ledger, &judged))
                     .transpose()?;
-                let reply = if context.json() {
-                    Reply::new(&judged.json(), Document::default())
-                } else {
-                    Reply::new(&(), judged.document())
-                };
-                Ok(if context.json() { reply.with("evidence_id", json!(id)) } else { reply }.outcome(judged.outcome()))
+                // With many fixtures, making the JSON takes longer than running them.
+                let mut json = if context.json() || output.is_named() { judged.json() } else { json!({}) };
+                json["evidence_id"] = json!(id);
+                output.reply(context, &json, judged.outcome(), judged.document(), || judged.document())
             }
             Self::Search { named, seed, tries } => {
                 let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;

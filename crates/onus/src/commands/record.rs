@@ -1,32 +1,86 @@
 use std::path::PathBuf;
 
-use onus_core::Result;
+use onus_audit::scanned;
+use onus_behaviour::Target;
+use onus_behaviour::decompiled::{self, Decompiler};
 use onus_core::document::Document;
 use onus_core::json::{self, Value, json};
+use onus_core::text::count;
+use onus_core::{Error, EvidenceId, Result};
 
-use crate::context::{Context, find_target};
+use crate::context::{Context, address, find_target};
 use crate::reply::Reply;
 
 #[derive(clap::Args)]
 pub struct Record {
-    /// JSON: one evidence record or a list; `-` reads stdin. Without `evidence_id`, onus fills in the defaults and the id
+    /// SARIF; or JSON with one evidence record or a list, whose defaults and ids onus fills in; `-` reads stdin
     #[arg(value_name = "FILE")]
     file: PathBuf,
     /// The subject of records that name none: a file, a name, or the start of a digest
     #[arg(long)]
     target: Option<String>,
+    /// The file is a function in C from this decompiler: ghidra, ida or binary-ninja
+    #[arg(long, value_name = "DECOMPILER", requires = "target")]
+    from: Option<Decompiler>,
+    /// The decompiler's version
+    #[arg(long, value_name = "VERSION", requires = "from")]
+    tool_version: Option<String>,
+    /// One of its settings, for the profile; repeat it for several
+    #[arg(long, value_name = "NAME=VALUE", requires = "from")]
+    setting: Vec<String>,
+    /// The function's symbol or address [default: by its name in the file]
+    #[arg(long, requires = "from")]
+    function: Option<String>,
+    /// Where the decompiler loaded the file [default: its own address, or Ghidra's 0x100000]
+    #[arg(long, value_name = "ADDRESS", value_parser = address, requires = "from")]
+    image_base: Option<u64>,
+}
+
+fn asserted(ids: &[EvidenceId]) -> Reply {
+    let mut document = Document::default();
+    document.table(["id", "arrival"], ids.iter().map(|id| [id.to_string(), "asserted".to_owned()]));
+    Reply::new(&json!({"evidence_id": ids.last(), "evidence_ids": ids, "arrival": "asserted"}), document)
 }
 
 impl Record {
-    pub fn run(self, context: &Context) -> Result<Reply> {
+    fn add(self, context: &Context, text: String) -> Result<Reply> {
         let ledger = context.ledger()?;
         let subject = self.target.map(|named| find_target(&ledger, &named)).transpose()?;
-        let text = onus_files::read_text(&self.file, 64 * onus_files::MIB)?;
-        let ids = json::parse::<Value>(text.as_bytes())
-            .and_then(|typed| ledger.assert_all(&typed, subject.as_ref()))
-            .map_err(|error| error.at(self.file.display()))?;
-        let mut document = Document::default();
-        document.table(["id", "arrival"], ids.iter().map(|id| [id.to_string(), "asserted".to_owned()]));
-        Ok(Reply::new(&json!({"evidence_id": ids.last(), "evidence_ids": ids, "arrival": "asserted"}), document))
+        if let (Some(decompiler), Some(subject)) = (self.from, &subject) {
+            let (target, registration) =
+                Target::authorized(&ledger, subject.local_path.as_ref(), None, &context.authorization())?;
+            let settings = self.setting.iter().map(|setting| setting.split_once('=').unwrap_or((setting, "true")));
+            let output = decompiled::Output {
+                decompiler,
+                version: self.tool_version,
+                settings: settings.map(|(name, value)| (name.to_owned(), json!(value))).collect(),
+                code: text,
+                function: self.function,
+                image_base: self.image_base,
+            };
+            let id = decompiled::record(&ledger, &target, &registration, output)?;
+            return Ok(asserted(&[id]).note(format!("Test it: onus check {} --run", id.short())));
+        }
+        let is_c = |error: Error| {
+            if text.trim_start().starts_with(['{', '[']) {
+                error
+            } else {
+                error.hint("for a decompiler's C, add --from")
+            }
+        };
+        let typed = json::parse::<Value>(text.as_bytes()).map_err(is_c)?;
+        if !scanned::is_sarif(&typed) {
+            return ledger.assert_all(&typed, subject.as_ref()).map(|ids| asserted(&ids));
+        }
+        let asked = scanned::record(&ledger, &typed, subject.as_ref())?;
+        let mut document = Document::saying(format!("{} to adjudicate.", count(asked.len(), "finding")));
+        document.list(asked.iter().map(|(id, question)| format!("{} {question}", id.short())));
+        let unknowns: Vec<_> = asked.iter().map(|(id, question)| json!({"id": id, "question": question})).collect();
+        Ok(Reply::new(&json!({"unknowns": unknowns, "arrival": "asserted"}), document))
+    }
+
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let (text, file) = (onus_files::read_text(&self.file, 64 * onus_files::MIB)?, self.file.clone());
+        self.add(context, text).map_err(|error| error.at(file.display()))
     }
 }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use onus_behaviour::replay::{Replayer, can_replay};
@@ -13,7 +14,7 @@ use crate::reply::Reply;
 
 #[derive(clap::Args)]
 pub struct Replay {
-    /// The records to repeat [default: all that a probe of onus made]
+    /// The records to repeat [default: all of `inspect`, `call`, `exec` and `check`]
     #[arg(value_name = "ID")]
     ids: Vec<String>,
     /// Where the target is on this machine; repeat it for several
@@ -49,11 +50,19 @@ impl Line {
 }
 
 impl Replay {
-    fn chosen(&self, ledger: &Ledger) -> Result<Vec<Evidence>> {
+    /// Also counts the imported records that stay unconfirmed, because `replay` cannot repeat them.
+    fn chosen(&self, ledger: &Ledger, left_out: &mut BTreeMap<String, usize>) -> Result<Vec<Evidence>> {
         let mut chosen = self.ids.iter().map(|id| ledger.find_record(id)).collect::<Result<Vec<_>>>()?;
         if chosen.is_empty() {
             ledger.must_exist()?.each_record(|held| {
-                chosen.extend(can_replay(&held).then_some(held));
+                let is_other_job = ["onus.lab", "onus.audit", "onus.gate", "onus.sig"]
+                    .iter()
+                    .any(|job| held.provider.id.starts_with(job));
+                if can_replay(&held) {
+                    chosen.push(held);
+                } else if is_other_job && !held.counts() {
+                    *left_out.entry(held.record.operation).or_default() += 1;
+                }
                 Ok(())
             })?;
             chosen.sort_by_key(|held| held.index);
@@ -71,7 +80,8 @@ impl Replay {
             authorization: context.authorization(),
         };
         let mut lines = Vec::new();
-        let chosen = self.chosen(&ledger)?;
+        let mut left_out = BTreeMap::new();
+        let chosen = self.chosen(&ledger, &mut left_out)?;
         // Otherwise the recorded path would stand in for a wrong file, and that file would seem to have passed.
         for path in &self.target {
             let digest = onus_behaviour::subject_of(path)?.sha256();
@@ -118,9 +128,16 @@ impl Replay {
                 line.reason.iter().cloned().collect(),
             );
         }
+        for (operation, records) in &left_out {
+            let title = format!("{} of {operation}", onus_core::text::count(*records, "record"));
+            let cure = "run `lab run`, `audit`, `gate` or `sig add` here to witness them".to_owned();
+            document.verdict(Outcome::NotEvaluable, Status::NotEvaluable, title, vec![cure]);
+        }
+        let outcome =
+            Outcome::of_all(lines.iter().map(Line::outcome).chain(left_out.keys().map(|_| Outcome::NotEvaluable)));
         if lines.is_empty() {
             document.paragraph("The ledger holds no observation that onus can repeat, so nothing was confirmed.");
         }
-        Ok(Reply::new(&json!({"replays": lines}), document).outcome(Outcome::of_all(lines.iter().map(Line::outcome))))
+        Ok(Reply::new(&json!({"replays": lines, "left_out": left_out}), document).outcome(outcome))
     }
 }

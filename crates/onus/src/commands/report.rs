@@ -6,6 +6,7 @@ use onus_core::{Outcome, Result};
 use serde::Serialize;
 
 use crate::context::{Context, find_digest};
+use crate::jobs::Job;
 use crate::render;
 use crate::reply::Reply;
 
@@ -15,6 +16,8 @@ enum Format {
     Md,
     Html,
     Json,
+    #[value(alias = "xml")]
+    Junit,
 }
 
 #[derive(clap::Args)]
@@ -32,6 +35,10 @@ impl Output {
         self.output.as_deref()
     }
 
+    pub fn is_named(&self) -> bool {
+        self.format.is_some() || self.output.is_some()
+    }
+
     pub fn spare(&self, input: &std::path::Path) -> Result<()> {
         match self.output.as_ref().and_then(|output| output.canonicalize().ok()) {
             Some(output) if input.canonicalize().is_ok_and(|input| input == output) => {
@@ -45,6 +52,7 @@ impl Output {
         &self,
         context: &Context,
         value: &impl Serialize,
+        outcome: Outcome,
         summary: Document,
         whole: impl FnOnce() -> Document,
     ) -> Result<Reply> {
@@ -52,16 +60,17 @@ impl Output {
         let text = |format| match format {
             Format::Md => render::markdown(&whole()),
             Format::Html => render::html(&whole()),
+            Format::Junit => render::junit(&whole(), outcome),
             Format::Json => format!("{:#}\n", json::to_value(value)),
         };
         match (&self.output, self.format) {
             (Some(path), format) => {
                 onus_files::write(path, text(format.or_else(|| by_ending(path)).unwrap_or(Format::Md)).as_bytes())?
             }
-            (None, Some(format)) if !context.json() => return Ok(Reply::bytes(text(format))),
+            (None, Some(format)) if !context.json() => return Ok(Reply::bytes(text(format)).outcome(outcome)),
             _ => {}
         }
-        Ok(Reply::new(value, summary))
+        Ok(Reply::new(value, summary).outcome(outcome))
     }
 }
 
@@ -80,21 +89,14 @@ impl Report {
         let target = find_digest(&ledger, self.target.as_deref())?;
         let report = onus_behaviour::report::Report::of_ledger(&ledger, target)?;
         let (mut json, mut jobs, mut outcome) = (json!(report), Document::default(), report.outcome());
-        for section in [
-            onus_offsets::status::section(&ledger, target, crate::context::today())?,
-            onus_audit::records::section(&ledger, target)?,
-            onus_lab::records::section(&ledger, target)?,
-            onus_attribution::judge::section(&ledger, target)?,
-        ] {
+        for job in Job::ALL.iter().filter(|job| **job != Job::Behaviour) {
+            let section = job.section(&ledger, target)?;
             outcome = outcome.max(section.outcome());
             json[section.name] = section.json;
             jobs.append(section.document);
         }
         let mut summary = jobs.clone();
         summary.append(report.summary());
-        Ok(self
-            .output
-            .reply(context, &json, summary, || report.document(jobs))?
-            .outcome(outcome.unwrap_or(Outcome::Held)))
+        self.output.reply(context, &json, outcome.unwrap_or(Outcome::Held), summary, || report.document(jobs))
     }
 }

@@ -1,4 +1,3 @@
-use clap::CommandFactory;
 use onus_core::document::Document;
 use onus_core::json::json;
 use onus_core::text::count;
@@ -44,18 +43,5 @@ impl Copy {
         let said =
             format!("{} has the same {}, with the root {}", to.place(), count(head.size as usize, "entry"), head.root);
         Ok(Reply::new(&json!({"entries": head.size, "root": head.root}), Document::saying(said)))
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Completions {
-    shell: clap_complete::Shell,
-}
-
-impl Completions {
-    pub fn run(self) -> Reply {
-        let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::cli::Cli::command(), "onus", &mut script);
-        Reply::bytes(script)
     }
 }

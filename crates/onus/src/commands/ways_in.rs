@@ -1,13 +1,11 @@
 //! The writer, and the ways by which actions and inputs reach it.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use onus_attribution::proxy::{self, http::Upstream};
 use onus_attribution::recorder::{Recorder, read_token};
 use onus_attribution::request::{ActionRequest, Credentials, IngressRequest, Recorded};
-use onus_attribution::{hook, writer};
+use onus_attribution::writer;
 use onus_core::document::Document;
 use onus_core::json::{self, Value};
 use onus_core::{Digest, Error, IngressId, Result};
@@ -39,7 +37,7 @@ impl Serve {
 pub struct Token {
     /// A file with the delegated JWT; it is read again for each request
     #[arg(long, env = "ONUS_TOKEN_FILE", value_name = "FILE")]
-    token_file: Option<PathBuf>,
+    pub token_file: Option<PathBuf>,
 }
 
 impl Token {
@@ -199,40 +197,5 @@ impl Action {
             ..request
         })?;
         Ok(acknowledged(&recorded, recorder.shortfall(self.token.token_file.is_some())))
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Hook {
-    /// Block the call if it is not recorded by then; keep this below the hook's own timeout
-    #[arg(long, value_name = "SECONDS", default_value = "8", value_parser = crate::context::seconds)]
-    deadline: Duration,
-    #[command(flatten)]
-    token: Token,
-}
-
-impl Hook {
-    /// A hook that fails in any other way than with exit code 2 lets the call through.
-    pub const BLOCK: u8 = 2;
-
-    pub fn run(self, context: &Context) -> Result<Reply> {
-        let block = |why: &dyn std::fmt::Display| {
-            let _ = writeln!(std::io::stderr(), "onus hook: {why}");
-            std::process::exit(Self::BLOCK.into())
-        };
-        std::panic::set_hook(Box::new(move |panic| block(panic)));
-        std::thread::spawn(move || {
-            std::thread::sleep(self.deadline);
-            block(&"the event was not recorded in time")
-        });
-        let event = hook::Event::parse(&onus_files::read(Path::new("-"), 1024 * MIB)?)?;
-        // Whatever a prompt's hook prints enters the model's context.
-        let silence = Reply::bytes([]);
-        if !event.is_recorded() {
-            return Ok(silence);
-        }
-        let recorder = Recorder::new(context.place()?);
-        event.record(&recorder, self.token.token_file.as_deref())?;
-        Ok(silence.warn(recorder.shortfall(self.token.token_file.is_some())))
     }
 }

@@ -1,6 +1,6 @@
 use onus_core::Outcome;
 use onus_core::document::{Block, Document};
-use onus_core::text::{html as escape, join};
+use onus_core::text::{html as plain, join};
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -8,19 +8,21 @@ const HEAD: &str = r#"<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>onus report</title>
-<style>
-:root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
-body { max-width: 70rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
-table { border-collapse: collapse; font-size: .9em }
-th, td { text-align: left; vertical-align: top; padding: .25rem .6rem; border-bottom: 1px solid #8885; min-width: 7em }
-div, pre { overflow-x: auto }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: .15rem 1rem }
-dt { font-weight: 600 } dd { margin: 0 }
-.held { color: #2a8a43 } .open { color: #b07800 } .failed { color: #d63333 }
-</style>
 "#;
 
 pub fn html(document: &Document) -> String {
+    format!("{HEAD}<style>\n{}</style>\n{}\n</html>\n", include_str!("report.css"), blocks(document, plain))
+}
+
+/// Without a head, and with each id as a link to its page.
+pub fn linked(document: &Document) -> String {
+    blocks(document, |text| {
+        let id = onus_core::regex!(r"(?-u)\b(?:ev|unk|act|in)_[0-9a-f]{12,64}\b");
+        id.replace_all(&plain(text), "<a href=\"$0\">$0</a>").into_owned()
+    })
+}
+
+fn blocks(document: &Document, escape: fn(&str) -> String) -> String {
     let each =
         |tag: &str, items: &[String]| join(items.iter().map(|item| format!("<{tag}>{}</{tag}>", escape(item))), "");
     let block = |block: &Block| match block {
@@ -53,5 +55,5 @@ pub fn html(document: &Document) -> String {
         Block::List(items) => format!("<ul>{}</ul>", each("li", items)),
         Block::Code(text) => format!("<pre>{}</pre>", join(text.lines().map(escape), "\n")),
     };
-    format!("{HEAD}{}\n</html>\n", join(document.0.iter().map(block), "\n"))
+    join(document.0.iter().map(block), "\n")
 }

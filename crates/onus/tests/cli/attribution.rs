@@ -4,8 +4,7 @@ use crate::support::*;
 use crate::writer_support::*;
 
 fn hook(desk: &Desk, flags: &str, event: &str) -> Ran {
-    desk.write("event", event);
-    Ran::of(desk.command(ONUS).arg("hook").args(words(flags)).stdin(std::fs::File::open(desk.path("event")).unwrap()))
+    desk.piped(&format!("hook {flags}"), event)
 }
 
 #[test]
@@ -54,7 +53,7 @@ fn every_error_of_a_hook_blocks() {
     for flags in [
         "--no-such-flag",
         "--ledger unix:absent",
-        "--ledger event",
+        "--ledger stdin",
         "--token-file absent",
         "--ledger unix:silent --deadline 0.2",
     ] {

@@ -104,7 +104,7 @@ fn an_audit_asks_about_the_changed_lines() {
     for (data, code, state) in [
         ("SF:/ci/a.c\nDA:3,1", 0, "clean"),
         ("SF:/ci/a.c\nDA:3,0", 10, "flagged"),
-        ("SF:/ci/b.c\nDA:3,1", 0, "not-evaluable"),
+        ("SF:/ci/b.c\nDA:3,1", 2, "not-evaluable"),
     ] {
         desk.write("data", format!("{data}\nend_of_record\n"));
         assert_eq!(

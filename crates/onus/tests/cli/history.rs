@@ -42,7 +42,7 @@ fn a_fix_is_found_through_a_reformat_and_a_rename() {
     assert!(!desk.path(".onus").exists());
     desk.onus("history --base base --no-origins").exits(0).says("only plain blame");
     desk.onus("history --base base --graph").exits(10).says("flowchart");
-    desk.onus("history --base base --graph --json").exits(1);
+    desk.json("history --base base --graph", 10);
     desk.onus("history --base initial --head base").exits(0);
 }
 

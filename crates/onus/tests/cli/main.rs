@@ -1,10 +1,12 @@
 //! Drives the real `onus` binary, with real compilers and repositories. A missing tool fails a test.
 
 mod attribution;
+mod browser;
 mod bundles;
 mod calls;
 mod careless;
 mod checkpoints;
+mod cite;
 mod claims;
 mod coverage;
 mod deps;
@@ -12,12 +14,15 @@ mod faults;
 mod gate;
 mod history;
 mod inspect;
+mod integrations;
 mod lab;
 mod layouts;
 mod manual;
+mod mcp;
 mod page;
 mod postgres;
 mod postgres_server;
+mod project;
 mod proxy;
 mod refusals;
 mod sandbox;
@@ -27,5 +32,6 @@ mod store;
 mod support;
 mod triage;
 mod verify;
+mod view;
 mod writer;
 mod writer_support;

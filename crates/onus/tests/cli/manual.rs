@@ -1,6 +1,9 @@
 //! The manual must say what the product does.
 
+use crate::postgres_server::Postgres;
+use crate::project::*;
 use crate::support::*;
+use crate::writer_support::Serving;
 
 #[test]
 fn the_readme_example_gives_three_verdicts_on_the_systems_zlib() {
@@ -41,4 +44,82 @@ fn the_command_reference_is_current() {
         std::fs::write(&path, &page).unwrap();
     }
     assert!(std::fs::read_to_string(path).unwrap() == page, "run UPDATE_DOCS=1 cargo test manual");
+}
+
+/// The lines of each `sh` block.
+fn commands_in(page: &str) -> Vec<&str> {
+    page.split("```sh\n").skip(1).flat_map(|block| block.split("```").next().unwrap().lines()).collect()
+}
+
+/// Runs the pages' commands in order, in one project. Only what names something of the reader's own is replaced.
+fn follow(pages: &[std::path::PathBuf]) {
+    // These have tests of their own: the README's above, the incident's, and `.ci/run` itself.
+    const ELSEWHERE: [&str; 4] = ["cargo ", ".ci/", "examples/incident/run", "bench/run.py"];
+    let (desk, mut server) = (project(), None);
+    let action = desk.json("action delete_invoice", 0)["id"].take();
+    desk.write("kept-elsewhere", desk.onus("checkpoint").exits(0).stdout);
+    let decompiled = desk.json("record checksum.c --from ghidra --target libfoo.so", 0)["evidence_id"].take();
+    desk.onus("call libfoo.so checksum 1").exits(0);
+    let own = [
+        ("0x72f0", address_in_parse_header(&desk, "")),
+        ("0x7314", address_in_parse_header(&desk, "[rdi+0x8]")),
+        ("act_5b0e6f1c22d7", text(&action).to_owned()),
+        ("ev_4c1d09a7be52", text(&decompiled).to_owned()),
+    ];
+    for page in pages {
+        let page_text = std::fs::read_to_string(page).unwrap();
+        for line in
+            commands_in(&page_text).into_iter().filter(|line| !ELSEWHERE.iter().any(|start| line.starts_with(start)))
+        {
+            let mut line = own.iter().fold(line.to_owned(), |line, (shown, real)| line.replace(shown, real));
+            if line.contains("postgres://") {
+                line = line.replace("postgres://owner@db.example/onus", &server.insert(Postgres::start()).url("owner"));
+            }
+            let mut shell = desk.command("sh");
+            shell.args(["-c", &format!("exec {line}")]).env("PATH", path_with_onus());
+            if line.starts_with("onus view") {
+                Serving::start(&mut shell, 1);
+                continue;
+            }
+            let ran = Ran::of(&mut shell);
+            let has_answered = [0, 2, 10].contains(&ran.code) && !ran.stderr.contains("error");
+            assert!(has_answered, "{}: {line}\n{}{}", page.display(), ran.stdout, ran.stderr);
+        }
+    }
+}
+
+fn pages_in(folder: &std::path::Path) -> Vec<std::path::PathBuf> {
+    let listed = folder.read_dir().into_iter().flatten().map(|file| file.unwrap().path());
+    listed.filter(|path| path.extension().is_some_and(|ending| ending == "md")).collect()
+}
+
+#[test]
+fn every_command_that_the_manual_shows_runs() {
+    let pages = pages_in(&repository().join("docs"));
+    assert!(pages.len() > 10);
+    pages.into_iter().chain([repository().join("README.md")]).for_each(|page| follow(&[page]));
+}
+
+#[test]
+fn every_command_that_a_skill_shows_runs() {
+    let desk = Desk::new();
+    desk.onus("skill install --dir skills").exits(0);
+    for job in ["behaviour", "offsets", "audit", "lab", "attribution"] {
+        let skill = desk.path(&format!("skills/onus-{job}"));
+        let main = std::fs::read_to_string(skill.join("SKILL.md")).unwrap();
+        assert!(main.starts_with(&format!("---\nname: onus-{job}\ndescription: ")) && main.contains("get approval"));
+        assert!(!commands_in(&main).is_empty());
+        follow(&[pages_in(&skill), pages_in(&skill.join("references"))].concat());
+    }
+}
+
+#[test]
+fn every_link_of_the_manual_leads_somewhere() {
+    for page in pages_in(&repository().join("docs")).into_iter().chain([repository().join("README.md")]) {
+        let page_text = std::fs::read_to_string(&page).unwrap();
+        let links = page_text.split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap());
+        for link in links.filter(|link| !link.contains(':')) {
+            assert!(page.with_file_name(link).exists(), "{}: {link}", page.display());
+        }
+    }
 }

@@ -1,72 +1,7 @@
-//! The lab's page in Chromium, through WebDriver.
+//! The lab's page in a browser.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
-
+use crate::browser::Browser;
 use crate::support::*;
-
-struct Browser<'a> {
-    desk: &'a Desk,
-    driver: Child,
-    session: String,
-}
-
-impl<'a> Browser<'a> {
-    fn open(desk: &'a Desk, file: &str) -> Self {
-        let mut driver = desk.command("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn().unwrap();
-        let mut said = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let port = said
-            .find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned()))
-            .unwrap();
-        let mut browser = Self { desk, driver, session: format!("http://127.0.0.1:{port}/session") };
-        let mut flags = words(
-            "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync",
-        );
-        flags.extend((desk.tool("id -u") == "0").then(|| "--no-sandbox".to_owned()));
-        let options = json!({"args": flags, "prefs": {"download.default_directory": desk.path("")}});
-        let started = browser.post("", &json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": options}}}));
-        browser.session += &format!("/{}", text(&started["sessionId"]));
-        browser.post("/url", &json!({"url": format!("file://{}", desk.path(file).display())}));
-        browser
-    }
-
-    #[track_caller]
-    fn post(&self, route: &str, body: &Value) -> Value {
-        let mut curl = self.desk.command("curl");
-        Ran::of(curl.args([
-            "-sS",
-            "--noproxy",
-            "*",
-            "--fail-with-body",
-            "-d",
-            &body.to_string(),
-            &format!("{}{route}", self.session),
-        ]))
-        .exits(0)
-        .json()["value"]
-            .take()
-    }
-
-    fn script(&self, expression: &str) -> Value {
-        self.post("/execute/sync", &json!({"script": format!("return {expression}"), "args": []}))
-    }
-
-    fn click(&self, path: &str) {
-        let found = self.post("/element", &json!({"using": "xpath", "value": path}));
-        self.post(&format!("/element/{}/click", text(found.as_object().unwrap().values().next().unwrap())), &json!({}));
-    }
-
-    fn emulate(&self, command: &str, parameters: &Value) {
-        self.post("/goog/cdp/execute", &json!({"cmd": format!("Emulation.{command}"), "params": parameters}));
-    }
-}
-
-impl Drop for Browser<'_> {
-    fn drop(&mut self) {
-        let _ = self.desk.command("curl").args(["-s", "--noproxy", "*", "-X", "DELETE", &self.session]).output();
-        let _ = self.driver.kill().and_then(|()| self.driver.wait());
-    }
-}
 
 #[test]
 fn the_page_works_by_mouse_and_keyboard_on_a_phone_and_in_the_dark() {
@@ -74,7 +9,7 @@ fn the_page_works_by_mouse_and_keyboard_on_a_phone_and_in_the_dark() {
     desk.onus("lab new mine").exits(0);
     desk.write("mine/case.toml", desk.read("mine/case.toml").replace("The mean", "<img src=x> The mean"));
     desk.onus("lab page boolean attribution opening-gap mine --output lab.html").exits(0);
-    let browser = Browser::open(&desk, "lab.html");
+    let browser = Browser::open(&desk, &format!("file://{}", desk.path("lab.html").display()));
     let marked = || {
         browser.script("[...document.querySelectorAll('mark')].filter(mark => mark.offsetParent).map(mark => mark.innerText.trim())")
     };

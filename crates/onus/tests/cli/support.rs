@@ -103,6 +103,11 @@ impl Desk {
         Ran::of(self.command(ONUS).args(words(line)))
     }
 
+    pub fn piped(&self, line: &str, input: &str) -> Ran {
+        self.write("stdin", input);
+        Ran::of(self.command(ONUS).args(words(line)).stdin(std::fs::File::open(self.path("stdin")).unwrap()))
+    }
+
     #[track_caller]
     pub fn json(&self, line: &str, code: i32) -> Value {
         self.onus(&format!("--json {line}")).exits(code).json()
@@ -201,4 +206,8 @@ pub fn eventually(mut happened: impl FnMut() -> bool) {
         happened()
     });
     assert!(happened_in_time);
+}
+
+pub fn path_with_onus() -> String {
+    format!("{}:{}", Path::new(ONUS).parent().unwrap().display(), std::env::var("PATH").unwrap())
 }

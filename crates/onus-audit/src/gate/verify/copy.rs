@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use onus_core::{Error, Result};
 use onus_git::Oid;
-use onus_runner::{Finished, Limits, Run, Sandbox, Scratch, find_program};
+use onus_runner::{Finished, Limits, Run, Sandbox, Scratch, require_program};
 
 use crate::gate::Project;
 use crate::source::tidy_path;
@@ -109,13 +109,10 @@ impl Copy {
     pub fn run(&self, sandbox: Sandbox, words: &[String], time: Duration) -> Result<Finished> {
         let name = Path::new(&words[0]);
         let shim = self.shims.as_ref().map(|folder| folder.join(name)).filter(|path| path.is_file());
-        let program = if words[0].contains('/') {
-            Some(self.start.join(name)).filter(|path| path.is_file())
-        } else {
-            shim.or_else(|| find_program(name))
+        let program = match words[0].contains('/') {
+            true => require_program(&self.start.join(name))?,
+            false => shim.map_or_else(|| require_program(name), Ok)?,
         };
-        let program =
-            program.ok_or_else(|| Error::not_evaluable("no-program", format!("there is no program {}", words[0])))?;
         let search = self
             .shims
             .iter()

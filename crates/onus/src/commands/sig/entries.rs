@@ -123,6 +123,8 @@ pub struct Status {
     which: Which,
     #[command(flatten)]
     as_of: AsOf,
+    #[command(flatten)]
+    output: crate::commands::report::Output,
 }
 
 impl Status {
@@ -130,7 +132,14 @@ impl Status {
         let (ledger, target) = self.which.read(context)?;
         let table = entries_in(&ledger)?;
         let judged = status::judge(&table.chosen(target), self.as_of.date());
-        Ok(Reply::new(&status::json(&judged), status::document(&judged, 40)).outcome(status::outcome(&judged)))
+        let whole = || status::document(&judged, usize::MAX);
+        self.output.reply(
+            context,
+            &status::json(&judged),
+            status::outcome(&judged),
+            status::document(&judged, 40),
+            whole,
+        )
     }
 }
 

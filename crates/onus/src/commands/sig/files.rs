@@ -34,6 +34,9 @@ impl Export {
         match (self.format, &table.chosen(target)[..]) {
             (Some(format), [build]) => Ok(Reply::bytes(tables::write(build, format))),
             (Some(_), _) => Err(Error::usage("a table is of one build that has entries").hint("name it with --target")),
+            (None, _) if target.is_some() => {
+                Err(Error::usage("the folder holds every build").hint("add --format to print one table"))
+            }
             (None, _) => {
                 let written = files::export(&table, &self.folder.dir, self.force)?;
                 let names: Vec<_> = written.iter().map(|path| path.to_string_lossy()).collect();
@@ -106,17 +109,10 @@ impl Lint {
         let builds = table.chosen(target);
         let judged = status::judge(&builds, self.as_of.date());
         let linted = lint(&self.paths, &judged, &builds)?;
-        let outcome_of = |level| {
-            if level == Level::Error || (level == Level::Warn && self.strict) {
-                Outcome::DidNotHold
-            } else {
-                Outcome::Held
-            }
-        };
         let mut document = Document::default();
         for finding in &linted.findings {
             document.verdict(
-                outcome_of(finding.level).max(Outcome::NotEvaluable),
+                finding.outcome(self.strict).max(Outcome::NotEvaluable),
                 finding.level,
                 format!("[{}] {}", finding.category, finding.message),
                 Vec::new(),
@@ -127,13 +123,11 @@ impl Lint {
             count(linted.offsets, "constant"),
             count(judged.len(), "entry")
         ));
-        let nothing_seen = if linted.offsets == 0 { Outcome::NotEvaluable } else { Outcome::Held };
         let summary: std::collections::BTreeMap<_, _> = Level::ALL
             .iter()
             .map(|&level| (level, linted.findings.iter().filter(|finding| finding.level == level).count()))
             .collect();
         let json = json!({"offsets": linted.offsets, "entries": judged.len(), "findings": linted.findings, "summary": summary});
-        Ok(Reply::new(&json, document)
-            .outcome(linted.findings.iter().map(|finding| outcome_of(finding.level)).fold(nothing_seen, Outcome::max)))
+        Ok(Reply::new(&json, document).outcome(linted.outcome(self.strict)))
     }
 }

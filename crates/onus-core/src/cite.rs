@@ -1,0 +1,202 @@
+//! Does every sentence of a conclusion cite evidence that exists and can bear it? Pure.
+
+mod prose;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+pub use self::prose::ids_in;
+use self::prose::{Sentence, conclusions};
+use crate::Outcome;
+use crate::document::Document;
+use crate::entry::Held;
+use crate::evidence::{Authority, Confidence, Format, Subject};
+use crate::text::{clip, count};
+
+/// What kind of thing an observation is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shows {
+    /// Someone said so.
+    Nothing,
+    /// The bytes of a binary.
+    Bytes,
+    /// Something else that was read, such as a repository's history.
+    Facts,
+    Run,
+}
+
+impl Shows {
+    pub fn of(held: &Held) -> Self {
+        let is_binary = |subject: &Subject| [Format::Elf, Format::Pe, Format::MachO].contains(&subject.format);
+        match held.authority {
+            _ if !held.counts() || held.confidence == Confidence::Inferred => Self::Nothing,
+            Authority::ControlledReplay => Self::Run,
+            Authority::AnalystInference => Self::Nothing,
+            _ if held.subject.as_ref().is_some_and(is_binary) => Self::Bytes,
+            _ => Self::Facts,
+        }
+    }
+}
+
+/// What the ledger knows of a cited id.
+#[derive(Debug, Clone)]
+pub struct Cited {
+    pub shows: Shows,
+    /// The verdict that it belongs to; `Held` where there is none.
+    pub verdict: Outcome,
+    /// Where it is a counterexample, what was observed.
+    pub observed: Option<String>,
+    pub limitations: Vec<String>,
+}
+
+/// By the id as it is written; the error says why it stands for nothing.
+pub type Citations = BTreeMap<String, Result<Cited, String>>;
+
+crate::words! {
+    pub enum Rule {
+        Uncited = "uncited",
+        NoSuchId = "no-such-id",
+        NotWitnessed = "not-witnessed",
+        NotARun = "not-a-run",
+        FailedClaim = "failed-claim",
+        OpenClaim = "open-claim",
+        DroppedLimitation = "dropped-limitation",
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Violation {
+    pub line: usize,
+    pub rule: Rule,
+    pub text: String,
+    pub cure: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Checked {
+    pub sentences: usize,
+    pub violations: Vec<Violation>,
+}
+
+fn says_it_failed(text: &str) -> bool {
+    let failure = regex!(
+        r"(?i-u)\b(fail(s|ed)|wrong|false|refut|contradict|counterexample|disagree|mismatch|incorrect|broken|stale|downgraded|(not|n't) hold)"
+    );
+    let denial = regex!(r"(?i-u)(\b(no|not|never|without|none|nothing)|n't) (\w+ )?$");
+    failure.find_iter(text).any(|found| !denial.is_match(&text[..found.start()]))
+}
+
+fn says_it_is_open(text: &str) -> bool {
+    let doubt = regex!(
+        r"(?i-u)\b(unknown|unverified|unproven|unsupported|inconclusive|ambiguous|(remains|stays|still) open|not (yet )?(evalua|shown|proven|verified|known|established)|inputs (tried|run|tested))"
+    );
+    doubt.is_match(text)
+}
+
+/// The least that a sentence needs behind it. Only one that is plainly about a file's content can rest on a listing.
+fn needs(text: &str) -> Shows {
+    let behaviour = regex!(
+        r"(?ix-u)\b(returns?|returned|computes|calculates|crash(es|ed)?|segfaults|prints|outputs|writes|reads|accepts|rejects|overflows|leaks|frees
+          |allocates|hangs|loops|exits|aborts|throws|gives|yields|produces|validates|decodes|encodes|parses|handles|behaves|executes|at\ run\ ?time)\b"
+    );
+    let content = regex!(
+        r"(?ix-u)\b(instructions?|listing|symbols?|export(s|ed)?|import(s|ed)?|strings?|sections?|offsets?|signatures?|address(es)?|rva|layout
+          |references?|contains|bytes\ long|(lies|starts|stands|is|located|moved)\ (at|to)|sha-?256|digest)\b"
+    );
+    match (behaviour.is_match(text), content.is_match(text)) {
+        (true, _) => Shows::Run,
+        (_, true) => Shows::Bytes,
+        _ => Shows::Facts,
+    }
+}
+
+fn fault(Sentence { text, .. }: &Sentence, citations: &Citations) -> Option<(Rule, &'static str)> {
+    let ids: Vec<_> = ids_in(text).map(|(_, id)| id).collect();
+    // An id that stands for nothing is reported by itself.
+    let cited = ids.iter().map(|id| citations.get(*id)?.as_ref().ok()).collect::<Option<Vec<_>>>()?;
+    let is_quoted = |observed: &String| {
+        text.split(|letter: char| !letter.is_alphanumeric() && letter != '-').any(|word| word == observed)
+    };
+    let (admits_failure, admits_doubt) = (says_it_failed(text), says_it_is_open(text));
+    let Some(best) = cited.iter().map(|cited| cited.shows).max() else {
+        return Some((Rule::Uncited, "cite the id of the evidence, or take the sentence out of the conclusions"));
+    };
+    let quotes_its_run =
+        |cited: &Cited| cited.observed.as_ref().is_some_and(|observed| observed.len() > 2 && is_quoted(observed));
+    let is_open = cited.iter().any(|cited| cited.verdict == Outcome::NotEvaluable);
+    if cited.iter().any(|cited| cited.verdict == Outcome::DidNotHold && !admits_failure && !quotes_its_run(cited)) {
+        Some((Rule::FailedClaim, "what it cites did not hold: say that it failed, or cite something that held"))
+    } else if is_open {
+        (!admits_doubt)
+            .then_some((Rule::OpenClaim, "what it cites is not settled: say that it is unknown, or settle it"))
+    } else if best == Shows::Nothing {
+        Some((Rule::NotWitnessed, "onus did not witness what it cites: observe it with a probe, or `onus replay` it"))
+    } else {
+        (best < needs(text) && !admits_failure).then_some((
+            Rule::NotARun,
+            "it says what a program does, and cites no run: use `onus check --run` or `onus call`",
+        ))
+    }
+}
+
+/// Words alone, so that wrapping and decoration do not matter.
+fn bare(text: &str) -> String {
+    text.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+pub fn check(report: &str, citations: &Citations) -> Checked {
+    let (sentences, mut violations) = (conclusions(report), Vec::new());
+    for sentence in &sentences {
+        violations.extend(fault(sentence, citations).map(|(rule, cure)| Violation {
+            line: sentence.line,
+            rule,
+            text: clip(&sentence.text, 300),
+            cure: cure.to_owned(),
+        }));
+    }
+    let (whole, mut seen) = (bare(&prose::visible(report)), BTreeSet::new());
+    for (line, id) in ids_in(report) {
+        let mut add = |rule, text: &str, cure| violations.push(Violation { line, rule, text: text.to_owned(), cure });
+        match citations.get(id).filter(|_| seen.insert(id)) {
+            Some(Err(why)) => add(Rule::NoSuchId, id, why.clone()),
+            Some(Ok(cited)) => {
+                for lost in cited.limitations.iter().filter(|limit| seen.insert(limit) && !whole.contains(&bare(limit)))
+                {
+                    add(
+                        Rule::DroppedLimitation,
+                        lost,
+                        format!("{id} carries this; repeat it under a heading \"Limitations\""),
+                    );
+                }
+            }
+            None => {}
+        }
+    }
+    violations.sort_by_key(|violation| violation.line);
+    Checked { sentences: sentences.len(), violations }
+}
+
+impl Checked {
+    pub fn outcome(&self) -> Outcome {
+        match (self.violations.len(), self.sentences) {
+            (0, 0) => Outcome::NotEvaluable,
+            (0, _) => Outcome::Held,
+            _ => Outcome::DidNotHold,
+        }
+    }
+
+    pub fn document(&self, file: &str) -> Document {
+        let mut document = Document::default();
+        for Violation { line, rule, text, cure } in &self.violations {
+            document.verdict(Outcome::DidNotHold, rule, format!("{file}:{line}: {text}"), vec![cure.clone()]);
+        }
+        let sentences = count(self.sentences, "sentence");
+        document.paragraph(match self.outcome() {
+            Outcome::Held => format!("{sentences}, each with evidence of a kind that can bear it. Whether the words are true to it is for a reader."),
+            Outcome::NotEvaluable => format!("{file} has no sentence of a conclusion to check."),
+            Outcome::DidNotHold => format!("{} in {sentences}.", count(self.violations.len(), "fault")),
+        });
+        document
+    }
+}

@@ -1,0 +1,114 @@
+//! Claude Code's hooks. On Stop, an agent hears once what is wrong with its reports.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Parser;
+use onus_attribution::hook;
+use onus_attribution::recorder::Recorder;
+use onus_core::{Error, Outcome, Result};
+use onus_files::MIB;
+
+use super::cite::cite;
+use super::gate::Gate;
+use super::ways_in::Token;
+use crate::context::Context;
+use crate::reply::Reply;
+
+#[derive(clap::Args)]
+struct Reports {
+    /// On Stop, hold this report to `cite`, if it exists; its name may have one *
+    #[arg(long, value_name = "REPORT.md")]
+    cite: Vec<PathBuf>,
+    /// On Stop, hold this report to `gate`, likewise
+    #[arg(long, value_name = "REPORT.md")]
+    gate: Vec<PathBuf>,
+}
+
+#[derive(Parser)]
+struct PlainGate {
+    #[command(flatten)]
+    gate: Gate,
+}
+
+fn existing(pattern: &Path) -> Vec<PathBuf> {
+    let name = pattern.file_name().unwrap_or_default().to_string_lossy();
+    let Some((start, end)) = name.split_once('*') else {
+        return pattern.exists().then(|| pattern.to_owned()).into_iter().collect();
+    };
+    let listed = Path::new(".").join(pattern).with_file_name("").read_dir().into_iter().flatten().flatten();
+    let fits = |name: &str| name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end));
+    listed.filter(|file| fits(&file.file_name().to_string_lossy())).map(|file| file.path()).collect()
+}
+
+impl Reports {
+    /// An error blocks, and the agent reads its message.
+    fn check(&self, context: &Context) -> Result<()> {
+        let gate = |file: &Path| {
+            let parsed = PlainGate::try_parse_from(["gate".as_ref(), "--".as_ref(), file.as_os_str()]);
+            parsed.map_err(|error| Error::usage(error.to_string()))?.gate.run(context)
+        };
+        let cited = self.cite.iter().flat_map(|pattern| existing(pattern)).map(|file| cite(&context.ledger()?, &file));
+        let gated = self.gate.iter().flat_map(|pattern| existing(pattern)).map(|file| gate(&file));
+        let replies = cited.chain(gated).collect::<Result<Vec<_>>>()?;
+        let mut faulty =
+            replies.into_iter().map(Reply::into_document).filter(|(outcome, _)| *outcome != Outcome::Held).peekable();
+        if faulty.peek().is_none() {
+            return Ok(());
+        }
+        faulty.for_each(|(_, document)| anstream::eprint!("{}", crate::render::terminal(&document)));
+        Err(Error::refused("unsound-report", "mend the report, or tell the user what it could not show"))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Hook {
+    /// Block the call if it is not recorded by then; keep this below the hook's own timeout
+    #[arg(long, value_name = "SECONDS", default_value = "8", value_parser = crate::context::seconds)]
+    deadline: Duration,
+    #[command(flatten)]
+    reports: Reports,
+    #[command(flatten)]
+    token: Token,
+}
+
+impl Hook {
+    /// A hook that fails in any other way than with exit code 2 lets the call through.
+    pub const BLOCK: u8 = 2;
+
+    fn event() -> Result<hook::Event> {
+        hook::Event::parse(&onus_files::read(Path::new("-"), 1024 * MIB)?)
+    }
+
+    /// Wrong flags block too, but a Stop only once.
+    pub fn exit_on_wrong_usage() -> u8 {
+        let is_repeat = !std::io::IsTerminal::is_terminal(&std::io::stdin())
+            && Self::event().is_ok_and(|event| event.is_repeated_stop());
+        if is_repeat { 0 } else { Self::BLOCK }
+    }
+
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let block = |why: &dyn std::fmt::Display| {
+            let _ = writeln!(std::io::stderr(), "onus hook: {why}");
+            std::process::exit(Self::BLOCK.into())
+        };
+        std::panic::set_hook(Box::new(move |panic| block(panic)));
+        std::thread::spawn(move || {
+            std::thread::sleep(self.deadline);
+            block(&"it did not finish in time; see --deadline")
+        });
+        let event = Self::event()?;
+        // Whatever a prompt's hook prints enters the model's context.
+        let silence = Reply::bytes([]);
+        if event.is_stop() && !event.is_repeated_stop() {
+            self.reports.check(context)?;
+        }
+        if !event.is_recorded() {
+            return Ok(silence);
+        }
+        let recorder = Recorder::new(context.place()?);
+        event.record(&recorder, self.token.token_file.as_deref())?;
+        Ok(silence.warn(recorder.shortfall(self.token.token_file.is_some())))
+    }
+}

@@ -1,0 +1,138 @@
+//! Commands that set onus up for a person, an editor or an agent.
+
+use std::path::{Path, PathBuf};
+
+use clap::CommandFactory;
+use onus_core::document::Document;
+use onus_core::json::json;
+use onus_core::{Outcome, Result};
+use onus_runner::{Compiler, Scratch, require_program};
+
+use crate::context::Context;
+use crate::reply::Reply;
+
+#[derive(clap::Args)]
+pub struct Completions {
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> Reply {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut crate::cli::Cli::command(), "onus", &mut script);
+        Reply::bytes(script)
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum File {
+    Claims,
+    Case,
+}
+
+#[derive(clap::Args)]
+pub struct Schema {
+    file: File,
+}
+
+impl Schema {
+    pub fn run(self) -> Reply {
+        let schema = match self.file {
+            File::Claims => schemars::schema_for!(onus_behaviour::ClaimsFile),
+            File::Case => schemars::schema_for!(onus_lab::case::Case),
+        };
+        Reply::bytes(format!("{:#}\n", schema.as_value()))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Doctor {}
+
+impl Doctor {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let sandbox = context.sandbox()?;
+        let compiles = || {
+            let flags = ["-shared", "-fPIC", "input.c", "-o", "trial.so"].map(str::to_owned);
+            let source = "#include <stdlib.h>\nint f(int n) { return abs(n); }";
+            Compiler::find(sandbox)?.compile(&Scratch::new()?, source, &flags).map(|_| "it builds a library".to_owned())
+        };
+        let ledger = context.ledger().map(|ledger| {
+            format!("{}{}", ledger.place(), if ledger.exists() { "" } else { ", made on the first write" })
+        });
+        let checks = [
+            (
+                "sandbox",
+                "every run: call, exec, check --run, lab, gate --verify",
+                sandbox.trial().map(|had| had.environment().id),
+            ),
+            ("compiler", "claims with a model or C of their own; layouts from headers", compiles()),
+            (
+                "git",
+                "audit, history, gate, triage; a lab's revisions",
+                require_program(Path::new("git")).map(|path| path.display().to_string()),
+            ),
+            ("ledger", "keeping evidence", ledger),
+        ];
+        let (mut document, mut listed) = (Document::default(), Vec::new());
+        for (name, needed_for, result) in &checks {
+            let (detail, cure) =
+                result.as_ref().map_or_else(|error| (&error.message, error.hint.clone()), |found| (found, None));
+            let (outcome, word) =
+                if result.is_ok() { (Outcome::Held, "ready") } else { (Outcome::NotEvaluable, "missing") };
+            document.verdict(
+                outcome,
+                word,
+                format!("{name}: {detail}"),
+                [format!("for {needed_for}")].into_iter().chain(cure.clone()).collect(),
+            );
+            listed.push(json!({"name": name, "ready": result.is_ok(), "detail": detail, "needed_for": needed_for, "cure": cure}));
+        }
+        let is_ready = checks.iter().all(|(.., result)| result.is_ok());
+        Ok(Reply::new(&json!({"checks": listed}), document).outcome(if is_ready {
+            Outcome::Held
+        } else {
+            Outcome::NotEvaluable
+        }))
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Agent {
+    #[value(alias = "claude-code")]
+    Claude,
+    Cursor,
+    Codex,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Skill {
+    /// Write one skill for each job into this project
+    Install {
+        /// Whose folder: .claude/skills, .cursor/skills or .agents/skills
+        #[arg(long, ignore_case = true, default_value = "claude")]
+        agent: Agent,
+        /// This folder in its place
+        #[arg(long, value_name = "DIR", conflicts_with = "agent")]
+        dir: Option<PathBuf>,
+        /// Overwrite files that were edited
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+impl Skill {
+    pub fn run(self) -> Result<Reply> {
+        let Self::Install { agent, dir, force } = self;
+        let folder = dir.unwrap_or_else(|| {
+            PathBuf::from(match agent {
+                Agent::Claude => ".claude/skills",
+                Agent::Cursor => ".cursor/skills",
+                Agent::Codex => ".agents/skills",
+            })
+        });
+        let written = crate::skills::install(&folder, force)?;
+        let mut document = Document::saying("Wrote:");
+        document.list(written.iter().map(|path| path.display().to_string()));
+        Ok(Reply::new(&json!({"wrote": written}), document))
+    }
+}

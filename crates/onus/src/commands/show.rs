@@ -1,0 +1,91 @@
+use std::io::IsTerminal;
+
+use onus_core::document::Document;
+use onus_core::json::json;
+use onus_core::text::{clip, join};
+use onus_core::{EvidenceId, Result};
+use onus_ledger::{Entry, Found, Ledger};
+
+use super::log::listed;
+use crate::context::Context;
+use crate::reply::Reply;
+
+#[derive(clap::Args)]
+pub struct Show {
+    /// Any unique start of an id, or of a blob's digest
+    id: String,
+}
+
+impl Show {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let ledger = context.ledger()?;
+        match ledger.find(&self.id)? {
+            Found::Blob(digest) if !context.json() && !std::io::stdout().is_terminal() => {
+                Ok(Reply::bytes(ledger.blob(digest)?.unwrap_or_default()))
+            }
+            found => show(&ledger, found),
+        }
+    }
+}
+
+pub fn show(ledger: &Ledger, found: Found) -> Result<Reply> {
+    let mut document = Document::default();
+    let held = match found {
+        Found::Unknown(id) if ledger.current(id)?.is_some() => return super::unknown::show(ledger, id),
+        Found::Blob(digest) => {
+            let bytes = ledger.blob(digest)?.unwrap_or_default();
+            document.code(String::from_utf8_lossy(&bytes));
+            return Ok(Reply::new(
+                &json!({"blob_sha256": digest, "size": bytes.len(), "hex": hex::encode(&bytes)}),
+                document,
+            ));
+        }
+        Found::Record(id) => ledger.record(id)?,
+        Found::Action(_) | Found::Ingress(_)
+            if let Entry { leaf, body: Some(body), .. } = ledger.find_entry(&found.to_string())? =>
+        {
+            document
+                .fields([
+                    ("Entry", format!("{} {found}", leaf.index)),
+                    ("Arrival", format!("{} at {}", leaf.arrival, leaf.time)),
+                ])
+                .code(format!("{body:#}"));
+            return Ok(Reply::new(
+                &json!({"id": found.to_string(), "arrival": leaf.arrival, "leaf": leaf, "body": body}),
+                document,
+            ));
+        }
+        _ => None,
+    };
+    let entries = ledger.entries_of(found)?;
+    let Some(held) = held else {
+        document.paragraph(format!("{found} was redacted"));
+        return Ok(Reply::new(
+            &json!({"id": found.to_string(), "redacted": true, "entries": listed(&entries, &mut document)}),
+            document,
+        ));
+    };
+    let subject = held.subject.as_ref().map(|subject| format!("{} {}", subject.name, subject.sha256()));
+    document.fields([
+        ("Evidence", held.evidence_id.to_string()),
+        ("Arrival", held.standing()),
+        ("Subject", subject.unwrap_or_default()),
+        ("Operation", format!("{} by {}", held.operation, held.provider)),
+        ("Standing", format!("{}, {}", held.confidence, held.authority)),
+        (
+            "Environment",
+            join(
+                held.environment.iter().map(|seen| {
+                    format!("{} on {} {}, isolation {}", seen.id, seen.platform, seen.architecture, seen.isolation)
+                }),
+                "",
+            ),
+        ),
+        ("Parameters", clip(&json!(held.parameters).to_string(), 2000)),
+        ("Result", clip(&held.normalized_result.to_string(), 2000)),
+        ("Rests on", join(held.evidence_links.iter().map(EvidenceId::short), ", ")),
+    ]);
+    document.list(held.limitations.iter().cloned());
+    let value = json!({"id": held.evidence_id, "arrival": held.arrival, "trusted": held.trusted, "record": held.record, "entries": listed(&entries, &mut document)});
+    Ok(Reply::new(&value, document))
+}
