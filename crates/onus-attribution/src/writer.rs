@@ -18,9 +18,9 @@ pub use jwt::unverified_subject;
 use onus_core::entry::{Kind, Leaf};
 use onus_core::json::{self, Value, json};
 use onus_core::{ActionId, Digest, Error, IngressId, Result};
-use onus_http::{Listener, Method, Pool, Request};
+use onus_http::{Listener, Method, Pool, Request, Response};
 use onus_ledger::protocol::{MOST_BYTES, Route, respond};
-use onus_ledger::{Event, Filter, Ledger, Place};
+use onus_ledger::{Appended, Event, Filter, Ledger, Place};
 pub use process::Process;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -104,7 +104,9 @@ pub fn serve(config_file: &Path, stop: &AtomicBool, ready: impl FnOnce(&[String]
             }
         });
         let serving = Arc::clone(&writer);
-        let served = onus_http::serve(listeners, stop, move |mut request| respond(serving.answer(&mut request)));
+        let served = onus_http::serve(listeners, stop, move |mut request| {
+            serving.answer(&mut request).unwrap_or_else(|error| respond(Err(error)))
+        });
         stop.store(true, Ordering::Relaxed);
         served
     })?;
@@ -164,7 +166,7 @@ impl Writer {
         self.with_ledger(|ledger| lock(&self.notary).sign(ledger))
     }
 
-    fn answer(&self, request: &mut Request) -> Result<Value> {
+    fn answer(&self, request: &mut Request) -> Result<Response> {
         let caller = self.identities.caller(request)?;
         if request.method != Method::POST {
             return Err(Error::refused(
@@ -186,10 +188,10 @@ impl Writer {
             caller.workload.spend()?;
         }
         let body = request.body(most_bytes)?;
-        match route {
+        Ok(respond(match route {
             Route::Whoami => self.whoami(&caller, &parse(&body)?),
-            Route::Action => self.action(&caller, parse(&body)?),
-            Route::Ingress => self.ingress(&caller, parse(&body)?),
+            Route::Action => return self.action(&caller, parse(&body)?),
+            Route::Ingress => return self.ingress(&caller, parse(&body)?),
             Route::LastAction => self.last_action(&caller, &parse(&body)?),
             Route::Checkpoint => Ok(json!(self.checkpoint()?)),
             Route::Read => self.with_ledger(|ledger| ledger.answer_read(&body)),
@@ -199,7 +201,7 @@ impl Writer {
             Route::Redact => self
                 .with_ledger(|ledger| ledger.act_as(caller.actor()).answer_redact(&body))
                 .inspect(|_| self.scribe.forget_inputs()),
-        }
+        }))
     }
 
     fn whoami(&self, caller: &Caller, credentials: &Credentials) -> Result<Value> {
@@ -225,20 +227,24 @@ impl Writer {
         }
     }
 
-    fn commit<Id: Serialize>(
+    fn commit<Id: Serialize + 'static>(
         &self,
         mut event: Event,
         caller: &Caller,
         once: Option<(String, Digest)>,
         attested: bool,
         id: fn(Digest) -> Id,
-    ) -> Result<Value> {
+    ) -> Response {
         (event.once, event.actor, event.is_attested) = (once, Some(caller.actor()), attested);
-        let appended = self.committer.commit(event)?;
-        Ok(json!(Recorded { id: id(appended.key), index: appended.index, attested }))
+        let recorded =
+            move |appended: Appended| json!(Recorded { id: id(appended.key), index: appended.index, attested });
+        let committer = self.committer.clone();
+        Response::later(move |caller| {
+            committer.commit(event, move |appended| caller.send(respond(appended.map(recorded))))
+        })
     }
 
-    fn action(&self, caller: &Caller, request: ActionRequest) -> Result<Value> {
+    fn action(&self, caller: &Caller, request: ActionRequest) -> Result<Response> {
         let (who, may_declare) = self.identities.attribute(caller, &request.credentials)?;
         let once = self.once(
             caller,
@@ -246,10 +252,10 @@ impl Writer {
             &(&who.principal, &request.tool, &request.arguments),
         )?;
         let event = self.with_ledger(|ledger| self.scribe.action(ledger, request, who, may_declare))?;
-        self.commit(event, caller, once, true, ActionId)
+        Ok(self.commit(event, caller, once, true, ActionId))
     }
 
-    fn ingress(&self, caller: &Caller, request: IngressRequest) -> Result<Value> {
+    fn ingress(&self, caller: &Caller, request: IngressRequest) -> Result<Response> {
         let vouched_by = caller.may(Right::Ingress).then(|| caller.workload.name.clone());
         let principal = match &request.credentials.token {
             Some(token) if vouched_by.is_some() => Some(self.identities.delegation(token)?.principal.clone()),
@@ -259,7 +265,7 @@ impl Writer {
         let once =
             self.once(caller, request.idempotency_key.as_deref(), &(&principal, &request.origin, &request.text))?;
         let attested = vouched_by.is_some();
-        self.commit(self.scribe.ingress(request, principal, vouched_by)?, caller, once, attested, IngressId)
+        Ok(self.commit(self.scribe.ingress(request, principal, vouched_by)?, caller, once, attested, IngressId))
     }
 
     /// The newest action of the caller's workload for the token's principal, without the text of any input.

@@ -214,6 +214,15 @@ pub fn select_claim(ledger: &Ledger, id: &ClaimId, target: Option<Digest>) -> Re
 
 /// Each claim with its verdict: the current ones, and those that were edited since.
 pub fn claims_of(ledger: &Ledger, target: Option<Digest>) -> Result<(Vec<ClaimReport>, Vec<ClaimReport>)> {
+    chosen_claims(ledger, target, |_, _| true)
+}
+
+/// `is_wanted` also gets whether the claim is current.
+fn chosen_claims(
+    ledger: &Ledger,
+    target: Option<Digest>,
+    is_wanted: impl Fn(&Claim, bool) -> bool,
+) -> Result<(Vec<ClaimReport>, Vec<ClaimReport>)> {
     let stated = stated_claims(ledger, target)?;
     // A bundle keeps no order, so an imported claim supersedes none.
     let mut latest = HashMap::new();
@@ -226,7 +235,7 @@ pub fn claims_of(ledger: &Ledger, target: Option<Digest>) -> Result<(Vec<ClaimRe
     for claim in &stated {
         let newest = latest.get(&identity(claim)).copied().unwrap_or(claim);
         let is_current = newest.record.evidence_id == claim.record.evidence_id;
-        if !is_current && newest.digest == claim.digest {
+        if !is_current && newest.digest == claim.digest || !is_wanted(claim, is_current) {
             continue;
         }
         let calls = match calls.entry(claim.subject.sha256()) {
@@ -264,8 +273,10 @@ impl Report {
         reused: Vec<EvidenceId>,
     ) -> Result<Self> {
         let unknowns = claims.iter().filter_map(|claim| claim.tracked.clone()).chain(questions).collect();
+        let ids: std::collections::BTreeSet<_> = claims.iter().map(|claim| claim.id.clone()).collect();
+        let is_earlier = |claim: &Claim, is_current: bool| !is_current && ids.contains(&claim.wording.claim);
         let mut report = Self::assemble(ledger, Some(target), claims, unknowns, Vec::new())?;
-        report.cache.reused = reused;
+        (report.cache.reused, report.superseded) = (reused, chosen_claims(ledger, Some(target), is_earlier)?.1);
         Ok(report)
     }
 

@@ -142,13 +142,22 @@ impl Body for Streamed {
 pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
-    body: Either<Bytes, Box<dyn FnOnce(Stream)>>,
+    body: Content,
 }
+
+enum Content {
+    Whole(Bytes),
+    Streamed(Box<dyn FnOnce(Stream)>),
+    Later(Box<dyn FnOnce(Responder)>),
+}
+
+/// Answers a request from another thread.
+pub struct Responder(oneshot::Sender<Answer>);
 
 impl Response {
     pub fn new(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Self {
         let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(content_type))]);
-        Self { status, headers, body: Either::Left(body.into()) }
+        Self { status, headers, body: Content::Whole(body.into()) }
     }
 
     pub fn json(status: StatusCode, value: &onus_core::json::Value) -> Self {
@@ -156,7 +165,12 @@ impl Response {
     }
 
     pub fn streamed(status: StatusCode, headers: HeaderMap, write: impl FnOnce(Stream) + 'static) -> Self {
-        Self { status, headers, body: Either::Right(Box::new(write)) }
+        Self { status, headers, body: Content::Streamed(Box::new(write)) }
+    }
+
+    /// No thread waits for it: `start` hands the responder to whoever will have the answer.
+    pub fn later(start: impl FnOnce(Responder) + 'static) -> Self {
+        Self { status: StatusCode::OK, headers: HeaderMap::new(), body: Content::Later(Box::new(start)) }
     }
 
     #[must_use]
@@ -169,18 +183,21 @@ impl Response {
 type Handler = dyn Fn(Request) -> Response + Send + Sync;
 type Answer = hyper::Response<Either<Full<Bytes>, Streamed>>;
 
-fn answer(response: Response, reply: oneshot::Sender<Answer>) {
-    let send = |body| {
-        let mut answer = Answer::new(body);
-        (*answer.status_mut(), *answer.headers_mut()) = (response.status, response.headers);
-        let _ = reply.send(answer);
-    };
-    match response.body {
-        Either::Left(bytes) => send(Either::Left(Full::new(bytes))),
-        Either::Right(write) => {
-            let (sender, receiver) = mpsc::channel(16);
-            send(Either::Right(Streamed(receiver)));
-            write(Stream(sender));
+impl Responder {
+    pub fn send(self, Response { status, headers, body }: Response) {
+        let send = |Self(reply), body| {
+            let mut answer = Answer::new(body);
+            (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
+            let _ = reply.send(answer);
+        };
+        match body {
+            Content::Whole(bytes) => send(self, Either::Left(Full::new(bytes))),
+            Content::Streamed(write) => {
+                let (sender, receiver) = mpsc::channel(16);
+                send(self, Either::Right(Streamed(receiver)));
+                write(Stream(sender));
+            }
+            Content::Later(start) => start(self),
         }
     }
 }
@@ -199,7 +216,7 @@ async fn converse(io: impl Io + 'static, peer: Peer, handler: Arc<Handler>) {
             };
             let request = Request { method: head.method, uri: head.uri, headers: head.headers, peer, body: Some(body) };
             let (reply, answered) = oneshot::channel();
-            tokio::task::spawn_blocking(move || answer(handler(request), reply));
+            tokio::task::spawn_blocking(move || Responder(reply).send(handler(request)));
             answered.await.map_err(std::io::Error::other)
         }
     });

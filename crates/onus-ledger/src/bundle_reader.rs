@@ -6,6 +6,8 @@ use onus_core::{Error, Result, json};
 
 /// The largest single record or revision.
 const MOST_VALUE_BYTES: usize = 64 << 20;
+/// UTF-16, as PowerShell writes it, is decoded whole.
+const MOST_UTF16_BYTES: u64 = 64 << 20;
 const CHUNK: usize = 1 << 18;
 
 pub struct Reader<R> {
@@ -22,7 +24,11 @@ impl<R: Read> Reader<R> {
         if reader.buffer.starts_with(b"\xef\xbb\xbf") {
             reader.at = 3;
         } else if reader.buffer.iter().take(4).any(|&byte| byte == 0) {
-            reader.source.read_to_end(&mut reader.buffer)?;
+            reader.source.by_ref().take(MOST_UTF16_BYTES).read_to_end(&mut reader.buffer)?;
+            if reader.buffer.len() as u64 > MOST_UTF16_BYTES {
+                let message = format!("it is not UTF-8, and larger than the limit of {} MiB", MOST_UTF16_BYTES >> 20);
+                return Err(Error::refused("too-large", message).hint("save a bundle with `onus export -o FILE`"));
+            }
             reader.buffer = onus_core::text::decode(&reader.buffer)?.into_bytes();
         }
         Ok(reader)

@@ -160,6 +160,10 @@ fn describe(path: &Path, error: &rusqlite::Error) -> Error {
         Some(ErrorCode::DiskFull) => {
             Error::not_evaluable("disk-full", message).hint("nothing was written; free some space and try again")
         }
+        // A journal's index that cannot grow is reported like this.
+        Some(ErrorCode::SystemIoFailure) => {
+            Error::not_evaluable("store", message).hint("if the disk is full, free some space and try again")
+        }
         Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Error::not_evaluable("read-only", message)
             .hint("check the folder's permissions, or name another ledger with --ledger"),
         Some(_) => Error::not_evaluable("store", message),
@@ -229,11 +233,11 @@ impl Store for Sqlite {
             Select::Topic(topic, Some(subject)) => {
                 self.select(rows_where!("topic = ? AND subject = ? ORDER BY idx"), params![topic, subject.0], visit)
             }
-            Select::Newest(topic, subject, most) => self.select(
-                rows_where!("topic = ? AND subject = ? ORDER BY idx DESC LIMIT ?"),
-                params![topic, subject.0, most],
-                visit,
-            ),
+            Select::Newest(topic, subject, most) => {
+                // With a bound LIMIT, SQLite would compile the statement again for each query.
+                let (sql, mut left) = (rows_where!("topic = ? AND subject = ? ORDER BY idx DESC"), 1..most);
+                self.select(sql, params![topic, subject.0], &mut |row| Ok(visit(row)? && left.next().is_some()))
+            }
             Select::Query(query) => self.select(rows_where!("query = ? ORDER BY idx"), [query.0.0], visit),
         }
     }

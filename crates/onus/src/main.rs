@@ -20,6 +20,10 @@ use onus_core::{Error, ErrorKind, Outcome};
 
 use crate::commands::hook::Hook;
 
+/// The writer and `import` free on one thread what another allocated, which the system's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const USAGE: u8 = 1;
 const NOT_EVALUABLE: u8 = 2;
 const DID_NOT_HOLD: u8 = 10;
