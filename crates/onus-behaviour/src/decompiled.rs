@@ -47,6 +47,9 @@ fn definitions(code: &str) -> Vec<(String, String)> {
     let code = onus_core::regex!(r#""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#).replace_all(&code, "0");
     let (mut depth, mut head, mut found) = (0, Vec::new(), Vec::new());
     for word in tokens(&code) {
+        if depth == 0 && head.last() == Some(&")") && ["__pure", "__noreturn"].contains(&word) {
+            continue;
+        }
         if depth == 0 && word == "{" && head.last() == Some(&")") {
             let name = head.windows(2).find(|pair| pair[1] == "(" && is_identifier(pair[0]));
             found.extend(name.map(|pair| (pair[0].to_owned(), head.join(" "))));
@@ -135,6 +138,7 @@ pub fn claims(ledger: &Ledger, id: &str) -> Result<String> {
     let starting = Starting {
         settings: image_base.map(|base| format!("image_base = {base}\n")).unwrap_or_default(),
         path: &subject.local_path,
+        about: record.evidence_id.short().replace('_', "-"),
         name: &defines,
         function: Rva(base + rva.0).to_string(),
         text: format!("{}'s {defines} is faithful", record.provider.name),

@@ -124,7 +124,7 @@ pub fn starting_claims(
         settings: format!("authorization = {}\n", quoted(authorization)),
         text: format!("{} returns 0", text::clip(name, 100)),
         prediction: "expect = \"0\" # say what it returns; or in place of this line: model = { source = \"guess.c\", function = \"guess\" }".to_owned(),
-        path, name, function, prototype, source,
+        about: "about".to_owned(), path, name, function, prototype, source,
     };
     Ok(starting.to_string())
 }
@@ -138,6 +138,8 @@ pub(crate) struct Starting<'a> {
     pub path: &'a str,
     /// Further lines at the top.
     pub settings: String,
+    /// The start of the claim's id. A claim supersedes an earlier one with the same id.
+    pub about: String,
     pub name: &'a str,
     pub function: String,
     pub text: String,
@@ -149,9 +151,11 @@ pub(crate) struct Starting<'a> {
 
 impl fmt::Display for Starting<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { path, settings, name, function, text, prototype, source, prediction } = self;
-        let short = Some(*name).filter(|name| crate::prototype::is_identifier(name) && name.len() < 58).unwrap_or("f");
-        let id = format!("about-{}", short.to_lowercase().replace('_', "-").trim_matches('-'));
+        let Self { path, settings, about, name, function, text, prototype, source, prediction } = self;
+        let plain = Some(*name).filter(|name| crate::prototype::is_identifier(name) && name.len() < 44);
+        let short = plain.unwrap_or("f");
+        let which = plain.map_or_else(|| onus_core::Digest::of(function.as_bytes()).short(), str::to_lowercase);
+        let id = format!("{about}-{}", which.replace('_', "-").trim_matches('-'));
         writeln!(f, "target = {}\n{settings}\n[[claim]]\nid = {}", quoted(path), quoted(&id))?;
         writeln!(f, "text = {}\nfunction = {}", quoted(text), quoted(function))?;
         writeln!(f, "prototype = {} # {source}\n{prediction}", quoted(&prototype.declare(short)))?;

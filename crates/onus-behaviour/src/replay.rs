@@ -213,12 +213,13 @@ impl Replayer<'_> {
             // A steered search takes another path each time, so this is one as long.
             Finding::Search { seed, directed, draws } => {
                 let mut steering = Steering::new(&rig, seed);
-                let suspect = steering.next_suspect(forever, draws.0)?.map(|(input, _)| input);
-                (
-                    Finding::Search { seed, directed, draws: json::Decimal(draws.0.min(steering.agreed)) },
-                    steering.circumstances,
-                    suspect,
-                )
+                exploration.search(&mut steering, forever, draws.0)?;
+                if exploration.has_failed() {
+                    let difference = Some("this search found a counterexample".to_owned());
+                    return Ok(Replayed { record: None, difference });
+                }
+                let draws = json::Decimal(draws.0.min(steering.agreed));
+                (Finding::Search { seed, directed, draws }, steering.circumstances, None)
             }
             Finding::Sweep { completed } => {
                 let total = total.and_then(|total| u64::try_from(total).ok()).ok_or_else(outside)?;

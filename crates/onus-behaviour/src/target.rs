@@ -136,7 +136,7 @@ impl Target {
             symbol.kind == SymbolKind::Indirect
                 || [".isra", ".constprop", ".part"].iter().any(|mark| symbol.name.contains(mark))
         };
-        if self.binary.symbols_at(rva).iter().any(misleads) {
+        if self.binary.symbols_at(rva).iter().any(misleads) || is_go(&self.binary, rva) {
             return None;
         }
         self.binary.with_dwarf(|debug| debug.prototype_at(rva))?
@@ -310,6 +310,13 @@ impl<'a> Callee<'a> {
                 return Err(Error::not_evaluable("no-such-symbol", format!("the target has no `{name}`")));
             }
         };
+        if is_go(&running.binary, rva) {
+            return Err(Error::not_evaluable(
+                "unsupported-abi",
+                format!("`{}` has Go's calling convention", function.name),
+            )
+            .hint("export it with cgo, or run the whole program with `onus exec`"));
+        }
         let entry = running.entry(rva)?;
         let without_start_up = entry.loading == Loading::Static { main: None };
         Ok(Self {
@@ -351,4 +358,10 @@ impl<'a> Callee<'a> {
             )
             .sealed()
     }
+}
+
+/// In a Go program, only a function with a C name takes its arguments where C puts them.
+fn is_go(binary: &Binary, function: Rva) -> bool {
+    binary.sections.iter().any(|section| section.name.ends_with(".gopclntab") || section.name == ".go.buildinfo")
+        && !binary.symbols_at(function).iter().any(|symbol| prototype::is_identifier(&symbol.name))
 }

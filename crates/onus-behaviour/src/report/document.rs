@@ -32,20 +32,22 @@ impl ClaimReport {
         let Some(found) = &self.verdict.counterexample else { return String::new() };
         let kind = if found.smallest { "smallest counterexample" } else { "counterexample" };
         format!(
-            "{kind}: {}({}) gives {}, not {} [{}]",
+            "{kind}: {}({}) gives {}, not {} [{}, {}]",
             self.function,
             found.args.join(", "),
             found.observed,
             found.expected,
+            self.prediction.id.short(),
             found.evidence.short()
         )
     }
 
     fn finding(&self) -> String {
-        let cited = if self.verdict.supporting.is_empty() {
-            self.prediction.id.short()
-        } else {
-            short(&self.verdict.supporting, 2)
+        // A run may also support another claim. The prediction's id carries this one's verdict into a cited report.
+        let cited = match (short(&self.verdict.supporting, 2), self.verdict.status.outcome()) {
+            (runs, _) if runs.is_empty() => self.prediction.id.short(),
+            (runs, Outcome::Held) => runs,
+            (runs, _) => format!("{}, {runs}", self.prediction.id.short()),
         };
         if self.verdict.counterexample.is_some() {
             self.counterexample()

@@ -13,6 +13,7 @@ void *onus_items(int label, enum onus_kind kind, size_t size, size_t terminator,
 void *onus_allocate(int label, enum onus_kind kind, size_t bytes);
 void onus_enter(void);
 void onus_leave(void);
+void onus_finish(void);
 void onus_emit(int label, enum onus_kind kind, const void *bytes, size_t length);
 void onus_emit_buffers(void);
 void onus_emit_calls(void);

@@ -26,6 +26,7 @@ use crate::runs::{Finding, Observations};
 use crate::sweep::sweep;
 
 /// Long enough to hide the start of a process, and short enough to learn often.
+const LEFT_EARLY: End = End::Exit(123);
 const ROUND_TIME: Duration = Duration::from_millis(60);
 const FIRST_ROUND: u64 = 256;
 const MOST_ROUND_WORDS: usize = 2 << 20;
@@ -119,6 +120,11 @@ impl<'a> Exploration<'a> {
                 (Side::Ended { end, in_call: true }, seen) => {
                     return Ok((obstacle(format!("the prediction itself ended with {end}")), seen));
                 }
+                (Side::Ended { end: LEFT_EARLY, .. }, seen) => {
+                    let why =
+                        "the claim's C left before its checks; to skip inputs, narrow `over` in place of `return`";
+                    return Ok((obstacle(why.to_owned()), seen));
+                }
                 (Side::Ended { end, .. }, seen) => {
                     return Ok((obstacle(format!("the C around the prediction ended with {end}")), seen));
                 }
@@ -197,7 +203,11 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    fn search(&mut self, steering: &mut Steering<'_>, deadline: Instant, enough: u64) -> Result<()> {
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    pub fn search(&mut self, steering: &mut Steering<'_>, deadline: Instant, enough: u64) -> Result<()> {
         // Where nothing at all agrees, more of the same would show nothing.
         while !self.has_failed && (self.anomalies < MOST_ANOMALIES || steering.agreed > 0) {
             match steering.next_suspect(deadline, enough)? {

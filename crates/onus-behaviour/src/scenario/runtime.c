@@ -18,6 +18,8 @@ typedef uint64_t word;
 
 enum { PAGE = 4096, ARENAS = 96, ARENA_BYTES = 16 << 20, TRANSCRIPT_BYTES = 64 << 20, LOG_BYTES = 4 << 20 };
 enum { NOTES = 1024, SITES = 4096, BLOCKS = 4096, SLOTS = 64, STATES = 8 };
+/* `LEFT_EARLY` in explore.rs. */
+enum { LEFT_EARLY = 123 };
 enum operation { SWEEP, LIST, DECODE, PREDICTION_ALONE, TARGET_ALONE };
 enum phase { PREPARING, CALLING, OBSERVING };
 enum option { STEER = 1, WATCH_ENTRY = 2, RESULT_IS_DESCRIBED = 4 };
@@ -63,7 +65,7 @@ static struct arena {
 static size_t arenas_used, logged, written[2];
 static unsigned char *transcripts[2], *saved_states[STATES], displaced[BLOCKS];
 static char *calls;
-static int is_novel, is_steering;
+static int is_novel, is_steering, has_finished;
 
 static void *reserve(size_t bytes)
 {
@@ -118,6 +120,11 @@ void onus_leave(void)
     if (shared->is_target)
         enter_target(0);
     shared->phase = OBSERVING;
+}
+
+void onus_finish(void)
+{
+    has_finished = 1;
 }
 
 void onus_log(const char *format, ...)
@@ -240,7 +247,13 @@ static void run_side(int side, const word *input)
         onus_bind_driver(bases, side);
     next_word = input;
     arenas_used = logged = written[side] = 0;
+    has_finished = 0;
     onus_side(side, functions[side]);
+    /* Two sides that both skipped the call would agree. */
+    if (!has_finished) {
+        shared->phase = OBSERVING;
+        _exit(LEFT_EARLY);
+    }
 }
 
 static int sides_agree(const word *input)

@@ -172,6 +172,7 @@ impl Source {
         });
         source.line("onus_leave(); int onus_errno = errno; __auto_type result = onus_result;");
         source.effects(scenario);
+        source.line("onus_finish();");
         // With no result on the prediction's side, there is none to tear down.
         let needs_result = matches!(scenario.oracle, Oracle::Stated(_))
             && crate::prototype::tokens(&scenario.teardown).contains(&"result");

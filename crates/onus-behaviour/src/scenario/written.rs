@@ -209,9 +209,18 @@ pub fn read(
         teardown: lines(&claim.teardown),
         oracle,
         observe: claim.observe.clone(),
-        ensure: claim.ensure.clone(),
+        ensure: claim.ensure.iter().map(|written| condition(written)).collect::<Result<_>>()?,
         calls: claim.calls.clone(),
         ulps: claim.ulps,
         addresses: Addresses::new(),
     })
+}
+
+/// An assignment would hold whatever the function did. Within braces, `=` starts a value or a statement.
+fn condition(written: &str) -> Result<String> {
+    let outside = onus_core::regex!(r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|/\*.*?\*/|//[^\n]*|\{.*\}|[=!<>]="#);
+    if outside.replace_all(written, " ").contains('=') {
+        return Err(Error::usage(format!("`ensure` assigns in `{}`", text::clip(written, 80))).hint("compare with =="));
+    }
+    Ok(written.to_owned())
 }

@@ -167,3 +167,47 @@ fn what_replay_cannot_repeat_is_not_confirmed() {
     desk.onus("lab run boolean --ledger other").exits(0);
     desk.onus("replay --ledger other").exits(0);
 }
+
+#[test]
+fn a_check_that_is_skipped_or_assigns_passes_nothing() {
+    let desk = Desk::with_library("int same(int x) { return x; }");
+    let claim = |body: &str| desk.claim("int same(int x)", &format!("over = {{ x = '0..=9' }}\n{body}"));
+    for skip in ["setup = 'return;'", "setup = 'if (x > 3) return;'", "setup = 'goto out;'\nteardown = 'out: ;'"] {
+        claim(&format!("{skip}\nensure = ['result < 4']"));
+        assert_mentions(&desk.verdict("--run", 2), "left before its checks");
+    }
+    claim("ensure = ['result = 1']");
+    desk.onus("check claims.toml --run").refused("usage").says("compare with ==");
+    claim("teardown = 'if (x) return;'\nensure = ['({ int y = x; result == y; }) && x <= 9 && \"=\"[0]']");
+    desk.verdict("--run", 0);
+}
+
+#[test]
+fn an_obstacle_that_repeats_is_no_difference() {
+    let desk = Desk::with_library("int same(int x) { return x; }");
+    desk.claim("int same(int x)", "setup = 'if (x == 0) abort();'\nensure = ['result == x']");
+    desk.verdict("--run --budget 0.3", 2);
+    assert_ne!(desk.onus("replay").code, 10);
+}
+
+#[test]
+fn a_go_function_is_not_called_as_c() {
+    let desk = Desk::new();
+    let source = "package main\nimport \"C\"\n//go:noinline\nfunc twice(x int) int { return 2 * x }\n\
+        //export Twice\nfunc Twice(x C.int) C.int { return C.int(twice(int(x))) }\nfunc main() {}\n";
+    desk.write("t.go", source);
+    desk.tool("go build -buildmode=c-shared -o t.so t.go");
+    desk.onus("call t.so main.twice 4 --prototype 'long f(long)'").exits(2).says("Go's calling convention");
+    desk.onus("call t.so Twice 4 --prototype 'int f(int)'").exits(0).says("8");
+}
+
+#[test]
+fn one_decompiler_does_not_speak_for_another() {
+    let desk = Desk::with_library("int f(int x) { return x & 1; }");
+    for (tool, tail, body, code) in [("ida", "", "x & 2", 10), ("binary-ninja", "__pure", "x & 1", 0)] {
+        desk.write("f.c", format!("int f(char x) {tail} {{ return {body}; }}"));
+        let id = desk.json(&format!("record f.c --from {tool} --target t.so"), 0)["evidence_id"].take();
+        desk.onus(&format!("check {} --run", text(&id))).exits(code);
+    }
+    assert_eq!(list(&desk.json("report", 10)["claims"]).len(), 2);
+}
