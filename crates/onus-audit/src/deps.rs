@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 pub use lockfiles::Ecosystem;
-use lockfiles::{Format, Locked, UNREAD};
+use lockfiles::{Format, INCLUDES, Locked, UNREAD};
 use onus_core::json::json;
 use onus_core::text::{self, count, join, shell_command};
-use onus_core::{Digest, Error, Result};
+use onus_core::{Digest, Error, Result, regex};
 
 use crate::Change;
 use crate::facts::{Fact, Kind, Measurement, Place, some_of};
@@ -24,15 +24,34 @@ pub struct Lockfile {
     format: Format,
     /// By the normal form of their names.
     packages: BTreeMap<String, Vec<Locked>>,
+    includes: Vec<String>,
+}
+
+/// The path of an included list of requirements. Another kind of file could be a secret, and is not read.
+fn included(by: &str, locked: &Locked) -> Option<String> {
+    let name = locked.name.strip_prefix(INCLUDES).filter(|name| regex!(r"^[\w.][\w./-]*\.(txt|in)$").is_match(name))?;
+    let mut parts: Vec<_> = by.split('/').collect();
+    parts.pop();
+    for part in name.split('/').filter(|part| *part != ".") {
+        if part == ".." {
+            parts.pop().filter(|above| !["..", ".", ""].contains(above)).map(drop)?
+        } else {
+            parts.push(part)
+        }
+    }
+    Some(parts.join("/"))
 }
 
 impl Lockfile {
     fn new(path: &str, format: Format, bytes: &[u8]) -> Result<Self> {
-        let mut packages = BTreeMap::<_, Vec<_>>::new();
+        let (mut packages, mut includes) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for locked in format.read(path, &text::decode(bytes).map_err(|error| error.at(path))?)? {
-            packages.entry(format.ecosystem().normal_name(&locked.name)).or_default().push(locked);
+            match included(path, &locked) {
+                Some(other) => includes.push(other),
+                None => packages.entry(format.ecosystem().normal_name(&locked.name)).or_default().push(locked),
+            }
         }
-        Ok(Self { path: path.to_owned(), digest: Digest::of(bytes), format, packages })
+        Ok(Self { path: path.to_owned(), digest: Digest::of(bytes), format, packages, includes })
     }
 
     fn is_named(&self, key: &str, name: &str) -> bool {
@@ -71,6 +90,24 @@ impl Lockfiles {
         }
     }
 
+    fn with_includes(mut self, read: impl Fn(&str) -> Result<Vec<u8>>) -> Self {
+        let mut seen: BTreeSet<_> = self.read.iter().map(|lockfile| lockfile.path.clone()).collect();
+        let mut wanted: Vec<_> = self.read.iter().flat_map(|lockfile| lockfile.includes.clone()).collect();
+        while let Some(path) = wanted.pop() {
+            if !seen.insert(path.clone()) {
+                continue;
+            }
+            match read(&path).and_then(|bytes| Lockfile::new(&path, Format::Pip, &bytes)) {
+                Ok(lockfile) => {
+                    wanted.extend(lockfile.includes.clone());
+                    self.read.push(lockfile);
+                }
+                Err(error) => self.unread.push(("unreadable", error.to_string())),
+            }
+        }
+        self
+    }
+
     pub fn of_file(path: &Path) -> Result<Self> {
         let name = path.to_string_lossy();
         let unknown = || {
@@ -78,7 +115,8 @@ impl Lockfiles {
         };
         let lockfile =
             Lockfile::new(&name, Format::of(&name).ok_or_else(unknown)?, &onus_files::read(path, MOST_BYTES)?)?;
-        Ok(Self { read: vec![lockfile], ..Self::default() })
+        Ok(Self { read: vec![lockfile], ..Self::default() }
+            .with_includes(|name| onus_files::read(name.as_ref(), MOST_BYTES)))
     }
 
     pub fn in_folder(folder: &Path) -> Result<Self> {
@@ -95,7 +133,7 @@ impl Lockfiles {
         for name in nested.iter().filter(|name| name.contains('/') && !is_test(name)) {
             found.add(name, || onus_files::read(&folder.join(name), MOST_BYTES));
         }
-        Ok(found)
+        Ok(found.with_includes(|name| onus_files::read(&folder.join(name), MOST_BYTES)))
     }
 
     /// All but those of tests that the change leaves alone.
@@ -111,6 +149,8 @@ impl Lockfiles {
             chosen
                 .iter()
                 .for_each(|name| found.add(name, || Ok(change.repository.file(revision, name)?.unwrap_or_default())));
+            let absent = |name: &str| Error::unreadable(format!("the included {name} is not in the repository"));
+            let found = found.with_includes(|name| change.repository.file(revision, name)?.ok_or_else(|| absent(name)));
             Ok((found, others.into_iter().filter(|name| Format::of(name).is_some()).collect()))
         };
         let ((before, _), (mut now, others)) = (at(&change.base)?, at(&change.head)?);
@@ -157,7 +197,7 @@ impl Lockfiles {
                 Kind::Dependency,
                 "no-manifest",
                 "no lockfile that onus reads was found",
-                "name one with --lockfile",
+                "name one with `onus deps --lockfile FILE`",
             );
             return measurement.skip(Kind::Advisory, "no-manifest", "no versions are known to look up", "");
         };

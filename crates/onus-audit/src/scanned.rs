@@ -30,6 +30,7 @@ fn finding(run: &Value, result: &Value) -> Value {
             let argument = found[1].parse::<usize>().ok().and_then(|index| message["arguments"][index].as_str());
             argument.unwrap_or(&found[0]).to_owned()
         });
+    let within = &result["locations"][0]["logicalLocations"][0];
     let listed = at(&run["artifacts"], &place["artifactLocation"]["index"]);
     json!({
         "rule": named.or(rule["id"].as_str()).unwrap_or("(no rule)"),
@@ -37,6 +38,8 @@ fn finding(run: &Value, result: &Value) -> Value {
         "message": filled,
         "file": place["artifactLocation"]["uri"].as_str().or(listed["location"]["uri"].as_str()),
         "line": place["region"]["startLine"].as_u64().and_then(|line| u32::try_from(line).ok()),
+        "column": place["region"]["startColumn"].as_u64().and_then(|column| u32::try_from(column).ok()),
+        "within": within["fullyQualifiedName"].as_str().or(within["name"].as_str()),
     })
 }
 
@@ -69,7 +72,9 @@ pub fn record(ledger: &Ledger, sarif: &Value, subject: Option<&Subject>) -> Resu
         };
         for found in items(&run["results"]).iter().filter(is_finding).map(|result| finding(run, result)) {
             let word = |key: &str| found[key].as_str().unwrap_or("(no place)");
-            let line = found["line"].as_u64().map(|line| format!(":{line}")).unwrap_or_default();
+            let numbers = ["line", "column"].iter().filter_map(|key| Some(format!(":{}", found[key].as_u64()?)));
+            let within = found["within"].as_str().map(|name| format!(" in {}", fit(name, 80)));
+            let line: String = numbers.chain(within).collect();
             let question = format!(
                 "Is {name}'s {} at {}{line} real? {}",
                 fit(word("rule"), 200),

@@ -29,6 +29,9 @@ words! {
     }
 }
 
+/// Before a path, it names an included file in place of a package.
+pub const INCLUDES: &str = "-r ";
+
 /// Lockfiles that are recognised and not read.
 pub const UNREAD: [&str; 7] =
     ["composer.lock", "Gemfile.lock", "bun.lock", "bun.lockb", "gradle.lockfile", "packages.lock.json", "mix.lock"];
@@ -319,9 +322,8 @@ fn yarn(text: &str) -> Result<Vec<Locked>> {
 fn pip(text: &str) -> Vec<Locked> {
     let one = |(line, number): (&str, u32)| {
         let line = regex!(r"(^|\s)#.*").replace(line, "");
-        // An included file that has the usual name is read on its own.
         if let Some(included) = regex!(r"^\s*(-r|--requirement)[ =]*(\S+)").captures(&line) {
-            return Format::of(&included[2]).is_none().then(|| locked(number, &format!("-r {}", &included[2]), None));
+            return Some(locked(number, &format!("{INCLUDES}{}", &included[2]), None));
         }
         if let Some(other) = regex!(r"^\s*((-e|--editable)[ =]*\S+|\S+://\S+|\./\S+)").captures(&line) {
             return Some(locked(number, &other[1], None));

@@ -81,7 +81,10 @@ pub fn is_bystander(commit: &Commit) -> bool {
         r"(^|/)(\.github/|\.gitignore$|package(-lock)?\.json$|requirements[^/]*(\.txt|/)|go\.(mod|sum)$|[\w-]+[.-]lock(\.yaml)?$)"
     );
     let is_product = |path: &String| !is_documentation(path) && !is_test(path) && !is_upkeep.is_match(path);
-    chore.is_match(&commit.subject) || (!commit.files.is_empty() && !commit.files.iter().any(is_product))
+    // GitHub gives this subject to the fix that was made in an advisory's private fork.
+    let is_from_advisory = regex!(r"(?i)^merge pull request from GHSA-").is_match(&commit.subject);
+    (chore.is_match(&commit.subject) && !is_from_advisory)
+        || (!commit.files.is_empty() && !commit.files.iter().any(is_product))
 }
 
 /// Whether the commit says that it only changes how the code looks.
@@ -159,6 +162,7 @@ mod tests {
             "Bump buffer size to fix CVE-2024-1234",
             "Fix XSS: there was no security check",
             "Fix RCE in loader",
+            "Merge pull request from GHSA-abcd-1234-wxyz",
         ] {
             assert_eq!(class(message, "lib/a.c"), Class::Security, "{message}");
             assert_ne!(class(message, "tests/a.c"), Class::Security, "{message}");
@@ -170,6 +174,7 @@ mod tests {
             "Widen a counter\nAn integer overflow, but not exploitable.",
             "Revert \"security: reject long names\"",
             "Bump qs to 6.14.2 for CVE-2026-2391",
+            "Merge pull request #7 from fork/CVE-2026-2391",
         ] {
             assert_ne!(class(message, "lib/a.c"), Class::Security, "{message}");
         }

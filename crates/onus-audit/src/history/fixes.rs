@@ -21,6 +21,7 @@ pub struct KnownFixes(pub BTreeMap<String, String>);
 impl KnownFixes {
     /// One hash a line; what follows it on the line is a remark.
     pub fn read(&mut self, path: &Path) -> Result<()> {
+        let mut is_empty = true;
         for (line, number) in onus_files::read_text(path, 64 * onus_files::MIB)?.lines().zip(1..) {
             let words = line.split(|c: char| c.is_whitespace() || ",;\"".contains(c));
             let Some(hash) = words.into_iter().find(|word| !word.is_empty()).filter(|word| !word.starts_with('#'))
@@ -35,6 +36,10 @@ impl KnownFixes {
             }
             let named = advisory_id(line).map(|id| format!(" as {id}")).unwrap_or_default();
             self.0.insert(hash.to_ascii_lowercase(), format!("--fixes lists it{named}"));
+            is_empty = false;
+        }
+        if is_empty {
+            return Err(Error::unreadable(format!("{} lists no commit", path.display())).hint("write one hash a line"));
         }
         Ok(())
     }

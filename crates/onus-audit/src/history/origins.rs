@@ -10,7 +10,7 @@ use super::classify::{Basis, Class, Classification, advisory_id};
 use super::fixes::Classified;
 use super::trace::{Deleted, TracedFile, Way};
 use crate::facts::{Fact, Kind, Place, some_of};
-use crate::source::{runs, show_runs};
+use crate::source::{is_documentation, runs, show_runs};
 
 type Answer = (Way, Oid);
 type ByFile<'a> = BTreeMap<&'a str, Vec<(&'a Deleted, &'a Way)>>;
@@ -60,9 +60,10 @@ pub fn facts(
 }
 
 fn for_these_lines(of_commit: &Classification, by_file: &ByFile<'_>) -> Classification {
-    let lines = || by_file.values().flatten().map(|(line, _)| line);
-    let has_code = lines().any(|line| line.is_code);
-    match (of_commit.class, lines().find_map(|line| advisory_id(&line.text))) {
+    let has_code = by_file.values().flatten().any(|(line, _)| line.is_code);
+    // A changelog names advisories that other commits fixed.
+    let in_source = by_file.iter().filter(|(path, _)| !is_documentation(path)).flat_map(|(_, lines)| lines);
+    match (of_commit.class, in_source.filter_map(|(line, _)| advisory_id(&line.text)).next()) {
         (Class::Security, _) if !has_code => Classification {
             class: Class::Fix,
             basis: of_commit.basis,

@@ -8,7 +8,7 @@ use onus_binary::Binary;
 use onus_core::{Error, Result, regex, text};
 use onus_git::{Oid, Repository};
 
-use super::mentions::{Mention, Reading};
+use super::mentions::{Mention, Reading, installed};
 use super::{Citation, Kind, Status, Whereabouts};
 use crate::facts::some_of;
 use crate::markup::{Haystack, quoted_lines};
@@ -53,9 +53,19 @@ fn library_names() -> BTreeSet<String> {
 }
 
 impl Lookup<'_> {
+    fn is_in_a_dependency(&self, path: &str) -> bool {
+        installed(path).and_then(|inside| inside.split('/').next()).is_some_and(|package| {
+            !package.eq_ignore_ascii_case(&self.repository.name())
+                && self.files.iter().all(|own| own.split('/').take(2).all(|part| part != package))
+        })
+    }
+
     /// A path from another machine is cut to the project's part. A relative one must fit as it is.
     fn resolve(&self, cited: &str) -> Vec<&str> {
         let path = tidy_path(cited);
+        if let Some(inside) = installed(&path) {
+            return own_path(&self.files, inside).filter(|_| !self.is_in_a_dependency(&path)).into_iter().collect();
+        }
         let first = path.split('/').next().unwrap_or_default();
         let is_own_folder = self.files.iter().any(|own| own.split('/').rev().skip(1).any(|folder| folder == first));
         let is_foreign = path.starts_with(['/', '.'])
@@ -74,6 +84,9 @@ impl Lookup<'_> {
     }
 
     fn is_reporters_file(&self, path: &str) -> bool {
+        if installed(path).is_some() {
+            return self.is_in_a_dependency(path);
+        }
         let name = path.rsplit('/').next().unwrap_or(path);
         let is_system = regex!(r"^/(etc|usr|proc|dev|lib)/|^(sys|arpa|netinet|linux|openssl)/").is_match(path)
             || std::path::Path::new("/usr/include").join(path).is_file() && !path.starts_with('/');

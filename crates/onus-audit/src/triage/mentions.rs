@@ -83,6 +83,12 @@ fn role_of(block: &Block, heading: &str) -> Role {
     }
 }
 
+/// For a file that pip or npm installed, its path from the package's folder on.
+pub fn installed(path: &str) -> Option<&str> {
+    let folders = regex!(r"^(?:.*[/\\])?(?:site-packages|dist-packages|node_modules)[/\\](?:@[^/\\]+[/\\])?");
+    folders.find(path).map(|above| &path[above.end()..])
+}
+
 fn is_source_name(path: &str) -> bool {
     let is_product = regex!(
         r"(?i)^(node|next|vue|react|express|nuxt|three|d3)\.js$|^[\w-]+(\.[\w-]+)*\.(com|org|net|io|se|dev)/|^\w\.\w\."
@@ -122,8 +128,8 @@ impl Reading {
             return regex!(r"^\s*#\d+\s+0x").is_match(line);
         };
         self.has_crash = true;
-        if !sanitizer::is_runtime(&path)
-            && !regex!(r"^node:|node_modules/|/lib/python\d|^<|^vg_replace").is_match(&path)
+        if !sanitizer::is_runtime(&path) && !regex!(r"^node:|/lib/python\d|^<|^vg_replace").is_match(&path)
+            || installed(&path).is_some()
         {
             let plain = regex!(r"[(<].*").replace(&function, "");
             let name = plain.rsplit([':', '.', ' ']).next().filter(|name| !name.is_empty() && !function.ends_with('>'));
@@ -196,7 +202,7 @@ impl Reading {
             self.add(number, Mention::Snippet { code: code[1].to_owned(), tag: String::new() });
         }
         let named = regex!(
-            r"(?i:(?<kind>function|method|routine|macro):?\s+`?)?\b(?<name>[A-Za-z_]\w*)(?<call>\(\)|\([^()\s][^()]*\)`)?`?(?<noun>\s+(?i:function|method|routine|macro)\b)?"
+            r"(?i:(?<kind>function|method|routine|macro):?\s+`?)?\b(?<name>[A-Za-z_]\w*)(?<call>\(\)|\([^()\s][^()]*\)`)?`?"
         );
         for found in named.captures_iter(&text) {
             let Some(name) = found.name("name") else { continue };
@@ -208,14 +214,15 @@ impl Reading {
                 .is_match(name.as_str());
             let is_identifier =
                 !is_term && regex!(r"[a-z\d]_\w|^[a-z]+[A-Z]|^[A-Z]+_[A-Za-z]*[a-z]").is_match(name.as_str());
-            let is_marked = found.name("kind").or(found.name("noun")).is_some();
+            let noun = regex!(r"(?i)^\s+(function|method|routine|macro)\b").find(&text[found.get_match().end()..]);
+            let is_marked = found.name("kind").or(noun).is_some();
             let is_quoted = before.ends_with('`') && after.starts_with('`');
             if !in_path
                 && (found.name("call").is_some()
                     || is_marked && (is_identifier || is_quoted)
                     || is_identifier && name.as_str().matches('_').count() >= 2 - usize::from(is_quoted))
             {
-                let end = found.get_match().end();
+                let end = found.get_match().end() + noun.map_or(0, |noun| noun.len());
                 let stands_in = |(at, _): &&(usize, String)| {
                     text.get(end..*at).is_some_and(|between| {
                         regex!(r"^`?\s*(\(|(is )?(defined |located )?(in|of|at) )(the file |file )?`?$")

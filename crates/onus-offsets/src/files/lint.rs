@@ -66,6 +66,16 @@ fn declared<'a>(line: &'a str, above: &str) -> Vec<Declared<'a>> {
     declaration.captures_iter(code).filter_map(one).collect()
 }
 
+/// Go puts a type between the name and the sign, where other languages have the name.
+fn without_go_types(source: &str) -> String {
+    let typed = regex!(r"(?m)^([ \t]*(?:(?:const|var)[ \t]+)?)(\w+)[ \t]+(?:\[\d*\])?[\w.]+([ \t]*=[^=])");
+    let untyped = |found: &regex::Captures<'_>| match &found[2] {
+        "const" | "var" => found[0].to_owned(),
+        name => format!("{}{name}{}", &found[1], &found[3]),
+    };
+    typed.replace_all(source, untyped).into_owned()
+}
+
 fn is_source(name: &str, is_folder: bool) -> bool {
     let ending = regex!(r"(?i)\.(c|h|cc|cpp|cxx|hh|hpp|inc|rs|go|py|cs|java|kt|js|ts|zig|swift|em|as|lua)$");
     !name.starts_with('.')
@@ -175,6 +185,7 @@ pub fn lint(paths: &[PathBuf], judged: &[Judged<'_>], builds: &[&crate::table::B
     for path in &files {
         let bytes = onus_files::read(path, 64 * onus_files::MIB)?;
         let text = onus_core::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+        let text = if path.extension().is_some_and(|ending| ending == "go") { without_go_types(&text) } else { text };
         let used_before = text.contains(MARK).then(|| linted.used.clone());
         for ((line, above), number) in text.lines().zip([""].into_iter().chain(text.lines())).zip(1..) {
             declared(line, above)

@@ -101,6 +101,9 @@ impl Add {
             };
             fields.push(Field::stated(name, offset, size, rest.first().copied(), rest.get(1).copied())?);
         }
+        if let Some(empty) = self.from.filter(|_| fields.is_empty()) {
+            return Err(Error::unreadable(format!("{} lists no field", empty.display())));
+        }
         let (layout, by) = if fields.is_empty() {
             let source =
                 self.compiling.reader(context)?.read(self.source.as_ref().unwrap_or(&self.file), &[&self.ty])?;

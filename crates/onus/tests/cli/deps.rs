@@ -56,3 +56,18 @@ fn what_is_not_known_is_not_clean() {
     desk.write("Cargo.lock", "[[package]\n");
     desk.onus("deps --lockfile Cargo.lock --all").exits(2).says("Cargo.lock:1");
 }
+
+#[test]
+fn included_requirements_are_followed() {
+    let desk = Desk::new();
+    desk.write("requirements-dev.txt", "-r requirements.txt\nb==1.0\n");
+    desk.onus("deps --lockfile requirements-dev.txt --all").exits(2).says("cannot read requirements.txt");
+    desk.write("requirements.txt", "-r ./more/base.txt\n");
+    desk.write("more/base.txt", "-r ../requirements-dev.txt\na==1.0\n");
+    desk.onus("deps --lockfile requirements-dev.txt --all").exits(0);
+    advise(&desk, "PyPI", "a", "2.0.0");
+    desk.onus("deps --lockfile requirements-dev.txt --all --advisories osv --exit-code").exits(10);
+    desk.onus("deps --all --advisories osv --exit-code").exits(10);
+    desk.write("more/base.txt", "-r ../../outside.txt\n");
+    desk.onus("deps --all").exits(2).says("no exact version");
+}

@@ -183,3 +183,14 @@ fn blanks_that_change_the_meaning_are_no_layout() {
         desk.onus("history --base HEAD~").exits(10);
     }
 }
+
+#[test]
+fn a_changelog_line_makes_no_fix_of_a_version_bump_and_an_empty_list_is_refused() {
+    let desk = Desk::new();
+    let notes: String = (0..200).map(|n| format!("- change {n}\n")).collect();
+    desk.commit("Ship it", &[("v.c", "int version = 1;\n"), ("CHANGES.md", &format!("- CVE-2020-1234\n{notes}"))]);
+    desk.commit("Go on", &[("v.c", "int version = 2;\n"), ("CHANGES.md", &notes)]);
+    desk.onus("history --base HEAD~").exits(0);
+    desk.write("fixes.txt", "# none\n");
+    desk.onus("history --base HEAD~ --fixes fixes.txt").exits(2).says("lists no commit");
+}

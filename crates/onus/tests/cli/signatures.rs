@@ -260,6 +260,17 @@ fn lint_holds_constants_against_entries() {
             expected
         );
     }
+    for (value, code) in [(rva.as_str(), 0), ("0x99", 10)] {
+        for source in [
+            format!("const OFF_A uintptr = {value} // E-001"),
+            format!("const (\n\tOFF_A uint64 = {value} // E-001\n)"),
+        ] {
+            desk.write("a.go", source);
+            desk.onus("sig lint a.go").exits(code).says(if code == 0 { "dead-entry" } else { "wrong-value" });
+        }
+    }
+    desk.write("none.csv", "field,offset,size\n");
+    desk.onus("layout add old --type conn --from none.csv").exits(2).says("lists no field");
 }
 
 #[test]

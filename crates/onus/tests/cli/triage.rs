@@ -77,3 +77,21 @@ fn a_draft_is_ready_for_the_gate() {
     desk.write("mail.reply.md", "my edits");
     desk.onus("triage mail.txt --draft").refused("exists");
 }
+
+#[test]
+fn a_name_after_the_word_function_and_a_frame_of_the_installed_package_are_looked_up() {
+    let desk = Desk::new();
+    desk.commit("Start", &[("src/shop/cart.py", "def total():\n    return 1\n")]);
+    assert_eq!(
+        statuses(&desk, "The bug is in the function add_up, sadly.", 10),
+        ["symbol add_up missing never-existed"]
+    );
+    let frame = |file: &str, line, name| {
+        format!("  File \"/usr/lib/python3.11/site-packages/{file}\", line {line}, in {name}\n")
+    };
+    let trace = |line, name| {
+        format!("```\nTraceback\n{}{}```", frame("flask/cart.py", 900, "dispatch"), frame("shop/cart.py", line, name))
+    };
+    assert_eq!(statuses(&desk, &trace(2, "total"), 0).len(), 2);
+    assert_eq!(statuses(&desk, &trace(70, "rebate"), 10).iter().filter(|line| line.contains("missing")).count(), 2);
+}
