@@ -4,10 +4,11 @@ mod prose;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use regex::Regex;
 use serde::Serialize;
 
 pub use self::prose::ids_in;
-use self::prose::{Sentence, conclusions};
+use self::prose::{Conclusions, Sentence, conclusions};
 use crate::Outcome;
 use crate::document::Document;
 use crate::entry::Held;
@@ -76,22 +77,34 @@ pub struct Violation {
 #[derive(Debug, Serialize)]
 pub struct Checked {
     pub sentences: usize,
+    /// The headings under which nothing was checked.
+    pub skipped: Vec<String>,
     pub violations: Vec<Violation>,
 }
 
-fn says_it_failed(text: &str) -> bool {
-    let failure = regex!(
-        r"(?i-u)\b(fail(s|ed)|wrong|false|refut|contradict|counterexample|disagree|mismatch|incorrect|broken|stale|downgraded|(not|n't) hold)"
+/// Whether one of the words is said of the claim: not denied, not a returned value, and not an adjective before a noun.
+fn says(text: &str, verbs: &Regex, adjectives: &Regex) -> bool {
+    let denial =
+        regex!(r"(?i-u)(\b(no|not|never|without|none|nothing|zero|0)|n't) (\w+ )?$|\b(returns?|returned|gives) $");
+    let clause_goes_on = regex!(
+        r"(?i)^([^a-z0-9_ -]| [^a-z]|$| (ev|unk)_| (whether|if|for|on|at|in|as|and|but|because|since|beyond|above|below|past|from|when|until|after|outside)\b)"
     );
-    let denial = regex!(r"(?i-u)(\b(no|not|never|without|none|nothing)|n't) (\w+ )?$");
-    failure.find_iter(text).any(|found| !denial.is_match(&text[..found.start()]))
+    let adjectives = adjectives.find_iter(text).filter(|found| clause_goes_on.is_match(&text[found.end()..]));
+    let just_before = |at: usize| &text[text.floor_char_boundary(at.saturating_sub(60))..at];
+    verbs.find_iter(text).chain(adjectives).any(|found| !denial.is_match(just_before(found.start())))
+}
+
+fn says_it_failed(text: &str) -> bool {
+    let verbs =
+        regex!(r"(?i-u)\b(fail(s|ed)?\b|refut|contradict|counterexample|disagree|mismatch|downgraded)|(not|n't) hold");
+    says(text, verbs, regex!(r"(?i-u)\b(wrong|false|incorrect|broken|stale)\b"))
 }
 
 fn says_it_is_open(text: &str) -> bool {
-    let doubt = regex!(
-        r"(?i-u)\b(unknown|unverified|unproven|unsupported|inconclusive|ambiguous|(remains|stays|still) open|not (yet )?(evalua|shown|proven|verified|known|established)|inputs (tried|run|tested))"
+    let verbs = regex!(
+        r"(?i-u)\b(unverified|unproven|inconclusive|(remains|stays|still|is) open|not[ -](yet )?(evalua|shown|proven|verified|known|established)|inputs (tried|run|tested))"
     );
-    doubt.is_match(text)
+    says(text, verbs, regex!(r"(?i-u)\b(unknown|unsupported|ambiguous)\b"))
 }
 
 /// The least that a sentence needs behind it. Only one that is plainly about a file's content can rest on a listing.
@@ -125,6 +138,7 @@ fn fault(Sentence { text, .. }: &Sentence, citations: &Citations) -> Option<(Rul
     let quotes_its_run =
         |cited: &Cited| cited.observed.as_ref().is_some_and(|observed| observed.len() > 2 && is_quoted(observed));
     let is_open = cited.iter().any(|cited| cited.verdict == Outcome::NotEvaluable);
+    let reports_failure = admits_failure && cited.iter().any(|cited| cited.verdict == Outcome::DidNotHold);
     if cited.iter().any(|cited| cited.verdict == Outcome::DidNotHold && !admits_failure && !quotes_its_run(cited)) {
         Some((Rule::FailedClaim, "what it cites did not hold: say that it failed, or cite something that held"))
     } else if is_open {
@@ -133,7 +147,7 @@ fn fault(Sentence { text, .. }: &Sentence, citations: &Citations) -> Option<(Rul
     } else if best == Shows::Nothing {
         Some((Rule::NotWitnessed, "onus did not witness what it cites: observe it with a probe, or `onus replay` it"))
     } else {
-        (best < needs(text) && !admits_failure).then_some((
+        (best < needs(text) && !reports_failure).then_some((
             Rule::NotARun,
             "it says what a program does, and cites no run: use `onus check --run` or `onus call`",
         ))
@@ -146,7 +160,7 @@ fn bare(text: &str) -> String {
 }
 
 pub fn check(report: &str, citations: &Citations) -> Checked {
-    let (sentences, mut violations) = (conclusions(report), Vec::new());
+    let (Conclusions { sentences, skipped }, mut violations) = (conclusions(report), Vec::new());
     for sentence in &sentences {
         violations.extend(fault(sentence, citations).map(|(rule, cure)| Violation {
             line: sentence.line,
@@ -174,7 +188,7 @@ pub fn check(report: &str, citations: &Citations) -> Checked {
         }
     }
     violations.sort_by_key(|violation| violation.line);
-    Checked { sentences: sentences.len(), violations }
+    Checked { sentences: sentences.len(), skipped, violations }
 }
 
 impl Checked {
@@ -197,6 +211,7 @@ impl Checked {
             Outcome::NotEvaluable => format!("{file} has no sentence of a conclusion to check."),
             Outcome::DidNotHold => format!("{} in {sentences}.", count(self.violations.len(), "fault")),
         });
+        document.fields([("Not checked", self.skipped.join(", "))]);
         document
     }
 }

@@ -54,8 +54,15 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, source: &str) -> 
     toml::from_str(source).map_err(|error| {
         let line = error.span().map_or(1, |span| text::line_of(source, span.start));
         let shown = text::clip(source.lines().nth(line - 1).unwrap_or_default().trim(), 100);
+        let unseen = source
+            .lines()
+            .nth(line - 1)
+            .unwrap_or_default()
+            .chars()
+            .find(|c| matches!(c, '\u{a0}' | '\u{200b}' | '‘' | '’' | '“' | '”'));
+        let cause = unseen.map(|c| format!("; U+{:04X} in it only looks like a blank or a quote", u32::from(c)));
         Error::unreadable(format!("{}:{line}: {}", path.display(), error.message().trim()))
-            .hint(format!("the line reads: {shown}"))
+            .hint(format!("the line reads: {shown}{}", cause.unwrap_or_default()))
     })
 }
 
@@ -124,4 +131,11 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 pub fn create_folder(path: &Path) -> Result<()> {
     roots::check_write(path)?;
     std::fs::create_dir_all(path).map_err(|error| cannot_write(path, &error))
+}
+
+/// Leaves nothing behind.
+pub fn check_can_create(path: &Path) -> Result<()> {
+    let path = std::path::absolute(path)?;
+    let above = path.ancestors().find(|above| above.exists()).unwrap_or(&path);
+    tempfile::tempfile_in(above).map(drop).map_err(|error| cannot_write(&path, &error))
 }

@@ -47,6 +47,10 @@ pub fn check_within(roots: &[PathBuf], path: &Path) -> Result<()> {
         .hint("ask the user to copy it there, or to add its folder with `onus mcp --root`"))
 }
 
+pub fn check_read(path: &Path) -> Result<()> {
+    check(path, &[])
+}
+
 /// `also` are folders that are open to this one kind of access.
 pub(crate) fn check(path: &Path, also: &[&str]) -> Result<()> {
     let Some(roots) = ROOTS.get().filter(|_| !IS_OWN.get()) else { return Ok(()) };

@@ -100,6 +100,8 @@ impl Repository {
         };
         let bare = *inside != "true";
         let root = if bare { PathBuf::from(git_folder) } else { path.join(up.concat()) }.canonicalize()?;
+        // Git looks upwards for a repository, and would then hand out all of it.
+        onus_files::roots::check_read(&root)?;
         let listed = Git::in_folder(path).args(["config", "--list", "-z"]).text()?;
         let setting = |entry: &str| {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));

@@ -78,6 +78,7 @@ impl Check {
     }
 
     pub fn run(self, context: &Context) -> Result<Reply> {
+        self.output.begin()?;
         self.output.spare(&self.claims)?;
         if self.init {
             return self.init(context);

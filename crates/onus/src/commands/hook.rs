@@ -19,10 +19,10 @@ use crate::reply::Reply;
 #[derive(clap::Args)]
 struct Reports {
     /// On Stop, hold this report to `cite`, if it exists; its name may have one *
-    #[arg(long, value_name = "REPORT.md")]
+    #[arg(long, value_name = "REPORT.md", value_parser = pattern)]
     cite: Vec<PathBuf>,
     /// On Stop, hold this report to `gate`, likewise
-    #[arg(long, value_name = "REPORT.md")]
+    #[arg(long, value_name = "REPORT.md", value_parser = pattern)]
     gate: Vec<PathBuf>,
 }
 
@@ -30,6 +30,13 @@ struct Reports {
 struct PlainGate {
     #[command(flatten)]
     gate: Gate,
+}
+
+/// A pattern that can match nothing would let every report through.
+fn pattern(written: &str) -> std::result::Result<PathBuf, &'static str> {
+    let (folder, name) = written.rsplit_once('/').unwrap_or(("", written));
+    let is_plain = !written.contains(['?', '[', '{']) && !folder.contains('*') && name.matches('*').count() < 2;
+    is_plain.then(|| written.into()).ok_or("only one *, in the file's own name, is understood")
 }
 
 fn existing(pattern: &Path) -> Vec<PathBuf> {
@@ -102,6 +109,8 @@ impl Hook {
         // Whatever a prompt's hook prints enters the model's context.
         let silence = Reply::bytes([]);
         if event.is_stop() && !event.is_repeated_stop() {
+            // The hook starts wherever the agent last went.
+            std::env::var_os("CLAUDE_PROJECT_DIR").map_or(Ok(()), std::env::set_current_dir)?;
             self.reports.check(context)?;
         }
         if !event.is_recorded() {

@@ -95,6 +95,11 @@ fn searched(tried: usize, seed: u64, case: &Case, found: Option<search::Found>) 
     Reply::new(&json, document).outcome(if repeats && !has_ended { Outcome::Held } else { Outcome::NotEvaluable })
 }
 
+fn not_held(judged: &Judged<'_>) -> Option<String> {
+    (judged.outcome() != Outcome::Held)
+        .then(|| format!("the case {} does not hold; `onus lab run` says why", judged.case.name))
+}
+
 impl Lab {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let wrote = |path: &Path| {
@@ -105,6 +110,7 @@ impl Lab {
         };
         match self {
             Self::Run { named, output } => {
+                output.begin()?;
                 let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
                 [Some(Path::new(&named.case)), named.fixtures.as_deref()]
                     .into_iter()
@@ -118,7 +124,9 @@ impl Lab {
                 // With many fixtures, making the JSON takes longer than running them.
                 let mut json = if context.json() || output.is_named() { judged.json() } else { json!({}) };
                 json["evidence_id"] = json!(id);
-                output.reply(context, &json, judged.outcome(), judged.document(), || judged.document())
+                let mut summary = judged.document();
+                summary.fields(id.map(|id| ("Evidence", id.short())));
+                output.reply(context, &json, judged.outcome(), summary, || judged.document())
             }
             Self::Search { named, seed, tries } => {
                 let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
@@ -132,13 +140,14 @@ impl Lab {
                 let judged =
                     loaded.iter().map(|(case, models)| judge::run(case, models)).collect::<Result<Vec<_>>>()?;
                 onus_files::write(&output, page::write(&judged).as_bytes())?;
-                Ok(wrote(&output).outcome(Outcome::of_all(judged.iter().map(Judged::outcome))))
+                let outcome = Outcome::of_all(judged.iter().map(Judged::outcome));
+                Ok(wrote(&output).outcome(outcome).warn(judged.iter().filter_map(not_held)))
             }
             Self::New { name } => export::scaffold(&name, &today().to_string()).map(|()| wrote(&name)),
             Self::Export { named, dir } => {
                 let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
                 let judged = judge::run(&case, &models)?;
-                export::export(&judged, &dir).map(|()| wrote(&dir).outcome(judged.outcome()))
+                export::export(&judged, &dir).map(|()| wrote(&dir).outcome(judged.outcome()).warn(not_held(&judged)))
             }
         }
     }

@@ -10,7 +10,7 @@ use crate::jobs::Job;
 use crate::render;
 use crate::reply::Reply;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
     #[value(alias = "markdown")]
     Md,
@@ -48,6 +48,29 @@ impl Output {
         }
     }
 
+    fn format_of(&self, path: &std::path::Path) -> Format {
+        let by_ending = || clap::ValueEnum::from_str(&path.extension()?.to_string_lossy(), true).ok();
+        self.format.or_else(by_ending).unwrap_or(Format::Md)
+    }
+
+    /// A run that breaks off must not leave an earlier run's green JUnit file for CI to publish.
+    pub fn begin(&self) -> Result<()> {
+        let Some(path) = self.path().filter(|path| self.format_of(path) == Format::Junit) else { return Ok(()) };
+        let is_ours =
+            || onus_files::read_text(path, 256 * onus_files::MIB).is_ok_and(|old| old.contains("<testsuites>"));
+        if path.exists() && !(path.is_file() && is_ours()) {
+            return Ok(());
+        }
+        let mut unfinished = Document::default();
+        unfinished.verdict(
+            Outcome::NotEvaluable,
+            "unfinished",
+            "onus ran to its end",
+            vec!["see its error output".to_owned()],
+        );
+        onus_files::write(path, render::junit(&unfinished, Outcome::NotEvaluable).as_bytes())
+    }
+
     pub fn reply(
         &self,
         context: &Context,
@@ -56,7 +79,6 @@ impl Output {
         summary: Document,
         whole: impl FnOnce() -> Document,
     ) -> Result<Reply> {
-        let by_ending = |path: &PathBuf| clap::ValueEnum::from_str(&path.extension()?.to_string_lossy(), true).ok();
         let text = |format| match format {
             Format::Md => render::markdown(&whole()),
             Format::Html => render::html(&whole()),
@@ -64,9 +86,7 @@ impl Output {
             Format::Json => format!("{:#}\n", json::to_value(value)),
         };
         match (&self.output, self.format) {
-            (Some(path), format) => {
-                onus_files::write(path, text(format.or_else(|| by_ending(path)).unwrap_or(Format::Md)).as_bytes())?
-            }
+            (Some(path), _) => onus_files::write(path, text(self.format_of(path)).as_bytes())?,
             (None, Some(format)) if !context.json() => return Ok(Reply::bytes(text(format)).outcome(outcome)),
             _ => {}
         }
@@ -85,6 +105,7 @@ pub struct Report {
 
 impl Report {
     pub fn run(self, context: &Context) -> Result<Reply> {
+        self.output.begin()?;
         let ledger = context.ledger()?;
         let target = find_digest(&ledger, self.target.as_deref())?;
         let report = onus_behaviour::report::Report::of_ledger(&ledger, target)?;

@@ -6,6 +6,7 @@ use clap::CommandFactory;
 use onus_core::document::Document;
 use onus_core::json::json;
 use onus_core::{Outcome, Result};
+use onus_ledger::Place;
 use onus_runner::{Compiler, Scratch, require_program};
 
 use crate::context::Context;
@@ -56,8 +57,11 @@ impl Doctor {
             let source = "#include <stdlib.h>\nint f(int n) { return abs(n); }";
             Compiler::find(sandbox)?.compile(&Scratch::new()?, source, &flags).map(|_| "it builds a library".to_owned())
         };
-        let ledger = context.ledger().map(|ledger| {
-            format!("{}{}", ledger.place(), if ledger.exists() { "" } else { ", made on the first write" })
+        let ledger = context.ledger().and_then(|ledger| match ledger.place() {
+            Place::Folder(folder) if !ledger.exists() => {
+                onus_files::check_can_create(folder).map(|()| format!("{}, made on the first write", folder.display()))
+            }
+            place => Ok(place.to_string()),
         });
         let checks = [
             (

@@ -64,6 +64,23 @@ fn each_rule_refuses_its_fault_and_accepts_the_mended_sentence() {
             format!("low returns x & 255 [{search}]."),
             format!("Whether it returns x & 255 is unknown [{search}]."),
         ),
+        ("failed-claim", format!("low returns x, with 0 mismatches [{guess}]."), format!("| c | fail | {guess} |")),
+        (
+            "failed-claim",
+            format!("low returns false for a wrong key [{guess}]."),
+            format!("It does not hold. `{guess}`"),
+        ),
+        (
+            "open-claim",
+            format!("low rejects unsupported input [{search}]."),
+            format!("It is open. Evidence: {search}."),
+        ),
+        ("not-a-run", format!("low fails and returns 1 [{listing}]."), format!("low returns x ([run](x.html#{run})).")),
+        (
+            "uncited",
+            "# Introduction\n## Result\nIt is safe.".to_owned(),
+            format!("It is so [{run}].\n# Scope\nAll of it."),
+        ),
     ] {
         assert_eq!(report.breaks(&faulty), [rule], "{faulty}");
         assert_eq!(report.breaks(&mended), [""; 0], "{mended}");
@@ -90,6 +107,14 @@ fn the_stop_hook_blocks_once() {
     desk.write("conclusions.md", "It is safe.");
     stop(false).exits(2).says("conclusions.md:1: It is safe.");
     stop(true).exits(0);
+    desk.write("stop.json", json!({"hook_event_name": "Stop"}).to_string());
+    let mut moved = desk.command(ONUS);
+    moved
+        .args(["hook", "--cite", "conclusions.md"])
+        .current_dir(desk.path("src"))
+        .env("CLAUDE_PROJECT_DIR", desk.path(""));
+    Ran::of(moved.stdin(std::fs::File::open(desk.path("stop.json")).unwrap())).exits(2).says("It is safe.");
+    desk.piped("hook --cite **/conclusions.md", "{}").exits(2).says("only one *");
     let again = json!({"hook_event_name": "Stop", "stop_hook_active": true}).to_string();
     desk.piped("hook --no-such-flag", &again).exits(0);
     desk.piped("hook --no-such-flag", "{}").exits(2);

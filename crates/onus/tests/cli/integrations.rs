@@ -36,6 +36,9 @@ fn a_decompilers_output_becomes_a_claim_to_test() {
 fn a_real_scanners_findings_await_adjudication() {
     let desk = Desk::new();
     desk.write("a.c", "int f(int *p) { if (p) return 0; return *p; }\nint g(int n) { int z = 0; return n / z; }");
+    let at = |column| json!({"ruleId": "R", "locations": [{"physicalLocation": {"region": {"startLine": 1, "startColumn": column}}}]});
+    desk.write("two.sarif", json!({"version": "2.1.0", "runs": [{"results": [at(1), at(9), at(9)]}]}).to_string());
+    assert_eq!(list(&desk.json("record two.sarif --ledger other", 0)["unknowns"]).len(), 2);
     desk.tool("clang --analyze --analyzer-output sarif a.c -o scan.sarif");
     for _ in 0..2 {
         assert_eq!(list(&desk.json("record scan.sarif", 0)["unknowns"]).len(), 2);
@@ -67,6 +70,7 @@ fn junit_tells_the_three_outcomes_apart() {
     desk.write("claims.toml", desk.read("claims.toml").replace("7'", "8 /* <&\"> */'"));
     assert_eq!(counted("check claims.toml --run", 10), "1 1 0");
     assert_eq!(counted("lab run boolean", 0), "3 0 0");
+    assert_eq!(counted("check absent.toml", 2), "1 0 1");
     desk.onus("sig add libfoo.so --name parse --at parse_header").exits(0);
     assert_eq!(counted("sig status", 0), "1 0 0");
     assert_eq!(counted("sig status --as-of 2999-01-01", 10), "1 1 0");
@@ -101,6 +105,7 @@ jsonschema.validate(data, json.load(open('schema.json')))";
 fn the_doctor_says_what_to_install() {
     let desk = Desk::new();
     desk.onus("doctor").exits(0);
+    desk.onus("doctor --ledger /proc/ledger").exits(2).says("cannot write");
     Ran::of(desk.command(ONUS).arg("doctor").env("PATH", desk.path("")).env_remove("CC"))
         .exits(2)
         .says("install git")

@@ -138,6 +138,9 @@ fn paths_stay_inside_the_roots() {
     for output in ["link/report.md", ".git/config", ".onus/ledger.db"] {
         agent.is_refused("report", json!({"output": output}), "outside-roots");
     }
+    agent.call("history", json!({"repo": "src", "base": "HEAD~"}), "did-not-hold");
+    let mut inner = Agent::start(&desk, "auto", "--root src");
+    inner.is_refused("history", json!({"base": "HEAD~"}), "outside-roots");
     let mut wider = Agent::start(&desk, "auto", "--root . --root link");
     wider.call("inspect", json!({"file": far, "authorization": "ours"}), "held");
 }

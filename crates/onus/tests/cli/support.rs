@@ -65,6 +65,7 @@ impl Desk {
         command.current_dir(self.0.path()).stdin(Stdio::null());
         command
             .env_remove("ONUS_LEDGER")
+            .env_remove("CLAUDE_PROJECT_DIR")
             .env("ONUS_AUTHORIZATION", "built by this test")
             .env("XDG_CONFIG_HOME", self.path("config"));
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");

@@ -129,6 +129,7 @@ pub struct Status {
 
 impl Status {
     pub fn run(self, context: &Context) -> Result<Reply> {
+        self.output.begin()?;
         let (ledger, target) = self.which.read(context)?;
         let table = entries_in(&ledger)?;
         let judged = status::judge(&table.chosen(target), self.as_of.date());
