@@ -1,7 +1,7 @@
 //! Stands between an MCP client and its server. Messages pass byte for byte; a call is recorded before it is forwarded.
 
 pub mod http;
-mod message;
+pub mod message;
 pub mod stdio;
 
 use std::collections::{HashMap, VecDeque};

@@ -2,7 +2,7 @@
 
 mod draft;
 mod lookup;
-mod mentions;
+pub mod mentions;
 mod version;
 
 use std::path::Path;

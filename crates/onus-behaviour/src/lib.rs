@@ -15,7 +15,7 @@ mod investigate;
 mod judge;
 mod model;
 mod prediction;
-mod prototype;
+pub mod prototype;
 pub mod replay;
 pub mod report;
 mod runs;

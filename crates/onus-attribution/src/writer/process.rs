@@ -1,6 +1,6 @@
 //! The process at the other end of a Unix socket.
 
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use onus_core::Digest;
 use onus_http::Peer;
@@ -29,7 +29,7 @@ fn executable_of(pid: i32) -> Option<Digest> {
     use std::collections::BTreeMap;
     use std::io::Read;
     use std::os::unix::fs::MetadataExt;
-    static KNOWN: Mutex<BTreeMap<(u64, u64, i64, i64), Digest>> = Mutex::new(BTreeMap::new());
+    static KNOWN: std::sync::Mutex<BTreeMap<(u64, u64, i64, i64), Digest>> = std::sync::Mutex::new(BTreeMap::new());
     let mut file = std::fs::File::open(format!("/proc/{pid}/exe")).ok()?;
     let metadata = file.metadata().ok().filter(|metadata| metadata.len() <= 512 * onus_files::MIB)?;
     let version = (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec());

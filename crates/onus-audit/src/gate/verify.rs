@@ -4,7 +4,7 @@ pub(crate) mod command;
 mod copy;
 mod expectation;
 mod reach;
-pub(crate) mod sanitizer;
+pub mod sanitizer;
 mod weigh;
 
 use std::collections::BTreeSet;
