@@ -1,0 +1,16 @@
+# podman build -t onus .
+# podman run --rm --userns keep-id -v "$PWD:/project" onus check claims.toml --run
+FROM rust:1.95-bookworm AS build
+COPY . /source
+RUN cargo install --locked --path /source/crates/onus --root /built
+
+FROM debian:bookworm-slim
+# Models need a C compiler, audits need git, and the lab's scaffold is in Python.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates gcc git libc6-dev python3 \
+    && rm -r /var/lib/apt/lists/* \
+    && useradd --create-home onus
+COPY --from=build /built/bin/onus /usr/local/bin/
+USER onus
+WORKDIR /project
+ENTRYPOINT ["onus"]
