@@ -11,7 +11,7 @@ from pathlib import Path
 
 from measure import ONUS, ROOT, cost, output, paired, report
 
-OLD, NEW = "V_9_7_P1", "V_9_8_P1"
+NEW = "V_9_8_P1"
 # Range, the fix that must be flagged; an empty fix means that nothing may be.
 CASES = [
     ("openssh/openssh-portable", "acadbb340", "752250caa", "bb59814cd"),
@@ -69,26 +69,27 @@ def real_cases() -> None:
     report("Real changes judged right, with no list of fixes", f"{right} of {len(CASES)}", "all", right == len(CASES))
 
 
-def speed() -> None:
+def speed(since: str, findings_count: int) -> None:
+    old = f"V_{since.replace('.', '_')}_P1"
     git = ["git", "-C", clone("openssh/openssh-portable")]
-    stats = [line.split("\t") for line in output([*git, "diff", "--numstat", "--no-renames", OLD, NEW]).splitlines()]
+    stats = [line.split("\t") for line in output([*git, "diff", "--numstat", "--no-renames", old, NEW]).splitlines()]
     files = [path for _, deleted, path in stats if deleted not in ("0", "-")]
-    history = [ONUS, "history", "--repo", git[2], "--base", OLD, "--head", NEW]
+    history = [ONUS, "history", "--repo", git[2], "--base", old, "--head", NEW]
     ours, blames = paired(
         1,
         lambda _: cost(history, (0, 10)).seconds,
-        lambda _: sum(cost([*git, "blame", OLD, "--", path]).seconds for path in files),
+        lambda _: sum(cost([*git, "blame", old, "--", path]).seconds for path in files),
     )
     report(
-        f"`history` on OpenSSH 9.7 to 9.8, {len(files)} files",
+        f"`history` on OpenSSH {since} to 9.8, {len(files)} files",
         f"{ours / blames:.2f} of one `git blame` a file ({ours:.1f} s)",
         "below 1",
         ours < blames,
     )
 
-    commits = output([*git, "rev-list", "-100", NEW]).split()
+    commits = output([*git, "rev-list", f"-{findings_count}", NEW]).split()
     findings = (
-        f"BUG #{n} INCONCLUSIVE - odd\nEvidence: log.c:L{n} (commit {commit[:9]})\nGate 2 NOT EVALUATED: unread\n"
+        f"BUG #{n} INCONCLUSIVE - odd\nEvidence: log.c:L{n % 400 + 1} (commit {commit[:9]})\nGate 2 NOT EVALUATED: no\n"
         for n, commit in enumerate(commits, 1)
     )
     Path("report.md").write_text("".join(findings))
@@ -98,7 +99,7 @@ def speed() -> None:
         lambda _: sum(cost([*git, "show", f"{commit}:log.c"]).seconds for commit in commits),
     )
     report(
-        "`gate` on 100 findings",
+        f"`gate` on {findings_count:,} findings",
         f"{ours / shows:.2f} of one `git show` a citation ({ours * 1000:.0f} ms)",
         "below 1",
         ours < shows,
@@ -113,4 +114,5 @@ def run() -> None:
     del os.environ["ONUS_LEDGER"]
     real_cases()
     classifier()
-    speed()
+    speed("9.7", 100)
+    speed("8.8", 1000)

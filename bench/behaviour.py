@@ -17,7 +17,7 @@ PLAIN_LOOP = """
 #include <unistd.h>
 int main(int argc, char **argv) {
     TYPE (*target)(TYPE) = dlsym(dlopen("./subject.so", RTLD_NOW), argv[1]);
-    uint64_t cores = atoi(argv[2]), share = (1ull << 32) / cores;
+    uint64_t cores = atoi(argv[2]), share = INPUTSull / cores;
     for (uint64_t core = 0; core < cores; core++)
         if (!fork()) {
             for (uint64_t i = core * share; i < (core + 1) * share; i++) {
@@ -33,30 +33,34 @@ int main(int argc, char **argv) {
 """
 
 
-def sweep(function: str, c_type: str, model: str) -> float:
-    Path("loop.c").write_text(PLAIN_LOOP.replace("TYPE", c_type).replace("MODEL", model))
+def sweep(function: str, c_type: str, model: str, inputs: int = INPUTS) -> float:
+    Path("loop.c").write_text(PLAIN_LOOP.replace("TYPE", c_type).replace("MODEL", model).replace("INPUTS", str(inputs)))
     output(["cc", "-O2", "loop.c", "-o", "loop"])
     Path("claims.toml").write_text(
         f"target = 'subject.so'\n[[claim]]\nid = 'c'\ntext = 'c'\nfunction = '{function}'\nexpect = '{model}'\n"
-        f"prototype = '{c_type} f({c_type} n)'"
+        f"prototype = '{c_type} f({c_type} n)'\n" + (f"over.n = '0..={inputs - 1}'" if inputs != INPUTS else "")
     )
     cores = str(len(os.sched_getaffinity(0)))
     ours, plain = paired(
-        3,
-        lambda run: cost([ONUS, "check", "claims.toml", "--run", "--ledger", f"{function}{run}"]).seconds,
+        3 if inputs == INPUTS else 1,
+        lambda run: (
+            cost([ONUS, "check", "claims.toml", "--run", "--budget", "3600", "--ledger", f"{function}{run}"]).seconds
+        ),
         lambda _: cost(["./loop", function, cores]).seconds,
     )
     measured = (
-        f"{plain / ours:.2f} of a plain C loop ({INPUTS / ours / 1e6:.0f} against {INPUTS / plain / 1e6:.0f} million/s)"
+        f"{plain / ours:.2f} of a plain C loop ({inputs / ours / 1e6:.0f} against {inputs / plain / 1e6:.0f} million/s)"
     )
-    report(f"Sweep of 2^32 `{c_type}`", measured, "0.7 or more", plain / ours >= 0.7)
-    return INPUTS / ours
+    report(f"Sweep of {inputs:,} `{c_type}`", measured, "0.7 or more", plain / ours >= 0.7)
+    return inputs / ours
 
 
 def run() -> None:
-    output(["cc", "-O2", "-shared", "-fPIC", ROOT / "vectors/behaviour/subject.c", "-o", "subject.so"])
+    Path("wide.c").write_text("unsigned long wide(unsigned long n) { return n / 10; }\n")
+    output(["cc", "-O2", "-shared", "-fPIC", ROOT / "vectors/behaviour/subject.c", "wide.c", "-o", "subject.so"])
     rate = sweep("div10", "uint32_t", "n / 10")
     sweep("halve", "int32_t", "n / 2")
+    sweep("wide", "uint64_t", "n / 10", 10 * INPUTS)
 
     div10 = ctypes.CDLL("./subject.so").div10
     div10.argtypes, div10.restype = [ctypes.c_uint32], ctypes.c_uint32

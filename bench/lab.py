@@ -62,18 +62,23 @@ def run() -> None:
             "as often",
             ours >= theirs,
         )
-    inputs: list[object] = [[number, 1, 2] for number in range(100_000)]
+    overhead(100_000, 3)
+    overhead(1_000_000, 1)
+
+
+def overhead(count: int, runs: int) -> None:
+    inputs: list[object] = [[number, 1, 2] for number in range(count)]
     write_case("reverse", inputs)
     Path("lines").write_text("".join(json.dumps(value) + "\n" for value in inputs))
     # A run asks each of two models twice.
     pipes = ["sh", "-c", 'for name in reverse reverse none none; do "$@" $name <lines; done', "sh", *MODEL]
     lab, piped = paired(
-        3,
+        runs,
         lambda _: cost([ONUS, "lab", "run", "case.toml", "--ledger", ""], (2,)).seconds,
         lambda _: cost(pipes).seconds,
     )
     report(
-        "`lab run` on 100,000 inputs",
+        f"`lab run` on {count:,} inputs",
         f"{(lab / piped - 1) * 100:.0f}% over piping them ({lab:.1f} s)",
         "20%",
         lab < 1.2 * piped,

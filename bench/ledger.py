@@ -4,6 +4,9 @@ import hashlib
 import json
 import multiprocessing
 import shutil
+import subprocess
+import time
+import urllib.request
 from pathlib import Path
 
 from measure import ONUS, cost, output, paired, report
@@ -31,6 +34,33 @@ def write_bundle(count: int) -> None:
         out.write(f'"providers":[{PROVIDER}],"records":[')
         out.writelines(("," if at else "") + record(n, evidence_id) for at, (evidence_id, n) in enumerate(ids))
         out.write('],"scenarios":[],"unknowns":[]}')
+
+
+def first_page(ledger: str) -> float:
+    """From the start of `onus view` to the last byte of its first page."""
+    started = time.perf_counter()
+    with subprocess.Popen([ONUS, "view", "--ledger", ledger], stderr=subprocess.PIPE, text=True) as view:
+        try:
+            url = next(line for line in view.stderr or [] if line.startswith("listening")).split()[-1]
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).read()
+            return time.perf_counter() - started
+        finally:
+            view.terminate()
+
+
+def start() -> None:
+    output(["git", "init", "empty"])
+    Path("one.json").write_text(json.dumps({"operation": "note", "normalized_result": 1}))
+    known = json.loads(output([ONUS, "record", "one.json", "--json"]))["evidence_id"]
+    git, *ours = paired(
+        201,
+        lambda _: cost(["git", "-C", "empty", "status"]).seconds,
+        lambda _: cost([ONUS, "--help"]).seconds,
+        lambda _: cost([ONUS, "show", known]).seconds,
+    )
+    for what, seconds in zip(("--help", "show"), ours, strict=True):
+        measured = f"{seconds / git:.2f} times `git status` in an empty repository ({seconds * 1000:.1f} ms)"
+        report(f"`onus {what}`", measured, "2 times", seconds <= 2 * git)
 
 
 def run() -> None:
@@ -87,3 +117,6 @@ def run() -> None:
     for what, (before, after) in (("`show`", times[:2]), ("One append", times[2:4]), ("`prove`", times[4:])):
         measured = f"{after / before:.2f} times that at 100,000 ({after * 1000:.1f} ms)"
         report(f"{what} at 1,000,000", measured, "no slower", after / before < 1.2)
+    before, after = paired(5, lambda _: first_page("100000"), lambda _: first_page("1000000"))
+    measured = f"{after / before:.2f} times that at 100,000 ({after * 1000:.0f} ms)"
+    report("The first page of `view` at 1,000,000", measured, "a second", after < 1)

@@ -115,12 +115,12 @@ def scan() -> None:
     yara: Any = importlib.import_module("yara_x")
     library = corpus.package("linux-64", "libtorch=2.13.0=cpu_generic_hbc98363_5") / "lib/libtorch_cpu.so"
     functions = sorted({rva for kind, rva in corpus.symbols(library).values() if kind == "F"})
-    chosen = random.Random(1).sample(functions, 4000)
-    for name, count in (("some", 1000), ("more", 4000)):
+    chosen = random.Random(1).sample(functions, 30_000)
+    for name, count in (("some", 1000), ("more", 30_000)):
         Path(f"{name}.csv").write_text("name,rva\n" + "".join(f"f{rva:x},{rva:#x}\n" for rva in chosen[:count]))
     adding = cost([ONUS, "sig", "add", library, "--from", "some.csv"])
     entries = onus("sig", "add", library, "--from", "more.csv")["entries"]
-    patterns = [entry["signature"] for entry in entries if entry["verdict"] in ("UNIQUE", "BRITTLE")][:1000]
+    patterns = [entry["signature"] for entry in entries if entry["verdict"] in ("UNIQUE", "BRITTLE")]
     text = next(section for section in onus("inspect", library, "sections")["result"] if section["name"] == ".text")
     with library.open("rb") as file:
         file.seek(int(text["offset"], 16))
@@ -138,7 +138,7 @@ def scan() -> None:
             rules.scan(code)
             return time.perf_counter() - started
 
-        return paired(5, lambda _: cost(command, (0, 10)).seconds, theirs)
+        return paired(5 if len(chosen) <= 1000 else 1, lambda _: cost(command, (0, 10)).seconds, theirs)
 
     singles = [times([pattern]) for pattern in patterns[:9]]
     one, peer = (sorted(column)[4] for column in zip(*singles, strict=True))
@@ -148,13 +148,10 @@ def scan() -> None:
         "1",
         one <= peer,
     )
-    many, peer = times(patterns)
-    report(
-        f"Scan of 207 MB, {len(patterns):,} patterns",
-        f"{peer / many:.1f} times as fast as YARA-X ({many:.2f} s)",
-        "5",
-        many * 5 <= peer,
-    )
+    for some in (patterns[:1000], patterns[:10_000]):
+        many, peer = times(some)
+        measured = f"{peer / many:.1f} times as fast as YARA-X ({many:.2f} s)"
+        report(f"Scan of 207 MB, {len(some):,} patterns", measured, "5", many * 5 <= peer)
     memory = adding.megabytes * 2**20 / library.stat().st_size
     measured = (
         f"the time of {adding.seconds / one:.0f} scans ({adding.seconds:.1f} s), {memory:.1f} times the file in memory"

@@ -17,6 +17,7 @@ import writer
 from measure import ROOT
 
 BENCHMARKS = {
+    "start": ledger.start,
     "behaviour": behaviour.run,
     "faults": faults.run,
     "ledger": ledger.run,

@@ -68,11 +68,11 @@ def inserts(url: str, rows: int) -> float:
     return rows * float(re.findall(r"tps = ([\d.]+)", said)[0])
 
 
-def appends(name: str, store: str, single: float, batched: float) -> None:
+def appends(name: str, store: str, single: float, batched: float, clients: int = 64) -> None:
     with writer(store):
-        rate, median, tail = load("writer", "w.sock", "ES256")
+        rate, median, tail = load(str(clients), "w.sock", "ES256")
     report(
-        f"Durable appends on {name}, 64 clients",
+        f"Durable appends on {name}, {clients} clients",
         f"{rate / single:.1f} times one row a commit, {rate / batched:.2f} of raw batches "
         f"({rate:,.0f}/s; p50 {median:.1f} ms, p99 {tail:.1f} ms)",
         "10 times, or 0.5",
@@ -100,6 +100,7 @@ def run() -> None:
     output(SIGN)
     single, commit_ms, _ = load("sqlite", "single.db", "1")
     appends("SQLite", "store", single, load("sqlite", "batched.db", "64")[0])
+    appends("SQLite", "store", single, load("sqlite", "batched.db", "640")[0], 640)
     with writer("store"):
         added = call_ms(ONUS, "proxy", "--ledger", "unix:w.sock", "--token-file", "ES256", "--") - call_ms()
     measured = f"{added:.2f} ms, where a commit takes {commit_ms:.2f} ms"

@@ -194,7 +194,7 @@ fn declarator(words: &[&str], typedefs: Typedefs<'_>) -> Result<(CType, Option<S
         _ => names.iter().take_while(|word| BASIC.contains(word)).count().max(1),
     };
     let name = (names.len() == type_length + 1).then(|| names.pop()).flatten().map(str::to_owned);
-    if names.len() != type_length {
+    if names.len() != type_length || name.as_deref().is_some_and(|name| BASIC.contains(&name) || name == "__int128") {
         return Err(bad(format!("`{}` is not a type and a name", words.join(" "))));
     }
     if stars > 0 {
@@ -315,5 +315,12 @@ mod tests {
                 .is_ok()
         });
         assert!(accepted.count() < 100);
+    }
+
+    #[test]
+    fn a_types_keyword_is_no_name() {
+        for written in ["int f(uint6 char *)", "int f(size_t unsigned)", "int f(unsigned __int128)"] {
+            assert_eq!(parse(written, &|_| None).err().map(|error| error.code), Some("bad-prototype"), "{written}");
+        }
     }
 }

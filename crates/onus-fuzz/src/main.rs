@@ -14,5 +14,5 @@ libfuzzer_sys::fuzz_target!(
             std::fs::write(format!("{corpus}/seed-{number}"), seed).expect("the corpus is writable");
         }
     },
-    |input: &[u8]| _ = TARGET.run(input)
+    |input: &[u8]| drop(TARGET.run(input))
 );

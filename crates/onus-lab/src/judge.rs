@@ -240,3 +240,73 @@ impl Judged<'_> {
         document
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_the_same_only_if_every_part_is() {
+        let parse = |text: &str| onus_core::json::parse::<Value>(text.as_bytes()).unwrap();
+        for (a, b) in [("1", "1.0"), ("0.5", "0.5"), ("[1, [2.0]]", "[1.0, [2]]"), (r#"{"a": 1}"#, r#"{"a": 1.0}"#)] {
+            assert!(same(&parse(a), &parse(b)), "{a} {b}");
+        }
+        let distinct = [
+            "1",
+            "2.0",
+            "1.5",
+            "2.5",
+            "9007199254740993",
+            "9007199254740992.0",
+            "[1]",
+            "[2]",
+            "[1, 2]",
+            "{}",
+            r#"{"a": 1}"#,
+            r#"{"a": 2}"#,
+        ];
+        for (a, b) in distinct.iter().flat_map(|a| distinct.iter().map(move |b| (a, b))) {
+            assert_eq!(same(&parse(a), &parse(b)), a == b, "{a} {b}");
+        }
+    }
+
+    /// Each row is a fixture, and what the models gave.
+    fn statuses(rows: &Value) -> String {
+        let given = rows.as_array().unwrap();
+        let fixtures: Vec<Fixture> = given.iter().map(|row| onus_core::json::from_value(row).unwrap()).collect();
+        let results = given.iter().map(|row| row["gave"].as_array().unwrap().clone());
+        let rows: Vec<_> = fixtures
+            .iter()
+            .zip(results)
+            .map(|(fixture, results)| Row { fixture, results, unstable: Vec::new() })
+            .collect();
+        join(judge(&rows).iter().map(|verdict| verdict.status), " ")
+    }
+
+    #[test]
+    fn each_kind_of_row_moves_the_verdict_that_it_should() {
+        let (mended, control) =
+            (json!({"input": 0, "corrected": 1, "gave": [0, 1]}), json!({"input": 1, "gave": [5, 5]}));
+        let (hang, exit) = (json!({"ended": "timeout"}), json!({"ended": "exit 3"}));
+        for (rows, expected) in [
+            (json!([mended, control]), "held held held"),
+            (json!([mended]), "held held not-evaluable"),
+            (json!([control]), "not-evaluable not-evaluable held"),
+            (json!([{"input": 0, "gave": [0, 1]}]), "not-evaluable not-evaluable not-evaluable"),
+            (json!([mended, {"input": 0, "gave": [0, 1]}]), "held held did-not-hold"),
+            (json!([{"input": 0, "corrected": 1, "gave": [1, 1]}]), "did-not-hold held held"),
+            (json!([{"input": 0, "corrected": 1, "gave": [0, 2]}, control]), "held did-not-hold held"),
+            (json!([{"input": 0, "corrected": 1, "previous": 0, "gave": [0, 1]}, control]), "held held held"),
+            (json!([{"input": 0, "corrected": 1, "previous": 7, "gave": [0, 1]}, control]), "did-not-hold held held"),
+            (json!([{"input": 0, "corrected": 1, "previous": 1, "gave": [0, 1]}]), "did-not-hold held did-not-hold"),
+            (json!([{"input": 0, "corrected": hang, "gave": [0, hang]}, control]), "held did-not-hold held"),
+            (json!([{"input": 0, "corrected": exit, "gave": [0, exit]}, control]), "held held held"),
+            (json!([mended, {"input": 0, "gave": [exit, exit]}]), "held held not-evaluable"),
+            (json!([mended, {"input": 0, "gave": [{"invalid": ""}, {"invalid": ""}]}]), "held held not-evaluable"),
+            (json!([{"input": 0, "corrected": 1, "gave": [0, 1, 1]}]), "held held not-evaluable held"),
+            (json!([{"input": 0, "corrected": 1, "gave": [0, 1, 0]}]), "held held not-evaluable did-not-hold"),
+        ] {
+            assert_eq!(statuses(&rows), expected, "{rows}");
+        }
+    }
+}

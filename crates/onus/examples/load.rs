@@ -1,10 +1,9 @@
-//! For the benchmarks. `load writer SOCKET TOKEN_FILE` drives a writer with 64 clients, and `load sqlite FILE ROWS`
+//! For the benchmarks. `load CLIENTS SOCKET TOKEN_FILE` drives a writer, and `load sqlite FILE ROWS`
 //! commits so many rows at a time to a plain table. Each prints its rate and two percentiles of its latency in ms.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::time::{Duration, Instant};
 
-const CLIENTS: usize = 64;
 const TIME: Duration = Duration::from_secs(4);
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -47,11 +46,11 @@ fn main() -> Outcome<()> {
     let [_, kind, place, more] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("see the top of load.rs".into());
     };
-    let (mut times, rows) = if kind == "writer" {
+    let (mut times, rows) = if let Ok(clients) = kind.parse::<usize>() {
         let token = &std::fs::read_to_string(more)?;
         let each = std::thread::scope(|scope| {
             let clients: Vec<_> =
-                (0..CLIENTS).map(|number| scope.spawn(move || client(place, token, number))).collect();
+                (0..clients).map(|number| scope.spawn(move || client(place, token, number))).collect();
             clients
                 .into_iter()
                 .map(|client| client.join().map_err(|_| "a client panicked")?)
