@@ -181,7 +181,7 @@ impl ClaimsFile {
     }
 
     pub fn target(&self) -> PathBuf {
-        crate::target::locate(&self.beside(Path::new("")), &self.target)
+        onus_binary::locate(&self.beside(Path::new("")), &self.target)
     }
 
     pub fn source(&self) -> Option<PathBuf> {
@@ -261,8 +261,8 @@ impl ClaimsFile {
                 })
             }
             (None, None, None, Some(build)) => {
-                let build_target = other
-                    .insert(Target::open(&crate::target::locate(&self.beside(Path::new("")), &build.target), None)?);
+                let build_target =
+                    other.insert(Target::open(&onus_binary::locate(&self.beside(Path::new("")), &build.target), None)?);
                 let (sha256, rva) = (
                     build_target.subject().sha256(),
                     build_target.binary.locate(build.function.as_deref().unwrap_or(&name), image_base)?,

@@ -22,17 +22,6 @@ pub const UNCONFIRMED: &str =
 pub const MISSING_IMPORTS: &str =
     "Some of the library's imports are defined nowhere; a call that needs one exits with 127.";
 
-const SYSTEM_LIBRARIES: [&str; 6] =
-    ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/lib64", "/usr/lib", "/usr/local/lib"];
-
-/// In `folder`; failing that, a bare library name is looked up among the system's.
-pub fn locate(folder: &Path, name: &Path) -> PathBuf {
-    let is_library_name = name.components().count() == 1 && name.to_string_lossy().starts_with("lib");
-    let system = SYSTEM_LIBRARIES.iter().filter(|_| is_library_name).map(Path::new);
-    let mut candidates = [folder].into_iter().chain(system).map(|folder| folder.join(name));
-    candidates.find(|path| path.exists()).unwrap_or_else(|| folder.join(name))
-}
-
 /// The identity of any file, be it a binary, a script or data.
 pub fn subject_of(path: &Path) -> Result<Subject> {
     match Binary::open(path, None) {
@@ -108,7 +97,7 @@ impl Target {
         architecture: Option<Architecture>,
         stated: &Authorization,
     ) -> Result<(Self, Evidence)> {
-        let target = Self::open(&locate(Path::new(""), path), architecture)?;
+        let target = Self::open(&onus_binary::locate(Path::new(""), path), architecture)?;
         let registration = ledger.authorize(target.subject(), stated)?.record;
         Ok((target, registration))
     }

@@ -89,9 +89,21 @@ fn slices_of<A: FatArch>(arches: &[A], file: &[u8]) -> Result<Vec<(Architecture,
     arches.iter().filter_map(slice).collect()
 }
 
+const SYSTEM_LIBRARIES: [&str; 6] =
+    ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/lib64", "/usr/lib", "/usr/local/lib"];
+
+/// In `folder`; failing that, a bare library name is looked up among the system's.
+pub fn locate(folder: &Path, name: &Path) -> PathBuf {
+    let is_library_name = name.components().count() == 1 && name.to_string_lossy().starts_with("lib");
+    let system = SYSTEM_LIBRARIES.iter().filter(|_| is_library_name).map(Path::new);
+    let mut candidates = [folder].into_iter().chain(system).map(|folder| folder.join(name));
+    candidates.find(|path| path.exists()).unwrap_or_else(|| folder.join(name))
+}
+
 impl Binary {
     /// `wanted` picks the slice of a universal file; without it, x86-64 is preferred.
     pub fn open(path: &Path, wanted: Option<Architecture>) -> Result<Self> {
+        let path = &locate(Path::new(""), path);
         let map = onus_files::map(path)?;
         Self::parse(path, map, wanted).map_err(|error| error.at(path.display()))
     }

@@ -36,7 +36,10 @@ fn edit_list<T: Clone>(items: &mut Vec<T>, random: &mut Rng, mut fresh: impl FnM
     match random.u8(..8) {
         0 if !items.is_empty() => drop(items.remove(other)),
         1 if at < items.len() => items.swap(at, other),
-        2 if !items.is_empty() => items.insert(at, items[other].clone()),
+        2 if !items.is_empty() => {
+            let copies = if items.len() < 256 && random.u8(..4) == 0 { random.usize(2..=16) } else { 1 };
+            items.splice(at..at, vec![items[other].clone(); copies]);
+        }
         3 if items.len() < 256 => drop(items.splice(at..at, items[other.min(at)..at].to_vec())),
         4..=5 if !items.is_empty() => fresh(random).into_iter().for_each(|item| items[other] = item),
         _ => drop(items.splice(at..at, fresh(random))),
@@ -50,6 +53,8 @@ fn number(old: i64, others: &[i64], random: &mut Rng) -> i64 {
         0 => old.saturating_add(random.i64(-4..=4)),
         1 => random.i64(0..12) * sign,
         2 | 3 => random.choice(others).map_or(0, |other| other.saturating_add([0, 0, 1, -1][random.usize(..4)])),
+        // Limits in code are round, in base two or in base ten.
+        4 if random.u8(..3) == 0 => 10i64.pow(random.u32(1..=6)) * sign - random.i64(0..2),
         4 => (1i64 << [7, 8, 15, 16, 31, 32, 10, 4][random.usize(..8)]) * sign - random.i64(0..2),
         5 => {
             let digits = random.u32(2..=4);

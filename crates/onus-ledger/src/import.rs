@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::mpsc;
 
 use onus_core::bundle::{Manifest, ManifestBuilder};
-use onus_core::entry::Arrival;
+use onus_core::entry::{Arrival, Kind};
 use onus_core::evidence::Evidence;
 use onus_core::json::{self, Value, Version};
 use onus_core::unknown::{Disposition, Unknown};
@@ -17,6 +17,7 @@ use crate::admission::{check_labels, check_stated_limitations, resolving_ids};
 use crate::append::{Appender, Body, Repeat, Stored};
 use crate::bundle_reader::Reader;
 use crate::protocol::{Import, Route};
+use crate::store::Select;
 use crate::{Found, Ledger};
 
 const KEYS: [&str; 8] =
@@ -107,6 +108,17 @@ fn read_bundle(source: impl Read, mut hand_on: impl FnMut(Vec<Body>) -> Result<(
     Ok(rest)
 }
 
+/// A bundle's records ascend by id, so one empty range of the store saves looking each of them up.
+fn all_are_new(log: &Appender<'_>, bodies: &[Body]) -> Result<bool> {
+    let Some((first, last)) = bodies.first().zip(bodies.last()) else { return Ok(true) };
+    let mut is_empty = true;
+    log.store.scan(Select::Keys(first.keys.key, last.keys.key), &mut |_| {
+        is_empty = false;
+        Ok(false)
+    })?;
+    Ok(is_empty)
+}
+
 impl Ledger {
     /// `blobs` is a folder written by `export`.
     pub fn import(&self, source: impl Read + Send, blobs: Option<&Path>) -> Result<Imported> {
@@ -130,12 +142,20 @@ impl Ledger {
             let reading = scope.spawn(move || {
                 read_bundle(source, |bodies| sender.send(bodies).map_err(|_| Error::unreadable("the import stopped")))
             });
-            for body in receiver.into_iter().flatten() {
-                let id = EvidenceId(body.keys.key);
-                match log.record(Arrival::Imported, Repeat::OnlyIfStronger, body)? {
-                    Stored::New => imported.new_records += 1,
-                    Stored::Known => {}
-                    Stored::Erased => erased.push(id),
+            for bodies in receiver {
+                let all_are_new = all_are_new(log, &bodies)?;
+                for body in bodies {
+                    let id = EvidenceId(body.keys.key);
+                    let stored = if all_are_new {
+                        log.entry(Arrival::Imported, Kind::Evidence, body).map(|()| Stored::New)
+                    } else {
+                        log.record(Arrival::Imported, Repeat::OnlyIfStronger, body)
+                    };
+                    match stored? {
+                        Stored::New => imported.new_records += 1,
+                        Stored::Known => {}
+                        Stored::Erased => erased.push(id),
+                    }
                 }
             }
             reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

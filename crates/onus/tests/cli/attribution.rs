@@ -42,6 +42,9 @@ fn hooks_record_prompts_calls_and_failures_as_claims() {
             && drill["advisory"] == true
     );
     assert_eq!(desk.json("verify", 0)["entries"], 5);
+    desk.onus("target add libz.so.1").exits(0);
+    assert_eq!(desk.json("report", 2)["attribution"]["actions"], 1);
+    assert_eq!(desk.onus("report --target libz.so.1 --json").json()["attribution"]["actions"], 0);
 }
 
 #[test]

@@ -158,6 +158,8 @@ fn a_full_audit_is_held_to_the_checklist() {
     let finish = |report: String| report.replace("[ ]", "[x]").replace("TODO", "No.");
     let finding = &sound()[sound().find("BUG").unwrap()..];
     assert_eq!(faults(&desk, &finish(with(finding)), ""), "");
+    let placeless = format!("{finding}\nBUG #2 INCONCLUSIVE - odd\nGate 2 NOT EVALUATED: no time");
+    assert_mentions(&json!(faults(&desk, &finish(with(&placeless)), "")), "no-evidence");
     assert_eq!(faults(&desk, &with(finding).replace("[ ]", "[x]"), ""), "unanswered-questions");
     assert!(faults(&desk, &with(finding).replace("TODO", "No."), "").starts_with("checklist-open"));
     assert_eq!(
@@ -193,4 +195,72 @@ fn sarif_points_at_the_code_and_at_the_report() {
         seen,
         [["true-positive", "src/slots.c"], ["line-not-found", "a%20report.md"], ["observation", "a%20report.md"]]
     );
+}
+
+#[test]
+fn a_proof_of_concept_is_read_wherever_it_stands_and_the_projects_own_code_is_not() {
+    let desk = Desk::with_slots();
+    let stub = "print(1)\n# TODO: send it\n";
+    for name in ["run.py", "crash.py", "helper.py"] {
+        desk.write(name, stub);
+    }
+    let run = |command: &str| sound().replace("python3 poc/leak.py", command);
+    let carried = |name: &str, code: &str| format!("File: {name}\n```\n{code}```\n");
+    for (report, expected) in [
+        (run("python3 run.py"), "placeholder-in-poc"),
+        (run("python3 poc/leak.py crash.py"), "placeholder-in-poc"),
+        (run("python3 poc/leak.py helper.py absent.py ../outside.py"), ""),
+        (run("python3 run.py").replace("src/slots.c:L16 (commit fa54765)", "run.py:L1"), ""),
+        (run("python3 ../outside.py"), "outside-repository"),
+        (run("python3 made.py") + "Build: make\n", ""),
+        (run("python3 -c \"import mock\""), "mock-in-poc"),
+        (run("python3 poc/leak.py --with monkeypatch"), ""),
+        (run("python3 poc/leak.py YOUR_KEY"), "placeholder-in-poc"),
+        (
+            run("python3 new.py")
+                + &carried("new.py", "print('# TODO')\n")
+                + &carried("b.c", "char *s = \"// TODO\";\n"),
+            "",
+        ),
+        (run("python3 new.py") + &carried("b.c", "int a;\n") + &carried("new.py", "a = 4 // TODO\n"), ""),
+        (run("python3 new.py") + &carried("new.py", stub), "placeholder-in-poc"),
+    ] {
+        assert_eq!(faults(&desk, &report, ""), expected, "{report}");
+    }
+    desk.onus("gate report.md").says("report.md:13:");
+    desk.write("report.md", sound() + "\nPoC:\n```python\nf()\ng()\n# TODO\n```\n");
+    desk.onus("gate report.md").exits(10).says("report.md:15:");
+}
+
+#[test]
+fn each_part_of_a_verdict_is_needed() {
+    let desk = Desk::with_slots();
+    let dismissal = |rest: &str| format!("BUG #1 FALSE POSITIVE - no overflow\n{rest}");
+    let placed = |rest: &str| dismissal(&format!("Evidence: src/slots.c:L23\n{rest}"));
+    let open = |rest: &str| format!("BUG #1 INCONCLUSIVE - odd\nGate 2 NOT EVALUATED: {rest}");
+    for (report, expected) in [
+        (placed("Gate 2 FAIL: nobody calls it"), ""),
+        (placed("Gate 2 FAIL: 没有任何调用者"), ""),
+        (placed("Gate 2 FAIL: never called"), "vague-dismissal"),
+        (placed("Gate 2 FAIL: 不会"), "vague-dismissal"),
+        (placed("Gate 2 PASS"), "no-failed-gate"),
+        (dismissal("Gate 2 FAIL: src/slots.c:L23"), ""),
+        (dismissal("Gate 2 FAIL: nobody calls it"), "vague-dismissal"),
+        (placed("Gate 2 FAIL: nobody calls it\nGate 7 PASS"), "no-such-gate"),
+        (placed("Gate 2 FAIL: nobody calls it\nAll gates passed."), "verdict-contradicts-gates"),
+        (placed("Gate 2 FAIL: it might be dead code"), "hedge"),
+        (open("it is probably dead code"), ""),
+        (open("no time\nImpact: it might crash"), ""),
+        (open("no time\nImpact: it probably crashes"), "hedge"),
+        (open("no time\nGate 3 FAIL: nobody calls it"), "verdict-contradicts-gates"),
+        (sound().replace("EASY", "purple"), "no-exploitability"),
+        (sound().replace("EASY", "TBD"), "no-exploitability"),
+    ] {
+        assert_eq!(faults(&desk, &report, ""), expected, "{report}");
+    }
+    let is_cited = |report: &str| {
+        desk.write("report.md", report);
+        desk.onus("gate report.md --json").json()["findings"][0].to_string().contains("\"cited\"")
+    };
+    assert!(is_cited(&sound()) && !is_cited(&open("no time")) && !is_cited(&(sound() + "See src/gone.c:L1.")));
 }

@@ -66,3 +66,23 @@ fn confidence_is_earned_and_lost_by_checks() {
     desk.tool("strip old -o bare");
     desk.onus("sig carry old bare").exits(2).says("UNVERIFIED");
 }
+
+#[test]
+fn a_guess_an_unreferenced_global_and_an_unverified_import_are_not_fresh() {
+    let desk = Desk::with_library("int lonely = 5; int f(int x) { return x * 0x1234567 + 89; }");
+    let status =
+        |ledger: &str, code| desk.json(&format!("sig status --ledger {ledger}"), code)["entries"][0]["status"].take();
+    desk.write("s.h", "struct s { int a; };");
+    desk.onus("layout add t.so --type s --source s.h --ledger header").exits(0);
+    desk.onus("layout add t.so --type s --field a:0:4 --ledger guess").exits(0);
+    desk.onus("sig add t.so --name lonely --at lonely --ledger global").exits(0);
+    assert_eq!([status("header", 0), status("guess", 2), status("global", 2)], ["fresh", "unverified", "ambiguous"]);
+    desk.onus("sig status --ledger guess").says("1 field UNVERIFIED");
+    let rva = desk.json("sig add t.so --name f --at f", 0)["entries"][0]["rva"].take();
+    desk.write(
+        "log.md",
+        format!("SHA-256: {}\n\n## E-001 f\n\nrva: {}\n", &desk.tool("sha256sum t.so")[..64], text(&rva)),
+    );
+    desk.onus("sig import log.md t.so --ledger imported").exits(10);
+    assert_eq!(status("imported", 10), "stale");
+}

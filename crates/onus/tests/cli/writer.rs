@@ -61,6 +61,8 @@ fn the_writer_fills_in_attribution_and_a_caller_only_claims() {
         [4, 1, 0]
     );
     site.onus("reader", "report").exits(2).says("2 of 6 actions");
+    site.onus("reader", &format!("attribute {}", text(&entry["id"]))).says("drop INV-77 now\"");
+    assert_mentions(&site.json("reader", "attribute 4", 2)["questions"][3], "no trusted runtime declared one");
 }
 
 #[test]
