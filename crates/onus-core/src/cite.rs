@@ -215,3 +215,89 @@ impl Checked {
         document
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sentence_needs_the_right_kind_of_evidence_and_the_right_word_for_its_verdict() {
+        use Outcome::{DidNotHold, Held, NotEvaluable};
+        for (sentence, shows, verdict, expected) in [
+            ("It returns 1", Shows::Run, Held, None),
+            ("It returns 1", Shows::Facts, Held, Some(Rule::NotARun)),
+            ("It fails and returns 1", Shows::Bytes, Held, Some(Rule::NotARun)),
+            ("It is old", Shows::Facts, Held, None),
+            ("It is old", Shows::Bytes, Held, Some(Rule::NotARun)),
+            ("It has a symbol", Shows::Bytes, Held, None),
+            ("It has a symbol", Shows::Nothing, Held, Some(Rule::NotWitnessed)),
+            ("The entry is broken", Shows::Bytes, DidNotHold, None),
+            ("It reads a broken file", Shows::Run, DidNotHold, Some(Rule::FailedClaim)),
+            ("It returns false", Shows::Run, DidNotHold, Some(Rule::FailedClaim)),
+            ("It never fails", Shows::Run, DidNotHold, Some(Rule::FailedClaim)),
+            ("It gives -256", Shows::Run, DidNotHold, None),
+            ("It gives 256", Shows::Run, DidNotHold, Some(Rule::FailedClaim)),
+            ("It gives -256", Shows::Bytes, DidNotHold, Some(Rule::NotARun)),
+            ("It is unknown", Shows::Run, NotEvaluable, None),
+            ("It skips unknown keys", Shows::Run, NotEvaluable, Some(Rule::OpenClaim)),
+        ] {
+            assert_eq!(
+                broken(sentence, Cited { shows, verdict, observed: Some("-256".into()), limitations: Vec::new() }),
+                expected,
+                "{sentence}"
+            );
+        }
+        // A short value stands in too many sentences by chance.
+        for (observed, expected) in [("12", Some(Rule::FailedClaim)), ("123", None)] {
+            let cited = Cited {
+                shows: Shows::Run,
+                verdict: DidNotHold,
+                observed: Some(observed.into()),
+                limitations: Vec::new(),
+            };
+            assert_eq!(broken(&format!("It gives {observed}"), cited), expected);
+        }
+    }
+
+    #[test]
+    fn a_report_holds_only_with_a_sentence_every_id_and_every_limitation() {
+        let cited =
+            Cited { shows: Shows::Run, verdict: Outcome::Held, observed: None, limitations: vec!["One run.".into()] };
+        let citations = [("ev_1234".to_owned(), Ok(cited)), ("ev_5678".to_owned(), Err(String::new()))].into();
+        for (report, expected) in [
+            ("It runs [ev_1234].\n# Limitations\n*one*\nrun", Outcome::Held),
+            ("It runs [ev_1234].\n# Limitations\nTwo runs.", Outcome::DidNotHold),
+            ("It runs [ev_5678].", Outcome::DidNotHold),
+            ("# Limitations\nOne run.", Outcome::NotEvaluable),
+        ] {
+            assert_eq!(check(report, &citations).outcome(), expected, "{report}");
+        }
+    }
+
+    #[test]
+    fn a_record_shows_what_its_labels_and_its_subject_allow() {
+        use crate::entry::Arrival::{Asserted, Witnessed};
+        use crate::evidence::{Evidence, Provider};
+        for (arrival, confidence, authority, format, expected) in [
+            (Witnessed, Confidence::Observed, Authority::ControlledReplay, Format::Elf, Shows::Run),
+            (Asserted, Confidence::Observed, Authority::ControlledReplay, Format::Elf, Shows::Nothing),
+            (Witnessed, Confidence::Inferred, Authority::ControlledReplay, Format::Elf, Shows::Nothing),
+            (Witnessed, Confidence::Derived, Authority::AnalystInference, Format::Elf, Shows::Nothing),
+            (Witnessed, Confidence::Observed, Authority::ShippedArtifact, Format::Elf, Shows::Bytes),
+            (Witnessed, Confidence::Observed, Authority::ShippedArtifact, Format::File, Shows::Facts),
+        ] {
+            let subject = Subject::new("t", crate::Digest::of(b""), format, None);
+            let provider = Provider { id: "p".into(), name: "p".into(), version: None };
+            let record = Evidence { confidence, authority, ..Evidence::draft(Some(subject), provider, "any") };
+            assert_eq!(
+                Shows::of(&Held { record, arrival, trusted: None, index: 0, time: Default::default() }),
+                expected
+            );
+        }
+    }
+
+    fn broken(sentence: &str, cited: Cited) -> Option<Rule> {
+        let checked = check(&format!("{sentence} [ev_1234]."), &[("ev_1234".to_owned(), Ok(cited))].into());
+        checked.violations.first().map(|violation| violation.rule)
+    }
+}

@@ -99,3 +99,37 @@ impl Completion {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_distinct_claims_that_all_passed_on_evidence_are_complete() {
+        let record = |id: &str, status, evidence| CompletionRecord {
+            claim_id: id.parse().unwrap(),
+            status,
+            evidence_ids: vec![EvidenceId(crate::Digest::of(b"")); evidence],
+        };
+        let passed = record("a", ClaimStatus::Pass, 1);
+        for (records, expected) in [
+            (vec![passed.clone(), record("b", ClaimStatus::Pass, 2)], Ok(true)),
+            (vec![passed.clone(), record("b", ClaimStatus::Unknown, 1)], Ok(false)),
+            (vec![passed.clone(), record("b", ClaimStatus::Pass, 0)], Err("empty-list")),
+            (vec![passed.clone(), passed], Err("duplicate-claim")),
+            (Vec::new(), Err("empty-list")),
+        ] {
+            assert_eq!(
+                Completion::new(records).map(|completion| completion.complete).map_err(|error| error.code),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn a_claims_id_is_a_short_word() {
+        let is_id = |text: &str| text.parse::<ClaimId>().is_ok();
+        assert!(is_id("a.1-b_") && is_id(&"a".repeat(100)));
+        assert!(!is_id("1a") && !is_id("a b") && !is_id(&"a".repeat(101)));
+    }
+}
