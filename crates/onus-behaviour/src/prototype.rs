@@ -158,6 +158,9 @@ fn parse_tokens(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
     for (index, part) in list.split(separates).enumerate().filter(|_| !matches!(list, [] | ["void"])) {
         let (ty, name) = declarator(part, typedefs)?;
         let name = name.unwrap_or_else(|| format!("arg{}", index + 1));
+        if BASIC.contains(&name.as_str()) || ["__int128", "struct", "union", "enum"].contains(&name.as_str()) {
+            return Err(bad(format!("`{name}` stands where a parameter's name would")));
+        }
         if ty == CType::Void || parameters.iter().any(|earlier| earlier.name == name) {
             return Err(bad(format!("the parameter `{name}` is void or appears twice")));
         }
@@ -175,8 +178,9 @@ fn declarator(words: &[&str], typedefs: Typedefs<'_>) -> Result<(CType, Option<S
     }
     if let Some(open) = words.iter().position(|&word| word == "(") {
         return match words[open..] {
-            ["(", "*", name, ..] if words.last() == Some(&")") => {
-                Ok((CType::Pointer { text: false, constant: false }, is_identifier(name).then(|| name.to_owned())))
+            ["(", "*", ref rest @ ..] if words.last() == Some(&")") => {
+                let name = rest.iter().find(|word| !["*", "const"].contains(word)).filter(|word| is_identifier(word));
+                Ok((CType::Pointer { text: false, constant: false }, name.map(|name| (*name).to_owned())))
             }
             _ => Err(bad("its parentheses do not match")),
         };
@@ -194,7 +198,7 @@ fn declarator(words: &[&str], typedefs: Typedefs<'_>) -> Result<(CType, Option<S
         _ => names.iter().take_while(|word| BASIC.contains(word)).count().max(1),
     };
     let name = (names.len() == type_length + 1).then(|| names.pop()).flatten().map(str::to_owned);
-    if names.len() != type_length || name.as_deref().is_some_and(|name| BASIC.contains(&name) || name == "__int128") {
+    if names.len() != type_length {
         return Err(bad(format!("`{}` is not a type and a name", words.join(" "))));
     }
     if stars > 0 {
@@ -319,8 +323,11 @@ mod tests {
 
     #[test]
     fn a_types_keyword_is_no_name() {
-        for written in ["int f(uint6 char *)", "int f(size_t unsigned)", "int f(unsigned __int128)"] {
+        for written in
+            ["int f(uint6 char *)", "int f(size_t unsigned)", "int f(unsigned __int128)", "int f(int (*int)())"]
+        {
             assert_eq!(parse(written, &|_| None).err().map(|error| error.code), Some("bad-prototype"), "{written}");
         }
+        assert_eq!(read("int f(void (*const back)(int))").unwrap(), "int32_t f(void *back)");
     }
 }
