@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import socket
+import sqlite3
 import statistics
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from measure import ONUS, ROOT, output, report
 LOAD = Path(ONUS).parent / "examples/load"
 # The tests' environment has a JWT library.
 SIGN = [ROOT / "target/python/bin/python", ROOT / "crates/onus/tests/peers/tokens.py"]
+# Between calls. No model answers faster than this.
+PAUSE_SECONDS = 0.01
 SERVER = """import json, sys
 for line in sys.stdin:
     print(json.dumps({"id": json.loads(line)["id"], "result": {"content": [{"text": line * 20}]}}), flush=True)"""
@@ -91,18 +94,31 @@ def call_ms(*through: str) -> float:
             os.write(server.stdin.fileno(), f"{json.dumps(call)}\n".encode())
             assert b'"result"' in server.stdout.readline()
             times.append(time.perf_counter() - started)
-            # No model answers faster than this.
-            time.sleep(0.01)
+            time.sleep(PAUSE_SECONDS)
+    return 1000 * statistics.median(times)
+
+
+def paced_commit_ms() -> float:
+    """At the pace of the calls: a disk that was idle answers more slowly than a busy one."""
+    times = []
+    with contextlib.closing(sqlite3.connect("single.db", isolation_level=None)) as db:
+        db.execute("PRAGMA synchronous = FULL")
+        for _ in range(300):
+            started = time.perf_counter()
+            db.execute("INSERT INTO log VALUES (zeroblob(1024))")
+            times.append(time.perf_counter() - started)
+            time.sleep(PAUSE_SECONDS)
     return 1000 * statistics.median(times)
 
 
 def run() -> None:
     output(SIGN)
-    single, commit_ms, _ = load("sqlite", "single.db", "1")
+    single = load("sqlite", "single.db", "1")[0]
     appends("SQLite", "store", single, load("sqlite", "batched.db", "64")[0])
-    appends("SQLite", "store", single, load("sqlite", "batched.db", "640")[0], 640)
+    appends("SQLite", "store", single, load("sqlite", "larger.db", "640")[0], 640)
     with writer("store"):
         added = call_ms(ONUS, "proxy", "--ledger", "unix:w.sock", "--token-file", "ES256", "--") - call_ms()
+    commit_ms = paced_commit_ms()
     measured = f"{added:.2f} ms, where a commit takes {commit_ms:.2f} ms"
     report("What the proxy adds to a call", measured, "a commit and 1 ms", added <= commit_ms + 1)
     with postgres() as url:
