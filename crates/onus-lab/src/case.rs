@@ -61,8 +61,14 @@ fn read_fixtures(text: &str) -> Result<Vec<Fixture>> {
     if with_exact_integers(text.as_bytes()) != text.as_bytes() {
         return Err(Error::usage("an integer does not fit in 64 bits; write it as a string"));
     }
-    let file = json::parse::<Value>(text.as_bytes())?;
-    let (fixtures, mut ids) = (json::from_value::<Vec<Fixture>>(file.get("vectors").unwrap_or(&file))?, HashSet::new());
+    // A long list is read straight, since as one JSON value it would take several times the memory.
+    let fixtures: Vec<Fixture> = if text.trim_start().starts_with('[') {
+        json::parse(text.as_bytes())?
+    } else {
+        let file = json::parse::<Value>(text.as_bytes())?;
+        json::from_value(file.get("vectors").unwrap_or(&file))?
+    };
+    let mut ids = HashSet::new();
     for (Fixture { id, case, corrected, others, .. }, number) in fixtures.iter().zip(1..) {
         let looks_like_a_result = |key: &&String| regex!("(?i-u)^(cor|exp|pre|res|out|want|right|fix)").is_match(key);
         if let Some(key) = others.keys().find(looks_like_a_result).filter(|_| corrected.is_none()) {
