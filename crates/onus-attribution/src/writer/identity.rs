@@ -123,7 +123,10 @@ impl Identities {
     }
 
     pub fn caller(&self, request: &Request) -> Result<Caller> {
-        self.identify(request.bearer(), Process::of(&request.peer))?.ok_or_else(|| {
+        // Knowing a process costs a digest of its executable.
+        let svid = request.bearer();
+        let process = if svid.is_none() { Process::of(&request.peer) } else { None };
+        self.identify(svid, process)?.ok_or_else(|| {
             Error::refused("unknown-caller", "over HTTPS the writer needs a JWT-SVID")
                 .hint("name its file in ONUS_SVID_FILE")
         })
