@@ -184,7 +184,16 @@ fn a_full_audit_is_held_to_the_checklist() {
 fn sarif_points_at_the_code_and_at_the_report() {
     let desk = Desk::with_slots();
     desk.write("a report.md", sound() + &sound().replace("#1", "#2").replace(":L16", ":L99"));
-    let results = desk.onus("gate 'a report.md' --format sarif").exits(10).json()["runs"][0]["results"].take();
+    let sarif = desk.onus("gate 'a report.md' --format sarif").exits(10);
+    let validate =
+        "import json, sys, jsonschema; jsonschema.validate(*(json.load(open(name)) for name in sys.argv[1:]))";
+    for (file, code) in [(sarif.stdout.clone(), 0), (sarif.stdout.replace("\"review\"", "\"unsure\""), 1)] {
+        desk.write("out.sarif", file);
+        let schema = repository().join("target/sarif-schema.json");
+        Ran::of(desk.command(&crate::writer_support::python()).args(["-c", validate, "out.sarif"]).arg(schema))
+            .exits(code);
+    }
+    let results = sarif.json()["runs"][0]["results"].take();
     let seen: Vec<_> = list(&results)
         .iter()
         .map(|result| {
