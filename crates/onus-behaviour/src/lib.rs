@@ -28,7 +28,7 @@ pub mod values;
 pub use claims::ClaimsFile;
 use onus_core::probe::Probe;
 pub use prediction::{PREDICT, asked_by};
-pub use target::{Target, subject_of};
+pub use target::{Place, Target, subject_of};
 
 /// Every probe of this job as it is now.
 pub const PROBES: [Probe; 5] = [inspect::PROBE, call::PROBE, exec::PROBE, prediction::PROBE, runs::PROBE];

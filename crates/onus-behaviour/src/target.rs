@@ -74,7 +74,7 @@ impl Target {
             _ => Err(Error::not_evaluable(
                 "cannot-load",
                 format!(
-                    "`same_as` needs a plain function of a shared library other than libc, and {rva} of {} is none",
+                    "this needs a plain function of a shared library other than libc, and {rva} of {} is none",
                     self.subject().name
                 ),
             )),

@@ -29,7 +29,9 @@ def answer(command: list[str], folder: Path, value: object, seconds: int) -> obj
         return {"ended": "timeout"}
     if done.returncode < 0:
         return {"ended": f"signal {signal.Signals(-done.returncode).name}"}
-    return {"ended": f"exit {done.returncode}"} if done.returncode else json.loads(done.stdout, parse_int=exact)
+    if done.returncode or not done.stdout:
+        return {"ended": f"exit {done.returncode}"}
+    return json.loads(done.stdout, parse_int=exact)
 
 
 def main() -> int:

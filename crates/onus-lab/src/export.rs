@@ -7,7 +7,7 @@ use onus_core::text::markdown;
 use onus_core::{Error, Result};
 
 use crate::judge::{CAVEAT, Judged};
-use crate::model::lay_out;
+use crate::model::{LibraryFunction, Models, lay_out};
 
 fn write_all(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
     if folder.is_file() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
@@ -40,20 +40,26 @@ pub fn scaffold(folder: &Path, today: &str) -> Result<()> {
     )
 }
 
-pub fn export(judged: &Judged<'_>, folder: &Path) -> Result<()> {
+/// The name of a library's copy in its model's folder.
+const LIBRARY: &str = "./library.so";
+
+fn calling(function: &LibraryFunction) -> Vec<String> {
+    let start = ["python3", "../function.py", LIBRARY].map(str::to_owned);
+    start.into_iter().chain([function.rva.to_string()]).chain(function.types.clone()).collect()
+}
+
+pub fn export(judged: &Judged<'_>, models: &Models, folder: &Path) -> Result<()> {
     let case = judged.case;
-    if case.builtin.is_none() && case.models().take(2).any(|(_, spec)| spec.command.is_empty()) {
-        return Err(Error::not_evaluable(
-            "cannot-export",
-            "calling a function of a binary needs onus; wrap it in a command to export it",
-        ));
-    }
+    let functions = models.0.iter().take(2).map(|(_, model)| model.library_function()).collect::<Result<Vec<_>>>()?;
     let mut described = judged.json();
     described["timeout"] = json!(case.timeout.unwrap_or(10));
-    for (name, spec) in case.models().take(2) {
-        described["models"][&name] = match case.builtin {
-            Some(builtin) => json!({"folder": ".", "build": [], "command": ["python3", "models.py", builtin, name]}),
-            None => json!({"folder": name, "build": spec.build, "command": spec.command}),
+    for ((name, spec), function) in case.models().zip(&functions) {
+        described["models"][&name] = match (case.builtin, function) {
+            (Some(builtin), _) => {
+                json!({"folder": ".", "build": [], "command": ["python3", "models.py", builtin, name]})
+            }
+            (_, Some(function)) => json!({"folder": name, "build": [], "command": calling(function)}),
+            _ => json!({"folder": name, "build": spec.build, "command": spec.command}),
         };
     }
     let readme = format!(
@@ -69,9 +75,16 @@ pub fn export(judged: &Judged<'_>, folder: &Path) -> Result<()> {
         ("reproduce.py", include_str!("../assets/reproduce.py")),
     ];
     files.extend(case.builtin.map(|_| ("models.py", include_str!("../assets/models.py"))));
+    files.extend(
+        functions.iter().any(Option::is_some).then_some(("function.py", include_str!("../assets/function.py"))),
+    );
     write_all(folder, &files)?;
-    case.models()
-        .take(2)
-        .filter(|_| case.builtin.is_none())
-        .try_for_each(|(name, spec)| lay_out(case, spec, &std::path::absolute(folder.join(name))?).map(drop))
+    for ((name, spec), function) in case.models().zip(&functions).filter(|_| case.builtin.is_none()) {
+        let own = std::path::absolute(folder.join(name))?;
+        lay_out(case, spec, &own)?;
+        if let Some(function) = function {
+            std::fs::copy(&function.library, own.join(LIBRARY))?;
+        }
+    }
+    Ok(())
 }

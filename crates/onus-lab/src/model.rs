@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
-use onus_core::{Digest, Error, Result, text};
+use onus_core::{Digest, Error, Result, Rva, text};
 use onus_git::Repository;
 use onus_runner::{Confinement, End, Finished, Input, Limits, Run, Sandbox, Scratch, require_program};
 
@@ -19,6 +19,17 @@ pub trait Model {
     /// What exactly ran, for the record.
     fn identity(&self) -> Value;
     fn environment(&self) -> Environment;
+    /// For an export, where the model is no command.
+    fn library_function(&self) -> Result<Option<LibraryFunction>> {
+        Ok(None)
+    }
+}
+
+pub struct LibraryFunction {
+    pub library: PathBuf,
+    pub rva: Rva,
+    /// In C: of its result, then of each parameter.
+    pub types: Vec<String>,
 }
 
 /// Makes the model of a function in a binary. That is another job's probe, so the command line supplies it.

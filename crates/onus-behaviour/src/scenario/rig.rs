@@ -231,7 +231,7 @@ impl<'a> Rig<'a> {
         let mut other_function = 0;
         if let (Oracle::Build { rva, .. }, Some(other)) = (&scenario.oracle, other) {
             other_function = other.binary.image_base + rva.0;
-            let path = other.loadable_beside(*rva)?;
+            let path = other.loadable_beside(*rva).map_err(|error| error.at("same_as"))?;
             set(
                 at!(other_path),
                 &path.as_os_str().as_encoded_bytes().chunks(8).take(511).map(word_of).collect::<Vec<_>>(),

@@ -147,7 +147,8 @@ impl Lab {
             Self::Export { named, dir } => {
                 let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
                 let judged = judge::run(&case, &models)?;
-                export::export(&judged, &dir).map(|()| wrote(&dir).outcome(judged.outcome()).warn(not_held(&judged)))
+                export::export(&judged, &models, &dir)
+                    .map(|()| wrote(&dir).outcome(judged.outcome()).warn(not_held(&judged)))
             }
         }
     }

@@ -140,6 +140,45 @@ fn a_function_in_two_builds_is_a_model() {
 }
 
 #[test]
+fn a_librarys_function_reproduces_without_onus() {
+    let desk = Desk::new();
+    desk.write(
+        "t.c",
+        "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n
+        static char table[8] = \"table\";
+        unsigned char sum(unsigned char a, long b) { puts(\"noise\"); if (b == 9) exit(0); return a + b + FIXED; }
+        float part(float a, double b) { return a / b + FIXED * (a == 1); }
+        void fill(char *to, const void *from, unsigned n) { memcpy(to, from, n > 4 && FIXED ? 4 : n); }
+        const char *name(int n) { return n ? table + FIXED : 0; }
+        void *at(void *p, int n) { return n < 0 ? table : n ? (char *)p + n + FIXED : malloc(1); }
+        int main(void) { return 0; }",
+    );
+    desk.tool("cc -g -shared -fPIC -DFIXED=0 t.c -o t.so");
+    desk.tool("cc -g -shared -fPIC -DFIXED=1 t.c -o u.so");
+    desk.tool("cc -g -DFIXED=1 t.c -o program");
+    let export = |function: &str, fixed: &str, inputs: &Value| {
+        let model = |name, file| format!("[{name}]\nbinary = '{file}'\nfunction = '{function}'\n");
+        let models = model("previous", "t.so") + &model("corrected", fixed);
+        desk.write("case.toml", format!("defect = 'd'\nfixtures = 'f.json'\n{models}"));
+        desk.write("f.json", Value::from_iter(list(inputs).iter().map(|input| json!({"input": input}))).to_string());
+        desk.onus(&format!("lab export case.toml {function}-{fixed}"))
+    };
+    for (function, inputs) in [
+        ("sum", json!([[255, "-0x10"], ["'a'", 9]])),
+        ("part", json!([[1, 3], [2, 3e7], [1e30, 1e-3], [0, 0], [-2, 0]])),
+        ("fill", json!([["out:4", "hex:ff000102", 4], ["out:4", "overrun", 5], ["out:5000", "str:a:b", 3]])),
+        ("name", json!([0, 1])),
+        ("at", json!([["text", 2], ["null", -1], ["null", 0]])),
+    ] {
+        // No fixture states a right result, so nothing holds; what is compared here is each model's answer.
+        export(function, "u.so", &inputs).exits(2).says("Wrote");
+        let again = Ran::of(desk.command("python3").arg(format!("{function}-u.so/reproduce.py"))).exits(1).json();
+        assert_eq!((list(&again["vectors"]).len(), &again["differing"]), (list(&inputs).len(), &json!([])), "{again}");
+    }
+    export("name", "program", &json!([1])).exits(2).says("wrap the function in a command");
+}
+
+#[test]
 fn what_neither_model_answered_or_nothing_reads_never_holds() {
     let desk = Desk::new();
     let bug = json!({"id": "bug", "input": -1, "corrected": 1});

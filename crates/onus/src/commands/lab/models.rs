@@ -5,12 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use onus_behaviour::values::{Outcome as Ending, Value as Returned};
-use onus_behaviour::{Target, call};
+use onus_behaviour::{Place, Target, call};
 use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
-use onus_core::{ErrorKind, Result};
+use onus_core::{Error, ErrorKind, Result};
 use onus_lab::case::{Case, ModelSpec};
-use onus_lab::model::{Model, Models};
+use onus_lab::model::{LibraryFunction, Model, Models};
 use onus_ledger::{Authorization, Ledger};
 use onus_runner::{Confinement, Sandbox};
 
@@ -71,6 +71,17 @@ impl Model for Function {
 
     fn environment(&self) -> Environment {
         self.environment.borrow().clone().unwrap_or_else(|| Confinement::default().environment())
+    }
+
+    fn library_function(&self) -> Result<Option<LibraryFunction>> {
+        let name = self.spec.function.as_deref().unwrap_or_default();
+        let rva = self.target.binary.locate(name, None)?;
+        let prototype = self.target.function(name, Place::Rva(rva), self.spec.prototype.as_deref())?.prototype;
+        let library = self.target.loadable_beside(rva).map_err(|error| {
+            Error::not_evaluable("cannot-export", error.message).hint("wrap the function in a command to export it")
+        })?;
+        let types = [prototype.returns].into_iter().chain(prototype.parameters.iter().map(|parameter| parameter.ty));
+        Ok(Some(LibraryFunction { library, rva, types: types.map(|ty| ty.to_string()).collect() }))
     }
 }
 
