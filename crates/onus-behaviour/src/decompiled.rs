@@ -122,7 +122,7 @@ pub fn claims(ledger: &Ledger, id: &str) -> Result<String> {
     let (record, Answered { defines, declaration, .. }) = read(ledger, id)?;
     let Asked { rva, image_base } = record.parameters_as()?;
     let subject = record.subject.as_ref().ok_or_else(|| Error::usage(format!("{id} names no binary")))?;
-    let target = Target::open(subject.local_path.as_ref(), None)?;
+    let target = Target::open(subject.local_path.as_ref(), subject.architecture)?;
     if target.subject().sha256() != subject.sha256() {
         return Err(Error::not_evaluable(
             "target-changed",
@@ -135,8 +135,10 @@ pub fn claims(ledger: &Ledger, id: &str) -> Result<String> {
         Err(_) => (prototype::parse(&declaration, &|_| None)?.prototype, "as the decompiler has it"),
     };
     let base = image_base.map_or(0, |base| base.0);
+    let slice =
+        (!target.binary.other_slices.is_empty()).then(|| format!("arch = \"{}\"\n", target.binary.architecture));
     let starting = Starting {
-        settings: image_base.map(|base| format!("image_base = {base}\n")).unwrap_or_default(),
+        settings: image_base.map(|base| format!("image_base = {base}\n")).into_iter().chain(slice).collect(),
         path: &subject.local_path,
         about: record.evidence_id.short().replace('_', "-"),
         name: &defines,

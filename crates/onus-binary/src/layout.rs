@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use onus_core::evidence::Architecture;
 use onus_core::{Error, Result};
 
 use crate::Binary;
@@ -44,11 +45,11 @@ pub struct Types {
 
 impl Types {
     /// Reads a PDB, a debug file, or a binary whose debug information is inside it or beside it.
-    pub fn read(path: &Path, names: &[&str]) -> Result<Self> {
+    pub fn read(path: &Path, slice: Option<Architecture>, names: &[&str]) -> Result<Self> {
         if onus_files::map(path)?.starts_with(b"Microsoft C/C++") {
             return crate::pdb::read(path, names);
         }
-        let binary = Binary::open(path, None)?;
+        let binary = Binary::open(path, slice)?;
         let from_dwarf = binary.with_dwarf(|debug| Self {
             path: debug.path.to_owned(),
             build_id: binary.build_id(),

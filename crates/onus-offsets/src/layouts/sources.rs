@@ -3,17 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use onus_binary::layout::{Member, Types};
+use onus_core::evidence::Architecture;
 use onus_core::{Error, Result, regex};
 use onus_runner::{Compiler, Sandbox, Scratch};
 
 use super::{Confidence, Field, Layout};
 
-/// How headers are compiled.
+/// How headers are compiled, and which slice of a universal file is read.
 #[derive(Debug, Default)]
 pub struct Reader {
     pub sandbox: Sandbox,
     pub include: Vec<PathBuf>,
     pub define: Vec<String>,
+    pub slice: Option<Architecture>,
 }
 
 pub struct Source {
@@ -34,7 +36,7 @@ impl Reader {
         let Some(ending) =
             regex!(r"(?i)\.(h|c|hh|hpp|hxx|cc|cpp)$").find(&file_name(path)).map(|found| found.as_str().to_lowercase())
         else {
-            let types = Types::read(path, &names)?;
+            let types = Types::read(path, self.slice, &names)?;
             return Ok(Source {
                 label: format!("debug information of {}", file_name(&types.path)),
                 types,
@@ -70,7 +72,7 @@ impl Reader {
             if error.code == "no-exec" { error } else { error.hint("pass -I and -D as the project's build does") }
         };
         compiled.map_err(|error| advised(error.at(path.display())))?;
-        let types = Types { build_id: None, ..Types::read(&folder.path().join("types.so"), &names)? };
+        let types = Types { build_id: None, ..Types::read(&folder.path().join("types.so"), None, &names)? };
         Ok(Source { types, label: format!("header {}", file_name(path)), is_header: true })
     }
 }

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use onus_core::document::{Block, Document};
+use onus_core::evidence::Architecture;
 use onus_core::json::{self, json};
 use onus_core::probe::Content;
 use onus_core::{Error, Outcome, Result};
@@ -16,18 +17,22 @@ use crate::render;
 use crate::reply::Reply;
 
 #[derive(clap::Args)]
-pub struct Compiling {
+pub struct Reading {
     /// For headers: a folder to search
     #[arg(short = 'I', value_name = "DIR")]
     include: Vec<PathBuf>,
     /// For headers: a macro to define
     #[arg(short = 'D', value_name = "NAME[=VALUE]")]
     define: Vec<String>,
+    /// The slice of a universal Mach-O file
+    #[arg(long)]
+    arch: Option<Architecture>,
 }
 
-impl Compiling {
-    fn reader(self, context: &Context) -> Result<Reader> {
-        Ok(Reader { sandbox: context.sandbox()?, include: self.include, define: self.define })
+impl Reading {
+    fn reader(&self, context: &Context) -> Result<Reader> {
+        let (include, define) = (self.include.clone(), self.define.clone());
+        Ok(Reader { sandbox: context.sandbox()?, include, define, slice: self.arch })
     }
 }
 
@@ -46,7 +51,7 @@ pub enum Command {
         #[arg(long = "type", value_name = "NAME", required = true)]
         types: Vec<String>,
         #[command(flatten)]
-        compiling: Compiling,
+        reading: Reading,
     },
     /// Write the offsets of fields across builds, by build id
     Table(Across),
@@ -75,7 +80,7 @@ pub struct Add {
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     depends_on: Vec<EntryId>,
     #[command(flatten)]
-    compiling: Compiling,
+    reading: Reading,
 }
 
 /// Debug information speaks for the build with its id alone.
@@ -92,7 +97,7 @@ fn check_same_build(source: &Source, binary: &onus_binary::Binary) -> Result<()>
 impl Add {
     fn run(self, context: &Context) -> Result<Reply> {
         let ledger = context.ledger()?;
-        let binary = open_authorized(context, &ledger, &self.file, None)?;
+        let binary = open_authorized(context, &ledger, &self.file, self.reading.arch)?;
         let mut fields = self.from.as_deref().map(layouts::read_fields).transpose()?.unwrap_or_default();
         for typed in &self.field {
             let parts: Vec<_> = typed.splitn(5, ':').collect();
@@ -105,8 +110,7 @@ impl Add {
             return Err(Error::unreadable(format!("{} lists no field", empty.display())));
         }
         let (layout, by) = if fields.is_empty() {
-            let source =
-                self.compiling.reader(context)?.read(self.source.as_ref().unwrap_or(&self.file), &[&self.ty])?;
+            let source = self.reading.reader(context)?.read(self.source.as_ref().unwrap_or(&self.file), &[&self.ty])?;
             check_same_build(&source, &binary)?;
             (source.layout(&self.ty)?, Witness::Read)
         } else {
@@ -145,7 +149,7 @@ pub struct Check {
     #[arg(long, value_name = "FIELD=VALUE")]
     expect: Vec<String>,
     #[command(flatten)]
-    compiling: Compiling,
+    reading: Reading,
     #[command(flatten)]
     which: Which,
 }
@@ -179,9 +183,10 @@ impl Check {
             }
             None => {
                 let own = PathBuf::from(&build.subject.local_path);
-                let source =
-                    self.compiling.reader(context)?.read(self.source.as_ref().unwrap_or(&own), &[&layout.name])?;
-                let binary = onus_binary::Binary::open(&own, None)
+                let reader = self.reading.reader(context)?;
+                let reader = Reader { slice: reader.slice.or(build.subject.architecture), ..reader };
+                let source = reader.read(self.source.as_ref().unwrap_or(&own), &[&layout.name])?;
+                let binary = onus_binary::Binary::open(&own, build.subject.architecture)
                     .ok()
                     .filter(|binary| binary.subject().sha256() == build.digest());
                 (
@@ -229,7 +234,7 @@ pub struct Across {
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     #[command(flatten)]
-    compiling: Compiling,
+    reading: Reading,
 }
 
 impl Across {
@@ -249,11 +254,7 @@ impl Across {
     fn run(self, context: &Context) -> Result<Reply> {
         let names = self.field.iter().map(|field| self.names_of(field)).collect::<Result<Vec<_>>>()?;
         let types: Vec<_> = names.iter().flatten().map(|&(ty, _)| ty).collect();
-        let reader = Reader {
-            sandbox: context.sandbox()?,
-            include: self.compiling.include.clone(),
-            define: self.compiling.define.clone(),
-        };
+        let reader = self.reading.reader(context)?;
         let (mut builds, mut rows) =
             (Vec::new(), self.field.iter().map(|field| vec![field.clone()]).collect::<Vec<_>>());
         let (mut head, mut seen) = (vec!["field".to_owned()], vec![false; rows.len()]);
@@ -305,7 +306,7 @@ impl Command {
             Self::Add(command) => return command.run(context),
             Self::Check(command) => return command.run(context),
             Self::Table(command) => return command.run(context),
-            Self::Diff { old, new, types, compiling } => (old, new, types, compiling.reader(context)?),
+            Self::Diff { old, new, types, reading } => (old, new, types, reading.reader(context)?),
         };
         let names: Vec<_> = types.iter().map(String::as_str).collect();
         let (old, new) = (reader.read(&old, &names)?, reader.read(&new, &names)?);

@@ -4,6 +4,7 @@ use onus_audit::scanned;
 use onus_behaviour::Target;
 use onus_behaviour::decompiled::{self, Decompiler};
 use onus_core::document::Document;
+use onus_core::evidence::Architecture;
 use onus_core::json::{self, Value, json};
 use onus_core::text::count;
 use onus_core::{Error, EvidenceId, Result};
@@ -34,6 +35,9 @@ pub struct Record {
     /// Where the decompiler loaded the file [default: its own address, or Ghidra's 0x100000]
     #[arg(long, value_name = "ADDRESS", value_parser = address, requires = "from")]
     image_base: Option<u64>,
+    /// The slice of a universal Mach-O file
+    #[arg(long, requires = "from")]
+    arch: Option<Architecture>,
 }
 
 fn asserted(ids: &[EvidenceId]) -> Reply {
@@ -48,7 +52,7 @@ impl Record {
         let subject = self.target.map(|named| find_target(&ledger, &named)).transpose()?;
         if let (Some(decompiler), Some(subject)) = (self.from, &subject) {
             let (target, registration) =
-                Target::authorized(&ledger, subject.local_path.as_ref(), None, &context.authorization())?;
+                Target::authorized(&ledger, subject.local_path.as_ref(), self.arch, &context.authorization())?;
             let settings = self.setting.iter().map(|setting| setting.split_once('=').unwrap_or((setting, "true")));
             let output = decompiled::Output {
                 decompiler,

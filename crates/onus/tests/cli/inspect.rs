@@ -70,6 +70,12 @@ fn a_universal_file_is_read_slice_by_slice() {
         );
     }
     desk.onus("inspect fat --arch x86").refused("usage");
+
+    desk.write("guess.c", "int outer(int x) { return x; }");
+    let decompiled = desk.json("record guess.c --from ida --target fat --arch arm64", 0);
+    desk.onus(&format!("check --init {}", text(&decompiled["evidence_id"]))).exits(0).says("arch = \"arm64\"");
+    desk.onus("layout add fat --type t --field a:0:4 --arch x86").refused("usage");
+    desk.onus("layout add fat --type t --field a:0:4 --arch arm64").exits(0);
 }
 
 #[test]

@@ -244,7 +244,7 @@ pub struct Depend {
     #[command(flatten)]
     named: Named,
     /// All that it depends on; with none, it depends on nothing
-    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    #[arg(long, visible_alias = "depends-on", value_name = "ID", value_delimiter = ',')]
     on: Vec<EntryId>,
 }
 
