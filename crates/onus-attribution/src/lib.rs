@@ -9,6 +9,7 @@ pub mod drill;
 pub mod entry;
 pub mod foreign;
 pub mod hook;
+mod inputs;
 pub mod judge;
 mod motive;
 pub mod notary;

@@ -1,7 +1,7 @@
 //! Which earlier input holds an action's arguments. Pure.
 
-use onus_core::IngressId;
 use onus_core::json::Value;
+use onus_core::{Digest, IngressId};
 
 use crate::entry::{Link, Motive, Source};
 
@@ -10,6 +10,7 @@ const MOST_VALUES: usize = 32;
 
 pub struct Input {
     pub id: IngressId,
+    pub scope: Digest,
     pub source: Source,
     pub text: String,
     /// What the agent itself sent in the call that this answers.
@@ -120,7 +121,6 @@ pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> (Option
 
 #[cfg(test)]
 mod tests {
-    use onus_core::Digest;
     use onus_core::json::json;
 
     use super::*;
@@ -139,6 +139,7 @@ mod tests {
             };
             Input {
                 id: IngressId(sha256),
+                scope: sha256,
                 source,
                 text: (*text).to_owned(),
                 echoes: text.split('`').skip(1).take(1).map(str::to_owned).collect(),

@@ -1,32 +1,25 @@
 //! Makes an entry of a request and of what is established about its caller. The writer and an embedded ledger share it.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use onus_core::entry::Kind;
 use onus_core::json::{self, Object, Value, json};
 use onus_core::text::clip;
 use onus_core::{Digest, Error, IngressId, Result};
-use onus_ledger::{Event, Found, Ledger, random_hex};
+use onus_ledger::{Event, Ledger, random_hex};
 
 use crate::entry::{Action, Attribution, Ingress, Link, Motive, Source};
-use crate::lock;
-use crate::motive::{EXCERPT_BYTES, Input, derive, every_value, telling_values};
+use crate::inputs::Inputs;
+use crate::motive::{EXCERPT_BYTES, derive, every_value, telling_values};
 use crate::request::{ActionRequest, IngressRequest, MOST_TEXT_BYTES};
 use crate::scrub::{Rules, Scrubber, abridge, cut};
-
-/// How many of the newest inputs are searched for an action's arguments.
-const RECENT_INPUTS: u32 = 64;
-const MOST_CACHED_BYTES: usize = 64 << 20;
-
-type Scoped = Arc<(Digest, Input)>;
 
 #[derive(Default)]
 pub struct Scribe {
     rules: Rules,
     trust: BTreeMap<String, u8>,
-    /// Inputs that were read back, and their size together.
-    inputs: Mutex<(HashMap<IngressId, Scoped>, usize)>,
+    inputs: Inputs,
 }
 
 /// Claims are kept apart, so that an agent cannot crowd out what a trusted identity recorded.
@@ -47,11 +40,7 @@ fn kept_claims(claims: Object, scrubber: &mut Scrubber<'_>) -> Object {
 
 impl Scribe {
     pub fn new(rules: Rules, trust: BTreeMap<String, u8>) -> Self {
-        Self { rules, trust, inputs: Mutex::default() }
-    }
-
-    pub fn forget_inputs(&self) {
-        *lock(&self.inputs) = Default::default();
+        Self { rules, trust, inputs: Inputs::default() }
     }
 
     /// With `may_declare`, the caller's word for the motive is taken.
@@ -96,8 +85,8 @@ impl Scribe {
     }
 
     fn declared(&self, ledger: &Ledger, id: IngressId, scopes: &[Digest], values: &[String]) -> Result<Motive> {
-        match self.input(ledger, id)?.filter(|input| scopes.contains(&input.0)) {
-            Some(input) => Ok(input.1.as_motive(Link::Declared, values)),
+        match self.inputs.get(ledger, id)?.filter(|input| scopes.contains(&input.scope)) {
+            Some(input) => Ok(input.as_motive(Link::Declared, values)),
             None => {
                 Err(Error::refused("dangling-link", format!("{} is no input of this principal or session", id.short())))
             }
@@ -111,35 +100,16 @@ impl Scribe {
         scopes: &[Digest],
         values: &[String],
     ) -> Result<(Option<Motive>, Vec<IngressId>)> {
-        for &scope in scopes.iter().filter(|_| !values.is_empty()) {
-            let mut inputs = Vec::new();
-            for key in ledger.events(Kind::Ingress, scope, RECENT_INPUTS)? {
-                inputs.extend(self.input(ledger, IngressId(key))?);
-            }
-            let (motive, others) = derive(tool, values, &inputs.iter().map(|input| &input.1).collect::<Vec<_>>());
+        if values.is_empty() {
+            return Ok((None, Vec::new()));
+        }
+        for inputs in self.inputs.newest(ledger, scopes)? {
+            let (motive, others) = derive(tool, values, &inputs?.iter().map(Arc::as_ref).collect::<Vec<_>>());
             if motive.is_some() || !others.is_empty() {
                 return Ok((motive, others));
             }
         }
         Ok((None, Vec::new()))
-    }
-
-    fn input(&self, ledger: &Ledger, id: IngressId) -> Result<Option<Scoped>> {
-        if let Some(known) = lock(&self.inputs).0.get(&id) {
-            return Ok(Some(Arc::clone(known)));
-        }
-        let entry =
-            ledger.entries_of(Found::Ingress(id))?.into_iter().find(|entry| entry.leaf.kind == Kind::Ingress.as_str());
-        let Some(body) = entry.and_then(|entry| entry.body) else { return Ok(None) };
-        let Ingress { source, scope, text_blob, echoes, .. } = json::from_value(&body)?;
-        let whole = text_blob.map(|digest| ledger.blob(digest)).transpose()?.flatten();
-        let text = whole.map_or_else(|| source.excerpt.clone(), |bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let mut cache = lock(&self.inputs);
-        if cache.1 > MOST_CACHED_BYTES {
-            *cache = Default::default();
-        }
-        cache.1 += text.len() + 1024;
-        Ok(Some(Arc::clone(cache.0.entry(id).or_insert(Arc::new((scope, Input { id, source, text, echoes }))))))
     }
 
     /// `principal` is that of a verified token.

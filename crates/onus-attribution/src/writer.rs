@@ -129,8 +129,7 @@ impl Writer {
             let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
             made.map_err(|error| Error::from(error).at(folder.display()))?;
         }
-        let ledger = Ledger::open(place.clone())?;
-        ledger.create()?;
+        let ledger = Ledger::for_small_commits(place.clone())?;
         let notary = Notary::open(&ledger, &config.signing_key, &config.checkpoints.sink)?.into();
         let key_sets = config
             .issuers
@@ -198,9 +197,7 @@ impl Writer {
             Route::Submit => self
                 .with_ledger(|ledger| ledger.act_as(caller.actor()).answer_submit(&body, caller.may(Right::Witness))),
             Route::Import => self.with_ledger(|ledger| ledger.act_as(caller.actor()).answer_import(&body)),
-            Route::Redact => self
-                .with_ledger(|ledger| ledger.act_as(caller.actor()).answer_redact(&body))
-                .inspect(|_| self.scribe.forget_inputs()),
+            Route::Redact => self.with_ledger(|ledger| ledger.act_as(caller.actor()).answer_redact(&body)),
         }))
     }
 

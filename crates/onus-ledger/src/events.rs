@@ -9,10 +9,12 @@ use onus_core::{Digest, Error, Result};
 
 use crate::Ledger;
 use crate::append::{Appender, Body};
-use crate::store::{Keys, Select, StoredReceipt};
+use crate::store::{Keys, Row, Select, StoredReceipt};
 
 /// Keeps the idempotency keys of events apart from those of batches.
 pub(crate) const KEY_PREFIX: &str = "event ";
+/// Further back, reading what is needed again costs less than catching up.
+const MOST_BEHIND: u64 = 2048;
 
 pub struct Event {
     kind: Kind,
@@ -29,6 +31,12 @@ pub struct Event {
 pub struct Appended {
     pub index: u64,
     pub key: Digest,
+}
+
+impl Appended {
+    fn of(row: &Row) -> Self {
+        Self { index: row.index, key: row.keys.key }
+    }
 }
 
 impl Keys {
@@ -91,9 +99,32 @@ impl Ledger {
         log.entry(arrival, event.kind, event.body).map(|()| appended)
     }
 
-    /// The keys of the newest events of one scope that were not redacted, newest first.
-    pub fn events(&self, kind: Kind, scope: Digest, most: u32) -> Result<Vec<Digest>> {
+    /// The newest events of one scope, newest first.
+    pub fn events(&self, kind: Kind, scope: Digest, most: u32) -> Result<Vec<Appended>> {
         let rows = self.rows(Select::Newest(kind.as_str(), scope, most))?;
-        Ok(rows.into_iter().filter(|row| row.body.is_some()).map(|row| row.keys.key).collect())
+        Ok(rows.iter().map(Appended::of).collect())
+    }
+
+    /// The events of one kind that follow `last`, oldest first and each with its scope; `last` moves to the log's end.
+    /// `None` means that what was read earlier must be read again: something was redacted, `last` is far behind, or the
+    /// log no longer has it, as after a failover.
+    pub fn events_after(&self, kind: Kind, last: &mut Option<Appended>) -> Result<Option<Vec<(Digest, Appended)>>> {
+        let (store, mut events, mut end) = (self.readable()?, Vec::new(), None);
+        if let Some(known) = *last {
+            store.scan(Select::From(known.index), &mut |row| {
+                let entry = Appended::of(&row);
+                let is_plain = row.keys.topic != Kind::Redaction.as_str() && row.index < known.index + MOST_BEHIND;
+                if end.is_some() && row.keys.topic == kind.as_str() {
+                    events.extend(row.keys.subject.map(|scope| (scope, entry)));
+                }
+                end = if end.is_some() { is_plain } else { entry == known }.then_some(entry);
+                Ok(end.is_some())
+            })?;
+        }
+        *last = match end {
+            Some(_) => end,
+            None => store.row(store.size()?.saturating_sub(1))?.as_ref().map(Appended::of),
+        };
+        Ok(end.map(|_| events))
     }
 }

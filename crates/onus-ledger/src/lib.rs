@@ -46,6 +46,7 @@ pub use query::{Entry, Filter, Found};
 pub use redact::Redaction;
 pub use remote::Remote;
 pub use snapshot::{REFUSAL, Refusal, SnapshotImported};
+use sqlite::{Pages, Sqlite};
 use store::Store;
 pub use target::{ADD_TARGET, Authorization, Registration};
 pub use track::{Standing, Tracked};
@@ -72,7 +73,9 @@ impl Ledger {
     /// Without the user's configuration.
     pub fn open(place: Place) -> Result<Self> {
         let store: Option<Box<dyn Store>> = match &place {
-            Place::Folder(folder) if sqlite::exists(folder) => Some(Box::new(sqlite::Sqlite::open(folder, None)?)),
+            Place::Folder(folder) if sqlite::exists(folder) => {
+                Some(Box::new(Sqlite::open(folder, None, Pages::Large)?))
+            }
             Place::Folder(_) => None,
             Place::Postgres(database) => postgres::Postgres::existing(database)?.map(|store| Box::new(store) as _),
             Place::Writer(address) => Some(Box::new(Remote::new(address.clone())?)),
@@ -80,9 +83,19 @@ impl Ledger {
         Ok(Self::over(place, store))
     }
 
+    /// For one who commits a few entries at a time, without pause. Makes the ledger if there is none.
+    pub fn for_small_commits(place: Place) -> Result<Self> {
+        if let Place::Folder(folder) = &place {
+            let store = Sqlite::open(folder, None, Pages::Small)?.with_long_journal()?;
+            return Ok(Self::over(place, Some(Box::new(store))));
+        }
+        let ledger = Self::open(place)?;
+        ledger.create().map(|()| ledger)
+    }
+
     /// A ledger that ends with the process, for commands that must leave nothing behind.
     pub fn in_memory() -> Result<Self> {
-        Ok(Self::over(Place::Folder(PathBuf::new()), Some(Box::new(sqlite::Sqlite::in_memory()?))))
+        Ok(Self::over(Place::Folder(PathBuf::new()), Some(Box::new(Sqlite::in_memory()?))))
     }
 
     fn over(place: Place, store: Option<Box<dyn Store>>) -> Self {
@@ -132,7 +145,7 @@ impl Ledger {
     fn writable_as(&self, origin: Option<&str>) -> Result<&dyn Store> {
         if !self.exists() {
             let made: Box<dyn Store> = match &self.place {
-                Place::Folder(folder) => Box::new(sqlite::Sqlite::open(folder, origin)?),
+                Place::Folder(folder) => Box::new(Sqlite::open(folder, origin, Pages::Large)?),
                 Place::Postgres(database) => Box::new(postgres::Postgres::create(database, origin)?),
                 Place::Writer(address) => Box::new(Remote::new(address.clone())?),
             };

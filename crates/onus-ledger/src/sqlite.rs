@@ -16,9 +16,19 @@ const APPLICATION_ID: i64 = 0x6f6e_7573;
 const SCHEMA: &str = include_str!("schema.sql");
 /// Long enough to outwait the import of millions of records.
 const PATIENCE: Duration = Duration::from_secs(600);
+const LONG_JOURNAL_BYTES: i64 = 64 << 20;
 
 pub fn exists(folder: &Path) -> bool {
     folder.join(FILE).exists()
+}
+
+/// The size of a new store's pages, which each commit writes whole.
+#[derive(Clone, Copy)]
+pub enum Pages {
+    /// For a few entries at a time.
+    Small = 4096,
+    /// For imports.
+    Large = 16384,
 }
 
 pub struct Sqlite {
@@ -27,8 +37,8 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
-    /// `origin` is for a store that does not exist yet.
-    pub fn open(folder: &Path, origin: Option<&str>) -> Result<Self> {
+    /// `origin` and `pages` are for a store that does not exist yet.
+    pub fn open(folder: &Path, origin: Option<&str>, pages: Pages) -> Result<Self> {
         let path = folder.join(FILE);
         if !path.exists() {
             let shared_with_other_files = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
@@ -39,7 +49,7 @@ impl Sqlite {
             }
         }
         let connect = |db: rusqlite::Result<Connection>| {
-            Self { db: db.map_err(|error| describe(&path, &error))?, path: path.clone() }.prepared(origin)
+            Self { db: db.map_err(|error| describe(&path, &error))?, path: path.clone() }.prepared(origin, pages)
         };
         // An absolute path can never be taken for a `file:` URI.
         let absolute = std::path::absolute(&path)?;
@@ -56,16 +66,17 @@ impl Sqlite {
 
     pub fn in_memory() -> Result<Self> {
         let path = PathBuf::from("memory");
-        Self { db: Connection::open_in_memory().map_err(|error| describe(&path, &error))?, path }.prepared(None)
+        Self { db: Connection::open_in_memory().map_err(|error| describe(&path, &error))?, path }
+            .prepared(None, Pages::Large)
     }
 
-    fn prepared(self, origin: Option<&str>) -> Result<Self> {
+    fn prepared(self, origin: Option<&str>, pages: Pages) -> Result<Self> {
         self.ok(self.db.busy_timeout(PATIENCE))?;
         self.db.set_prepared_statement_cache_capacity(32);
         self.run("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384")?;
         self.run("PRAGMA temp_store = MEMORY")?;
         if self.number("PRAGMA user_version")? == 0 {
-            self.create(origin)?;
+            self.create(origin, pages)?;
         }
         if self.number("PRAGMA application_id")? != APPLICATION_ID {
             return Err(self.foreign());
@@ -73,14 +84,21 @@ impl Sqlite {
         check_format(self.path.display(), self.number("PRAGMA user_version")?).map(|()| self)
     }
 
+    /// A page that many commits change is then copied from the journal once.
+    pub fn with_long_journal(self) -> Result<Self> {
+        let pages = LONG_JOURNAL_BYTES / self.number("PRAGMA page_size")?;
+        self.run(&format!("PRAGMA wal_autocheckpoint = {pages}")).map(|()| self)
+    }
+
     fn foreign(&self) -> Error {
         Error::unreadable(format!("{} is a database, but not an onus ledger", self.path.display()))
     }
 
-    fn create(&self, origin: Option<&str>) -> Result<()> {
+    fn create(&self, origin: Option<&str>, pages: Pages) -> Result<()> {
         // SQLite does not wait for this lock by itself.
         let deadline = Instant::now() + PATIENCE;
-        while let Err(error) = self.db.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL") {
+        let settings = format!("PRAGMA page_size = {}; PRAGMA journal_mode = WAL", pages as u32);
+        while let Err(error) = self.db.execute_batch(&settings) {
             if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || Instant::now() > deadline {
                 return Err(describe(&self.path, &error));
             }

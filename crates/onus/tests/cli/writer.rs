@@ -66,6 +66,32 @@ fn the_writer_fills_in_attribution_and_a_caller_only_claims() {
 }
 
 #[test]
+fn what_another_writer_records_or_redacts_counts_at_once() {
+    let one = Site::new(Desk::new(), "");
+    let other = Site::new(Desk::new(), &format!("store = '{}'", one.desk.path("store").display()));
+    let _writers = [one.serve(), other.serve()];
+    let act =
+        |flags: &str| one.onus("runtime", &format!("action drop '\"INV-77\"' --token-file runtime.token {flags}"));
+    let motive = || {
+        let id = act("").exits(0).stdout;
+        one.onus("reader", &format!("attribute {id} --json")).json()["entry"]["motivating_input"]["ref"].take()
+    };
+    let input = |name: &str| {
+        let line = format!("ingress --origin wiki --ref {name} --principal user-1 --text '{name} says drop INV-77'");
+        text(&other.json("front", &line, 0)["id"]).to_owned()
+    };
+    assert_eq!(motive(), Value::Null);
+    let first = input("first");
+    assert_eq!(motive(), "first");
+    act(&format!("--motivated-by {first}")).exits(0);
+    input("second");
+    assert_eq!(motive(), Value::Null);
+    other.onus("owner", &format!("redact {first} --why secret")).exits(0);
+    act(&format!("--motivated-by {first}")).refused("dangling-link");
+    assert_eq!(motive(), "second");
+}
+
+#[test]
 fn only_a_sound_token_of_the_current_actor_is_taken() {
     let site = Site::new(Desk::new(), "");
     let _writer = site.serve();
