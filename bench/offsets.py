@@ -138,7 +138,7 @@ def scan() -> None:
             rules.scan(code)
             return time.perf_counter() - started
 
-        return paired(5 if len(chosen) <= 1000 else 1, lambda _: cost(command, (0, 10)).seconds, theirs)
+        return paired(5 if len(chosen) <= 1000 else 3, lambda _: cost(command, (0, 10)).seconds, theirs)
 
     singles = [times([pattern]) for pattern in patterns[:9]]
     one, peer = (sorted(column)[4] for column in zip(*singles, strict=True))

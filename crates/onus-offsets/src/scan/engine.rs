@@ -15,7 +15,7 @@ use crate::pattern::Byte;
 const PIECE: usize = 1 << 15;
 /// Up to this many patterns, one vector search for each beats the shared filter.
 const MOST_SEARCHED_ALONE: usize = 6;
-const FILTER_BITS: u32 = 16;
+const FILTER_BITS: u32 = 17;
 
 #[derive(Clone, Default)]
 struct Tally {
@@ -187,10 +187,11 @@ impl<'a> Stage<'a> {
             std::iter::successors(from(range.start), |last| from(last + 1)).for_each(|start| compare(*index, start));
         }
         let end = if self.anchors.is_empty() { 0 } else { bytes.len().min(range.end + self.reach) };
-        let mut passed = [0u16; 1024];
-        for block in (range.start..end).step_by(1000) {
-            let count = self.sift(&bytes[block..], (end - block).min(1000), &mut passed);
-            for at in passed[..count].iter().map(|&step| block + usize::from(step)) {
+        for block in (range.start..end).step_by(64) {
+            let mut passed = self.sift(&bytes[block..], (end - block).min(64));
+            while passed != 0 {
+                let at = block + passed.trailing_zeros() as usize;
+                passed &= passed - 1;
                 let slot = slot(word_at(bytes, at) as u32);
                 for anchor in &self.anchors[self.starts[slot] as usize..self.starts[slot + 1] as usize] {
                     let start = at.wrapping_sub(anchor.offset.into());
@@ -206,19 +207,16 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// Lists which of the first `length` places pass the filter. It has no branch to mispredict.
-    fn sift(&self, bytes: &[u8], length: usize, passed: &mut [u16; 1024]) -> usize {
-        let mut count = 0;
-        let mut test = |at: usize, gram: u32| {
-            passed[count & 1023] = at as u16;
-            count += usize::from(self.filter[slot(gram)]);
+    /// A bit for each of the first `length` places that passes the filter. It has no branch to mispredict.
+    fn sift(&self, bytes: &[u8], length: usize) -> u64 {
+        let bit = |gram: u32| u64::from(self.filter[slot(gram)]);
+        let Some(block) = bytes.first_chunk::<67>().filter(|_| length == 64) else {
+            return (0..length).map(|at| bit(word_at(bytes, at) as u32) << at).sum();
         };
-        match bytes.first_chunk::<1004>().filter(|_| length == 1000) {
-            Some(block) => (0..1000)
-                .for_each(|at| test(at, u32::from_le_bytes([block[at], block[at + 1], block[at + 2], block[at + 3]]))),
-            None => (0..length).for_each(|at| test(at, word_at(bytes, at) as u32)),
-        }
-        count
+        let gram = |at: usize| block[at..].first_chunk().map_or(0, |&gram| u32::from_le_bytes(gram));
+        // In eights, which the compiler unrolls.
+        let eight = |from: usize| (0..8).rev().fold(0, |bits, step| bits * 2 + bit(gram(from + step)));
+        (0..8).rev().fold(0, |bits, group| bits << 8 | eight(8 * group))
     }
 }
 
