@@ -63,7 +63,7 @@ def run() -> None:
             ours >= theirs,
         )
     overhead(100_000, 3)
-    overhead(1_000_000, 1)
+    overhead(1_000_000, 3)
 
 
 def overhead(count: int, runs: int) -> None:
@@ -71,7 +71,9 @@ def overhead(count: int, runs: int) -> None:
     write_case("reverse", inputs)
     Path("lines").write_text("".join(json.dumps(value) + "\n" for value in inputs))
     # A run asks each of two models twice.
-    pipes = ["sh", "-c", 'for name in reverse reverse none none; do "$@" $name <lines; done', "sh", *MODEL]
+    each = 'for name in reverse reverse none none; do "$@" $name <lines; done'
+    # The sandbox passes on no such variable as PYTHONUNBUFFERED, so the peer gets none either.
+    pipes = ["env", "-i", "sh", "-c", each, "sh", *MODEL]
     lab, piped = paired(
         runs,
         lambda _: cost([ONUS, "lab", "run", "case.toml", "--ledger", ""], (2,)).seconds,
