@@ -223,7 +223,7 @@ impl Ledger {
             let size = store.size()?;
             let load = || Frontier::load(size, |last, level| node(store, last, level));
             let tree = known.filter(|tree| tree.size() == size).map_or_else(load, Ok)?;
-            let mut appender = Appender { store, tree, leaves: LeafWriter::new(&self.actor, Timestamp::now()) };
+            let mut appender = Appender { store, tree, leaves: LeafWriter::new(self.actor(), Timestamp::now()) };
             let value = work(&mut appender)?;
             store.set_size(appender.size())?;
             Ok((value, appender.tree))

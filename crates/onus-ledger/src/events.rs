@@ -94,7 +94,7 @@ impl Ledger {
         if let Some(blob) = &event.blob {
             log.store.put_blob(Digest::of(blob), blob)?;
         }
-        log.leaves = LeafWriter::new(event.actor.as_ref().unwrap_or(&self.actor), now);
+        log.leaves = LeafWriter::new(event.actor.as_ref().unwrap_or(self.actor()), now);
         let arrival = if event.is_attested { Arrival::Witnessed } else { Arrival::Asserted };
         log.entry(arrival, event.kind, event.body).map(|()| appended)
     }

@@ -58,7 +58,8 @@ pub struct Ledger {
     store: OnceCell<Box<dyn Store>>,
     /// The tree after this connection's last commit.
     tree: Cell<Option<Frontier>>,
-    actor: Actor,
+    /// The system's user unless it is set. Asking for that name is slow, so only a write does.
+    actor: OnceCell<Actor>,
     trusted_actors: Vec<String>,
     /// See [`Ledger::reading_at_most`].
     rows_left: Cell<usize>,
@@ -99,9 +100,12 @@ impl Ledger {
     }
 
     fn over(place: Place, store: Option<Box<dyn Store>>) -> Self {
-        let actor = Actor { user: whoami::username().ok(), ..Actor::default() };
-        let store = store.map(OnceCell::from).unwrap_or_default();
+        let (store, actor) = (store.map(OnceCell::from).unwrap_or_default(), OnceCell::new());
         Self { place, store, tree: Cell::default(), actor, trusted_actors: Vec::new(), rows_left: usize::MAX.into() }
+    }
+
+    fn actor(&self) -> &Actor {
+        self.actor.get_or_init(|| Actor { user: whoami::username().ok(), ..Actor::default() })
     }
 
     pub fn exists(&self) -> bool {

@@ -131,7 +131,7 @@ pub fn respond(answer: Result<Value>) -> Response {
 /// The writer's side. It has checked that the caller may use the route.
 impl Ledger {
     pub fn act_as(&mut self, actor: Actor) -> &Self {
-        self.actor = actor;
+        self.actor = actor.into();
         self
     }
 

@@ -50,6 +50,7 @@ pub struct Global {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Judge claims about what a binary's functions do
     Check(check::Check),

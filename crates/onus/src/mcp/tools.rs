@@ -120,7 +120,9 @@ fn help_of(argument: &Arg) -> String {
 
 impl Tools {
     pub fn new(allow_exec: bool, roots: Vec<PathBuf>) -> Self {
-        Self { cli: crate::cli::Cli::command(), allow_exec, roots }
+        let mut cli = crate::cli::Cli::command().disable_help_flag(true).disable_help_subcommand(true);
+        cli.build();
+        Self { cli, allow_exec, roots }
     }
 
     fn arguments<'a>(&'a self, tool: &'a str, command: &'a Command) -> impl Iterator<Item = &'a Arg> {
@@ -132,8 +134,14 @@ impl Tools {
             .get_arguments()
             .filter(move |argument| argument.get_id() == "authorization" && NEED_AUTHORIZATION.contains(&tool));
         let is_top = self.cli.find_subcommand(tool).is_some_and(|top| std::ptr::eq(top, command));
+        // Such flags as --no-sandbox and --ledger are the user's to give.
+        let is_inherited = move |argument: &Arg| {
+            argument.is_global_set()
+                && (!is_top || self.cli.get_arguments().any(|top| top.get_id() == argument.get_id()))
+        };
         let own = command
             .get_arguments()
+            .filter(move |argument| !is_inherited(argument))
             .filter(move |argument| !argument.is_hide_set() && (self.allow_exec || !runs(argument)));
         own.chain(global.filter(move |_| is_top))
     }

@@ -107,6 +107,9 @@ fn without_the_flag_nothing_runs_and_nothing_typed_is_witnessed() {
     assert!(["call", "exec", "lab", "replay", "redact", "action"].iter().all(|name| tool(name).is_none()));
     let hints = |name| ["readOnlyHint", "destructiveHint"].map(|hint| tool(name).unwrap()["annotations"][hint] == true);
     assert_eq!([hints("show"), hints("record"), hints("sig")], [[true, false], [false, false], [false, true]]);
+    let takes = |name, key| tool(name).unwrap()["inputSchema"]["properties"].get(key).is_some();
+    assert!(takes("inspect", "arch") && takes("sig", "patterns"));
+    assert!(["ledger", "no_sandbox", "help"].into_iter().all(|key| !takes("inspect", key) && !takes("check", key)));
 
     agent.call("check", json!({"claims": "claims.toml", "authorization": "ours"}), "not-evaluable");
     agent.is_refused("exec", json!({"program": ["true"]}), "--allow-exec");
