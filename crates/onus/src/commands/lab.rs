@@ -24,6 +24,7 @@ pub struct Named {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Lab {
     /// Run both models over the fixtures, and judge the fix
     Run {

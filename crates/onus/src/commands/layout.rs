@@ -37,6 +37,7 @@ impl Reading {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Make an entry for the layout of a structure
     Add(Add),

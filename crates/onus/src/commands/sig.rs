@@ -17,6 +17,7 @@ use crate::context::{Context, find_digest, today};
 use crate::reply::Reply;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Sig {
     /// Find patterns in a binary, and say how unique each is
     Scan(patterns::Scan),

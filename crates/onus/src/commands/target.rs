@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::reply::Reply;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Target {
     /// Register a file, with --authorization: it is ours, a licence allows it, or we have written permission
     Add {

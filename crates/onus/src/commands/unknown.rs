@@ -12,6 +12,7 @@ use crate::context::{Context, find_digest, find_target};
 use crate::reply::Reply;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Ask a question that evidence must answer
     Open {
