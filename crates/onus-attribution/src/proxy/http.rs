@@ -112,9 +112,8 @@ impl Gateway {
     }
 
     fn admit(&self, request: &mut Request, body: &mut Bytes, messages: &mut Vec<Message>) -> Result<Arc<Open>> {
-        let svid = request.header(SVID_HEADER).map(str::to_owned);
-        let process = if svid.is_none() { Process::of(&request.peer).cloned() } else { None };
-        let relayed = Relayed { svid, process };
+        let svid = request.header(SVID_HEADER);
+        let relayed = Relayed { svid: svid.map(str::to_owned), process: Process::of(&request.peer, svid).cloned() };
         let session = request.header(SESSION_HEADER).map(str::to_owned);
         let credentials = Credentials {
             token: request.bearer().map(str::to_owned),

@@ -123,10 +123,8 @@ impl Identities {
     }
 
     pub fn caller(&self, request: &Request) -> Result<Caller> {
-        // Knowing a process costs a digest of its executable.
         let svid = request.bearer();
-        let process = if svid.is_none() { Process::of(&request.peer) } else { None };
-        self.identify(svid, process)?.ok_or_else(|| {
+        self.identify(svid, Process::of(&request.peer, svid))?.ok_or_else(|| {
             Error::refused("unknown-caller", "over HTTPS the writer needs a JWT-SVID")
                 .hint("name its file in ONUS_SVID_FILE")
         })

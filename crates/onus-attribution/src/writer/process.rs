@@ -48,8 +48,9 @@ fn executable_of(_: i32) -> Option<Digest> {
 }
 
 impl Process {
-    pub fn of(peer: &Peer) -> Option<&Self> {
-        let (uid, pid) = peer.credentials?;
+    /// A peer with an SVID is known by that alone, which saves a digest of its executable.
+    pub fn of<'a>(peer: &'a Peer, svid: Option<&str>) -> Option<&'a Self> {
+        let (uid, pid) = peer.credentials.filter(|_| svid.is_none())?;
         // From another PID namespace, the kernel gives 0.
         let pid = pid.filter(|pid| *pid > 0);
         peer.once(|| Self { uid, instance: pid.and_then(instance_of), executable_sha256: pid.and_then(executable_of) })
