@@ -9,7 +9,7 @@ use onus_core::{Digest, Error, Result};
 
 use crate::Ledger;
 use crate::append::{Appender, Body};
-use crate::store::{Keys, Row, Select, StoredReceipt};
+use crate::store::{Keys, Row, Select, Store, StoredReceipt};
 
 /// Keeps the idempotency keys of events apart from those of batches.
 pub(crate) const KEY_PREFIX: &str = "event ";
@@ -109,22 +109,30 @@ impl Ledger {
     /// `None` means that what was read earlier must be read again: something was redacted, `last` is far behind, or the
     /// log no longer has it, as after a failover.
     pub fn events_after(&self, kind: Kind, last: &mut Option<Appended>) -> Result<Option<Vec<(Digest, Appended)>>> {
-        let (store, mut events, mut end) = (self.readable()?, Vec::new(), None);
-        if let Some(known) = *last {
-            store.scan(Select::From(known.index), &mut |row| {
-                let entry = Appended::of(&row);
-                let is_plain = row.keys.topic != Kind::Redaction.as_str() && row.index < known.index + MOST_BEHIND;
-                if end.is_some() && row.keys.topic == kind.as_str() {
-                    events.extend(row.keys.subject.map(|scope| (scope, entry)));
-                }
-                end = if end.is_some() { is_plain } else { entry == known }.then_some(entry);
-                Ok(end.is_some())
-            })?;
+        let store = self.readable()?;
+        if let Some(known) = *last
+            && let Some(entries) = entries_from(store, known)?
+        {
+            *last = entries.last().map(|(entry, _)| *entry);
+            let events = entries.into_iter().skip(1).filter(|(_, keys)| keys.topic == kind.as_str());
+            return Ok(Some(events.filter_map(|(entry, keys)| Some((keys.subject?, entry))).collect()));
         }
-        *last = match end {
-            Some(_) => end,
-            None => store.row(store.size()?.saturating_sub(1))?.as_ref().map(Appended::of),
-        };
-        Ok(end.map(|_| events))
+        *last = store.row(store.size()?.saturating_sub(1))?.as_ref().map(Appended::of);
+        Ok(None)
     }
+}
+
+/// `known` and all that follow it; `None` unless the log has it, and they are few and hold no redaction.
+fn entries_from(store: &dyn Store, known: Appended) -> Result<Option<Vec<(Appended, Keys)>>> {
+    let (mut entries, mut is_sound) = (Vec::new(), false);
+    store.scan(Select::From(known.index), &mut |row| {
+        is_sound = if entries.is_empty() {
+            Appended::of(&row) == known
+        } else {
+            row.keys.topic != Kind::Redaction.as_str() && row.index < known.index + MOST_BEHIND
+        };
+        entries.push((Appended::of(&row), row.keys));
+        Ok(is_sound)
+    })?;
+    Ok(is_sound.then_some(entries))
 }
