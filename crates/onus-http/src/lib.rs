@@ -12,7 +12,7 @@ pub use client::{Chunk, Client, Pool};
 pub use hyper::body::{Bytes, Incoming};
 pub use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 pub use hyper::{Method, StatusCode};
-pub use server::{Listener, Peer, Request, Response, Stream, serve};
+pub use server::{Handler, Listener, Peer, Request, Responder, Response, Stream, serve};
 
 /// Any of the kinds of connection.
 trait Io: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send {}

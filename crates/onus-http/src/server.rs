@@ -68,6 +68,11 @@ pub struct Peer {
 }
 
 impl Peer {
+    /// What `once` has computed, if it has.
+    pub fn known<T: Any>(&self) -> Option<&T> {
+        self.memo.get()?.downcast_ref()
+    }
+
     /// Computes something once for the connection.
     pub fn once<T: Any + Send + Sync>(&self, compute: impl FnOnce() -> T) -> Option<&T> {
         self.memo.get_or_init(|| Box::new(compute())).downcast_ref()
@@ -90,6 +95,14 @@ impl Request {
     pub fn bearer(&self) -> Option<&str> {
         let (scheme, token) = self.header("authorization")?.split_once(' ')?;
         scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+    }
+
+    /// The body, if it is small and so was read with the head.
+    pub fn small_body(&self) -> Option<&[u8]> {
+        match &self.body {
+            Some(Either::Left(bytes)) => Some(bytes),
+            _ => None,
+        }
     }
 
     pub fn body(&mut self, most_bytes: usize) -> Result<Bytes> {
@@ -180,7 +193,21 @@ impl Response {
     }
 }
 
-type Handler = dyn Fn(Request) -> Response + Send + Sync;
+pub trait Handler: Send + Sync + 'static {
+    /// Runs on a thread of its own, and may wait.
+    fn answer(&self, request: Request) -> Response;
+
+    /// Runs first, on the thread that serves all connections, so it must never wait. Where the responder is dropped
+    /// unused, now or later, the request goes to `answer`.
+    fn try_at_once(&self, _: &Request, _: Responder) {}
+}
+
+impl<F: Fn(Request) -> Response + Send + Sync + 'static> Handler for F {
+    fn answer(&self, request: Request) -> Response {
+        self(request)
+    }
+}
+
 type Answer = hyper::Response<Either<Full<Bytes>, Streamed>>;
 
 impl Responder {
@@ -202,7 +229,7 @@ impl Responder {
     }
 }
 
-async fn converse(io: impl Io + 'static, peer: Peer, handler: Arc<Handler>) {
+async fn converse(io: impl Io + 'static, peer: Peer, handler: Arc<dyn Handler>) {
     let peer = Arc::new(peer);
     let service = hyper::service::service_fn(|request: hyper::Request<Incoming>| {
         let (handler, peer) = (Arc::clone(&handler), Arc::clone(&peer));
@@ -216,7 +243,12 @@ async fn converse(io: impl Io + 'static, peer: Peer, handler: Arc<Handler>) {
             };
             let request = Request { method: head.method, uri: head.uri, headers: head.headers, peer, body: Some(body) };
             let (reply, answered) = oneshot::channel();
-            tokio::task::spawn_blocking(move || Responder(reply).send(handler(request)));
+            handler.try_at_once(&request, Responder(reply));
+            if let Ok(answer) = answered.await {
+                return Ok(answer);
+            }
+            let (reply, answered) = oneshot::channel();
+            tokio::task::spawn_blocking(move || Responder(reply).send(handler.answer(request)));
             answered.await.map_err(std::io::Error::other)
         }
     });
@@ -225,7 +257,7 @@ async fn converse(io: impl Io + 'static, peer: Peer, handler: Arc<Handler>) {
         http.timer(TokioTimer::new()).header_read_timeout(SLOW_HEAD).serve_connection(TokioIo::new(io), service).await;
 }
 
-async fn accept(listener: Listener, handler: Arc<Handler>) -> std::io::Result<Infallible> {
+async fn accept(listener: Listener, handler: Arc<dyn Handler>) -> std::io::Result<Infallible> {
     // Out of descriptors, an immediate retry would only spin.
     let pause = || tokio::time::sleep(Duration::from_millis(50));
     match listener {
@@ -264,13 +296,9 @@ async fn accept(listener: Listener, handler: Arc<Handler>) -> std::io::Result<In
 }
 
 /// Serves until `stop` is set. Requests that are under way then get a moment to finish.
-pub fn serve(
-    listeners: Vec<Listener>,
-    stop: &AtomicBool,
-    handler: impl Fn(Request) -> Response + Send + Sync + 'static,
-) -> Result<()> {
+pub fn serve(listeners: Vec<Listener>, stop: &AtomicBool, handler: impl Handler) -> Result<()> {
+    let handler: Arc<dyn Handler> = Arc::new(handler);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let handler: Arc<Handler> = Arc::new(handler);
     let accepting: Vec<_> =
         listeners.into_iter().map(|listener| runtime.spawn(accept(listener, Arc::clone(&handler)))).collect();
     while !stop.load(Ordering::Relaxed) {
