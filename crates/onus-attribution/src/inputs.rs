@@ -1,105 +1,164 @@
-//! The inputs that may have motivated an action, kept in memory. Others may write to the same store, so each use first
-//! reads what the log gained.
+//! The inputs that may have motivated an action, kept in memory.
+//!
+//! Others may write to the same store. A use with a ledger first reads what the log gained. A use without one is only
+//! good if the log turns out to have gained nothing that matters, which its [`Era`] tells.
 
-use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use onus_core::entry::Kind;
 use onus_core::{Digest, IngressId, Result, json};
-use onus_ledger::{Appended, Found, Ledger};
+use onus_ledger::{Appended, Entry, Found, Ledger};
 
 use crate::entry::Ingress;
-use crate::lock;
 use crate::motive::Input;
+use crate::{lock, not_at_hand};
 
 /// How many of a scope's newest inputs are searched for an action's arguments.
 const RECENT: u32 = 64;
 const MOST_SCOPES: usize = 10_000;
 const MOST_BYTES: usize = 64 << 20;
 
+/// Ends when the log is found to hold an input or a redaction that was not known.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Era(u64);
+
 #[derive(Default)]
-pub struct Inputs(Mutex<Known>);
+pub struct Inputs {
+    /// When the latest look at the log began. Whoever changes `known` holds this, and may read the store meanwhile.
+    looked: Mutex<Option<Instant>>,
+    /// Never held across a read.
+    known: Mutex<Known>,
+}
 
 #[derive(Default)]
 struct Known {
     last: Option<Appended>,
-    /// When the latest look at the log began.
-    looked: Option<Instant>,
+    era: Era,
     newest: HashMap<Digest, VecDeque<Appended>>,
     /// Replaced on a redaction, so that a read which is under way cannot put the text back.
     texts: Arc<Texts>,
 }
 
-/// Inputs that were read back, and their size together.
+impl Known {
+    fn add(&mut self, scope: Digest, input: Appended) {
+        let newest = self.newest.get_mut(&scope);
+        if let Some(newest) = newest.filter(|newest| newest.front().is_none_or(|front| front.index < input.index)) {
+            newest.push_front(input);
+            newest.truncate(RECENT as usize);
+        }
+    }
+}
+
+/// Inputs that were read back, with `None` for a redacted one, and their size together.
 #[derive(Default)]
-struct Texts(Mutex<(HashMap<IngressId, Arc<Input>>, usize)>);
+struct Texts(Mutex<(HashMap<IngressId, Option<Arc<Input>>>, usize)>);
 
 impl Inputs {
-    /// With all that the log held when this was called. Callers that wait together share one look.
-    fn current(&self, ledger: &Ledger) -> Result<MutexGuard<'_, Known>> {
-        let (asked, mut known) = (Instant::now(), lock(&self.0));
-        if known.looked.is_some_and(|looked| looked > asked) {
-            return Ok(known);
-        }
-        let looked = Some(Instant::now());
-        match ledger.events_after(Kind::Ingress, &mut known.last)? {
-            None => *known = Known { last: known.last, ..Known::default() },
-            Some(added) => {
-                for (scope, input) in added {
-                    let Some(newest) = known.newest.get_mut(&scope) else { continue };
-                    if newest.front().is_none_or(|front| front.index < input.index) {
-                        newest.push_front(input);
-                        newest.truncate(RECENT as usize);
-                    }
-                }
-            }
-        }
-        known.looked = looked;
-        Ok(known)
+    /// The last entry that is known.
+    pub fn position(&self) -> (Option<Appended>, Era) {
+        let known = lock(&self.known);
+        (known.last, known.era)
     }
 
-    pub fn get(&self, ledger: &Ledger, id: IngressId) -> Result<Option<Arc<Input>>> {
-        let texts = Arc::clone(&self.current(ledger)?.texts);
-        texts.get(ledger, id)
+    /// Learns all that the log held when this was called. Callers that wait together share one look.
+    pub fn look(&self, ledger: &Ledger) -> Result<MutexGuard<'_, Option<Instant>>> {
+        let (asked, mut looked) = (Instant::now(), lock(&self.looked));
+        if looked.is_some_and(|looked| looked > asked) {
+            return Ok(looked);
+        }
+        let (began, (mut last, era)) = (Instant::now(), self.position());
+        let added = ledger.events_after(Kind::Ingress, &mut last)?;
+        let mut known = lock(&self.known);
+        let is_same = added.as_ref().is_some_and(Vec::is_empty);
+        match added {
+            Some(added) => added.into_iter().for_each(|(scope, input)| known.add(scope, input)),
+            None => *known = Known::default(),
+        }
+        (known.last, known.era, *looked) = (last, if is_same { era } else { Era(era.0 + 1) }, Some(began));
+        Ok(looked)
+    }
+
+    /// Takes in entries that were appended right after `last`, unless a look has met them first.
+    pub fn learn(&self, last: Appended, appended: impl Iterator<Item = (Appended, Option<Input>)>) {
+        let (_changing, mut known) = (lock(&self.looked), lock(&self.known));
+        if known.last != Some(last) {
+            return;
+        }
+        for (entry, input) in appended {
+            known.last = Some(entry);
+            if let Some(input) = input {
+                known.add(input.scope, entry);
+                known.texts.keep(input.id, Some(input));
+            }
+        }
+    }
+
+    pub fn get(&self, ledger: Option<&Ledger>, id: IngressId) -> Result<Option<Arc<Input>>> {
+        ledger.map(|ledger| self.look(ledger).map(drop)).transpose()?;
+        let texts = Arc::clone(&lock(&self.known).texts);
+        texts.get(ledger, id, |ledger| Ok(ledger.entries_of(Found::Ingress(id))?.into_iter().next()))
     }
 
     /// For each scope, its newest inputs first. Their texts are read when the iterator reaches that scope.
-    pub fn newest(&self, ledger: &Ledger, scopes: &[Digest]) -> Result<impl Iterator<Item = Result<Vec<Arc<Input>>>>> {
-        let (mut known, mut lists) = (self.current(ledger)?, Vec::new());
-        if known.newest.len() > MOST_SCOPES {
-            known.newest.clear();
+    pub fn newest(
+        &self,
+        ledger: Option<&Ledger>,
+        scopes: &[Digest],
+    ) -> Result<impl Iterator<Item = Result<Vec<Arc<Input>>>>> {
+        let _changing = ledger.map(|ledger| self.look_into(ledger, scopes)).transpose()?;
+        let known = lock(&self.known);
+        let lists: Option<Vec<_>> = scopes.iter().map(|scope| known.newest.get(scope).cloned()).collect();
+        let texts = Arc::clone(&known.texts);
+        Ok(lists.ok_or_else(not_at_hand)?.into_iter().map(move |list| {
+            let read =
+                |input: &Appended| texts.get(ledger, IngressId(input.key), |ledger| ledger.entry_at(input.index));
+            list.iter().filter_map(|input| read(input).transpose()).collect()
+        }))
+    }
+
+    fn look_into(&self, ledger: &Ledger, scopes: &[Digest]) -> Result<MutexGuard<'_, Option<Instant>>> {
+        let changing = self.look(ledger)?;
+        if lock(&self.known).newest.len() > MOST_SCOPES {
+            lock(&self.known).newest.clear();
         }
         for &scope in scopes {
-            lists.push(match known.newest.entry(scope) {
-                Entry::Occupied(list) => list.get().clone(),
-                Entry::Vacant(list) => list.insert(ledger.events(Kind::Ingress, scope, RECENT)?.into()).clone(),
-            });
+            if !lock(&self.known).newest.contains_key(&scope) {
+                let newest = ledger.events(Kind::Ingress, scope, RECENT)?;
+                lock(&self.known).newest.insert(scope, newest.into());
+            }
         }
-        let texts = Arc::clone(&known.texts);
-        Ok(lists.into_iter().map(move |list| {
-            list.iter().filter_map(|input| texts.get(ledger, IngressId(input.key)).transpose()).collect()
-        }))
+        Ok(changing)
     }
 }
 
 impl Texts {
-    fn get(&self, ledger: &Ledger, id: IngressId) -> Result<Option<Arc<Input>>> {
+    fn get(
+        &self,
+        ledger: Option<&Ledger>,
+        id: IngressId,
+        find: impl FnOnce(&Ledger) -> Result<Option<Entry>>,
+    ) -> Result<Option<Arc<Input>>> {
         if let Some(known) = lock(&self.0).0.get(&id) {
-            return Ok(Some(Arc::clone(known)));
+            return Ok(known.clone());
         }
-        let entry =
-            ledger.entries_of(Found::Ingress(id))?.into_iter().find(|entry| entry.leaf.kind == Kind::Ingress.as_str());
-        let Some(body) = entry.and_then(|entry| entry.body) else { return Ok(None) };
+        let ledger = ledger.ok_or_else(not_at_hand)?;
+        let is_it = |entry: &Entry| entry.key == id.0 && entry.leaf.kind == Kind::Ingress.as_str();
+        let Some(entry) = find(ledger)?.filter(is_it) else { return Ok(None) };
+        let Some(body) = entry.body else { return Ok(self.keep(id, None)) };
         let Ingress { source, scope, text_blob, echoes, .. } = json::from_value(&body)?;
         let whole = text_blob.map(|digest| ledger.blob(digest)).transpose()?.flatten();
         let text = whole.map_or_else(|| source.excerpt.clone(), |bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Ok(self.keep(id, Some(Input { id, scope, source, text, echoes })))
+    }
+
+    fn keep(&self, id: IngressId, input: Option<Input>) -> Option<Arc<Input>> {
         let mut cache = lock(&self.0);
         if cache.1 > MOST_BYTES {
             *cache = Default::default();
         }
-        cache.1 += text.len() + 1024;
-        Ok(Some(Arc::clone(cache.0.entry(id).or_insert(Arc::new(Input { id, scope, source, text, echoes })))))
+        cache.1 += 1024 + input.as_ref().map_or(0, Input::bytes);
+        cache.0.entry(id).or_insert(input.map(Arc::new)).clone()
     }
 }

@@ -22,6 +22,11 @@ pub mod writer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// For work that may not wait, and would have to. It is done again where it may.
+fn not_at_hand() -> onus_core::Error {
+    onus_core::Error::not_evaluable("not-at-hand", "this takes a read")
+}
+
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

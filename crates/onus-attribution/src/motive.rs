@@ -18,6 +18,11 @@ pub struct Input {
 }
 
 impl Input {
+    /// How much a search goes through.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + self.echoes.iter().map(String::len).sum::<usize>()
+    }
+
     /// Where the value stands as a whole, and not as part of a longer word or number.
     fn place_of(&self, value: &str) -> Option<usize> {
         place_of(&self.text, value, |letter| letter.is_ascii_alphanumeric() || letter == '_')

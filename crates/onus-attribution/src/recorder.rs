@@ -62,7 +62,7 @@ impl Recorder {
             let subject = request.credentials.token.as_deref().and_then(crate::writer::unverified_subject);
             request.claims.extend(subject.map(|subject| ("principal".to_owned(), subject.into())));
             // Here a declared motive is no more of a claim than all else.
-            append(ledger, self.scribe.action(ledger, request, Attribution::default(), true)?, ActionId)
+            append(ledger, self.scribe.action(Some(ledger), request, Attribution::default(), true)?, ActionId)
         })
     }
 
@@ -72,12 +72,12 @@ impl Recorder {
                 request.idempotency_key.get_or_insert(random_hex::<16>()?);
                 writer.post(Route::Ingress, &request)
             }
-            None => append(ledger, self.scribe.ingress(request, None, None)?, IngressId),
+            None => append(ledger, self.scribe.ingress(request, None, None)?.0, IngressId),
         })
     }
 }
 
 fn append<Id>(ledger: &Ledger, event: Event, id: fn(Digest) -> Id) -> Result<Recorded<Id>> {
-    let appended = ledger.append_events(vec![event])?.pop().ok_or_else(|| Error::altered("nothing was appended"))??;
+    let appended = ledger.append_events(&[event])?.pop().ok_or_else(|| Error::altered("nothing was appended"))??;
     Ok(Recorded { id: id(appended.key), index: appended.index, attested: false })
 }

@@ -11,15 +11,19 @@ use onus_ledger::{Event, Ledger, random_hex};
 
 use crate::entry::{Action, Attribution, Ingress, Link, Motive, Source};
 use crate::inputs::Inputs;
-use crate::motive::{EXCERPT_BYTES, derive, every_value, telling_values};
+use crate::motive::{EXCERPT_BYTES, Input, derive, every_value, telling_values};
+use crate::not_at_hand;
 use crate::request::{ActionRequest, IngressRequest, MOST_TEXT_BYTES};
 use crate::scrub::{Rules, Scrubber, abridge, cut};
+
+/// The bytes of inputs, times the values sought in them, that can be searched while others wait.
+const QUICK_SEARCH: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Scribe {
     rules: Rules,
     trust: BTreeMap<String, u8>,
-    inputs: Inputs,
+    pub inputs: Inputs,
 }
 
 /// Claims are kept apart, so that an agent cannot crowd out what a trusted identity recorded.
@@ -34,6 +38,11 @@ fn name(what: &str, text: &str, scrubber: &Scrubber<'_>) -> Result<String> {
     }
 }
 
+fn check_quick(ledger: Option<&Ledger>, inputs: &[&Input], values: &[String]) -> Result<()> {
+    let work = inputs.iter().map(|input| input.bytes()).sum::<usize>() * values.len();
+    if ledger.is_none() && work > QUICK_SEARCH { Err(not_at_hand()) } else { Ok(()) }
+}
+
 fn kept_claims(claims: Object, scrubber: &mut Scrubber<'_>) -> Object {
     if claims.is_empty() { claims } else { json::to_object(&scrubber.value(abridge(claims.into()))) }
 }
@@ -43,10 +52,10 @@ impl Scribe {
         Self { rules, trust, inputs: Inputs::default() }
     }
 
-    /// With `may_declare`, the caller's word for the motive is taken.
+    /// With `may_declare`, the caller's word for the motive is taken. Without a ledger nothing slow is done.
     pub fn action(
         &self,
-        ledger: &Ledger,
+        ledger: Option<&Ledger>,
         mut request: ActionRequest,
         who: Attribution,
         may_declare: bool,
@@ -84,9 +93,9 @@ impl Scribe {
         if is_plain { clip(session, 200) } else { format!("sha256:{}", Digest::of(session.as_bytes())) }
     }
 
-    fn declared(&self, ledger: &Ledger, id: IngressId, scopes: &[Digest], values: &[String]) -> Result<Motive> {
+    fn declared(&self, ledger: Option<&Ledger>, id: IngressId, scopes: &[Digest], values: &[String]) -> Result<Motive> {
         match self.inputs.get(ledger, id)?.filter(|input| scopes.contains(&input.scope)) {
-            Some(input) => Ok(input.as_motive(Link::Declared, values)),
+            Some(input) => check_quick(ledger, &[&input], values).map(|()| input.as_motive(Link::Declared, values)),
             None => {
                 Err(Error::refused("dangling-link", format!("{} is no input of this principal or session", id.short())))
             }
@@ -95,7 +104,7 @@ impl Scribe {
 
     fn derived(
         &self,
-        ledger: &Ledger,
+        ledger: Option<&Ledger>,
         tool: &str,
         scopes: &[Digest],
         values: &[String],
@@ -104,7 +113,10 @@ impl Scribe {
             return Ok((None, Vec::new()));
         }
         for inputs in self.inputs.newest(ledger, scopes)? {
-            let (motive, others) = derive(tool, values, &inputs?.iter().map(Arc::as_ref).collect::<Vec<_>>());
+            let inputs = inputs?;
+            let inputs: Vec<_> = inputs.iter().map(Arc::as_ref).collect();
+            check_quick(ledger, &inputs, values)?;
+            let (motive, others) = derive(tool, values, &inputs);
             if motive.is_some() || !others.is_empty() {
                 return Ok((motive, others));
             }
@@ -118,7 +130,7 @@ impl Scribe {
         mut request: IngressRequest,
         principal: Option<String>,
         vouched_by: Option<String>,
-    ) -> Result<Event> {
+    ) -> Result<(Event, Input)> {
         let salt = random_hex::<16>()?;
         let mut scrubber = self.rules.scrubber(&salt);
         let result_of = request.answers.as_ref().and_then(|call| call.action);
@@ -159,7 +171,9 @@ impl Scribe {
             echoes,
         };
         let mut event = Event::new(Kind::Ingress, &json::to_value(&ingress));
-        event.blob = is_long.then(|| text.into_bytes());
-        Ok(event)
+        event.blob = is_long.then(|| text.clone().into_bytes());
+        let Ingress { scope, source, echoes, .. } = ingress;
+        let input = Input { id: IngressId(event.key()), scope, source, text, echoes };
+        Ok((event, input))
     }
 }

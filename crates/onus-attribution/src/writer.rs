@@ -6,6 +6,7 @@ mod identity;
 mod jwks;
 mod jwt;
 mod process;
+mod record;
 mod spiffe;
 
 use std::path::{Path, PathBuf};
@@ -16,11 +17,11 @@ use std::time::{Duration, Instant};
 pub use config::Right;
 pub use jwt::unverified_subject;
 use onus_core::entry::{Kind, Leaf};
-use onus_core::json::{self, Value, json};
-use onus_core::{ActionId, Digest, Error, IngressId, Result};
-use onus_http::{Listener, Method, Pool, Request, Response};
+use onus_core::json::{Value, json};
+use onus_core::{Digest, Error, Result};
+use onus_http::{Handler, Listener, Method, Pool, Request, Responder, Response};
 use onus_ledger::protocol::{MOST_BYTES, Route, respond};
-use onus_ledger::{Appended, Event, Filter, Ledger, Place};
+use onus_ledger::{Filter, Ledger, Place};
 pub use process::Process;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,7 @@ use self::commit::Committer;
 use self::config::Config;
 use self::identity::{Caller, Identities};
 use crate::notary::{Notary, Signed};
-use crate::request::{ActionRequest, Credentials, IngressRequest, Recorded};
+use crate::request::Credentials;
 use crate::scribe::Scribe;
 use crate::scrub::Rules;
 use crate::{lock, warn};
@@ -37,7 +38,8 @@ use crate::{lock, warn};
 const MOST_ACTION_BYTES: usize = 1 << 20;
 /// The text of an input may be six times as long in JSON.
 const MOST_INGRESS_BYTES: usize = 8 << 20;
-const MOST_KEY_BYTES: usize = 200;
+/// A larger request takes long enough to hold up the others.
+const QUICK_BYTES: usize = 8 << 10;
 /// How far back `last-action` looks.
 const MOST_SEARCHED: usize = 100_000;
 
@@ -67,12 +69,40 @@ pub struct OwnAction {
     pub body: Value,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pace {
+    /// With what is in memory. Any error only means that the request is taken again, patiently.
+    AtOnce,
+    Patient,
+}
+
+struct Serving(Arc<Writer>);
+
+impl Handler for Serving {
+    fn answer(&self, mut request: Request) -> Response {
+        self.0.answer(&mut request).unwrap_or_else(|error| respond(Err(error)))
+    }
+
+    fn try_at_once(&self, request: &Request, responder: Responder) {
+        let Self(writer) = self;
+        let Some(body) = request.small_body().filter(|body| body.len() <= QUICK_BYTES) else { return };
+        let Ok((caller, route @ (Route::Action | Route::Ingress), _)) = writer.admit(request, Pace::AtOnce) else {
+            return;
+        };
+        if let Ok(spent) = caller.workload.spend()
+            && let Ok(draft) = writer.draft(route, &caller, body, Pace::AtOnce)
+        {
+            record::commit(&writer.committer, draft, Some(spent), responder);
+        }
+    }
+}
+
 pub struct Writer {
     place: Place,
     ledgers: Pool<Ledger>,
     committer: Committer,
     notary: Mutex<Notary>,
-    scribe: Scribe,
+    scribe: Arc<Scribe>,
     identities: Identities,
     premises: Premises,
     /// Keeps a stored digest of a request from giving away the secrets in it.
@@ -103,10 +133,7 @@ pub fn serve(config_file: &Path, stop: &AtomicBool, ready: impl FnOnce(&[String]
                 }
             }
         });
-        let serving = Arc::clone(&writer);
-        let served = onus_http::serve(listeners, stop, move |mut request| {
-            serving.answer(&mut request).unwrap_or_else(|error| respond(Err(error)))
-        });
+        let served = onus_http::serve(listeners, stop, Serving(Arc::clone(&writer)));
         stop.store(true, Ordering::Relaxed);
         served
     })?;
@@ -121,7 +148,7 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 impl Writer {
     fn open(config_file: &Path, config: &Config) -> Result<Self> {
         let (place, identities) = (config.place()?, Identities::new(config)?);
-        let scribe = Scribe::new(Rules::new(&config.redact)?, config.trust.clone());
+        let scribe = Arc::new(Scribe::new(Rules::new(&config.redact)?, config.trust.clone()));
         #[cfg(unix)]
         if let Place::Folder(folder) = &place {
             use std::os::unix::fs::DirBuilderExt;
@@ -148,7 +175,7 @@ impl Writer {
         Ok(Self {
             place,
             ledgers: Pool::default(),
-            committer: Committer::start(ledger),
+            committer: Committer::start(ledger, Arc::clone(&scribe)),
             notary,
             scribe,
             identities,
@@ -165,8 +192,9 @@ impl Writer {
         self.with_ledger(|ledger| lock(&self.notary).sign(ledger))
     }
 
-    fn answer(&self, request: &mut Request) -> Result<Response> {
-        let caller = self.identities.caller(request)?;
+    /// Who calls, on a route that is open to it, and how large the request may be.
+    fn admit(&self, request: &Request, pace: Pace) -> Result<(Caller, Route, usize)> {
+        let caller = self.identities.caller(request, pace)?;
         if request.method != Method::POST {
             return Err(Error::refused(
                 "append-only",
@@ -182,15 +210,21 @@ impl Writer {
             Route::Action | Route::LastAction => (&[Right::Act, Right::Relay], MOST_ACTION_BYTES),
             Route::Ingress => (&[Right::Ingress, Right::Act], MOST_INGRESS_BYTES),
         };
-        caller.needs(any_of)?;
+        caller.needs(any_of).map(|()| (caller, route, most_bytes))
+    }
+
+    fn answer(&self, request: &mut Request) -> Result<Response> {
+        let (caller, route, most_bytes) = self.admit(request, Pace::Patient)?;
         if !matches!(route, Route::Read) {
-            caller.workload.spend()?;
+            caller.workload.spend()?.keep();
         }
         let body = request.body(most_bytes)?;
         Ok(respond(match route {
             Route::Whoami => self.whoami(&caller, &parse(&body)?),
-            Route::Action => return self.action(&caller, parse(&body)?),
-            Route::Ingress => return self.ingress(&caller, parse(&body)?),
+            Route::Action | Route::Ingress => {
+                let (draft, committer) = (self.draft(route, &caller, &body, Pace::Patient)?, self.committer.clone());
+                return Ok(Response::later(move |responder| record::commit(&committer, draft, None, responder)));
+            }
             Route::LastAction => self.last_action(&caller, &parse(&body)?),
             Route::Checkpoint => Ok(json!(self.checkpoint()?)),
             Route::Read => self.with_ledger(|ledger| ledger.answer_read(&body)),
@@ -203,71 +237,15 @@ impl Writer {
 
     fn whoami(&self, caller: &Caller, credentials: &Credentials) -> Result<Value> {
         if credentials.token.is_some() || credentials.relayed.is_some() {
-            self.identities.attribute(caller, credentials)?;
+            self.identities.attribute(caller, credentials, Pace::Patient)?;
         }
         let (workload, rights) = (caller.workload.name.clone(), caller.workload.rights.clone());
         Ok(json!(Whoami { workload, instance: caller.instance.clone(), rights, premises: self.premises.clone() }))
     }
 
-    /// A retry may bring a renewed token, so only the principal is part of what must be the same.
-    fn once(&self, caller: &Caller, key: Option<&str>, asked: &impl Serialize) -> Result<Option<(String, Digest)>> {
-        match key {
-            Some(key) if key.is_empty() || key.len() > MOST_KEY_BYTES || key.contains(char::is_control) => {
-                Err(Error::usage(format!("an idempotency key is 1 to {MOST_KEY_BYTES} bytes of text")))
-            }
-            _ => Ok(key.map(|key| {
-                (
-                    format!("{} {}", caller.workload.name, Digest::of_parts(&[&self.pepper.0, key.as_bytes()])),
-                    Digest::of_parts(&[&self.pepper.0, &json::canonical(asked)]),
-                )
-            })),
-        }
-    }
-
-    fn commit<Id: Serialize + 'static>(
-        &self,
-        mut event: Event,
-        caller: &Caller,
-        once: Option<(String, Digest)>,
-        attested: bool,
-        id: fn(Digest) -> Id,
-    ) -> Response {
-        (event.once, event.actor, event.is_attested) = (once, Some(caller.actor()), attested);
-        let recorded =
-            move |appended: Appended| json!(Recorded { id: id(appended.key), index: appended.index, attested });
-        let committer = self.committer.clone();
-        Response::later(move |caller| {
-            committer.commit(event, move |appended| caller.send(respond(appended.map(recorded))))
-        })
-    }
-
-    fn action(&self, caller: &Caller, request: ActionRequest) -> Result<Response> {
-        let (who, may_declare) = self.identities.attribute(caller, &request.credentials)?;
-        let once = self.once(
-            caller,
-            request.idempotency_key.as_deref(),
-            &(&who.principal, &request.tool, &request.arguments),
-        )?;
-        let event = self.with_ledger(|ledger| self.scribe.action(ledger, request, who, may_declare))?;
-        Ok(self.commit(event, caller, once, true, ActionId))
-    }
-
-    fn ingress(&self, caller: &Caller, request: IngressRequest) -> Result<Response> {
-        let vouched_by = caller.may(Right::Ingress).then(|| caller.workload.name.clone());
-        let principal = match &request.credentials.token {
-            Some(token) if vouched_by.is_some() => Some(self.identities.delegation(token)?.principal.clone()),
-            Some(_) => self.identities.attribute(caller, &request.credentials)?.0.principal,
-            None => None,
-        };
-        let once =
-            self.once(caller, request.idempotency_key.as_deref(), &(&principal, &request.origin, &request.text))?;
-        let attested = vouched_by.is_some();
-        Ok(self.commit(self.scribe.ingress(request, principal, vouched_by)?, caller, once, attested, IngressId))
-    }
-
     /// The newest action of the caller's workload for the token's principal, without the text of any input.
     fn last_action(&self, caller: &Caller, credentials: &Credentials) -> Result<Value> {
-        let (who, _) = self.identities.attribute(caller, credentials)?;
+        let (who, _) = self.identities.attribute(caller, credentials, Pace::Patient)?;
         let (mut own, mut searched) = (None, 0);
         self.with_ledger(|ledger| {
             ledger.each_entry(&Filter { kind: Some(Kind::Action), ..Filter::default() }, |entry| {

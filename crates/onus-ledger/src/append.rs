@@ -9,10 +9,11 @@ use onus_core::{Digest, Error, Result, json};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Ledger;
 use crate::protocol::Route;
 use crate::query::of_kind;
+use crate::receipts::{FORMER_PREFIX, Receipts};
 use crate::store::{Access, Keys, Row, Select, Store, StoredReceipt, transaction};
+use crate::{Appended, Ledger, runs};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -87,7 +88,7 @@ impl Batch {
                 _ => {}
             }
         }
-        if self.idempotency_key.as_ref().is_some_and(|key| key.starts_with(crate::events::KEY_PREFIX)) {
+        if self.idempotency_key.as_ref().is_some_and(|key| key.starts_with(FORMER_PREFIX)) {
             return Err(Error::refused("idempotency-conflict", "that key is kept for actions and inputs"));
         }
         Ok(self)
@@ -111,6 +112,7 @@ pub struct Receipt {
 }
 
 /// A body with all that can be computed of it outside the write lock.
+#[derive(Clone)]
 pub(crate) struct Body {
     pub keys: Keys,
     bytes: Vec<u8>,
@@ -120,6 +122,11 @@ pub(crate) struct Body {
 impl Body {
     pub fn new(keys: Keys, bytes: Vec<u8>) -> Self {
         Self { keys, digest: Digest::of(&bytes), bytes }
+    }
+
+    /// An event's key is the digest of its body.
+    pub fn of_event(keys: Keys, bytes: Vec<u8>) -> Self {
+        Self { digest: keys.key, keys, bytes }
     }
 
     pub fn of_record(record: &Evidence) -> Self {
@@ -159,30 +166,66 @@ pub(crate) enum Stored {
     Erased,
 }
 
+/// What a connection knows of the log after its last commit.
+#[derive(Default)]
+pub(crate) struct End {
+    tree: Frontier,
+    pub last: Option<Appended>,
+    /// Read when an event first brings a key.
+    pub receipts: Option<Receipts>,
+}
+
+impl End {
+    /// For a log that has grown past `last`, by entries that are not known.
+    pub fn at(last: Appended, receipts: Option<Receipts>) -> Self {
+        Self { tree: Frontier::default(), last: Some(last), receipts }
+    }
+
+    /// Catches up with what others appended. A log that lost entries, as in a failover, is read afresh.
+    fn current(mut self, store: &dyn Store) -> Result<Self> {
+        let size = store.size()?;
+        let entry = |index| store.row(index).map(|row| row.as_ref().map(Appended::of));
+        if let Some(last) = self.last
+            && (size <= last.index || entry(last.index)? != self.last)
+        {
+            self = Self::default();
+        }
+        if size > self.size() {
+            self.tree = Frontier::load(size, |last, level| node(store, last, level))?;
+            self.last = entry(size - 1)?;
+        }
+        Ok(self)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.tree.size()
+    }
+
+    /// The next row, which counts as appended from here on.
+    pub fn row(&mut self, leaves: &LeafWriter, arrival: Arrival, kind: Kind, body: Body) -> Row {
+        let index = self.size();
+        let leaf = leaves.write(index, arrival, kind, body.digest);
+        let nodes = self.tree.push(&leaf);
+        self.last = Some(Appended { index, key: body.keys.key });
+        Row { index, leaf, nodes, keys: body.keys, body: Some(body.bytes), body_at: None, receipt: None }
+    }
+}
+
 /// Appends inside a write transaction, and assigns index, time and actor.
 pub(crate) struct Appender<'a> {
     pub store: &'a dyn Store,
-    tree: Frontier,
+    pub end: End,
     pub leaves: LeafWriter,
 }
 
 impl Appender<'_> {
     pub fn size(&self) -> u64 {
-        self.tree.size()
+        self.end.size()
     }
 
     fn push(&mut self, arrival: Arrival, kind: Kind, body: Body, body_at: Option<u64>) -> Result<()> {
-        let index = self.tree.size();
-        let leaf = self.leaves.write(index, arrival, kind, body.digest);
-        let nodes = self.tree.push(&leaf);
-        self.store.append(&Row {
-            index,
-            leaf,
-            nodes,
-            keys: body.keys,
-            body: body_at.is_none().then_some(body.bytes),
-            body_at,
-        })
+        let row = self.end.row(&self.leaves, arrival, kind, body);
+        runs::append(self.store, &Row { body: row.body.filter(|_| body_at.is_none()), body_at, ..row })
     }
 
     pub fn entry(&mut self, arrival: Arrival, kind: Kind, body: Body) -> Result<()> {
@@ -218,17 +261,15 @@ pub(crate) fn node(store: &dyn Store, last: u64, level: u32) -> Result<Digest> {
 
 impl Ledger {
     pub(crate) fn append<T>(&self, work: impl FnOnce(&mut Appender<'_>) -> Result<T>) -> Result<T> {
-        let (store, known) = (self.writable()?, self.tree.take());
-        let (value, tree) = transaction(store, Access::Write, || {
-            let size = store.size()?;
-            let load = || Frontier::load(size, |last, level| node(store, last, level));
-            let tree = known.filter(|tree| tree.size() == size).map_or_else(load, Ok)?;
-            let mut appender = Appender { store, tree, leaves: LeafWriter::new(self.actor(), Timestamp::now()) };
+        let (store, known) = (self.writable()?, self.end.take());
+        let (value, end) = transaction(store, Access::Write, || {
+            let end = known.current(store)?;
+            let mut appender = Appender { store, end, leaves: LeafWriter::new(self.actor(), Timestamp::now()) };
             let value = work(&mut appender)?;
             store.set_size(appender.size())?;
-            Ok((value, appender.tree))
+            Ok((value, appender.end))
         })?;
-        self.tree.set(Some(tree));
+        self.end.set(end);
         Ok(value)
     }
 
@@ -246,7 +287,7 @@ impl Ledger {
         self.append(|log| {
             let once = batch.idempotency_key.as_deref().map(|key| (key, batch.digest()));
             if let Some((key, digest)) = once
-                && let Some((_, stored)) = log.store.receipts(Some(&[key]))?.pop()
+                && let Some((_, stored)) = log.store.receipts(Some(key))?.pop()
             {
                 if stored.batch != digest {
                     return Err(Error::refused(

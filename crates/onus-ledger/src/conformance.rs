@@ -1,13 +1,16 @@
 //! What every store must do. A new store adds one line at the bottom.
 
-use onus_core::entry::{Arrival, Kind};
+mod events;
+
+use onus_core::entry::Arrival;
 use onus_core::evidence::{Evidence, Format, Provider, Subject};
 use onus_core::json::json;
 use onus_core::unknown::{Relation, Status, Unknown};
-use onus_core::{Digest, EvidenceId, IngressId};
+use onus_core::{Digest, EvidenceId};
 
+use self::events::*;
 use crate::store::{Access, Select, transaction};
-use crate::{Appended, Batch, Event, Filter, Found, Ledger};
+use crate::{Batch, Filter, Found, Ledger};
 
 /// Opens one more connection to the same store.
 type Connect<'a> = &'a (dyn Fn() -> Ledger + Sync);
@@ -82,7 +85,7 @@ fn only_a_redaction_erases(connect: Connect) {
     ledger.submit(Batch::default().witnessed(secret.clone())).unwrap();
     let store = ledger.readable().unwrap();
     let row = store.rows(Select::From(0)).unwrap().remove(0);
-    assert!(transaction(store, Access::Write, || store.erase(secret.evidence_id.0)).is_err());
+    assert!(transaction(store, Access::Write, || store.erase(secret.evidence_id.0, &[0])).is_err());
     assert!(transaction(store, Access::Write, || store.append(&row)).is_err());
     assert!(transaction(store, Access::Write, || store.set_size(0)).is_err());
     ledger.redact(Found::Record(secret.evidence_id), "a secret").unwrap();
@@ -120,38 +123,14 @@ fn a_scan_in_pages_misses_and_repeats_nothing(connect: Connect) {
     assert_eq!((seen, size(&ledger), ledger.entries(&Filter::default(), 1000).unwrap().len()), (200, 400, 400));
 }
 
-fn a_follower_sees_each_new_event_or_is_told_to_start_again(connect: Connect) {
-    let (writer, follower, scope) = (connect(), connect(), Digest::of(b"scope"));
-    let append = |kind, numbers: std::ops::Range<u32>| {
-        let events = numbers.map(|n| Event::new(kind, &json!({"scope": scope, "n": n}))).collect();
-        writer.append_events(events).unwrap().into_iter().map(|event| (scope, event.unwrap())).collect::<Vec<_>>()
-    };
-    follower.create().unwrap();
-    let news = |last: &mut _| follower.events_after(Kind::Ingress, last).unwrap();
-    let mut last = None;
-    assert_eq!((news(&mut last), last), (None, None));
-    let (_, first) = append(Kind::Ingress, 0..1)[0];
-    assert_eq!((news(&mut last), last), (None, Some(first)));
-    assert_eq!(news(&mut last), Some(Vec::new()));
-    let inputs = append(Kind::Ingress, 1..20);
-    append(Kind::Action, 0..3);
-    assert_eq!(news(&mut last), Some(inputs));
-
-    writer.redact(Found::Ingress(IngressId(first.key)), "a secret").unwrap();
-    assert_eq!([news(&mut last), news(&mut last)], [None, Some(Vec::new())]);
-    append(Kind::Action, 3..3000);
-    assert_eq!([news(&mut last), news(&mut last)], [None, Some(Vec::new())]);
-    for mut lost in [Some(Appended { index: 1, ..first }), Some(Appended { index: 9999, ..first })] {
-        assert_eq!((news(&mut lost), lost), (None, last));
-    }
-}
-
 macro_rules! conforms {
     ($store:ident, $with:expr) => {
         conforms!($store, $with, a_batch_is_atomic a_repeat_adds_a_leaf_only_when_witnessed a_retry_under_one_key_appends_once
             many_writers_make_one_gapless_order one_of_two_changes_to_a_revision_wins only_a_redaction_erases
             a_full_unknown_continues_in_a_related_one a_scan_in_pages_misses_and_repeats_nothing
-            a_follower_sees_each_new_event_or_is_told_to_start_again);
+            a_follower_sees_each_new_event_or_is_told_to_start_again each_event_is_found_and_retried_in_every_kind_of_span
+            a_group_follows_only_the_entry_that_it_names a_key_of_format_1_stays_taken
+            keys_that_start_alike_stay_apart);
     };
     ($store:ident, $with:expr, $($case:ident)+) => {
         mod $store {

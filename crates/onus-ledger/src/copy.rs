@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use onus_core::merkle::Head;
 use onus_core::{Digest, Error, Result};
 
-use crate::Ledger;
+use crate::redact::erase;
 use crate::store::{Access, Select, transaction};
+use crate::{Ledger, runs};
 
 impl Ledger {
     /// `to` must be new, or an earlier copy, which is then continued. Returns the head that both have.
@@ -27,10 +28,11 @@ impl Ledger {
                         .hint("copy into an empty database, or merge with `onus export` and `onus import`"));
                 }
                 source.scan(Select::From(copied.size), &mut |row| {
-                    target.append(&row)?;
+                    runs::append(target, &row)?;
                     // What was redacted since the last copy must go there too.
                     if copied.size > 0 && row.read_leaf()?.kind == "redaction" {
-                        target.erase(row.keys.key)?;
+                        target.set_size(row.index + 1)?;
+                        erase(target, row.keys.key)?;
                     }
                     Ok(true)
                 })?;

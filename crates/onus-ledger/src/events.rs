@@ -1,18 +1,18 @@
 //! Actions of agents and the inputs that reached them. The ledger keeps them and knows one of their fields: `scope`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use onus_core::entry::{Actor, Arrival, Kind, LeafWriter};
 use onus_core::json::{self, Value};
 use onus_core::{Digest, Error, Result};
 
-use crate::Ledger;
-use crate::append::{Appender, Body};
-use crate::store::{Keys, Row, Select, Store, StoredReceipt};
+use crate::append::{Appender, Body, End};
+use crate::receipts::{Once, Receipts};
+use crate::store::{Keys, Row, Select, Store, Visit};
+use crate::{Ledger, runs};
 
-/// Keeps the idempotency keys of events apart from those of batches.
-pub(crate) const KEY_PREFIX: &str = "event ";
 /// Further back, reading what is needed again costs less than catching up.
 const MOST_BEHIND: u64 = 2048;
 
@@ -20,12 +20,14 @@ pub struct Event {
     kind: Kind,
     body: Body,
     /// Whom the writer knows the caller to be.
-    pub actor: Option<Actor>,
+    pub actor: Option<Arc<Actor>>,
     pub is_attested: bool,
     pub blob: Option<Vec<u8>>,
-    /// An idempotency key, and the digest of the request that it stands for.
-    pub once: Option<(String, Digest)>,
+    pub once: Option<Once>,
 }
+
+/// One for each event of a group.
+pub type Answers = Vec<Result<Appended>>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Appended {
@@ -34,7 +36,7 @@ pub struct Appended {
 }
 
 impl Appended {
-    fn of(row: &Row) -> Self {
+    pub(crate) fn of(row: &Row) -> Self {
         Self { index: row.index, key: row.keys.key }
     }
 }
@@ -54,49 +56,88 @@ impl Event {
     pub fn new(kind: Kind, body: &Value) -> Self {
         let mut bytes = Vec::with_capacity(1024);
         json::write_value(&mut bytes, body);
-        let body = Body::new(Keys::of_event(kind, Digest::of(&bytes), body), bytes);
+        let body = Body::of_event(Keys::of_event(kind, Digest::of(&bytes), body), bytes);
         Self { kind, body, actor: None, is_attested: false, blob: None, once: None }
+    }
+
+    pub fn key(&self) -> Digest {
+        self.body.keys.key
     }
 }
 
 impl Ledger {
     /// Commits a group at once. An event whose key is taken is refused alone.
-    pub fn append_events(&self, mut events: Vec<Event>) -> Result<Vec<Result<Appended>>> {
-        events.iter_mut().flat_map(|event| &mut event.once).for_each(|(key, _)| key.insert_str(0, KEY_PREFIX));
-        self.append(|log| {
-            let keys: Vec<_> = events.iter().flat_map(|event| &event.once).map(|(key, _)| key.as_str()).collect();
-            let mut receipts: HashMap<_, _> = log.store.receipts(Some(&keys))?.into_iter().collect();
-            let (now, mut answers) = (Timestamp::now(), Vec::new());
-            for mut event in events {
-                let once = event.once.take();
-                if let Some((stored, asked)) = once.as_ref().and_then(|(key, asked)| Some((receipts.get(key)?, asked)))
-                {
-                    answers.push(match log.store.row(stored.first)?.filter(|_| stored.batch == *asked) {
-                        Some(row) => Ok(Appended { index: row.index, key: row.keys.key }),
-                        None => Err(Error::refused("idempotency-conflict", "that key was used for another request")),
-                    });
-                    continue;
-                }
-                let appended = self.append_event(log, event, now)?;
-                if let Some((key, batch)) = once {
-                    let receipt = StoredReceipt { batch, first: appended.index, count: 1 };
-                    log.store.put_receipt(&key, receipt)?;
-                    receipts.insert(key, receipt);
-                }
-                answers.push(Ok(appended));
-            }
-            Ok(answers)
-        })
+    pub fn append_events(&self, events: &[Event]) -> Result<Answers> {
+        self.append(|log| self.append_group(log, events))
     }
 
-    fn append_event(&self, log: &mut Appender<'_>, event: Event, now: Timestamp) -> Result<Appended> {
-        let appended = Appended { index: log.size(), key: event.body.keys.key };
-        if let Some(blob) = &event.blob {
-            log.store.put_blob(Digest::of(blob), blob)?;
+    /// Appends nothing, and gives `None`, unless the log still ends with `last`.
+    pub fn append_events_after(&self, last: Appended, events: &[Event]) -> Result<Option<Answers>> {
+        let (store, mut end) = (self.writable()?, self.end.take());
+        let is_known = end.last == Some(last) && end.receipts.as_ref().is_some_and(|known| known.size() == end.size());
+        let has_only_rows = events.iter().all(|event| event.blob.is_none())
+            && runs::sealed(end.size() + events.len() as u64) <= end.size();
+        if is_known && has_only_rows {
+            let (rows, answers) = self.rows_of(store, &mut end, events)?;
+            if rows.is_empty() {
+                self.end.set(end);
+            } else if store.append_after(last.key, &rows)? {
+                end.receipts.iter_mut().try_for_each(|receipts| receipts.extend(store, &rows))?;
+                self.end.set(end);
+                return Ok(Some(answers));
+            } else {
+                self.end.set(End::at(last, end.receipts));
+                return Ok(None);
+            }
+        } else {
+            self.end.set(end);
         }
-        log.leaves = LeafWriter::new(event.actor.as_ref().unwrap_or(self.actor()), now);
-        let arrival = if event.is_attested { Arrival::Witnessed } else { Arrival::Asserted };
-        log.entry(arrival, event.kind, event.body).map(|()| appended)
+        self.append(|log| (log.end.last == Some(last)).then(|| self.append_group(log, events)).transpose())
+    }
+
+    fn append_group(&self, log: &mut Appender<'_>, events: &[Event]) -> Result<Answers> {
+        let (store, size) = (log.store, log.size());
+        if log.end.receipts.is_none() && events.iter().any(|event| event.once.is_some()) {
+            log.end.receipts = Some(Receipts::new(store)?);
+        }
+        log.end.receipts.iter_mut().try_for_each(|receipts| receipts.follow(store, size))?;
+        let (rows, answers) = self.rows_of(store, &mut log.end, events)?;
+        for (event, answer) in events.iter().zip(&answers) {
+            // A retry's text was stored the first time, and may have been redacted since.
+            let is_new = answer.as_ref().is_ok_and(|entry| entry.index >= size && entry.key == event.key());
+            event.blob.iter().filter(|_| is_new).try_for_each(|blob| store.put_blob(Digest::of(blob), blob))?;
+        }
+        rows.iter().try_for_each(|row| runs::append(store, row))?;
+        log.end.receipts.iter_mut().try_for_each(|receipts| receipts.extend(store, &rows))?;
+        Ok(answers)
+    }
+
+    /// The rows of the events whose keys are free.
+    fn rows_of(&self, store: &dyn Store, end: &mut End, events: &[Event]) -> Result<(Vec<Row>, Answers)> {
+        let (mut rows, mut answers) = (Vec::with_capacity(events.len()), Vec::with_capacity(events.len()));
+        let (now, mut in_group) = (Timestamp::now(), HashMap::with_capacity(events.len()));
+        let mut leaves: Option<(&Actor, LeafWriter)> = None;
+        for event in events {
+            if let Some((once, receipts)) = event.once.zip(end.receipts.as_ref()) {
+                let stored = receipts.taken(store, once)?.map(|(first, row)| (first, Appended::of(&row)));
+                if let Some((first, entry)) = stored.or_else(|| in_group.get(&once.key()).copied()) {
+                    let conflict = || Error::refused("idempotency-conflict", "that key was used for another request");
+                    answers.push(if first == once { Ok(entry) } else { Err(conflict()) });
+                    continue;
+                }
+            }
+            let actor = event.actor.as_deref().unwrap_or_else(|| self.actor());
+            leaves.take_if(|(other, _)| *other != actor);
+            let (_, leaves) = leaves.get_or_insert_with(|| (actor, LeafWriter::new(actor, now)));
+            let arrival = if event.is_attested { Arrival::Witnessed } else { Arrival::Asserted };
+            let mut row = end.row(leaves, arrival, event.kind, event.body.clone());
+            // Without a key, a request is like no other.
+            row.receipt = Some(event.once.map_or(row.keys.key, |once| once.0));
+            in_group.extend(event.once.map(|once| (once.key(), (once, Appended::of(&row)))));
+            answers.push(Ok(Appended::of(&row)));
+            rows.push(row);
+        }
+        Ok((rows, answers))
     }
 
     /// The newest events of one scope, newest first.
@@ -120,6 +161,18 @@ impl Ledger {
         *last = store.row(store.size()?.saturating_sub(1))?.as_ref().map(Appended::of);
         Ok(None)
     }
+}
+
+/// Visits the events that [`Select::Keys`] leaves out, oldest first.
+pub(crate) fn scan_by_id(store: &dyn Store, low: Digest, high: Digest, visit: &mut Visit<'_>) -> Result<()> {
+    for index in runs::candidates(store, low, high)? {
+        if let Some(row) = store.row(index)?.filter(|row| (low..=high).contains(&row.keys.key))
+            && !visit(row)?
+        {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// `known` and all that follow it; `None` unless the log has it, and they are few and hold no redaction.

@@ -20,8 +20,10 @@ mod postgres;
 mod proofs;
 pub mod protocol;
 mod query;
+mod receipts;
 mod redact;
 mod remote;
+mod runs;
 mod snapshot;
 mod sqlite;
 mod store;
@@ -34,15 +36,15 @@ use std::path::{Path, PathBuf};
 
 pub use append::{Batch, Receipt};
 pub use config::user_folder;
-pub use events::{Appended, Event};
+pub use events::{Answers, Appended, Event};
 pub use export::{Exported, Selection};
 pub use import::Imported;
 pub use location::Place;
 use onus_core::entry::Actor;
-use onus_core::merkle::Frontier;
 use onus_core::{Error, Result};
 pub use postgres::{Database, Tampering};
 pub use query::{Entry, Filter, Found};
+pub use receipts::Once;
 pub use redact::Redaction;
 pub use remote::Remote;
 pub use snapshot::{REFUSAL, Refusal, SnapshotImported};
@@ -56,8 +58,7 @@ pub struct Ledger {
     place: Place,
     /// Empty until the ledger exists: reading an absent one finds nothing and leaves nothing.
     store: OnceCell<Box<dyn Store>>,
-    /// The tree after this connection's last commit.
-    tree: Cell<Option<Frontier>>,
+    end: Cell<append::End>,
     /// The system's user unless it is set. Asking for that name is slow, so only a write does.
     actor: OnceCell<Actor>,
     trusted_actors: Vec<String>,
@@ -101,7 +102,7 @@ impl Ledger {
 
     fn over(place: Place, store: Option<Box<dyn Store>>) -> Self {
         let (store, actor) = (store.map(OnceCell::from).unwrap_or_default(), OnceCell::new());
-        Self { place, store, tree: Cell::default(), actor, trusted_actors: Vec::new(), rows_left: usize::MAX.into() }
+        Self { place, store, end: Cell::default(), actor, trusted_actors: Vec::new(), rows_left: usize::MAX.into() }
     }
 
     fn actor(&self) -> &Actor {

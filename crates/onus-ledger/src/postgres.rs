@@ -5,6 +5,7 @@ mod tampering;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::ops::Range;
 
 pub use database::Database;
 use onus_core::{Digest, Error, QueryId, Result};
@@ -12,12 +13,15 @@ use postgres::types::{FromSqlOwned, ToSql};
 pub use tampering::Tampering;
 
 use crate::store::{
-    Access, FORMAT_VERSION, Keys, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new, scan_in_pages,
-    transaction,
+    Access, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new,
+    scan_in_pages, signed, transaction,
 };
 
-const SCHEMA: &str = include_str!("postgres/schema.sql");
-const TRIGGERS: [&str; 8] = [
+/// Each makes its format version of the one before.
+const SCHEMAS: [&str; FORMAT_VERSION as usize] = [include_str!("postgres/1.sql"), include_str!("postgres/2.sql")];
+const TRIGGERS: [&str; 10] = [
+    "entries_keep_receipt",
+    "pages_stay",
     "entries_grow",
     "entries_erase",
     "blobs_erase",
@@ -32,6 +36,7 @@ const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advis
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 const ROWS_PER_INSERT: usize = 1024;
 
+type Answer<T> = std::result::Result<T, postgres::Error>;
 type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 struct Session {
@@ -48,8 +53,49 @@ pub struct Postgres {
     receipts: RefCell<Vec<(String, StoredReceipt)>>,
 }
 
-fn signed(number: u64) -> i64 {
-    i64::try_from(number).unwrap_or(i64::MAX)
+impl Session {
+    fn query(&mut self, sql: &'static str, parameters: Parameters<'_>) -> Answer<Vec<postgres::Row>> {
+        let statement = self.statement(sql)?;
+        self.client.query(&statement, parameters)
+    }
+
+    fn statement(&mut self, sql: &'static str) -> Answer<postgres::Statement> {
+        if !self.prepared.contains_key(sql) {
+            self.prepared.insert(sql, self.client.prepare(sql)?);
+        }
+        Ok(self.prepared[sql].clone())
+    }
+}
+
+/// In the select list, `unnest` hands on one row at a time instead of storing them all first.
+macro_rules! insert_rows {
+    ($condition:literal) => {
+        concat!(
+            "INSERT INTO onus.entries SELECT unnest($1::int8[]), unnest($2::bytea[]), unnest($3::bytea[]),
+             unnest($4::bytea[]), unnest($5::bytea[]), unnest($6::bytea[]), unnest($7::bytea[]), unnest($8::int8[]),
+             unnest($9::bytea[]), unnest($10::bytea[]) ",
+            $condition
+        )
+    };
+}
+
+fn each<'a, R, T>(rows: &'a [R], column: impl Fn(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(column).collect()
+}
+
+fn with_columns<T>(rows: &[Row], send: impl FnOnce(Parameters<'_>) -> T) -> T {
+    send(&[
+        &each(rows, |row| signed(row.index)),
+        &each(rows, |row| &row.leaf),
+        &each(rows, |row| &row.nodes),
+        &each(rows, |row| &row.keys.key.0[..]),
+        &each(rows, |row| row.keys.topic.as_bytes()),
+        &each(rows, |row| row.keys.subject.as_ref().map(|subject| &subject.0[..])),
+        &each(rows, |row| row.keys.query.as_ref().map(|query| &query.0.0[..])),
+        &each(rows, |row| row.body_at.map(signed)),
+        &each(rows, |row| &row.body),
+        &each(rows, |row| row.receipt.as_ref().map_or(&[][..], |receipt| &receipt.0[..])),
+    ])
 }
 
 impl Postgres {
@@ -65,32 +111,47 @@ impl Postgres {
 
     pub fn existing(database: &Database) -> Result<Option<Self>> {
         let store = Self::new(database);
-        Ok(store.has_schema()?.then_some(store))
+        let Some(version) = store.version()? else { return Ok(None) };
+        if version < FORMAT_VERSION {
+            store.make_current(None).map_err(|error| match error.code {
+                "not-allowed" => {
+                    Error::not_evaluable("older-format", format!("{database} has format version {version}"))
+                        .hint("run `onus log` once as the role that owns the ledger, which upgrades it")
+                }
+                _ => error,
+            })?;
+        }
+        Ok(Some(store))
     }
 
     pub fn create(database: &Database, origin: Option<&str>) -> Result<Self> {
         let store = Self::new(database);
-        transaction(&store, Access::Write, || {
-            if store.has_schema()? {
-                return Ok(());
-            }
-            store.run(SCHEMA)?;
-            store
-                .query("INSERT INTO onus.head VALUES ($1, $2, 0)", &[&FORMAT_VERSION, &origin_or_new(origin)?])
-                .map(drop)
-        })?;
-        Ok(store)
+        store.make_current(origin).map(|()| store)
     }
 
-    fn has_schema(&self) -> Result<bool> {
+    fn make_current(&self, origin: Option<&str>) -> Result<()> {
+        transaction(self, Access::Write, || {
+            let found = self.version()?;
+            if found.is_none() {
+                self.run(SCHEMAS[0])?;
+                self.query("INSERT INTO onus.head VALUES (1, $1, 0)", &[&origin_or_new(origin)?])?;
+            }
+            (found.unwrap_or(1)..FORMAT_VERSION).try_for_each(|at| {
+                self.run(&format!("{} UPDATE onus.head SET format = {}", SCHEMAS[at as usize], at + 1))
+            })
+        })
+    }
+
+    fn version(&self) -> Result<Option<i64>> {
         if !self.value("SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'onus')")? {
-            return Ok(false);
+            return Ok(None);
         }
-        check_format(&self.database, self.value("SELECT format FROM onus.head")?).map(|()| true)
+        let version = self.value("SELECT format FROM onus.head")?;
+        check_format(&self.database, version).map(|()| Some(version))
     }
 
     /// Outside a transaction, a connection that was lost is opened again.
-    fn with<T>(&self, work: impl Fn(&mut Session) -> std::result::Result<T, postgres::Error>) -> Result<T> {
+    fn with<T>(&self, work: impl Fn(&mut Session) -> Answer<T>) -> Result<T> {
         let mut slot = self.session.borrow_mut();
         if let Some(session) = &mut *slot {
             match work(session) {
@@ -107,12 +168,7 @@ impl Postgres {
     }
 
     fn query(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<postgres::Row>> {
-        self.with(|Session { client, prepared }| {
-            if !prepared.contains_key(sql) {
-                prepared.insert(sql, client.prepare(sql)?);
-            }
-            client.query(&prepared[sql], parameters)
-        })
+        self.with(|session| session.query(sql, parameters))
     }
 
     fn column<T: FromSqlOwned>(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<T>> {
@@ -126,26 +182,9 @@ impl Postgres {
     }
 
     fn flush(&self) -> Result<()> {
-        fn each<'a, R, T>(rows: &'a [R], column: impl Fn(&'a R) -> T) -> Vec<T> {
-            rows.iter().map(column).collect()
-        }
         let (rows, receipts) = (self.rows.take(), self.receipts.take());
         if !rows.is_empty() {
-            self.query(
-                "INSERT INTO onus.entries SELECT * FROM unnest($1::int8[], $2::bytea[], $3::bytea[], $4::bytea[], $5::bytea[],
-                 $6::bytea[], $7::bytea[], $8::int8[], $9::bytea[])",
-                &[
-                    &each(&rows, |row| signed(row.index)),
-                    &each(&rows, |row| &row.leaf),
-                    &each(&rows, |row| &row.nodes),
-                    &each(&rows, |row| &row.keys.key.0[..]),
-                    &each(&rows, |row| row.keys.topic.as_bytes()),
-                    &each(&rows, |row| row.keys.subject.as_ref().map(|subject| &subject.0[..])),
-                    &each(&rows, |row| row.keys.query.as_ref().map(|query| &query.0.0[..])),
-                    &each(&rows, |row| row.body_at.map(signed)),
-                    &each(&rows, |row| &row.body),
-                ],
-            )?;
+            with_columns(&rows, |columns| self.query(insert_rows!(""), columns))?;
         }
         if !receipts.is_empty() {
             self.query(
@@ -171,7 +210,7 @@ impl Postgres {
             Select::From(index) => rows_where!("idx >= $2 ORDER BY idx", limit, signed(index)),
             Select::Before(index) => rows_where!("idx < $2 ORDER BY idx DESC", limit, signed(index)),
             Select::Keys(low, high) => {
-                rows_where!("key BETWEEN $2 AND $3 ORDER BY key, idx", limit, &low.0[..], &high.0[..])
+                rows_where!("key BETWEEN $2 AND $3 AND receipt = '' ORDER BY key, idx", limit, &low.0[..], &high.0[..])
             }
             Select::Topic(topic, None) => rows_where!("topic = $2 ORDER BY subject, idx", limit, topic.as_bytes()),
             Select::Topic(topic, Some(subject)) => {
@@ -208,6 +247,7 @@ fn read_row(row: &postgres::Row) -> Result<Row> {
         },
         body_at: get::<Option<i64>>(row, 7)?.map(|index| index as u64),
         body: get(row, 8)?,
+        receipt: Some(get::<Vec<u8>>(row, 9)?).filter(|bytes| !bytes.is_empty()).map(digest),
     })
 }
 
@@ -260,11 +300,51 @@ impl Store for Postgres {
             // An import asks this of each record, and must not send them one by one.
             Select::Keys(key, same) if key == same && limit == u32::MAX => {
                 let mut rows = self.page(select, limit)?;
-                rows.extend(self.rows.borrow().iter().filter(|row| row.keys.key == key).cloned());
+                rows.extend(
+                    self.rows.borrow().iter().filter(|row| row.keys.key == key && row.receipt.is_none()).cloned(),
+                );
                 Ok(rows)
             }
             _ => self.flush().and_then(|()| self.page(select, limit)),
         })
+    }
+
+    fn marks(&self, indexes: Range<u64>) -> Result<Vec<Mark>> {
+        self.flush()?;
+        let sql = "SELECT idx, key, receipt FROM onus.entries WHERE idx >= $1 AND idx < $2 AND receipt <> ''";
+        let read = |row: &postgres::Row| {
+            Ok(Mark { index: get::<i64>(row, 0)? as u64, key: digest(get(row, 1)?), receipt: digest(get(row, 2)?) })
+        };
+        self.query(sql, &[&signed(indexes.start), &signed(indexes.end)])?.iter().map(read).collect()
+    }
+
+    fn pages(&self, numbers: Range<u64>) -> Result<Vec<Page>> {
+        let sql = "SELECT * FROM onus.pages WHERE number >= $1 AND number < $2 ORDER BY number";
+        let read = |row: &postgres::Row| Ok(Page { number: get::<i64>(row, 0)? as u64, slots: get(row, 1)? });
+        self.query(sql, &[&signed(numbers.start), &signed(numbers.end)])?.iter().map(read).collect()
+    }
+
+    fn put_pages(&self, pages: &[Page]) -> Result<()> {
+        let columns: Parameters<'_> = &[&each(pages, |page| signed(page.number)), &each(pages, |page| &page.slots)];
+        self.query("INSERT INTO onus.pages SELECT unnest($1::int8[]), unnest($2::bytea[])", columns).map(drop)
+    }
+
+    /// One statement, and so one round trip.
+    fn append_after(&self, key: Digest, rows: &[Row]) -> Result<bool> {
+        let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(false) };
+        let sent = self.session.borrow_mut().as_mut().map(|session| {
+            let insert = session.statement(insert_rows!("WHERE (SELECT onus.ends_with($11, $12))"))?;
+            let before: Parameters<'_> = &[&(signed(first.index) - 1), &&key.0[..]];
+            with_columns(rows, |columns| session.client.execute(&insert, &[columns, before].concat()))
+        });
+        match sent {
+            None => Ok(false),
+            Some(Ok(added)) => Ok(added > 0),
+            // The answer may be all that was lost. Once the lock is free, the log says which.
+            Some(Err(_)) => {
+                transaction(self, Access::Write, || Ok(self.row(last.index)?.is_some_and(|row| row.leaf == last.leaf)))
+            }
+        }
     }
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
@@ -281,12 +361,10 @@ impl Store for Postgres {
         Ok(found.into_iter().map(digest).collect())
     }
 
-    fn erase(&self, key: Digest) -> Result<()> {
+    fn erase(&self, key: Digest, entries: &[u64]) -> Result<()> {
         self.flush()?;
-        let entries = "UPDATE onus.entries SET body = NULL WHERE key = $1 AND convert_from(leaf, 'UTF8')::json ->> 'kind' <> 'redaction'";
-        [entries, "DELETE FROM onus.blobs WHERE digest = $1"]
-            .into_iter()
-            .try_for_each(|sql| self.query(sql, &[&&key.0[..]]).map(drop))
+        self.query("UPDATE onus.entries SET body = NULL WHERE idx = ANY($1)", &[&each(entries, |at| signed(*at))])?;
+        self.query("DELETE FROM onus.blobs WHERE digest = $1", &[&&key.0[..]]).map(drop)
     }
 
     /// The server's own log and its backups keep the old bytes for as long as they are kept.
@@ -294,10 +372,9 @@ impl Store for Postgres {
         self.run("VACUUM onus.entries, onus.blobs").map(|()| true)
     }
 
-    fn receipts(&self, keys: Option<&[&str]>) -> Result<Vec<(String, StoredReceipt)>> {
-        let rows = match keys {
-            Some([]) => Vec::new(),
-            Some(keys) => self.query("SELECT * FROM onus.receipts WHERE key = ANY($1)", &[&keys])?,
+    fn receipts(&self, key: Option<&str>) -> Result<Vec<(String, StoredReceipt)>> {
+        let rows = match key {
+            Some(key) => self.query("SELECT * FROM onus.receipts WHERE key = $1", &[&key])?,
             None => self.query("SELECT * FROM onus.receipts", &[])?,
         };
         let read = |row: &postgres::Row| {

@@ -10,7 +10,7 @@ use onus_http::{Response, StatusCode};
 use serde::{Deserialize, Serialize};
 
 use crate::store::Select;
-use crate::{Batch, Found, Ledger};
+use crate::{Batch, Found, Ledger, runs};
 
 pub const MOST_BYTES: usize = 1 << 30;
 
@@ -66,6 +66,7 @@ pub(crate) enum Query<'a> {
     Rows(#[serde(borrow)] Select<'a>, u32),
     Blob(Digest),
     Blobs(Digest, Digest),
+    Candidates(Digest, Digest),
     Faults,
 }
 
@@ -142,7 +143,8 @@ impl Ledger {
             Query::Size => json!(store.size()?),
             Query::Blob(digest) => json!(store.blob(digest)?.map(Blob)),
             Query::Blobs(low, high) => json!(store.blobs_between(low, high)?),
-            Query::Faults => json!(store.faults()?),
+            Query::Candidates(low, high) => json!(runs::candidates(store, low, high)?),
+            Query::Faults => json!(crate::verify::structure_faults(store)?),
             Query::Rows(select, limit) => {
                 let mut rows = Vec::new();
                 store.scan(select, &mut |row| {

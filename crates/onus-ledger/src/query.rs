@@ -11,7 +11,8 @@ use onus_core::{ActionId, Digest, Error, EvidenceId, IngressId, Result, UnknownI
 use serde::de::DeserializeOwned;
 
 use crate::Ledger;
-use crate::store::{Row, Select};
+use crate::events::scan_by_id;
+use crate::store::{Row, Select, Store};
 
 const RARE: usize = 1000;
 
@@ -122,6 +123,17 @@ pub(crate) fn of_kind(rows: Vec<Row>, kind: Kind) -> Result<Vec<(Leaf, Row)>> {
         }
     }
     Ok(found)
+}
+
+/// Every row under a key that may be an event's, oldest first.
+pub(crate) fn rows_under(store: &dyn Store, key: Digest) -> Result<Vec<Row>> {
+    let mut rows = store.rows(Select::key(key))?;
+    scan_by_id(store, key, key, &mut |row| {
+        rows.push(row);
+        Ok(true)
+    })?;
+    rows.sort_by_key(|row| row.index);
+    Ok(rows)
 }
 
 impl Ledger {
@@ -311,7 +323,18 @@ impl Ledger {
 
     /// Every entry under one id, oldest first, redactions included.
     pub fn entries_of(&self, found: Found) -> Result<Vec<Entry>> {
-        self.rows(Select::key(found.key()))?.into_iter().map(|row| self.entry(row.read_leaf()?, row)).collect()
+        self.rows_of_id(found)?.into_iter().map(|row| self.entry(row.read_leaf()?, row)).collect()
+    }
+
+    fn rows_of_id(&self, found: Found) -> Result<Vec<Row>> {
+        match (found, self.store.get()) {
+            (Found::Action(_) | Found::Ingress(_), Some(store)) => rows_under(store.as_ref(), found.key()),
+            _ => self.rows(Select::key(found.key())),
+        }
+    }
+
+    pub fn entry_at(&self, index: u64) -> Result<Option<Entry>> {
+        self.readable()?.row(index)?.map(|row| self.entry(row.read_leaf()?, row)).transpose()
     }
 
     /// An entry by its index, or the first one under an id.
@@ -319,7 +342,7 @@ impl Ledger {
         let store = self.readable()?;
         let row = match named.trim().parse() {
             Ok(index) => store.row(index)?,
-            Err(_) => store.rows(Select::key(self.find(named)?.key()))?.into_iter().next(),
+            Err(_) => self.rows_of_id(self.find(named)?)?.into_iter().next(),
         };
         let absent = || {
             Error::not_evaluable("no-such-id", format!("the log has no entry {named}"))
@@ -346,13 +369,17 @@ impl Ledger {
             return Err(Error::usage(format!("`{}` is not an id or the start of one", text::clip(prefix, 80))));
         };
         let mut matches = Vec::new();
-        store.scan(Select::Keys(low, high), &mut |row| {
+        let mut take = |row: Row| {
             let Some(found) = Found::of(&row.read_leaf()?, row.keys.key) else { return Ok(true) };
             if !matches.contains(&found) && (digits == lower || found.to_string().starts_with(&lower)) {
                 matches.push(found);
             }
             Ok(matches.len() < 5)
-        })?;
+        };
+        store.scan(Select::Keys(low, high), &mut take)?;
+        if ![EvidenceId::PREFIX, UnknownId::PREFIX].iter().any(|kind| lower.starts_with(kind)) {
+            scan_by_id(store, low, high, &mut take)?;
+        }
         if digits == lower {
             matches.extend(store.blobs_between(low, high)?.into_iter().take(5).map(Found::Blob));
         }

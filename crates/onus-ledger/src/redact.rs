@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::append::Body;
 use crate::protocol::{Redact, Route};
-use crate::store::Keys;
+use crate::query::rows_under;
+use crate::store::{Keys, Store};
 use crate::{Found, Ledger};
 
 /// The body of a redaction entry.
@@ -16,6 +17,17 @@ pub struct Redaction {
     pub erased: String,
     pub key: Digest,
     pub why: String,
+}
+
+/// Erases all that is kept under a key, except the redactions that name it.
+pub(crate) fn erase(store: &dyn Store, key: Digest) -> Result<()> {
+    let mut entries = Vec::new();
+    for row in rows_under(store, key)? {
+        if row.read_leaf()?.kind != Kind::Redaction.as_str() {
+            entries.push(row.index);
+        }
+    }
+    store.erase(key, &entries)
 }
 
 impl Ledger {
@@ -56,7 +68,7 @@ impl Ledger {
                     Kind::Redaction,
                     Body::new(Keys::of_redaction(found.key()), json::canonical(&redaction)),
                 )?;
-                log.store.erase(found.key())?;
+                erase(log.store, found.key())?;
                 redactions.push(redaction);
             }
             Ok(redactions)

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -13,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::protocol::{Blob, Failure, MOST_BYTES, Query, Route};
-use crate::store::{Access, Row, Select, Store, StoredReceipt, Visit, scan_in_pages};
+use crate::store::{Access, Mark, Page, Row, Select, Store, StoredReceipt, Visit, scan_in_pages};
 
 /// Before each attempt. Every request can be repeated safely, except a redaction, which then says that it was done.
 const PAUSES_MS: [u64; 5] = [0, 20, 100, 400, 1000];
@@ -90,6 +91,10 @@ impl Remote {
         if head.status.is_success() { Ok(body) } else { Err(error_of(head.status, &body)) }
     }
 
+    pub(crate) fn candidates(&self, low: Digest, high: Digest) -> Result<Vec<u64>> {
+        self.read(&Query::Candidates(low, high))
+    }
+
     fn read<T: DeserializeOwned>(&self, query: &Query<'_>) -> Result<T> {
         self.post(Route::Read, query)
     }
@@ -97,6 +102,10 @@ impl Remote {
 
 fn no_raw_write<T>() -> Result<T> {
     Err(Error::refused("append-only", "only the writer writes to its store"))
+}
+
+fn no_raw_index<T>() -> Result<T> {
+    Err(Error::usage("only the writer reads its index"))
 }
 
 impl Store for Remote {
@@ -143,7 +152,7 @@ impl Store for Remote {
     }
 
     /// The writer keeps its receipts to itself.
-    fn receipts(&self, _: Option<&[&str]>) -> Result<Vec<(String, StoredReceipt)>> {
+    fn receipts(&self, _: Option<&str>) -> Result<Vec<(String, StoredReceipt)>> {
         Ok(Vec::new())
     }
 
@@ -171,7 +180,23 @@ impl Store for Remote {
         no_raw_write()
     }
 
-    fn erase(&self, _: Digest) -> Result<()> {
+    fn marks(&self, _: Range<u64>) -> Result<Vec<Mark>> {
+        no_raw_index()
+    }
+
+    fn pages(&self, _: Range<u64>) -> Result<Vec<Page>> {
+        no_raw_index()
+    }
+
+    fn put_pages(&self, _: &[Page]) -> Result<()> {
+        no_raw_write()
+    }
+
+    fn append_after(&self, _: Digest, _: &[Row]) -> Result<bool> {
+        no_raw_write()
+    }
+
+    fn erase(&self, _: Digest, _: &[u64]) -> Result<()> {
         no_raw_write()
     }
 

@@ -1,5 +1,6 @@
 //! The embedded store: one SQLite file in WAL mode.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -7,13 +8,19 @@ use onus_core::{Digest, Error, QueryId, Result};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, params};
 
 use crate::store::{
-    Access, FORMAT_VERSION, Keys, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new, transaction,
+    Access, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new,
+    signed, transaction,
 };
 
 pub const FILE: &str = "ledger.db";
 /// "onus" in ASCII.
 const APPLICATION_ID: i64 = 0x6f6e_7573;
-const SCHEMA: &str = include_str!("schema.sql");
+/// Each makes its format version of the one before. A new store runs them all, so it is the same as an upgraded one.
+const SCHEMAS: [&str; FORMAT_VERSION as usize] = [include_str!("sqlite/1.sql"), include_str!("sqlite/2.sql")];
+/// Lets version 1 be read as it is.
+const AS_CURRENT: &str = "CREATE TEMP VIEW entries AS SELECT *, NULL AS receipt FROM main.entries;
+                          CREATE TEMP TABLE pages (number INTEGER PRIMARY KEY, slots BLOB);
+                          PRAGMA query_only = ON";
 /// Long enough to outwait the import of millions of records.
 const PATIENCE: Duration = Duration::from_secs(600);
 const LONG_JOURNAL_BYTES: i64 = 64 << 20;
@@ -65,9 +72,12 @@ impl Sqlite {
     }
 
     pub fn in_memory() -> Result<Self> {
+        Self::blank()?.prepared(None, Pages::Large)
+    }
+
+    fn blank() -> Result<Self> {
         let path = PathBuf::from("memory");
-        Self { db: Connection::open_in_memory().map_err(|error| describe(&path, &error))?, path }
-            .prepared(None, Pages::Large)
+        Ok(Self { db: Connection::open_in_memory().map_err(|error| describe(&path, &error))?, path })
     }
 
     fn prepared(self, origin: Option<&str>, pages: Pages) -> Result<Self> {
@@ -75,13 +85,29 @@ impl Sqlite {
         self.db.set_prepared_statement_cache_capacity(32);
         self.run("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384")?;
         self.run("PRAGMA temp_store = MEMORY")?;
-        if self.number("PRAGMA user_version")? == 0 {
+        if self.version()? == 0 {
             self.create(origin, pages)?;
         }
         if self.number("PRAGMA application_id")? != APPLICATION_ID {
             return Err(self.foreign());
         }
-        check_format(self.path.display(), self.number("PRAGMA user_version")?).map(|()| self)
+        let version = self.version()?;
+        check_format(self.path.display(), version)?;
+        if version < FORMAT_VERSION {
+            match transaction(&self, Access::Write, || self.upgrade(self.version()?, FORMAT_VERSION)) {
+                Err(error) if error.code == "read-only" => self.run(AS_CURRENT)?,
+                other => other?,
+            }
+        }
+        Ok(self)
+    }
+
+    fn version(&self) -> Result<i64> {
+        self.number("PRAGMA user_version")
+    }
+
+    fn upgrade(&self, from: i64, to: i64) -> Result<()> {
+        (from..to).try_for_each(|at| self.run(&format!("{} PRAGMA user_version = {}", SCHEMAS[at as usize], at + 1)))
     }
 
     /// A page that many commits change is then copied from the journal once.
@@ -105,15 +131,15 @@ impl Sqlite {
             std::thread::sleep(Duration::from_millis(2));
         }
         transaction(self, Access::Write, || {
-            if self.number("PRAGMA user_version")? != 0 {
+            if self.version()? != 0 {
                 return Ok(());
             }
             if self.number("SELECT count(*) FROM sqlite_schema")? != 0 {
                 return Err(self.foreign());
             }
-            self.run(SCHEMA)?;
+            self.upgrade(0, FORMAT_VERSION)?;
             self.execute("INSERT INTO head VALUES (?, 0)", [origin_or_new(origin)?])?;
-            self.run(&format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"))
+            self.run(&format!("PRAGMA application_id = {APPLICATION_ID}"))
         })
     }
 
@@ -133,11 +159,17 @@ impl Sqlite {
         self.ok(self.db.prepare_cached(sql).and_then(|mut statement| statement.execute(params))).map(drop)
     }
 
+    fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&rusqlite::Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        self.ok(self.db.prepare_cached(sql).and_then(|mut statement| statement.query_map(params, read)?.collect()))
+    }
+
     fn column<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
-        self.ok(self
-            .db
-            .prepare_cached(sql)
-            .and_then(|mut statement| statement.query_map(params, |row| row.get(0))?.collect()))
+        self.all(sql, params, |row| row.get(0))
     }
 
     fn select(&self, sql: &str, params: impl Params, visit: &mut Visit<'_>) -> Result<()> {
@@ -168,6 +200,7 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
         },
         body_at: row.get(7)?,
         body: bytes(8)?,
+        receipt: digest(9)?,
     })
 }
 
@@ -190,7 +223,10 @@ fn describe(path: &Path, error: &rusqlite::Error) -> Error {
 
 macro_rules! rows_where {
     ($clause:literal) => {
-        concat!("SELECT idx, leaf, nodes, key, topic, subject, query, body_at, body FROM entries WHERE ", $clause)
+        concat!(
+            "SELECT idx, leaf, nodes, key, topic, subject, query, body_at, body, receipt FROM entries WHERE ",
+            $clause
+        )
     };
 }
 
@@ -200,16 +236,19 @@ impl Store for Sqlite {
     }
 
     fn size(&self) -> Result<u64> {
-        self.ok(self.db.query_row("SELECT size FROM head", [], |row| row.get(0)))
+        self.ok(self
+            .db
+            .prepare_cached("SELECT size FROM head")
+            .and_then(|mut size| size.query_row([], |row| row.get(0))))
     }
 
     fn begin(&self, access: Access) -> Result<()> {
-        self.run(if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" })
+        self.execute(if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" }, [])
     }
 
     fn commit(&self) -> Result<()> {
         // After some errors SQLite has rolled back already, and then COMMIT fails, as it must.
-        self.run("COMMIT")
+        self.execute("COMMIT", [])
     }
 
     fn rollback(&self) {
@@ -220,7 +259,7 @@ impl Store for Sqlite {
     fn append(&self, row: &Row) -> Result<()> {
         let Keys { key, topic, subject, query } = &row.keys;
         self.execute(
-            "INSERT OR FAIL INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR FAIL INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 row.index,
                 row.leaf,
@@ -230,7 +269,8 @@ impl Store for Sqlite {
                 subject.map(|d| d.0),
                 query.map(|q| q.0.0),
                 row.body_at,
-                row.body
+                row.body,
+                row.receipt.map(|receipt| receipt.0)
             ],
         )
     }
@@ -240,13 +280,14 @@ impl Store for Sqlite {
     }
 
     fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()> {
-        let signed = |index: u64| i64::try_from(index).unwrap_or(i64::MAX);
         match select {
             Select::From(index) => self.select(rows_where!("idx >= ? ORDER BY idx"), [signed(index)], visit),
             Select::Before(index) => self.select(rows_where!("idx < ? ORDER BY idx DESC"), [signed(index)], visit),
-            Select::Keys(low, high) => {
-                self.select(rows_where!("key BETWEEN ? AND ? ORDER BY key, idx"), [low.0, high.0], visit)
-            }
+            Select::Keys(low, high) => self.select(
+                rows_where!("key BETWEEN ? AND ? AND receipt IS NULL ORDER BY key, idx"),
+                [low.0, high.0],
+                visit,
+            ),
             Select::Topic(topic, None) => self.select(rows_where!("topic = ? ORDER BY subject, idx"), [topic], visit),
             Select::Topic(topic, Some(subject)) => {
                 self.select(rows_where!("topic = ? AND subject = ? ORDER BY idx"), params![topic, subject.0], visit)
@@ -258,6 +299,40 @@ impl Store for Sqlite {
             }
             Select::Query(query) => self.select(rows_where!("query = ? ORDER BY idx"), [query.0.0], visit),
         }
+    }
+
+    fn marks(&self, indexes: Range<u64>) -> Result<Vec<Mark>> {
+        self.all(
+            "SELECT idx, key, receipt FROM entries WHERE idx >= ? AND idx < ? AND receipt IS NOT NULL",
+            [indexes.start, indexes.end].map(signed),
+            |row| Ok(Mark { index: row.get(0)?, key: Digest(row.get(1)?), receipt: Digest(row.get(2)?) }),
+        )
+    }
+
+    fn pages(&self, numbers: Range<u64>) -> Result<Vec<Page>> {
+        self.all(
+            "SELECT number, CAST(slots AS BLOB) FROM pages WHERE number >= ? AND number < ? ORDER BY number",
+            [numbers.start, numbers.end],
+            |row| Ok(Page { number: row.get(0)?, slots: row.get(1)? }),
+        )
+    }
+
+    fn put_pages(&self, pages: &[Page]) -> Result<()> {
+        let put =
+            |page: &Page| self.execute("INSERT OR FAIL INTO pages VALUES (?, ?)", params![page.number, page.slots]);
+        pages.iter().try_for_each(put)
+    }
+
+    fn append_after(&self, key: Digest, rows: &[Row]) -> Result<bool> {
+        let Some(first) = rows.first() else { return Ok(false) };
+        transaction(self, Access::Write, || {
+            let last = "SELECT size FROM head, entries WHERE idx = size - 1 AND key = ?";
+            if self.column::<u64>(last, [key.0])? != [first.index] {
+                return Ok(false);
+            }
+            rows.iter().try_for_each(|row| self.append(row))?;
+            self.set_size(first.index + rows.len() as u64).map(|()| true)
+        })
     }
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
@@ -273,9 +348,8 @@ impl Store for Sqlite {
         Ok(digests.into_iter().map(Digest).collect())
     }
 
-    fn erase(&self, key: Digest) -> Result<()> {
-        let is_redaction = "json_extract(CAST(leaf AS TEXT), '$.kind') = 'redaction'";
-        self.execute(&format!("UPDATE entries SET body = NULL WHERE key = ? AND NOT {is_redaction}"), [key.0])?;
+    fn erase(&self, key: Digest, entries: &[u64]) -> Result<()> {
+        entries.iter().try_for_each(|index| self.execute("UPDATE entries SET body = NULL WHERE idx = ?", [index]))?;
         self.execute("DELETE FROM blobs WHERE digest = ?", [key.0])
     }
 
@@ -283,19 +357,14 @@ impl Store for Sqlite {
         Ok(self.number("PRAGMA wal_checkpoint(TRUNCATE)")? == 0)
     }
 
-    fn receipts(&self, keys: Option<&[&str]>) -> Result<Vec<(String, StoredReceipt)>> {
+    fn receipts(&self, key: Option<&str>) -> Result<Vec<(String, StoredReceipt)>> {
         let read = |row: &rusqlite::Row<'_>| {
             Ok((row.get(0)?, StoredReceipt { batch: Digest(row.get(1)?), first: row.get(2)?, count: row.get(3)? }))
         };
-        let Some(keys) = keys else {
-            return self
-                .ok(self.db.prepare("SELECT * FROM receipts").and_then(|mut all| all.query_map([], read)?.collect()));
-        };
-        let mut one = self.ok(self.db.prepare_cached("SELECT * FROM receipts WHERE key = ?"))?;
-        self.ok(keys
-            .iter()
-            .filter_map(|key| rusqlite::OptionalExtension::optional(one.query_row([key], read)).transpose())
-            .collect())
+        match key {
+            Some(key) => self.all("SELECT * FROM receipts WHERE key = ?", [key], read),
+            None => self.all("SELECT * FROM receipts", [], read),
+        }
     }
 
     #[cfg(unix)]
@@ -322,7 +391,9 @@ impl Store for Sqlite {
         faults.retain(|fault| fault != "ok");
         let definitions = "SELECT name || ' ' || sql FROM sqlite_schema WHERE sql IS NOT NULL";
         let present: Vec<String> = self.column(definitions, [])?;
-        for expected in Self::in_memory()?.column::<String>(definitions, [])? {
+        let model = Self::blank()?;
+        model.upgrade(0, self.version()?.min(FORMAT_VERSION))?;
+        for expected in model.column::<String>(definitions, [])? {
             if !present.contains(&expected) {
                 faults.push(format!(
                     "the store's `{}` was removed or changed",

@@ -1,10 +1,12 @@
 //! What the ledger needs of a database. A store keeps rows; it knows no rule.
 
+use std::ops::Range;
+
 use onus_core::entry::Kind;
 use onus_core::{Digest, Error, QueryId, Result};
 use serde::{Deserialize, Serialize};
 
-pub const FORMAT_VERSION: i64 = 1;
+pub const FORMAT_VERSION: i64 = 2;
 
 /// The columns by which an entry is found. All can be rebuilt from its body, and `verify` checks that.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +33,23 @@ pub struct Row {
     pub body: Option<Vec<u8>>,
     /// The earlier entry that holds the body.
     pub body_at: Option<u64>,
+    /// Only an event has one, and is then found through the runs instead of [`Select::Keys`].
+    #[serde(default)]
+    pub receipt: Option<Digest>,
+}
+
+/// What the runs need of a row that has a receipt.
+pub struct Mark {
+    pub index: u64,
+    pub key: Digest,
+    pub receipt: Digest,
+}
+
+/// A part of a run.
+#[derive(PartialEq, Eq)]
+pub struct Page {
+    pub number: u64,
+    pub slots: Vec<u8>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -40,7 +59,7 @@ pub enum Select<'a> {
     From(u64),
     /// By index, from just below this one downward.
     Before(u64),
-    /// By key and then index, both ends included.
+    /// The rows without a receipt, by key and then index, both ends included.
     Keys(Digest, Digest),
     /// By subject and then index.
     Topic(&'a str, Option<Digest>),
@@ -93,17 +112,25 @@ pub trait Store: Send {
     fn set_size(&self, size: u64) -> Result<()>;
     fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()>;
 
+    fn marks(&self, indexes: Range<u64>) -> Result<Vec<Mark>>;
+    /// In the order of their numbers.
+    fn pages(&self, numbers: Range<u64>) -> Result<Vec<Page>>;
+    fn put_pages(&self, pages: &[Page]) -> Result<()>;
+
+    /// A whole transaction: appends rows that fill no span, if the entry before them is the log's last and has that key.
+    fn append_after(&self, key: Digest, rows: &[Row]) -> Result<bool>;
+
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
     fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>>;
     fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>>;
 
-    /// Erases the bodies and the blob under `key`. The store refuses unless a redaction names that key.
-    fn erase(&self, key: Digest) -> Result<()>;
+    /// Erases the bodies of these entries, and the blob under `key`. The store refuses what no redaction names.
+    fn erase(&self, key: Digest, entries: &[u64]) -> Result<()>;
     /// Removes what was erased from journals. Returns false if a reader kept it from finishing.
     fn scrub(&self) -> Result<bool>;
 
-    /// The receipts under these keys, or all.
-    fn receipts(&self, keys: Option<&[&str]>) -> Result<Vec<(String, StoredReceipt)>>;
+    /// The receipt of the batch under that key, or all.
+    fn receipts(&self, key: Option<&str>) -> Result<Vec<(String, StoredReceipt)>>;
     fn put_receipt(&self, key: &str, receipt: StoredReceipt) -> Result<()>;
 
     /// Faults of the store's own structure, such as a missing guard.
@@ -142,11 +169,16 @@ pub fn transaction<T>(store: &dyn Store, access: Access, work: impl FnOnce() -> 
 }
 
 pub fn check_format(place: impl std::fmt::Display, found: i64) -> Result<()> {
-    if found == FORMAT_VERSION {
+    if (1..=FORMAT_VERSION).contains(&found) {
         return Ok(());
     }
-    let message = format!("{place} has format version {found}, and this onus reads version {FORMAT_VERSION}");
+    let message = format!("{place} has format version {found}, and this onus reads up to version {FORMAT_VERSION}");
     Err(Error::not_evaluable("newer-format", message).hint("upgrade onus"))
+}
+
+/// Databases have no unsigned numbers.
+pub fn signed(number: u64) -> i64 {
+    i64::try_from(number).unwrap_or(i64::MAX)
 }
 
 pub fn origin_or_new(origin: Option<&str>) -> Result<String> {

@@ -10,7 +10,7 @@ use onus_core::{Digest, Error, ErrorKind, Result, UnknownId};
 use serde::Serialize;
 
 use crate::store::{Access, Keys, Row, Select, Store, transaction};
-use crate::{Ledger, Redaction};
+use crate::{Ledger, Redaction, runs};
 
 const MOST_FAULTS: usize = 100;
 
@@ -80,6 +80,18 @@ struct Walk<'a> {
     erased: u64,
 }
 
+/// Those that the rows do not show. A writer looks for them itself.
+pub(crate) fn structure_faults(store: &dyn Store) -> Result<Vec<String>> {
+    let mut faults = store.faults()?;
+    if store.remote().is_none() {
+        faults.extend(runs::fault(store).or_else(|error| match error.kind {
+            ErrorKind::Altered => Ok(Some(error.message)),
+            _ => Err(error),
+        })?);
+    }
+    Ok(faults)
+}
+
 impl Ledger {
     pub fn verify(&self, checkpoints: &[Landmark]) -> Result<Verification> {
         let store = self.readable()?;
@@ -116,7 +128,7 @@ impl Ledger {
             for digest in store.blobs_between(Digest([0; 32]), Digest([0xff; 32]))? {
                 note(self.blob(digest).map(drop))?;
             }
-            store.faults()?.into_iter().try_for_each(|fault| note(Err(Error::altered(fault))))?;
+            structure_faults(store)?.into_iter().try_for_each(|fault| note(Err(Error::altered(fault))))?;
             Ok(Verification {
                 origin: origin.clone(),
                 entries: walk.tree.size(),
@@ -143,6 +155,9 @@ impl Walk<'_> {
     fn check_content(&mut self, row: &Row) -> Result<()> {
         let leaf = row.read_leaf()?;
         let place = |error: Error| error.at(format!("entry {}", row.index));
+        if row.receipt.is_some() && !matches!(leaf.kind.parse(), Ok(Kind::Action | Kind::Ingress)) {
+            return Err(place(Error::altered("it was given a receipt, which hides it from a search by id")));
+        }
         if row.body.is_none() {
             return self.check_bodiless(row, &leaf).map_err(place);
         }

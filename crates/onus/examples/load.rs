@@ -1,7 +1,7 @@
 //! For the benchmarks. `load CLIENTS SOCKET TOKEN_FILE` drives a writer, and `load sqlite FILE ROWS`
 //! commits so many rows at a time to a plain table. Each prints its rate and two percentiles of its latency in ms.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 const TIME: Duration = Duration::from_secs(4);
@@ -18,45 +18,51 @@ fn repeat(mut once: impl FnMut(usize) -> Outcome<()>) -> Outcome<Vec<Duration>> 
     Ok(times)
 }
 
-/// Plain HTTP on a blocking socket, so that the clients leave the cores to the writer.
+/// Sends a request, waits for its answer, and sends the next. Every answer must be a success.
 #[cfg(unix)]
-fn client(socket: &str, token: &str, number: usize) -> Outcome<Vec<Duration>> {
-    let mut stream = BufReader::new(std::os::unix::net::UnixStream::connect(socket)?);
-    let process = std::process::id();
-    repeat(|call| {
+async fn client(socket: String, token: String, number: usize) -> Outcome<Vec<Duration>> {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let mut stream = tokio::net::UnixStream::connect(socket).await?;
+    let (started, process, mut times, mut answer) = (Instant::now(), std::process::id(), Vec::new(), Vec::new());
+    while started.elapsed() < TIME {
+        let (before, call) = (Instant::now(), times.len());
         let body = format!(
             r#"{{"tool":"refund","arguments":{{"invoice":"INV-{call}"}},"token":"{token}","idempotency_key":"{process}-{number}-{call}"}}"#
         );
-        stream.get_mut().write_all(
-            format!("POST /v1/action HTTP/1.1\r\nhost: w\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
-        )?;
-        let head: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let length =
-            head.iter().find_map(|line| line.strip_prefix("content-length: ")).filter(|_| head[0].contains("200"));
-        Ok(stream.read_exact(&mut vec![0; length.ok_or_else(|| head.join(" "))?.parse()?])?)
-    })
+        let request = format!("POST /v1/action HTTP/1.1\r\nhost: w\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+        stream.write_all(request.as_bytes()).await?;
+        answer.clear();
+        answer.reserve(1024);
+        // A success is one flat object, and no header has a brace.
+        while !answer.ends_with(b"}") && stream.read_buf(&mut answer).await? > 0 {}
+        if !answer.starts_with(b"HTTP/1.1 200") || !answer.ends_with(b"}") {
+            return Err(format!("the writer said: {}", String::from_utf8_lossy(&answer)).into());
+        }
+        times.push(before.elapsed());
+    }
+    Ok(times)
 }
 
 #[cfg(not(unix))]
-fn client(_: &str, _: &str, _: usize) -> Outcome<Vec<Duration>> {
+async fn client(_: String, _: String, _: usize) -> Outcome<Vec<Duration>> {
     Err("this system has no Unix sockets".into())
+}
+
+/// Each has its own connection. They share a thread, as those of `wrk` and `pgbench` do, to leave the cores to the writer.
+fn clients(count: usize, socket: &str, token: &str) -> Outcome<Vec<Duration>> {
+    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+        let all: tokio::task::JoinSet<_> =
+            (0..count).map(|number| client(socket.into(), token.into(), number)).collect();
+        Ok(all.join_all().await.into_iter().collect::<Outcome<Vec<_>>>()?.concat())
+    })
 }
 
 fn main() -> Outcome<()> {
     let [_, kind, place, more] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("see the top of load.rs".into());
     };
-    let (mut times, rows) = if let Ok(clients) = kind.parse::<usize>() {
-        let token = &std::fs::read_to_string(more)?;
-        let each = std::thread::scope(|scope| {
-            let clients: Vec<_> =
-                (0..clients).map(|number| scope.spawn(move || client(place, token, number))).collect();
-            clients
-                .into_iter()
-                .map(|client| client.join().map_err(|_| "a client panicked")?)
-                .collect::<Outcome<Vec<_>>>()
-        });
-        (each?.concat(), 1)
+    let (mut times, rows) = if let Ok(count) = kind.parse() {
+        (clients(count, place, &std::fs::read_to_string(more)?)?, 1)
     } else {
         let (db, rows) = (rusqlite::Connection::open(place)?, more.parse::<usize>()?);
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (body BLOB)")?;

@@ -44,7 +44,7 @@ impl View {
         let site = Site { ledger: context.global().ledger.clone(), hosts, token: Digest::of(token.as_bytes()) };
         tell(&format!("listening on {url}"));
         Reply::bytes(if context.json() { format!("{}\n", json!({"url": url})) } else { String::new() }).print(false)?;
-        onus_http::serve(vec![listener], stop, move |request| {
+        onus_http::serve(vec![listener], stop, move |request: onus_http::Request| {
             site.answer(&request)
                 .with("content-security-policy", POLICY)
                 .with("referrer-policy", "no-referrer")

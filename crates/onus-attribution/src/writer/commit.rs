@@ -1,33 +1,86 @@
 //! Group commit: whatever arrives while one commit is under way goes into the next.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use onus_core::Result;
-use onus_ledger::{Appended, Event, Ledger};
+use onus_ledger::{Answers, Appended, Event, Ledger};
+
+use crate::inputs::{Era, Inputs};
+use crate::motive::Input;
+use crate::scribe::Scribe;
 
 const LARGEST_GROUP: usize = 1024;
 
-type Then = Box<dyn FnOnce(Result<Appended>) + Send>;
+/// An entry that is ready for the log.
+pub struct Draft {
+    pub event: Event,
+    /// What an ingress says, which saves reading it back.
+    pub input: Option<Input>,
+    /// For an action whose motive was sought in memory alone. It is not committed once that era has ended.
+    pub era: Option<Era>,
+}
+
+struct Waiting {
+    input: Option<Input>,
+    era: Option<Era>,
+    then: Box<dyn FnOnce(Result<Appended>) + Send>,
+}
 
 #[derive(Clone)]
-pub struct Committer(mpsc::Sender<(Event, Then)>);
+pub struct Committer(mpsc::Sender<(Event, Waiting)>);
 
 impl Committer {
-    pub fn start(ledger: Ledger) -> Self {
-        let (sender, receiver) = mpsc::channel::<(Event, Then)>();
+    pub fn start(ledger: Ledger, scribe: Arc<Scribe>) -> Self {
+        let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             while let Ok(first) = receiver.recv() {
-                let (events, waiting): (Vec<_>, Vec<_>) =
-                    [first].into_iter().chain(receiver.try_iter().take(LARGEST_GROUP)).unzip();
-                let answers = ledger.append_events(events).unwrap_or_else(|error| vec![Err(error); waiting.len()]);
-                waiting.into_iter().zip(answers).for_each(|(then, answer)| then(answer));
+                let (events, waiting) = [first].into_iter().chain(receiver.try_iter().take(LARGEST_GROUP)).unzip();
+                let mut group = Group { events, waiting };
+                let answers = group.commit(&ledger, &scribe.inputs);
+                let answers = answers.unwrap_or_else(|error| vec![Err(error); group.waiting.len()]);
+                group.waiting.into_iter().zip(answers).for_each(|(waiting, answer)| (waiting.then)(answer));
             }
         });
         Self(sender)
     }
 
-    /// Calls `then` once the event is durable, or refused. A writer that is stopping drops it, and so answers nothing.
-    pub fn commit(&self, event: Event, then: impl FnOnce(Result<Appended>) + Send + 'static) {
-        let _ = self.0.send((event, Box::new(then)));
+    /// Calls `then` once the event is durable, or refused. It is dropped uncalled, with nothing appended, where the era
+    /// has ended or the writer is stopping.
+    pub fn commit(&self, Draft { event, input, era }: Draft, then: impl FnOnce(Result<Appended>) + Send + 'static) {
+        let _ = self.0.send((event, Waiting { input, era, then: Box::new(then) }));
+    }
+}
+
+struct Group {
+    events: Vec<Event>,
+    waiting: Vec<Waiting>,
+}
+
+impl Group {
+    fn commit(&mut self, ledger: &Ledger, inputs: &Inputs) -> Result<Answers> {
+        if let Some(answers) = self.commit_after_known(ledger, inputs)? {
+            return Ok(answers);
+        }
+        // Someone else has written. What comes after this look is younger than each request, and need not be known.
+        drop(inputs.look(ledger)?);
+        self.commit_after_known(ledger, inputs)?.map_or_else(|| ledger.append_events(&self.events), Ok)
+    }
+
+    fn commit_after_known(&mut self, ledger: &Ledger, inputs: &Inputs) -> Result<Option<Answers>> {
+        let (last, era) = inputs.position();
+        let is_current = |waiting: &Waiting| waiting.era.is_none_or(|then| then == era);
+        let mut current = self.waiting.iter().map(is_current);
+        self.events.retain(|_| current.next() == Some(true));
+        self.waiting.retain(is_current);
+
+        let Some(last) = last else { return Ok(None) };
+        let Some(answers) = ledger.append_events_after(last, &self.events)? else { return Ok(None) };
+        let each = self.events.iter().zip(&answers).zip(&mut self.waiting);
+        let new = each.filter_map(|((event, answer), waiting)| {
+            let entry = answer.as_ref().ok().filter(|entry| entry.key == event.key())?;
+            Some((*entry, waiting.input.take()))
+        });
+        inputs.learn(last, new);
+        Ok(Some(answers))
     }
 }

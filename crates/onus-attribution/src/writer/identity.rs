@@ -8,6 +8,7 @@ use onus_core::text::join;
 use onus_core::{Digest, Error, Result};
 use onus_http::Request;
 
+use super::Pace;
 use super::config::{Config, Right, User};
 use super::jwt::{Delegation, Svid, Verifier};
 use super::process::Process;
@@ -28,7 +29,7 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn spend(&self) -> Result<()> {
+    pub fn spend(self: &Arc<Self>) -> Result<Spent> {
         let mut allowance = lock(&self.allowance);
         let left = (allowance.0 + allowance.1.elapsed().as_secs_f64() * self.rate).min(self.rate);
         if left < 1.0 {
@@ -38,7 +39,23 @@ impl Workload {
             ));
         }
         *allowance = (left - 1.0, Instant::now());
-        Ok(())
+        Ok(Spent(Some(Arc::clone(self))))
+    }
+}
+
+/// One request of a workload's allowance. Unless it is kept it goes back, so that one which is tried twice counts once.
+#[must_use]
+pub struct Spent(Option<Arc<Workload>>);
+
+impl Spent {
+    pub fn keep(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Spent {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|workload| lock(&workload.allowance).0 += 1.0);
     }
 }
 
@@ -122,15 +139,16 @@ impl Identities {
         Ok(Self { workloads, delegations: Verifier::of_issuers(config)?, svids: Verifier::of_trust_domains(config)? })
     }
 
-    pub fn caller(&self, request: &Request) -> Result<Caller> {
+    pub fn caller(&self, request: &Request, pace: Pace) -> Result<Caller> {
         let svid = request.bearer();
-        self.identify(svid, Process::of(&request.peer, svid))?.ok_or_else(|| {
+        let process = if pace == Pace::AtOnce { request.peer.known() } else { Process::of(&request.peer, svid) };
+        self.identify(svid, process, pace)?.ok_or_else(|| {
             Error::refused("unknown-caller", "over HTTPS the writer needs a JWT-SVID")
                 .hint("name its file in ONUS_SVID_FILE")
         })
     }
 
-    fn identify(&self, svid: Option<&str>, process: Option<&Process>) -> Result<Option<Caller>> {
+    fn identify(&self, svid: Option<&str>, process: Option<&Process>, pace: Pace) -> Result<Option<Caller>> {
         let find = |who: &str, is_it: &dyn Fn(&Workload) -> bool| {
             let unknown = || {
                 Error::refused("unknown-caller", format!("the writer's configuration has no workload for {who}"))
@@ -138,7 +156,7 @@ impl Identities {
             };
             self.workloads.iter().find(|workload| is_it(workload)).cloned().ok_or_else(unknown)
         };
-        if let Some(svid) = svid.map(|svid| self.svids.svid(svid)).transpose()? {
+        if let Some(svid) = svid.map(|svid| self.svids.svid(svid, pace)).transpose()? {
             let workload = find(&svid.id.to_string(), &|workload| workload.spiffe_id.as_ref() == Some(&svid.id))?;
             return Ok(Some(Caller {
                 workload,
@@ -161,16 +179,16 @@ impl Identities {
         }))
     }
 
-    pub fn delegation(&self, token: &str) -> Result<Arc<Delegation>> {
-        self.delegations.delegation(token)
+    pub fn delegation(&self, token: &str, pace: Pace) -> Result<Arc<Delegation>> {
+        self.delegations.delegation(token, pace)
     }
 
     /// Who acts, and whether it is believed about its motive.
-    pub fn attribute(&self, caller: &Caller, credentials: &Credentials) -> Result<(Attribution, bool)> {
+    pub fn attribute(&self, caller: &Caller, credentials: &Credentials, pace: Pace) -> Result<(Attribution, bool)> {
         let agent = match &credentials.relayed {
             Some(relayed) => caller
                 .needs(&[Right::Relay])
-                .and_then(|()| self.identify(relayed.svid.as_deref(), relayed.process.as_ref()))?,
+                .and_then(|()| self.identify(relayed.svid.as_deref(), relayed.process.as_ref(), pace))?,
             None => Some(caller.clone()),
         };
         agent.iter().try_for_each(|agent| agent.needs(&[Right::Act]))?;
@@ -179,7 +197,7 @@ impl Identities {
             ..Attribution::default()
         };
         if let Some(token) = &credentials.token {
-            let Delegation { issuer, principal, actors } = &*self.delegation(token)?;
+            let Delegation { issuer, principal, actors } = &*self.delegation(token, pace)?;
             if let Some((current, Caller { workload, .. })) = actors.last().zip(agent.as_ref())
                 && *current != workload.name
                 && workload.spiffe_id.as_ref().is_none_or(|id| id.to_string() != *current)

@@ -105,15 +105,24 @@ impl KeySet {
         Ok(Self { place: place.to_owned(), current: Mutex::new((Arc::new(fetch(place)?), Instant::now())) })
     }
 
-    /// With `is_lacking`, a token names a key that is not here. A caller must not be able to flood the issuer that way.
-    pub fn keys(&self, is_lacking: bool) -> Arc<Keys> {
-        let fresh_for = Duration::from_secs(match (self.place.contains("://"), is_lacking) {
+    fn fresh_for(&self, is_lacking: bool) -> Duration {
+        Duration::from_secs(match (self.place.contains("://"), is_lacking) {
             (false, true) => 0,
             (false, false) | (true, true) => 1,
             (true, false) => 300,
-        });
+        })
+    }
+
+    /// `None` where it is time to read them again.
+    pub fn fresh_version(&self) -> Option<Digest> {
+        let current = lock(&self.current);
+        (current.1.elapsed() < self.fresh_for(false)).then(|| current.0.version)
+    }
+
+    /// With `is_lacking`, a token names a key that is not here. A caller must not be able to flood the issuer that way.
+    pub fn keys(&self, is_lacking: bool) -> Arc<Keys> {
         let mut current = lock(&self.current);
-        if current.1.elapsed() >= fresh_for {
+        if current.1.elapsed() >= self.fresh_for(is_lacking) {
             current.1 = Instant::now();
             drop(current);
             let fetched =

@@ -7,10 +7,11 @@ use base64::prelude::*;
 use onus_core::json::{Object, Value};
 use onus_core::{Digest, Error, Result};
 
+use super::Pace;
 use super::config::Config;
 use super::jwks::{Algorithm, KeySet};
 use super::spiffe::SpiffeId;
-use crate::lock;
+use crate::{lock, not_at_hand};
 
 const MOST_TOKEN_BYTES: usize = 16 << 10;
 const MOST_ACTORS: usize = 16;
@@ -121,31 +122,36 @@ pub struct Verifier<T> {
 
 impl<T> Verifier<T> {
     /// `read` gives the name of the token's authority, and what the token says.
-    fn verify(&self, text: &str, read: impl FnOnce(&Token<'_>) -> Result<(String, T)>) -> Result<Arc<T>> {
+    fn verify(&self, text: &str, pace: Pace, read: impl FnOnce(&Token<'_>) -> Result<(String, T)>) -> Result<Arc<T>> {
         let digest = Digest::of(text.as_bytes());
         let known = lock(&self.remembered).get(&digest).cloned();
-        let verified =
-            match known.filter(|known| self.authorities[known.authority].keys.keys(false).version == known.keys) {
-                Some(known) => known,
-                None => {
-                    let token = Token::read(text)?;
-                    let (name, value) = read(&token)?;
-                    let authority = self
-                        .authorities
-                        .iter()
-                        .position(|known| known.name == name)
-                        .ok_or_else(|| bad("its issuer is not known here"))?;
-                    let keys = token.verify(&self.authorities[authority], &self.audience)?;
-                    let verified =
-                        Arc::new(Verified { value: Arc::new(value), authority, keys, lifetime: token.lifetime()? });
-                    let mut remembered = lock(&self.remembered);
-                    if remembered.len() >= MOST_REMEMBERED {
-                        remembered.clear();
-                    }
-                    remembered.insert(digest, Arc::clone(&verified));
-                    verified
+        let version = |keys: &KeySet| match pace {
+            Pace::AtOnce => keys.fresh_version(),
+            Pace::Patient => Some(keys.keys(false).version),
+        };
+        let verified = match known.filter(|known| version(&self.authorities[known.authority].keys) == Some(known.keys))
+        {
+            Some(known) => known,
+            None if pace == Pace::AtOnce => return Err(not_at_hand()),
+            None => {
+                let token = Token::read(text)?;
+                let (name, value) = read(&token)?;
+                let authority = self
+                    .authorities
+                    .iter()
+                    .position(|known| known.name == name)
+                    .ok_or_else(|| bad("its issuer is not known here"))?;
+                let keys = token.verify(&self.authorities[authority], &self.audience)?;
+                let verified =
+                    Arc::new(Verified { value: Arc::new(value), authority, keys, lifetime: token.lifetime()? });
+                let mut remembered = lock(&self.remembered);
+                if remembered.len() >= MOST_REMEMBERED {
+                    remembered.clear();
                 }
-            };
+                remembered.insert(digest, Arc::clone(&verified));
+                verified
+            }
+        };
         match jiff::Timestamp::now().as_millisecond() as f64 / 1000.0 {
             now if now >= verified.lifetime.1 + LEEWAY_SECONDS => Err(bad("it has expired")),
             now if now < verified.lifetime.0 - LEEWAY_SECONDS => Err(bad("it is not valid yet")),
@@ -178,8 +184,8 @@ impl Verifier<Delegation> {
         )
     }
 
-    pub fn delegation(&self, text: &str) -> Result<Arc<Delegation>> {
-        self.verify(text, |token| {
+    pub fn delegation(&self, text: &str, pace: Pace) -> Result<Arc<Delegation>> {
+        self.verify(text, pace, |token| {
             let nest = std::iter::successors(token.claims.get("act"), |actor| actor.get("act"));
             let mut actors = nest.map(subject_of).collect::<Result<Vec<_>>>()?;
             actors.reverse();
@@ -211,8 +217,8 @@ impl Verifier<Svid> {
         )
     }
 
-    pub fn svid(&self, text: &str) -> Result<Arc<Svid>> {
-        self.verify(text, |token| {
+    pub fn svid(&self, text: &str, pace: Pace) -> Result<Arc<Svid>> {
+        self.verify(text, pace, |token| {
             let is_allowed = |(name, value): (&String, &Value)| {
                 name == "alg" || name == "kid" || (name == "typ" && (value == "JWT" || value == "JOSE"))
             };

@@ -14,8 +14,9 @@ impl Tampering {
     fn statements(self) -> &'static [&'static str] {
         match self {
             Self::Append => &[
-                "INSERT INTO onus.entries SELECT size, '', '', '', '' FROM onus.head",
-                "INSERT INTO onus.entries VALUES (0, '', '', '', '') ON CONFLICT DO NOTHING",
+                "INSERT INTO onus.entries (idx, leaf, nodes, key, topic, receipt) SELECT size, '', '', '', '', '' FROM onus.head",
+                "INSERT INTO onus.entries (idx, leaf, nodes, key, topic, receipt) VALUES (0, '', '', '', '', '') \
+                 ON CONFLICT DO NOTHING",
             ],
             Self::Overwrite => &[
                 "UPDATE onus.entries SET leaf = leaf WHERE idx = 0",

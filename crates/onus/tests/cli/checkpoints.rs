@@ -76,7 +76,7 @@ fn a_checkpoint_shows_what_a_forger_with_the_whole_store_did() {
             leaf["index"] = json!(index);
             let leaf = onus_core::json::canonical(&leaf);
             let row = rusqlite::params![index, leaf, tree.push(&leaf), onus_core::Digest::of(&body).0, body];
-            db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, 'action', NULL, NULL, NULL, ?)", row).unwrap();
+            db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, 'action', NULL, NULL, NULL, ?, NULL)", row).unwrap();
         }
         drop(db);
         let code = if expected == "intact" { 0 } else { 10 };

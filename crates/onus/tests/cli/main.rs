@@ -11,6 +11,7 @@ mod coverage;
 mod deps;
 mod faults;
 mod fooling;
+mod formats;
 mod gate;
 mod history;
 mod inspect;

@@ -31,7 +31,9 @@ fn a_copy_has_the_same_root_and_roles_and_triggers_keep_it() {
         "TRUNCATE onus.blobs",
         "DELETE FROM onus.blobs",
         "UPDATE onus.head SET size = 0",
-        "INSERT INTO onus.entries VALUES (99, '', '', '', '')",
+        "UPDATE onus.entries SET receipt = ''",
+        "TRUNCATE onus.pages",
+        "INSERT INTO onus.entries VALUES (99, '', '', '', '', NULL, NULL, NULL, NULL, '')",
     ] {
         assert!(server.sql("owner", statement).unwrap_err().contains("append-only"), "{statement}");
         assert!(server.sql("a", statement).is_err(), "{statement}");

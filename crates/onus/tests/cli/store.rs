@@ -21,6 +21,7 @@ fn triggers_keep_the_log_append_only() {
         "UPDATE entries SET leaf = x'00'",
         "UPDATE entries SET body = NULL",
         "REPLACE INTO entries SELECT * FROM entries",
+        "UPDATE entries SET receipt = key",
         "UPDATE head SET size = 0",
     ] {
         assert!(db.execute_batch(sql).unwrap_err().to_string().contains("append-only"), "{sql}");
@@ -35,6 +36,7 @@ fn verify_names_what_was_edited() {
         ("UPDATE entries SET leaf = replace(leaf, 'witnessed', 'asserted') WHERE idx = 3", "entry 3"),
         ("UPDATE entries SET body = NULL WHERE idx = 1", "entry 1: its body was erased with no redaction"),
         ("UPDATE entries SET topic = 'hidden' WHERE idx = 1", "entry 1: the columns"),
+        ("UPDATE entries SET receipt = key WHERE idx = 1", "entry 1: it was given a receipt"),
         ("DELETE FROM entries WHERE idx = 1", "entry 1: it is missing"),
         ("DELETE FROM entries WHERE idx = 3", "should have 4 entries"),
         ("DROP TRIGGER entries_no_delete", "entries_no_delete"),
@@ -91,20 +93,6 @@ fn sixteen_processes_start_one_ledger_together() {
     children.into_iter().for_each(|child| drop(Ran::from(child.wait_with_output().unwrap()).exits(0)));
     assert_eq!(desk.records("exec").len(), 8);
     desk.onus("verify").exits(0);
-}
-
-#[test]
-fn each_released_format_opens_whole_and_a_newer_one_is_refused() {
-    let desk = Desk::new();
-    desk.write(".onus/ledger.db", std::fs::read(vector("formats/1.db")).unwrap());
-    let expected = read_json(vector("formats/1.json"));
-    assert_eq!(desk.json("verify", 0)["root"], expected["root"]);
-    assert_eq!(desk.json("report", 10)["completion"]["id"], expected["completion"]);
-    desk.onus("exec -- true").exits(0);
-    desk.onus("verify").exits(0);
-
-    Connection::open(desk.path(".onus/ledger.db")).unwrap().execute_batch("PRAGMA user_version = 99").unwrap();
-    desk.onus("log").exits(2).says("format version 99");
 }
 
 #[test]

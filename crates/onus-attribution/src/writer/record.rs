@@ -1,0 +1,84 @@
+//! The two routes that an agent's work goes through: an action, and an input.
+
+use std::sync::Arc;
+
+use onus_core::json::{self, json};
+use onus_core::{ActionId, Digest, Error, IngressId, Result};
+use onus_http::Responder;
+use onus_ledger::protocol::{Route, respond};
+use onus_ledger::{Appended, Once};
+use serde::Serialize;
+
+use super::commit::{Committer, Draft};
+use super::identity::{Caller, Spent};
+use super::{Pace, Right, Writer, parse};
+use crate::request::{ActionRequest, IngressRequest, Recorded};
+
+const MOST_KEY_BYTES: usize = 200;
+
+impl Writer {
+    /// `route` is one of the two.
+    pub(super) fn draft(&self, route: Route, caller: &Caller, body: &[u8], pace: Pace) -> Result<Draft> {
+        let mut draft = match route {
+            Route::Action => self.action(caller, parse(body)?, pace)?,
+            _ => self.ingress(caller, parse(body)?, pace)?,
+        };
+        draft.event.actor = Some(Arc::new(caller.actor()));
+        Ok(draft)
+    }
+
+    /// A retry may bring a renewed token, so only the principal is part of what must be the same.
+    fn once(&self, caller: &Caller, key: Option<&str>, asked: &impl Serialize) -> Result<Option<Once>> {
+        match key {
+            Some(key) if key.is_empty() || key.len() > MOST_KEY_BYTES || key.contains(char::is_control) => {
+                Err(Error::usage(format!("an idempotency key is 1 to {MOST_KEY_BYTES} bytes of text")))
+            }
+            _ => Ok(key.map(|key| {
+                Once::new(
+                    &format!("{} {}", caller.workload.name, Digest::of_parts(&[&self.pepper.0, key.as_bytes()])),
+                    Digest::of_parts(&[&self.pepper.0, &json::canonical(asked)]),
+                )
+            })),
+        }
+    }
+
+    fn action(&self, caller: &Caller, request: ActionRequest, pace: Pace) -> Result<Draft> {
+        let (who, may_declare) = self.identities.attribute(caller, &request.credentials, pace)?;
+        let asked = (&who.principal, &request.tool, &request.arguments);
+        let once = self.once(caller, request.idempotency_key.as_deref(), &asked)?;
+        let era = (pace == Pace::AtOnce).then(|| self.scribe.inputs.position().1);
+        let mut event = match pace {
+            Pace::AtOnce => self.scribe.action(None, request, who, may_declare)?,
+            Pace::Patient => self.with_ledger(|ledger| self.scribe.action(Some(ledger), request, who, may_declare))?,
+        };
+        (event.once, event.is_attested) = (once, true);
+        Ok(Draft { event, input: None, era })
+    }
+
+    fn ingress(&self, caller: &Caller, request: IngressRequest, pace: Pace) -> Result<Draft> {
+        let vouched_by = caller.may(Right::Ingress).then(|| caller.workload.name.clone());
+        let principal = match &request.credentials.token {
+            Some(token) if vouched_by.is_some() => Some(self.identities.delegation(token, pace)?.principal.clone()),
+            Some(_) => self.identities.attribute(caller, &request.credentials, pace)?.0.principal,
+            None => None,
+        };
+        let once =
+            self.once(caller, request.idempotency_key.as_deref(), &(&principal, &request.origin, &request.text))?;
+        let is_attested = vouched_by.is_some();
+        let (mut event, input) = self.scribe.ingress(request, principal, vouched_by)?;
+        (event.once, event.is_attested) = (once, is_attested);
+        Ok(Draft { event, input: Some(input), era: None })
+    }
+}
+
+pub(super) fn commit(committer: &Committer, draft: Draft, spent: Option<Spent>, caller: Responder) {
+    let (attested, is_ingress) = (draft.event.is_attested, draft.input.is_some());
+    let recorded = move |Appended { index, key }| match is_ingress {
+        true => json!(Recorded { id: IngressId(key), index, attested }),
+        false => json!(Recorded { id: ActionId(key), index, attested }),
+    };
+    committer.commit(draft, move |appended| {
+        spent.into_iter().for_each(Spent::keep);
+        caller.send(respond(appended.map(recorded)));
+    });
+}

@@ -1,0 +1,121 @@
+//! What every store must do with actions and inputs.
+
+use std::ops::Range;
+
+use onus_core::entry::Kind;
+use onus_core::json::json;
+use onus_core::{ActionId, Digest, IngressId};
+
+use super::{Connect, record, size};
+use crate::runs::SHORTEST;
+use crate::store::{Access, StoredReceipt, transaction};
+use crate::{Appended, Batch, Event, Found, Ledger, Once, Place};
+
+/// A retry has the same key and request, and another body.
+fn action(key: u64, asked: &str, attempt: u32) -> Event {
+    let mut event = Event::new(Kind::Action, &json!({"key": key, "attempt": attempt}));
+    event.once = Some(Once::new(&key.to_string(), Digest::of(asked.as_bytes())));
+    event
+}
+
+fn act(ledger: &Ledger, keys: Range<u64>, attempt: u32) -> Vec<Appended> {
+    let events: Vec<_> = keys.map(|key| action(key, "asked", attempt)).collect();
+    ledger.append_events(&events).unwrap().into_iter().map(Result::unwrap).collect()
+}
+
+pub fn each_event_is_found_and_retried_in_every_kind_of_span(connect: Connect) {
+    // One long span, one short one, and some entries in none. Two writers take turns, and a record seals a span.
+    let (writers, total, mut all) = ([connect(), connect()], 9 * SHORTEST + 99, Vec::new());
+    all.extend(act(&writers[0], 0..SHORTEST - 1, 0));
+    writers[1].submit(Batch::default().asserted(record(0, "a"))).unwrap();
+    for (turn, start) in (SHORTEST - 1..total).step_by(1500).enumerate() {
+        all.extend(act(&writers[turn % 2], start..total.min(start + 1500), 0));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (fresh, copy) = (connect(), Ledger::open(Place::Folder(folder.path().into())).unwrap());
+    fresh.copy_into(&copy).unwrap();
+    for ledger in [&writers[0], &fresh, &copy] {
+        for key in (0..total).step_by(997).chain([8 * SHORTEST - 2, 8 * SHORTEST - 1, total - 1]) {
+            let (entry, id) = (all[key as usize], ActionId(all[key as usize].key));
+            assert_eq!(ledger.find(&id.short()).unwrap(), Found::Action(id));
+            assert_eq!(ledger.entries_of(Found::Action(id)).unwrap()[0].leaf.index, entry.index);
+            let answers = ledger.append_events(&[action(key, "asked", 1), action(key, "other", 1)]).unwrap();
+            assert_eq!(*answers[0].as_ref().unwrap(), entry);
+            assert_eq!(answers[1].as_ref().unwrap_err().code, "idempotency-conflict");
+        }
+        assert_eq!(ledger.find("act_a").unwrap_err().code, "ambiguous-id");
+        assert_eq!(ledger.find(&Digest::of(b"absent").to_string()).unwrap_err().code, "no-such-id");
+    }
+    let early = Found::Action(ActionId(all[7].key));
+    fresh.redact(early, "a secret").unwrap();
+    assert_eq!(fresh.entries_of(early).unwrap()[0].body, None);
+    assert_eq!(act(&writers[0], 7..8, 1), [all[7]]);
+    assert_eq!(size(&fresh), total + 2);
+}
+
+pub fn keys_that_start_alike_stay_apart(connect: Connect) {
+    let alike = |last: u8| {
+        let (mut event, mut receipt) = (Event::new(Kind::Action, &json!(last)), Digest([7; 32]));
+        receipt.0[15] = last;
+        event.once = Some(Once(receipt));
+        connect().append_events(&[event]).unwrap().remove(0).unwrap().index
+    };
+    assert_eq!([0, 1, 0].map(alike), [0, 1, 0]);
+    act(&connect(), 0..SHORTEST, 0);
+    assert_eq!([1, 0, 2].map(alike), [1, 0, SHORTEST + 2]);
+}
+
+pub fn a_group_follows_only_the_entry_that_it_names(connect: Connect) {
+    let (ledger, other) = (connect(), connect());
+    let after = |last, keys: &[u64]| {
+        let events: Vec<_> = keys.iter().map(|key| action(*key, "asked", 0)).collect();
+        let answers = ledger.append_events_after(last, &events).unwrap()?;
+        Some(answers.into_iter().map(Result::unwrap).collect::<Vec<_>>())
+    };
+    let first = act(&ledger, 0..1, 0)[0];
+    let group = after(first, &[1, 1, 0]).unwrap();
+    assert_eq!(group.iter().map(|entry| entry.index).collect::<Vec<_>>(), [1, 1, 0]);
+    assert_eq!(after(first, &[2]), None);
+    let foreign = act(&other, 2..3, 1)[0];
+    assert_eq!([after(group[0], &[3]), after(group[0], &[3])], [None, None]);
+    assert_eq!(after(Appended { index: foreign.index, ..first }, &[3]), None);
+    assert_eq!(after(foreign, &[2, 3]).unwrap()[0], foreign);
+    assert_eq!(size(&connect()), 4);
+}
+
+pub fn a_key_of_format_1_stays_taken(connect: Connect) {
+    let ledger = connect();
+    let first = ledger.append_events(&[Event::new(Kind::Action, &json!({}))]).unwrap().remove(0).unwrap();
+    let (store, receipt) =
+        (ledger.writable().unwrap(), StoredReceipt { batch: Digest::of(b"asked"), first: 0, count: 1 });
+    transaction(store, Access::Write, || store.put_receipt("event 7", receipt)).unwrap();
+    assert_eq!(act(&connect(), 7..8, 1), [first]);
+    assert!(connect().append_events(&[action(7, "other", 1)]).unwrap()[0].is_err());
+    assert_eq!(act(&connect(), 8..9, 0)[0].index, 1);
+}
+
+pub fn a_follower_sees_each_new_event_or_is_told_to_start_again(connect: Connect) {
+    let (writer, follower, scope) = (connect(), connect(), Digest::of(b"scope"));
+    let append = |kind, numbers: std::ops::Range<u32>| {
+        let events: Vec<_> = numbers.map(|n| Event::new(kind, &json!({"scope": scope, "n": n}))).collect();
+        writer.append_events(&events).unwrap().into_iter().map(|event| (scope, event.unwrap())).collect::<Vec<_>>()
+    };
+    follower.create().unwrap();
+    let news = |last: &mut _| follower.events_after(Kind::Ingress, last).unwrap();
+    let mut last = None;
+    assert_eq!((news(&mut last), last), (None, None));
+    let (_, first) = append(Kind::Ingress, 0..1)[0];
+    assert_eq!((news(&mut last), last), (None, Some(first)));
+    assert_eq!(news(&mut last), Some(Vec::new()));
+    let inputs = append(Kind::Ingress, 1..20);
+    append(Kind::Action, 0..3);
+    assert_eq!(news(&mut last), Some(inputs));
+
+    writer.redact(Found::Ingress(IngressId(first.key)), "a secret").unwrap();
+    assert_eq!([news(&mut last), news(&mut last)], [None, Some(Vec::new())]);
+    append(Kind::Action, 3..3000);
+    assert_eq!([news(&mut last), news(&mut last)], [None, Some(Vec::new())]);
+    for mut lost in [Some(Appended { index: 1, ..first }), Some(Appended { index: 9999, ..first })] {
+        assert_eq!((news(&mut lost), lost), (None, last));
+    }
+}

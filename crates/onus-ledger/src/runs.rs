@@ -1,0 +1,193 @@
+//! The index of events, by id and by receipt: sorted runs, each written once when its span of the log is full.
+//!
+//! A tree of digests would change another page for each event, and a commit writes every changed page. A run depends
+//! only on the rows of its span, so any writer can seal one and `verify` can make it again.
+
+use std::ops::Range;
+
+use onus_core::{Digest, Result};
+
+use crate::store::{Mark, Page, Row, Store};
+
+/// The lengths of spans, as powers of two. Eight of one length give way to one of the next.
+const LEVELS: [u32; 4] = [11, 14, 17, 20];
+pub const SHORTEST: u64 = 1 << LEVELS[0];
+/// A slot is the start of a digest, and in these bits the entry's place in the span.
+const PLACE: u64 = (1 << 20) - 1;
+/// In a span of nothing but events, a page has about two to this power of slots.
+const PAGE_BITS: u32 = 7;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum By {
+    Id,
+    Receipt,
+}
+
+/// The part of a digest that a run keeps. Others may share it, so only the row says that it is the one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Prefix(u64);
+
+impl Prefix {
+    pub fn of(digest: Digest) -> Self {
+        Self(u64::from_be_bytes(digest.0.as_chunks().0[0]) & !PLACE)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Span {
+    end: u64,
+    level: usize,
+}
+
+impl Span {
+    /// The longest that ends there.
+    fn ending(end: u64) -> Self {
+        Self { end, level: LEVELS.iter().rposition(|bits| end.trailing_zeros() >= *bits).unwrap_or_default() }
+    }
+
+    /// The spans that cover the sealed part of a log of that size, newest first.
+    pub fn covering(size: u64) -> impl Iterator<Item = Self> {
+        let ending = |end| (end > 0).then(|| Self::ending(end));
+        std::iter::successors(ending(sealed(size)), move |span| ending(span.start()))
+    }
+
+    fn start(self) -> u64 {
+        self.end - (1 << LEVELS[self.level])
+    }
+
+    /// Numbers grow with the log, so that pages too are only appended.
+    fn page(self, by: By, slot: u64) -> u64 {
+        self.end << 3 | (by as u64) << 13 | slot >> (u64::BITS + PAGE_BITS - LEVELS[self.level])
+    }
+
+    fn pages(self) -> Range<u64> {
+        self.end << 3..(self.end + SHORTEST) << 3
+    }
+}
+
+/// How many entries of a log of that size are in runs. The rest are searched one by one.
+pub fn sealed(size: u64) -> u64 {
+    size - size % SHORTEST
+}
+
+pub struct Run {
+    pub span: Span,
+    slots: Vec<u64>,
+}
+
+impl Run {
+    pub fn read(store: &dyn Store, span: Span, by: By) -> Result<Self> {
+        Self::read_part(store, span, by, Prefix(0), Prefix(!PLACE))
+    }
+
+    fn read_part(store: &dyn Store, span: Span, by: By, low: Prefix, high: Prefix) -> Result<Self> {
+        let pages = store.pages(span.page(by, low.0)..span.page(by, high.0) + 1)?;
+        let slots = pages.iter().flat_map(|page| page.slots.as_chunks().0).map(|slot| u64::from_be_bytes(*slot));
+        Ok(Self { span, slots: slots.collect() })
+    }
+
+    pub fn between(&self, low: Prefix, high: Prefix) -> impl Iterator<Item = u64> {
+        let from = &self.slots[self.slots.partition_point(|slot| *slot < low.0)..];
+        from.iter().take_while(move |slot| **slot <= high.0 | PLACE).map(|slot| self.span.start() + (slot & PLACE))
+    }
+}
+
+/// The pages of the span that ends at `end`: the shorter runs inside it, and the rows after them.
+fn pages_ending(store: &dyn Store, end: u64) -> Result<Vec<Page>> {
+    let (span, marks, mut pages) = (Span::ending(end), store.marks(end - SHORTEST..end)?, Vec::new());
+    for by in [By::Id, By::Receipt] {
+        let digest = |mark: &Mark| if by == By::Id { mark.key } else { mark.receipt };
+        let mut slots: Vec<_> =
+            marks.iter().map(|mark| Prefix::of(digest(mark)).0 | (mark.index - span.start())).collect();
+        for inner in Span::covering(end - 1).take_while(|inner| inner.end > span.start()) {
+            let shift = inner.start() - span.start();
+            slots.extend(Run::read(store, inner, by)?.slots.iter().map(|slot| slot.wrapping_add(shift)));
+        }
+        slots.sort();
+        pages.extend(slots.chunk_by(|a, b| span.page(by, *a) == span.page(by, *b)).map(|slots| Page {
+            number: span.page(by, slots[0]),
+            slots: slots.iter().flat_map(|slot| slot.to_be_bytes()).collect(),
+        }));
+    }
+    Ok(pages)
+}
+
+/// Appends a row, and seals the span that it fills.
+pub fn append(store: &dyn Store, row: &Row) -> Result<()> {
+    store.append(row)?;
+    let size = row.index + 1;
+    if sealed(size) == size { store.put_pages(&pages_ending(store, size)?) } else { Ok(()) }
+}
+
+/// The indexes of the events whose id may lie between the two, both included.
+pub fn candidates(store: &dyn Store, low: Digest, high: Digest) -> Result<Vec<u64>> {
+    if let Some(writer) = store.remote() {
+        return writer.candidates(low, high);
+    }
+    let (size, first, last) = (store.size()?, Prefix::of(low), Prefix::of(high));
+    let unsealed = store.marks(sealed(size)..u64::MAX)?.into_iter();
+    let mut indexes: Vec<_> = unsealed.filter(|mark| (low..=high).contains(&mark.key)).map(|mark| mark.index).collect();
+    for span in Span::covering(size) {
+        indexes.extend(Run::read_part(store, span, By::Id, first, last)?.between(first, last));
+    }
+    indexes.sort_unstable();
+    Ok(indexes)
+}
+
+/// Names the first span whose pages are not those of its rows; the longer ones are made from it.
+pub fn fault(store: &dyn Store) -> Result<Option<String>> {
+    for span in (1..=store.size()? / SHORTEST).map(|count| Span::ending(count * SHORTEST)) {
+        if store.pages(span.pages())? != pages_ending(store, span.end)? {
+            let (first, last) = (span.start(), span.end - 1);
+            return Ok(Some(format!("the index by which the entries {first} to {last} are found was changed")));
+        }
+    }
+    Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use onus_core::entry::Kind;
+    use rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER;
+
+    use super::*;
+    use crate::{Event, Ledger, Once, Place};
+
+    fn filled(ledger: Ledger, count: u64) -> Ledger {
+        let event = |number: u64| {
+            let mut event = Event::new(Kind::Action, &number.into());
+            event.once = Some(Once::new(&number.to_string(), Digest::of(b"")));
+            event
+        };
+        ledger.append_events(&(0..count).map(event).collect::<Vec<_>>()).unwrap();
+        ledger
+    }
+
+    /// A ledger with a sealed span is too large to keep with those of each format version.
+    #[test]
+    fn pages_are_those_of_format_2() {
+        let ledger = filled(Ledger::in_memory().unwrap(), 8 * SHORTEST);
+        let pages = ledger.readable().unwrap().pages(0..1 << 40).unwrap();
+        let bytes: Vec<_> =
+            pages.iter().flat_map(|page| [&page.number.to_be_bytes()[..], &page.slots].concat()).collect();
+        assert_eq!(Digest::of(&bytes).short(), "d0856f2926ba");
+    }
+
+    #[test]
+    fn a_change_to_a_page_is_refused_or_found() {
+        for change in [
+            "DELETE FROM pages WHERE number = (SELECT min(number) FROM pages)",
+            "UPDATE pages SET slots = substr(slots, 9)",
+            "REPLACE INTO pages SELECT number, zeroblob(8) FROM pages",
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let ledger = filled(Ledger::open(Place::Folder(folder.path().into())).unwrap(), SHORTEST);
+            let db = rusqlite::Connection::open(folder.path().join("ledger.db")).unwrap();
+            assert!(db.execute_batch(change).unwrap_err().to_string().contains("append-only"), "{change}");
+            db.set_db_config(SQLITE_DBCONFIG_ENABLE_TRIGGER, false).unwrap();
+            db.execute_batch(change).unwrap();
+            let faults = ledger.verify(&[]).unwrap().faults;
+            assert_eq!(faults, ["the index by which the entries 0 to 2047 are found was changed"]);
+        }
+    }
+}

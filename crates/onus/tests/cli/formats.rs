@@ -1,0 +1,81 @@
+//! A ledger that any release stored opens whole.
+
+use rusqlite::Connection;
+
+use crate::postgres_server::Postgres;
+use crate::support::*;
+
+/// A desk whose ledger is that one, and what is known of it.
+fn released(name: &str) -> (Desk, Value) {
+    let desk = Desk::new();
+    desk.write(".onus/ledger.db", std::fs::read(vector(&format!("formats/{name}.db"))).unwrap());
+    (desk, read_json(vector(&format!("formats/{name}.json"))))
+}
+
+fn database(desk: &Desk) -> Connection {
+    Connection::open(desk.path(".onus/ledger.db")).unwrap()
+}
+
+fn assert_whole(onus: impl Fn(&str) -> Ran, expected: &Value) {
+    assert_eq!(onus("verify --json").exits(0).json()["root"], expected["root"]);
+    if let Some(completion) = expected.get("completion") {
+        assert_eq!(onus("report --json").exits(10).json()["completion"]["id"], *completion);
+    }
+    if let Some(action) = expected["action"].as_str() {
+        onus(&format!("attribute {}", &action[..12])).exits(0).says("user-1");
+    }
+}
+
+fn assert_goes_on(onus: impl Fn(&str) -> Ran, expected: &Value) {
+    onus("exec -- true").exits(0);
+    let new = onus("action t").exits(0).stdout;
+    for action in [new.trim()].into_iter().chain(expected["action"].as_str()) {
+        onus(&format!("redact {action} --why secret")).exits(0);
+        assert_eq!(onus(&format!("show {action} --json")).json()["redacted"], true);
+    }
+    onus("verify").exits(0);
+}
+
+#[test]
+fn each_released_format_opens_whole_and_a_newer_one_is_refused() {
+    for name in ["1", "1-writer", "2"] {
+        let (desk, expected) = released(name);
+        assert_whole(|line| desk.onus(line), &expected);
+        assert_goes_on(|line| desk.onus(line), &expected);
+        database(&desk).execute_batch("PRAGMA user_version = 99").unwrap();
+        desk.onus("log").exits(2).says("format version 99");
+    }
+}
+
+#[test]
+fn an_older_format_is_read_as_it_is_where_it_cannot_be_written() {
+    let (desk, expected) = released("1-writer");
+    let script = "mount --bind .onus .onus && mount -o remount,bind,ro .onus && exec \"$0\" \"$@\"";
+    let unshare = ["--map-root-user", "--mount", "sh", "-c", script, ONUS];
+    let onus = |line: &str| Ran::of(desk.command("unshare").args(unshare).args(words(line)));
+    assert_whole(onus, &expected);
+    onus("action t").exits(2).says("permissions");
+    assert_eq!(database(&desk).query_row("PRAGMA user_version", [], |row| row.get(0)), Ok(1));
+}
+
+#[test]
+fn the_owner_upgrades_postgres_and_every_role_keeps_its_rights() {
+    let ((desk, expected), server) = (released("1-writer"), Postgres::start());
+    let as_inserts = r"SELECT format('INSERT INTO onus.head VALUES (1, %Q, 0);', origin) || group_concat(replace(
+        format('INSERT INTO onus.entries VALUES (%d, %s, %s, %s, %s, %s, NULL, NULL, %s);', idx, quote(leaf), quote(nodes),
+        quote(key), quote(CAST(topic AS BLOB)), quote(subject), quote(body)), 'X''', '''\x'), '') FROM head, entries";
+    let inserts: String = database(&desk).query_row(as_inserts, [], |row| row.get(0)).unwrap();
+    let roles = "CREATE ROLE r LOGIN PASSWORD 'secret' IN ROLE onus_reader; CREATE ROLE a LOGIN PASSWORD 'secret' IN ROLE onus_appender";
+    server.sql("owner", &[include_str!("../../../onus-ledger/src/postgres/1.sql"), &inserts, roles].concat()).unwrap();
+
+    let on = |role: &str, line: &str| desk.onus(&format!("--ledger {} {line}", server.url(role)));
+    on("a", "action t").exits(2).says("the role that owns the ledger");
+    on("owner", "log").exits(0);
+    assert_whole(|line| on("r", line), &expected);
+    assert_goes_on(|line| on("owner", line), &expected);
+    on("a", "action t").exits(0);
+    let may_seal = |role| server.sql(role, "SELECT has_table_privilege('onus.pages', 'INSERT')").unwrap();
+    assert_eq!(["a", "r"].map(may_seal), ["t", "f"]);
+    let as_version_1 = "INSERT INTO onus.entries SELECT size, '', '', '', '', NULL, NULL, NULL, NULL FROM onus.head";
+    assert!(server.sql("a", as_version_1).unwrap_err().contains("receipt"));
+}
