@@ -51,9 +51,15 @@ impl Known {
     }
 }
 
-/// Inputs that were read back, with `None` for a redacted one, and their size together.
 #[derive(Default)]
-struct Texts(Mutex<(HashMap<IngressId, Option<Arc<Input>>>, usize)>);
+struct Texts(Mutex<Kept>);
+
+#[derive(Default)]
+struct Kept {
+    /// `None` for a redacted one.
+    inputs: HashMap<IngressId, Option<Arc<Input>>>,
+    bytes: usize,
+}
 
 impl Inputs {
     /// The last entry that is known.
@@ -124,7 +130,8 @@ impl Inputs {
             lock(&self.known).newest.clear();
         }
         for &scope in scopes {
-            if !lock(&self.known).newest.contains_key(&scope) {
+            let is_known = lock(&self.known).newest.contains_key(&scope);
+            if !is_known {
                 let newest = ledger.events(Kind::Ingress, scope, RECENT)?;
                 lock(&self.known).newest.insert(scope, newest.into());
             }
@@ -140,7 +147,7 @@ impl Texts {
         id: IngressId,
         find: impl FnOnce(&Ledger) -> Result<Option<Entry>>,
     ) -> Result<Option<Arc<Input>>> {
-        if let Some(known) = lock(&self.0).0.get(&id) {
+        if let Some(known) = lock(&self.0).inputs.get(&id) {
             return Ok(known.clone());
         }
         let ledger = ledger.ok_or_else(not_at_hand)?;
@@ -155,10 +162,10 @@ impl Texts {
 
     fn keep(&self, id: IngressId, input: Option<Input>) -> Option<Arc<Input>> {
         let mut cache = lock(&self.0);
-        if cache.1 > MOST_BYTES {
-            *cache = Default::default();
+        if cache.bytes > MOST_BYTES {
+            *cache = Kept::default();
         }
-        cache.1 += 1024 + input.as_ref().map_or(0, Input::bytes);
-        cache.0.entry(id).or_insert(input.map(Arc::new)).clone()
+        cache.bytes += 1024 + input.as_ref().map_or(0, Input::bytes);
+        cache.inputs.entry(id).or_insert(input.map(Arc::new)).clone()
     }
 }

@@ -4,6 +4,7 @@
 //!
 //! Invariant: what a caller says of itself is kept under `claims`, and answers nothing.
 
+mod canonical;
 pub mod checkpoint;
 pub mod drill;
 pub mod entry;
@@ -21,6 +22,9 @@ mod scrub;
 pub mod writer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// To a store, for requests that arrive together. PostgreSQL takes 100 by default, from all its clients.
+const MOST_CONNECTIONS: usize = 12;
 
 /// For work that may not wait, and would have to. It is done again where it may.
 fn not_at_hand() -> onus_core::Error {

@@ -29,7 +29,10 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(place: Place) -> Self {
-        Self { place, ledgers: Pool::default(), scribe: Scribe::default() }
+        // A writer makes larger commits of more requests.
+        let ledgers =
+            Pool::of_at_most(if matches!(place, Place::Writer(_)) { usize::MAX } else { crate::MOST_CONNECTIONS });
+        Self { place, ledgers, scribe: Scribe::default() }
     }
 
     pub fn has_writer(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Makes an entry of a request and of what is established about its caller. The writer and an embedded ledger share it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use onus_core::entry::Kind;
 use onus_core::json::{self, Object, Value, json};
@@ -9,12 +9,13 @@ use onus_core::text::clip;
 use onus_core::{Digest, Error, IngressId, Result};
 use onus_ledger::{Event, Ledger, random_hex};
 
+use crate::canonical::Canonical;
 use crate::entry::{Action, Attribution, Ingress, Link, Motive, Source};
 use crate::inputs::Inputs;
 use crate::motive::{EXCERPT_BYTES, Input, derive, every_value, telling_values};
-use crate::not_at_hand;
 use crate::request::{ActionRequest, IngressRequest, MOST_TEXT_BYTES};
 use crate::scrub::{Rules, Scrubber, abridge, cut};
+use crate::{lock, not_at_hand};
 
 /// The bytes of inputs, times the values sought in them, that can be searched while others wait.
 const QUICK_SEARCH: usize = 1 << 20;
@@ -24,17 +25,19 @@ pub struct Scribe {
     rules: Rules,
     trust: BTreeMap<String, u8>,
     pub inputs: Inputs,
+    /// Random digits, so that not every entry costs a system call.
+    salts: Mutex<String>,
 }
 
 /// Claims are kept apart, so that an agent cannot crowd out what a trusted identity recorded.
 fn scope(principal: Option<&str>, session: Option<&str>, is_vouched: bool) -> Digest {
-    json::digest(&(is_vouched, principal, session.filter(|_| principal.is_none())))
+    (is_vouched, principal, session.filter(|_| principal.is_none())).digest_after(b"")
 }
 
 fn name(what: &str, text: &str, scrubber: &Scrubber<'_>) -> Result<String> {
     match text.trim() {
         "" => Err(Error::usage(format!("the {what} is empty"))),
-        text => Ok(clip(&scrubber.text(text), 512)),
+        text => Ok(clip(&scrubber.shown(text), 512)),
     }
 }
 
@@ -49,7 +52,16 @@ fn kept_claims(claims: Object, scrubber: &mut Scrubber<'_>) -> Object {
 
 impl Scribe {
     pub fn new(rules: Rules, trust: BTreeMap<String, u8>) -> Self {
-        Self { rules, trust, inputs: Inputs::default() }
+        Self { rules, trust, ..Self::default() }
+    }
+
+    fn salt(&self) -> Result<String> {
+        let mut salts = lock(&self.salts);
+        if salts.is_empty() {
+            *salts = random_hex::<1024>()?;
+        }
+        let last = salts.len() - 32;
+        Ok(salts.split_off(last))
     }
 
     /// With `may_declare`, the caller's word for the motive is taken. Without a ledger nothing slow is done.
@@ -60,7 +72,7 @@ impl Scribe {
         who: Attribution,
         may_declare: bool,
     ) -> Result<Event> {
-        let salt = random_hex::<16>()?;
+        let salt = self.salt()?;
         let mut scrubber = self.rules.scrubber(&salt);
         let arguments = abridge(request.arguments);
         let arguments_sha256 = scrubber.digest(&arguments);
@@ -84,7 +96,7 @@ impl Scribe {
         let claims = kept_claims(request.claims, &mut scrubber);
         let action =
             Action { who, tool, server, session, arguments, arguments_sha256, salt, motivating_input, also_in, claims };
-        Ok(Event::new(Kind::Action, &json::to_value(&action)))
+        Ok(Event::written(Kind::Action, action.canonical(), None))
     }
 
     /// One that looks like a secret is kept as its digest, so that sessions stay apart.
@@ -131,7 +143,7 @@ impl Scribe {
         principal: Option<String>,
         vouched_by: Option<String>,
     ) -> Result<(Event, Input)> {
-        let salt = random_hex::<16>()?;
+        let salt = self.salt()?;
         let mut scrubber = self.rules.scrubber(&salt);
         let result_of = request.answers.as_ref().and_then(|call| call.action);
         let call = request.answers.map(|call| (call.tool, scrubber.value(abridge(call.arguments))));
@@ -175,5 +187,15 @@ impl Scribe {
         let Ingress { scope, source, echoes, .. } = ingress;
         let input = Input { id: IngressId(event.key()), scope, source, text, echoes };
         Ok((event, input))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_salt_comes_twice() {
+        let scribe = super::Scribe::default();
+        let salts: std::collections::HashSet<_> = (0..200).map(|_| scribe.salt().unwrap()).collect();
+        assert_eq!(salts.iter().filter(|salt| salt.len() == 32).count(), 200);
     }
 }

@@ -7,6 +7,8 @@ use onus_core::{Digest, Error, Result, regex};
 use regex::{Captures, Regex};
 use serde::Deserialize;
 
+use crate::canonical::Canonical;
+
 const HIDDEN: &str = "[redacted]";
 const SECRET_NAMES: [&str; 13] = [
     "password",
@@ -23,6 +25,8 @@ const SECRET_NAMES: [&str; 13] = [
     "cookie",
     "cardnumber",
 ];
+/// `sk-` and 16 letters.
+const SHORTEST_KEY_BYTES: usize = 19;
 const MOST_STRING_BYTES: usize = 8 << 10;
 const MOST_ARGUMENT_BYTES: usize = 128 << 10;
 const MOST_DEPTH: usize = 32;
@@ -32,13 +36,16 @@ pub fn cut(text: &str, most_bytes: usize) -> &str {
 }
 
 fn folded(name: &str) -> String {
-    name.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
+    let mut name = name.to_ascii_lowercase();
+    name.retain(|letter| letter.is_ascii_alphanumeric());
+    name
 }
 
 pub fn is_secret_name(written: &str) -> bool {
     let name = folded(written);
+    let last_word = written.rsplit_once(['_', '.', '-']).unwrap_or_default().1;
     SECRET_NAMES.iter().any(|word| name.contains(word))
-        || regex!(r"(?i-u)[_.-](pass|pin|auth)$").is_match(written)
+        || ["pass", "pin", "auth"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
         || ["auth", "pass", "pin", "cvv", "otp", "jwt"].contains(&name.as_str())
 }
 
@@ -74,7 +81,7 @@ fn shorten(value: &mut Value, depth: usize) {
 /// padding cannot hide the others.
 pub fn abridge(mut value: Value) -> Value {
     shorten(&mut value, 0);
-    let size = |value: &Value| value.to_string().len();
+    let size = |value: &Value| json::plain(value).len();
     let mut excess = size(&value).saturating_sub(MOST_ARGUMENT_BYTES);
     if let (Value::Object(members), 1..) = (&mut value, excess) {
         let mut by_size: Vec<_> = members.values_mut().map(|member| (size(member), member)).collect();
@@ -129,33 +136,43 @@ impl Rules {
     }
 }
 
+/// None matches a word below `SHORTEST_KEY_BYTES`, as most names and values are.
+fn usual_rules() -> [&'static Regex; 4] {
+    let shaped = regex!(
+        r"(?x) eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,} | -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----[^-]* | (?:AKIA|ASIA)[A-Z0-9]{16}
+                 | (?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,}
+                 | (://[^/\ \n:@]*:)[^/\ \n]+@"
+    );
+    let named = regex!(
+        r#"(?x) ( (?i-u: (?:passw(?:or)?d|passphrase|[_-]pass|pwd|secret|token|(?:api|access|private)[_-]?key|authorization|credentials?|cookie)
+                              (?:[_-]?key)? \\?["']? [\ \t]* [:=] [\ \t]* (?:(?:bearer|basic|token|bot|apikey|digest)\ )? | --(?:password|token|secret|api-key)\ | \bbearer\ ) )
+                    (?: \\?"[^"\n]*"? | '[^'\n]*'? | [^\ \t\r\n&,;]+ )"#
+    );
+    let to_its_end = regex!(r#"(?i-u)(\bcookie:[ \t]*)(?u:[^\r\n'"]+)"#);
+    let login = regex!(r#"((?:^|[ \t])(?:-u|--user)[ =]["']?[^ \t\r\n:]+:)[^ \t\r\n"']+"#);
+    [shaped, to_its_end, login, named]
+}
+
 impl Scrubber<'_> {
     pub fn digest(&self, value: &Value) -> Digest {
-        let mut bytes = self.salt.as_bytes().to_vec();
-        json::write_value(&mut bytes, value);
-        Digest::of(&bytes)
+        value.digest_after(self.salt.as_bytes())
     }
 
     pub fn text(&self, text: &str) -> String {
-        let named = regex!(
-            r#"(?x) ( (?i-u: (?:passw(?:or)?d|passphrase|[_-]pass|pwd|secret|token|(?:api|access|private)[_-]?key|authorization|credentials?|cookie)
-                              (?:[_-]?key)? \\?["']? [\ \t]* [:=] [\ \t]* (?:(?:bearer|basic|token|bot|apikey|digest)\ )? | --(?:password|token|secret|api-key)\ | \bbearer\ ) )
-                    (?: \\?"[^"\n]*"? | '[^'\n]*'? | [^\ \t\r\n&,;]+ )"#
-        );
-        let shaped = regex!(
-            r"(?x) eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,} | -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----[^-]* | (?:AKIA|ASIA)[A-Z0-9]{16}
-                 | (?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,}
-                 | (://[^/\ \n:@]*:)[^/\ \n]+@"
-        );
-        let to_its_end = regex!(r#"(?i-u)(\bcookie:[ \t]*)(?u:[^\r\n'"]+)"#);
-        let login = regex!(r#"((?:^|[ \t])(?:-u|--user)[ =]["']?[^ \t\r\n:]+:)[^ \t\r\n"']+"#);
+        self.shown(text).into_owned()
+    }
+
+    /// Borrowed where nothing was found.
+    pub fn shown<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut text = Cow::from(text);
         for secret in &self.known {
             if text.contains(secret) {
                 text = text.replace(secret, HIDDEN).into();
             }
         }
-        let usual = [shaped, to_its_end, login, named].into_iter().chain(&self.rules.named).map(|rule| (rule, true));
+        let is_short_word = text.len() < SHORTEST_KEY_BYTES && !text.contains([':', '=', ' ']);
+        let usual =
+            (!is_short_word).then(usual_rules).into_iter().flatten().chain(&self.rules.named).map(|rule| (rule, true));
         for (rule, keeps_start) in usual.chain(self.rules.patterns.iter().map(|own| (own, false))) {
             if rule.is_match(&text) {
                 let hide = |found: &Captures<'_>| {
@@ -165,7 +182,7 @@ impl Scrubber<'_> {
                 text = rule.replace_all(&text, hide).into_owned().into();
             }
         }
-        text.into_owned()
+        text
     }
 
     /// A member with a secret's name becomes `{"redacted": salted digest}`.
@@ -237,15 +254,18 @@ impl Scrubber<'_> {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.hide_text(item)),
             Value::Object(members) => {
-                for (name, mut member) in std::mem::take(members) {
-                    self.hide_text(&mut member);
-                    let shown = self.text(&name);
-                    let name =
-                        if shown == name { name } else { format!("{shown} {}", self.digest(&name.into()).short()) };
-                    members.insert(name, member);
+                members.values_mut().for_each(|member| self.hide_text(member));
+                let secret: Vec<_> = members.keys().filter(|name| self.shown(name) != **name).cloned().collect();
+                for name in secret {
+                    let (shown, member) = (self.text(&name), members.remove(&name).unwrap_or_default());
+                    members.insert(format!("{shown} {}", self.digest(&name.into()).short()), member);
                 }
             }
-            Value::String(text) => *text = self.text(text),
+            Value::String(text) => {
+                if let Cow::Owned(shown) = self.shown(text) {
+                    *text = shown;
+                }
+            }
             _ => {}
         }
     }
@@ -276,6 +296,11 @@ mod tests {
             json!([["Authorization", "XSECRET"]]),
             json!({"Name": "password", "Value": "XSECRET"}),
             json!({"db_pass": "XSECRET"}),
+            json!({"a.b-PIN": "XSECRET"}),
+            json!("sk-012345678XSECRET"),
+            json!("pwd=XSECRET"),
+            json!("pwd:XSECRET"),
+            json!("bearer XSECRET"),
             json!("Authorization: Token XSECRET"),
             json!("Cookie: a=b; sid=XSECRET"),
             json!("curl -u me:XSECRET host"),

@@ -2,6 +2,7 @@
 
 mod commit;
 mod config;
+mod cores;
 mod identity;
 mod jwks;
 mod jwt;
@@ -33,7 +34,7 @@ use crate::notary::{Notary, Signed};
 use crate::request::Credentials;
 use crate::scribe::Scribe;
 use crate::scrub::Rules;
-use crate::{lock, warn};
+use crate::{MOST_CONNECTIONS, lock, warn};
 
 const MOST_ACTION_BYTES: usize = 1 << 20;
 /// The text of an input may be six times as long in JSON.
@@ -80,7 +81,9 @@ struct Serving(Arc<Writer>);
 
 impl Handler for Serving {
     fn answer(&self, mut request: Request) -> Response {
-        self.0.answer(&mut request).unwrap_or_else(|error| respond(Err(error)))
+        // This thread may have been started by one that was kept off a core.
+        cores::Cores::All.keep_to();
+        self.0.answer(&mut request).unwrap_or_else(|error| respond(Err::<(), _>(error)))
     }
 
     fn try_at_once(&self, request: &Request, responder: Responder) {
@@ -95,11 +98,17 @@ impl Handler for Serving {
             record::commit(&writer.committer, draft, Some(spent), responder);
         }
     }
+
+    fn may_stream(&self) -> bool {
+        false
+    }
 }
 
 pub struct Writer {
     place: Place,
     ledgers: Pool<Ledger>,
+    /// For the motives of actions, which long reads and imports must not hold up.
+    motive_ledgers: Pool<Ledger>,
     committer: Committer,
     notary: Mutex<Notary>,
     scribe: Arc<Scribe>,
@@ -141,7 +150,9 @@ pub fn serve(config_file: &Path, stop: &AtomicBool, ready: impl FnOnce(&[String]
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(bytes)
+    // Checked as a whole, the text is not checked again string by string.
+    std::str::from_utf8(bytes)
+        .map_or_else(|_| serde_json::from_slice(bytes), serde_json::from_str)
         .map_err(|error| Error::refused("invalid-shape", format!("the request is not valid: {error}")))
 }
 
@@ -174,7 +185,8 @@ impl Writer {
         let pepper = Digest::of_parts(&[b"retries", &onus_files::read(&config.signing_key, onus_files::MIB)?]);
         Ok(Self {
             place,
-            ledgers: Pool::default(),
+            ledgers: Pool::of_at_most(MOST_CONNECTIONS),
+            motive_ledgers: Pool::of_at_most(2),
             committer: Committer::start(ledger, Arc::clone(&scribe)),
             notary,
             scribe,
@@ -193,7 +205,7 @@ impl Writer {
     }
 
     /// Who calls, on a route that is open to it, and how large the request may be.
-    fn admit(&self, request: &Request, pace: Pace) -> Result<(Caller, Route, usize)> {
+    fn admit(&self, request: &Request, pace: Pace) -> Result<(Arc<Caller>, Route, usize)> {
         let caller = self.identities.caller(request, pace)?;
         if request.method != Method::POST {
             return Err(Error::refused(
@@ -228,10 +240,11 @@ impl Writer {
             Route::LastAction => self.last_action(&caller, &parse(&body)?),
             Route::Checkpoint => Ok(json!(self.checkpoint()?)),
             Route::Read => self.with_ledger(|ledger| ledger.answer_read(&body)),
-            Route::Submit => self
-                .with_ledger(|ledger| ledger.act_as(caller.actor()).answer_submit(&body, caller.may(Right::Witness))),
-            Route::Import => self.with_ledger(|ledger| ledger.act_as(caller.actor()).answer_import(&body)),
-            Route::Redact => self.with_ledger(|ledger| ledger.act_as(caller.actor()).answer_redact(&body)),
+            Route::Submit => self.with_ledger(|ledger| {
+                ledger.act_as(caller.actor.clone()).answer_submit(&body, caller.may(Right::Witness))
+            }),
+            Route::Import => self.with_ledger(|ledger| ledger.act_as(caller.actor.clone()).answer_import(&body)),
+            Route::Redact => self.with_ledger(|ledger| ledger.act_as(caller.actor.clone()).answer_redact(&body)),
         }))
     }
 

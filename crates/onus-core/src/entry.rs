@@ -1,6 +1,7 @@
 //! What the log says about a record: when, how and through whom it arrived.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -40,22 +41,31 @@ pub struct Leaf {
     pub body_sha256: Digest,
 }
 
-/// The parts that all leaves of one batch share, already in canonical form.
+/// An actor as it stands in a leaf.
+#[derive(Clone)]
+pub struct CanonicalActor(Arc<[u8]>);
+
+impl From<Actor> for CanonicalActor {
+    fn from(actor: Actor) -> Self {
+        Self(json::canonical(&actor).into())
+    }
+}
+
+/// For the leaves of one commit, which share their time.
 pub struct LeafWriter {
-    actor: Vec<u8>,
     time: String,
 }
 
 impl LeafWriter {
-    pub fn new(actor: &Actor, time: Timestamp) -> Self {
-        Self { actor: json::canonical(actor), time: format!("{time:.3}") }
+    pub fn new(time: Timestamp) -> Self {
+        Self { time: format!("{time:.3}") }
     }
 
-    pub fn write(&self, index: u64, arrival: Arrival, kind: Kind, body: Digest) -> Vec<u8> {
+    pub fn write(&self, index: u64, actor: &CanonicalActor, arrival: Arrival, kind: Kind, body: Digest) -> Vec<u8> {
         let index = index.to_string();
         let parts: [&[u8]; 13] = [
             b"{\"actor\":",
-            &self.actor,
+            &actor.0,
             b",\"arrival\":\"",
             arrival.as_str().as_bytes(),
             b"\",\"body_sha256\":\"",

@@ -24,6 +24,11 @@ pub fn to_object(value: &impl Serialize) -> Object {
     }
 }
 
+/// For what is sent, and never hashed.
+pub fn plain(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("the types of onus have string keys and serialise without error")
+}
+
 pub fn canonical(value: &impl Serialize) -> Vec<u8> {
     let mut out = Vec::new();
     write_value(&mut out, &to_value(value));
@@ -83,6 +88,13 @@ pub fn write_object(out: &mut Vec<u8>, object: &Object) {
 }
 
 pub fn write_string(out: &mut Vec<u8>, text: &str) {
+    // With no early exit, this is vectorised.
+    if !text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        out.reserve(text.len() + 2);
+        out.push(b'"');
+        out.extend_from_slice(text.as_bytes());
+        return out.push(b'"');
+    }
     // serde_json escapes exactly what RFC 8785 does.
     serde_json::to_writer(out, text).expect("writing to memory cannot fail");
 }

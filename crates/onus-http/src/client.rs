@@ -1,6 +1,6 @@
 //! One connection, opened when needed and kept.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Full, Limited};
@@ -111,37 +111,5 @@ impl Client {
             Ok(Some(Ok(frame))) => Ok(frame.into_data().map_or(Chunk::NothingYet, Chunk::Data)),
             Ok(Some(Err(error))) => Err(self.failed(&error.into())),
         }
-    }
-}
-
-/// Idle connections of any kind, for the threads of a server to share.
-pub struct Pool<T>(Mutex<Vec<T>>);
-
-impl<T> Default for Pool<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T> Pool<T> {
-    const MOST_IDLE: usize = 64;
-
-    pub fn take(&self, open: impl FnOnce() -> Result<T>) -> Result<T> {
-        let idle = self.0.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        idle.map_or_else(open, Ok)
-    }
-
-    pub fn put(&self, item: T) {
-        let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if idle.len() < Self::MOST_IDLE {
-            idle.push(item);
-        }
-    }
-
-    pub fn with<R>(&self, open: impl FnOnce() -> Result<T>, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
-        let mut item = self.take(open)?;
-        let result = work(&mut item);
-        self.put(item);
-        result
     }
 }

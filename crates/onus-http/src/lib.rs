@@ -4,15 +4,20 @@
 
 mod address;
 mod client;
+mod plain;
+mod pool;
 mod server;
+#[cfg(unix)]
+mod socket;
 pub mod tls;
 
 pub use address::Address;
-pub use client::{Chunk, Client, Pool};
+pub use client::{Chunk, Client};
 pub use hyper::body::{Bytes, Incoming};
 pub use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 pub use hyper::{Method, StatusCode};
-pub use server::{Handler, Listener, Peer, Request, Responder, Response, Stream, serve};
+pub use pool::Pool;
+pub use server::{Handler, Listener, Peer, Request, Responder, Response, ServerThread, Stream, serve};
 
 /// Any of the kinds of connection.
 trait Io: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send {}

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::convert::Infallible;
+use std::io::Cursor;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -12,6 +13,7 @@ use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::{Body, Frame};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use onus_core::{Error, Result};
+use tokio::io::AsyncReadExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
@@ -19,8 +21,8 @@ use crate::tls::ServerConfig;
 use crate::{Bytes, HeaderMap, HeaderValue, Incoming, Io, Method, StatusCode, header};
 
 /// A larger body is read only when the handler asks for it, which it does after it knows the caller.
-const EAGER_BYTES: u64 = 64 << 10;
-const SLOW_HEAD: Duration = Duration::from_secs(30);
+pub const EAGER_BYTES: u64 = 64 << 10;
+pub const SLOW_HEAD: Duration = Duration::from_secs(30);
 const SLOW_BODY: Duration = Duration::from_secs(600);
 
 pub enum Listener {
@@ -84,7 +86,7 @@ pub struct Request {
     pub uri: hyper::Uri,
     pub headers: HeaderMap,
     pub peer: Arc<Peer>,
-    body: Option<Either<Bytes, Incoming>>,
+    pub(crate) body: Option<Either<Bytes, Incoming>>,
 }
 
 impl Request {
@@ -141,7 +143,7 @@ impl Stream {
     }
 }
 
-struct Streamed(mpsc::Receiver<std::io::Result<Bytes>>);
+pub struct Streamed(mpsc::Receiver<std::io::Result<Bytes>>);
 
 impl Body for Streamed {
     type Data = Bytes;
@@ -167,14 +169,30 @@ enum Content {
 /// Answers a request from another thread.
 pub struct Responder(oneshot::Sender<Answer>);
 
+/// The thread that serves all connections. Many responders that are used there wake it once, and not once each.
+#[derive(Clone)]
+pub struct ServerThread(tokio::runtime::Handle);
+
+impl ServerThread {
+    /// Inside a handler, that of its server.
+    pub fn current() -> Self {
+        Self(tokio::runtime::Handle::current())
+    }
+
+    /// `work` must never wait. It is dropped if the server has stopped.
+    pub fn run(&self, work: impl FnOnce() + Send + 'static) {
+        self.0.spawn(async { work() });
+    }
+}
+
 impl Response {
     pub fn new(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Self {
         let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(content_type))]);
         Self { status, headers, body: Content::Whole(body.into()) }
     }
 
-    pub fn json(status: StatusCode, value: &onus_core::json::Value) -> Self {
-        Self::new(status, "application/json", value.to_string())
+    pub fn json(status: StatusCode, value: &impl serde::Serialize) -> Self {
+        Self::new(status, "application/json", onus_core::json::plain(value))
     }
 
     pub fn streamed(status: StatusCode, headers: HeaderMap, write: impl FnOnce(Stream) + 'static) -> Self {
@@ -200,6 +218,11 @@ pub trait Handler: Send + Sync + 'static {
     /// Runs first, on the thread that serves all connections, so it must never wait. Where the responder is dropped
     /// unused, now or later, the request goes to `answer`.
     fn try_at_once(&self, _: &Request, _: Responder) {}
+
+    /// One that never does is served at less cost.
+    fn may_stream(&self) -> bool {
+        true
+    }
 }
 
 impl<F: Fn(Request) -> Response + Send + Sync + 'static> Handler for F {
@@ -208,7 +231,7 @@ impl<F: Fn(Request) -> Response + Send + Sync + 'static> Handler for F {
     }
 }
 
-type Answer = hyper::Response<Either<Full<Bytes>, Streamed>>;
+pub type Answer = hyper::Response<Either<Full<Bytes>, Streamed>>;
 
 impl Responder {
     pub fn send(self, Response { status, headers, body }: Response) {
@@ -229,8 +252,28 @@ impl Responder {
     }
 }
 
-async fn converse(io: impl Io + 'static, peer: Peer, handler: Arc<dyn Handler>) {
+pub async fn answer(handler: &Arc<dyn Handler>, request: Request) -> std::io::Result<Answer> {
+    let (reply, answered) = oneshot::channel();
+    handler.try_at_once(&request, Responder(reply));
+    if let Ok(answer) = answered.await {
+        return Ok(answer);
+    }
+    let ((reply, answered), handler) = (oneshot::channel(), Arc::clone(handler));
+    tokio::task::spawn_blocking(move || Responder(reply).send(handler.answer(request)));
+    answered.await.map_err(std::io::Error::other)
+}
+
+async fn converse(mut io: impl Io + 'static, peer: Peer, handler: Arc<dyn Handler>) {
     let peer = Arc::new(peer);
+    let begun =
+        if handler.may_stream() { Ok(Vec::new()) } else { crate::plain::converse(&mut io, &peer, &handler).await };
+    if let Ok(begun) = begun {
+        let (rest, output) = tokio::io::split(io);
+        converse_in_full(Box::new(tokio::io::join(Cursor::new(begun).chain(rest), output)), peer, handler).await;
+    }
+}
+
+async fn converse_in_full(io: Box<dyn Io>, peer: Arc<Peer>, handler: Arc<dyn Handler>) {
     let service = hyper::service::service_fn(|request: hyper::Request<Incoming>| {
         let (handler, peer) = (Arc::clone(&handler), Arc::clone(&peer));
         async move {
@@ -241,15 +284,11 @@ async fn converse(io: impl Io + 'static, peer: Peer, handler: Arc<dyn Handler>) 
                 }
                 _ => Either::Right(body),
             };
-            let request = Request { method: head.method, uri: head.uri, headers: head.headers, peer, body: Some(body) };
-            let (reply, answered) = oneshot::channel();
-            handler.try_at_once(&request, Responder(reply));
-            if let Ok(answer) = answered.await {
-                return Ok(answer);
-            }
-            let (reply, answered) = oneshot::channel();
-            tokio::task::spawn_blocking(move || Responder(reply).send(handler.answer(request)));
-            answered.await.map_err(std::io::Error::other)
+            answer(
+                &handler,
+                Request { method: head.method, uri: head.uri, headers: head.headers, peer, body: Some(body) },
+            )
+            .await
         }
     });
     let mut http = hyper::server::conn::http1::Builder::new();
@@ -271,6 +310,7 @@ async fn accept(listener: Listener, handler: Arc<dyn Handler>) -> std::io::Resul
                     continue;
                 };
                 let credentials = stream.peer_cred().ok().map(|peer| (peer.uid(), peer.pid()));
+                let Ok(stream) = crate::socket::Socket::new(stream) else { continue };
                 tokio::spawn(converse(stream, Peer { credentials, ..Peer::default() }, Arc::clone(&handler)));
             }
         }

@@ -1,7 +1,7 @@
 //! The one way into the log: an atomic batch.
 
 use jiff::Timestamp;
-use onus_core::entry::{Arrival, Kind, LeafWriter};
+use onus_core::entry::{Arrival, CanonicalActor, Kind, LeafWriter};
 use onus_core::evidence::Evidence;
 use onus_core::merkle::Frontier;
 use onus_core::unknown::{Change, Unknown};
@@ -202,9 +202,16 @@ impl End {
     }
 
     /// The next row, which counts as appended from here on.
-    pub fn row(&mut self, leaves: &LeafWriter, arrival: Arrival, kind: Kind, body: Body) -> Row {
+    pub fn row(
+        &mut self,
+        leaves: &LeafWriter,
+        actor: &CanonicalActor,
+        arrival: Arrival,
+        kind: Kind,
+        body: Body,
+    ) -> Row {
         let index = self.size();
-        let leaf = leaves.write(index, arrival, kind, body.digest);
+        let leaf = leaves.write(index, actor, arrival, kind, body.digest);
         let nodes = self.tree.push(&leaf);
         self.last = Some(Appended { index, key: body.keys.key });
         Row { index, leaf, nodes, keys: body.keys, body: Some(body.bytes), body_at: None, receipt: None }
@@ -215,7 +222,8 @@ impl End {
 pub(crate) struct Appender<'a> {
     pub store: &'a dyn Store,
     pub end: End,
-    pub leaves: LeafWriter,
+    leaves: LeafWriter,
+    actor: &'a CanonicalActor,
 }
 
 impl Appender<'_> {
@@ -224,7 +232,7 @@ impl Appender<'_> {
     }
 
     fn push(&mut self, arrival: Arrival, kind: Kind, body: Body, body_at: Option<u64>) -> Result<()> {
-        let row = self.end.row(&self.leaves, arrival, kind, body);
+        let row = self.end.row(&self.leaves, self.actor, arrival, kind, body);
         runs::append(self.store, &Row { body: row.body.filter(|_| body_at.is_none()), body_at, ..row })
     }
 
@@ -264,7 +272,7 @@ impl Ledger {
         let (store, known) = (self.writable()?, self.end.take());
         let (value, end) = transaction(store, Access::Write, || {
             let end = known.current(store)?;
-            let mut appender = Appender { store, end, leaves: LeafWriter::new(self.actor(), Timestamp::now()) };
+            let mut appender = Appender { store, end, leaves: LeafWriter::new(Timestamp::now()), actor: self.actor() };
             let value = work(&mut appender)?;
             store.set_size(appender.size())?;
             Ok((value, appender.end))

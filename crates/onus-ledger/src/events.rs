@@ -1,10 +1,9 @@
 //! Actions of agents and the inputs that reached them. The ledger keeps them and knows one of their fields: `scope`.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use jiff::Timestamp;
-use onus_core::entry::{Actor, Arrival, Kind, LeafWriter};
+use onus_core::entry::{Arrival, CanonicalActor, Kind, LeafWriter};
 use onus_core::json::{self, Value};
 use onus_core::{Digest, Error, Result};
 
@@ -20,7 +19,7 @@ pub struct Event {
     kind: Kind,
     body: Body,
     /// Whom the writer knows the caller to be.
-    pub actor: Option<Arc<Actor>>,
+    pub actor: Option<CanonicalActor>,
     pub is_attested: bool,
     pub blob: Option<Vec<u8>>,
     pub once: Option<Once>,
@@ -43,20 +42,26 @@ impl Appended {
 
 impl Keys {
     pub(crate) fn of_event(kind: Kind, digest: Digest, body: &Value) -> Self {
-        Self {
-            key: digest,
-            topic: kind.to_string(),
-            subject: body["scope"].as_str().and_then(|scope| scope.parse().ok()),
-            query: None,
-        }
+        Self::in_scope(kind, digest, scope_of(body))
     }
+
+    fn in_scope(kind: Kind, key: Digest, subject: Option<Digest>) -> Self {
+        Self { key, topic: kind.as_str().to_owned(), subject, query: None }
+    }
+}
+
+fn scope_of(body: &Value) -> Option<Digest> {
+    body["scope"].as_str()?.parse().ok()
 }
 
 impl Event {
     pub fn new(kind: Kind, body: &Value) -> Self {
-        let mut bytes = Vec::with_capacity(1024);
-        json::write_value(&mut bytes, body);
-        let body = Body::of_event(Keys::of_event(kind, Digest::of(&bytes), body), bytes);
+        Self::written(kind, json::canonical(body), scope_of(body))
+    }
+
+    /// For a body in canonical form, with its `scope` if it has one.
+    pub fn written(kind: Kind, bytes: Vec<u8>, scope: Option<Digest>) -> Self {
+        let body = Body::of_event(Keys::in_scope(kind, Digest::of(&bytes), scope), bytes);
         Self { kind, body, actor: None, is_attested: false, blob: None, once: None }
     }
 
@@ -82,7 +87,9 @@ impl Ledger {
             if rows.is_empty() {
                 self.end.set(end);
             } else if store.append_after(last.key, &rows)? {
-                end.receipts.iter_mut().try_for_each(|receipts| receipts.extend(store, &rows))?;
+                if let Some(receipts) = &mut end.receipts {
+                    rows.iter().try_for_each(|row| receipts.add(store, row))?;
+                }
                 self.end.set(end);
                 return Ok(Some(answers));
             } else {
@@ -107,16 +114,17 @@ impl Ledger {
             let is_new = answer.as_ref().is_ok_and(|entry| entry.index >= size && entry.key == event.key());
             event.blob.iter().filter(|_| is_new).try_for_each(|blob| store.put_blob(Digest::of(blob), blob))?;
         }
-        rows.iter().try_for_each(|row| runs::append(store, row))?;
-        log.end.receipts.iter_mut().try_for_each(|receipts| receipts.extend(store, &rows))?;
+        rows.iter().try_for_each(|row| match &mut log.end.receipts {
+            Some(receipts) => store.append(row).and_then(|()| receipts.add(store, row)),
+            None => runs::append(store, row),
+        })?;
         Ok(answers)
     }
 
     /// The rows of the events whose keys are free.
     fn rows_of(&self, store: &dyn Store, end: &mut End, events: &[Event]) -> Result<(Vec<Row>, Answers)> {
         let (mut rows, mut answers) = (Vec::with_capacity(events.len()), Vec::with_capacity(events.len()));
-        let (now, mut in_group) = (Timestamp::now(), HashMap::with_capacity(events.len()));
-        let mut leaves: Option<(&Actor, LeafWriter)> = None;
+        let (leaves, mut in_group) = (LeafWriter::new(Timestamp::now()), HashMap::with_capacity(events.len()));
         for event in events {
             if let Some((once, receipts)) = event.once.zip(end.receipts.as_ref()) {
                 let stored = receipts.taken(store, once)?.map(|(first, row)| (first, Appended::of(&row)));
@@ -126,11 +134,9 @@ impl Ledger {
                     continue;
                 }
             }
-            let actor = event.actor.as_deref().unwrap_or_else(|| self.actor());
-            leaves.take_if(|(other, _)| *other != actor);
-            let (_, leaves) = leaves.get_or_insert_with(|| (actor, LeafWriter::new(actor, now)));
+            let actor = event.actor.as_ref().unwrap_or_else(|| self.actor());
             let arrival = if event.is_attested { Arrival::Witnessed } else { Arrival::Asserted };
-            let mut row = end.row(leaves, arrival, event.kind, event.body.clone());
+            let mut row = end.row(&leaves, actor, arrival, event.kind, event.body.clone());
             // Without a key, a request is like no other.
             row.receipt = Some(event.once.map_or(row.keys.key, |once| once.0));
             in_group.extend(event.once.map(|once| (once.key(), (once, Appended::of(&row)))));

@@ -40,7 +40,7 @@ pub use events::{Answers, Appended, Event};
 pub use export::{Exported, Selection};
 pub use import::Imported;
 pub use location::Place;
-use onus_core::entry::Actor;
+use onus_core::entry::{Actor, CanonicalActor};
 use onus_core::{Error, Result};
 pub use postgres::{Database, Tampering};
 pub use query::{Entry, Filter, Found};
@@ -60,7 +60,7 @@ pub struct Ledger {
     store: OnceCell<Box<dyn Store>>,
     end: Cell<append::End>,
     /// The system's user unless it is set. Asking for that name is slow, so only a write does.
-    actor: OnceCell<Actor>,
+    actor: OnceCell<CanonicalActor>,
     trusted_actors: Vec<String>,
     /// See [`Ledger::reading_at_most`].
     rows_left: Cell<usize>,
@@ -85,10 +85,10 @@ impl Ledger {
         Ok(Self::over(place, store))
     }
 
-    /// For one who commits a few entries at a time, without pause. Makes the ledger if there is none.
+    /// For one who only appends, a few entries at a time and without pause. Makes the ledger if there is none.
     pub fn for_small_commits(place: Place) -> Result<Self> {
         if let Place::Folder(folder) = &place {
-            let store = Sqlite::open(folder, None, Pages::Small)?.with_long_journal()?;
+            let store = Sqlite::open(folder, None, Pages::Small)?.for_appending()?;
             return Ok(Self::over(place, Some(Box::new(store))));
         }
         let ledger = Self::open(place)?;
@@ -105,8 +105,8 @@ impl Ledger {
         Self { place, store, end: Cell::default(), actor, trusted_actors: Vec::new(), rows_left: usize::MAX.into() }
     }
 
-    fn actor(&self) -> &Actor {
-        self.actor.get_or_init(|| Actor { user: whoami::username().ok(), ..Actor::default() })
+    fn actor(&self) -> &CanonicalActor {
+        self.actor.get_or_init(|| Actor { user: whoami::username().ok(), ..Actor::default() }.into())
     }
 
     pub fn exists(&self) -> bool {

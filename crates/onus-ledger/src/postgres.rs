@@ -68,23 +68,22 @@ impl Session {
 }
 
 /// In the select list, `unnest` hands on one row at a time instead of storing them all first.
-macro_rules! insert_rows {
-    ($condition:literal) => {
-        concat!(
-            "INSERT INTO onus.entries SELECT unnest($1::int8[]), unnest($2::bytea[]), unnest($3::bytea[]),
-             unnest($4::bytea[]), unnest($5::bytea[]), unnest($6::bytea[]), unnest($7::bytea[]), unnest($8::int8[]),
-             unnest($9::bytea[]), unnest($10::bytea[]) ",
-            $condition
-        )
-    };
-}
+const INSERT_ROWS: &str =
+    "INSERT INTO onus.entries SELECT unnest($1::int8[]), unnest($2::bytea[]), unnest($3::bytea[]),
+    unnest($4::bytea[]), unnest($5::bytea[]), unnest($6::bytea[]), unnest($7::bytea[]), unnest($8::int8[]),
+    unnest($9::bytea[]), unnest($10::bytea[])";
+/// An event has no query, and holds its own body.
+const INSERT_EVENTS: &str =
+    "INSERT INTO onus.entries SELECT generate_series($1::int8 + 1, $3::int8), unnest($4::bytea[]),
+    unnest($5::bytea[]), unnest($6::bytea[]), unnest($7::bytea[]), unnest($8::bytea[]), NULL, NULL, unnest($9::bytea[]),
+    unnest($10::bytea[]) WHERE (SELECT onus.ends_with($1, $2))";
 
 fn each<'a, R, T>(rows: &'a [R], column: impl Fn(&'a R) -> T) -> Vec<T> {
     rows.iter().map(column).collect()
 }
 
-fn with_columns<T>(rows: &[Row], send: impl FnOnce(Parameters<'_>) -> T) -> T {
-    send(&[
+fn with_columns<T>(rows: &[Row], send: impl FnOnce([&(dyn ToSql + Sync); 10]) -> T) -> T {
+    send([
         &each(rows, |row| signed(row.index)),
         &each(rows, |row| &row.leaf),
         &each(rows, |row| &row.nodes),
@@ -184,7 +183,7 @@ impl Postgres {
     fn flush(&self) -> Result<()> {
         let (rows, receipts) = (self.rows.take(), self.receipts.take());
         if !rows.is_empty() {
-            with_columns(&rows, |columns| self.query(insert_rows!(""), columns))?;
+            with_columns(&rows, |columns| self.query(INSERT_ROWS, &columns))?;
         }
         if !receipts.is_empty() {
             self.query(
@@ -333,9 +332,13 @@ impl Store for Postgres {
     fn append_after(&self, key: Digest, rows: &[Row]) -> Result<bool> {
         let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(false) };
         let sent = self.session.borrow_mut().as_mut().map(|session| {
-            let insert = session.statement(insert_rows!("WHERE (SELECT onus.ends_with($11, $12))"))?;
-            let before: Parameters<'_> = &[&(signed(first.index) - 1), &&key.0[..]];
-            with_columns(rows, |columns| session.client.execute(&insert, &[columns, before].concat()))
+            let (insert, before) = (session.statement(INSERT_EVENTS)?, signed(first.index) - 1);
+            with_columns(rows, |[_, leaf, nodes, id, topic, scope, _, _, body, receipt]| {
+                session.client.execute(
+                    &insert,
+                    &[&before, &&key.0[..], &signed(last.index), leaf, nodes, id, topic, scope, body, receipt],
+                )
+            })
         });
         match sent {
             None => Ok(false),

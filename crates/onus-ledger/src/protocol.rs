@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use onus_core::entry::Actor;
+use onus_core::entry::CanonicalActor;
 use onus_core::json::{self, Value, json};
 use onus_core::{Digest, Error, ErrorKind, Result};
 use onus_http::{Response, StatusCode};
@@ -118,7 +118,7 @@ pub fn status_of(error: &Error) -> StatusCode {
     }
 }
 
-pub fn respond(answer: Result<Value>) -> Response {
+pub fn respond(answer: Result<impl Serialize>) -> Response {
     match answer {
         Ok(value) => Response::json(StatusCode::OK, &value),
         Err(error) => {
@@ -131,7 +131,7 @@ pub fn respond(answer: Result<Value>) -> Response {
 
 /// The writer's side. It has checked that the caller may use the route.
 impl Ledger {
-    pub fn act_as(&mut self, actor: Actor) -> &Self {
+    pub fn act_as(&mut self, actor: CanonicalActor) -> &Self {
         self.actor = actor.into();
         self
     }

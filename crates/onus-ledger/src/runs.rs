@@ -31,6 +31,11 @@ impl Prefix {
     pub fn of(digest: Digest) -> Self {
         Self(u64::from_be_bytes(digest.0.as_chunks().0[0]) & !PLACE)
     }
+
+    /// Its place, where all prefixes are spread in order over so many.
+    pub fn among(self, places: usize) -> usize {
+        ((u128::from(self.0) * places as u128) >> u64::BITS) as usize
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,15 +91,19 @@ impl Run {
         Ok(Self { span, slots: slots.collect() })
     }
 
+    pub fn prefixes(&self) -> impl ExactSizeIterator<Item = Prefix> {
+        self.slots.iter().map(|slot| Prefix(slot & !PLACE))
+    }
+
     pub fn between(&self, low: Prefix, high: Prefix) -> impl Iterator<Item = u64> {
         let from = &self.slots[self.slots.partition_point(|slot| *slot < low.0)..];
         from.iter().take_while(move |slot| **slot <= high.0 | PLACE).map(|slot| self.span.start() + (slot & PLACE))
     }
 }
 
-/// The pages of the span that ends at `end`: the shorter runs inside it, and the rows after them.
-fn pages_ending(store: &dyn Store, end: u64) -> Result<Vec<Page>> {
-    let (span, marks, mut pages) = (Span::ending(end), store.marks(end - SHORTEST..end)?, Vec::new());
+/// The pages of the span that ends at `end`: the shorter runs inside it, and the marks of the rows after them.
+pub fn pages_of(store: &dyn Store, end: u64, marks: &[Mark]) -> Result<Vec<Page>> {
+    let (span, mut pages) = (Span::ending(end), Vec::new());
     for by in [By::Id, By::Receipt] {
         let digest = |mark: &Mark| if by == By::Id { mark.key } else { mark.receipt };
         let mut slots: Vec<_> =
@@ -110,6 +119,10 @@ fn pages_ending(store: &dyn Store, end: u64) -> Result<Vec<Page>> {
         }));
     }
     Ok(pages)
+}
+
+fn pages_ending(store: &dyn Store, end: u64) -> Result<Vec<Page>> {
+    pages_of(store, end, &store.marks(end - SHORTEST..end)?)
 }
 
 /// Appends a row, and seals the span that it fills.
@@ -156,7 +169,7 @@ mod tests {
     fn filled(ledger: Ledger, count: u64) -> Ledger {
         let event = |number: u64| {
             let mut event = Event::new(Kind::Action, &number.into());
-            event.once = Some(Once::new(&number.to_string(), Digest::of(b"")));
+            event.once = Some(Once::new(number.to_string(), Digest::of(b"")));
             event
         };
         ledger.append_events(&(0..count).map(event).collect::<Vec<_>>()).unwrap();

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use onus_core::{Digest, Error, QueryId, Result};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, params};
 
 use crate::store::{
@@ -33,7 +34,7 @@ pub fn exists(folder: &Path) -> bool {
 #[derive(Clone, Copy)]
 pub enum Pages {
     /// For a few entries at a time.
-    Small = 4096,
+    Small = 8192,
     /// For imports.
     Large = 16384,
 }
@@ -110,8 +111,10 @@ impl Sqlite {
         (from..to).try_for_each(|at| self.run(&format!("{} PRAGMA user_version = {}", SCHEMAS[at as usize], at + 1)))
     }
 
-    /// A page that many commits change is then copied from the journal once.
-    pub fn with_long_journal(self) -> Result<Self> {
+    /// For a connection that only appends. A page that many commits change is copied from the journal once, and the
+    /// triggers rest: they guard against other statements than its own.
+    pub fn for_appending(self) -> Result<Self> {
+        self.ok(self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false))?;
         let pages = LONG_JOURNAL_BYTES / self.number("PRAGMA page_size")?;
         self.run(&format!("PRAGMA wal_autocheckpoint = {pages}")).map(|()| self)
     }

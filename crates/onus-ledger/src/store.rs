@@ -117,7 +117,7 @@ pub trait Store: Send {
     fn pages(&self, numbers: Range<u64>) -> Result<Vec<Page>>;
     fn put_pages(&self, pages: &[Page]) -> Result<()>;
 
-    /// A whole transaction: appends rows that fill no span, if the entry before them is the log's last and has that key.
+    /// A whole transaction: appends events that fill no span, if the entry before them is the last and has that key.
     fn append_after(&self, key: Digest, rows: &[Row]) -> Result<bool>;
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()>;

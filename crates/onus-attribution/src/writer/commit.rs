@@ -1,28 +1,37 @@
 //! Group commit: whatever arrives while one commit is under way goes into the next.
 
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use onus_core::Result;
+use onus_http::ServerThread;
 use onus_ledger::{Answers, Appended, Event, Ledger};
 
+use super::cores::Apart;
 use crate::inputs::{Era, Inputs};
 use crate::motive::Input;
 use crate::scribe::Scribe;
 
 const LARGEST_GROUP: usize = 1024;
+/// A group of this size shows that requests arrive during commits.
+const BUSY: usize = 8;
+/// After so many, or a pause, the system may move the committer to a core with less to do.
+const COMMITS_ON_ONE_CORE: usize = 256;
+const PAUSE: Duration = Duration::from_millis(5);
 
 /// An entry that is ready for the log.
 pub struct Draft {
     pub event: Event,
     /// What an ingress says, which saves reading it back.
-    pub input: Option<Input>,
+    pub input: Option<Box<Input>>,
     /// For an action whose motive was sought in memory alone. It is not committed once that era has ended.
     pub era: Option<Era>,
 }
 
 struct Waiting {
-    input: Option<Input>,
+    input: Option<Box<Input>>,
     era: Option<Era>,
+    server: ServerThread,
     then: Box<dyn FnOnce(Result<Appended>) + Send>,
 }
 
@@ -34,20 +43,26 @@ impl Committer {
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             while let Ok(first) = receiver.recv() {
-                let (events, waiting) = [first].into_iter().chain(receiver.try_iter().take(LARGEST_GROUP)).unzip();
-                let mut group = Group { events, waiting };
-                let answers = group.commit(&ledger, &scribe.inputs);
-                let answers = answers.unwrap_or_else(|error| vec![Err(error); group.waiting.len()]);
-                group.waiting.into_iter().zip(answers).for_each(|(waiting, answer)| (waiting.then)(answer));
+                let (mut apart, more) = (None, std::iter::from_fn(|| receiver.recv_timeout(PAUSE).ok()));
+                for first in [first].into_iter().chain(more).take(COMMITS_ON_ONE_CORE) {
+                    let (events, waiting) = [first].into_iter().chain(receiver.try_iter().take(LARGEST_GROUP)).unzip();
+                    let mut group = Group { events, waiting };
+                    let server = group.waiting[0].server.clone();
+                    if group.events.len() >= BUSY {
+                        apart.get_or_insert_with(|| Apart::from(server.clone()));
+                    }
+                    let answers = group.commit(&ledger, &scribe.inputs);
+                    server.run(move || group.answer(answers));
+                }
             }
         });
         Self(sender)
     }
 
-    /// Calls `then` once the event is durable, or refused. It is dropped uncalled, with nothing appended, where the era
-    /// has ended or the writer is stopping.
+    /// Calls `then`, on the server's thread, once the event is durable or refused. It is dropped uncalled where the era
+    /// has ended, with nothing appended, and where the writer is stopping.
     pub fn commit(&self, Draft { event, input, era }: Draft, then: impl FnOnce(Result<Appended>) + Send + 'static) {
-        let _ = self.0.send((event, Waiting { input, era, then: Box::new(then) }));
+        let _ = self.0.send((event, Waiting { input, era, server: ServerThread::current(), then: Box::new(then) }));
     }
 }
 
@@ -57,6 +72,11 @@ struct Group {
 }
 
 impl Group {
+    fn answer(self, answers: Result<Answers>) {
+        let answers = answers.unwrap_or_else(|error| vec![Err(error); self.waiting.len()]);
+        self.waiting.into_iter().zip(answers).for_each(|(waiting, answer)| (waiting.then)(answer));
+    }
+
     fn commit(&mut self, ledger: &Ledger, inputs: &Inputs) -> Result<Answers> {
         if let Some(answers) = self.commit_after_known(ledger, inputs)? {
             return Ok(answers);
@@ -78,7 +98,7 @@ impl Group {
         let each = self.events.iter().zip(&answers).zip(&mut self.waiting);
         let new = each.filter_map(|((event, answer), waiting)| {
             let entry = answer.as_ref().ok().filter(|entry| entry.key == event.key())?;
-            Some((*entry, waiting.input.take()))
+            Some((*entry, waiting.input.take().map(|input| *input)))
         });
         inputs.learn(last, new);
         Ok(Some(answers))

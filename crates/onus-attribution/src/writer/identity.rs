@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use onus_core::entry::Actor;
+use onus_core::entry::{Actor, CanonicalActor};
 use onus_core::text::join;
 use onus_core::{Digest, Error, Result};
 use onus_http::Request;
@@ -14,8 +14,8 @@ use super::jwt::{Delegation, Svid, Verifier};
 use super::process::Process;
 use super::spiffe::SpiffeId;
 use crate::entry::Attribution;
-use crate::lock;
 use crate::request::Credentials;
+use crate::{lock, not_at_hand};
 
 pub struct Workload {
     pub name: String,
@@ -59,15 +59,26 @@ impl Drop for Spent {
     }
 }
 
-#[derive(Clone)]
 pub struct Caller {
     pub workload: Arc<Workload>,
     pub instance: Option<String>,
+    pub actor: CanonicalActor,
     attested_by: String,
     executable_sha256: Option<Digest>,
 }
 
 impl Caller {
+    fn new(
+        workload: Arc<Workload>,
+        instance: Option<String>,
+        attested_by: String,
+        executable_sha256: Option<Digest>,
+    ) -> Arc<Self> {
+        let more = instance.iter().map(|instance| ("instance".to_owned(), instance.as_str().into())).collect();
+        let actor = Actor { user: Some(workload.name.clone()), more }.into();
+        Arc::new(Self { workload, instance, actor, attested_by, executable_sha256 })
+    }
+
     pub fn may(&self, right: Right) -> bool {
         self.workload.rights.contains(&right)
     }
@@ -81,11 +92,6 @@ impl Caller {
             format!("the writer does not give {} the right `{}`", self.workload.name, join(any_of, "` or `")),
         )
         .hint("its `rights` are in the writer's configuration"))
-    }
-
-    pub fn actor(&self) -> Actor {
-        let more = self.instance.iter().map(|instance| ("instance".to_owned(), instance.as_str().into())).collect();
-        Actor { user: Some(self.workload.name.clone()), more }
     }
 }
 
@@ -139,16 +145,21 @@ impl Identities {
         Ok(Self { workloads, delegations: Verifier::of_issuers(config)?, svids: Verifier::of_trust_domains(config)? })
     }
 
-    pub fn caller(&self, request: &Request, pace: Pace) -> Result<Caller> {
-        let svid = request.bearer();
-        let process = if pace == Pace::AtOnce { request.peer.known() } else { Process::of(&request.peer, svid) };
-        self.identify(svid, process, pace)?.ok_or_else(|| {
+    pub fn caller(&self, request: &Request, pace: Pace) -> Result<Arc<Caller>> {
+        let peer = &request.peer;
+        let known = |identified: Option<&Result<_>>| identified.cloned().unwrap_or_else(|| Err(not_at_hand()));
+        let identified = match request.bearer() {
+            Some(svid) => self.identify(Some(svid), None, pace),
+            None if pace == Pace::AtOnce => known(peer.known()),
+            None => known(peer.once(|| self.identify(None, Process::read(peer).as_ref(), pace))),
+        };
+        identified?.ok_or_else(|| {
             Error::refused("unknown-caller", "over HTTPS the writer needs a JWT-SVID")
                 .hint("name its file in ONUS_SVID_FILE")
         })
     }
 
-    fn identify(&self, svid: Option<&str>, process: Option<&Process>, pace: Pace) -> Result<Option<Caller>> {
+    fn identify(&self, svid: Option<&str>, process: Option<&Process>, pace: Pace) -> Result<Option<Arc<Caller>>> {
         let find = |who: &str, is_it: &dyn Fn(&Workload) -> bool| {
             let unknown = || {
                 Error::refused("unknown-caller", format!("the writer's configuration has no workload for {who}"))
@@ -158,12 +169,8 @@ impl Identities {
         };
         if let Some(svid) = svid.map(|svid| self.svids.svid(svid, pace)).transpose()? {
             let workload = find(&svid.id.to_string(), &|workload| workload.spiffe_id.as_ref() == Some(&svid.id))?;
-            return Ok(Some(Caller {
-                workload,
-                instance: Some(svid.instance.clone()),
-                attested_by: format!("a JWT-SVID of {}", svid.id),
-                executable_sha256: None,
-            }));
+            let attested_by = format!("a JWT-SVID of {}", svid.id);
+            return Ok(Some(Caller::new(workload, Some(svid.instance.clone()), attested_by, None)));
         }
         let Some(&Process { uid, ref instance, executable_sha256 }) = process else { return Ok(None) };
         let is_it = |workload: &Workload| {
@@ -171,12 +178,8 @@ impl Identities {
                 && (workload.executable_sha256.is_none() || workload.executable_sha256 == executable_sha256)
         };
         let workload = find(&format!("user {uid}"), &is_it)?;
-        Ok(Some(Caller {
-            workload,
-            instance: instance.clone(),
-            attested_by: format!("the socket's credentials, user {uid}"),
-            executable_sha256,
-        }))
+        let attested_by = format!("the socket's credentials, user {uid}");
+        Ok(Some(Caller::new(workload, instance.clone(), attested_by, executable_sha256)))
     }
 
     pub fn delegation(&self, token: &str, pace: Pace) -> Result<Arc<Delegation>> {
@@ -185,12 +188,13 @@ impl Identities {
 
     /// Who acts, and whether it is believed about its motive.
     pub fn attribute(&self, caller: &Caller, credentials: &Credentials, pace: Pace) -> Result<(Attribution, bool)> {
-        let agent = match &credentials.relayed {
+        let behind = match &credentials.relayed {
             Some(relayed) => caller
                 .needs(&[Right::Relay])
                 .and_then(|()| self.identify(relayed.svid.as_deref(), relayed.process.as_ref(), pace))?,
-            None => Some(caller.clone()),
+            None => None,
         };
+        let agent = if credentials.relayed.is_some() { behind.as_deref() } else { Some(caller) };
         agent.iter().try_for_each(|agent| agent.needs(&[Right::Act]))?;
         let mut who = Attribution {
             relayed_by: credentials.relayed.as_ref().map(|_| caller.workload.name.clone()),
@@ -198,7 +202,7 @@ impl Identities {
         };
         if let Some(token) = &credentials.token {
             let Delegation { issuer, principal, actors } = &*self.delegation(token, pace)?;
-            if let Some((current, Caller { workload, .. })) = actors.last().zip(agent.as_ref())
+            if let Some((current, Caller { workload, .. })) = actors.last().zip(agent)
                 && *current != workload.name
                 && workload.spiffe_id.as_ref().is_none_or(|id| id.to_string() != *current)
             {
@@ -211,17 +215,13 @@ impl Identities {
             (who.principal, who.issuer) = (Some(principal.clone()), Some(issuer.clone()));
         }
         let Some(agent) = agent else { return Ok((who, false)) };
-        let may_declare = agent.may(Right::Declare);
-        let Caller { workload, instance, attested_by, executable_sha256 } = agent;
-        Ok((
-            Attribution {
-                workload: Some(workload.name.clone()),
-                instance,
-                attested_by: Some(attested_by),
-                executable_sha256,
-                ..who
-            },
-            may_declare,
-        ))
+        let who = Attribution {
+            workload: Some(agent.workload.name.clone()),
+            instance: agent.instance.clone(),
+            attested_by: Some(agent.attested_by.clone()),
+            executable_sha256: agent.executable_sha256,
+            ..who
+        };
+        Ok((who, agent.may(Right::Declare)))
     }
 }

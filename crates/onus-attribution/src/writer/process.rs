@@ -50,9 +50,13 @@ fn executable_of(_: i32) -> Option<Digest> {
 impl Process {
     /// A peer with an SVID is known by that alone, which saves a digest of its executable.
     pub fn of<'a>(peer: &'a Peer, svid: Option<&str>) -> Option<&'a Self> {
-        let (uid, pid) = peer.credentials.filter(|_| svid.is_none())?;
+        svid.is_none().then(|| peer.once(|| Self::read(peer))?.as_ref())?
+    }
+
+    pub fn read(peer: &Peer) -> Option<Self> {
+        let (uid, pid) = peer.credentials?;
         // From another PID namespace, the kernel gives 0.
         let pid = pid.filter(|pid| *pid > 0);
-        peer.once(|| Self { uid, instance: pid.and_then(instance_of), executable_sha256: pid.and_then(executable_of) })
+        Some(Self { uid, instance: pid.and_then(instance_of), executable_sha256: pid.and_then(executable_of) })
     }
 }

@@ -1,20 +1,22 @@
 //! The two routes that an agent's work goes through: an action, and an input.
 
-use std::sync::Arc;
-
-use onus_core::json::{self, json};
 use onus_core::{ActionId, Digest, Error, IngressId, Result};
 use onus_http::Responder;
 use onus_ledger::protocol::{Route, respond};
-use onus_ledger::{Appended, Once};
-use serde::Serialize;
+use onus_ledger::{Appended, Ledger, Once};
 
 use super::commit::{Committer, Draft};
 use super::identity::{Caller, Spent};
 use super::{Pace, Right, Writer, parse};
+use crate::canonical::Canonical;
 use crate::request::{ActionRequest, IngressRequest, Recorded};
 
 const MOST_KEY_BYTES: usize = 200;
+
+fn peppered(pepper: Digest, workload: &str, key: &str, asked: &impl Canonical) -> Once {
+    let key = Digest::of_parts(&[&pepper.0, key.as_bytes()]).hex();
+    Once::new([workload.as_bytes(), b" ", &key].concat(), asked.digest_after(&pepper.0))
+}
 
 impl Writer {
     /// `route` is one of the two.
@@ -23,22 +25,17 @@ impl Writer {
             Route::Action => self.action(caller, parse(body)?, pace)?,
             _ => self.ingress(caller, parse(body)?, pace)?,
         };
-        draft.event.actor = Some(Arc::new(caller.actor()));
+        draft.event.actor = Some(caller.actor.clone());
         Ok(draft)
     }
 
     /// A retry may bring a renewed token, so only the principal is part of what must be the same.
-    fn once(&self, caller: &Caller, key: Option<&str>, asked: &impl Serialize) -> Result<Option<Once>> {
+    fn once(&self, caller: &Caller, key: Option<&str>, asked: &impl Canonical) -> Result<Option<Once>> {
         match key {
             Some(key) if key.is_empty() || key.len() > MOST_KEY_BYTES || key.contains(char::is_control) => {
                 Err(Error::usage(format!("an idempotency key is 1 to {MOST_KEY_BYTES} bytes of text")))
             }
-            _ => Ok(key.map(|key| {
-                Once::new(
-                    &format!("{} {}", caller.workload.name, Digest::of_parts(&[&self.pepper.0, key.as_bytes()])),
-                    Digest::of_parts(&[&self.pepper.0, &json::canonical(asked)]),
-                )
-            })),
+            _ => Ok(key.map(|key| peppered(self.pepper, &caller.workload.name, key, asked))),
         }
     }
 
@@ -49,7 +46,10 @@ impl Writer {
         let era = (pace == Pace::AtOnce).then(|| self.scribe.inputs.position().1);
         let mut event = match pace {
             Pace::AtOnce => self.scribe.action(None, request, who, may_declare)?,
-            Pace::Patient => self.with_ledger(|ledger| self.scribe.action(Some(ledger), request, who, may_declare))?,
+            Pace::Patient => self.motive_ledgers.with(
+                || Ledger::open(self.place.clone()),
+                |ledger| self.scribe.action(Some(ledger), request, who, may_declare),
+            )?,
         };
         (event.once, event.is_attested) = (once, true);
         Ok(Draft { event, input: None, era })
@@ -67,18 +67,31 @@ impl Writer {
         let is_attested = vouched_by.is_some();
         let (mut event, input) = self.scribe.ingress(request, principal, vouched_by)?;
         (event.once, event.is_attested) = (once, is_attested);
-        Ok(Draft { event, input: Some(input), era: None })
+        Ok(Draft { event, input: Some(input.into()), era: None })
     }
 }
 
 pub(super) fn commit(committer: &Committer, draft: Draft, spent: Option<Spent>, caller: Responder) {
     let (attested, is_ingress) = (draft.event.is_attested, draft.input.is_some());
-    let recorded = move |Appended { index, key }| match is_ingress {
-        true => json!(Recorded { id: IngressId(key), index, attested }),
-        false => json!(Recorded { id: ActionId(key), index, attested }),
-    };
     committer.commit(draft, move |appended| {
         spent.into_iter().for_each(Spent::keep);
-        caller.send(respond(appended.map(recorded)));
+        caller.send(match is_ingress {
+            true => respond(appended.map(|Appended { index, key }| Recorded { id: IngressId(key), index, attested })),
+            false => respond(appended.map(|Appended { index, key }| Recorded { id: ActionId(key), index, attested })),
+        });
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Otherwise a retry that spans an upgrade would be recorded twice.
+    #[test]
+    fn a_request_is_known_as_stored_ledgers_know_it() {
+        let pepper = Digest([b'p'; 32]);
+        let of = |text: &str| Digest::of(("p".repeat(32) + text).as_bytes());
+        let stored = Once::new(format!("agent {}", of("k")), of(r#"["user-1","t",null]"#));
+        assert_eq!(peppered(pepper, "agent", "k", &(Some("user-1"), "t", None::<bool>)), stored);
+    }
 }

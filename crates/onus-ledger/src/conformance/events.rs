@@ -14,7 +14,7 @@ use crate::{Appended, Batch, Event, Found, Ledger, Once, Place};
 /// A retry has the same key and request, and another body.
 fn action(key: u64, asked: &str, attempt: u32) -> Event {
     let mut event = Event::new(Kind::Action, &json!({"key": key, "attempt": attempt}));
-    event.once = Some(Once::new(&key.to_string(), Digest::of(asked.as_bytes())));
+    event.once = Some(Once::new(key.to_string(), Digest::of(asked.as_bytes())));
     event
 }
 

@@ -69,3 +69,22 @@ fn tls_is_used_and_checked_as_the_url_asks() {
     log("sslmode=verify-full&sslrootcert=ca.pem").exits(0);
     log("sslmode=verify-full").exits(2).says("certificate");
 }
+
+#[test]
+fn a_crowd_of_callers_takes_few_of_the_servers_connections() {
+    let server = Postgres::start();
+    let site = Site::new(Desk::new(), &format!("store = '{}'", server.url("owner")));
+    let (_writer, together) = (site.serve(), std::sync::Barrier::new(150));
+    let call = |number: usize| {
+        let action = json!({"tool": "t", "arguments": "INV-447", "session": number.to_string()});
+        together.wait();
+        [site.post("agent", "action", &action).0, site.post("reader", "checkpoint", &json!({})).0]
+    };
+    std::thread::scope(|scope| {
+        let callers: Vec<_> = (0..150).map(|number| scope.spawn(move || call(number))).collect();
+        callers.into_iter().for_each(|caller| assert_eq!(caller.join().unwrap(), [200, 200]));
+    });
+    let others = "SELECT count(*) - 1 FROM pg_stat_activity WHERE backend_type = 'client backend'";
+    assert!(server.sql("owner", others).unwrap().parse::<u32>().unwrap() <= 15);
+    assert_eq!(site.json("reader", "verify", 0)["entries"], 150);
+}

@@ -162,6 +162,18 @@ fn tokens_of_another_library_verify_under_each_algorithm_with_keys_from_a_url() 
     all.iter().for_each(|name| drop(site.onus("agent", &format!("action t --token-file {name}")).exits(0)));
 }
 
+/// Its new token sends each of them the slow way, after it was counted on the quick one.
+#[test]
+fn a_request_counts_once_against_the_rate() {
+    let site = Site::new(Desk::new(), "requests_per_second = 8");
+    let _writer = site.serve();
+    for number in 0..8 {
+        let token = site.issuer.sign(&claims("agent", &json!({"jti": number})));
+        assert_eq!(site.post("agent", "action", &json!({"tool": "t", "token": token})).0, 200);
+    }
+    assert!((0..5000).any(|_| site.post("agent", "action", &json!({"tool": "t"})).0 == 429));
+}
+
 #[test]
 fn each_route_needs_its_right_and_retries_and_limits_hold() {
     let site = Site::new(Desk::new(), "requests_per_second = 20");
