@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from measure import ONUS, ROOT, output, report
@@ -65,21 +65,35 @@ def load(*arguments: str) -> list[float]:
     return [float(number) for number in output([LOAD, *arguments]).split()]
 
 
-def inserts(url: str, rows: int) -> float:
+def sqlite_inserts(rows: int) -> float:
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        return load("sqlite", f"{folder}/plain.db", str(rows))[0]
+
+
+def postgres_inserts(url: str, rows: int) -> float:
     Path("insert.sql").write_text(f"INSERT INTO plain SELECT repeat('x', 1024) FROM generate_series(1, {rows})")
-    said = output(["pgbench", "-n", "-M", "prepared", "-T", "4", "-f", "insert.sql", url])
+    output(["psql", "-c", "CREATE TABLE plain (body text)", url])
+    _warm_up, said = (output(["pgbench", "-n", "-M", "prepared", "-T", s, "-f", "insert.sql", url]) for s in "14")
+    output(["psql", "-c", "DROP TABLE plain", url])
     return rows * float(re.findall(r"tps = ([\d.]+)", said)[0])
 
 
-def appends(name: str, store: str, single: float, batched: float, clients: int = 64) -> None:
-    with writer(store):
-        rate, median, tail = load(str(clients), "w.sock", "ES256")
+def appends(name: str, store: str, inserts: Callable[[int], float], clients: int = 64, rounds: int = 7) -> None:
+    """Each round has its own peers, because a disk's speed drifts. The ledger grows from round to round."""
+    figures = []
+    for _ in range(rounds):
+        single, batched = inserts(1), inserts(clients)
+        with writer(store):
+            rate, median, tail = load(str(clients), "w.sock", "ES256")
+        figures.append([rate / min(10 * single, batched / 2), rate / single, rate / batched, rate, median, tail])
+    shares = [share for share, *_ in figures]
+    share, of_single, of_batched, rate, median, tail = map(statistics.median, zip(*figures, strict=True))
     report(
         f"Durable appends on {name}, {clients} clients",
-        f"{rate / single:.1f} times one row a commit, {rate / batched:.2f} of raw batches "
-        f"({rate:,.0f}/s; p50 {median:.1f} ms, p99 {tail:.1f} ms)",
-        "10 times, or 0.5",
-        rate >= min(10 * single, batched / 2),
+        f"{share:.2f} of the goal ({min(shares):.2f} to {max(shares):.2f}): {of_single:.1f} times one row a commit, "
+        f"{of_batched:.2f} of raw batches ({rate:,.0f}/s; p50 {median:.1f} ms, p99 {tail:.1f} ms)",
+        "10 times, or 0.5 if that is lower",
+        share >= 1,
     )
 
 
@@ -102,7 +116,7 @@ def paced_commit_ms() -> float:
     """At the pace of the calls: a disk that was idle answers more slowly than a busy one."""
     times = []
     with contextlib.closing(sqlite3.connect("single.db", isolation_level=None)) as db:
-        db.execute("PRAGMA synchronous = FULL")
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (body BLOB)")
         for _ in range(300):
             started = time.perf_counter()
             db.execute("INSERT INTO log VALUES (zeroblob(1024))")
@@ -113,14 +127,12 @@ def paced_commit_ms() -> float:
 
 def run() -> None:
     output(SIGN)
-    single = load("sqlite", "single.db", "1")[0]
-    appends("SQLite", "store", single, load("sqlite", "batched.db", "64")[0])
-    appends("SQLite", "store", single, load("sqlite", "larger.db", "640")[0], 640)
+    appends("SQLite", "store", sqlite_inserts)
+    appends("SQLite", "store", sqlite_inserts, clients=640, rounds=1)
     with writer("store"):
         added = call_ms(ONUS, "proxy", "--ledger", "unix:w.sock", "--token-file", "ES256", "--") - call_ms()
     commit_ms = paced_commit_ms()
     measured = f"{added:.2f} ms, where a commit takes {commit_ms:.2f} ms"
     report("What the proxy adds to a call", measured, "a commit and 1 ms", added <= commit_ms + 1)
     with postgres() as url:
-        output(["psql", "-c", "CREATE TABLE plain (body text)", url])
-        appends("PostgreSQL", url, inserts(url, 1), inserts(url, 64))
+        appends("PostgreSQL", url, lambda rows: postgres_inserts(url, rows))
