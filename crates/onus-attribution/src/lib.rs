@@ -23,9 +23,6 @@ pub mod writer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// To a store, for requests that arrive together. PostgreSQL takes 100 by default, from all its clients.
-const MOST_CONNECTIONS: usize = 12;
-
 /// For work that may not wait, and would have to. It is done again where it may.
 fn not_at_hand() -> onus_core::Error {
     onus_core::Error::not_evaluable("not-at-hand", "this takes a read")

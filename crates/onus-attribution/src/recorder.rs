@@ -21,6 +21,9 @@ pub fn read_token(file: Option<&Path>) -> Result<Option<String>> {
     file.map(|file| onus_files::read_text(file, onus_files::MIB).map(|token| token.trim().to_owned())).transpose()
 }
 
+/// To a store, for calls that arrive together. PostgreSQL takes 100 by default, from all its clients.
+const MOST_CONNECTIONS: usize = 12;
+
 pub struct Recorder {
     place: Place,
     ledgers: Pool<Ledger>,
@@ -30,8 +33,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(place: Place) -> Self {
         // A writer makes larger commits of more requests.
-        let ledgers =
-            Pool::of_at_most(if matches!(place, Place::Writer(_)) { usize::MAX } else { crate::MOST_CONNECTIONS });
+        let ledgers = Pool::of_at_most(if matches!(place, Place::Writer(_)) { usize::MAX } else { MOST_CONNECTIONS });
         Self { place, ledgers, scribe: Scribe::default() }
     }
 

@@ -6,6 +6,7 @@ mod cores;
 mod identity;
 mod jwks;
 mod jwt;
+mod ledgers;
 mod process;
 mod record;
 mod spiffe;
@@ -20,7 +21,7 @@ pub use jwt::unverified_subject;
 use onus_core::entry::{Kind, Leaf};
 use onus_core::json::{Value, json};
 use onus_core::{Digest, Error, Result};
-use onus_http::{Handler, Listener, Method, Pool, Request, Responder, Response};
+use onus_http::{Handler, Listener, Method, Request, Responder, Response};
 use onus_ledger::protocol::{MOST_BYTES, Route, respond};
 use onus_ledger::{Filter, Ledger, Place};
 pub use process::Process;
@@ -30,11 +31,12 @@ use serde::{Deserialize, Serialize};
 use self::commit::Committer;
 use self::config::Config;
 use self::identity::{Caller, Identities};
+use self::ledgers::{Job, Ledgers};
 use crate::notary::{Notary, Signed};
 use crate::request::Credentials;
 use crate::scribe::Scribe;
 use crate::scrub::Rules;
-use crate::{MOST_CONNECTIONS, lock, warn};
+use crate::{lock, warn};
 
 const MOST_ACTION_BYTES: usize = 1 << 20;
 /// The text of an input may be six times as long in JSON.
@@ -105,10 +107,7 @@ impl Handler for Serving {
 }
 
 pub struct Writer {
-    place: Place,
-    ledgers: Pool<Ledger>,
-    /// For the motives of actions, which long reads and imports must not hold up.
-    motive_ledgers: Pool<Ledger>,
+    ledgers: Ledgers,
     committer: Committer,
     notary: Mutex<Notary>,
     scribe: Arc<Scribe>,
@@ -184,9 +183,7 @@ impl Writer {
         };
         let pepper = Digest::of_parts(&[b"retries", &onus_files::read(&config.signing_key, onus_files::MIB)?]);
         Ok(Self {
-            place,
-            ledgers: Pool::of_at_most(MOST_CONNECTIONS),
-            motive_ledgers: Pool::of_at_most(2),
+            ledgers: Ledgers::new(place),
             committer: Committer::start(ledger, Arc::clone(&scribe)),
             notary,
             scribe,
@@ -196,12 +193,8 @@ impl Writer {
         })
     }
 
-    fn with_ledger<T>(&self, work: impl FnOnce(&mut Ledger) -> Result<T>) -> Result<T> {
-        self.ledgers.with(|| Ledger::open(self.place.clone()), work)
-    }
-
     fn checkpoint(&self) -> Result<Signed> {
-        self.with_ledger(|ledger| lock(&self.notary).sign(ledger))
+        self.ledgers.with(Job::Checkpoint, |ledger| lock(&self.notary).sign(ledger))
     }
 
     /// Who calls, on a route that is open to it, and how large the request may be.
@@ -239,12 +232,16 @@ impl Writer {
             }
             Route::LastAction => self.last_action(&caller, &parse(&body)?),
             Route::Checkpoint => Ok(json!(self.checkpoint()?)),
-            Route::Read => self.with_ledger(|ledger| ledger.answer_read(&body)),
-            Route::Submit => self.with_ledger(|ledger| {
+            Route::Read => self.ledgers.with(Job::Read, |ledger| ledger.answer_read(&body)),
+            Route::Submit => self.ledgers.with(Job::Write, |ledger| {
                 ledger.act_as(caller.actor.clone()).answer_submit(&body, caller.may(Right::Witness))
             }),
-            Route::Import => self.with_ledger(|ledger| ledger.act_as(caller.actor.clone()).answer_import(&body)),
-            Route::Redact => self.with_ledger(|ledger| ledger.act_as(caller.actor.clone()).answer_redact(&body)),
+            Route::Import => {
+                self.ledgers.with(Job::Write, |ledger| ledger.act_as(caller.actor.clone()).answer_import(&body))
+            }
+            Route::Redact => {
+                self.ledgers.with(Job::Write, |ledger| ledger.act_as(caller.actor.clone()).answer_redact(&body))
+            }
         }))
     }
 
@@ -260,7 +257,7 @@ impl Writer {
     fn last_action(&self, caller: &Caller, credentials: &Credentials) -> Result<Value> {
         let (who, _) = self.identities.attribute(caller, credentials, Pace::Patient)?;
         let (mut own, mut searched) = (None, 0);
-        self.with_ledger(|ledger| {
+        self.ledgers.with(Job::Read, |ledger| {
             ledger.each_entry(&Filter { kind: Some(Kind::Action), ..Filter::default() }, |entry| {
                 let is_own = |body: &Value| {
                     who.workload.is_some()

@@ -3,10 +3,11 @@
 use onus_core::{ActionId, Digest, Error, IngressId, Result};
 use onus_http::Responder;
 use onus_ledger::protocol::{Route, respond};
-use onus_ledger::{Appended, Ledger, Once};
+use onus_ledger::{Appended, Once};
 
 use super::commit::{Committer, Draft};
 use super::identity::{Caller, Spent};
+use super::ledgers::Job;
 use super::{Pace, Right, Writer, parse};
 use crate::canonical::Canonical;
 use crate::request::{ActionRequest, IngressRequest, Recorded};
@@ -46,10 +47,9 @@ impl Writer {
         let era = (pace == Pace::AtOnce).then(|| self.scribe.inputs.position().1);
         let mut event = match pace {
             Pace::AtOnce => self.scribe.action(None, request, who, may_declare)?,
-            Pace::Patient => self.motive_ledgers.with(
-                || Ledger::open(self.place.clone()),
-                |ledger| self.scribe.action(Some(ledger), request, who, may_declare),
-            )?,
+            Pace::Patient => {
+                self.ledgers.with(Job::Motive, |ledger| self.scribe.action(Some(ledger), request, who, may_declare))?
+            }
         };
         (event.once, event.is_attested) = (once, true);
         Ok(Draft { event, input: None, era })
