@@ -44,6 +44,11 @@ impl Frontier {
         completed
     }
 
+    /// The last of the hashes that the last leaf completed.
+    pub fn last_peak(&self) -> Option<Digest> {
+        self.peaks.last().copied()
+    }
+
     pub fn root(&self) -> Digest {
         self.peaks.iter().copied().rev().reduce(|right, left| node_hash(left, right)).unwrap_or_else(|| Digest::of(b""))
     }

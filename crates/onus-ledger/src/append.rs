@@ -184,21 +184,27 @@ impl End {
     /// Catches up with what others appended. A log that lost entries, as in a failover, is read afresh.
     fn current(mut self, store: &dyn Store) -> Result<Self> {
         let size = store.size()?;
-        let entry = |index| store.row(index).map(|row| row.as_ref().map(Appended::of));
+        // A record may be entered again at the same place, so its key does not say that the leaf is the same.
+        let is_kept =
+            |last, row: Row| Appended::of(&row) == last && self.peak().is_none_or(|peak| row.nodes.ends_with(&peak.0));
         if let Some(last) = self.last
-            && (size <= last.index || entry(last.index)? != self.last)
+            && (size <= last.index || !store.row(last.index)?.is_some_and(|row| is_kept(last, row)))
         {
             self = Self::default();
         }
         if size > self.size() {
             self.tree = Frontier::load(size, |last, level| node(store, last, level))?;
-            self.last = entry(size - 1)?;
+            self.last = store.row(size - 1)?.as_ref().map(Appended::of);
         }
         Ok(self)
     }
 
     pub fn size(&self) -> u64 {
         self.tree.size()
+    }
+
+    pub fn peak(&self) -> Option<Digest> {
+        self.tree.last_peak()
     }
 
     /// The next row, which counts as appended from here on.
@@ -337,5 +343,30 @@ impl Ledger {
         let record = record.sealed();
         self.submit(Batch::default().blobs(blobs).witnessed(record.clone()))?;
         Ok(record)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Event;
+
+    #[test]
+    fn a_log_with_another_leaf_under_the_same_key_is_read_afresh() {
+        let logs = [true, false].map(|is_attested| {
+            let (ledger, mut event) = (Ledger::in_memory().unwrap(), Event::new(Kind::Action, &json::json!(1)));
+            (event.is_attested, event.once) = (is_attested, Some(crate::Once::new("k", Digest::of(b""))));
+            let last = ledger.append_events(&[event]).unwrap().remove(0).unwrap();
+            (ledger, last)
+        });
+        let [(lost, last), (promoted, same)] = &logs;
+        assert_eq!(last, same);
+        promoted.end.swap(&lost.end);
+        let next = [Event::new(Kind::Action, &json::json!(2))];
+        assert!(promoted.append_events_after(*last, &next).unwrap().is_none());
+        for ledger in [lost, promoted] {
+            ledger.append_events(&next).unwrap();
+            assert!(ledger.verify(&[]).unwrap().faults.is_empty());
+        }
     }
 }

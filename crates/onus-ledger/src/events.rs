@@ -82,11 +82,11 @@ impl Ledger {
         let is_known = end.last == Some(last) && end.receipts.as_ref().is_some_and(|known| known.size() == end.size());
         let has_only_rows = events.iter().all(|event| event.blob.is_none())
             && runs::sealed(end.size() + events.len() as u64) <= end.size();
-        if is_known && has_only_rows {
+        if let Some(peak) = end.peak().filter(|_| is_known && has_only_rows) {
             let (rows, answers) = self.rows_of(store, &mut end, events)?;
             if rows.is_empty() {
                 self.end.set(end);
-            } else if store.append_after(last.key, &rows)? {
+            } else if store.append_after(peak, &rows)? {
                 if let Some(receipts) = &mut end.receipts {
                     rows.iter().try_for_each(|row| receipts.add(store, row))?;
                 }

@@ -329,24 +329,30 @@ impl Store for Postgres {
     }
 
     /// One statement, and so one round trip.
-    fn append_after(&self, key: Digest, rows: &[Row]) -> Result<bool> {
+    fn append_after(&self, peak: Digest, rows: &[Row]) -> Result<bool> {
         let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(false) };
+        let before = signed(first.index) - 1;
         let sent = self.session.borrow_mut().as_mut().map(|session| {
-            let (insert, before) = (session.statement(INSERT_EVENTS)?, signed(first.index) - 1);
+            let insert = session.statement(INSERT_EVENTS)?;
             with_columns(rows, |[_, leaf, nodes, id, topic, scope, _, _, body, receipt]| {
                 session.client.execute(
                     &insert,
-                    &[&before, &&key.0[..], &signed(last.index), leaf, nodes, id, topic, scope, body, receipt],
+                    &[&before, &&peak.0[..], &signed(last.index), leaf, nodes, id, topic, scope, body, receipt],
                 )
             })
         });
         match sent {
             None => Ok(false),
             Some(Ok(added)) => Ok(added > 0),
-            // The answer may be all that was lost. Once the lock is free, the log says which.
-            Some(Err(_)) => {
-                transaction(self, Access::Write, || Ok(self.row(last.index)?.is_some_and(|row| row.leaf == last.leaf)))
-            }
+            // The answer may be all that was lost, or the statement may still be on its way. Under the lock the log says
+            // which, and these same rows take the place that the statement could otherwise take later.
+            Some(Err(_)) => transaction(self, Access::Write, || {
+                let is_open = self.column::<Option<bool>>("SELECT onus.ends_with($1, $2)", &[&before, &&peak.0[..]])?;
+                if is_open == [Some(true)] {
+                    return rows.iter().try_for_each(|row| self.append(row)).map(|()| true);
+                }
+                Ok(self.row(last.index)?.is_some_and(|row| row.leaf == last.leaf))
+            }),
         }
     }
 

@@ -63,6 +63,8 @@ pub(crate) struct Blob(#[serde(with = "bytes")] pub Vec<u8>);
 pub(crate) enum Query<'a> {
     Origin,
     Size,
+    Scan(#[serde(borrow)] Select<'a>, u32),
+    /// From a release of format 1, where keys found events too.
     Rows(#[serde(borrow)] Select<'a>, u32),
     Blob(Digest),
     Blobs(Digest, Digest),
@@ -145,7 +147,16 @@ impl Ledger {
             Query::Blobs(low, high) => json!(store.blobs_between(low, high)?),
             Query::Candidates(low, high) => json!(runs::candidates(store, low, high)?),
             Query::Faults => json!(crate::verify::structure_faults(store)?),
-            Query::Rows(select, limit) => {
+            Query::Rows(Select::Keys(low, high), limit) => {
+                let mut rows = store.rows(Select::Keys(low, high))?;
+                crate::events::scan_by_id(store, low, high, &mut |row| {
+                    rows.push(row);
+                    Ok(true)
+                })?;
+                rows.sort_by_key(|row| (row.keys.key, row.index));
+                json!(rows[..rows.len().min(limit as usize)])
+            }
+            Query::Scan(select, limit) | Query::Rows(select, limit) => {
                 let mut rows = Vec::new();
                 store.scan(select, &mut |row| {
                     rows.push(row);

@@ -136,7 +136,7 @@ impl Store for Remote {
         let is_seen =
             |row: &Row| row.index < horizon || (matches!(select, Select::Keys(..)) && row.keys.topic == "redaction");
         let mut visit_seen = |row| if is_seen(&row) { visit(row) } else { Ok(!matches!(select, Select::From(_))) };
-        scan_in_pages(select, &mut visit_seen, |select, limit| self.read(&Query::Rows(select, limit)))
+        scan_in_pages(select, &mut visit_seen, |select, limit| self.read(&Query::Scan(select, limit)))
     }
 
     fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {

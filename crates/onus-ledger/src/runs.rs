@@ -149,7 +149,17 @@ pub fn candidates(store: &dyn Store, low: Digest, high: Digest) -> Result<Vec<u6
 
 /// Names the first span whose pages are not those of its rows; the longer ones are made from it.
 pub fn fault(store: &dyn Store) -> Result<Option<String>> {
-    for span in (1..=store.size()? / SHORTEST).map(|count| Span::ending(count * SHORTEST)) {
+    // A page where none should be yet would stop the log when its span is full. Spans may be sealed meanwhile.
+    let unsealed = |size| Span::ending(sealed(size) + SHORTEST).pages().start;
+    let ahead = store.pages(unsealed(store.size()?)..i64::MAX as u64)?;
+    let size = store.size()?;
+    if let Some(page) = ahead.iter().find(|page| page.number >= unsealed(size)) {
+        return Ok(Some(format!(
+            "the index has a page, number {}, for entries that the log does not have",
+            page.number
+        )));
+    }
+    for span in (1..=size / SHORTEST).map(|count| Span::ending(count * SHORTEST)) {
         if store.pages(span.pages())? != pages_ending(store, span.end)? {
             let (first, last) = (span.start(), span.end - 1);
             return Ok(Some(format!("the index by which the entries {first} to {last} are found was changed")));
@@ -184,6 +194,14 @@ mod tests {
         let bytes: Vec<_> =
             pages.iter().flat_map(|page| [&page.number.to_be_bytes()[..], &page.slots].concat()).collect();
         assert_eq!(Digest::of(&bytes).short(), "d0856f2926ba");
+    }
+
+    #[test]
+    fn a_page_ahead_of_the_log_is_found() {
+        let ledger = filled(Ledger::in_memory().unwrap(), SHORTEST + 1);
+        assert!(ledger.verify(&[]).unwrap().faults.is_empty());
+        ledger.writable().unwrap().put_pages(&[Page { number: (2 * SHORTEST) << 3, slots: vec![0] }]).unwrap();
+        assert!(ledger.verify(&[]).unwrap().faults[0].contains("entries that the log does not have"));
     }
 
     #[test]

@@ -95,8 +95,8 @@ impl Sqlite {
         let version = self.version()?;
         check_format(self.path.display(), version)?;
         if version < FORMAT_VERSION {
-            match transaction(&self, Access::Write, || self.upgrade(self.version()?, FORMAT_VERSION)) {
-                Err(error) if error.code == "read-only" => self.run(AS_CURRENT)?,
+            match transaction(&self, Access::Write, || self.make_current()) {
+                Err(error) if ["read-only", "disk-full", "store"].contains(&error.code) => self.run(AS_CURRENT)?,
                 other => other?,
             }
         }
@@ -107,16 +107,44 @@ impl Sqlite {
         self.number("PRAGMA user_version")
     }
 
+    /// What was tampered with stays a fault, though an upgrade would make it anew.
+    fn make_current(&self) -> Result<()> {
+        let before = self.changed_definitions()?;
+        self.upgrade(self.version()?, FORMAT_VERSION)?;
+        let after = self.changed_definitions()?;
+        let mut mended = before.iter().filter(|name| !after.contains(name));
+        mended.try_for_each(|name| self.run(&format!("DROP TRIGGER IF EXISTS {name}; DROP INDEX IF EXISTS {name}")))
+    }
+
+    /// The names of the tables, indexes and triggers that are not as the store's version defines them.
+    fn changed_definitions(&self) -> Result<Vec<String>> {
+        let definitions = |store: &Self| {
+            let sql = "SELECT name, sql FROM main.sqlite_schema WHERE sql IS NOT NULL";
+            store.all(sql, [], |row| <(String, String)>::try_from(row))
+        };
+        let (present, model) = (definitions(self)?, Self::blank()?);
+        model.upgrade(0, self.version()?.min(FORMAT_VERSION))?;
+        Ok(definitions(&model)?
+            .into_iter()
+            .filter(|expected| !present.contains(expected))
+            .map(|(name, _)| name)
+            .collect())
+    }
+
     fn upgrade(&self, from: i64, to: i64) -> Result<()> {
         (from..to).try_for_each(|at| self.run(&format!("{} PRAGMA user_version = {}", SCHEMAS[at as usize], at + 1)))
     }
 
-    /// For a connection that only appends. A page that many commits change is copied from the journal once, and the
-    /// triggers rest: they guard against other statements than its own.
+    /// For a connection that only appends. A page that many commits change is copied from the journal once, few
+    /// pages are kept, and the triggers rest: they guard against other statements than its own.
     pub fn for_appending(self) -> Result<Self> {
+        // Where opening could not upgrade it, this says why.
+        if self.version()? < FORMAT_VERSION {
+            transaction(&self, Access::Write, || self.make_current())?;
+        }
         self.ok(self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false))?;
         let pages = LONG_JOURNAL_BYTES / self.number("PRAGMA page_size")?;
-        self.run(&format!("PRAGMA wal_autocheckpoint = {pages}")).map(|()| self)
+        self.run(&format!("PRAGMA wal_autocheckpoint = {pages}; PRAGMA cache_size = -1024")).map(|()| self)
     }
 
     fn foreign(&self) -> Error {
@@ -219,7 +247,7 @@ fn describe(path: &Path, error: &rusqlite::Error) -> Error {
             Error::not_evaluable("store", message).hint("if the disk is full, free some space and try again")
         }
         Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Error::not_evaluable("read-only", message)
-            .hint("check the folder's permissions, or name another ledger with --ledger"),
+            .hint("check the folder's permissions and free space, or name another ledger with --ledger"),
         Some(_) => Error::not_evaluable("store", message),
     }
 }
@@ -326,11 +354,11 @@ impl Store for Sqlite {
         pages.iter().try_for_each(put)
     }
 
-    fn append_after(&self, key: Digest, rows: &[Row]) -> Result<bool> {
+    fn append_after(&self, peak: Digest, rows: &[Row]) -> Result<bool> {
         let Some(first) = rows.first() else { return Ok(false) };
         transaction(self, Access::Write, || {
-            let last = "SELECT size FROM head, entries WHERE idx = size - 1 AND key = ?";
-            if self.column::<u64>(last, [key.0])? != [first.index] {
+            let last = "SELECT size FROM head, entries WHERE idx = size - 1 AND substr(nodes, -32) = ?";
+            if self.column::<u64>(last, [peak.0])? != [first.index] {
                 return Ok(false);
             }
             rows.iter().try_for_each(|row| self.append(row))?;
@@ -392,18 +420,9 @@ impl Store for Sqlite {
     fn faults(&self) -> Result<Vec<String>> {
         let mut faults: Vec<String> = self.column("PRAGMA integrity_check(10)", [])?;
         faults.retain(|fault| fault != "ok");
-        let definitions = "SELECT name || ' ' || sql FROM sqlite_schema WHERE sql IS NOT NULL";
-        let present: Vec<String> = self.column(definitions, [])?;
-        let model = Self::blank()?;
-        model.upgrade(0, self.version()?.min(FORMAT_VERSION))?;
-        for expected in model.column::<String>(definitions, [])? {
-            if !present.contains(&expected) {
-                faults.push(format!(
-                    "the store's `{}` was removed or changed",
-                    expected.split(' ').next().unwrap_or_default()
-                ));
-            }
-        }
+        faults.extend(
+            self.changed_definitions()?.iter().map(|name| format!("the store's `{name}` was removed or changed")),
+        );
         Ok(faults)
     }
 }

@@ -117,8 +117,8 @@ pub trait Store: Send {
     fn pages(&self, numbers: Range<u64>) -> Result<Vec<Page>>;
     fn put_pages(&self, pages: &[Page]) -> Result<()>;
 
-    /// A whole transaction: appends events that fill no span, if the entry before them is the last and has that key.
-    fn append_after(&self, key: Digest, rows: &[Row]) -> Result<bool>;
+    /// A whole transaction: appends events that fill no span, if the entry before them is the last and ends in that hash.
+    fn append_after(&self, peak: Digest, rows: &[Row]) -> Result<bool>;
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
     fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>>;

@@ -27,10 +27,10 @@ BEGIN
 END $$;
 
 -- Takes the writers' lock, and only then looks at the log's end: unlike a subquery, it sees what was committed meanwhile.
-CREATE FUNCTION onus.ends_with(last_idx bigint, last_key bytea) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION onus.ends_with(last_idx bigint, peak bytea) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_catalog.pg_advisory_xact_lock(1869510003);
-    RETURN (SELECT (idx, key) = (last_idx, last_key) FROM onus.entries ORDER BY idx DESC LIMIT 1);
+    RETURN (SELECT idx = last_idx AND substr(nodes, length(nodes) - 31) = peak FROM onus.entries ORDER BY idx DESC LIMIT 1);
 END $$;
 
 -- A statement that adds no row changes nothing, and is no fault.

@@ -4,6 +4,7 @@ use rusqlite::Connection;
 
 use crate::postgres_server::Postgres;
 use crate::support::*;
+use crate::writer_support::Site;
 
 /// A desk whose ledger is that one, and what is known of it.
 fn released(name: &str) -> (Desk, Value) {
@@ -56,6 +57,45 @@ fn an_older_format_is_read_as_it_is_where_it_cannot_be_written() {
     assert_whole(onus, &expected);
     onus("action t").exits(2).says("permissions");
     assert_eq!(database(&desk).query_row("PRAGMA user_version", [], |row| row.get(0)), Ok(1));
+}
+
+#[test]
+fn an_older_format_is_read_on_a_full_disk() {
+    let (desk, expected) = released("1-writer");
+    let script =
+        "cp .onus/ledger.db . && mount -t tmpfs -o size=72k none .onus && cp ledger.db .onus && exec \"$0\" \"$@\"";
+    let unshare = ["--map-root-user", "--mount", "sh", "-c", script, ONUS];
+    let onus = |line: &str| Ran::of(desk.command("unshare").args(unshare).args(words(line)));
+    assert_whole(onus, &expected);
+    onus("action t").exits(2).says("free space");
+}
+
+#[test]
+fn an_upgrade_hides_no_tampering() {
+    for gone in ["TRIGGER blobs_erase_by_redaction", "TRIGGER entries_no_delete", "INDEX entries_by_key"] {
+        let (desk, _) = released("1");
+        database(&desk).execute_batch(&format!("DROP {gone}")).unwrap();
+        desk.onus("action t").exits(0);
+        let said = desk.onus("verify --json");
+        assert_mentions(&said.json(), &format!("`{}` was removed", gone.split_once(' ').unwrap().1));
+    }
+}
+
+#[test]
+fn a_caller_of_an_older_release_finds_a_new_action_by_its_id() {
+    let site = Site::new(Desk::new(), "");
+    let _writer = site.serve();
+    let mut keys = ["a", "b", "c"].map(|tool| {
+        let id = site.post("agent", "action", &json!({"tool": tool})).1["id"].take();
+        id.as_str().unwrap()["act_".len()..].to_owned()
+    });
+    keys.sort();
+    let found = |low: &str, high: &str| {
+        let rows = site.post("reader", "read", &json!({"rows": [{"keys": [low, high]}, 2]})).1;
+        list(&rows).iter().map(|row| row["keys"]["key"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(found(&keys[1], &keys[1]), keys[1..2]);
+    assert_eq!(found(&"0".repeat(64), &"f".repeat(64)), keys[..2]);
 }
 
 #[test]

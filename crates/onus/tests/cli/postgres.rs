@@ -88,3 +88,18 @@ fn a_crowd_of_callers_takes_few_of_the_servers_connections() {
     assert!(server.sql("owner", others).unwrap().parse::<u32>().unwrap() <= 15);
     assert_eq!(site.json("reader", "verify", 0)["entries"], 150);
 }
+
+#[test]
+fn an_action_without_a_key_is_recorded_once_across_a_lost_connection() {
+    let server = Postgres::start();
+    let site = Site::new(Desk::new(), &format!("store = '{}'", server.url("owner")));
+    let _writer = site.serve();
+    let act = |key: Option<&str>| {
+        site.post("agent", "action", &json!({"tool": "t", "idempotency_key": key})).1["index"].take()
+    };
+    assert_eq!([act(Some("k")), act(None)], [0, 1]);
+    let others = "FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
+    server.sql("owner", &format!("SELECT pg_terminate_backend(pid, 5000) {others}")).unwrap();
+    assert_eq!([act(None), act(None)], [2, 3]);
+    assert_eq!(site.json("reader", "verify", 0)["entries"], 4);
+}
