@@ -90,6 +90,19 @@ async fn read(io: &mut impl Io, buffer: &mut [u8], filled: &mut usize, deadline:
     }
 }
 
+/// Lets the other ready connections read first. A batch of reads, then a batch of answers, keeps the caches warm.
+async fn after_others() {
+    let mut has_waited = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return std::task::Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        std::task::Poll::Pending
+    })
+    .await;
+}
+
 /// Serves until a request is not plain, and returns what it has read of that one. An error ends the connection.
 pub async fn converse(io: &mut impl Io, peer: &Arc<Peer>, handler: &Arc<dyn Handler>) -> Result<Vec<u8>> {
     let (mut buffer, mut filled, mut out) = (vec![0; BUFFER_BYTES], 0, Vec::new());
@@ -99,6 +112,7 @@ pub async fn converse(io: &mut impl Io, peer: &Arc<Peer>, handler: &Arc<dyn Hand
         if filled == 0 {
             read(io, &mut buffer, &mut filled, deadline.as_mut()).await?;
         }
+        after_others().await;
         let Some(Head { uri, headers, body }) = plain_head(&buffer[..filled]) else {
             return Ok(buffer[..filled].to_vec());
         };
