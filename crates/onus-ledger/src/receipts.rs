@@ -30,24 +30,18 @@ impl Once {
 struct Sieve(Vec<u64>);
 
 impl Sieve {
-    /// With 32 bits for each, one in 32 of the others passes.
+    /// With 32 bits for each, about one in 500 of the others passes.
     fn new(most: usize) -> Self {
         Self(vec![0; most / 2 + 1])
     }
 
-    fn place(&self, prefix: Prefix) -> (usize, u64) {
-        let bit = prefix.among(self.0.len() * 64);
-        (bit / 64, 1 << (bit % 64))
-    }
-
     fn add(&mut self, prefix: Prefix) {
-        let (word, bit) = self.place(prefix);
-        self.0[word] |= bit;
+        let word = prefix.among(self.0.len());
+        self.0[word] |= prefix.three_bits();
     }
 
     fn passes(&self, prefix: Prefix) -> bool {
-        let (word, bit) = self.place(prefix);
-        self.0[word] & bit != 0
+        !self.0[prefix.among(self.0.len())] & prefix.three_bits() == 0
     }
 }
 

@@ -36,6 +36,11 @@ impl Prefix {
     pub fn among(self, places: usize) -> usize {
         ((u128::from(self.0) * places as u128) >> u64::BITS) as usize
     }
+
+    /// Chosen by its end, and so apart from its place.
+    pub fn three_bits(self) -> u64 {
+        [0, 6, 12].iter().fold(0, |bits, shift| bits | 1 << (self.0 >> (PLACE.count_ones() + shift) & 63))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
