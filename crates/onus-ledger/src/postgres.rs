@@ -13,8 +13,8 @@ use postgres::types::{FromSqlOwned, ToSql};
 pub use tampering::Tampering;
 
 use crate::store::{
-    Access, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new,
-    scan_in_pages, signed, transaction,
+    Access, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, first_by_scan,
+    origin_or_new, scan_in_pages, signed, transaction,
 };
 
 /// Each makes its format version of the one before.
@@ -291,6 +291,14 @@ impl Store for Postgres {
         match appended.map_or_else(|| self.size(), Ok)? {
             stored if stored == size => Ok(()),
             stored => Err(Error::altered(format!("the log has {stored} entries, and should have {size}"))),
+        }
+    }
+
+    fn first(&self, select: Select<'_>, most: u32) -> Result<Vec<Row>> {
+        match select {
+            // A scan would fetch the whole topic.
+            Select::Topic(..) => self.flush().and_then(|()| self.page(select, most)),
+            _ => first_by_scan(self, select, most),
         }
     }
 

@@ -156,14 +156,7 @@ impl Ledger {
                 rows.sort_by_key(|row| (row.keys.key, row.index));
                 json!(rows[..rows.len().min(limit as usize)])
             }
-            Query::Scan(select, limit) | Query::Rows(select, limit) => {
-                let mut rows = Vec::new();
-                store.scan(select, &mut |row| {
-                    rows.push(row);
-                    Ok(rows.len() < limit as usize)
-                })?;
-                json!(rows)
-            }
+            Query::Scan(select, limit) | Query::Rows(select, limit) => json!(store.first(select, limit)?),
         })
     }
 

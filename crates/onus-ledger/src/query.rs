@@ -14,7 +14,7 @@ use crate::Ledger;
 use crate::events::scan_by_id;
 use crate::store::{Row, Select, Store};
 
-const RARE: usize = 1000;
+const RARE: u32 = 1000;
 
 /// One entry of the log, for listing.
 #[derive(Debug, Clone)]
@@ -306,17 +306,12 @@ impl Ledger {
             entry.filter(|entry| filter.takes_body(entry.body.as_ref())).map_or(Ok(true), &mut visit)
         };
         // A rare topic is read through its index; a common one is soon found by going backwards.
-        if let Some(topic) = filter.operation.as_deref().or(kind) {
-            let mut rows = Vec::new();
-            store.scan(Select::Topic(topic, filter.target), &mut |row| {
-                rows.push(row);
-                Ok(rows.len() < RARE)
-            })?;
-            if rows.len() < RARE {
-                rows.sort_by_key(|row| std::cmp::Reverse(row.index));
-                let mut steps = rows.into_iter().filter(|row| row.index < before).map(take);
-                return steps.find(|go_on| !matches!(go_on, Ok(true))).transpose().map(drop);
-            }
+        if let Some(topic) = filter.operation.as_deref().or(kind)
+            && let Some(mut rows) = store.few(Select::Topic(topic, filter.target), RARE)?
+        {
+            rows.sort_by_key(|row| std::cmp::Reverse(row.index));
+            let mut steps = rows.into_iter().filter(|row| row.index < before).map(take);
+            return steps.find(|go_on| !matches!(go_on, Ok(true))).transpose().map(drop);
         }
         store.scan(Select::Before(before), &mut take)
     }

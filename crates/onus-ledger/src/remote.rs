@@ -139,6 +139,14 @@ impl Store for Remote {
         scan_in_pages(select, &mut visit_seen, |select, limit| self.read(&Query::Scan(select, limit)))
     }
 
+    fn few(&self, select: Select<'_>, many: u32) -> Result<Option<Vec<Row>>> {
+        // Rows past the horizon count too: they may have taken the place of rows before it.
+        let mut rows: Vec<Row> = self.read(&Query::Scan(select, many))?;
+        let are_all = rows.len() < many as usize;
+        rows.retain(|row| self.horizon.get().is_none_or(|horizon| row.index < horizon));
+        Ok(are_all.then_some(rows))
+    }
+
     fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
         Ok(self.read::<Option<Blob>>(&Query::Blob(digest))?.map(|blob| blob.0))
     }

@@ -152,6 +152,16 @@ pub trait Store: Send {
         Ok(rows)
     }
 
+    /// No more rows are read than these.
+    fn first(&self, select: Select<'_>, most: u32) -> Result<Vec<Row>> {
+        first_by_scan(self, select, most)
+    }
+
+    /// All the rows, if they are fewer than `many`.
+    fn few(&self, select: Select<'_>, many: u32) -> Result<Option<Vec<Row>>> {
+        Ok(Some(self.first(select, many)?).filter(|rows| rows.len() < many as usize))
+    }
+
     fn row(&self, index: u64) -> Result<Option<Row>> {
         let mut found = None;
         self.scan(Select::From(index), &mut |row| {
@@ -160,6 +170,15 @@ pub trait Store: Send {
         })?;
         Ok(found)
     }
+}
+
+pub fn first_by_scan(store: &(impl Store + ?Sized), select: Select<'_>, most: u32) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    store.scan(select, &mut |row| {
+        rows.push(row);
+        Ok(rows.len() < most as usize)
+    })?;
+    Ok(rows)
 }
 
 /// Runs `work` in one transaction, which is rolled back if it fails.

@@ -8,8 +8,8 @@ use onus_core::{ActionId, Digest, IngressId};
 
 use super::{Connect, record, size};
 use crate::runs::SHORTEST;
-use crate::store::{Access, StoredReceipt, transaction};
-use crate::{Appended, Batch, Event, Found, Ledger, Once, Place};
+use crate::store::{Access, Select, StoredReceipt, transaction};
+use crate::{Appended, Batch, Event, Filter, Found, Ledger, Once, Place};
 
 /// A retry has the same key and request, and another body.
 fn action(key: u64, asked: &str, attempt: u32) -> Event {
@@ -118,4 +118,18 @@ pub fn a_follower_sees_each_new_event_or_is_told_to_start_again(connect: Connect
     for mut lost in [Some(Appended { index: 1, ..first }), Some(Appended { index: 9999, ..first })] {
         assert_eq!((news(&mut lost), lost), (None, last));
     }
+}
+
+pub fn a_common_topic_is_not_read_whole(connect: Connect) {
+    let ledger = connect();
+    ledger.append_events(&[Event::new(Kind::Ingress, &json!({}))]).unwrap();
+    act(&ledger, 0..1200, 0);
+    let (store, actions) = (ledger.readable().unwrap(), Select::kind(Kind::Action, None));
+    assert_eq!(store.first(actions, 3).unwrap().iter().map(|row| row.index).collect::<Vec<_>>(), [1, 2, 3]);
+    assert_eq!([1200, 1201].map(|many| store.few(actions, many).unwrap().map(|rows| rows.len())), [None, Some(1200)]);
+    let newest = |kind| {
+        let entries = ledger.entries(&Filter { kind: Some(kind), ..Filter::default() }, 2).unwrap();
+        entries.iter().map(|entry| entry.leaf.index).collect::<Vec<_>>()
+    };
+    assert_eq!((newest(Kind::Action), newest(Kind::Ingress)), (vec![1200, 1199], vec![0]));
 }
