@@ -23,7 +23,7 @@ use onus_core::json::{Value, json};
 use onus_core::{Digest, Error, Result};
 use onus_http::{Handler, Listener, Method, Request, Responder, Response};
 use onus_ledger::protocol::{MOST_BYTES, Route, respond};
-use onus_ledger::{Filter, Ledger, Place};
+use onus_ledger::{Filter, Ledger};
 pub use process::Process;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -160,7 +160,7 @@ impl Writer {
         let (place, identities) = (config.place()?, Identities::new(config)?);
         let scribe = Arc::new(Scribe::new(Rules::new(&config.redact)?, config.trust.clone()));
         #[cfg(unix)]
-        if let Place::Folder(folder) = &place {
+        if let onus_ledger::Place::Folder(folder) = &place {
             use std::os::unix::fs::DirBuilderExt;
             // Whoever can read the file needs no right to read.
             let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
