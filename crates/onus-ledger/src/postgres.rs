@@ -211,7 +211,11 @@ impl Postgres {
             Select::Keys(low, high) => {
                 rows_where!("key BETWEEN $2 AND $3 AND receipt = '' ORDER BY key, idx", limit, &low.0[..], &high.0[..])
             }
-            Select::Topic(topic, None) => rows_where!("topic = $2 ORDER BY subject, idx", limit, topic.as_bytes()),
+            Select::Topic(topic, None) => rows_where!(
+                "topic = $2 AND (subject IS NOT NULL OR receipt = '' OR topic <> 'action') ORDER BY subject, idx",
+                limit,
+                topic.as_bytes()
+            ),
             Select::Topic(topic, Some(subject)) => {
                 rows_where!("topic = $2 AND subject = $3 ORDER BY idx", limit, topic.as_bytes(), &subject.0[..])
             }

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use onus_core::entry::CanonicalActor;
+use onus_core::entry::{CanonicalActor, Kind};
 use onus_core::json::{self, Value, json};
 use onus_core::{Digest, Error, ErrorKind, Result};
 use onus_http::{Response, StatusCode};
@@ -64,11 +64,12 @@ pub(crate) enum Query<'a> {
     Origin,
     Size,
     Scan(#[serde(borrow)] Select<'a>, u32),
-    /// From a release of format 1, where keys found events too.
+    /// From a release of format 1, where keys and topics found every event.
     Rows(#[serde(borrow)] Select<'a>, u32),
     Blob(Digest),
     Blobs(Digest, Digest),
     Candidates(Digest, Digest),
+    FewEvents(u32),
     Faults,
 }
 
@@ -146,6 +147,7 @@ impl Ledger {
             Query::Blob(digest) => json!(store.blob(digest)?.map(Blob)),
             Query::Blobs(low, high) => json!(store.blobs_between(low, high)?),
             Query::Candidates(low, high) => json!(runs::candidates(store, low, high)?),
+            Query::FewEvents(many) => json!(runs::few(store, many)?),
             Query::Faults => json!(crate::verify::structure_faults(store)?),
             Query::Rows(Select::Keys(low, high), limit) => {
                 let mut rows = store.rows(Select::Keys(low, high))?;
@@ -155,6 +157,14 @@ impl Ledger {
                 })?;
                 rows.sort_by_key(|row| (row.keys.key, row.index));
                 json!(rows[..rows.len().min(limit as usize)])
+            }
+            Query::Rows(Select::Topic(topic, None), limit) if topic == Kind::Action.as_str() => {
+                let mut rows = Vec::new();
+                store.scan(Select::From(0), &mut |row| {
+                    rows.extend(Some(row).filter(|row| row.keys.topic == topic));
+                    Ok(rows.len() < limit as usize)
+                })?;
+                json!(rows)
             }
             Query::Scan(select, limit) | Query::Rows(select, limit) => json!(store.first(select, limit)?),
         })

@@ -10,9 +10,9 @@ use onus_core::unknown::Unknown;
 use onus_core::{ActionId, Digest, Error, EvidenceId, IngressId, Result, UnknownId, merkle, text};
 use serde::de::DeserializeOwned;
 
-use crate::Ledger;
 use crate::events::scan_by_id;
-use crate::store::{Row, Select, Store};
+use crate::store::{Row, Select, Store, scan_back};
+use crate::{Ledger, runs};
 
 const RARE: u32 = 1000;
 
@@ -309,9 +309,15 @@ impl Ledger {
         if let Some(topic) = filter.operation.as_deref().or(kind)
             && let Some(mut rows) = store.few(Select::Topic(topic, filter.target), RARE)?
         {
-            rows.sort_by_key(|row| std::cmp::Reverse(row.index));
-            let mut steps = rows.into_iter().filter(|row| row.index < before).map(take);
-            return steps.find(|go_on| !matches!(go_on, Ok(true))).transpose().map(drop);
+            if topic != Kind::Action.as_str() || filter.target.is_some() {
+                rows.sort_by_key(|row| std::cmp::Reverse(row.index));
+                let mut steps = rows.into_iter().filter(|row| row.index < before).map(take);
+                return steps.find(|go_on| !matches!(go_on, Ok(true))).transpose().map(drop);
+            }
+            if let Some(events) = runs::few(store.as_ref(), RARE)? {
+                let indexes = events.into_iter().chain(rows.iter().map(|row| row.index));
+                return scan_back(store.as_ref(), indexes.filter(|index| *index < before).collect(), &mut take);
+            }
         }
         store.scan(Select::Before(before), &mut take)
     }

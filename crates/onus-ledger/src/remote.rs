@@ -95,6 +95,10 @@ impl Remote {
         self.read(&Query::Candidates(low, high))
     }
 
+    pub(crate) fn few_events(&self, many: u32) -> Result<Option<Vec<u64>>> {
+        self.read(&Query::FewEvents(many))
+    }
+
     fn read<T: DeserializeOwned>(&self, query: &Query<'_>) -> Result<T> {
         self.post(Route::Read, query)
     }

@@ -152,6 +152,21 @@ pub fn candidates(store: &dyn Store, low: Digest, high: Digest) -> Result<Vec<u6
     Ok(indexes)
 }
 
+/// The indexes of all events, if they are fewer than `many`.
+pub fn few(store: &dyn Store, many: u32) -> Result<Option<Vec<u64>>> {
+    if let Some(writer) = store.remote() {
+        return writer.few_events(many);
+    }
+    let size = store.size()?;
+    let mut indexes: Vec<_> = store.marks(sealed(size)..u64::MAX)?.iter().map(|mark| mark.index).collect();
+    for span in Span::covering(size) {
+        if indexes.len() < many as usize {
+            indexes.extend(Run::read(store, span, By::Id)?.between(Prefix(0), Prefix(!PLACE)).take(many as usize));
+        }
+    }
+    Ok(Some(indexes).filter(|indexes| indexes.len() < many as usize))
+}
+
 /// Names the first span whose pages are not those of its rows; the longer ones are made from it.
 pub fn fault(store: &dyn Store) -> Result<Option<String>> {
     // A page where none should be yet would stop the log when its span is full. Spans may be sealed meanwhile.

@@ -319,7 +319,13 @@ impl Store for Sqlite {
                 [low.0, high.0],
                 visit,
             ),
-            Select::Topic(topic, None) => self.select(rows_where!("topic = ? ORDER BY subject, idx"), [topic], visit),
+            Select::Topic(topic, None) => self.select(
+                rows_where!(
+                    "topic = ? AND (subject IS NOT NULL OR receipt IS NULL OR topic <> 'action') ORDER BY subject, idx"
+                ),
+                [topic],
+                visit,
+            ),
             Select::Topic(topic, Some(subject)) => {
                 self.select(rows_where!("topic = ? AND subject = ? ORDER BY idx"), params![topic, subject.0], visit)
             }

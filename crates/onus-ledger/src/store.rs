@@ -1,5 +1,6 @@
 //! What the ledger needs of a database. A store keeps rows; it knows no rule.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use onus_core::entry::Kind;
@@ -7,6 +8,7 @@ use onus_core::{Digest, Error, QueryId, Result};
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT_VERSION: i64 = 2;
+const FIRST_PAGE_BACK: u32 = 64;
 
 /// The columns by which an entry is found. All can be rebuilt from its body, and `verify` checks that.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +63,7 @@ pub enum Select<'a> {
     Before(u64),
     /// The rows without a receipt, by key and then index, both ends included.
     Keys(Digest, Digest),
-    /// By subject and then index.
+    /// By subject and then index. An action with a receipt and no subject is left out, and found through the runs.
     Topic(&'a str, Option<Digest>),
     Query(QueryId),
     /// At most so many of one topic and subject, from the newest downward.
@@ -181,6 +183,21 @@ pub fn first_by_scan(store: &(impl Store + ?Sized), select: Select<'_>, most: u3
     Ok(rows)
 }
 
+/// Visits the rows at these indexes, newest first. Those that lie close together come in one read.
+pub fn scan_back(store: &dyn Store, mut indexes: BTreeSet<u64>, visit: &mut Visit<'_>) -> Result<()> {
+    let mut go_on = true;
+    while go_on && let Some(newest) = indexes.pop_last() {
+        store.scan(Select::Before(newest + 1), &mut |row| {
+            let index = row.index;
+            if index == newest || indexes.remove(&index) {
+                go_on = visit(row)?;
+            }
+            Ok(go_on && indexes.last().is_some_and(|next| *next < index && index - next < u64::from(FIRST_PAGE_BACK)))
+        })?;
+    }
+    Ok(())
+}
+
 /// Runs `work` in one transaction, which is rolled back if it fails.
 pub fn transaction<T>(store: &dyn Store, access: Access, work: impl FnOnce() -> Result<T>) -> Result<T> {
     store.begin(access)?;
@@ -213,7 +230,7 @@ pub fn scan_in_pages(
     const LARGEST_PAGE: u32 = 2048;
     let mut limit = match select {
         Select::From(_) => 1,
-        Select::Before(_) => 64,
+        Select::Before(_) => FIRST_PAGE_BACK,
         Select::Keys(low, high) if low != high => 16,
         _ => u32::MAX,
     };

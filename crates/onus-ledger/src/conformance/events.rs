@@ -7,7 +7,7 @@ use onus_core::json::json;
 use onus_core::{ActionId, Digest, IngressId};
 
 use super::{Connect, record, size};
-use crate::runs::SHORTEST;
+use crate::runs::{self, SHORTEST};
 use crate::store::{Access, Select, StoredReceipt, transaction};
 use crate::{Appended, Batch, Event, Filter, Found, Ledger, Once, Place};
 
@@ -120,16 +120,37 @@ pub fn a_follower_sees_each_new_event_or_is_told_to_start_again(connect: Connect
     }
 }
 
+fn listed(ledger: &Ledger, kind: Kind, before: Option<u64>, most: usize) -> Vec<u64> {
+    let entries = ledger.entries(&Filter { kind: Some(kind), before, ..Filter::default() }, most).unwrap();
+    entries.iter().map(|entry| entry.leaf.index).collect()
+}
+
 pub fn a_common_topic_is_not_read_whole(connect: Connect) {
     let ledger = connect();
-    ledger.append_events(&[Event::new(Kind::Ingress, &json!({}))]).unwrap();
-    act(&ledger, 0..1200, 0);
-    let (store, actions) = (ledger.readable().unwrap(), Select::kind(Kind::Action, None));
-    assert_eq!(store.first(actions, 3).unwrap().iter().map(|row| row.index).collect::<Vec<_>>(), [1, 2, 3]);
-    assert_eq!([1200, 1201].map(|many| store.few(actions, many).unwrap().map(|rows| rows.len())), [None, Some(1200)]);
-    let newest = |kind| {
-        let entries = ledger.entries(&Filter { kind: Some(kind), ..Filter::default() }, 2).unwrap();
-        entries.iter().map(|entry| entry.leaf.index).collect::<Vec<_>>()
+    act(&ledger, 0..1, 0);
+    ledger.append_events(&(0..1200).map(|n| Event::new(Kind::Ingress, &json!(n))).collect::<Vec<_>>()).unwrap();
+    let (store, inputs) = (ledger.readable().unwrap(), Select::kind(Kind::Ingress, None));
+    assert_eq!(store.first(inputs, 3).unwrap().iter().map(|row| row.index).collect::<Vec<_>>(), [1, 2, 3]);
+    assert_eq!([1200, 1201].map(|many| store.few(inputs, many).unwrap().map(|rows| rows.len())), [None, Some(1200)]);
+    assert_eq!([Kind::Ingress, Kind::Action].map(|kind| listed(&ledger, kind, None, 2)), [vec![1200, 1199], vec![0]]);
+}
+
+pub fn rare_actions_are_listed_without_reading_the_log(connect: Connect) {
+    let ledger = connect();
+    let records = |numbers: Range<u64>| {
+        ledger.submit(numbers.fold(Batch::default(), |batch, n| batch.asserted(record(n as usize, "a")))).unwrap();
     };
-    assert_eq!((newest(Kind::Action), newest(Kind::Ingress)), (vec![1200, 1199], vec![0]));
+    act(&ledger, 0..2, 0);
+    records(0..10);
+    ledger.append_events(&[Event::new(Kind::Ingress, &json!({}))]).unwrap();
+    act(&ledger, 2..3, 0);
+    records(10..SHORTEST + 10);
+    let last = act(&ledger, 3..4, 0)[0].index;
+    assert_eq!(listed(&ledger, Kind::Action, None, 9), [last, 13, 1, 0]);
+    assert_eq!(listed(&ledger, Kind::Action, None, 2), [last, 13]);
+    assert_eq!(listed(&ledger, Kind::Action, Some(13), 9), [1, 0]);
+    let few = |many| runs::few(ledger.readable().unwrap(), many).unwrap().map(|events| events.len());
+    assert_eq!([few(5), few(6)], [None, Some(5)]);
+    act(&ledger, 4..1200, 0);
+    assert_eq!(listed(&ledger, Kind::Action, None, 2000).len(), 1200);
 }

@@ -3,6 +3,8 @@ ALTER TABLE onus.entries ADD COLUMN receipt bytea NOT NULL DEFAULT '';
 ALTER TABLE onus.entries ALTER COLUMN receipt DROP DEFAULT;
 DROP INDEX IF EXISTS onus.entries_key_idx_idx;
 CREATE INDEX ON onus.entries (key, idx) WHERE receipt = '';
+DROP INDEX IF EXISTS onus.entries_topic_subject_idx_idx;
+CREATE INDEX ON onus.entries (topic, subject, idx) WHERE subject IS NOT NULL OR receipt = '' OR topic <> 'action';
 CREATE TABLE onus.pages (
     number bigint PRIMARY KEY,
     slots  bytea NOT NULL

@@ -1,6 +1,8 @@
 ALTER TABLE entries ADD COLUMN receipt BLOB;
 DROP INDEX IF EXISTS entries_by_key;
 CREATE INDEX entries_by_key ON entries (key) WHERE receipt IS NULL;
+DROP INDEX IF EXISTS entries_by_topic;
+CREATE INDEX entries_by_topic ON entries (topic, subject) WHERE subject IS NOT NULL OR receipt IS NULL OR topic <> 'action';
 CREATE TABLE pages (
     number INTEGER PRIMARY KEY,
     slots  BLOB NOT NULL

@@ -72,7 +72,12 @@ fn an_older_format_is_read_on_a_full_disk() {
 
 #[test]
 fn an_upgrade_hides_no_tampering() {
-    for gone in ["TRIGGER blobs_erase_by_redaction", "TRIGGER entries_no_delete", "INDEX entries_by_key"] {
+    for gone in [
+        "TRIGGER blobs_erase_by_redaction",
+        "TRIGGER entries_no_delete",
+        "INDEX entries_by_key",
+        "INDEX entries_by_topic",
+    ] {
         let (desk, _) = released("1");
         database(&desk).execute_batch(&format!("DROP {gone}")).unwrap();
         desk.onus("action t").exits(0);
@@ -82,7 +87,7 @@ fn an_upgrade_hides_no_tampering() {
 }
 
 #[test]
-fn a_caller_of_an_older_release_finds_a_new_action_by_its_id() {
+fn a_caller_of_an_older_release_finds_a_new_action_by_its_id_and_its_kind() {
     let site = Site::new(Desk::new(), "");
     let _writer = site.serve();
     let mut keys = ["a", "b", "c"].map(|tool| {
@@ -96,6 +101,7 @@ fn a_caller_of_an_older_release_finds_a_new_action_by_its_id() {
     };
     assert_eq!(found(&keys[1], &keys[1]), keys[1..2]);
     assert_eq!(found(&"0".repeat(64), &"f".repeat(64)), keys[..2]);
+    assert_eq!(list(&site.post("reader", "read", &json!({"rows": [{"topic": ["action", null]}, 9]})).1).len(), 3);
 }
 
 #[test]
