@@ -171,7 +171,7 @@ impl Ledger {
 
 /// Visits the events that [`Select::Keys`] leaves out, oldest first.
 pub(crate) fn scan_by_id(store: &dyn Store, low: Digest, high: Digest, visit: &mut Visit<'_>) -> Result<()> {
-    for index in runs::candidates(store, low, high)? {
+    for index in runs::candidates(store, low, high, u32::MAX)? {
         if let Some(row) = store.row(index)?.filter(|row| (low..=high).contains(&row.keys.key))
             && !visit(row)?
         {

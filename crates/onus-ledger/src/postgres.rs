@@ -13,8 +13,8 @@ use postgres::types::{FromSqlOwned, ToSql};
 pub use tampering::Tampering;
 
 use crate::store::{
-    Access, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, first_by_scan,
-    origin_or_new, scan_in_pages, signed, transaction,
+    Access, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new,
+    scan_in_pages, signed, transaction,
 };
 
 /// Each makes its format version of the one before.
@@ -220,7 +220,12 @@ impl Postgres {
                 rows_where!("topic = $2 AND subject = $3 ORDER BY idx", limit, topic.as_bytes(), &subject.0[..])
             }
             Select::Newest(topic, subject, most) => {
-                rows_where!("topic = $2 AND subject = $3 ORDER BY idx DESC", most, topic.as_bytes(), &subject.0[..])
+                rows_where!(
+                    "topic = $2 AND subject = $3 ORDER BY idx DESC",
+                    most.min(limit),
+                    topic.as_bytes(),
+                    &subject.0[..]
+                )
             }
             Select::Query(query) => rows_where!("query = $2 ORDER BY idx", limit, &query.0.0[..]),
         };
@@ -299,11 +304,7 @@ impl Store for Postgres {
     }
 
     fn first(&self, select: Select<'_>, most: u32) -> Result<Vec<Row>> {
-        match select {
-            // A scan would fetch the whole topic.
-            Select::Topic(..) => self.flush().and_then(|()| self.page(select, most)),
-            _ => first_by_scan(self, select, most),
-        }
+        self.flush().and_then(|()| self.page(select, most))
     }
 
     fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()> {
@@ -316,7 +317,7 @@ impl Store for Postgres {
                 );
                 Ok(rows)
             }
-            _ => self.flush().and_then(|()| self.page(select, limit)),
+            _ => self.first(select, limit),
         })
     }
 

@@ -68,8 +68,7 @@ pub(crate) enum Query<'a> {
     Rows(#[serde(borrow)] Select<'a>, u32),
     Blob(Digest),
     Blobs(Digest, Digest),
-    Candidates(Digest, Digest),
-    FewEvents(u32),
+    Candidates(Digest, Digest, u32),
     Faults,
 }
 
@@ -146,8 +145,7 @@ impl Ledger {
             Query::Size => json!(store.size()?),
             Query::Blob(digest) => json!(store.blob(digest)?.map(Blob)),
             Query::Blobs(low, high) => json!(store.blobs_between(low, high)?),
-            Query::Candidates(low, high) => json!(runs::candidates(store, low, high)?),
-            Query::FewEvents(many) => json!(runs::few(store, many)?),
+            Query::Candidates(low, high, most) => json!(runs::candidates(store, low, high, most)?),
             Query::Faults => json!(crate::verify::structure_faults(store)?),
             Query::Rows(Select::Keys(low, high), limit) => {
                 let mut rows = store.rows(Select::Keys(low, high))?;

@@ -91,12 +91,8 @@ impl Remote {
         if head.status.is_success() { Ok(body) } else { Err(error_of(head.status, &body)) }
     }
 
-    pub(crate) fn candidates(&self, low: Digest, high: Digest) -> Result<Vec<u64>> {
-        self.read(&Query::Candidates(low, high))
-    }
-
-    pub(crate) fn few_events(&self, many: u32) -> Result<Option<Vec<u64>>> {
-        self.read(&Query::FewEvents(many))
+    pub(crate) fn candidates(&self, low: Digest, high: Digest, most: u32) -> Result<Vec<u64>> {
+        self.read(&Query::Candidates(low, high, most))
     }
 
     fn read<T: DeserializeOwned>(&self, query: &Query<'_>) -> Result<T> {

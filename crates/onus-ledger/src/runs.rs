@@ -137,16 +137,20 @@ pub fn append(store: &dyn Store, row: &Row) -> Result<()> {
     if sealed(size) == size { store.put_pages(&pages_ending(store, size)?) } else { Ok(()) }
 }
 
-/// The indexes of the events whose id may lie between the two, both included.
-pub fn candidates(store: &dyn Store, low: Digest, high: Digest) -> Result<Vec<u64>> {
+/// The indexes of the events whose id may lie between the two, both included. The search ends once it has `most`.
+pub fn candidates(store: &dyn Store, low: Digest, high: Digest, most: u32) -> Result<Vec<u64>> {
     if let Some(writer) = store.remote() {
-        return writer.candidates(low, high);
+        return writer.candidates(low, high, most);
     }
-    let (size, first, last) = (store.size()?, Prefix::of(low), Prefix::of(high));
-    let unsealed = store.marks(sealed(size)..u64::MAX)?.into_iter();
-    let mut indexes: Vec<_> = unsealed.filter(|mark| (low..=high).contains(&mark.key)).map(|mark| mark.index).collect();
+    let (size, first, last, most) = (store.size()?, Prefix::of(low), Prefix::of(high), most as usize);
+    let unsealed = store.marks(sealed(size)..u64::MAX)?.into_iter().filter(|mark| (low..=high).contains(&mark.key));
+    let mut indexes: Vec<_> = unsealed.map(|mark| mark.index).take(most).collect();
     for span in Span::covering(size) {
-        indexes.extend(Run::read_part(store, span, By::Id, first, last)?.between(first, last));
+        let left = most - indexes.len();
+        if left == 0 {
+            break;
+        }
+        indexes.extend(Run::read_part(store, span, By::Id, first, last)?.between(first, last).take(left));
     }
     indexes.sort_unstable();
     Ok(indexes)
@@ -154,17 +158,8 @@ pub fn candidates(store: &dyn Store, low: Digest, high: Digest) -> Result<Vec<u6
 
 /// The indexes of all events, if they are fewer than `many`.
 pub fn few(store: &dyn Store, many: u32) -> Result<Option<Vec<u64>>> {
-    if let Some(writer) = store.remote() {
-        return writer.few_events(many);
-    }
-    let size = store.size()?;
-    let mut indexes: Vec<_> = store.marks(sealed(size)..u64::MAX)?.iter().map(|mark| mark.index).collect();
-    for span in Span::covering(size) {
-        if indexes.len() < many as usize {
-            indexes.extend(Run::read(store, span, By::Id)?.between(Prefix(0), Prefix(!PLACE)).take(many as usize));
-        }
-    }
-    Ok(Some(indexes).filter(|indexes| indexes.len() < many as usize))
+    let indexes = candidates(store, Digest([0; 32]), Digest([0xff; 32]), many)?;
+    Ok((indexes.len() < many as usize).then_some(indexes))
 }
 
 /// Names the first span whose pages are not those of its rows; the longer ones are made from it.

@@ -156,7 +156,12 @@ pub trait Store: Send {
 
     /// No more rows are read than these.
     fn first(&self, select: Select<'_>, most: u32) -> Result<Vec<Row>> {
-        first_by_scan(self, select, most)
+        let mut rows = Vec::new();
+        self.scan(select, &mut |row| {
+            rows.push(row);
+            Ok(rows.len() < most as usize)
+        })?;
+        Ok(rows)
     }
 
     /// All the rows, if they are fewer than `many`.
@@ -172,15 +177,6 @@ pub trait Store: Send {
         })?;
         Ok(found)
     }
-}
-
-pub fn first_by_scan(store: &(impl Store + ?Sized), select: Select<'_>, most: u32) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    store.scan(select, &mut |row| {
-        rows.push(row);
-        Ok(rows.len() < most as usize)
-    })?;
-    Ok(rows)
 }
 
 /// Visits the rows at these indexes, newest first. Those that lie close together come in one read.
