@@ -112,10 +112,9 @@ pub struct Receipt {
 }
 
 /// A body with all that can be computed of it outside the write lock.
-#[derive(Clone)]
 pub(crate) struct Body {
     pub keys: Keys,
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     digest: Digest,
 }
 
@@ -207,20 +206,20 @@ impl End {
         self.tree.last_peak()
     }
 
-    /// The next row, which counts as appended from here on.
-    pub fn row(
+    /// The next leaf and the hashes that it completes. It counts as appended from here on.
+    pub fn push(
         &mut self,
         leaves: &LeafWriter,
         actor: &CanonicalActor,
         arrival: Arrival,
         kind: Kind,
-        body: Body,
-    ) -> Row {
+        body: &Body,
+    ) -> (Vec<u8>, Vec<u8>) {
         let index = self.size();
         let leaf = leaves.write(index, actor, arrival, kind, body.digest);
         let nodes = self.tree.push(&leaf);
         self.last = Some(Appended { index, key: body.keys.key });
-        Row { index, leaf, nodes, keys: body.keys, body: Some(body.bytes), body_at: None, receipt: None }
+        (leaf, nodes)
     }
 }
 
@@ -238,8 +237,10 @@ impl Appender<'_> {
     }
 
     fn push(&mut self, arrival: Arrival, kind: Kind, body: Body, body_at: Option<u64>) -> Result<()> {
-        let row = self.end.row(&self.leaves, self.actor, arrival, kind, body);
-        runs::append(self.store, &Row { body: row.body.filter(|_| body_at.is_none()), body_at, ..row })
+        let index = self.size();
+        let (leaf, nodes) = self.end.push(&self.leaves, self.actor, arrival, kind, &body);
+        let (keys, body) = (body.keys, body_at.is_none().then_some(body.bytes));
+        runs::append(self.store, &Row { index, leaf, nodes, keys, body, body_at, receipt: None })
     }
 
     pub fn entry(&mut self, arrival: Arrival, kind: Kind, body: Body) -> Result<()> {

@@ -9,7 +9,7 @@ use onus_core::{Digest, Error, Result};
 
 use crate::append::{Appender, Body, End};
 use crate::receipts::{Once, Receipts};
-use crate::store::{Keys, Row, Select, Store, Visit};
+use crate::store::{EventRow, Keys, Row, Select, Store, Visit};
 use crate::{Ledger, runs};
 
 /// Further back, reading what is needed again costs less than catching up.
@@ -88,7 +88,7 @@ impl Ledger {
                 self.end.set(end);
             } else if store.append_after(peak, &rows)? {
                 if let Some(receipts) = &mut end.receipts {
-                    rows.iter().try_for_each(|row| receipts.add(store, row))?;
+                    rows.iter().try_for_each(|row| receipts.add(store, row.mark()))?;
                 }
                 self.end.set(end);
                 return Ok(Some(answers));
@@ -115,33 +115,44 @@ impl Ledger {
             event.blob.iter().filter(|_| is_new).try_for_each(|blob| store.put_blob(Digest::of(blob), blob))?;
         }
         rows.iter().try_for_each(|row| match &mut log.end.receipts {
-            Some(receipts) => store.append(row).and_then(|()| receipts.add(store, row)),
-            None => runs::append(store, row),
+            Some(receipts) => store.append(&row.to_row()).and_then(|()| receipts.add(store, row.mark())),
+            None => runs::append(store, &row.to_row()),
         })?;
         Ok(answers)
     }
 
     /// The rows of the events whose keys are free.
-    fn rows_of(&self, store: &dyn Store, end: &mut End, events: &[Event]) -> Result<(Vec<Row>, Answers)> {
+    fn rows_of<'a>(
+        &self,
+        store: &dyn Store,
+        end: &mut End,
+        events: &'a [Event],
+    ) -> Result<(Vec<EventRow<'a>>, Answers)> {
         let (mut rows, mut answers) = (Vec::with_capacity(events.len()), Vec::with_capacity(events.len()));
         let (leaves, mut in_group) = (LeafWriter::new(Timestamp::now()), HashMap::with_capacity(events.len()));
-        for event in events {
-            if let Some((once, receipts)) = event.once.zip(end.receipts.as_ref()) {
-                let stored = receipts.taken(store, once)?.map(|(first, row)| (first, Appended::of(&row)));
-                if let Some((first, entry)) = stored.or_else(|| in_group.get(&once.key()).copied()) {
+        // In a loop of their own, these reads of memory overlap.
+        let may_be_taken = |once: &Once| end.receipts.as_ref().is_some_and(|receipts| receipts.may_be_taken(*once));
+        let doubtful: Vec<_> = events.iter().map(|event| event.once.filter(may_be_taken)).collect();
+        for (event, doubtful) in events.iter().zip(doubtful) {
+            let (index, Body { keys, bytes, .. }) = (end.size(), &event.body);
+            let entry = Appended { index, key: keys.key };
+            if let Some(once) = event.once {
+                let stored = doubtful.and(end.receipts.as_ref()).map_or(Ok(None), |known| known.taken(store, once))?;
+                let first = stored.map(|(first, row)| (first, Appended::of(&row)));
+                let (first, earlier) = first.unwrap_or_else(|| *in_group.entry(once.key()).or_insert((once, entry)));
+                if earlier != entry {
                     let conflict = || Error::refused("idempotency-conflict", "that key was used for another request");
-                    answers.push(if first == once { Ok(entry) } else { Err(conflict()) });
+                    answers.push(if first == once { Ok(earlier) } else { Err(conflict()) });
                     continue;
                 }
             }
             let actor = event.actor.as_ref().unwrap_or_else(|| self.actor());
             let arrival = if event.is_attested { Arrival::Witnessed } else { Arrival::Asserted };
-            let mut row = end.row(&leaves, actor, arrival, event.kind, event.body.clone());
+            let (leaf, nodes) = end.push(&leaves, actor, arrival, event.kind, &event.body);
             // Without a key, a request is like no other.
-            row.receipt = Some(event.once.map_or(row.keys.key, |once| once.0));
-            in_group.extend(event.once.map(|once| (once.key(), (once, Appended::of(&row)))));
-            answers.push(Ok(Appended::of(&row)));
-            rows.push(row);
+            let receipt = event.once.map_or(keys.key, |once| once.0);
+            rows.push(EventRow { index, leaf, nodes, keys, body: bytes, receipt });
+            answers.push(Ok(entry));
         }
         Ok((rows, answers))
     }

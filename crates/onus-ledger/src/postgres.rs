@@ -13,7 +13,7 @@ use postgres::types::{FromSqlOwned, ToSql};
 pub use tampering::Tampering;
 
 use crate::store::{
-    Access, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new,
+    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new,
     scan_in_pages, signed, transaction,
 };
 
@@ -72,7 +72,6 @@ const INSERT_ROWS: &str =
     "INSERT INTO onus.entries SELECT unnest($1::int8[]), unnest($2::bytea[]), unnest($3::bytea[]),
     unnest($4::bytea[]), unnest($5::bytea[]), unnest($6::bytea[]), unnest($7::bytea[]), unnest($8::int8[]),
     unnest($9::bytea[]), unnest($10::bytea[])";
-/// An event has no query, and holds its own body.
 const INSERT_EVENTS: &str =
     "INSERT INTO onus.entries SELECT generate_series($1::int8 + 1, $3::int8), unnest($4::bytea[]),
     unnest($5::bytea[]), unnest($6::bytea[]), unnest($7::bytea[]), unnest($8::bytea[]), NULL, NULL, unnest($9::bytea[]),
@@ -80,21 +79,6 @@ const INSERT_EVENTS: &str =
 
 fn each<'a, R, T>(rows: &'a [R], column: impl Fn(&'a R) -> T) -> Vec<T> {
     rows.iter().map(column).collect()
-}
-
-fn with_columns<T>(rows: &[Row], send: impl FnOnce([&(dyn ToSql + Sync); 10]) -> T) -> T {
-    send([
-        &each(rows, |row| signed(row.index)),
-        &each(rows, |row| &row.leaf),
-        &each(rows, |row| &row.nodes),
-        &each(rows, |row| &row.keys.key.0[..]),
-        &each(rows, |row| row.keys.topic.as_bytes()),
-        &each(rows, |row| row.keys.subject.as_ref().map(|subject| &subject.0[..])),
-        &each(rows, |row| row.keys.query.as_ref().map(|query| &query.0.0[..])),
-        &each(rows, |row| row.body_at.map(signed)),
-        &each(rows, |row| &row.body),
-        &each(rows, |row| row.receipt.as_ref().map_or(&[][..], |receipt| &receipt.0[..])),
-    ])
 }
 
 impl Postgres {
@@ -183,7 +167,21 @@ impl Postgres {
     fn flush(&self) -> Result<()> {
         let (rows, receipts) = (self.rows.take(), self.receipts.take());
         if !rows.is_empty() {
-            with_columns(&rows, |columns| self.query(INSERT_ROWS, &columns))?;
+            self.query(
+                INSERT_ROWS,
+                &[
+                    &each(&rows, |row| signed(row.index)),
+                    &each(&rows, |row| &row.leaf),
+                    &each(&rows, |row| &row.nodes),
+                    &each(&rows, |row| &row.keys.key.0[..]),
+                    &each(&rows, |row| row.keys.topic.as_bytes()),
+                    &each(&rows, |row| row.keys.subject.as_ref().map(|subject| &subject.0[..])),
+                    &each(&rows, |row| row.keys.query.as_ref().map(|query| &query.0.0[..])),
+                    &each(&rows, |row| row.body_at.map(signed)),
+                    &each(&rows, |row| &row.body),
+                    &each(&rows, |row| row.receipt.as_ref().map_or(&[][..], |receipt| &receipt.0[..])),
+                ],
+            )?;
         }
         if !receipts.is_empty() {
             self.query(
@@ -342,17 +340,26 @@ impl Store for Postgres {
     }
 
     /// One statement, and so one round trip.
-    fn append_after(&self, peak: Digest, rows: &[Row]) -> Result<bool> {
+    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>]) -> Result<bool> {
         let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(false) };
         let before = signed(first.index) - 1;
         let sent = self.session.borrow_mut().as_mut().map(|session| {
             let insert = session.statement(INSERT_EVENTS)?;
-            with_columns(rows, |[_, leaf, nodes, id, topic, scope, _, _, body, receipt]| {
-                session.client.execute(
-                    &insert,
-                    &[&before, &&peak.0[..], &signed(last.index), leaf, nodes, id, topic, scope, body, receipt],
-                )
-            })
+            session.client.execute(
+                &insert,
+                &[
+                    &before,
+                    &&peak.0[..],
+                    &signed(last.index),
+                    &each(rows, |row| &row.leaf),
+                    &each(rows, |row| &row.nodes),
+                    &each(rows, |row| &row.keys.key.0[..]),
+                    &each(rows, |row| row.keys.topic.as_bytes()),
+                    &each(rows, |row| row.keys.subject.as_ref().map(|subject| &subject.0[..])),
+                    &each(rows, |row| row.body),
+                    &each(rows, |row| &row.receipt.0[..]),
+                ],
+            )
         });
         match sent {
             None => Ok(false),
@@ -362,7 +369,7 @@ impl Store for Postgres {
             Some(Err(_)) => transaction(self, Access::Write, || {
                 let is_open = self.column::<Option<bool>>("SELECT onus.ends_with($1, $2)", &[&before, &&peak.0[..]])?;
                 if is_open == [Some(true)] {
-                    return rows.iter().try_for_each(|row| self.append(row)).map(|()| true);
+                    return rows.iter().try_for_each(|row| self.append(&row.to_row())).map(|()| true);
                 }
                 Ok(self.row(last.index)?.is_some_and(|row| row.leaf == last.leaf))
             }),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use onus_core::{Digest, Result};
 
-use crate::runs::{By, Prefix, Run, SHORTEST, Span, pages_of, sealed};
+use crate::runs::{By, Prefix, Run, SHORTEST, Span, sealed};
 use crate::store::{Mark, Row, Store};
 
 /// Format 1 kept the keys of events among those of batches, behind this word.
@@ -26,13 +26,17 @@ impl Once {
     }
 }
 
-/// Rules out most prefixes that are not among its own with one read of memory, where a search takes a dozen.
+/// Rules out most prefixes that are not among its own with one read of memory, where a search takes hundreds.
 struct Sieve(Vec<u64>);
 
 impl Sieve {
     /// With 32 bits for each, about one in 500 of the others passes.
     fn new(most: usize) -> Self {
         Self(vec![0; most / 2 + 1])
+    }
+
+    fn has_room_for(&self, count: usize) -> bool {
+        count / 2 < self.0.len()
     }
 
     fn add(&mut self, prefix: Prefix) {
@@ -45,35 +49,12 @@ impl Sieve {
     }
 }
 
-fn sieved(run: Run) -> (Sieve, Run) {
-    let mut sieve = Sieve::new(run.prefixes().len());
-    run.prefixes().for_each(|prefix| sieve.add(prefix));
-    (sieve, run)
-}
-
-struct Unsealed(Sieve, Vec<Mark>);
-
-impl Unsealed {
-    fn new() -> Self {
-        Self(Sieve::new(SHORTEST as usize), Vec::new())
-    }
-
-    fn add(&mut self, mark: Mark) {
-        self.0.add(Prefix::of(mark.receipt));
-        self.1.push(mark);
-    }
-
-    fn with(&self, prefix: Prefix) -> impl Iterator<Item = u64> {
-        let searched = if self.0.passes(prefix) { &self.1[..] } else { &[] };
-        searched.iter().filter(move |mark| Prefix::of(mark.receipt) == prefix).map(|mark| mark.index)
-    }
-}
-
 pub struct Receipts {
-    /// Of the log that the next two describe.
+    /// Of the log that the next three describe.
     size: u64,
-    runs: Vec<(Sieve, Run)>,
-    unsealed: Unsealed,
+    runs: Vec<Run>,
+    unsealed: Vec<Mark>,
+    sieve: Sieve,
     former: HashMap<[u8; 16], (Once, u64)>,
 }
 
@@ -83,7 +64,8 @@ impl Receipts {
             let once = Once::new(key.strip_prefix(FORMER_PREFIX)?, stored.batch);
             Some((once.key(), (once, stored.first)))
         });
-        Ok(Self { size: 0, runs: Vec::new(), unsealed: Unsealed::new(), former: former.collect() })
+        let sieve = Sieve::new(SHORTEST as usize);
+        Ok(Self { size: 0, runs: Vec::new(), unsealed: Vec::new(), sieve, former: former.collect() })
     }
 
     pub fn size(&self) -> u64 {
@@ -93,35 +75,57 @@ impl Receipts {
     /// Reads what the log gained up to `size`.
     pub fn follow(&mut self, store: &dyn Store, size: u64) -> Result<()> {
         if sealed(size) > self.size {
-            self.read_runs(store, sealed(size))?;
+            let mut known = std::mem::take(&mut self.runs);
+            for span in Span::covering(size) {
+                let kept = known.iter().position(|run| run.span == span).map(|at| known.swap_remove(at));
+                let run = kept.map_or_else(|| self.read_run(store, span), Ok)?;
+                self.runs.push(run);
+            }
+            self.start_span(sealed(size));
         }
         if size > self.size {
-            store.marks(self.size..size)?.into_iter().for_each(|mark| self.unsealed.add(mark));
+            store.marks(self.size..size)?.into_iter().for_each(|mark| self.keep(mark));
             self.size = size;
         }
         Ok(())
     }
 
-    fn read_runs(&mut self, store: &dyn Store, size: u64) -> Result<()> {
-        let mut known = std::mem::take(&mut self.runs);
-        for span in Span::covering(size) {
-            let kept = known.iter().position(|(_, run)| run.span == span).map(|at| known.swap_remove(at));
-            self.runs.push(kept.map_or_else(|| Run::read(store, span, By::Receipt).map(sieved), Ok)?);
+    fn read_run(&mut self, store: &dyn Store, span: Span) -> Result<Run> {
+        Run::read(store, span, By::Receipt).inspect(|run| run.prefixes().for_each(|prefix| self.sieve.add(prefix)))
+    }
+
+    fn start_span(&mut self, sealed_size: u64) {
+        self.size = sealed_size;
+        self.unsealed.clear();
+        let most = self.runs.iter().map(|run| run.prefixes().len()).sum::<usize>() + SHORTEST as usize;
+        if !self.sieve.has_room_for(most) {
+            self.sieve = Sieve::new(most + most / 2);
+            self.runs.iter().flat_map(Run::prefixes).for_each(|prefix| self.sieve.add(prefix));
         }
-        (self.size, self.unsealed) = (size, Unsealed::new());
+    }
+
+    fn keep(&mut self, mark: Mark) {
+        self.sieve.add(Prefix::of(mark.receipt));
+        self.unsealed.push(mark);
+    }
+
+    /// Takes in the event that one has just appended oneself, and seals the span that it fills.
+    pub fn add(&mut self, store: &dyn Store, mark: Mark) -> Result<()> {
+        self.size = mark.index + 1;
+        self.keep(mark);
+        if sealed(self.size) == self.size {
+            let [by_id, by_receipt] = Run::both_ending(store, self.size, &self.unsealed, &self.runs)?;
+            store.put_pages(&by_id.pages().chain(by_receipt.pages()).collect::<Vec<_>>())?;
+            self.runs.retain(|run| !run.span.is_inside(by_receipt.span));
+            self.runs.push(by_receipt);
+            self.start_span(self.size);
+        }
         Ok(())
     }
 
-    /// Takes in the row that one has just appended oneself, and seals the span that it fills.
-    pub fn add(&mut self, store: &dyn Store, row: &Row) -> Result<()> {
-        let mark = row.receipt.map(|receipt| Mark { index: row.index, key: row.keys.key, receipt });
-        mark.into_iter().for_each(|mark| self.unsealed.add(mark));
-        self.size = row.index + 1;
-        if sealed(self.size) == self.size {
-            store.put_pages(&pages_of(store, self.size, &self.unsealed.1)?)?;
-            self.read_runs(store, self.size)?;
-        }
-        Ok(())
+    /// Only a quick look: [`Self::taken`] says whether it is.
+    pub fn may_be_taken(&self, once: Once) -> bool {
+        self.sieve.passes(Prefix::of(once.0)) || self.former.contains_key(&once.key())
     }
 
     /// The entry that took the same key, and what its request was.
@@ -130,8 +134,8 @@ impl Receipts {
             return Ok(store.row(index)?.map(|row| (former, row)));
         }
         let prefix = Prefix::of(once.0);
-        let runs = self.runs.iter().filter(|(sieve, _)| sieve.passes(prefix));
-        for index in self.unsealed.with(prefix).chain(runs.flat_map(|(_, run)| run.between(prefix, prefix))) {
+        let unsealed = self.unsealed.iter().filter(|mark| Prefix::of(mark.receipt) == prefix).map(|mark| mark.index);
+        for index in unsealed.chain(self.runs.iter().flat_map(|run| run.between(prefix, prefix))) {
             let found = store.row(index)?.and_then(|row| Some((Once(row.receipt?), row)));
             if found.as_ref().is_some_and(|(stored, _)| stored.key() == once.key()) {
                 return Ok(found);

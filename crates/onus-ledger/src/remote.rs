@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::protocol::{Blob, Failure, MOST_BYTES, Query, Route};
-use crate::store::{Access, Mark, Page, Row, Select, Store, StoredReceipt, Visit, scan_in_pages};
+use crate::store::{Access, EventRow, Mark, Page, Row, Select, Store, StoredReceipt, Visit, scan_in_pages};
 
 /// Before each attempt. Every request can be repeated safely, except a redaction, which then says that it was done.
 const PAUSES_MS: [u64; 5] = [0, 20, 100, 400, 1000];
@@ -200,7 +200,7 @@ impl Store for Remote {
         no_raw_write()
     }
 
-    fn append_after(&self, _: Digest, _: &[Row]) -> Result<bool> {
+    fn append_after(&self, _: Digest, _: &[EventRow<'_>]) -> Result<bool> {
         no_raw_write()
     }
 

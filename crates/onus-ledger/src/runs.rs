@@ -65,6 +65,10 @@ impl Span {
         self.end - (1 << LEVELS[self.level])
     }
 
+    pub fn is_inside(self, other: Self) -> bool {
+        other.start() < self.end && self.end <= other.end
+    }
+
     /// Numbers grow with the log, so that pages too are only appended.
     fn page(self, by: By, slot: u64) -> u64 {
         self.end << 3 | (by as u64) << 13 | slot >> (u64::BITS + PAGE_BITS - LEVELS[self.level])
@@ -82,6 +86,7 @@ pub fn sealed(size: u64) -> u64 {
 
 pub struct Run {
     pub span: Span,
+    by: By,
     slots: Vec<u64>,
 }
 
@@ -93,7 +98,39 @@ impl Run {
     fn read_part(store: &dyn Store, span: Span, by: By, low: Prefix, high: Prefix) -> Result<Self> {
         let pages = store.pages(span.page(by, low.0)..span.page(by, high.0) + 1)?;
         let slots = pages.iter().flat_map(|page| page.slots.as_chunks().0).map(|slot| u64::from_be_bytes(*slot));
-        Ok(Self { span, slots: slots.collect() })
+        Ok(Self { span, by, slots: slots.collect() })
+    }
+
+    /// Those of the span that ends at `end`, by id and by receipt: the shorter runs inside it, which are read unless
+    /// they are `known`, and the marks of the rows after them.
+    pub fn both_ending(store: &dyn Store, end: u64, marks: &[Mark], known: &[Self]) -> Result<[Self; 2]> {
+        let span = Span::ending(end);
+        let run = |by: By| -> Result<Self> {
+            let digest = |mark: &Mark| if by == By::Id { mark.key } else { mark.receipt };
+            let mut slots: Vec<_> =
+                marks.iter().map(|mark| Prefix::of(digest(mark)).0 | (mark.index - span.start())).collect();
+            slots.sort_unstable();
+            for inner in Span::covering(end - 1).take_while(|inner| inner.is_inside(span)) {
+                let shift = inner.start() - span.start();
+                let mut add = |run: &Self| slots.extend(run.slots.iter().map(|slot| slot.wrapping_add(shift)));
+                match known.iter().find(|run| (run.span, run.by) == (inner, by)) {
+                    Some(run) => add(run),
+                    None => add(&Self::read(store, inner, by)?),
+                }
+            }
+            // This sort merges the parts that are in order already.
+            slots.sort();
+            Ok(Self { span, by, slots })
+        };
+        Ok([run(By::Id)?, run(By::Receipt)?])
+    }
+
+    pub fn pages(&self) -> impl Iterator<Item = Page> {
+        let number = |slot: &u64| self.span.page(self.by, *slot);
+        self.slots.chunk_by(move |a, b| number(a) == number(b)).map(move |slots| Page {
+            number: number(&slots[0]),
+            slots: slots.iter().flat_map(|slot| slot.to_be_bytes()).collect(),
+        })
     }
 
     pub fn prefixes(&self) -> impl ExactSizeIterator<Item = Prefix> {
@@ -106,28 +143,9 @@ impl Run {
     }
 }
 
-/// The pages of the span that ends at `end`: the shorter runs inside it, and the marks of the rows after them.
-pub fn pages_of(store: &dyn Store, end: u64, marks: &[Mark]) -> Result<Vec<Page>> {
-    let (span, mut pages) = (Span::ending(end), Vec::new());
-    for by in [By::Id, By::Receipt] {
-        let digest = |mark: &Mark| if by == By::Id { mark.key } else { mark.receipt };
-        let mut slots: Vec<_> =
-            marks.iter().map(|mark| Prefix::of(digest(mark)).0 | (mark.index - span.start())).collect();
-        for inner in Span::covering(end - 1).take_while(|inner| inner.end > span.start()) {
-            let shift = inner.start() - span.start();
-            slots.extend(Run::read(store, inner, by)?.slots.iter().map(|slot| slot.wrapping_add(shift)));
-        }
-        slots.sort();
-        pages.extend(slots.chunk_by(|a, b| span.page(by, *a) == span.page(by, *b)).map(|slots| Page {
-            number: span.page(by, slots[0]),
-            slots: slots.iter().flat_map(|slot| slot.to_be_bytes()).collect(),
-        }));
-    }
-    Ok(pages)
-}
-
 fn pages_ending(store: &dyn Store, end: u64) -> Result<Vec<Page>> {
-    pages_of(store, end, &store.marks(end - SHORTEST..end)?)
+    let runs = Run::both_ending(store, end, &store.marks(end - SHORTEST..end)?, &[])?;
+    Ok(runs.iter().flat_map(Run::pages).collect())
 }
 
 /// Appends a row, and seals the span that it fills.

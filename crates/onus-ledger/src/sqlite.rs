@@ -9,7 +9,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, params};
 
 use crate::store::{
-    Access, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new,
+    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new,
     signed, transaction,
 };
 
@@ -360,14 +360,19 @@ impl Store for Sqlite {
         pages.iter().try_for_each(put)
     }
 
-    fn append_after(&self, peak: Digest, rows: &[Row]) -> Result<bool> {
+    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>]) -> Result<bool> {
         let Some(first) = rows.first() else { return Ok(false) };
         transaction(self, Access::Write, || {
             let last = "SELECT size FROM head, entries WHERE idx = size - 1 AND substr(nodes, -32) = ?";
             if self.column::<u64>(last, [peak.0])? != [first.index] {
                 return Ok(false);
             }
-            rows.iter().try_for_each(|row| self.append(row))?;
+            let sql = "INSERT OR FAIL INTO entries VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, ?, ?)";
+            let mut insert = self.ok(self.db.prepare_cached(sql))?;
+            for EventRow { index, leaf, nodes, keys, body, receipt } in rows {
+                let subject = keys.subject.map(|subject| subject.0);
+                self.ok(insert.execute((index, leaf, nodes, keys.key.0, &keys.topic, subject, body, receipt.0)))?;
+            }
             self.set_size(first.index + rows.len() as u64).map(|()| true)
         })
     }

@@ -40,6 +40,34 @@ pub struct Row {
     pub receipt: Option<Digest>,
 }
 
+/// The row of a new event, which has no query. Its body is not copied on the way to the store.
+pub struct EventRow<'a> {
+    pub index: u64,
+    pub leaf: Vec<u8>,
+    pub nodes: Vec<u8>,
+    pub keys: &'a Keys,
+    pub body: &'a [u8],
+    pub receipt: Digest,
+}
+
+impl EventRow<'_> {
+    pub fn mark(&self) -> Mark {
+        Mark { index: self.index, key: self.keys.key, receipt: self.receipt }
+    }
+
+    pub fn to_row(&self) -> Row {
+        Row {
+            index: self.index,
+            leaf: self.leaf.clone(),
+            nodes: self.nodes.clone(),
+            keys: self.keys.clone(),
+            body: Some(self.body.to_vec()),
+            body_at: None,
+            receipt: Some(self.receipt),
+        }
+    }
+}
+
 /// What the runs need of a row that has a receipt.
 pub struct Mark {
     pub index: u64,
@@ -120,7 +148,7 @@ pub trait Store: Send {
     fn put_pages(&self, pages: &[Page]) -> Result<()>;
 
     /// A whole transaction: appends events that fill no span, if the entry before them is the last and ends in that hash.
-    fn append_after(&self, peak: Digest, rows: &[Row]) -> Result<bool>;
+    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>]) -> Result<bool>;
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
     fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>>;
