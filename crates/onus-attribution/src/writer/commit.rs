@@ -1,6 +1,7 @@
 //! Group commit: whatever arrives while one commit is under way goes into the next.
 
-use std::sync::{Arc, mpsc};
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use onus_core::Result;
@@ -9,6 +10,7 @@ use onus_ledger::{Answers, Appended, Event, Ledger};
 
 use super::cores::Apart;
 use crate::inputs::{Era, Inputs};
+use crate::lock;
 use crate::motive::Input;
 use crate::scribe::Scribe;
 
@@ -31,23 +33,28 @@ pub struct Draft {
 struct Waiting {
     input: Option<Box<Input>>,
     era: Option<Era>,
-    server: ServerThread,
     then: Box<dyn FnOnce(Result<Appended>) + Send>,
 }
 
 #[derive(Clone)]
-pub struct Committer(mpsc::Sender<(Event, Waiting)>);
+pub struct Committer {
+    /// Requests join the last of them.
+    groups: Arc<Mutex<VecDeque<Group>>>,
+    /// Told of each new group, and not of each request.
+    started: mpsc::Sender<()>,
+}
 
 impl Committer {
     pub fn start(ledger: Ledger, scribe: Arc<Scribe>) -> Self {
-        let (sender, receiver) = mpsc::channel();
+        let (started, starts) = mpsc::channel();
+        let committer = Self { groups: Arc::default(), started };
+        let groups = Arc::clone(&committer.groups);
         std::thread::spawn(move || {
-            while let Ok(first) = receiver.recv() {
-                let (mut apart, more) = (None, std::iter::from_fn(|| receiver.recv_timeout(PAUSE).ok()));
-                for first in [first].into_iter().chain(more).take(COMMITS_ON_ONE_CORE) {
-                    let (events, waiting) = [first].into_iter().chain(receiver.try_iter().take(LARGEST_GROUP)).unzip();
-                    let mut group = Group { events, waiting };
-                    let server = group.waiting[0].server.clone();
+            let next = |()| lock(&groups).pop_front();
+            while let Some(first) = starts.recv().ok().and_then(next) {
+                let (mut apart, more) = (None, std::iter::from_fn(|| starts.recv_timeout(PAUSE).ok().and_then(next)));
+                for mut group in [first].into_iter().chain(more).take(COMMITS_ON_ONE_CORE) {
+                    let server = group.server.clone();
                     if group.events.len() >= BUSY {
                         apart.get_or_insert_with(|| Apart::from(server.clone()));
                     }
@@ -56,19 +63,29 @@ impl Committer {
                 }
             }
         });
-        Self(sender)
+        committer
     }
 
     /// Calls `then`, on the server's thread, once the event is durable or refused. It is dropped uncalled where the era
     /// has ended, with nothing appended, and where the writer is stopping.
     pub fn commit(&self, Draft { event, input, era }: Draft, then: impl FnOnce(Result<Appended>) + Send + 'static) {
-        let _ = self.0.send((event, Waiting { input, era, server: ServerThread::current(), then: Box::new(then) }));
+        let (waiting, mut groups) = (Waiting { input, era, then: Box::new(then) }, lock(&self.groups));
+        if let Some(group) = groups.back_mut().filter(|group| group.events.len() < LARGEST_GROUP) {
+            group.events.push(event);
+            return group.waiting.push(waiting);
+        }
+        groups.push_back(Group { events: vec![event], waiting: vec![waiting], server: ServerThread::current() });
+        drop(groups);
+        if self.started.send(()).is_err() {
+            lock(&self.groups).clear();
+        }
     }
 }
 
 struct Group {
     events: Vec<Event>,
     waiting: Vec<Waiting>,
+    server: ServerThread,
 }
 
 impl Group {
