@@ -13,8 +13,8 @@ use postgres::types::{FromSqlOwned, ToSql};
 pub use tampering::Tampering;
 
 use crate::store::{
-    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new,
-    scan_in_pages, signed, transaction,
+    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format,
+    origin_or_new, scan_in_pages, signed, transaction,
 };
 
 /// Each makes its format version of the one before.
@@ -34,6 +34,15 @@ const TRIGGERS: [&str; 10] = [
 /// The lock's number is "onus" in ASCII.
 const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(1869510003)";
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+/// COMMIT alone would end a failed transaction without an error.
+const COMMIT_READ: &str = "SELECT; COMMIT";
+/// A retry writes nothing, and vouches for a commit that a synchronous standby may still lack. The server waits for its
+/// standbys only after a transaction that wrote to its log.
+const COMMIT_WRITE: &str = "DO $$ BEGIN
+    IF txid_current_if_assigned() IS NULL AND current_setting('synchronous_standby_names') <> '' THEN
+        PERFORM pg_logical_emit_message(true, 'onus', '');
+    END IF;
+END $$; COMMIT";
 const ROWS_PER_INSERT: usize = 1024;
 
 type Answer<T> = std::result::Result<T, postgres::Error>;
@@ -47,7 +56,7 @@ struct Session {
 pub struct Postgres {
     database: Database,
     session: RefCell<Option<Session>>,
-    in_transaction: Cell<bool>,
+    transaction: Cell<Option<Access>>,
     /// Appended, and not yet sent.
     rows: RefCell<Vec<Row>>,
     receipts: RefCell<Vec<(String, StoredReceipt)>>,
@@ -86,7 +95,7 @@ impl Postgres {
         Self {
             database: database.clone(),
             session: RefCell::default(),
-            in_transaction: Cell::default(),
+            transaction: Cell::default(),
             rows: RefCell::default(),
             receipts: RefCell::default(),
         }
@@ -138,7 +147,7 @@ impl Postgres {
         let mut slot = self.session.borrow_mut();
         if let Some(session) = &mut *slot {
             match work(session) {
-                Err(_) if !self.in_transaction.get() && session.client.batch_execute("").is_err() => *slot = None,
+                Err(_) if self.transaction.get().is_none() && session.client.batch_execute("").is_err() => *slot = None,
                 result => return result.map_err(|error| self.database.describe(&error)),
             }
         }
@@ -269,22 +278,21 @@ impl Store for Postgres {
 
     fn begin(&self, access: Access) -> Result<()> {
         self.run(if access == Access::Write { BEGIN_WRITE } else { BEGIN_READ }).inspect_err(|_| self.rollback())?;
-        self.in_transaction.set(true);
+        self.transaction.set(Some(access));
         Ok(())
     }
 
     fn commit(&self) -> Result<()> {
         self.flush()?;
-        // COMMIT alone would end a failed transaction without an error.
-        self.run("SELECT; COMMIT")?;
-        self.in_transaction.set(false);
+        self.run(if self.transaction.get() == Some(Access::Write) { COMMIT_WRITE } else { COMMIT_READ })?;
+        self.transaction.set(None);
         Ok(())
     }
 
     fn rollback(&self) {
         drop((self.rows.take(), self.receipts.take()));
         self.session.borrow_mut().take_if(|session| session.client.batch_execute("ROLLBACK").is_err());
-        self.in_transaction.set(false);
+        self.transaction.set(None);
     }
 
     fn append(&self, row: &Row) -> Result<()> {

@@ -9,8 +9,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, params};
 
 use crate::store::{
-    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format, origin_or_new,
-    signed, transaction,
+    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format,
+    origin_or_new, signed, transaction,
 };
 
 pub const FILE: &str = "ledger.db";

@@ -103,3 +103,40 @@ fn an_action_without_a_key_is_recorded_once_across_a_lost_connection() {
     assert_eq!([act(None), act(None)], [2, 3]);
     assert_eq!(site.json("reader", "verify", 0)["entries"], 4);
 }
+
+/// The primary shows such a commit as soon as its connection is lost, and a failover would then lose it.
+#[test]
+fn a_commit_that_a_standby_lacks_is_not_acknowledged_on_a_second_try() {
+    let server = Postgres::start();
+    let site = Site::new(Desk::new(), &format!("store = '{}'", server.url("owner")));
+    let _writer = site.serve();
+    let sql = |statement: &str| server.sql("owner", statement).unwrap();
+    let act = |key: &str| site.post("agent", "action", &json!({"tool": "t", "idempotency_key": key})).1["index"].take();
+    let waiting = || sql("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
+    let is_held_back = |acting: &std::thread::ScopedJoinHandle<'_, Value>| {
+        eventually(|| acting.is_finished() || !waiting().is_empty());
+        !acting.is_finished()
+    };
+    let standbys = |names: &str| {
+        server.set(&format!("synchronous_standby_names = '{names}'"));
+        sql("SELECT pg_reload_conf()");
+    };
+    assert_eq!(act("first"), 0);
+    for (key, index) in [("new", 1), ("first", 0)] {
+        standbys("absent");
+        // The setting counts once the checkpointer has read it.
+        sql("CHECKPOINT");
+        std::thread::scope(|scope| {
+            let acting = scope.spawn(|| act(key));
+            let mut tries = vec![is_held_back(&acting)];
+            if key == "new" {
+                sql(&format!("SELECT pg_terminate_backend({}, 5000)", waiting()));
+                tries.push(is_held_back(&acting));
+            }
+            standbys("");
+            assert_eq!(acting.join().unwrap(), index);
+            assert!(!tries.contains(&false), "{key}: {tries:?}");
+        });
+    }
+    assert_eq!(site.json("reader", "verify", 0)["entries"], 2);
+}
