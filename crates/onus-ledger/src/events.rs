@@ -1,6 +1,6 @@
 //! Actions of agents and the inputs that reached them. The ledger keeps them and knows one of their fields: `scope`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use onus_core::entry::{Arrival, CanonicalActor, Kind, LeafWriter};
@@ -9,7 +9,7 @@ use onus_core::{Digest, Error, Result};
 
 use crate::append::{Appender, Body, End};
 use crate::receipts::{Once, Receipts};
-use crate::store::{EventRow, Keys, Row, Select, Store, Visit};
+use crate::store::{EventRow, Keys, Row, Select, Store, Visit, scan_back};
 use crate::{Ledger, runs};
 
 /// Further back, reading what is needed again costs less than catching up.
@@ -186,6 +186,23 @@ pub(crate) fn scan_by_id(store: &dyn Store, low: Digest, high: Digest, visit: &m
         if let Some(row) = store.row(index)?.filter(|row| (low..=high).contains(&row.keys.key))
             && !visit(row)?
         {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Visits the events before that entry, and the rows at `others` among them, newest first.
+pub(crate) fn scan_events_back(
+    store: &dyn Store,
+    mut before: u64,
+    mut others: BTreeSet<u64>,
+    visit: &mut Visit<'_>,
+) -> Result<()> {
+    while before > 0 {
+        let events = runs::newest(store, before)?;
+        before = events.first().copied().filter(|oldest| *oldest < before).unwrap_or_default();
+        if !scan_back(store, others.split_off(&before).into_iter().chain(events).collect(), visit)? {
             break;
         }
     }

@@ -69,6 +69,7 @@ pub(crate) enum Query<'a> {
     Blob(Digest),
     Blobs(Digest, Digest),
     Candidates(Digest, Digest, u32),
+    Newest(u64),
     Faults,
 }
 
@@ -146,6 +147,7 @@ impl Ledger {
             Query::Blob(digest) => json!(store.blob(digest)?.map(Blob)),
             Query::Blobs(low, high) => json!(store.blobs_between(low, high)?),
             Query::Candidates(low, high, most) => json!(runs::candidates(store, low, high, most)?),
+            Query::Newest(before) => json!(runs::newest(store, before)?),
             Query::Faults => json!(crate::verify::structure_faults(store)?),
             Query::Rows(Select::Keys(low, high), limit) => {
                 let mut rows = store.rows(Select::Keys(low, high))?;

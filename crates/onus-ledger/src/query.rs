@@ -10,9 +10,9 @@ use onus_core::unknown::Unknown;
 use onus_core::{ActionId, Digest, Error, EvidenceId, IngressId, Result, UnknownId, merkle, text};
 use serde::de::DeserializeOwned;
 
-use crate::events::scan_by_id;
-use crate::store::{Row, Select, Store, scan_back};
-use crate::{Ledger, runs};
+use crate::Ledger;
+use crate::events::{scan_by_id, scan_events_back};
+use crate::store::{Row, Select, Store};
 
 const RARE: u32 = 1000;
 
@@ -309,15 +309,12 @@ impl Ledger {
         if let Some(topic) = filter.operation.as_deref().or(kind)
             && let Some(mut rows) = store.few(Select::Topic(topic, filter.target), RARE)?
         {
-            if topic != Kind::Action.as_str() || filter.target.is_some() {
-                rows.sort_by_key(|row| std::cmp::Reverse(row.index));
-                let mut steps = rows.into_iter().filter(|row| row.index < before).map(take);
-                return steps.find(|go_on| !matches!(go_on, Ok(true))).transpose().map(drop);
+            rows.retain(|row| row.index < before);
+            if topic == Kind::Action.as_str() && filter.target.is_none() {
+                return scan_events_back(store.as_ref(), before, rows.iter().map(|row| row.index).collect(), &mut take);
             }
-            if let Some(events) = runs::few(store.as_ref(), RARE)? {
-                let indexes = events.into_iter().chain(rows.iter().map(|row| row.index));
-                return scan_back(store.as_ref(), indexes.filter(|index| *index < before).collect(), &mut take);
-            }
+            rows.sort_by_key(|row| std::cmp::Reverse(row.index));
+            return rows.into_iter().map(take).find(|go_on| !matches!(go_on, Ok(true))).transpose().map(drop);
         }
         store.scan(Select::Before(before), &mut take)
     }

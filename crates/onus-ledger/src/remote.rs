@@ -95,6 +95,10 @@ impl Remote {
         self.read(&Query::Candidates(low, high, most))
     }
 
+    pub(crate) fn newest(&self, before: u64) -> Result<Vec<u64>> {
+        self.read(&Query::Newest(before))
+    }
+
     fn read<T: DeserializeOwned>(&self, query: &Query<'_>) -> Result<T> {
         self.post(Route::Read, query)
     }

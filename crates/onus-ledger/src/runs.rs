@@ -174,10 +174,21 @@ pub fn candidates(store: &dyn Store, low: Digest, high: Digest, most: u32) -> Re
     Ok(indexes)
 }
 
-/// The indexes of all events, if they are fewer than `many`.
-pub fn few(store: &dyn Store, many: u32) -> Result<Option<Vec<u64>>> {
-    let indexes = candidates(store, Digest([0; 32]), Digest([0xff; 32]), many)?;
-    Ok((indexes.len() < many as usize).then_some(indexes))
+/// The indexes of some of the events before that entry: the newest, with none left out between them. Empty at the end.
+pub fn newest(store: &dyn Store, before: u64) -> Result<Vec<u64>> {
+    if let Some(writer) = store.remote() {
+        return writer.newest(before);
+    }
+    let before = before.min(store.size()?);
+    let mut indexes: Vec<_> = store.marks(sealed(before)..before)?.iter().map(|mark| mark.index).collect();
+    let mut spans = Span::covering(before);
+    while indexes.is_empty()
+        && let Some(span) = spans.next()
+    {
+        indexes.extend(Run::read(store, span, By::Id)?.between(Prefix(0), Prefix(!PLACE)));
+    }
+    indexes.sort_unstable();
+    Ok(indexes.split_off(indexes.len().saturating_sub(SHORTEST as usize)))
 }
 
 /// Names the first span whose pages are not those of its rows; the longer ones are made from it.

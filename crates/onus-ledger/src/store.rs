@@ -207,8 +207,8 @@ pub trait Store: Send {
     }
 }
 
-/// Visits the rows at these indexes, newest first. Those that lie close together come in one read.
-pub fn scan_back(store: &dyn Store, mut indexes: BTreeSet<u64>, visit: &mut Visit<'_>) -> Result<()> {
+/// Visits the rows at these indexes, newest first, and says whether to go on. Those that lie close come in one read.
+pub fn scan_back(store: &dyn Store, mut indexes: BTreeSet<u64>, visit: &mut Visit<'_>) -> Result<bool> {
     let mut go_on = true;
     while go_on && let Some(newest) = indexes.pop_last() {
         store.scan(Select::Before(newest + 1), &mut |row| {
@@ -219,7 +219,7 @@ pub fn scan_back(store: &dyn Store, mut indexes: BTreeSet<u64>, visit: &mut Visi
             Ok(go_on && indexes.last().is_some_and(|next| *next < index && index - next < u64::from(FIRST_PAGE_BACK)))
         })?;
     }
-    Ok(())
+    Ok(go_on)
 }
 
 /// Runs `work` in one transaction, which is rolled back if it fails.

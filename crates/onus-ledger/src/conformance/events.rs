@@ -7,7 +7,7 @@ use onus_core::json::json;
 use onus_core::{ActionId, Digest, IngressId};
 
 use super::{Connect, record, size};
-use crate::runs::{self, SHORTEST};
+use crate::runs::SHORTEST;
 use crate::store::{Access, Select, StoredReceipt, transaction};
 use crate::{Appended, Batch, Event, Filter, Found, Ledger, Once, Place};
 
@@ -135,7 +135,7 @@ pub fn a_common_topic_is_not_read_whole(connect: Connect) {
     assert_eq!([Kind::Ingress, Kind::Action].map(|kind| listed(&ledger, kind, None, 2)), [vec![1200, 1199], vec![0]]);
 }
 
-pub fn rare_actions_are_listed_without_reading_the_log(connect: Connect) {
+pub fn actions_are_listed_without_reading_the_log(connect: Connect) {
     let ledger = connect();
     let records = |numbers: Range<u64>| {
         ledger.submit(numbers.fold(Batch::default(), |batch, n| batch.asserted(record(n as usize, "a")))).unwrap();
@@ -149,8 +149,13 @@ pub fn rare_actions_are_listed_without_reading_the_log(connect: Connect) {
     assert_eq!(listed(&ledger, Kind::Action, None, 9), [last, 13, 1, 0]);
     assert_eq!(listed(&ledger, Kind::Action, None, 2), [last, 13]);
     assert_eq!(listed(&ledger, Kind::Action, Some(13), 9), [1, 0]);
-    let few = |many| runs::few(ledger.readable().unwrap(), many).unwrap().map(|events| events.len());
-    assert_eq!([few(5), few(6)], [None, Some(5)]);
-    act(&ledger, 4..1200, 0);
-    assert_eq!(listed(&ledger, Kind::Action, None, 2000).len(), 1200);
+
+    // Many, in a long span and a short one, and all of them old.
+    let mut all: Vec<_> = act(&ledger, 4..8 * SHORTEST, 0).iter().map(|entry| entry.index).rev().collect();
+    all.extend([last, 13, 1, 0]);
+    records(SHORTEST + 10..3 * SHORTEST);
+    assert_eq!(listed(&ledger, Kind::Action, None, usize::MAX), all);
+    assert_eq!(listed(&ledger, Kind::Action, Some(8 * SHORTEST), 1), [8 * SHORTEST - 1]);
+    let first_page = ledger.reading_at_most(3, || Ok(listed(&ledger, Kind::Action, None, 2))).unwrap();
+    assert_eq!(first_page.as_deref(), Some(&all[..2]));
 }

@@ -30,7 +30,9 @@ fn assert_whole(onus: impl Fn(&str) -> Ran, expected: &Value) {
 fn assert_goes_on(onus: impl Fn(&str) -> Ran, expected: &Value) {
     onus("exec -- true").exits(0);
     let new = onus("action t").exits(0).stdout;
+    let listed = onus("log --kind action --json").exits(0).json();
     for action in [new.trim()].into_iter().chain(expected["action"].as_str()) {
+        assert_mentions(&listed, action);
         onus(&format!("redact {action} --why secret")).exits(0);
         assert_eq!(onus(&format!("show {action} --json")).json()["redacted"], true);
     }
@@ -102,6 +104,8 @@ fn a_caller_of_an_older_release_finds_a_new_action_by_its_id_and_its_kind() {
     assert_eq!(found(&keys[1], &keys[1]), keys[1..2]);
     assert_eq!(found(&"0".repeat(64), &"f".repeat(64)), keys[..2]);
     assert_eq!(list(&site.post("reader", "read", &json!({"rows": [{"topic": ["action", null]}, 9]})).1).len(), 3);
+    let candidates = json!({"candidates": ["0".repeat(64), "f".repeat(64), 2]});
+    assert_eq!(site.post("reader", "read", &candidates).1, json!([0, 1]));
 }
 
 #[test]

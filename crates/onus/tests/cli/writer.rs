@@ -56,6 +56,7 @@ fn the_writer_fills_in_attribution_and_a_caller_only_claims() {
     assert_eq!(attribute("agent", "--token-file bare.token", 2), [true, true, false, false]);
 
     let count = |flags: &str| list(&site.json("reader", &format!("log {flags}"), 0)["entries"]).len();
+    assert_eq!(count("--kind action"), 6);
     assert_eq!(
         [count("--principal user-1 --tool wipe"), count("--tool drop --since 1h"), count("--until 2020-01-01")],
         [4, 1, 0]
