@@ -1,7 +1,7 @@
 //! Group commit: whatever arrives while one commit is under way goes into the next.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::time::Duration;
 
 use onus_core::Result;
@@ -38,17 +38,16 @@ struct Waiting {
 
 #[derive(Clone)]
 pub struct Committer {
-    /// Requests join the last of them.
-    groups: Arc<Mutex<VecDeque<Group>>>,
+    /// Requests join the last of them. They end with the thread, so that nobody waits for one that is gone.
+    groups: Weak<Mutex<VecDeque<Group>>>,
     /// Told of each new group, and not of each request.
     started: mpsc::Sender<()>,
 }
 
 impl Committer {
     pub fn start(ledger: Ledger, scribe: Arc<Scribe>) -> Self {
-        let (started, starts) = mpsc::channel();
-        let committer = Self { groups: Arc::default(), started };
-        let groups = Arc::clone(&committer.groups);
+        let (groups, (started, starts)) = (Arc::default(), mpsc::channel());
+        let committer = Self { groups: Arc::downgrade(&groups), started };
         std::thread::spawn(move || {
             let next = |()| lock(&groups).pop_front();
             while let Some(first) = starts.recv().ok().and_then(next) {
@@ -69,16 +68,15 @@ impl Committer {
     /// Calls `then`, on the server's thread, once the event is durable or refused. It is dropped uncalled where the era
     /// has ended, with nothing appended, and where the writer is stopping.
     pub fn commit(&self, Draft { event, input, era }: Draft, then: impl FnOnce(Result<Appended>) + Send + 'static) {
-        let (waiting, mut groups) = (Waiting { input, era, then: Box::new(then) }, lock(&self.groups));
+        let Some(groups) = self.groups.upgrade() else { return };
+        let (waiting, mut groups) = (Waiting { input, era, then: Box::new(then) }, lock(&groups));
         if let Some(group) = groups.back_mut().filter(|group| group.events.len() < LARGEST_GROUP) {
             group.events.push(event);
             return group.waiting.push(waiting);
         }
         groups.push_back(Group { events: vec![event], waiting: vec![waiting], server: ServerThread::current() });
         drop(groups);
-        if self.started.send(()).is_err() {
-            lock(&self.groups).clear();
-        }
+        let _ = self.started.send(());
     }
 }
 
