@@ -16,7 +16,7 @@ onus_core::words! {
     /// Neither `none` nor an HMAC is among them.
     pub enum Algorithm {
         Rs256 = "RS256", Rs384 = "RS384", Rs512 = "RS512", Ps256 = "PS256", Ps384 = "PS384", Ps512 = "PS512",
-        Es256 = "ES256", Es384 = "ES384", EdDsa = "EdDSA",
+        Es256 = "ES256", Es384 = "ES384", Es512 = "ES512", EdDsa = "EdDSA",
     }
 }
 
@@ -35,6 +35,12 @@ pub struct Key {
     y: String,
 }
 
+/// `ring` lacks this curve.
+fn verify_p521(point: &[u8], message: &[u8], signature: &[u8]) -> p521::ecdsa::signature::Result<()> {
+    use p521::ecdsa::signature::Verifier;
+    p521::ecdsa::VerifyingKey::from_sec1_bytes(point)?.verify(message, &p521::ecdsa::Signature::from_slice(signature)?)
+}
+
 impl Key {
     pub fn verifies(&self, algorithm: Algorithm, message: &[u8], signature: &[u8]) -> bool {
         let bytes = |text: &str| BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).unwrap_or_default();
@@ -45,7 +51,9 @@ impl Key {
                     .verify(parameters, message, signature)
                     .is_ok()
         };
-        let point = || [vec![4], bytes(&self.x), bytes(&self.y)].concat();
+        // Some libraries drop a leading zero, which half of the coordinates on P-521 have.
+        let padded = |value: Vec<u8>, size: usize| [vec![0; size.saturating_sub(value.len())], value].concat();
+        let point = |size| [vec![4], padded(bytes(&self.x), size), padded(bytes(&self.y), size)].concat();
         let on_curve = |curve: &str, verifier: &'static dyn signature::VerificationAlgorithm, public: Vec<u8>| {
             self.crv == curve && UnparsedPublicKey::new(verifier, public).verify(message, signature).is_ok()
         };
@@ -57,8 +65,9 @@ impl Key {
                 Algorithm::Ps256 => rsa(&signature::RSA_PSS_2048_8192_SHA256),
                 Algorithm::Ps384 => rsa(&signature::RSA_PSS_2048_8192_SHA384),
                 Algorithm::Ps512 => rsa(&signature::RSA_PSS_2048_8192_SHA512),
-                Algorithm::Es256 => on_curve("P-256", &signature::ECDSA_P256_SHA256_FIXED, point()),
-                Algorithm::Es384 => on_curve("P-384", &signature::ECDSA_P384_SHA384_FIXED, point()),
+                Algorithm::Es256 => on_curve("P-256", &signature::ECDSA_P256_SHA256_FIXED, point(32)),
+                Algorithm::Es384 => on_curve("P-384", &signature::ECDSA_P384_SHA384_FIXED, point(48)),
+                Algorithm::Es512 => self.crv == "P-521" && verify_p521(&point(66), message, signature).is_ok(),
                 Algorithm::EdDsa => on_curve("Ed25519", &signature::ED25519, bytes(&self.x)),
             }
     }
@@ -131,5 +140,26 @@ impl KeySet {
             fetched.into_iter().for_each(|keys| current.0 = Arc::new(keys));
         }
         Arc::clone(&current.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use p521::ecdsa::signature::Signer;
+
+    use super::*;
+
+    #[test]
+    fn a_coordinate_may_lack_its_leading_zero() {
+        let secret = p521::ecdsa::SigningKey::from_slice(&[&[0; 65][..], &[1]].concat()).unwrap();
+        let (point, signature): (_, p521::ecdsa::Signature) =
+            (secret.verifying_key().to_sec1_point(false), secret.sign(b"m"));
+        let (x, y) = point.as_bytes()[1..].split_at(66);
+        let verifies = |crv: &str, x: &[u8]| {
+            let [x, y] = [x, y].map(|bytes| BASE64_URL_SAFE_NO_PAD.encode(bytes));
+            Key { crv: crv.into(), x, y, ..Key::default() }.verifies(Algorithm::Es512, b"m", &signature.to_bytes())
+        };
+        assert_eq!([x, &x[1..], &x[2..]].map(|x| verifies("P-521", x)), [true, true, false]);
+        assert!(!verifies("P-384", x));
     }
 }

@@ -153,14 +153,21 @@ fn tokens_of_another_library_verify_under_each_algorithm_with_keys_from_a_url() 
     site.desk.tool(&format!("{} {}", python(), peer("tokens.py")));
     let script = "import http.server as h, sys; s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler); print('listening on', s.server_port, file=sys.stderr, flush=True); s.serve_forever()";
     let issuer = Serving::start(site.desk.command("python3").args(["-c", script]), 1);
-    let all = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"];
+    let all = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"];
     let config = site.desk.read("writer.toml").replace("['ES256']", &format!("{all:?}"));
     site.desk.write(
         "writer.toml",
         config.replace("'jwks.json'", &format!("'http://127.0.0.1:{}/jwks.json'", issuer.addresses[0])),
     );
     let _writer = site.serve();
-    all.iter().for_each(|name| drop(site.onus("agent", &format!("action t --token-file {name}")).exits(0)));
+    for (name, other) in all.iter().zip(all.iter().cycle().skip(1)) {
+        site.onus("agent", &format!("action t --token-file {name}")).exits(0);
+        let (own, other) = (site.desk.read(name), site.desk.read(other));
+        let forged = own.replace(own.split('.').nth(1).unwrap(), other.split('.').nth(1).unwrap());
+        let (status, answer) = site.post("agent", "action", &json!({"tool": "t", "token": forged}));
+        assert_eq!(status, 401);
+        assert_mentions(&answer, "verifies its signature");
+    }
 }
 
 /// Its new token sends each of them the slow way, after it was counted on the quick one.

@@ -9,7 +9,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 shared = rsa.generate_private_key(65537, 2048)
 keys = {f"{kind}{bits}": shared for kind in ("RS", "PS") for bits in (256, 384, 512)}
-keys |= {"ES256": ec.generate_private_key(ec.SECP256R1()), "ES384": ec.generate_private_key(ec.SECP384R1())}
+curves = {"ES256": ec.SECP256R1(), "ES384": ec.SECP384R1(), "ES512": ec.SECP521R1()}
+keys |= {name: ec.generate_private_key(curve) for name, curve in curves.items()}
 keys["EdDSA"] = ed25519.Ed25519PrivateKey.generate()
 public = []
 for name, key in keys.items():
