@@ -45,7 +45,7 @@ def writer(store: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def postgres() -> Iterator[str]:
+def postgres(settings: str = "") -> Iterator[str]:
     tools = max(Path("/usr/lib/postgresql").glob("*/bin"))
     as_server = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"] if os.getuid() == 0 else []
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -54,7 +54,7 @@ def postgres() -> Iterator[str]:
         os.chmod(folder, 0o777)
         control = [*as_server, str(tools / "pg_ctl"), "-D", f"{folder}/data", "-l", f"{folder}/log"]
         output([*control, "init", "-o", "-U owner -A trust"])
-        output([*control, "start", "-o", f"-p {port} -k {folder} -h 127.0.0.1"])
+        output([*control, "start", "-o", f"-p {port} -k {folder} -h 127.0.0.1 {settings}"])
         try:
             yield f"postgres://owner@127.0.0.1:{port}/postgres"
         finally:
@@ -136,3 +136,6 @@ def run() -> None:
     report("What the proxy adds to a call", measured, "a commit and 1 ms", added <= commit_ms + 1)
     with postgres() as url:
         appends("PostgreSQL", url, lambda rows: postgres_inserts(url, rows))
+    # The server then sleeps before each flush, for the peers too, which stands in for a slower disk.
+    with postgres("-c commit_delay=100 -c commit_siblings=0") as url:
+        appends("PostgreSQL with 0.1 ms more for a flush", url, lambda rows: postgres_inserts(url, rows), rounds=3)
