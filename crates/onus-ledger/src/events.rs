@@ -130,21 +130,17 @@ impl Ledger {
     ) -> Result<(Vec<EventRow<'a>>, Answers)> {
         let (mut rows, mut answers) = (Vec::with_capacity(events.len()), Vec::with_capacity(events.len()));
         let (leaves, mut in_group) = (LeafWriter::new(Timestamp::now()), HashMap::with_capacity(events.len()));
-        // In a loop of their own, these reads of memory overlap.
-        let may_be_taken = |once: &Once| end.receipts.as_ref().is_some_and(|receipts| receipts.may_be_taken(*once));
-        let doubtful: Vec<_> = events.iter().map(|event| event.once.filter(may_be_taken)).collect();
-        for (event, doubtful) in events.iter().zip(doubtful) {
+        for event in events {
             let (index, Body { keys, bytes, .. }) = (end.size(), &event.body);
             let entry = Appended { index, key: keys.key };
-            if let Some(once) = event.once {
-                let stored = doubtful.and(end.receipts.as_ref()).map_or(Ok(None), |known| known.taken(store, once))?;
-                let first = stored.map(|(first, row)| (first, Appended::of(&row)));
-                let (first, earlier) = first.unwrap_or_else(|| *in_group.entry(once.key()).or_insert((once, entry)));
-                if earlier != entry {
+            if let Some((once, receipts)) = event.once.zip(end.receipts.as_ref()) {
+                let stored = receipts.taken(store, once)?.map(|(first, row)| (first, Appended::of(&row)));
+                if let Some((first, earlier)) = stored.or_else(|| in_group.get(&once.key()).copied()) {
                     let conflict = || Error::refused("idempotency-conflict", "that key was used for another request");
                     answers.push(if first == once { Ok(earlier) } else { Err(conflict()) });
                     continue;
                 }
+                in_group.insert(once.key(), (once, entry));
             }
             let actor = event.actor.as_ref().unwrap_or_else(|| self.actor());
             let arrival = if event.is_attested { Arrival::Witnessed } else { Arrival::Asserted };

@@ -68,6 +68,7 @@ pub(crate) enum Query<'a> {
     Rows(#[serde(borrow)] Select<'a>, u32),
     Blob(Digest),
     Blobs(Digest, Digest),
+    /// Only a release without `Newest` asks for fewer than all.
     Candidates(Digest, Digest, u32),
     Newest(u64),
     Faults,

@@ -123,17 +123,15 @@ impl Receipts {
         Ok(())
     }
 
-    /// Only a quick look: [`Self::taken`] says whether it is.
-    pub fn may_be_taken(&self, once: Once) -> bool {
-        self.sieve.passes(Prefix::of(once.0)) || self.former.contains_key(&once.key())
-    }
-
     /// The entry that took the same key, and what its request was.
     pub fn taken(&self, store: &dyn Store, once: Once) -> Result<Option<(Once, Row)>> {
         if let Some(&(former, index)) = self.former.get(&once.key()) {
             return Ok(store.row(index)?.map(|row| (former, row)));
         }
         let prefix = Prefix::of(once.0);
+        if !self.sieve.passes(prefix) {
+            return Ok(None);
+        }
         let unsealed = self.unsealed.iter().filter(|mark| Prefix::of(mark.receipt) == prefix).map(|mark| mark.index);
         for index in unsealed.chain(self.runs.iter().flat_map(|run| run.between(prefix, prefix))) {
             let found = store.row(index)?.and_then(|row| Some((Once(row.receipt?), row)));
