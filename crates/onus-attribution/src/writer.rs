@@ -21,7 +21,7 @@ pub use jwt::unverified_subject;
 use onus_core::entry::{Kind, Leaf};
 use onus_core::json::{Value, json};
 use onus_core::{Digest, Error, Result};
-use onus_http::{Handler, Listener, Method, Request, Responder, Response};
+use onus_http::{Glance, Handler, Listener, Method, Request, Responder, Response};
 use onus_ledger::protocol::{MOST_BYTES, Route, respond};
 use onus_ledger::{Filter, Ledger};
 pub use process::Process;
@@ -88,13 +88,12 @@ impl Handler for Serving {
         self.0.answer(&mut request).unwrap_or_else(|error| respond(Err::<(), _>(error)))
     }
 
-    fn try_at_once(&self, request: &Request, responder: Responder) {
+    fn try_at_once(&self, &Glance { target, bearer, peer, body }: &Glance<'_>, responder: Responder) {
         let Self(writer) = self;
-        let Some(body) = request.small_body().filter(|body| body.len() <= QUICK_BYTES) else { return };
-        let Ok((caller, route @ (Route::Action | Route::Ingress), _)) = writer.admit(request, Pace::AtOnce) else {
-            return;
-        };
-        if let Ok(spent) = caller.workload.spend()
+        let Ok(caller) = writer.identities.caller(peer, bearer, Pace::AtOnce) else { return };
+        let Ok((route @ (Route::Action | Route::Ingress), _)) = admit(&caller, target) else { return };
+        if body.len() <= QUICK_BYTES
+            && let Ok(spent) = caller.workload.spend()
             && let Ok(draft) = writer.draft(route, &caller, body, Pace::AtOnce)
         {
             record::commit(&writer.committer, draft, Some(spent), responder);
@@ -155,6 +154,20 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         .map_err(|error| Error::refused("invalid-shape", format!("the request is not valid: {error}")))
 }
 
+/// The route, if it is open to the caller, and how large the request may be.
+fn admit(caller: &Caller, path: &str) -> Result<(Route, usize)> {
+    let route: Route = path.strip_prefix("/v1/").unwrap_or_default().parse()?;
+    let (any_of, most_bytes): (&[Right], _) = match route {
+        Route::Whoami => (Right::ALL, MOST_ACTION_BYTES),
+        Route::Read | Route::Checkpoint => (&[Right::Read], MOST_ACTION_BYTES),
+        Route::Submit | Route::Import => (&[Right::Append, Right::Witness], MOST_BYTES),
+        Route::Redact => (&[Right::Redact], MOST_ACTION_BYTES),
+        Route::Action | Route::LastAction => (&[Right::Act, Right::Relay], MOST_ACTION_BYTES),
+        Route::Ingress => (&[Right::Ingress, Right::Act], MOST_INGRESS_BYTES),
+    };
+    caller.needs(any_of).map(|()| (route, most_bytes))
+}
+
 impl Writer {
     fn open(config_file: &Path, config: &Config) -> Result<Self> {
         let (place, identities) = (config.place()?, Identities::new(config)?);
@@ -197,29 +210,15 @@ impl Writer {
         self.ledgers.with(Job::Checkpoint, |ledger| lock(&self.notary).sign(ledger))
     }
 
-    /// Who calls, on a route that is open to it, and how large the request may be.
-    fn admit(&self, request: &Request, pace: Pace) -> Result<(Arc<Caller>, Route, usize)> {
-        let caller = self.identities.caller(request, pace)?;
+    fn answer(&self, request: &mut Request) -> Result<Response> {
+        let caller = self.identities.caller(&request.peer, request.bearer(), Pace::Patient)?;
         if request.method != Method::POST {
             return Err(Error::refused(
                 "append-only",
                 format!("the writer takes no {}: an entry is never changed", request.method),
             ));
         }
-        let route: Route = request.uri.path().strip_prefix("/v1/").unwrap_or_default().parse()?;
-        let (any_of, most_bytes): (&[Right], _) = match route {
-            Route::Whoami => (Right::ALL, MOST_ACTION_BYTES),
-            Route::Read | Route::Checkpoint => (&[Right::Read], MOST_ACTION_BYTES),
-            Route::Submit | Route::Import => (&[Right::Append, Right::Witness], MOST_BYTES),
-            Route::Redact => (&[Right::Redact], MOST_ACTION_BYTES),
-            Route::Action | Route::LastAction => (&[Right::Act, Right::Relay], MOST_ACTION_BYTES),
-            Route::Ingress => (&[Right::Ingress, Right::Act], MOST_INGRESS_BYTES),
-        };
-        caller.needs(any_of).map(|()| (caller, route, most_bytes))
-    }
-
-    fn answer(&self, request: &mut Request) -> Result<Response> {
-        let (caller, route, most_bytes) = self.admit(request, Pace::Patient)?;
+        let (route, most_bytes) = admit(&caller, request.uri.path())?;
         if !matches!(route, Route::Read) {
             caller.workload.spend()?.keep();
         }

@@ -6,6 +6,7 @@ mod address;
 mod client;
 mod plain;
 mod pool;
+mod response;
 mod server;
 #[cfg(unix)]
 mod socket;
@@ -17,7 +18,8 @@ pub use hyper::body::{Bytes, Incoming};
 pub use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 pub use hyper::{Method, StatusCode};
 pub use pool::Pool;
-pub use server::{Handler, Listener, Peer, Request, Responder, Response, ServerThread, Stream, serve};
+pub use response::{Responder, Response, Stream};
+pub use server::{Glance, Handler, Listener, Peer, Request, ServerThread, serve};
 
 /// Any of the kinds of connection.
 trait Io: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send {}

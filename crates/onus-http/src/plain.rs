@@ -2,54 +2,61 @@
 
 use std::cell::Cell;
 use std::io::{Error, ErrorKind, Result, Write};
+use std::ops::Range;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use http_body_util::{BodyExt, Either};
+use http_body_util::Either;
 use httpdate::HttpDate;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::server::{Answer, EAGER_BYTES, SLOW_HEAD, answer};
-use crate::{Bytes, Handler, HeaderMap, HeaderName, HeaderValue, Io, Method, Peer, Request, header};
+use crate::response::Answer;
+use crate::server::{EAGER_BYTES, SLOW_HEAD, at_once, bearer_in, patiently};
+use crate::{Bytes, Glance, Handler, HeaderMap, HeaderName, HeaderValue, Io, Method, Peer, Request};
 
 const MOST_HEADERS: usize = 16;
 const BUFFER_BYTES: usize = 4096;
 
-struct Head {
-    uri: hyper::Uri,
-    headers: HeaderMap,
-    body: std::ops::Range<usize>,
+struct Head<'a> {
+    target: &'a str,
+    authorization: Option<&'a [u8]>,
+    body: Range<usize>,
 }
 
 /// A whole head of a POST in HTTP/1.1, with one stated length and no wishes about the connection.
-fn plain_head(bytes: &[u8]) -> Option<Head> {
+fn plain_head<'a>(bytes: &'a [u8], mut visit: impl FnMut(&httparse::Header<'a>) -> Option<()>) -> Option<Head<'a>> {
     let mut lines = [httparse::EMPTY_HEADER; MOST_HEADERS];
     let mut parsed = httparse::Request::new(&mut lines);
     let httparse::Status::Complete(start) = parsed.parse(bytes).ok()? else { return None };
-    let (mut headers, mut length) = (HeaderMap::with_capacity(parsed.headers.len()), None);
+    let (mut length, mut authorization) = (None, None);
     for line in &*parsed.headers {
-        let (name, value) = (HeaderName::try_from(line.name).ok()?, HeaderValue::from_bytes(line.value).ok()?);
-        match name {
-            header::CONTENT_LENGTH if length.is_none() && line.value.iter().all(u8::is_ascii_digit) => {
-                length = Some(value.to_str().ok()?.parse::<usize>().ok()?);
-            }
-            header::CONNECTION if line.value.eq_ignore_ascii_case(b"keep-alive") => {}
-            header::CONTENT_LENGTH
-            | header::CONNECTION
-            | header::TRANSFER_ENCODING
-            | header::EXPECT
-            | header::UPGRADE => {
-                return None;
-            }
-            _ => {}
+        let is = |name: &str| line.name.eq_ignore_ascii_case(name);
+        if is("content-length") && length.is_none() && line.value.iter().all(u8::is_ascii_digit) {
+            length = Some(str::from_utf8(line.value).ok()?.parse::<usize>().ok()?);
+        } else if is("authorization") {
+            authorization.get_or_insert(line.value);
+        } else if ["content-length", "transfer-encoding", "expect", "upgrade"].into_iter().any(is)
+            || (is("connection") && !line.value.eq_ignore_ascii_case(b"keep-alive"))
+        {
+            return None;
         }
-        headers.append(name, value);
+        visit(line)?;
     }
     let length = length.filter(|length| *length as u64 <= EAGER_BYTES)?;
-    let uri = parsed.path.filter(|_| (parsed.method, parsed.version) == (Some("POST"), Some(1)))?.parse().ok()?;
-    Some(Head { uri, headers, body: start..start + length })
+    let target = parsed.path.filter(|_| (parsed.method, parsed.version) == (Some("POST"), Some(1)))?;
+    Some(Head { target, authorization, body: start..start + length })
+}
+
+fn request_in(bytes: &[u8], peer: &Arc<Peer>) -> Option<Request> {
+    let mut headers = HeaderMap::new();
+    let head = plain_head(bytes, |line| {
+        headers.append(HeaderName::try_from(line.name).ok()?, HeaderValue::from_bytes(line.value).ok()?);
+        Some(())
+    })?;
+    let body = Some(Either::Left(Bytes::copy_from_slice(&bytes[head.body])));
+    Some(Request { method: Method::POST, uri: head.target.parse().ok()?, headers, peer: Arc::clone(peer), body })
 }
 
 fn write_date(out: &mut Vec<u8>) -> Result<()> {
@@ -62,16 +69,16 @@ fn write_date(out: &mut Vec<u8>) -> Result<()> {
     Write::write_all(out, &text)
 }
 
-async fn written(answer: Answer, out: &mut Vec<u8>) -> Result<()> {
-    let (head, Either::Left(body)) = answer.into_parts() else { return Err(Error::other("a stream needs hyper")) };
-    let Ok(body) = body.collect().await.map(|body| body.to_bytes());
+fn write_answer(out: &mut Vec<u8>, Answer { status, headers, body }: Answer) -> Result<()> {
+    let Either::Left(body) = body else { return Err(Error::other("a stream needs hyper")) };
     let mut put = |parts: &[&[u8]]| parts.iter().for_each(|part| out.extend_from_slice(part));
-    let reason = head.status.canonical_reason().unwrap_or_default();
-    put(&[b"HTTP/1.1 ", head.status.as_str().as_bytes(), b" ", reason.as_bytes(), b"\r\n"]);
-    head.headers.iter().for_each(|(name, value)| put(&[name.as_ref(), b": ", value.as_bytes(), b"\r\n"]));
-    write!(out, "content-length: {}\r\ndate: ", body.len())?;
+    let reason = status.canonical_reason().unwrap_or_default();
+    put(&[b"HTTP/1.1 ", status.as_str().as_bytes(), b" ", reason.as_bytes(), b"\r\n"]);
+    headers.iter().for_each(|(name, value)| put(&[name.as_ref(), b": ", value.as_bytes(), b"\r\n"]));
+    put(&[b"content-type: ", body.content_type.as_bytes(), b"\r\ncontent-length: "]);
+    put(&[itoa::Buffer::new().format(body.bytes.len()).as_bytes(), b"\r\ndate: "]);
     write_date(out)?;
-    [b"\r\n\r\n", &body[..]].iter().for_each(|part| out.extend_from_slice(part));
+    [b"\r\n\r\n", &body.bytes[..]].iter().for_each(|part| out.extend_from_slice(part));
     Ok(())
 }
 
@@ -113,24 +120,33 @@ pub async fn converse(io: &mut impl Io, peer: &Arc<Peer>, handler: &Arc<dyn Hand
             read(io, &mut buffer, &mut filled, deadline.as_mut()).await?;
         }
         after_others().await;
-        let Some(Head { uri, headers, body }) = plain_head(&buffer[..filled]) else {
-            return Ok(buffer[..filled].to_vec());
-        };
-        buffer.resize(buffer.len().max(body.end), 0);
-        while filled < body.end {
-            read(io, &mut buffer, &mut filled, deadline.as_mut()).await?;
+        let Some(Head { target, authorization, body }) = plain_head(&buffer[..filled], |_| Some(())) else { break };
+        let end = body.end;
+        if filled < end {
+            buffer.resize(buffer.len().max(end), 0);
+            while filled < end {
+                read(io, &mut buffer, &mut filled, deadline.as_mut()).await?;
+            }
+            continue;
         }
-        let whole = Some(Either::Left(Bytes::copy_from_slice(&buffer[body.clone()])));
-        buffer.copy_within(body.end..filled, 0);
-        filled -= body.end;
+        let glance = Glance { target, bearer: authorization.and_then(bearer_in), peer, body: &buffer[body] };
+        let answer = match at_once(&**handler, &glance).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                let Some(request) = request_in(&buffer, peer) else { break };
+                patiently(handler, request).await?
+            }
+        };
+        buffer.copy_within(end..filled, 0);
+        filled -= end;
 
-        let request = Request { method: Method::POST, uri, headers, peer: Arc::clone(peer), body: whole };
-        written(answer(handler, request).await?, &mut out).await?;
+        write_answer(&mut out, answer)?;
         io.write_all(&out).await?;
         io.flush().await?;
         out.clear();
         out.shrink_to(BUFFER_BYTES);
     }
+    Ok(buffer[..filled].to_vec())
 }
 
 #[cfg(all(test, unix))]
@@ -139,7 +155,7 @@ mod tests {
     use std::os::unix::net::UnixStream;
     use std::sync::atomic::{AtomicBool, Ordering};
 
-    use crate::{Handler, Listener, Request, Response, StatusCode, serve};
+    use crate::{Glance, Handler, Listener, Request, Responder, Response, StatusCode, serve};
 
     /// Answers with the request, `times` times over.
     struct Echo {
@@ -155,6 +171,12 @@ mod tests {
                 "text/plain",
                 said.repeat(request.header("times").map_or(1, |times| times.parse().unwrap())),
             )
+        }
+
+        fn try_at_once(&self, &Glance { target, bearer, body, .. }: &Glance<'_>, responder: Responder) {
+            if target == "/quick" {
+                responder.send(Response::new(StatusCode::OK, "text/plain", format!("<at once {bearer:?} {body:?}>")));
+            }
         }
 
         fn may_stream(&self) -> bool {
@@ -188,7 +210,7 @@ mod tests {
         let plain = "POST /a?b HTTP/1.1\nAuthorization: Bearer t\nContent-Length: 2\n\nhi";
         let last = "POST /last HTTP/1.1\nconnection: close\ncontent-length: 0\n\n";
         let long = format!("POST / HTTP/1.1\ncontent-length: 9000\n\n{}", "x".repeat(9000));
-        let cases: [(&[&str], usize); 12] = [
+        let cases: [(&[&str], usize); 13] = [
             (&[&plain.repeat(100)], 102),
             (&[&plain[..plain.len() - 2], "h", "i", &long, plain], 5),
             (&[&plain[..20], &plain[20..]], 3),
@@ -200,6 +222,7 @@ mod tests {
             (&["POST / HTTP/1.1\ncontent-length: 1\ncontent-length: 2\n\nhi"], 1),
             (&["POST / HTTP/1.1\ncontent-length: +2\n\nhi"], 1),
             (&["POST / HTTP/1.1\nconnection: Keep-Alive\ncontent-length: 2\n\nhi"], 3),
+            (&["POST http://[ HTTP/1.1\ncontent-length: 0\n\n"], 1),
             (&["nonsense\n\n"], 1),
         ];
         for (pieces, answers) in cases {
@@ -211,9 +234,22 @@ mod tests {
     }
 
     #[test]
+    fn a_glance_shows_a_whole_post_and_its_first_token() {
+        let head = "/quick HTTP/1.1\nAUTHORIZATION: bearer a\nauthorization: Bearer b\ncontent-length: 2\n\n";
+        let pieces = ["POST ", head, "h"].concat();
+        let pieces = [&pieces, "i", "PUT ", head, "hiGET / HTTP/1.0\n\n"];
+        for is_hyper_alone in [false, true] {
+            let heard = conversation(is_hyper_alone, &pieces);
+            assert!(heard.contains(r#"<at once Some("a") [104, 105]>"#), "{heard}");
+            assert!(heard.contains(r#"<PUT /quick Some("a") b"hi">"#), "{heard}");
+        }
+    }
+
+    #[test]
     fn only_a_plain_request_is_taken() {
-        let is_plain =
-            |line: &str| super::plain_head(format!("POST / HTTP/1.1\r\n{line}\r\n\r\n").as_bytes()).is_some();
+        let is_plain = |line: &str| {
+            super::plain_head(format!("POST / HTTP/1.1\r\n{line}\r\n\r\n").as_bytes(), |_| Some(())).is_some()
+        };
         assert!(is_plain("content-length: 65536"));
         assert!(!is_plain("content-length: 65537") && !is_plain("host: a"));
         assert!(!is_plain("content-length: 1\r\nexpect: 100-continue"));

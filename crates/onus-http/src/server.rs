@@ -3,22 +3,21 @@
 use std::any::Any;
 use std::convert::Infallible;
 use std::io::Cursor;
-use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Either, Full, Limited};
-use hyper::body::{Body, Frame};
+use http_body_util::{BodyExt, Either, Limited};
+use hyper::body::Body;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use onus_core::{Error, Result};
 use tokio::io::AsyncReadExt;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use crate::response::{Answer, Responder, Response};
 use crate::tls::ServerConfig;
-use crate::{Bytes, HeaderMap, HeaderValue, Incoming, Io, Method, StatusCode, header};
+use crate::{Bytes, HeaderMap, Incoming, Io, Method, header};
 
 /// A larger body is read only when the handler asks for it, which it does after it knows the caller.
 pub const EAGER_BYTES: u64 = 64 << 10;
@@ -81,6 +80,20 @@ impl Peer {
     }
 }
 
+/// A POST that is small enough to have been read with its head. Nothing of it has been copied.
+pub struct Glance<'a> {
+    /// The path, perhaps with a host or a query. It need not be a valid one.
+    pub target: &'a str,
+    pub bearer: Option<&'a str>,
+    pub peer: &'a Peer,
+    pub body: &'a [u8],
+}
+
+pub fn bearer_in(authorization: &[u8]) -> Option<&str> {
+    let (scheme, token) = str::from_utf8(authorization).ok().filter(|text| text.is_ascii())?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
 pub struct Request {
     pub method: Method,
     pub uri: hyper::Uri,
@@ -95,16 +108,12 @@ impl Request {
     }
 
     pub fn bearer(&self) -> Option<&str> {
-        let (scheme, token) = self.header("authorization")?.split_once(' ')?;
-        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+        bearer_in(self.headers.get(header::AUTHORIZATION)?.as_bytes())
     }
 
-    /// The body, if it is small and so was read with the head.
-    pub fn small_body(&self) -> Option<&[u8]> {
-        match &self.body {
-            Some(Either::Left(bytes)) => Some(bytes),
-            _ => None,
-        }
+    fn glance(&self) -> Option<Glance<'_>> {
+        let Some(Either::Left(body)) = self.body.as_ref().filter(|_| self.method == Method::POST) else { return None };
+        Some(Glance { target: self.uri.path(), bearer: self.bearer(), peer: &self.peer, body })
     }
 
     pub fn body(&mut self, most_bytes: usize) -> Result<Bytes> {
@@ -125,50 +134,6 @@ impl Request {
     }
 }
 
-/// The body of a response that is still being written.
-pub struct Stream(mpsc::Sender<std::io::Result<Bytes>>);
-
-impl Stream {
-    pub fn write(&self, bytes: Bytes) {
-        let _ = self.0.blocking_send(Ok(bytes));
-    }
-
-    /// Ends the connection, so that the reader does not take a part for the whole.
-    pub fn break_off(self) {
-        let _ = self.0.blocking_send(Err(std::io::ErrorKind::UnexpectedEof.into()));
-    }
-
-    pub fn has_reader(&self) -> bool {
-        !self.0.is_closed()
-    }
-}
-
-pub struct Streamed(mpsc::Receiver<std::io::Result<Bytes>>);
-
-impl Body for Streamed {
-    type Data = Bytes;
-    type Error = std::io::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
-        self.0.poll_recv(context).map(|next| next.map(|bytes| bytes.map(Frame::data)))
-    }
-}
-
-pub struct Response {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    body: Content,
-}
-
-enum Content {
-    Whole(Bytes),
-    Streamed(Box<dyn FnOnce(Stream)>),
-    Later(Box<dyn FnOnce(Responder)>),
-}
-
-/// Answers a request from another thread.
-pub struct Responder(oneshot::Sender<Answer>);
-
 /// The thread that serves all connections. Many responders that are used there wake it once, and not once each.
 #[derive(Clone)]
 pub struct ServerThread(tokio::runtime::Handle);
@@ -185,39 +150,13 @@ impl ServerThread {
     }
 }
 
-impl Response {
-    pub fn new(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Self {
-        let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(content_type))]);
-        Self { status, headers, body: Content::Whole(body.into()) }
-    }
-
-    pub fn json(status: StatusCode, value: &impl serde::Serialize) -> Self {
-        Self::new(status, "application/json", onus_core::json::plain(value))
-    }
-
-    pub fn streamed(status: StatusCode, headers: HeaderMap, write: impl FnOnce(Stream) + 'static) -> Self {
-        Self { status, headers, body: Content::Streamed(Box::new(write)) }
-    }
-
-    /// No thread waits for it: `start` hands the responder to whoever will have the answer.
-    pub fn later(start: impl FnOnce(Responder) + 'static) -> Self {
-        Self { status: StatusCode::OK, headers: HeaderMap::new(), body: Content::Later(Box::new(start)) }
-    }
-
-    #[must_use]
-    pub fn with(mut self, name: &'static str, value: &'static str) -> Self {
-        self.headers.insert(name, HeaderValue::from_static(value));
-        self
-    }
-}
-
 pub trait Handler: Send + Sync + 'static {
     /// Runs on a thread of its own, and may wait.
     fn answer(&self, request: Request) -> Response;
 
     /// Runs first, on the thread that serves all connections, so it must never wait. Where the responder is dropped
     /// unused, now or later, the request goes to `answer`.
-    fn try_at_once(&self, _: &Request, _: Responder) {}
+    fn try_at_once(&self, _: &Glance<'_>, _: Responder) {}
 
     /// One that never does is served at less cost.
     fn may_stream(&self) -> bool {
@@ -231,35 +170,15 @@ impl<F: Fn(Request) -> Response + Send + Sync + 'static> Handler for F {
     }
 }
 
-pub type Answer = hyper::Response<Either<Full<Bytes>, Streamed>>;
-
-impl Responder {
-    pub fn send(self, Response { status, headers, body }: Response) {
-        let send = |Self(reply), body| {
-            let mut answer = Answer::new(body);
-            (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
-            let _ = reply.send(answer);
-        };
-        match body {
-            Content::Whole(bytes) => send(self, Either::Left(Full::new(bytes))),
-            Content::Streamed(write) => {
-                let (sender, receiver) = mpsc::channel(16);
-                send(self, Either::Right(Streamed(receiver)));
-                write(Stream(sender));
-            }
-            Content::Later(start) => start(self),
-        }
-    }
+pub fn at_once(handler: &dyn Handler, glance: &Glance<'_>) -> oneshot::Receiver<Answer> {
+    let (responder, answered) = Responder::new();
+    handler.try_at_once(glance, responder);
+    answered
 }
 
-pub async fn answer(handler: &Arc<dyn Handler>, request: Request) -> std::io::Result<Answer> {
-    let (reply, answered) = oneshot::channel();
-    handler.try_at_once(&request, Responder(reply));
-    if let Ok(answer) = answered.await {
-        return Ok(answer);
-    }
-    let ((reply, answered), handler) = (oneshot::channel(), Arc::clone(handler));
-    tokio::task::spawn_blocking(move || Responder(reply).send(handler.answer(request)));
+pub async fn patiently(handler: &Arc<dyn Handler>, request: Request) -> std::io::Result<Answer> {
+    let ((responder, answered), handler) = (Responder::new(), Arc::clone(handler));
+    tokio::task::spawn_blocking(move || responder.send(handler.answer(request)));
     answered.await.map_err(std::io::Error::other)
 }
 
@@ -284,11 +203,13 @@ async fn converse_in_full(io: Box<dyn Io>, peer: Arc<Peer>, handler: Arc<dyn Han
                 }
                 _ => Either::Right(body),
             };
-            answer(
-                &handler,
-                Request { method: head.method, uri: head.uri, headers: head.headers, peer, body: Some(body) },
-            )
-            .await
+            let request = Request { method: head.method, uri: head.uri, headers: head.headers, peer, body: Some(body) };
+            if let Some(answered) = request.glance().map(|glance| at_once(&*handler, &glance))
+                && let Ok(answer) = answered.await
+            {
+                return Ok(answer.for_hyper());
+            }
+            patiently(&handler, request).await.map(Answer::for_hyper)
         }
     });
     let mut http = hyper::server::conn::http1::Builder::new();

@@ -6,7 +6,7 @@ use std::time::Instant;
 use onus_core::entry::{Actor, CanonicalActor};
 use onus_core::text::join;
 use onus_core::{Digest, Error, Result};
-use onus_http::Request;
+use onus_http::Peer;
 
 use super::Pace;
 use super::config::{Config, Right, User};
@@ -145,10 +145,9 @@ impl Identities {
         Ok(Self { workloads, delegations: Verifier::of_issuers(config)?, svids: Verifier::of_trust_domains(config)? })
     }
 
-    pub fn caller(&self, request: &Request, pace: Pace) -> Result<Arc<Caller>> {
-        let peer = &request.peer;
+    pub fn caller(&self, peer: &Peer, bearer: Option<&str>, pace: Pace) -> Result<Arc<Caller>> {
         let known = |identified: Option<&Result<_>>| identified.cloned().unwrap_or_else(|| Err(not_at_hand()));
-        let identified = match request.bearer() {
+        let identified = match bearer {
             Some(svid) => self.identify(Some(svid), None, pace),
             None if pace == Pace::AtOnce => known(peer.known()),
             None => known(peer.once(|| self.identify(None, Process::read(peer).as_ref(), pace))),
