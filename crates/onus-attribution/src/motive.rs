@@ -1,5 +1,8 @@
 //! Which earlier input holds an action's arguments. Pure.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
 use onus_core::json::Value;
 use onus_core::{Digest, IngressId};
 
@@ -65,7 +68,7 @@ pub fn every_value(arguments: &Value) -> Vec<String> {
 
 fn values_of(arguments: &Value, most: usize) -> Vec<String> {
     let (mut pending, mut values) = (vec![arguments], Vec::new());
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = BTreeSet::new();
     while let Some(value) = pending.pop().filter(|_| values.len() < most) {
         let text = match value {
             Value::Array(items) => {
@@ -76,13 +79,13 @@ fn values_of(arguments: &Value, most: usize) -> Vec<String> {
                 pending.extend(members.values().rev());
                 continue;
             }
-            Value::String(text) => text.trim().to_owned(),
-            Value::Number(number) => number.to_string(),
+            Value::String(text) => Cow::from(text.trim()),
+            Value::Number(number) => number.to_string().into(),
             _ => continue,
         };
         let is_plain_word = text.chars().all(|letter| letter.is_ascii_alphabetic());
         if text.len() >= if is_plain_word { 10 } else { 4 } && text != "[redacted]" && seen.insert(text.clone()) {
-            values.push(text);
+            values.push(text.into_owned());
         }
     }
     values

@@ -45,6 +45,28 @@ impl ActionRequest {
     pub fn new(tool: &str, arguments: Value, credentials: Credentials) -> Self {
         Self { tool: cut(tool, 512).to_owned(), arguments: abridge(arguments), credentials, ..Self::default() }
     }
+
+    /// Reads a valid request that has no claims, without the copies that `flatten` makes.
+    pub fn without_claims(text: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Flat {
+            tool: String,
+            #[serde(default)]
+            arguments: Value,
+            server: Option<String>,
+            motivated_by: Option<IngressId>,
+            idempotency_key: Option<String>,
+            token: Option<String>,
+            relayed: Option<Relayed>,
+            session: Option<String>,
+        }
+        // A list would be read as the fields in their order.
+        let Flat { tool, arguments, server, motivated_by, idempotency_key, token, relayed, session } =
+            text.starts_with('{').then(|| serde_json::from_str(text).ok())??;
+        let credentials = Credentials { token, relayed, session };
+        Some(Self { tool, arguments, server, motivated_by, idempotency_key, credentials, claims: Object::new() })
+    }
 }
 
 /// The call that an input answers.
@@ -131,4 +153,31 @@ pub struct Recorded<Id> {
     pub index: u64,
     /// Whether a writer established what the entry says. If not, all of it is a claim.
     pub attested: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use onus_core::json::{self, json};
+
+    use super::*;
+
+    #[test]
+    fn the_quick_reader_agrees_with_the_full_one_or_leaves_the_request_to_it() {
+        let most = json!({
+            "tool": "t", "arguments": {"a": [1, 2.5, null]}, "server": "v", "motivated_by": IngressId(Digest::of(b"")),
+            "idempotency_key": "k", "token": "o", "relayed": {"svid": "s"}, "session": "e",
+        });
+        for text in [&most.to_string(), r#"{"tool": "t"}"#, r#"{"to\u006fl": "", "token": null}"#] {
+            let full: ActionRequest = serde_json::from_str(text).unwrap();
+            assert_eq!(json::to_value(&ActionRequest::without_claims(text)), json::to_value(&full));
+        }
+        for text in [
+            r#"{"tool": "t", "principal": "p"}"#,
+            r#"{"tool": "t", "token": "a", "token": "b"}"#,
+            r#"{"token": "a"}"#,
+            r#"["t", null, null, null, null, null, null, null]"#,
+        ] {
+            assert!(ActionRequest::without_claims(text).is_none(), "{text}");
+        }
+    }
 }

@@ -35,10 +35,13 @@ pub fn cut(text: &str, most_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(most_bytes)]
 }
 
-fn folded(name: &str) -> String {
+fn folded(name: &str) -> Cow<'_, str> {
+    if name.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        return name.into();
+    }
     let mut name = name.to_ascii_lowercase();
     name.retain(|letter| letter.is_ascii_alphanumeric());
-    name
+    name.into()
 }
 
 pub fn is_secret_name(written: &str) -> bool {
@@ -46,7 +49,7 @@ pub fn is_secret_name(written: &str) -> bool {
     let last_word = written.rsplit_once(['_', '.', '-']).unwrap_or_default().1;
     SECRET_NAMES.iter().any(|word| name.contains(word))
         || ["pass", "pin", "auth"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
-        || ["auth", "pass", "pin", "cvv", "otp", "jwt"].contains(&name.as_str())
+        || ["auth", "pass", "pin", "cvv", "otp", "jwt"].contains(&&*name)
 }
 
 fn summary(value: &Value) -> Value {
@@ -126,7 +129,7 @@ impl Rules {
         let named = format!(r#"(?i)((?:{keys})\\?["']?[ \t]*[:=][ \t]*)(?:\\?"[^"\n]*"?|'[^'\n]*'?|[^\r\n&,;]+)"#);
         Ok(Self {
             named: (!keys.is_empty()).then(|| compile(&named)).transpose()?,
-            names: extra.keys.iter().map(|key| folded(key)).collect(),
+            names: extra.keys.iter().map(|key| folded(key).into()).collect(),
             patterns: extra.patterns.iter().map(compile).collect::<Result<_>>()?,
         })
     }
@@ -193,7 +196,7 @@ impl Scrubber<'_> {
     }
 
     fn is_secret(&self, name: &str) -> bool {
-        is_secret_name(name) || (!self.rules.names.is_empty() && self.rules.names.contains(&folded(name)))
+        is_secret_name(name) || (!self.rules.names.is_empty() && self.rules.names.contains(&folded(name).into()))
     }
 
     fn hide_members(&mut self, value: &mut Value) {
@@ -217,7 +220,7 @@ impl Scrubber<'_> {
                 // Headers and environments are often lists of names and values.
                 let is_secret_pair = members
                     .iter()
-                    .filter(|(key, _)| ["name", "key"].contains(&folded(key).as_str()))
+                    .filter(|(key, _)| ["name", "key"].contains(&&*folded(key)))
                     .filter_map(|(_, name)| name.as_str())
                     .any(|name| self.is_secret(name));
                 for (name, member) in members {

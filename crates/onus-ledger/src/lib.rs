@@ -164,5 +164,5 @@ impl Ledger {
 pub fn random_hex<const BYTES: usize>() -> Result<String> {
     let mut random = [0; BYTES];
     getrandom::fill(&mut random).map_err(|error| Error::not_evaluable("io", format!("no randomness: {error}")))?;
-    Ok(hex::encode(random))
+    Ok(onus_core::text::hex(&random))
 }

@@ -14,6 +14,7 @@ use crate::lock;
 use crate::motive::Input;
 use crate::scribe::Scribe;
 
+const USUAL_GROUP: usize = 64;
 const LARGEST_GROUP: usize = 1024;
 /// A group of this size shows that requests arrive during commits.
 const BUSY: usize = 8;
@@ -74,10 +75,16 @@ impl Committer {
             group.events.push(event);
             return group.waiting.push(waiting);
         }
-        groups.push_back(Group { events: vec![event], waiting: vec![waiting], server: ServerThread::current() });
+        groups.push_back(Group { events: begun(event), waiting: begun(waiting), server: ServerThread::current() });
         drop(groups);
         let _ = self.started.send(());
     }
+}
+
+fn begun<T>(first: T) -> Vec<T> {
+    let mut members = Vec::with_capacity(USUAL_GROUP);
+    members.push(first);
+    members
 }
 
 struct Group {

@@ -23,7 +23,10 @@ impl Writer {
     /// `route` is one of the two.
     pub(super) fn draft(&self, route: Route, caller: &Caller, body: &[u8], pace: Pace) -> Result<Draft> {
         let mut draft = match route {
-            Route::Action => self.action(caller, parse(body)?, pace)?,
+            Route::Action => {
+                let usual = str::from_utf8(body).ok().and_then(ActionRequest::without_claims);
+                self.action(caller, usual.map_or_else(|| parse(body), Ok)?, pace)?
+            }
             _ => self.ingress(caller, parse(body)?, pace)?,
         };
         draft.event.actor = Some(caller.actor.clone());
