@@ -61,8 +61,16 @@ impl LeafWriter {
         Self { time: format!("{time:.3}") }
     }
 
-    pub fn write(&self, index: u64, actor: &CanonicalActor, arrival: Arrival, kind: Kind, body: Digest) -> Vec<u8> {
-        let index = index.to_string();
+    pub fn write(
+        &self,
+        out: &mut Vec<u8>,
+        index: u64,
+        actor: &CanonicalActor,
+        arrival: Arrival,
+        kind: Kind,
+        body: Digest,
+    ) {
+        let mut digits = itoa::Buffer::new();
         let parts: [&[u8]; 13] = [
             b"{\"actor\":",
             &actor.0,
@@ -71,14 +79,14 @@ impl LeafWriter {
             b"\",\"body_sha256\":\"",
             &body.hex(),
             b"\",\"index\":",
-            index.as_bytes(),
+            digits.format(index).as_bytes(),
             b",\"kind\":\"",
             kind.as_str().as_bytes(),
             b"\",\"time\":\"",
             self.time.as_bytes(),
             b"\",\"v\":1}",
         ];
-        parts.concat()
+        parts.iter().for_each(|part| out.extend_from_slice(part));
     }
 }
 

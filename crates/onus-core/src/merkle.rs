@@ -31,9 +31,14 @@ impl Frontier {
 
     /// Appends a leaf, and returns the hashes that it completes, from its own upward, end to end.
     pub fn push(&mut self, leaf: &[u8]) -> Vec<u8> {
-        let mut hash = leaf_hash(leaf);
+        let mut completed = Vec::new();
+        self.push_hash(leaf_hash(leaf), &mut completed);
+        completed
+    }
+
+    pub fn push_hash(&mut self, mut hash: Digest, completed: &mut Vec<u8>) {
         let merges = self.size.trailing_ones() as usize;
-        let mut completed = Vec::with_capacity(32 * (merges + 1));
+        completed.reserve(32 * (merges + 1));
         completed.extend(hash.0);
         for left in self.peaks.drain(self.peaks.len() - merges..).rev() {
             hash = node_hash(left, hash);
@@ -41,7 +46,6 @@ impl Frontier {
         }
         self.peaks.push(hash);
         self.size += 1;
-        completed
     }
 
     /// The last of the hashes that the last leaf completed.

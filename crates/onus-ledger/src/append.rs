@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use onus_core::entry::{Arrival, CanonicalActor, Kind, LeafWriter};
 use onus_core::evidence::Evidence;
-use onus_core::merkle::Frontier;
+use onus_core::merkle::{Frontier, leaf_hash};
 use onus_core::unknown::{Change, Unknown};
 use onus_core::{Digest, Error, Result, json};
 
@@ -14,6 +14,9 @@ use crate::query::of_kind;
 use crate::receipts::{FORMER_PREFIX, Receipts};
 use crate::store::{Access, Keys, Row, Select, Store, StoredReceipt, transaction};
 use crate::{Appended, Ledger, runs};
+
+/// In bytes.
+pub(crate) const USUAL_LEAF_AND_NODES: usize = 384;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -176,7 +179,8 @@ pub(crate) struct End {
 
 impl End {
     /// For a log that has grown past `last`, by entries that are not known.
-    pub fn at(last: Appended, receipts: Option<Receipts>) -> Self {
+    pub fn at(last: Appended, mut receipts: Option<Receipts>) -> Self {
+        receipts.iter_mut().for_each(|receipts| receipts.take_back(last.index + 1));
         Self { tree: Frontier::default(), last: Some(last), receipts }
     }
 
@@ -206,20 +210,22 @@ impl End {
         self.tree.last_peak()
     }
 
-    /// The next leaf and the hashes that it completes. It counts as appended from here on.
+    /// Writes the next leaf, then the hashes that it completes, and returns where those start. It counts as appended.
     pub fn push(
         &mut self,
+        out: &mut Vec<u8>,
         leaves: &LeafWriter,
         actor: &CanonicalActor,
         arrival: Arrival,
         kind: Kind,
         body: &Body,
-    ) -> (Vec<u8>, Vec<u8>) {
-        let index = self.size();
-        let leaf = leaves.write(index, actor, arrival, kind, body.digest);
-        let nodes = self.tree.push(&leaf);
+    ) -> usize {
+        let (index, start) = (self.size(), out.len());
+        leaves.write(out, index, actor, arrival, kind, body.digest);
+        let end_of_leaf = out.len();
+        self.tree.push_hash(leaf_hash(&out[start..]), out);
         self.last = Some(Appended { index, key: body.keys.key });
-        (leaf, nodes)
+        end_of_leaf
     }
 }
 
@@ -237,8 +243,9 @@ impl Appender<'_> {
     }
 
     fn push(&mut self, arrival: Arrival, kind: Kind, body: Body, body_at: Option<u64>) -> Result<()> {
-        let index = self.size();
-        let (leaf, nodes) = self.end.push(&self.leaves, self.actor, arrival, kind, &body);
+        let (index, mut leaf) = (self.size(), Vec::with_capacity(USUAL_LEAF_AND_NODES));
+        let end_of_leaf = self.end.push(&mut leaf, &self.leaves, self.actor, arrival, kind, &body);
+        let nodes = leaf.split_off(end_of_leaf);
         let (keys, body) = (body.keys, body_at.is_none().then_some(body.bytes));
         runs::append(self.store, &Row { index, leaf, nodes, keys, body, body_at, receipt: None })
     }

@@ -9,6 +9,7 @@ use onus_core::unknown::{Relation, Status, Unknown};
 use onus_core::{Digest, EvidenceId};
 
 use self::events::*;
+use crate::runs::SHORTEST;
 use crate::store::{Access, Select, transaction};
 use crate::{Batch, Filter, Found, Ledger};
 
@@ -131,7 +132,7 @@ macro_rules! conforms {
             a_follower_sees_each_new_event_or_is_told_to_start_again each_event_is_found_and_retried_in_every_kind_of_span
             a_group_follows_only_the_entry_that_it_names a_key_of_format_1_stays_taken
             keys_that_start_alike_stay_apart a_common_topic_is_not_read_whole
-            actions_are_listed_without_reading_the_log);
+            actions_are_listed_without_reading_the_log a_group_that_comes_too_late_leaves_no_trace_in_any_span);
     };
     ($store:ident, $with:expr, $($case:ident)+) => {
         mod $store {
@@ -159,3 +160,13 @@ fn with_postgres(case: fn(Connect)) {
 }
 
 conforms!(postgres, super::with_postgres);
+
+#[test]
+fn a_span_is_sealed_across_a_lost_connection() {
+    let server = postgres_server::Postgres::start();
+    let ledger = Ledger::locate(Some(&server.url("owner")), ".".as_ref()).unwrap();
+    let last = act(&ledger, 0..SHORTEST - 1, 0).pop().unwrap();
+    server.restart();
+    assert_eq!(act_after(&ledger, last, SHORTEST - 1..SHORTEST + 1).unwrap()[1].index, SHORTEST);
+    assert_eq!(size(&ledger), SHORTEST + 1);
+}

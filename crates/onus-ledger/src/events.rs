@@ -7,7 +7,7 @@ use onus_core::entry::{Arrival, CanonicalActor, Kind, LeafWriter};
 use onus_core::json::{self, Value};
 use onus_core::{Digest, Error, Result};
 
-use crate::append::{Appender, Body, End};
+use crate::append::{Appender, Body, End, USUAL_LEAF_AND_NODES};
 use crate::receipts::{Once, Receipts};
 use crate::store::{EventRow, Keys, Row, Select, Store, Visit, scan_back};
 use crate::{Ledger, runs};
@@ -80,16 +80,17 @@ impl Ledger {
     pub fn append_events_after(&self, last: Appended, events: &[Event]) -> Result<Option<Answers>> {
         let (store, mut end) = (self.writable()?, self.end.take());
         let is_known = end.last == Some(last) && end.receipts.as_ref().is_some_and(|known| known.size() == end.size());
-        let has_only_rows = events.iter().all(|event| event.blob.is_none())
-            && runs::sealed(end.size() + events.len() as u64) <= end.size();
-        if let Some(peak) = end.peak().filter(|_| is_known && has_only_rows) {
-            let (rows, answers) = self.rows_of(store, &mut end, events)?;
+        // A second span would be sealed from the pages of the first, which are not yet stored.
+        let is_simple = events.iter().all(|event| event.blob.is_none()) && events.len() as u64 <= runs::SHORTEST;
+        if let Some(peak) = end.peak().filter(|_| is_known && is_simple) {
+            let (mut written, mut pages) = (Vec::new(), Vec::new());
+            let (rows, answers) = self.rows_of(store, &mut end, events, &mut written)?;
+            if let Some(receipts) = &mut end.receipts {
+                rows.iter().try_for_each(|row| receipts.add(store, row.mark()).map(|more| pages.extend(more)))?;
+            }
             if rows.is_empty() {
                 self.end.set(end);
-            } else if store.append_after(peak, &rows)? {
-                if let Some(receipts) = &mut end.receipts {
-                    rows.iter().try_for_each(|row| receipts.add(store, row.mark()))?;
-                }
+            } else if store.append_after(peak, &rows, &pages)? {
                 self.end.set(end);
                 return Ok(Some(answers));
             } else {
@@ -108,49 +109,60 @@ impl Ledger {
             log.end.receipts = Some(Receipts::new(store)?);
         }
         log.end.receipts.iter_mut().try_for_each(|receipts| receipts.follow(store, size))?;
-        let (rows, answers) = self.rows_of(store, &mut log.end, events)?;
+        let mut written = Vec::new();
+        let (rows, answers) = self.rows_of(store, &mut log.end, events, &mut written)?;
         for (event, answer) in events.iter().zip(&answers) {
             // A retry's text was stored the first time, and may have been redacted since.
             let is_new = answer.as_ref().is_ok_and(|entry| entry.index >= size && entry.key == event.key());
             event.blob.iter().filter(|_| is_new).try_for_each(|blob| store.put_blob(Digest::of(blob), blob))?;
         }
         rows.iter().try_for_each(|row| match &mut log.end.receipts {
-            Some(receipts) => store.append(&row.to_row()).and_then(|()| receipts.add(store, row.mark())),
+            Some(receipts) => {
+                store.append(&row.to_row())?;
+                store.put_pages(&receipts.add(store, row.mark())?)
+            }
             None => runs::append(store, &row.to_row()),
         })?;
         Ok(answers)
     }
 
-    /// The rows of the events whose keys are free.
+    /// The rows of the events whose keys are free. Their leaves and nodes lie side by side in `written`.
     fn rows_of<'a>(
         &self,
         store: &dyn Store,
         end: &mut End,
         events: &'a [Event],
+        written: &'a mut Vec<u8>,
     ) -> Result<(Vec<EventRow<'a>>, Answers)> {
         let (mut rows, mut answers) = (Vec::with_capacity(events.len()), Vec::with_capacity(events.len()));
         let (leaves, mut in_group) = (LeafWriter::new(Timestamp::now()), HashMap::with_capacity(events.len()));
+        written.reserve(events.len() * USUAL_LEAF_AND_NODES);
+        end.receipts.iter().for_each(|receipts| receipts.expect(events.iter().filter_map(|event| event.once)));
         for event in events {
-            let (index, Body { keys, bytes, .. }) = (end.size(), &event.body);
-            let entry = Appended { index, key: keys.key };
+            let entry = Appended { index: end.size(), key: event.key() };
             if let Some((once, receipts)) = event.once.zip(end.receipts.as_ref()) {
                 let stored = receipts.taken(store, once)?.map(|(first, row)| (first, Appended::of(&row)));
-                if let Some((first, earlier)) = stored.or_else(|| in_group.get(&once.key()).copied()) {
+                let (first, earlier) = stored.unwrap_or_else(|| *in_group.entry(once.key()).or_insert((once, entry)));
+                if earlier != entry {
                     let conflict = || Error::refused("idempotency-conflict", "that key was used for another request");
                     answers.push(if first == once { Ok(earlier) } else { Err(conflict()) });
                     continue;
                 }
-                in_group.insert(once.key(), (once, entry));
             }
             let actor = event.actor.as_ref().unwrap_or_else(|| self.actor());
             let arrival = if event.is_attested { Arrival::Witnessed } else { Arrival::Asserted };
-            let (leaf, nodes) = end.push(&leaves, actor, arrival, event.kind, &event.body);
-            // Without a key, a request is like no other.
-            let receipt = event.once.map_or(keys.key, |once| once.0);
-            rows.push(EventRow { index, leaf, nodes, keys, body: bytes, receipt });
+            let start = written.len();
+            let middle = end.push(written, &leaves, actor, arrival, event.kind, &event.body);
+            rows.push((entry.index, start..middle, middle..written.len(), event));
             answers.push(Ok(entry));
         }
-        Ok((rows, answers))
+        let written = &written[..];
+        let rows = rows.into_iter().map(|(index, leaf, nodes, Event { body: Body { keys, bytes, .. }, once, .. })| {
+            // Without a key, a request is like no other.
+            let receipt = once.map_or(keys.key, |once| once.0);
+            EventRow { index, leaf: &written[leaf], nodes: &written[nodes], keys, body: bytes, receipt }
+        });
+        Ok((rows.collect(), answers))
     }
 
     /// The newest events of one scope, newest first.

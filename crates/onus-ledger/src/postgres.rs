@@ -1,6 +1,7 @@
 //! The store of a team: one schema in PostgreSQL. Writers take turns under an advisory lock.
 
 mod database;
+mod events;
 mod tampering;
 
 use std::cell::{Cell, RefCell};
@@ -81,10 +82,6 @@ const INSERT_ROWS: &str =
     "INSERT INTO onus.entries SELECT unnest($1::int8[]), unnest($2::bytea[]), unnest($3::bytea[]),
     unnest($4::bytea[]), unnest($5::bytea[]), unnest($6::bytea[]), unnest($7::bytea[]), unnest($8::int8[]),
     unnest($9::bytea[]), unnest($10::bytea[])";
-const INSERT_EVENTS: &str =
-    "INSERT INTO onus.entries SELECT generate_series($1::int8 + 1, $3::int8), unnest($4::bytea[]),
-    unnest($5::bytea[]), unnest($6::bytea[]), unnest($7::bytea[]), unnest($8::bytea[]), NULL, NULL, unnest($9::bytea[]),
-    unnest($10::bytea[]) WHERE (SELECT onus.ends_with($1, $2))";
 
 fn each<'a, R, T>(rows: &'a [R], column: impl Fn(&'a R) -> T) -> Vec<T> {
     rows.iter().map(column).collect()
@@ -343,45 +340,15 @@ impl Store for Postgres {
     }
 
     fn put_pages(&self, pages: &[Page]) -> Result<()> {
+        if pages.is_empty() {
+            return Ok(());
+        }
         let columns: Parameters<'_> = &[&each(pages, |page| signed(page.number)), &each(pages, |page| &page.slots)];
         self.query("INSERT INTO onus.pages SELECT unnest($1::int8[]), unnest($2::bytea[])", columns).map(drop)
     }
 
-    /// One statement, and so one round trip.
-    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>]) -> Result<bool> {
-        let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(false) };
-        let before = signed(first.index) - 1;
-        let sent = self.session.borrow_mut().as_mut().map(|session| {
-            let insert = session.statement(INSERT_EVENTS)?;
-            session.client.execute(
-                &insert,
-                &[
-                    &before,
-                    &&peak.0[..],
-                    &signed(last.index),
-                    &each(rows, |row| &row.leaf),
-                    &each(rows, |row| &row.nodes),
-                    &each(rows, |row| &row.keys.key.0[..]),
-                    &each(rows, |row| row.keys.topic.as_bytes()),
-                    &each(rows, |row| row.keys.subject.as_ref().map(|subject| &subject.0[..])),
-                    &each(rows, |row| row.body),
-                    &each(rows, |row| &row.receipt.0[..]),
-                ],
-            )
-        });
-        match sent {
-            None => Ok(false),
-            Some(Ok(added)) => Ok(added > 0),
-            // The answer may be all that was lost, or the statement may still be on its way. Under the lock the log says
-            // which, and these same rows take the place that the statement could otherwise take later.
-            Some(Err(_)) => transaction(self, Access::Write, || {
-                let is_open = self.column::<Option<bool>>("SELECT onus.ends_with($1, $2)", &[&before, &&peak.0[..]])?;
-                if is_open == [Some(true)] {
-                    return rows.iter().try_for_each(|row| self.append(&row.to_row())).map(|()| true);
-                }
-                Ok(self.row(last.index)?.is_some_and(|row| row.leaf == last.leaf))
-            }),
-        }
+    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>], pages: &[Page]) -> Result<bool> {
+        self.append_at_once(peak, rows, pages)
     }
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {

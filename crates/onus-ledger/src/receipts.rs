@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use onus_core::{Digest, Result};
 
 use crate::runs::{By, Prefix, Run, SHORTEST, Span, sealed};
-use crate::store::{Mark, Row, Store};
+use crate::store::{Mark, Page, Row, Store};
 
 /// Format 1 kept the keys of events among those of batches, behind this word.
 pub const FORMER_PREFIX: &str = "event ";
@@ -109,18 +109,31 @@ impl Receipts {
         self.unsealed.push(mark);
     }
 
-    /// Takes in the event that one has just appended oneself, and seals the span that it fills.
-    pub fn add(&mut self, store: &dyn Store, mark: Mark) -> Result<()> {
+    /// Takes in an event that one appends oneself. Returns the pages that go with it, where it fills a span.
+    pub fn add(&mut self, store: &dyn Store, mark: Mark) -> Result<Vec<Page>> {
         self.size = mark.index + 1;
         self.keep(mark);
-        if sealed(self.size) == self.size {
-            let [by_id, by_receipt] = Run::both_ending(store, self.size, &self.unsealed, &self.runs)?;
-            store.put_pages(&by_id.pages().chain(by_receipt.pages()).collect::<Vec<_>>())?;
-            self.runs.retain(|run| !run.span.is_inside(by_receipt.span));
-            self.runs.push(by_receipt);
-            self.start_span(self.size);
+        if sealed(self.size) != self.size {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let [by_id, by_receipt] = Run::both_ending(store, self.size, &self.unsealed, &self.runs)?;
+        let pages = by_id.pages().chain(by_receipt.pages()).collect();
+        self.runs.retain(|run| !run.span.is_inside(by_receipt.span));
+        self.runs.push(by_receipt);
+        self.start_span(self.size);
+        Ok(pages)
+    }
+
+    /// Forgets the events from that entry on, which were not appended after all. `follow` reads what goes with them.
+    pub fn take_back(&mut self, first: u64) {
+        let filled = self.runs.extract_if(.., |run| run.span.end > first).map(|run| run.span.start()).min();
+        self.size = filled.unwrap_or(first);
+        self.unsealed.retain(|mark| mark.index < first);
+    }
+
+    /// Brings what `taken` will read into the processor's cache. In a loop of their own, these reads overlap.
+    pub fn expect(&self, coming: impl Iterator<Item = Once>) {
+        std::hint::black_box(coming.filter(|once| self.sieve.passes(Prefix::of(once.0))).count());
     }
 
     /// The entry that took the same key, and what its request was.

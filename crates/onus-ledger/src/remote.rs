@@ -204,7 +204,7 @@ impl Store for Remote {
         no_raw_write()
     }
 
-    fn append_after(&self, _: Digest, _: &[EventRow<'_>]) -> Result<bool> {
+    fn append_after(&self, _: Digest, _: &[EventRow<'_>], _: &[Page]) -> Result<bool> {
         no_raw_write()
     }
 

@@ -45,7 +45,7 @@ impl Prefix {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Span {
-    end: u64,
+    pub end: u64,
     level: usize,
 }
 
@@ -61,7 +61,7 @@ impl Span {
         std::iter::successors(ending(sealed(size)), move |span| ending(span.start()))
     }
 
-    fn start(self) -> u64 {
+    pub fn start(self) -> u64 {
         self.end - (1 << LEVELS[self.level])
     }
 

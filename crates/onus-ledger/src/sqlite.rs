@@ -360,7 +360,7 @@ impl Store for Sqlite {
         pages.iter().try_for_each(put)
     }
 
-    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>]) -> Result<bool> {
+    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>], pages: &[Page]) -> Result<bool> {
         let Some(first) = rows.first() else { return Ok(false) };
         transaction(self, Access::Write, || {
             let last = "SELECT size FROM head, entries WHERE idx = size - 1 AND substr(nodes, -32) = ?";
@@ -373,6 +373,7 @@ impl Store for Sqlite {
                 let subject = keys.subject.map(|subject| subject.0);
                 self.ok(insert.execute((index, leaf, nodes, keys.key.0, &keys.topic, subject, body, receipt.0)))?;
             }
+            self.put_pages(pages)?;
             self.set_size(first.index + rows.len() as u64).map(|()| true)
         })
     }

@@ -40,11 +40,11 @@ pub struct Row {
     pub receipt: Option<Digest>,
 }
 
-/// The row of a new event, which has no query. Its body is not copied on the way to the store.
+/// The row of a new event, which has no query. It is not copied on the way to the store.
 pub struct EventRow<'a> {
     pub index: u64,
-    pub leaf: Vec<u8>,
-    pub nodes: Vec<u8>,
+    pub leaf: &'a [u8],
+    pub nodes: &'a [u8],
     pub keys: &'a Keys,
     pub body: &'a [u8],
     pub receipt: Digest,
@@ -58,8 +58,8 @@ impl EventRow<'_> {
     pub fn to_row(&self) -> Row {
         Row {
             index: self.index,
-            leaf: self.leaf.clone(),
-            nodes: self.nodes.clone(),
+            leaf: self.leaf.to_vec(),
+            nodes: self.nodes.to_vec(),
             keys: self.keys.clone(),
             body: Some(self.body.to_vec()),
             body_at: None,
@@ -147,8 +147,9 @@ pub trait Store: Send {
     fn pages(&self, numbers: Range<u64>) -> Result<Vec<Page>>;
     fn put_pages(&self, pages: &[Page]) -> Result<()>;
 
-    /// A whole transaction: appends events that fill no span, if the entry before them is the last and ends in that hash.
-    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>]) -> Result<bool>;
+    /// A whole transaction: appends events, with the pages of a span that they fill, if the entry before them is the
+    /// last and ends in that hash.
+    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>], pages: &[Page]) -> Result<bool>;
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
     fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>>;

@@ -18,7 +18,7 @@ fn action(key: u64, asked: &str, attempt: u32) -> Event {
     event
 }
 
-fn act(ledger: &Ledger, keys: Range<u64>, attempt: u32) -> Vec<Appended> {
+pub fn act(ledger: &Ledger, keys: Range<u64>, attempt: u32) -> Vec<Appended> {
     let events: Vec<_> = keys.map(|key| action(key, "asked", attempt)).collect();
     ledger.append_events(&events).unwrap().into_iter().map(Result::unwrap).collect()
 }
@@ -65,13 +65,38 @@ pub fn keys_that_start_alike_stay_apart(connect: Connect) {
     assert_eq!([1, 0, 2].map(alike), [1, 0, SHORTEST + 2]);
 }
 
+pub fn act_after(ledger: &Ledger, last: Appended, keys: impl IntoIterator<Item = u64>) -> Option<Vec<Appended>> {
+    let events: Vec<_> = keys.into_iter().map(|key| action(key, "asked", 0)).collect();
+    Some(ledger.append_events_after(last, &events).unwrap()?.into_iter().map(Result::unwrap).collect())
+}
+
+pub fn a_group_that_comes_too_late_leaves_no_trace_in_any_span(connect: Connect) {
+    let (ledger, other, mut all) = (connect(), connect(), Vec::<Appended>::new());
+    let last = |all: &[Appended]| *all.last().unwrap();
+    // In the middle of a span, then at the end of a short one and of a long one.
+    for end in [100, SHORTEST, 8 * SHORTEST] {
+        all.extend(act(&ledger, all.len() as u64..end - 3, 0));
+        let foreign = act(&other, end - 3..end - 2, 0)[0];
+        assert_eq!(act_after(&ledger, last(&all), end - 2..end + 3), None);
+        all.push(foreign);
+        all.extend(act_after(&ledger, foreign, end - 2..end - 1).unwrap());
+        all.extend(act_after(&ledger, last(&all), end - 1..end + 3).unwrap());
+        assert_eq!(size(&other), end + 3);
+        let retried = || (0..end).step_by(499).chain(end - 4..end + 3);
+        assert_eq!(
+            act_after(&ledger, last(&all), retried()).unwrap(),
+            retried().map(|key| all[key as usize]).collect::<Vec<_>>()
+        );
+    }
+    // One group may fill a short span and the long one that holds it.
+    all.extend(act(&ledger, all.len() as u64..15 * SHORTEST - 1, 0));
+    act_after(&ledger, last(&all), 15 * SHORTEST - 1..16 * SHORTEST).unwrap();
+    assert_eq!(size(&other), 16 * SHORTEST);
+}
+
 pub fn a_group_follows_only_the_entry_that_it_names(connect: Connect) {
     let (ledger, other) = (connect(), connect());
-    let after = |last, keys: &[u64]| {
-        let events: Vec<_> = keys.iter().map(|key| action(*key, "asked", 0)).collect();
-        let answers = ledger.append_events_after(last, &events).unwrap()?;
-        Some(answers.into_iter().map(Result::unwrap).collect::<Vec<_>>())
-    };
+    let after = |last, keys: &[u64]| act_after(&ledger, last, keys.iter().copied());
     let first = act(&ledger, 0..1, 0)[0];
     let group = after(first, &[1, 1, 0]).unwrap();
     assert_eq!(group.iter().map(|entry| entry.index).collect::<Vec<_>>(), [1, 1, 0]);
