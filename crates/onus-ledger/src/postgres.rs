@@ -127,7 +127,8 @@ impl Postgres {
             }
             (found.unwrap_or(1)..FORMAT_VERSION).try_for_each(|at| {
                 self.run(&format!("{} UPDATE onus.head SET format = {}", SCHEMAS[at as usize], at + 1))
-            })
+            })?;
+            if found == Some(FORMAT_VERSION) { Ok(()) } else { self.run(include_str!("postgres/grow.sql")) }
         })
     }
 

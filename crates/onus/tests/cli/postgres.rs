@@ -56,6 +56,55 @@ fn a_copy_has_the_same_root_and_roles_and_triggers_keep_it() {
 }
 
 #[test]
+fn rows_follow_the_log_without_a_gap_whatever_their_role_defines() {
+    let (desk, server) = (Desk::new(), Postgres::start());
+    let sql = |statements: &str| server.sql("owner", statements).unwrap();
+    let act = || desk.onus(&format!("--ledger {} action t", server.url("owner"))).exits(0);
+    act();
+    // Each stands in for one of the server's own, and would run as the ledger's owner.
+    let mut traps = "CREATE ROLE a LOGIN PASSWORD 'secret' IN ROLE onus_appender; CREATE SCHEMA own AUTHORIZATION a;
+        CREATE FUNCTION own.cardinality(int8[]) RETURNS int LANGUAGE plpgsql AS 'BEGIN RAISE ''trap''; END';"
+        .to_owned();
+    for (left, right) in [("int4", "int4"), ("int8", "int4"), ("int8", "int8")] {
+        traps += &format!(
+            "CREATE FUNCTION own.f({left}, {right}) RETURNS bool LANGUAGE plpgsql AS 'BEGIN RAISE ''trap''; END';"
+        );
+        for sign in ["=", "+", "-", "<=", ">"] {
+            traps += &format!("CREATE OPERATOR own.{sign} (FUNCTION = own.f, LEFTARG = {left}, RIGHTARG = {right});");
+        }
+    }
+    sql(&traps);
+    let insert = |places: &str| {
+        let statements = format!(
+            "BEGIN; SET search_path = own, pg_temp, pg_catalog; CREATE TEMP TABLE added AS SELECT 1::bigint idx;
+             INSERT INTO onus.entries SELECT unnest('{{{places}}}'::bigint[]), '', '', '', '', NULL, NULL, NULL, NULL, '';
+             SELECT size FROM onus.head; ROLLBACK"
+        );
+        server.sql("a", &statements)
+    };
+    let check = || {
+        assert_eq!(["", "1", "3, 1, 2"].map(|places| insert(places).unwrap()), ["1", "2", "4"]);
+        for places in ["2", "1, 3", "-1", "-1, 1", "-1, 2"] {
+            assert!(insert(places).unwrap_err().contains("has no gaps"), "{places}");
+        }
+    };
+    check();
+
+    // A ledger that was made with the schemas alone, and then given the quicker trigger.
+    sql(&[
+        "DROP SCHEMA onus CASCADE;",
+        include_str!("../../../onus-ledger/src/postgres/1.sql"),
+        include_str!("../../../onus-ledger/src/postgres/2.sql"),
+        "INSERT INTO onus.head VALUES (2, 'origin', 0)",
+    ]
+    .concat());
+    act();
+    check();
+    sql(include_str!("../../../onus-ledger/src/postgres/grow.sql"));
+    check();
+}
+
+#[test]
 fn tls_is_used_and_checked_as_the_url_asks() {
     let (desk, server) = (Desk::new(), Postgres::start());
     let log = |query: &str| desk.onus(&format!("log --ledger {}?{query}", server.url("owner")));
