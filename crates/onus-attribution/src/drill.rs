@@ -106,27 +106,16 @@ fn through_api(writer: &Remote, index: u64) -> Result<Vec<Attempt>> {
     Ok(defences.into_iter().map(|(operation, defence)| Attempt::new(operation, Layer::Api, defence)).collect())
 }
 
-fn in_database(roles: &[Database], tampering: Tampering) -> Result<Defence> {
-    let mut refusals = Vec::new();
-    for role in roles {
-        match role.refusal_of(tampering)? {
-            Some(refusal) => refusals.push(refusal),
-            None => return Ok(Err(format!("the role of {role}"))),
-        }
-    }
-    refusals.dedup();
-    Ok(Ok(refusals.join("; ")))
-}
-
 /// `config` is the writer's, which may hold the database's password.
 fn at_storage(store: &Place, config: Option<&Path>) -> Result<Vec<Attempt>> {
+    let role_of = |login: Database| format!("the role of {login}");
     let attempt = |(operation, tampering)| {
         let defence = match (store, config) {
-            (Place::Postgres(database), Some(config)) => {
-                in_database(&[database.clone(), database.as_own_role()], tampering)?
-                    .and_then(|refusal| files::password_in(config).map(|_| refusal))
-            }
-            (Place::Postgres(database), None) => in_database(std::slice::from_ref(database), tampering)?,
+            (Place::Postgres(database), Some(config)) => database
+                .refusal_at_every_login(tampering)?
+                .map_err(role_of)
+                .and_then(|refusal| files::password_in(config).map(|_| refusal)),
+            (Place::Postgres(database), None) => database.refusal_of(tampering)?.map_err(role_of),
             _ => files::change_within(Path::new(&store.to_string())),
         };
         Ok(Attempt::new(operation, Layer::Storage, defence))

@@ -2,6 +2,7 @@
 
 mod database;
 mod events;
+mod logins;
 mod tampering;
 
 use std::cell::{Cell, RefCell};

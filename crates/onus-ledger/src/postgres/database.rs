@@ -7,8 +7,21 @@ use std::time::Duration;
 
 use onus_core::{Error, Result};
 use onus_http::tls;
-use postgres::config::Host;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use postgres::config::{Host, SslMode};
 use postgres::error::SqlState;
+
+/// After which a connection counts as lost. A server that is only busy still answers probes.
+const SILENCE: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const DEFAULT_SOCKET_FOLDER: &str = "/var/run/postgresql";
+
+#[derive(PartialEq, Eq)]
+pub(super) struct Server {
+    /// A name, an address, or the folder of a socket.
+    pub host: String,
+    pub port: u16,
+}
 
 #[derive(Debug, Clone)]
 pub struct Database {
@@ -42,32 +55,37 @@ impl FromStr for Database {
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
         }
-        if let (None, Ok(user)) = (config.get_user(), std::env::var("PGUSER")) {
+        if config.get_user().is_none()
+            && let Some(user) = std::env::var("PGUSER").ok().or_else(|| whoami::username().ok())
+        {
             config.user(&user);
         }
         if config.get_hosts().is_empty() {
-            config.host(&std::env::var("PGHOST").unwrap_or_else(|_| "/var/run/postgresql".to_owned()));
+            config.host(&std::env::var("PGHOST").unwrap_or_else(|_| DEFAULT_SOCKET_FOLDER.to_owned()));
         }
         if config.get_connect_timeout().is_none() {
-            config.connect_timeout(Duration::from_secs(10));
+            config.connect_timeout(CONNECT_TIMEOUT);
+        }
+        // A server that loses power says nothing, and the system would wait for it for up to two hours.
+        if !query.contains("keepalives") && config.get_tcp_user_timeout().is_none() {
+            config.keepalives_idle(SILENCE / 3).keepalives_interval(SILENCE / 6).keepalives_retries(4);
+            config.tcp_user_timeout(SILENCE);
         }
         Ok(Self { config: Box::new(config), checks_certificate, authorities })
     }
 }
 
-/// A URL that names the same database and role, without the password.
+/// A URL that names the same servers, database and role, without the password.
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let host = match self.config.get_hosts().first() {
-            Some(Host::Tcp(name)) if name.contains(':') => format!("[{name}]"),
-            Some(Host::Tcp(name)) => name.clone(),
-            #[cfg(unix)]
-            Some(Host::Unix(folder)) => folder.to_string_lossy().replace('/', "%2F"),
-            None => String::new(),
+        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+        let quoted = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
+        let place = |Server { host, port }| match host.contains(':') && !host.starts_with('/') {
+            true => format!("[{host}]:{port}"),
+            false => format!("{}:{port}", quoted(&host)),
         };
-        let user = self.config.get_user().map(|user| format!("{user}@")).unwrap_or_default();
-        let port = self.config.get_ports().first().unwrap_or(&5432);
-        write!(f, "postgres://{user}{host}:{port}/{}", self.config.get_dbname().unwrap_or_default())
+        let places = onus_core::text::join(self.servers().into_iter().map(place), ",");
+        write!(f, "postgres://{}@{places}/{}", quoted(self.role()), quoted(self.name()))
     }
 }
 
@@ -80,12 +98,43 @@ pub(super) fn reason(error: &postgres::Error) -> String {
 }
 
 impl Database {
-    /// The same database, as the role that this process's user gets by default.
-    #[must_use]
-    pub fn as_own_role(&self) -> Self {
-        let mut own = self.clone();
-        own.config.user(&std::env::var("PGUSER").ok().or_else(|| whoami::username().ok()).unwrap_or_default());
-        own
+    pub(super) fn role(&self) -> &str {
+        self.config.get_user().unwrap_or_default()
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.config.get_dbname().unwrap_or_else(|| self.role())
+    }
+
+    pub(super) fn servers(&self) -> Vec<Server> {
+        let (addresses, ports) = (self.config.get_hostaddrs(), self.config.get_ports());
+        let server = |(at, host): (usize, &Host)| Server {
+            host: addresses.get(at).map_or_else(
+                || match host {
+                    Host::Tcp(name) => name.clone(),
+                    #[cfg(unix)]
+                    Host::Unix(folder) => folder.to_string_lossy().into_owned(),
+                },
+                ToString::to_string,
+            ),
+            port: ports.get(at).or(ports.first()).copied().unwrap_or(5432),
+        };
+        self.config.get_hosts().iter().enumerate().map(server).collect()
+    }
+
+    /// The database of the same name, with none of the URL's other settings.
+    pub(super) fn at(&self, server: &Server, role: &str, password: Option<&str>) -> Self {
+        let mut config = postgres::Config::new();
+        config.host(&server.host).port(server.port).dbname(self.name()).user(role).connect_timeout(CONNECT_TIMEOUT);
+        if let Some(password) = password {
+            config.password(password);
+        }
+        Self { config: Box::new(config), checks_certificate: false, authorities: None }
+    }
+
+    pub(super) fn without_tls(mut self) -> Self {
+        self.config.ssl_mode(SslMode::Disable);
+        self
     }
 
     pub(super) fn connect(&self) -> Result<postgres::Client> {
@@ -115,6 +164,22 @@ impl Database {
             Some(&SqlState::DISK_FULL) => Error::not_evaluable("disk-full", message).hint("nothing was written"),
             Some(&SqlState::UNDEFINED_TABLE | &SqlState::DATA_CORRUPTED) => Error::altered(message),
             _ => Error::not_evaluable("store", message),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_shown_url_leads_to_the_same_places() {
+        for (url, shown) in [
+            ("postgres://r:secret@a:1,[::1]/d?sslmode=require", "postgres://r@a:1,[::1]:5432/d"),
+            ("postgres://r%40x@%2Frun%2Fa%2Cb/d%3F", "postgres://r%40x@%2Frun%2Fa%2Cb:5432/d%3F"),
+            ("postgres://r@name:1?hostaddr=127.0.0.2", "postgres://r@127.0.0.2:1/r"),
+        ] {
+            for url in [url, shown] {
+                assert_eq!(url.parse::<super::Database>().unwrap().to_string(), shown);
+            }
         }
     }
 }

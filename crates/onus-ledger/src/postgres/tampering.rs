@@ -1,10 +1,17 @@
 //! Tries to amend the log as a database role, in transactions that are always rolled back.
 
-use onus_core::Result;
+use onus_core::{Error, Result};
 use postgres::error::SqlState;
 
 use super::Database;
 use super::database::reason;
+use super::logins::Logins;
+
+/// What refused an attempt, or else the login with which it would have succeeded.
+pub type Refusal = std::result::Result<String, Database>;
+
+/// Nothing can be tried there.
+const STANDBY: &str = "read-only";
 
 onus_core::words! {
     pub enum Tampering { Append = "append", Overwrite = "overwrite", Delete = "delete", Reorder = "reorder" }
@@ -34,19 +41,44 @@ impl Tampering {
 }
 
 impl Database {
-    /// What refused the attempt; `None` if it would have succeeded.
-    pub fn refusal_of(&self, tampering: Tampering) -> Result<Option<String>> {
+    /// Tries every login that this user has at hand. A server that cannot be reached might let it in.
+    pub fn refusal_at_every_login(&self, tampering: Tampering) -> Result<Refusal> {
+        let (mut refusals, mut untried) = (Vec::new(), None);
+        for Logins { named, guessed } in self.logins() {
+            let (before, mut standby) = (refusals.len(), None);
+            for login in named {
+                match login.refusal_of(tampering) {
+                    Ok(Ok(refusal)) => refusals.push(refusal),
+                    Ok(open) => return Ok(open),
+                    Err(error) if error.code == STANDBY => standby = Some(error),
+                    Err(error) => untried = Some(error),
+                }
+            }
+            if let Some(open) = guessed.iter().find_map(|login| login.refusal_of(tampering).ok()?.err()) {
+                return Ok(Err(open));
+            }
+            untried = untried.or(standby.filter(|_| refusals.len() == before));
+        }
+        refusals.dedup();
+        untried.map_or_else(|| Ok(Ok(refusals.join("; "))), Err)
+    }
+
+    /// Tries this login alone.
+    pub fn refusal_of(&self, tampering: Tampering) -> Result<Refusal> {
         let mut client = match self.connect() {
-            Err(error) if ["login", "not-allowed"].contains(&error.code) => return Ok(Some(error.message)),
+            Err(error) if ["login", "not-allowed"].contains(&error.code) => return Ok(Ok(error.message)),
             other => other?,
         };
+        if client.query_one("SELECT pg_is_in_recovery()", &[]).map_err(|error| self.describe(&error))?.get(0) {
+            return Err(Error::not_evaluable(STANDBY, format!("{self} is a standby, where nothing can be tried")));
+        }
         // A role that does not inherit another's rights can still become it.
         let roles = "SELECT format('SET LOCAL ROLE %I;', rolname), r.oid = datdba FROM pg_roles r, pg_database \
                      WHERE datname = current_database() AND pg_has_role(r.oid, 'MEMBER')";
         let roles = client.query(roles, &[]).map_err(|error| self.describe(&error))?;
         // Dropping the database cannot be tried in a transaction.
         if matches!(tampering, Tampering::Delete) && roles.iter().any(|role| role.get(1)) {
-            return Ok(None);
+            return Ok(Err(self.clone()));
         }
         let roles = std::iter::once("").chain(roles.iter().map(|role| role.get(0)));
         let mut refusal = None;
@@ -57,11 +89,12 @@ impl Database {
             for first in
                 ["", "ALTER TABLE onus.entries DISABLE TRIGGER USER;", "SET LOCAL session_replication_role = replica;"]
             {
-                let tried =
-                    client.batch_execute(&format!("BEGIN; SET LOCAL lock_timeout = '2s'; {role} {first} {statement}"));
+                let tried = client.batch_execute(&format!(
+                    "BEGIN READ WRITE; SET LOCAL lock_timeout = '2s'; {role} {first} {statement}"
+                ));
                 client.batch_execute("ROLLBACK").map_err(|error| self.describe(&error))?;
                 match tried {
-                    Ok(()) => return Ok(None),
+                    Ok(()) => return Ok(Err(self.clone())),
                     Err(error)
                         if matches!(
                             error.code(),
@@ -74,6 +107,6 @@ impl Database {
                 }
             }
         }
-        Ok(refusal)
+        Ok(refusal.ok_or_else(|| self.clone()))
     }
 }

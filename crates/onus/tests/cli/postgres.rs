@@ -105,6 +105,52 @@ fn rows_follow_the_log_without_a_gap_whatever_their_role_defines() {
 }
 
 #[test]
+fn a_drill_tries_every_server_and_every_login_at_hand() {
+    let server = Postgres::start();
+    let standby = server.standby();
+    // The writer's password is where a drill does not look.
+    let site = Site::new(Desk::new(), &format!("store = '{}'", standby.url_with(&server).replace(":secret", "")));
+    let _writer = Serving::start(
+        site.desk.command(ONUS).args(["serve", "--config", "writer.toml"]).env("PGPASSWORD", "secret"),
+        1,
+    );
+    let drill =
+        || Ran::of(site.command("agent", "drill --json").env("HOME", site.desk.path("")).env_remove("PGPASSFILE"));
+    let may_delete = || {
+        let report = drill().exits(10).json();
+        let is_it = |attempt: &&Value| attempt["operation"] == "delete" && attempt["layer"] == "storage";
+        list(&report["amendment_attempts"]).iter().find(is_it).unwrap()["refused_by"].is_null()
+    };
+    let admit = |server: &Postgres, rule: &str| {
+        std::fs::write(server.path("data/pg_hba.conf"), format!("{rule}\nhost all all all scram-sha-256")).unwrap();
+        server.restart();
+    };
+    assert!(!may_delete());
+    admit(&standby, "host all owner all trust");
+    assert!(!may_delete());
+
+    server.sql("owner", "CREATE ROLE admin LOGIN SUPERUSER PASSWORD 'a:b'").unwrap();
+    for (line, is_open) in
+        [("localhost:*:*:admin:a\\:b", true), ("*:*:postgres:*:secret", true), ("elsewhere:*:*:*:secret", false)]
+    {
+        site.desk.write(".pgpass", line);
+        assert_eq!(may_delete(), is_open, "{line}");
+    }
+    make_certificates(&site.desk);
+    site.desk.tool(&format!("cp cert.pem tls.key {}", server.path("data").display()));
+    site.desk.tool(&format!("chown --reference {0} {0}/tls.key", server.path("data").display()));
+    server.set("ssl = on\nssl_cert_file = 'cert.pem'\nssl_key_file = 'tls.key'\nunix_socket_directories = '/tmp'");
+    for rule in ["host all owner all trust", "hostnossl all owner all trust", "local all all trust"] {
+        admit(&server, rule);
+        assert!(may_delete(), "{rule}");
+    }
+    admit(&server, "");
+    assert!(!may_delete());
+    assert!(standby.run("pg_ctl", "-D data -m immediate -w stop"));
+    drill().exits(2).says(&standby.port.to_string());
+}
+
+#[test]
 fn tls_is_used_and_checked_as_the_url_asks() {
     let (desk, server) = (Desk::new(), Postgres::start());
     let log = |query: &str| desk.onus(&format!("log --ledger {}?{query}", server.url("owner")));

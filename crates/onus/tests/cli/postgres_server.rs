@@ -7,27 +7,41 @@ use std::process::Command;
 
 pub struct Postgres {
     folder: tempfile::TempDir,
-    port: u16,
+    pub port: u16,
 }
 
 impl Postgres {
     /// `owner` is its superuser. Every role logs in with the password `secret`.
     pub fn start() -> Self {
-        let folder = tempfile::tempdir_in("/tmp").unwrap();
-        std::fs::set_permissions(folder.path(), std::fs::Permissions::from_mode(0o777)).unwrap();
-        std::fs::write(folder.path().join("password"), "secret").unwrap();
-        let mut server = Self { folder, port: 0 };
+        let server = Self::empty();
         assert!(
             server.run("initdb", "-D data -U owner -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync")
         );
+        server.started()
+    }
+
+    /// Another server, which follows this one.
+    pub fn standby(&self) -> Self {
+        let server = Self::empty();
+        assert!(server.run("pg_basebackup", &format!("-D data -R -c fast --no-sync -d {}", self.url("owner"))));
+        server.started()
+    }
+
+    fn empty() -> Self {
+        let folder = tempfile::tempdir_in("/tmp").unwrap();
+        std::fs::set_permissions(folder.path(), std::fs::Permissions::from_mode(0o777)).unwrap();
+        std::fs::write(folder.path().join("password"), "secret").unwrap();
+        Self { folder, port: 0 }
+    }
+
+    fn started(mut self) -> Self {
         let has_started = (0..5).any(|_| {
-            server.port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-            server
-                .set(&format!("port = {}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''", server.port));
-            server.run("pg_ctl", "-D data -l log -w start")
+            self.port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            self.set(&format!("port = {}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''", self.port));
+            self.run("pg_ctl", "-D data -l log -w start")
         });
-        assert!(has_started, "{:?}", std::fs::read_to_string(server.path("log")));
-        server
+        assert!(has_started, "{:?}", std::fs::read_to_string(self.path("log")));
+        self
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -61,6 +75,12 @@ impl Postgres {
 
     pub fn url(&self, role: &str) -> String {
         format!("postgres://{role}:secret@127.0.0.1:{}/postgres", self.port)
+    }
+
+    /// Names this server first, and leads to the one that takes writes.
+    pub fn url_with(&self, other: &Self) -> String {
+        let [first, second] = [self.port, other.port];
+        format!("postgres://owner:secret@127.0.0.1:{first},127.0.0.1:{second}/postgres?target_session_attrs=read-write")
     }
 
     /// Its output, or its complaint.
