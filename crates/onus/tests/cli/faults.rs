@@ -89,6 +89,43 @@ fn restarts_of_postgres_lose_and_double_nothing() {
 }
 
 #[test]
+fn a_failover_to_a_synchronous_standby_loses_and_doubles_nothing() {
+    let primary = Postgres::start();
+    let standby = primary.standby();
+    primary.set("synchronous_standby_names = '*'");
+    primary.restart();
+    let site = Site::new(Desk::new(), &format!("store = '{}'", primary.url_with(&standby)));
+    let _writer = site.serve();
+    under_load(&site, |progress| {
+        (0..20).for_each(|_| progress());
+        site.onus("reader", "checkpoint").exits(0);
+        assert!(primary.run("pg_ctl", "-D data -m immediate -w stop") && standby.run("pg_ctl", "-D data -w promote"));
+        (0..20).for_each(|_| progress());
+    });
+}
+
+#[test]
+fn a_failover_that_loses_entries_is_found() {
+    let primary = Postgres::start();
+    let standby = primary.standby();
+    let site = Site::new(Desk::new(), &format!("store = '{}'", primary.url_with(&standby)));
+    let _writer = site.serve();
+    let act = |key: &str| site.post("agent", "action", &request(key)).1["index"].take();
+    assert_eq!(act("kept"), 0);
+    eventually(|| standby.sql("owner", "SELECT size FROM onus.head").as_deref() == Ok("1"));
+    assert!(standby.run("pg_ctl", "-D data -w promote"));
+    assert_eq!(act("lost"), 1);
+    site.onus("reader", "checkpoint").exits(0);
+    assert!(primary.run("pg_ctl", "-D data -m immediate -w stop"));
+
+    // The lost entry's key is free again, and the log goes on from what is left of it.
+    assert_eq!([act("later"), act("lost"), act("kept")], [1, 2, 0]);
+    site.onus("reader", "verify").exits(0);
+    site.onus("reader", "verify --checkpoint sink --key sink/verifier.key").exits(10);
+    assert_ne!(site.post("reader", "checkpoint", &json!({})).0, 200);
+}
+
+#[test]
 fn an_error_at_each_file_system_call_of_a_commit_loses_and_doubles_nothing() {
     let site = Site::new(Desk::new(), "");
     let mut acknowledged = Vec::new();
