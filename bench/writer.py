@@ -70,12 +70,24 @@ def sqlite_inserts(rows: int) -> float:
         return load("sqlite", f"{folder}/plain.db", str(rows))[0]
 
 
-def postgres_inserts(url: str, rows: int) -> float:
-    Path("insert.sql").write_text(f"INSERT INTO plain SELECT repeat('x', 1024) FROM generate_series(1, {rows})")
-    output(["psql", "-c", "CREATE TABLE plain (body text)", url])
-    _warm_up, said = (output(["pgbench", "-n", "-M", "prepared", "-T", s, "-f", "insert.sql", url]) for s in "14")
+def pgbench(url: str, columns: str, insert: str) -> float:
+    Path("insert.sql").write_text(insert)
+    output(["psql", "-c", f"CREATE TABLE plain ({columns})", url])
+    command = ["pgbench", "-n", "-M", "prepared", "-D", f"body={'x' * 1024}", "-f", "insert.sql"]
+    _warm_up, said = (output([*command, "-T", seconds, url]) for seconds in "14")
     output(["psql", "-c", "DROP TABLE plain", url])
-    return rows * float(re.findall(r"tps = ([\d.]+)", said)[0])
+    return float(re.findall(r"tps = ([\d.]+)", said)[0])
+
+
+def postgres_inserts(url: str, rows: int) -> float:
+    insert = f"INSERT INTO plain SELECT repeat('x', 1024) FROM generate_series(1, {rows})"
+    return rows * pgbench(url, "body text", insert)
+
+
+def postgres_inserts_sent(url: str, rows: int) -> float:
+    """As with SQLite, a client hands over each row, and the table numbers them."""
+    insert = f"INSERT INTO plain (body) VALUES {', '.join(['(:body)'] * rows)}"
+    return rows * pgbench(url, "id bigserial PRIMARY KEY, body text", insert)
 
 
 def appends(name: str, store: str, inserts: Callable[[int], float], clients: int = 64, rounds: int = 7) -> None:
@@ -136,6 +148,8 @@ def run() -> None:
     report("What the proxy adds to a call", measured, "a commit and 1 ms", added <= commit_ms + 1)
     with postgres() as url:
         appends("PostgreSQL", url, lambda rows: postgres_inserts(url, rows))
+    with postgres() as url:
+        appends("PostgreSQL beside rows that a client sends", url, lambda rows: postgres_inserts_sent(url, rows))
     # The server then sleeps before each flush, for the peers too, which stands in for a slower disk.
     with postgres("-c commit_delay=100 -c commit_siblings=0") as url:
         appends("PostgreSQL with 0.1 ms more for a flush", url, lambda rows: postgres_inserts(url, rows), rounds=3)
