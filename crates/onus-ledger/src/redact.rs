@@ -17,17 +17,24 @@ pub struct Redaction {
     pub erased: String,
     pub key: Digest,
     pub why: String,
+    /// Those that it erases. Their `key` is only a column, which anyone could give to another. Early releases left this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entries: Option<Vec<u64>>,
 }
 
-/// Erases all that is kept under a key, except the redactions that name it.
-pub(crate) fn erase(store: &dyn Store, key: Digest) -> Result<()> {
+/// All that are kept under a key, except the redactions that name it.
+fn erasable(store: &dyn Store, key: Digest) -> Result<Vec<u64>> {
     let mut entries = Vec::new();
     for row in rows_under(store, key)? {
         if row.read_leaf()?.kind != Kind::Redaction.as_str() {
             entries.push(row.index);
         }
     }
-    store.erase(key, &entries)
+    Ok(entries)
+}
+
+pub(crate) fn erase(store: &dyn Store, key: Digest) -> Result<()> {
+    store.erase(key, &erasable(store, key)?)
 }
 
 impl Ledger {
@@ -62,13 +69,15 @@ impl Ledger {
             doomed.dedup();
             let mut redactions = Vec::new();
             for found in doomed {
-                let redaction = Redaction { erased: found.to_string(), key: found.key(), why: why.trim().to_owned() };
+                let entries = erasable(log.store, found.key())?;
+                let (erased, why) = (found.to_string(), why.trim().to_owned());
+                let redaction = Redaction { erased, key: found.key(), why, entries: Some(entries.clone()) };
                 log.entry(
                     Arrival::Asserted,
                     Kind::Redaction,
                     Body::new(Keys::of_redaction(found.key()), json::canonical(&redaction)),
                 )?;
-                erase(log.store, found.key())?;
+                log.store.erase(found.key(), &entries)?;
                 redactions.push(redaction);
             }
             Ok(redactions)

@@ -9,8 +9,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, params};
 
 use crate::store::{
-    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format,
-    origin_or_new, signed, transaction,
+    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, STRAY_ROWS, Select, Store, StoredReceipt, Visit,
+    check_format, origin_or_new, signed, transaction,
 };
 
 pub const FILE: &str = "ledger.db";
@@ -432,6 +432,7 @@ impl Store for Sqlite {
     fn faults(&self) -> Result<Vec<String>> {
         let mut faults: Vec<String> = self.column("PRAGMA integrity_check(10)", [])?;
         faults.retain(|fault| fault != "ok");
+        faults.extend(self.column::<String>("SELECT ? FROM entries WHERE idx < 0 LIMIT 1", [STRAY_ROWS])?);
         faults.extend(
             self.changed_definitions()?.iter().map(|name| format!("the store's `{name}` was removed or changed")),
         );

@@ -8,6 +8,9 @@ use onus_core::{Digest, Error, QueryId, Result};
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT_VERSION: i64 = 2;
+/// A walk from the first entry does not meet them, and a search may.
+pub const STRAY_ROWS: &str =
+    "the store has rows that are no part of the log: before its first entry, or two in one place";
 const FIRST_PAGE_BACK: u32 = 64;
 
 /// The columns by which an entry is found. All can be rebuilt from its body, and `verify` checks that.

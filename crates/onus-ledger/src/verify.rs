@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use onus_core::entry::{Arrival, Kind, Leaf};
 use onus_core::evidence::Evidence;
+use onus_core::json::{self, Value};
 use onus_core::merkle::{Frontier, Head};
 use onus_core::unknown::Unknown;
 use onus_core::{Digest, Error, ErrorKind, Result, UnknownId};
 use serde::Serialize;
 
 use crate::store::{Access, Keys, Row, Select, Store, transaction};
-use crate::{Ledger, Redaction, runs};
+use crate::{Found, Ledger, Redaction, runs};
 
 const MOST_FAULTS: usize = 100;
 
@@ -172,7 +173,10 @@ impl Walk<'_> {
                 row.read_body::<Redaction>(&leaf)?.map(|redaction| Keys::of_redaction(redaction.key))
             }
             Ok(kind @ (Kind::Action | Kind::Ingress)) => {
-                row.read_body(&leaf)?.map(|body| Keys::of_event(kind, leaf.body_sha256, &body))
+                let body: Value = row.read_body(&leaf)?.unwrap_or_default();
+                let text = json::from_value(&body["text_blob"]).ok();
+                text.into_iter().try_for_each(|blob| self.check_blob(blob, row.index)).map_err(place)?;
+                Some(Keys::of_event(kind, leaf.body_sha256, &body))
             }
             Err(_) => row.read_body::<serde::de::IgnoredAny>(&leaf).map(|_| None)?,
         };
@@ -191,7 +195,7 @@ impl Walk<'_> {
                 _ => Err(Error::altered("it repeats an entry that is not there")),
             };
         }
-        if !self.redacted_after(row.keys.key, row.index)? {
+        if !self.is_redacted(row, leaf)? {
             return Err(Error::altered("its body was erased with no redaction"));
         }
         self.erased += 1;
@@ -199,9 +203,41 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn redacted_after(&self, key: Digest, index: u64) -> Result<bool> {
-        let redactions = crate::query::of_kind(self.store.rows(Select::key(key))?, Kind::Redaction)?;
-        Ok(redactions.iter().any(|(_, row)| row.index > index && row.body.is_some()))
+    /// Whether a redaction erased this very entry.
+    fn is_redacted(&self, row: &Row, leaf: &Leaf) -> Result<bool> {
+        let (key, mut holders) = (row.keys.key, 0);
+        let is_event = matches!(leaf.kind.parse(), Ok(Kind::Action | Kind::Ingress));
+        if is_event && key != leaf.body_sha256 {
+            return Ok(false);
+        }
+        for other in self.store.rows(Select::key(key))? {
+            let other_leaf = other.read_leaf()?;
+            if other_leaf.kind != Kind::Redaction.as_str() {
+                holders += usize::from(other_leaf.kind == Kind::Evidence.as_str() && other.body_at.is_none());
+                continue;
+            }
+            // Up to each redaction, one entry holds a record's body.
+            let is_alone = std::mem::take(&mut holders) <= 1;
+            if let Some(Redaction { erased, entries, .. }) =
+                other.read_body(&other_leaf)?.filter(|_| other.index > row.index)
+            {
+                let is_its_kind = Found::of(leaf, key).is_some_and(|found| found.to_string() == erased);
+                return Ok(
+                    entries.map_or(is_event || (is_its_kind && is_alone), |entries| entries.contains(&row.index))
+                );
+            }
+        }
+        Ok(false)
+    }
+
+    fn check_blob(&self, blob: Digest, needed_by: u64) -> Result<()> {
+        if self.store.blobs_between(blob, blob)?.is_empty() {
+            let redactions = crate::query::of_kind(self.store.rows(Select::key(blob))?, Kind::Redaction)?;
+            if !redactions.iter().any(|(_, row)| row.index > needed_by && row.body.is_some()) {
+                return Err(Error::altered(format!("its blob {} was removed with no redaction", blob.short())));
+            }
+        }
+        Ok(())
     }
 
     fn check_cited(&self, key: Digest) -> Result<()> {
@@ -217,9 +253,7 @@ impl Walk<'_> {
             record.evidence_links.iter().try_for_each(|link| self.check_cited(link.0))?;
         }
         for blob in record.blobs().into_iter().filter(|_| leaf.arrival == Arrival::Witnessed) {
-            if self.store.blobs_between(blob, blob)?.is_empty() && !self.redacted_after(blob, row.index)? {
-                return Err(Error::altered(format!("its blob {} was removed with no redaction", blob.short())));
-            }
+            self.check_blob(blob, row.index)?;
         }
         Ok(Keys::of_record(record))
     }
@@ -236,5 +270,35 @@ impl Walk<'_> {
             .filter(|id| previous.as_ref().is_none_or(|previous| !previous.mutation_evidence_ids.contains(id)));
         revision.cited().chain(new_mutations.copied()).try_for_each(|id| self.check_cited(id.0))?;
         Ok(Keys::of_revision(revision))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use onus_core::EvidenceId;
+
+    use super::*;
+    use crate::append::Body;
+
+    /// Whether the last of these bodiless entries under one key counts as redacted.
+    fn is_excused(kinds: &[Kind], erased: fn(Digest) -> Found) -> bool {
+        let (ledger, key) = (Ledger::in_memory().unwrap(), Digest::of(b"id"));
+        let (keys, store) = (|| Keys::of_redaction(key), ledger.writable().unwrap());
+        let redaction = Redaction { erased: erased(key).to_string(), key, why: "why".into(), entries: None };
+        let appended = ledger.append(|log| {
+            kinds.iter().try_for_each(|kind| log.entry(Arrival::Asserted, *kind, Body::new(keys(), Vec::new())))?;
+            log.entry(Arrival::Asserted, Kind::Redaction, Body::new(keys(), json::canonical(&redaction)))
+        });
+        let row = appended.and_then(|()| store.row(kinds.len() as u64 - 1)).unwrap().unwrap();
+        let walk = Walk { store, tree: Frontier::default(), tree_broken: false, heads: HashMap::new(), erased: 0 };
+        walk.is_redacted(&row, &row.read_leaf().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_redaction_that_lists_no_entries_excuses_one_record_of_its_own_kind() {
+        let (record, unknown) = (|key| Found::Record(EvidenceId(key)), |key| Found::Unknown(UnknownId(key)));
+        assert!(is_excused(&[Kind::Evidence], record) && is_excused(&[Kind::Unknown; 2], unknown));
+        assert!(!is_excused(&[Kind::Evidence; 2], record) && !is_excused(&[Kind::Evidence], Found::Blob));
+        assert!(!is_excused(&[Kind::Action], record));
     }
 }

@@ -94,3 +94,41 @@ fn a_checkpoint_shows_what_a_forger_with_the_whole_store_did() {
     act(&desk, "other", 1);
     desk.onus("verify --ledger other --checkpoint last").exits(10).says("a checkpoint is of");
 }
+
+#[test]
+fn nothing_is_erased_but_what_a_redaction_names() {
+    let desk = Desk::new();
+    desk.write("long", "word ".repeat(1000));
+    desk.onus("ingress --origin wiki long").exits(0);
+    let id = |line: &str| desk.json(line, 0)["id"].take();
+    let actions = [id("action kept"), id("action gone")];
+    ["exec -- echo kept", "exec -- echo gone"].into_iter().for_each(|line| drop(desk.onus(line).exits(0)));
+    let log = desk.json("log", 0);
+    let [.., kept, gone] = list(&log["entries"]) else { panic!("too few entries") };
+    for erased in [&actions[1], &gone["id"]] {
+        desk.onus(&format!("redact {} --why secret", text(erased))).exits(0);
+    }
+    let in_place_of = |victim: &Value, erased: &Value| {
+        format!(
+            "UPDATE entries SET body = NULL, key = (SELECT key FROM entries WHERE idx = {erased}) WHERE idx = {victim}"
+        )
+    };
+    for (change, fault) in [
+        (String::new(), "intact"),
+        (in_place_of(&json!(1), &json!(2)), "entry 1: its body was erased with no redaction"),
+        (in_place_of(&kept["index"], &gone["index"]), "its body was erased with no redaction"),
+        ("DELETE FROM blobs".to_owned(), "entry 0: its blob"),
+        (
+            "INSERT INTO entries VALUES (-1, '', '', '', '', NULL, NULL, NULL, NULL, NULL)".to_owned(),
+            "no part of the log",
+        ),
+    ] {
+        desk.tool("rm -rf forged");
+        desk.onus("copy forged").exits(0);
+        let db = rusqlite::Connection::open(desk.path("forged/ledger.db")).unwrap();
+        db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false).unwrap();
+        db.execute_batch(&change).unwrap();
+        drop(db);
+        desk.onus("verify --ledger forged").exits(if change.is_empty() { 0 } else { 10 }).says(fault);
+    }
+}
