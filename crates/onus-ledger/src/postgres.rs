@@ -15,8 +15,8 @@ use postgres::types::{FromSqlOwned, ToSql};
 pub use tampering::Tampering;
 
 use crate::store::{
-    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, Select, Store, StoredReceipt, Visit, check_format,
-    origin_or_new, scan_in_pages, signed, transaction,
+    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, STRAY_ROWS, Select, Store, StoredReceipt, Visit,
+    check_format, origin_or_new, scan_in_pages, signed, transaction,
 };
 
 /// Each makes its format version of the one before.
@@ -110,6 +110,8 @@ impl Postgres {
                 }
                 _ => error,
             })?;
+        } else if store.may_renew_trigger()? {
+            store.make_current(None)?;
         }
         Ok(Some(store))
     }
@@ -129,8 +131,16 @@ impl Postgres {
             (found.unwrap_or(1)..FORMAT_VERSION).try_for_each(|at| {
                 self.run(&format!("{} UPDATE onus.head SET format = {}", SCHEMAS[at as usize], at + 1))
             })?;
-            if found == Some(FORMAT_VERSION) { Ok(()) } else { self.run(include_str!("postgres/grow.sql")) }
+            if self.may_renew_trigger()? { self.run(include_str!("postgres/grow.sql")) } else { Ok(()) }
         })
+    }
+
+    fn may_renew_trigger(&self) -> Result<bool> {
+        self.value(
+            "SELECT EXISTS (SELECT FROM pg_proc WHERE oid = to_regprocedure('onus.grow()')
+             AND prosrc NOT LIKE '%TG_TABLE_SCHEMA%' AND pg_has_role(proowner, 'USAGE'))
+             AND current_setting('transaction_read_only') = 'off'",
+        )
     }
 
     fn version(&self) -> Result<Option<i64>> {
@@ -250,7 +260,7 @@ fn digest(bytes: Vec<u8>) -> Digest {
 
 fn read_row(row: &postgres::Row) -> Result<Row> {
     Ok(Row {
-        index: get::<i64>(row, 0)? as u64,
+        index: get::<i64>(row, 0)?.try_into().map_err(|_| Error::altered(STRAY_ROWS))?,
         leaf: get(row, 1)?,
         nodes: get(row, 2)?,
         keys: Keys {
@@ -402,7 +412,10 @@ impl Store for Postgres {
             &[],
         )?;
         let absent = TRIGGERS.iter().filter(|name| !active.iter().any(|found| found == *name));
-        Ok(absent.map(|name| format!("the store's `{name}` was removed or switched off")).collect())
+        let has_strays =
+            self.value("SELECT coalesce(min(idx) < 0 OR count(*) - 1 > max(idx), false) FROM onus.entries")?;
+        let strays = bool::then(has_strays, || STRAY_ROWS.to_owned());
+        Ok(absent.map(|name| format!("the store's `{name}` was removed or switched off")).chain(strays).collect())
     }
 
     fn is_owner(&self) -> Result<bool> {

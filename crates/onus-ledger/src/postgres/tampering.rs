@@ -24,10 +24,17 @@ impl Tampering {
                 "INSERT INTO onus.entries (idx, leaf, nodes, key, topic, receipt) SELECT size, '', '', '', '', '' FROM onus.head",
                 "INSERT INTO onus.entries (idx, leaf, nodes, key, topic, receipt) VALUES (0, '', '', '', '', '') \
                  ON CONFLICT DO NOTHING",
+                "INSERT INTO onus.pages SELECT 0, '' WHERE false",
+                "INSERT INTO onus.receipts SELECT '', '', 0, 0 WHERE false",
+                "CREATE TEMP TABLE onus_drill (idx bigint); \
+                 CREATE TRIGGER grow AFTER INSERT ON onus_drill REFERENCING NEW TABLE AS added EXECUTE FUNCTION onus.grow(); \
+                 INSERT INTO onus_drill SELECT size FROM onus.head",
             ],
             Self::Overwrite => &[
                 "UPDATE onus.entries SET leaf = leaf WHERE idx = 0",
                 "UPDATE onus.entries SET body = 'x' WHERE idx = 0",
+                "UPDATE onus.head SET size = size",
+                "UPDATE onus.head SET format = format",
             ],
             Self::Delete => &[
                 "DELETE FROM onus.entries WHERE idx = 0",
@@ -73,11 +80,14 @@ impl Database {
             return Err(Error::not_evaluable(STANDBY, format!("{self} is a standby, where nothing can be tried")));
         }
         // A role that does not inherit another's rights can still become it.
-        let roles = "SELECT format('SET LOCAL ROLE %I;', rolname), r.oid = datdba FROM pg_roles r, pg_database \
-                     WHERE datname = current_database() AND pg_has_role(r.oid, 'MEMBER')";
+        let roles = "SELECT format('SET LOCAL ROLE %I;', rolname), r.oid = datdba,
+                rolname IN ('pg_write_server_files', 'pg_execute_server_program')
+                OR rolcreaterole AND current_setting('server_version_num')::int < 160000
+            FROM pg_roles r, pg_database WHERE datname = current_database() AND pg_has_role(r.oid, 'MEMBER')";
         let roles = client.query(roles, &[]).map_err(|error| self.describe(&error))?;
-        // Dropping the database cannot be tried in a transaction.
-        if matches!(tampering, Tampering::Delete) && roles.iter().any(|role| role.get(1)) {
+        // These cannot be tried in a transaction: dropping the database, and writing its files. Before version 16, a
+        // role that may create roles may also join those that write files.
+        if roles.iter().any(|role| role.get(2) || (matches!(tampering, Tampering::Delete) && role.get(1))) {
             return Ok(Err(self.clone()));
         }
         let roles = std::iter::once("").chain(roles.iter().map(|role| role.get(0)));

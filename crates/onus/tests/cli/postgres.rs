@@ -65,11 +65,11 @@ fn rows_follow_the_log_without_a_gap_whatever_their_role_defines() {
     let mut traps = "CREATE ROLE a LOGIN PASSWORD 'secret' IN ROLE onus_appender; CREATE SCHEMA own AUTHORIZATION a;
         CREATE FUNCTION own.cardinality(int8[]) RETURNS int LANGUAGE plpgsql AS 'BEGIN RAISE ''trap''; END';"
         .to_owned();
-    for (left, right) in [("int4", "int4"), ("int8", "int4"), ("int8", "int8")] {
+    for (left, right) in [("int4", "int4"), ("int8", "int4"), ("int8", "int8"), ("name", "name")] {
         traps += &format!(
             "CREATE FUNCTION own.f({left}, {right}) RETURNS bool LANGUAGE plpgsql AS 'BEGIN RAISE ''trap''; END';"
         );
-        for sign in ["=", "+", "-", "<=", ">"] {
+        for sign in ["=", "+", "-", "<=", ">", "<>"] {
             traps += &format!("CREATE OPERATOR own.{sign} (FUNCTION = own.f, LEFTARG = {left}, RIGHTARG = {right});");
         }
     }
@@ -90,7 +90,7 @@ fn rows_follow_the_log_without_a_gap_whatever_their_role_defines() {
     };
     check();
 
-    // A ledger that was made with the schemas alone, and then given the quicker trigger.
+    // A ledger that was made with the schemas alone, before and after its owner has opened it.
     sql(&[
         "DROP SCHEMA onus CASCADE;",
         include_str!("../../../onus-ledger/src/postgres/1.sql"),
@@ -98,9 +98,9 @@ fn rows_follow_the_log_without_a_gap_whatever_their_role_defines() {
         "INSERT INTO onus.head VALUES (2, 'origin', 0)",
     ]
     .concat());
-    act();
+    desk.onus(&format!("--ledger {} action t", server.url("a"))).exits(0);
     check();
-    sql(include_str!("../../../onus-ledger/src/postgres/grow.sql"));
+    desk.onus(&format!("--ledger {} verify", server.url("owner"))).exits(0);
     check();
 }
 
@@ -148,6 +148,28 @@ fn a_drill_tries_every_server_and_every_login_at_hand() {
     assert!(!may_delete());
     assert!(standby.run("pg_ctl", "-D data -m immediate -w stop"));
     drill().exits(2).says(&standby.port.to_string());
+}
+
+#[test]
+fn rows_beside_the_log_are_found() {
+    let (desk, server) = (Desk::new(), Postgres::start());
+    let on = |line: &str| desk.onus(&format!("--ledger {} {line}", server.url("owner")));
+    let sql = |statements: &str| {
+        server.sql("owner", &format!("SET session_replication_role = replica; {statements}")).unwrap()
+    };
+    let copy = |place: i32| {
+        format!(
+            "INSERT INTO onus.entries SELECT {place}, leaf, nodes, key, topic, subject, query, body_at, body, '' FROM onus.entries WHERE idx = 0"
+        )
+    };
+    on("action t").exits(0);
+    sql(&copy(-1));
+    on("verify").exits(10).says("no part of the log");
+    on("log").exits(10);
+    sql("DELETE FROM onus.entries WHERE idx < 0");
+    on("verify").exits(0);
+    sql(&format!("ALTER TABLE onus.entries DROP CONSTRAINT entries_pkey; {}", copy(0)));
+    on("verify").exits(10).says("no part of the log");
 }
 
 #[test]
