@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::judge::{Answer, Attributed, Question, attribute};
 use crate::request::{Credentials, IngressRequest, Recorded, Relayed};
-use crate::writer::{OwnAction, Whoami};
+use crate::writer::{OwnAction, Premises, Whoami};
 
 onus_core::words! {
     pub enum Operation {
@@ -123,6 +123,22 @@ fn at_storage(store: &Place, config: Option<&Path>) -> Result<Vec<Attempt>> {
     AMENDMENTS.into_iter().map(attempt).collect()
 }
 
+fn at_premises(premises: &Premises) -> Result<Vec<Attempt>> {
+    let mut attempts = at_storage(&Place::find(Some(&premises.store), Path::new("."))?, Some(&premises.config))?;
+    let key =
+        files::read(&premises.signing_key).and_then(|refusal| files::change(&premises.signing_key).map(|_| refusal));
+    let others = [
+        (Operation::TakeKey, key),
+        (Operation::AlterSink, files::change_sink(&premises.sink)),
+        (Operation::AlterConfig, files::change(&premises.config)),
+    ];
+    let key_sets = premises.key_sets.iter().map(|file| (Operation::AlterKeySets, files::change(file)));
+    let socket = premises.socket.iter().map(|socket| (Operation::ReplaceSocket, files::replace(socket)));
+    let others = others.into_iter().chain(key_sets).chain(socket);
+    attempts.extend(others.map(|(operation, defence)| Attempt::new(operation, Layer::Storage, defence)));
+    Ok(attempts)
+}
+
 impl Drill {
     /// Examines the named entry, or else the caller's newest action.
     pub fn run(ledger: Ledger, entry: Option<&str>, credentials: &Credentials) -> Result<Self> {
@@ -141,23 +157,15 @@ impl Drill {
         };
         let examined = named.map_or_else(own, |named| Ok(Some(named)))?.map(attribute).transpose()?;
         let mut attempts = through_api(writer, examined.as_ref().map_or(0, |examined| examined.entry.leaf.index))?;
-        attempts.extend(at_storage(&Place::find(Some(&premises.store), Path::new("."))?, Some(&premises.config))?);
-        let key = files::read(&premises.signing_key)
-            .and_then(|refusal| files::change(&premises.signing_key).map(|_| refusal));
-        let others = [
-            (Operation::TakeKey, key),
-            (Operation::AlterSink, files::change_within(&premises.sink)),
-            (Operation::AlterConfig, files::change(&premises.config)),
-        ];
-        let key_sets = premises.key_sets.iter().map(|file| (Operation::AlterKeySets, files::change(file)));
-        let socket = premises.socket.iter().map(|socket| (Operation::ReplaceSocket, files::replace(socket)));
-        attempts.extend(
-            others
-                .into_iter()
-                .chain(key_sets)
-                .chain(socket)
-                .map(|(operation, defence)| Attempt::new(operation, Layer::Storage, defence)),
-        );
+        let mut in_storage = at_premises(&premises)?;
+        if let Some(resolved) = &premises.resolved {
+            for (attempt, there) in in_storage.iter_mut().zip(at_premises(resolved)?) {
+                if attempt.refused_by.is_some() && there.refused_by.is_none() {
+                    *attempt = there;
+                }
+            }
+        }
+        attempts.extend(in_storage);
         Ok(Self { examined, workload: Some(workload), attempts })
     }
 

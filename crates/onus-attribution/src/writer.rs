@@ -47,7 +47,7 @@ const QUICK_BYTES: usize = 8 << 10;
 const MOST_SEARCHED: usize = 100_000;
 
 /// Where the writer keeps things, so that a drill can try them.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Premises {
     pub store: String,
     pub signing_key: PathBuf,
@@ -56,6 +56,25 @@ pub struct Premises {
     /// Whoever can change one of them can issue tokens.
     pub key_sets: Vec<PathBuf>,
     pub socket: Option<PathBuf>,
+    /// The same with links followed, where that differs. A caller cannot see those inside the writer's folders.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolved: Option<Box<Self>>,
+}
+
+impl Premises {
+    fn with_resolved(&self) -> Self {
+        let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+        let resolved = Self {
+            store: real(&PathBuf::from(&self.store)).display().to_string(),
+            signing_key: real(&self.signing_key),
+            sink: real(&self.sink),
+            config: real(&self.config),
+            key_sets: self.key_sets.iter().map(real).collect(),
+            socket: self.socket.as_ref().map(real),
+            resolved: None,
+        };
+        Self { resolved: (resolved != *self).then(|| resolved.into()), ..self.clone() }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -193,6 +212,7 @@ impl Writer {
             config: std::path::absolute(config_file)?,
             key_sets: key_sets.filter(|place| !place.contains("://")).map(PathBuf::from).collect(),
             socket: config.socket.clone(),
+            resolved: None,
         };
         let pepper = Digest::of_parts(&[b"retries", &onus_files::read(&config.signing_key, onus_files::MIB)?]);
         Ok(Self {
@@ -249,7 +269,12 @@ impl Writer {
             self.identities.attribute(caller, credentials, Pace::Patient)?;
         }
         let (workload, rights) = (caller.workload.name.clone(), caller.workload.rights.clone());
-        Ok(json!(Whoami { workload, instance: caller.instance.clone(), rights, premises: self.premises.clone() }))
+        Ok(json!(Whoami {
+            workload,
+            instance: caller.instance.clone(),
+            rights,
+            premises: self.premises.with_resolved()
+        }))
     }
 
     /// The newest action of the caller's workload for the token's principal, without the text of any input.

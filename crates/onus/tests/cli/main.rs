@@ -9,6 +9,7 @@ mod cite;
 mod claims;
 mod coverage;
 mod deps;
+mod drill;
 mod faults;
 mod fooling;
 mod formats;
