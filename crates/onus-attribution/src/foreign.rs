@@ -10,9 +10,29 @@ use onus_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::{Answer, Question};
+use crate::proxy::without_lone_surrogates;
 
 const OTEL: &str = include_str!("foreign/otel.toml");
 const GUESSED: &str = include_str!("foreign/guessed.toml");
+/// What languages and loggers print where a value is missing.
+const PLACEHOLDERS: [&str; 16] = [
+    "",
+    "unknown",
+    "none",
+    "null",
+    "nil",
+    "nan",
+    "n/a",
+    "undefined",
+    "object object",
+    "unset",
+    "not set",
+    "missing",
+    "anonymous",
+    "redacted",
+    "masked",
+    "hidden",
+];
 const MOST_LINE_BYTES: u64 = 64 * onus_files::MIB;
 
 onus_core::words! {
@@ -67,8 +87,8 @@ fn says_something(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(_) => false,
         Value::String(text) => {
-            !["", "-", "?", "unknown", "none", "null", "n/a", "undefined", "anonymous", "redacted", "masked", "hidden"]
-                .contains(&text.trim().trim_matches(['[', ']', '<', '>', '*']).to_lowercase().as_str())
+            let bare = text.trim_matches(|letter: char| !letter.is_alphanumeric()).to_lowercase();
+            !PLACEHOLDERS.contains(&bare.as_str()) && !bare.starts_with("unknown_service")
         }
         Value::Array(items) => !items.is_empty() && items.iter().all(says_something),
         Value::Object(members) => members.values().any(says_something),
@@ -125,14 +145,28 @@ impl Map {
     }
 }
 
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// OTLP's list of keys and values.
+fn plain(attributes: &Value) -> json::Object {
+    items(attributes)
+        .iter()
+        .filter_map(|pair| Some((pair["key"].as_str()?.to_owned(), untagged(&pair["value"]))))
+        .collect()
+}
+
+fn untagged(value: &Value) -> Value {
+    match value.as_object().and_then(|tagged| tagged.iter().next()) {
+        Some((tag, inner)) if tag == "kvlistValue" => plain(&inner["values"]).into(),
+        Some((tag, inner)) if tag == "arrayValue" => items(&inner["values"]).iter().map(untagged).collect(),
+        other => other.map(|(_, inner)| inner.clone()).unwrap_or_default(),
+    }
+}
+
 /// The spans of an OTLP export, each in the shape that an SDK's console exporter prints.
 fn spans_of(export: &Value) -> Vec<Value> {
-    let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let plain = |attributes: &Value| -> json::Object {
-        let pair =
-            |pair: Value| Some((pair["key"].as_str()?.to_owned(), pair["value"].as_object()?.values().next()?.clone()));
-        items(attributes).into_iter().filter_map(pair).collect()
-    };
     let mut spans = Vec::new();
     for resource in items(&export["resourceSpans"]) {
         let shared = json::json!({"attributes": plain(&resource["resource"]["attributes"])});
@@ -174,7 +208,8 @@ pub fn grade(path: &Path, mut map: Option<Map>) -> Result<Graded> {
             Error::unreadable(format!("{}:{number}: not a JSON object: {error}", path.display()))
                 .hint("each line holds one object, of at most 64 MiB")
         };
-        let line = Value::Object(serde_json::from_slice(bytes).map_err(unreadable)?);
+        let text = String::from_utf8_lossy(bytes);
+        let line = Value::Object(serde_json::from_str(&without_lone_surrogates(&text)).map_err(unreadable)?);
         let is_otlp = line.get("resourceSpans").is_some();
         let is_span = is_otlp || (line.get("attributes").is_some() && line.get("resource").is_some());
         let map = match &mut map {

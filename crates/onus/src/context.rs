@@ -40,7 +40,11 @@ impl Context {
     }
 
     pub fn place(&self) -> Result<Place> {
-        Place::find(self.0.ledger.as_deref(), Path::new("."))
+        self.place_from(Path::new("."))
+    }
+
+    pub fn place_from(&self, folder: &Path) -> Result<Place> {
+        Place::find(self.0.ledger.as_deref(), folder)
     }
 
     /// The ledger that is named, or that exists here or in `project`. Commands that use this leave nothing behind.

@@ -108,15 +108,16 @@ impl Hook {
         let event = Self::event()?;
         // Whatever a prompt's hook prints enters the model's context.
         let silence = Reply::bytes([]);
+        // The hook starts wherever the agent last went.
+        let project = PathBuf::from(std::env::var_os("CLAUDE_PROJECT_DIR").unwrap_or_else(|| ".".into()));
         if event.is_stop() && !event.is_repeated_stop() {
-            // The hook starts wherever the agent last went.
-            std::env::var_os("CLAUDE_PROJECT_DIR").map_or(Ok(()), std::env::set_current_dir)?;
+            std::env::set_current_dir(&project)?;
             self.reports.check(context)?;
         }
         if !event.is_recorded() {
             return Ok(silence);
         }
-        let recorder = Recorder::new(context.place()?);
+        let recorder = Recorder::new(context.place_from(&project)?);
         event.record(&recorder, self.token.token_file.as_deref())?;
         Ok(silence.warn(recorder.shortfall(self.token.token_file.is_some())))
     }

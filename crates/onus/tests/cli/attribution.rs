@@ -48,6 +48,15 @@ fn hooks_record_prompts_calls_and_failures_as_claims() {
 }
 
 #[test]
+fn a_hook_records_in_the_projects_ledger_wherever_the_agent_went() {
+    let (project, elsewhere) = (Desk::new(), Desk::new());
+    elsewhere.write("event", r#"{"hook_event_name": "PreToolUse", "tool_name": "Bash"}"#);
+    let event = std::fs::File::open(elsewhere.path("event")).unwrap();
+    Ran::of(elsewhere.command(ONUS).arg("hook").env("CLAUDE_PROJECT_DIR", project.path("")).stdin(event)).exits(0);
+    assert_eq!([&project, &elsewhere].map(|desk| desk.path(".onus").exists()), [true, false]);
+}
+
+#[test]
 fn every_error_of_a_hook_blocks() {
     let (desk, call) =
         (Desk::new(), r#"{"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": "\ud83d"}"#);
@@ -97,6 +106,10 @@ fn another_systems_log_answers_only_from_fields_that_the_agent_cannot_set() {
     );
     assert_eq!(grade(&map.replace("only =", "# "), 2), [false; 4]);
     assert_eq!(answered(&desk.json("attribute --file log", 2)), [false; 4]);
+    for nothing in ["<nil>", "(null)", "{}", "NaN", "[object Object]", "unknown_service:node"] {
+        desk.write("log", line.to_string().replace(r#""id":"u""#, &format!(r#""id":"{nothing}","cut":"\ud83d""#)));
+        assert_eq!(grade(&map, 2), [false, true, true, true], "{nothing}");
+    }
     desk.onus("attribute --file log --map otel").exits(2).says("holds no action");
 
     let attributes = json!([{"key": "gen_ai.operation.name", "value": {"stringValue": "execute_tool"}}, {"key": "user.id", "value": {"stringValue": "u"}}]);
@@ -106,6 +119,12 @@ fn another_systems_log_answers_only_from_fields_that_the_agent_cannot_set() {
             .to_string(),
     );
     desk.onus("attribute --file log").exits(2).says("the agent sets `attributes.user.id`").says("needs a join");
+    for (name, is_answered) in [("", false), ("u", true)] {
+        let user = json!({"kvlistValue": {"values": [{"key": "name", "value": {"stringValue": name}}]}});
+        let span = json!({"attributes": [{"key": "user", "value": user}]});
+        desk.write("log", json!({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}).to_string());
+        assert_eq!(grade("principal = { at = 'attributes.user', filled_by = 'platform' }", 2)[0], is_answered);
+    }
     desk.write("log", "{}\nnot json");
     desk.onus("attribute --file log").exits(2).says("log:2");
 }
