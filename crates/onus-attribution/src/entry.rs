@@ -77,9 +77,12 @@ pub struct Ingress {
     /// The text without its secrets, where it is longer than the excerpt.
     pub text_blob: Option<Digest>,
     pub result_of: Option<ActionId>,
-    /// The telling values of the call that it answers. Finding one of them here shows nothing.
+    /// The telling texts of the call that it answers. Finding one of them here shows nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub echoes: Vec<String>,
+    /// Only the start of the input was kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
     pub failed: bool,
     pub salt: String,
     pub claims: Object,

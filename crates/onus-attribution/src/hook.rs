@@ -74,14 +74,9 @@ impl Event {
             return recorder.action(ActionRequest { claims, ..action }).map(drop);
         }
         let failed = self.hook_event_name == "PostToolUseFailure";
-        let (origin, call) =
-            (format!("tool:{}", action.tool), Call { action: None, tool: action.tool, arguments: action.arguments });
-        let result = IngressRequest::of_result(
-            if failed { &self.error } else { &self.tool_response },
-            &origin,
-            call,
-            action.credentials,
-        );
+        let (origin, call) = (format!("tool:{}", action.tool), Call::new(None, &action.tool, action.arguments));
+        let outcome = if failed { self.error } else { self.tool_response };
+        let result = IngressRequest::of_result(outcome, &origin, call, action.credentials);
         recorder.ingress(IngressRequest { failed, claims, ..result }).map(drop)
     }
 }

@@ -17,6 +17,7 @@ pub mod notary;
 pub mod proxy;
 pub mod recorder;
 pub mod request;
+mod result;
 mod scribe;
 mod scrub;
 pub mod writer;

@@ -7,9 +7,15 @@ use onus_core::json::Value;
 use onus_core::{Digest, IngressId};
 
 use crate::entry::{Link, Motive, Source};
+use crate::scrub::{is_abridged, is_hidden};
 
 pub const EXCERPT_BYTES: usize = 400;
+/// Stands for arguments that were not kept whole, and so may hold anything.
+const UNKNOWN_ECHO: &str = "[abridged]";
 const MOST_VALUES: usize = 32;
+
+/// The motive, and the other inputs that hold a value.
+pub type Derived = (Option<Motive>, Vec<IngressId>);
 
 pub struct Input {
     pub id: IngressId,
@@ -18,6 +24,8 @@ pub struct Input {
     pub text: String,
     /// What the agent itself sent in the call that this answers.
     pub echoes: Vec<String>,
+    /// The model got more than this text.
+    pub is_cut: bool,
 }
 
 impl Input {
@@ -29,6 +37,13 @@ impl Input {
     /// Where the value stands as a whole, and not as part of a longer word or number.
     fn place_of(&self, value: &str) -> Option<usize> {
         place_of(&self.text, value, |letter| letter.is_ascii_alphanumeric() || letter == '_')
+    }
+
+    /// Servers change the case and the spacing of what they repeat.
+    fn may_echo(&self, value: &str) -> bool {
+        let letters = |text: &str| text.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+        let value = letters(value);
+        self.echoes.iter().any(|echo| echo == UNKNOWN_ECHO || letters(echo).contains(&value))
     }
 
     fn names(&self, tool: &str) -> bool {
@@ -56,44 +71,62 @@ fn place_of(text: &str, value: &str, joins: impl Fn(char) -> bool + Copy) -> Opt
     text.contains(value).then(|| text.match_indices(value).map(|(at, _)| at).find(stands_alone))?
 }
 
-/// The values that are unlikely to stand in a text by chance.
-pub fn telling_values(arguments: &Value) -> Vec<String> {
-    values_of(arguments, MOST_VALUES)
-}
-
-/// With no bound, so that padding cannot push one out.
-pub fn every_value(arguments: &Value) -> Vec<String> {
-    values_of(arguments, usize::MAX)
-}
-
-fn values_of(arguments: &Value, most: usize) -> Vec<String> {
-    let (mut pending, mut values) = (vec![arguments], Vec::new());
-    let mut seen = BTreeSet::new();
-    while let Some(value) = pending.pop().filter(|_| values.len() < most) {
-        let text = match value {
-            Value::Array(items) => {
-                pending.extend(items.iter().rev());
-                continue;
-            }
-            Value::Object(members) if !members.contains_key("redacted") && !members.contains_key("abridged") => {
+/// Visits the texts in the arguments, in order, until `visit` says to stop. It is told which are values.
+fn each_text<'a>(arguments: &'a Value, mut visit: impl FnMut(Cow<'a, str>, Part) -> bool) {
+    let (mut pending, mut go_on) = (vec![arguments], true);
+    while go_on && let Some(value) = pending.pop() {
+        if is_abridged(value) {
+            visit(UNKNOWN_ECHO.into(), Part::Other);
+        }
+        match value {
+            Value::Array(items) => pending.extend(items.iter().rev()),
+            Value::Object(members) if !is_hidden(value) && !is_abridged(value) => {
+                go_on = members.keys().all(|name| visit(name.into(), Part::Other));
                 pending.extend(members.values().rev());
-                continue;
             }
-            Value::String(text) => Cow::from(text.trim()),
-            Value::Number(number) => number.to_string().into(),
-            _ => continue,
-        };
-        let is_plain_word = text.chars().all(|letter| letter.is_ascii_alphabetic());
-        if text.len() >= if is_plain_word { 10 } else { 4 } && text != "[redacted]" && seen.insert(text.clone()) {
-            values.push(text.into_owned());
+            Value::String(text) => go_on = visit(text.trim().into(), Part::Value),
+            Value::Number(number) => go_on = visit(number.to_string().into(), Part::Value),
+            _ => {}
         }
     }
+}
+
+#[derive(PartialEq, Eq)]
+enum Part {
+    Value,
+    Other,
+}
+
+/// Unlikely to stand in a text by chance.
+fn is_telling(text: &str) -> bool {
+    let is_plain_word = text.chars().all(|letter| letter.is_ascii_alphabetic());
+    text.len() >= if is_plain_word { 10 } else { 4 } && text != "[redacted]"
+}
+
+pub fn telling_values(arguments: &Value) -> Vec<String> {
+    let mut values: Vec<String> = Vec::new();
+    each_text(arguments, |text, part| {
+        if part == Part::Value && is_telling(&text) && values.iter().all(|known| *known != text) {
+            values.push(text.into_owned());
+        }
+        values.len() < MOST_VALUES
+    });
     values
+}
+
+/// All that a result might repeat of its call. There is no bound, so that padding cannot push one out.
+pub fn echoes_of(tool: &str, arguments: &Value) -> Vec<String> {
+    let mut echoes = BTreeSet::from([Cow::from(tool)]);
+    each_text(arguments, |text, _| {
+        echoes.insert(text);
+        true
+    });
+    echoes.into_iter().filter(|text| is_telling(text)).map(Cow::into_owned).collect()
 }
 
 /// The one input that holds at least half of the values and all that any other holds; and the others that hold any. Of
 /// equal ones only one that alone names the tool is taken: anything else would be a guess.
-pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> (Option<Motive>, Vec<IngressId>) {
+pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> Derived {
     let mut holders: Vec<(Vec<&String>, &Input)> = Vec::new();
     for &input in newest_first {
         let is_repeat = |(_, known): &(_, &Input)| {
@@ -112,8 +145,9 @@ pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> (Option
     }
     // An agent must not be able to make its own motive, nor to hide a doubtful input behind a trusted one.
     let is_sound = |held: &[&String], input: &Input| {
-        held.iter().any(|value| input.echoes.iter().all(|echo| !echo.contains(*value)))
-            && holders.iter().all(|(_, other)| other.source.trust >= input.source.trust)
+        let doubtful = holders.iter().map(|(_, other)| other).chain(newest_first.iter().filter(|other| other.is_cut));
+        held.iter().any(|value| !input.may_echo(value))
+            && doubtful.into_iter().all(|other| other.source.trust >= input.source.trust)
     };
     let motive = match best[..] {
         [(held, only)] if is_sound(held, only) => Some(only.as_motive(Link::Derived, values)),
@@ -124,6 +158,18 @@ pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> (Option
         .map(|(_, input)| input.id)
         .filter(|id| motive.as_ref().is_none_or(|motive| motive.ingress != *id))
         .collect();
+    (motive, others)
+}
+
+/// What the agent recorded itself names no motive beside one that was vouched for. It does take away one that is more
+/// trusted, or a page that only a hook has seen would put the blame on whoever first spoke of the value.
+pub fn beside_claims(derived: Derived, values: &[String], claims: &[&Input]) -> Derived {
+    let (mut motive, mut others) = derived;
+    for claim in claims {
+        let holds = values.iter().any(|value| claim.place_of(value).is_some());
+        let withdrawn = motive.take_if(|motive| (holds || claim.is_cut) && claim.source.trust < motive.source.trust);
+        others.extend(withdrawn.map(|motive| motive.ingress).into_iter().chain(holds.then_some(claim.id)));
+    }
     (motive, others)
 }
 
@@ -151,11 +197,22 @@ mod tests {
                 source,
                 text: (*text).to_owned(),
                 echoes: text.split('`').skip(1).take(1).map(str::to_owned).collect(),
+                is_cut: text.ends_with('…'),
             }
         };
         let inputs: Vec<_> = texts.iter().map(input).collect();
         let (motive, others) = derive("delete_invoice", &telling_values(arguments), &inputs.iter().collect::<Vec<_>>());
         (motive.and_then(|motive| inputs.iter().position(|input| input.id == motive.ingress)), others.len())
+    }
+
+    #[test]
+    fn whatever_the_agent_wrote_in_a_call_is_an_echo() {
+        let padded = crate::scrub::abridge(json!({"q": "x".repeat(9000) + "INV-447"}));
+        assert!(echoes_of("t", &padded).contains(&UNKNOWN_ECHO.to_owned()));
+        let hidden = json!({"redacted": Digest::of(b"")});
+        let arguments = json!({"a": {"redacted": false, "q": "B-200"}, "C-300": 1, "pin": hidden});
+        assert_eq!(echoes_of("A-100", &arguments), ["A-100", "B-200", "C-300"]);
+        assert_eq!(telling_values(&arguments), ["B-200"]);
     }
 
     #[test]
@@ -172,6 +229,10 @@ mod tests {
         assert_eq!(derived(&id, &["user: why INV-447?", "delete invoice INV-447"]), (Some(1), 1));
         let padded = json!({"id": "INV-447", "a": "A-100", "b": "B-200"});
         assert_eq!(derived(&padded, &["A-100 and B-200", "remove INV-447"]), (None, 2));
+        assert_eq!(derived(&id, &["no page says `inv 447`: INV-447"]), (None, 1));
+        assert_eq!(derived(&id, &["`[abridged]` remove INV-447"]), (None, 1));
+        assert_eq!(derived(&id, &["user: why INV-447?", "a long page…"]), (None, 1));
+        assert_eq!(derived(&id, &["remove INV-447…", "a long page…"]), (Some(0), 0));
         assert_eq!(derived(&json!({"n": 1}), &["1"]), (None, 0));
     }
 }

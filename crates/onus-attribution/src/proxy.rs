@@ -2,6 +2,7 @@
 
 pub mod http;
 pub mod message;
+mod open;
 pub mod stdio;
 
 use std::collections::{HashMap, VecDeque};
@@ -12,14 +13,16 @@ use onus_core::json::{Value, json};
 use onus_core::{Error, ErrorKind, Result};
 
 use self::message::Message;
+use self::open::{Awaited, Open};
 use crate::recorder::Recorder;
 use crate::request::{ActionRequest, Call, Credentials, IngressRequest};
+use crate::scrub::{abridge, cut};
 use crate::{lock, warn};
 
 /// Where a runtime names the input that motivates a call.
 const DECLARED: &str = "onus/motivated-by";
 const REFUSED: i32 = -32001;
-const MOST_OPEN_CALLS: usize = 10_000;
+const MOST_TASKS: usize = 1000;
 
 pub struct Proxy {
     recorder: Recorder,
@@ -30,15 +33,25 @@ pub struct Proxy {
     results: Mutex<VecDeque<IngressRequest>>,
     /// Held while they are recorded.
     recording: Mutex<()>,
+    /// The calls that started tasks, by subject and the task's id.
+    tasks: Mutex<HashMap<(Option<String>, String), Call>>,
 }
 
-/// The client's requests that await a result, by id. The server's own requests have ids of their own, and are not here.
-#[derive(Default)]
-struct Open(Mutex<HashMap<String, (Call, Credentials)>>);
+/// Whose calls belong together. The writer checks the token.
+fn subject_of(credentials: &Credentials) -> Option<String> {
+    credentials.token.as_deref().and_then(crate::writer::unverified_subject)
+}
 
 impl Proxy {
     pub fn new(recorder: Recorder, origin: String, fail_open: bool) -> Self {
-        Self { recorder, origin, fail_open, results: Mutex::default(), recording: Mutex::default() }
+        Self {
+            recorder,
+            origin,
+            fail_open,
+            results: Mutex::default(),
+            recording: Mutex::default(),
+            tasks: Mutex::default(),
+        }
     }
 
     /// Bad credentials are refused even so: failing open is for a writer that is down.
@@ -62,16 +75,15 @@ impl Proxy {
             let mut request = ActionRequest::new(tool, arguments.clone(), credentials()?);
             request.server = Some(self.origin.clone());
             request.motivated_by = message.params["_meta"][DECLARED].as_str().and_then(|id| id.parse().ok());
-            request.claims.extend(
-                message
-                    .params
-                    .get("inputResponses")
-                    .map(|given| ("input_responses".to_owned(), crate::scrub::abridge(given.clone()))),
-            );
-            let (arguments, credentials) = (request.arguments.clone(), request.credentials.clone());
+            let responses = message.params.get("inputResponses").map(|given| abridge(given.clone()));
+            let (mut sent, credentials) = (request.arguments.clone(), request.credentials.clone());
+            if let Some(responses) = responses {
+                sent = json!({"arguments": sent, "inputResponses": responses});
+                request.claims.insert("input_responses".to_owned(), responses);
+            }
             // Polling for a task's result is no action, but the result is an input.
-            let recorded = (!tool.starts_with("tasks/") || message.method.as_deref() == Some("tools/call"))
-                .then(|| self.record_results().and_then(|()| self.recorder.action(request)));
+            let is_poll = tool.starts_with("tasks/") && message.method.as_deref() != Some("tools/call");
+            let recorded = (!is_poll).then(|| self.record_results().and_then(|()| self.recorder.action(request)));
             let action = match recorded.transpose() {
                 Err(error) if self.excuses(&error) => {
                     warn(format!("a call of {tool} passes unrecorded: {error}"));
@@ -80,45 +92,53 @@ impl Proxy {
                 recorded => recorded?.map(|recorded| recorded.id),
             };
             if let Some(id) = &message.id {
-                let mut open = lock(&open.0);
-                if open.len() >= MOST_OPEN_CALLS {
-                    return Err(Error::refused(
-                        "too-large",
-                        format!("more than {MOST_OPEN_CALLS} calls await their results"),
-                    ));
-                }
-                open.insert(id.clone(), (Call { action, tool: tool.to_owned(), arguments }, credentials));
+                let call =
+                    if is_poll { self.start_of_task(message, &credentials) } else { Call::new(action, tool, sent) };
+                open.add(id, call, credentials)?;
             }
         }
         Ok(())
     }
 
+    /// Of a task that began elsewhere, nobody knows what the agent put in.
+    fn start_of_task(&self, poll: &Message, credentials: &Credentials) -> Call {
+        let id = poll.params["taskId"].as_str().unwrap_or_default();
+        let known = lock(&self.tasks).get(&(subject_of(credentials), id.to_owned())).cloned();
+        let unknown = json!({"taskId": id, "arguments": {"abridged": null}});
+        known.unwrap_or_else(|| Call::new(None, poll.method.as_deref().unwrap_or_default(), unknown))
+    }
+
+    fn note_task(&self, outcome: &Value, Awaited { call, credentials, .. }: &Awaited) {
+        if let Some(id) = outcome["task"]["taskId"].as_str().or(outcome["taskId"].as_str()) {
+            let mut tasks = lock(&self.tasks);
+            if tasks.len() >= MOST_TASKS {
+                tasks.clear();
+            }
+            tasks.entry((subject_of(credentials), cut(id, 512).to_owned())).or_insert_with(|| call.clone());
+        }
+    }
+
     /// Notes the results among what the server sent, before the client gets them.
     fn inbound(&self, bytes: &[u8], open: &Open) {
-        if lock(&open.0).is_empty() {
+        if open.is_empty() {
             return;
         }
-        let note = |outcome: &Value, failed: bool, (call, credentials): (Call, Credentials)| {
+        let note = |outcome: Value, failed: bool, Awaited { call, credentials, .. }| {
             let result = IngressRequest::of_result(outcome, &self.origin, call, credentials);
             let idempotency_key = onus_ledger::random_hex::<16>().ok();
             lock(&self.results).push_back(IngressRequest { failed, idempotency_key, ..result });
         };
         let Ok(messages) = message::read(bytes) else {
             // A more lenient client may still read it, so it is kept whole, as the answer to no action in particular.
-            let waiting = lock(&open.0).values().next().cloned();
-            let whole = String::from_utf8_lossy(bytes).into();
-            return waiting
-                .into_iter()
-                .for_each(|(call, sent)| note(&whole, false, (Call { action: None, ..call }, sent)));
+            let Some(mut waiting) = open.any() else { return };
+            waiting.call.action = None;
+            return note(String::from_utf8_lossy(bytes).into(), false, waiting);
         };
         for message in messages.into_iter().filter(|message| message.method.is_none()) {
-            let Some(id) = &message.id else { continue };
-            let mut open = lock(&open.0);
-            // Some clients take "1" for 1.
-            let alike =
-                id.strip_prefix('"').map_or_else(|| format!("\"{id}\""), |id| id.trim_end_matches('"').to_owned());
-            if let Some(waiting) = open.remove(id).or_else(|| open.get(&alike).cloned()) {
-                note(&message.outcome, message.is_error || message.outcome["isError"] == true, waiting);
+            if let Some(waiting) = message.id.as_ref().and_then(|id| open.take(id)) {
+                self.note_task(&message.outcome, &waiting);
+                let failed = message.is_error || message.outcome["isError"] == true;
+                note(message.outcome, failed, waiting);
             }
         }
     }
@@ -129,8 +149,7 @@ impl Proxy {
             Err(error)
                 if error.code == "bad-token" && result.answers.as_ref().is_some_and(|call| call.action.is_some()) =>
             {
-                result.principal =
-                    result.credentials.token.take().as_deref().and_then(crate::writer::unverified_subject);
+                (result.principal, result.credentials.token) = (subject_of(&result.credentials), None);
                 self.recorder.ingress(result).map(drop)
             }
             other => other.map(drop),

@@ -76,6 +76,15 @@ pub struct Call {
     pub tool: String,
     /// Their secrets are taken out of the result too.
     pub arguments: Value,
+    /// The one URI that the result names, where not all its text is from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub linked: Option<String>,
+}
+
+impl Call {
+    pub fn new(action: Option<ActionId>, tool: &str, arguments: Value) -> Self {
+        Self { action, tool: cut(tool, 512).to_owned(), arguments: abridge(arguments), linked: None }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -109,41 +118,6 @@ impl IngressRequest {
             credentials,
             ..Self::default()
         }
-    }
-
-    /// A tool's result, as the text that a model would read in it.
-    pub fn of_result(result: &Value, origin: &str, call: Call, credentials: Credentials) -> Self {
-        let (mut text, mut uris) = (String::new(), Vec::new());
-        flatten("text", result, &mut text, &mut uris);
-        uris.dedup();
-        let reference = if let [only] = uris[..] { Some(only.to_owned()) } else { None };
-        Self { reference, answers: Some(call), ..Self::new(text.trim_end(), origin, credentials) }
-    }
-}
-
-fn flatten<'a>(key: &str, value: &'a Value, text: &mut String, uris: &mut Vec<&'a str>) {
-    match value {
-        Value::Array(items) => items.iter().for_each(|item| flatten(key, item, text, uris)),
-        Value::Object(members) => {
-            let is_media = members.contains_key("mimeType");
-            let is_framing = |key: &str| {
-                ["type", "mimeType", "resultType", "_meta"].contains(&key)
-                    || (is_media && ["data", "blob"].contains(&key))
-            };
-            for (inner, member) in members.iter().filter(|(key, _)| !is_framing(key)) {
-                // What lies under `credentials` keeps that name, so that the rules for secrets still see it.
-                let is_inherited = crate::scrub::is_secret_name(key);
-                flatten(if is_inherited { key } else { inner }, member, text, uris);
-            }
-        }
-        Value::String(plain) if key == "text" => text.extend([plain, "\n"]),
-        Value::String(uri) if key == "uri" => {
-            uris.push(uri);
-            text.extend([uri, "\n"]);
-        }
-        Value::String(plain) if !crate::scrub::is_secret_name(key) => text.extend([key, ": ", plain, "\n"]),
-        Value::String(_) | Value::Number(_) => text.extend([key, ": ", &value.to_string(), "\n"]),
-        Value::Null | Value::Bool(_) => {}
     }
 }
 

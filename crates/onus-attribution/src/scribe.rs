@@ -12,8 +12,8 @@ use onus_ledger::{Event, Ledger, random_hex};
 use crate::canonical::Canonical;
 use crate::entry::{Action, Attribution, Ingress, Link, Motive, Source};
 use crate::inputs::Inputs;
-use crate::motive::{EXCERPT_BYTES, Input, derive, every_value, telling_values};
-use crate::request::{ActionRequest, IngressRequest, MOST_TEXT_BYTES};
+use crate::motive::{Derived, EXCERPT_BYTES, Input, beside_claims, derive, echoes_of, telling_values};
+use crate::request::{ActionRequest, Call, IngressRequest, MOST_TEXT_BYTES};
 use crate::scrub::{Rules, Scrubber, abridge, cut};
 use crate::{lock, not_at_hand};
 
@@ -114,26 +114,21 @@ impl Scribe {
         }
     }
 
-    fn derived(
-        &self,
-        ledger: Option<&Ledger>,
-        tool: &str,
-        scopes: &[Digest],
-        values: &[String],
-    ) -> Result<(Option<Motive>, Vec<IngressId>)> {
+    fn derived(&self, ledger: Option<&Ledger>, tool: &str, scopes: &[Digest], values: &[String]) -> Result<Derived> {
+        let mut derived = (None, Vec::new());
         if values.is_empty() {
-            return Ok((None, Vec::new()));
+            return Ok(derived);
         }
         for inputs in self.inputs.newest(ledger, scopes)? {
             let inputs = inputs?;
             let inputs: Vec<_> = inputs.iter().map(Arc::as_ref).collect();
             check_quick(ledger, &inputs, values)?;
-            let (motive, others) = derive(tool, values, &inputs);
-            if motive.is_some() || !others.is_empty() {
-                return Ok((motive, others));
-            }
+            derived = match &derived {
+                (None, others) if others.is_empty() => derive(tool, values, &inputs),
+                _ => beside_claims(derived, values, &inputs),
+            };
         }
-        Ok((None, Vec::new()))
+        Ok(derived)
     }
 
     /// `principal` is that of a verified token.
@@ -146,9 +141,16 @@ impl Scribe {
         let salt = self.salt()?;
         let mut scrubber = self.rules.scrubber(&salt);
         let result_of = request.answers.as_ref().and_then(|call| call.action);
-        let call = request.answers.map(|call| (call.tool, scrubber.value(abridge(call.arguments))));
-        let echoes = call.as_ref().map(|(_, arguments)| every_value(arguments)).unwrap_or_default();
-        let call = call.map(|(tool, arguments)| format!("{tool}({arguments})"));
+        let call = request.answers.map(|call| Call { arguments: scrubber.value(abridge(call.arguments)), ..call });
+        let echoes = call.as_ref().map(|call| echoes_of(&scrubber.shown(&call.tool), &call.arguments));
+        let call = call.map(|Call { tool, arguments, linked, .. }| match linked {
+            Some(uri) => format!("{}, which names {uri}", clip(&format!("{tool}({arguments})"), 100)),
+            None => format!("{tool}({arguments})"),
+        });
+        // A caller that cut the text gives the digest of the whole. A shorter text may differ by its encoding alone.
+        let is_cut = request.text.len() > MOST_TEXT_BYTES
+            || (request.text.len() > MOST_TEXT_BYTES - char::MAX.len_utf8()
+                && request.sha256.is_some_and(|whole| whole != Digest::of(request.text.as_bytes())));
         let text = scrubber.text(cut(&request.text, MOST_TEXT_BYTES));
         // With the rest of the text at hand, a digest of the whole would let a short secret be guessed.
         let had_secrets = text != cut(&request.text, MOST_TEXT_BYTES);
@@ -180,12 +182,13 @@ impl Scribe {
             principal,
             session,
             result_of,
-            echoes,
+            echoes: echoes.unwrap_or_default(),
+            is_cut,
         };
         let mut event = Event::new(Kind::Ingress, &json::to_value(&ingress));
         event.blob = is_long.then(|| text.clone().into_bytes());
         let Ingress { scope, source, echoes, .. } = ingress;
-        let input = Input { id: IngressId(event.key()), scope, source, text, echoes };
+        let input = Input { id: IngressId(event.key()), scope, source, text, echoes, is_cut };
         Ok((event, input))
     }
 }

@@ -44,7 +44,7 @@ fn folded(name: &str) -> Cow<'_, str> {
     name.into()
 }
 
-pub fn is_secret_name(written: &str) -> bool {
+fn is_secret_name(written: &str) -> bool {
     let name = folded(written);
     let last_word = written.rsplit_once(['_', '.', '-']).unwrap_or_default().1;
     SECRET_NAMES.iter().any(|word| name.contains(word))
@@ -55,6 +55,22 @@ pub fn is_secret_name(written: &str) -> bool {
 fn summary(value: &Value) -> Value {
     let bytes = value.to_string();
     json!({"abridged": {"bytes": bytes.len(), "sha256": Digest::of(bytes.as_bytes())}})
+}
+
+/// Whether it is what stands for a secret member.
+pub fn is_hidden(value: &Value) -> bool {
+    let is_digest = |digest: &Value| digest.as_str().is_some_and(|digest| digest.parse::<Digest>().is_ok());
+    value.as_object().is_some_and(|members| members.len() == 1 && members.get("redacted").is_some_and(is_digest))
+}
+
+/// Whether it is, or looks like, what `abridge` leaves of a value.
+pub fn is_abridged(value: &Value) -> bool {
+    match value {
+        Value::String(text) => {
+            text.ends_with(')') && regex!(r" … \([0-9]+ bytes, sha256 [0-9a-f]{64}\)$").is_match(text)
+        }
+        _ => value.as_object().is_some_and(|members| members.len() == 1 && members.contains_key("abridged")),
+    }
 }
 
 fn shorten(value: &mut Value, depth: usize) {
@@ -142,9 +158,9 @@ impl Rules {
 /// None matches a word below `SHORTEST_KEY_BYTES`, as most names and values are.
 fn usual_rules() -> [&'static Regex; 4] {
     let shaped = regex!(
-        r"(?x) eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,} | -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----[^-]* | (?:AKIA|ASIA)[A-Z0-9]{16}
+        r"(?x) eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,} | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----(?:-?[^-])* | (?:AKIA|ASIA)[A-Z0-9]{16}
                  | (?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,}
-                 | (://[^/\ \n:@]*:)[^/\ \n]+@"
+                 | (://[^/\ \n:\[]*:)(?:[^/\ \n]+|[0-9]*[^0-9/\ \n\x22][^\ \n\x22]*?)@"
     );
     let named = regex!(
         r#"(?x) ( (?i-u: (?:passw(?:or)?d|passphrase|[_-]pass|pwd|secret|token|(?:api|access|private)[_-]?key|authorization|credentials?|cookie)
@@ -165,14 +181,20 @@ impl Scrubber<'_> {
         self.shown(text).into_owned()
     }
 
-    /// Borrowed where nothing was found.
-    pub fn shown<'t>(&self, text: &'t str) -> Cow<'t, str> {
+    /// Without the values of the members that were hidden so far.
+    pub fn without_known<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut text = Cow::from(text);
         for secret in &self.known {
             if text.contains(secret) {
                 text = text.replace(secret, HIDDEN).into();
             }
         }
+        text
+    }
+
+    /// Borrowed where nothing was found.
+    pub fn shown<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let mut text = self.without_known(text);
         let is_short_word = text.len() < SHORTEST_KEY_BYTES && !text.contains([':', '=', ' ']);
         let usual =
             (!is_short_word).then(usual_rules).into_iter().flatten().chain(&self.rules.named).map(|rule| (rule, true));
@@ -199,7 +221,7 @@ impl Scrubber<'_> {
         is_secret_name(name) || (!self.rules.names.is_empty() && self.rules.names.contains(&folded(name).into()))
     }
 
-    fn hide_members(&mut self, value: &mut Value) {
+    pub fn hide_members(&mut self, value: &mut Value) {
         match value {
             Value::Array(items) => {
                 // The value after a flag in a command line, or after the name in a pair.
@@ -248,7 +270,12 @@ impl Scrubber<'_> {
         match secret {
             Value::Array(items) => items.iter().for_each(|item| self.remember(item)),
             Value::Object(members) => members.values().for_each(|member| self.remember(member)),
-            Value::String(text) if text.len() >= 4 && self.known.len() < MOST_KNOWN => self.known.push(text.clone()),
+            Value::String(text) if text.len() >= 4 && self.known.len() < MOST_KNOWN => {
+                // It may come back inside JSON.
+                let quoted = secret.to_string();
+                self.known.extend(Some(&quoted[1..quoted.len() - 1]).filter(|inner| inner != text).map(str::to_owned));
+                self.known.push(text.clone());
+            }
             _ => {}
         }
     }
@@ -293,6 +320,11 @@ mod tests {
             json!("login --password XSECRET"),
             json!("eyJhbGciOiJFUzI1NiJ9.eyJzdWIiOiJ4In0.XSECRET"),
             json!("-----BEGIN EC PRIVATE KEY-----\nXSECRET"),
+            json!("-----BEGIN PGP PRIVATE KEY BLOCK-----\nXSECRET"),
+            json!("-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nXSECRET"),
+            json!("postgres://me@corp.example:XSECRET@db/x"),
+            json!("postgres://me:7a/XSECRET@db/x"),
+            json!({"password": "a\"XSECRET", "echo": r#"{"said": "a\"XSECRET"}"#}),
             json!("ghp_0123456789abcdefXSECRET"),
             json!({"ghp_0123456789abcdefXSECRET": 1}),
             json!(["login", "--password", "XSECRET", "-v"]),
@@ -313,7 +345,7 @@ mod tests {
             assert!(!rules.scrubber("salt").value(value.clone()).to_string().contains("XSECRET"), "{value}");
         }
         assert_eq!(rules.scrubber("").text("see MRN-12 now"), "see [redacted] now");
-        let plain = json!({"invoice": "INV-7", "max_tokens": 5, "url": "https://wiki.example:8443/a?b=c", "text": "the token expired"});
+        let plain = json!({"invoice": "INV-7", "max_tokens": 5, "url": "https://wiki.example:8443/a?b=c@d", "text": "the token expired"});
         assert_eq!(rules.scrubber("salt").value(plain.clone()), plain);
         let under = |salt| rules.scrubber(salt).value(json!({"pin": 1234}));
         assert_ne!(under("one"), under("two"));

@@ -47,8 +47,11 @@ struct Gateway {
     upstream: Upstream,
     clients: Pool<Client>,
     /// A result may come on another request of its session, after a stream broke.
-    sessions: Mutex<HashMap<String, Arc<Open>>>,
+    sessions: Mutex<HashMap<Session, Arc<Open>>>,
 }
+
+/// Its id and its subject, so that one principal's result never counts as another's.
+type Session = (String, Option<String>);
 
 pub fn serve(proxy: Proxy, listener: Listener, upstream: Upstream, stop: &AtomicBool) -> Result<()> {
     if read_token(upstream.token_file.as_deref())?.is_some() && !upstream.address.is_private() {
@@ -151,8 +154,9 @@ impl Gateway {
         if !messages.iter().any(|message| message.method.as_deref() == Some("tools/call")) {
             check()?;
         }
+        let session = session.map(|id| (id, super::subject_of(&credentials)));
         let mut sessions = lock(&self.sessions);
-        sessions.retain(|_, open| Arc::strong_count(open) > 1 || !lock(&open.0).is_empty());
+        sessions.retain(|_, open| Arc::strong_count(open) > 1 || !open.is_empty());
         let open = session.map(|session| Arc::clone(sessions.entry(session).or_default())).unwrap_or_default();
         drop(sessions);
         self.proxy.outbound(messages, &open, &|| Ok(credentials.clone())).map(|()| open)

@@ -21,6 +21,7 @@ mod lab;
 mod layouts;
 mod manual;
 mod mcp;
+mod motives;
 mod page;
 mod postgres;
 mod postgres_server;
