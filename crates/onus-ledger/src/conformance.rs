@@ -132,7 +132,8 @@ macro_rules! conforms {
             a_follower_sees_each_new_event_or_is_told_to_start_again each_event_is_found_and_retried_in_every_kind_of_span
             a_group_follows_only_the_entry_that_it_names a_key_of_format_1_stays_taken
             keys_that_start_alike_stay_apart a_common_topic_is_not_read_whole
-            actions_are_listed_without_reading_the_log a_group_that_comes_too_late_leaves_no_trace_in_any_span);
+            actions_are_listed_without_reading_the_log a_group_that_comes_too_late_leaves_no_trace_in_any_span
+            a_record_never_passes_for_an_event the_redaction_of_a_blob_erases_no_entry);
     };
     ($store:ident, $with:expr, $($case:ident)+) => {
         mod $store {

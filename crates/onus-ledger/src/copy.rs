@@ -30,9 +30,12 @@ impl Ledger {
                 source.scan(Select::From(copied.size), &mut |row| {
                     runs::append(target, &row)?;
                     // What was redacted since the last copy must go there too.
-                    if copied.size > 0 && row.read_leaf()?.kind == "redaction" {
+                    let leaf = (copied.size > 0).then(|| row.read_leaf()).transpose()?;
+                    if let Some(leaf) = leaf.filter(|leaf| leaf.kind == "redaction")
+                        && let Some(redaction) = row.read_body(&leaf)?
+                    {
                         target.set_size(row.index + 1)?;
-                        erase(target, row.keys.key)?;
+                        erase(target, &redaction)?;
                     }
                     Ok(true)
                 })?;

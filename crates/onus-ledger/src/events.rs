@@ -8,6 +8,7 @@ use onus_core::json::{self, Value};
 use onus_core::{Digest, Error, Result};
 
 use crate::append::{Appender, Body, End, USUAL_LEAF_AND_NODES};
+use crate::query::of_kind;
 use crate::receipts::{Once, Receipts};
 use crate::store::{EventRow, Keys, Row, Select, Store, Visit, scan_back};
 use crate::{Ledger, runs};
@@ -167,8 +168,16 @@ impl Ledger {
 
     /// The newest events of one scope, newest first.
     pub fn events(&self, kind: Kind, scope: Digest, most: u32) -> Result<Vec<Appended>> {
-        let rows = self.rows(Select::Newest(kind.as_str(), scope, most))?;
-        Ok(rows.iter().map(Appended::of).collect())
+        // A record's operation may be a kind's name too, and such records must not push events out.
+        let mut asked = most;
+        loop {
+            let rows = self.rows(Select::Newest(kind.as_str(), scope, asked))?;
+            let (is_all, events) = (rows.len() < asked as usize, of_kind(rows, kind)?);
+            if is_all || events.len() >= most as usize {
+                return Ok(events.iter().take(most as usize).map(|(_, row)| Appended::of(row)).collect());
+            }
+            asked = asked.saturating_mul(4);
+        }
     }
 
     /// The events of one kind that follow `last`, oldest first and each with its scope; `last` moves to the log's end.
@@ -179,9 +188,10 @@ impl Ledger {
         if let Some(known) = *last
             && let Some(entries) = entries_from(store, known)?
         {
-            *last = entries.last().map(|(entry, _)| *entry);
-            let events = entries.into_iter().skip(1).filter(|(_, keys)| keys.topic == kind.as_str());
-            return Ok(Some(events.filter_map(|(entry, keys)| Some((keys.subject?, entry))).collect()));
+            *last = entries.last().map(Appended::of);
+            let named = entries.into_iter().skip(1).filter(|row| row.keys.topic == kind.as_str()).collect();
+            let events = of_kind(named, kind)?.into_iter();
+            return Ok(Some(events.filter_map(|(_, row)| Some((row.keys.subject?, Appended::of(&row)))).collect()));
         }
         *last = store.row(store.size()?.saturating_sub(1))?.as_ref().map(Appended::of);
         Ok(None)
@@ -217,8 +227,8 @@ pub(crate) fn scan_events_back(
     Ok(())
 }
 
-/// `known` and all that follow it; `None` unless the log has it, and they are few and hold no redaction.
-fn entries_from(store: &dyn Store, known: Appended) -> Result<Option<Vec<(Appended, Keys)>>> {
+/// `known` and all that follow it, without bodies; `None` unless the log has it, and they are few and hold no redaction.
+fn entries_from(store: &dyn Store, known: Appended) -> Result<Option<Vec<Row>>> {
     let (mut entries, mut is_sound) = (Vec::new(), false);
     store.scan(Select::From(known.index), &mut |row| {
         is_sound = if entries.is_empty() {
@@ -226,7 +236,7 @@ fn entries_from(store: &dyn Store, known: Appended) -> Result<Option<Vec<(Append
         } else {
             row.keys.topic != Kind::Redaction.as_str() && row.index < known.index + MOST_BEHIND
         };
-        entries.push((Appended::of(&row), row.keys));
+        entries.push(Row { body: None, ..row });
         Ok(is_sound)
     })?;
     Ok(is_sound.then_some(entries))

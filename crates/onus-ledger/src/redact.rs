@@ -22,19 +22,19 @@ pub struct Redaction {
     pub entries: Option<Vec<u64>>,
 }
 
-/// All that are kept under a key, except the redactions that name it.
-fn erasable(store: &dyn Store, key: Digest) -> Result<Vec<u64>> {
+/// The entries of that id, as a redaction writes it. Anyone can make a blob whose digest is an entry's key.
+fn erasable(store: &dyn Store, key: Digest, id: &str) -> Result<Vec<u64>> {
     let mut entries = Vec::new();
     for row in rows_under(store, key)? {
-        if row.read_leaf()?.kind != Kind::Redaction.as_str() {
+        if Found::of(&row.read_leaf()?, key).is_some_and(|found| found.to_string() == id) {
             entries.push(row.index);
         }
     }
     Ok(entries)
 }
 
-pub(crate) fn erase(store: &dyn Store, key: Digest) -> Result<()> {
-    store.erase(key, &erasable(store, key)?)
+pub(crate) fn erase(store: &dyn Store, Redaction { erased, key, .. }: &Redaction) -> Result<()> {
+    store.erase(*key, &erasable(store, *key, erased)?)
 }
 
 impl Ledger {
@@ -69,8 +69,8 @@ impl Ledger {
             doomed.dedup();
             let mut redactions = Vec::new();
             for found in doomed {
-                let entries = erasable(log.store, found.key())?;
                 let (erased, why) = (found.to_string(), why.trim().to_owned());
+                let entries = erasable(log.store, found.key(), &erased)?;
                 let redaction = Redaction { erased, key: found.key(), why, entries: Some(entries.clone()) };
                 log.entry(
                     Arrival::Asserted,

@@ -222,9 +222,9 @@ impl Walk<'_> {
                 other.read_body(&other_leaf)?.filter(|_| other.index > row.index)
             {
                 let is_its_kind = Found::of(leaf, key).is_some_and(|found| found.to_string() == erased);
-                return Ok(
-                    entries.map_or(is_event || (is_its_kind && is_alone), |entries| entries.contains(&row.index))
-                );
+                if entries.map_or(is_event || (is_its_kind && is_alone), |entries| entries.contains(&row.index)) {
+                    return Ok(true);
+                }
             }
         }
         Ok(false)

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use onus_core::entry::Kind;
+use onus_core::evidence::Evidence;
 use onus_core::json::json;
 use onus_core::{ActionId, Digest, IngressId};
 
@@ -183,4 +184,34 @@ pub fn actions_are_listed_without_reading_the_log(connect: Connect) {
     assert_eq!(listed(&ledger, Kind::Action, Some(8 * SHORTEST), 1), [8 * SHORTEST - 1]);
     let first_page = ledger.reading_at_most(3, || Ok(listed(&ledger, Kind::Action, None, 2))).unwrap();
     assert_eq!(first_page.as_deref(), Some(&all[..2]));
+}
+
+pub fn a_record_never_passes_for_an_event(connect: Connect) {
+    let (ledger, scope) = (connect(), Digest::of(b"target"));
+    let input = |n: u32| {
+        ledger.append_events(&[Event::new(Kind::Ingress, &json!({"scope": scope, "n": n}))]).unwrap().remove(0).unwrap()
+    };
+    let first = input(0);
+    let alike = (0..9).map(|n| Evidence { operation: Kind::Ingress.to_string(), ..record(n, "a") }.sealed());
+    ledger.submit(alike.fold(Batch::default(), Batch::asserted)).unwrap();
+    let second = input(1);
+    assert_eq!(ledger.events(Kind::Ingress, scope, 2).unwrap(), [second, first]);
+    assert_eq!(ledger.events(Kind::Ingress, scope, 1).unwrap(), [second]);
+    assert_eq!(ledger.events_after(Kind::Ingress, &mut Some(first)).unwrap().unwrap(), [(scope, second)]);
+}
+
+pub fn the_redaction_of_a_blob_erases_no_entry(connect: Connect) {
+    let (ledger, body, folder) = (connect(), json!({"tool": "t"}), tempfile::tempdir().unwrap());
+    let key = ledger.append_events(&[Event::new(Kind::Action, &body)]).unwrap().remove(0).unwrap().key;
+    ledger.submit(Batch::default().blobs([onus_core::json::canonical(&body)])).unwrap();
+    let (action, copy) = (Found::Action(ActionId(key)), Ledger::open(Place::Folder(folder.path().into())).unwrap());
+    ledger.copy_into(&copy).unwrap();
+    for (erased, left) in [(Found::Blob(key), Some(body)), (action, None)] {
+        ledger.redact(erased, "a secret").unwrap();
+        ledger.copy_into(&copy).unwrap();
+        for ledger in [&ledger, &copy] {
+            assert_eq!((ledger.blob(key).unwrap(), &ledger.entries_of(action).unwrap()[0].body), (None, &left));
+        }
+        assert_eq!(size(&copy), size(&ledger));
+    }
 }
