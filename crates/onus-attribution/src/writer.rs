@@ -140,6 +140,11 @@ pub fn serve(config_file: &Path, stop: &AtomicBool, ready: impl FnOnce(&[String]
     let config = Config::read(config_file)?;
     let writer = Arc::new(Writer::open(config_file, &config)?);
     let first = writer.checkpoint()?;
+    for workload in &config.workloads {
+        if [Right::Act, Right::Ingress].iter().all(|right| workload.rights.contains(right)) {
+            warn(format!("{} has the rights `act` and `ingress`, so it can make up its own motives", workload.name));
+        }
+    }
     let mut listeners = Vec::new();
     if let Some(socket) = &config.socket {
         listeners.push(Listener::bind(&format!("unix:{}", socket.display()), None)?);

@@ -33,6 +33,8 @@ pub fn peer(name: &str) -> String {
 pub struct Serving {
     pub child: Child,
     pub addresses: Vec<String>,
+    /// Up to the last of them.
+    pub said: String,
 }
 
 impl Serving {
@@ -45,8 +47,8 @@ impl Serving {
             .by_ref()
             .inspect(|line| said += line)
             .filter_map(|line| Some(line.strip_prefix("listening on ")?.to_owned()));
-        let serving = Self { child, addresses: addresses.take(listeners).collect() };
-        assert_eq!(serving.addresses.len(), listeners, "{said}");
+        let serving = Self { child, addresses: addresses.take(listeners).collect(), said };
+        assert_eq!(serving.addresses.len(), listeners, "{}", serving.said);
         std::thread::spawn(move || lines.count());
         serving
     }
