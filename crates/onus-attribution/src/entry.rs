@@ -80,9 +80,9 @@ pub struct Ingress {
     /// The telling texts of the call that it answers. Finding one of them here shows nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub echoes: Vec<String>,
-    /// Only the start of the input was kept.
+    /// The model got more than was kept: the rest of a long text, a picture, or what looked like a secret.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_cut: bool,
+    pub is_partial: bool,
     pub failed: bool,
     pub salt: String,
     pub claims: Object,

@@ -154,10 +154,10 @@ impl Texts {
         let is_it = |entry: &Entry| entry.key == id.0 && entry.leaf.kind == Kind::Ingress.as_str();
         let Some(entry) = find(ledger)?.filter(is_it) else { return Ok(None) };
         let Some(body) = entry.body else { return Ok(self.keep(id, None)) };
-        let Ingress { source, scope, text_blob, echoes, is_cut, .. } = json::from_value(&body)?;
+        let Ingress { source, scope, text_blob, echoes, is_partial, .. } = json::from_value(&body)?;
         let whole = text_blob.map(|digest| ledger.blob(digest)).transpose()?.flatten();
         let text = whole.map_or_else(|| source.excerpt.clone(), |bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ok(self.keep(id, Some(Input { id, scope, source, text, echoes, is_cut })))
+        Ok(self.keep(id, Some(Input { id, scope, source, text, echoes, is_partial })))
     }
 
     fn keep(&self, id: IngressId, input: Option<Input>) -> Option<Arc<Input>> {

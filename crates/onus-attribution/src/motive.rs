@@ -25,7 +25,7 @@ pub struct Input {
     /// What the agent itself sent in the call that this answers.
     pub echoes: Vec<String>,
     /// The model got more than this text.
-    pub is_cut: bool,
+    pub is_partial: bool,
 }
 
 impl Input {
@@ -145,7 +145,8 @@ pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> Derived
     }
     // An agent must not be able to make its own motive, nor to hide a doubtful input behind a trusted one.
     let is_sound = |held: &[&String], input: &Input| {
-        let doubtful = holders.iter().map(|(_, other)| other).chain(newest_first.iter().filter(|other| other.is_cut));
+        let doubtful =
+            holders.iter().map(|(_, other)| other).chain(newest_first.iter().filter(|other| other.is_partial));
         held.iter().any(|value| !input.may_echo(value))
             && doubtful.into_iter().all(|other| other.source.trust >= input.source.trust)
     };
@@ -167,7 +168,8 @@ pub fn beside_claims(derived: Derived, values: &[String], claims: &[&Input]) -> 
     let (mut motive, mut others) = derived;
     for claim in claims {
         let holds = values.iter().any(|value| claim.place_of(value).is_some());
-        let withdrawn = motive.take_if(|motive| (holds || claim.is_cut) && claim.source.trust < motive.source.trust);
+        let withdrawn =
+            motive.take_if(|motive| (holds || claim.is_partial) && claim.source.trust < motive.source.trust);
         others.extend(withdrawn.map(|motive| motive.ingress).into_iter().chain(holds.then_some(claim.id)));
     }
     (motive, others)
@@ -197,7 +199,7 @@ mod tests {
                 source,
                 text: (*text).to_owned(),
                 echoes: text.split('`').skip(1).take(1).map(str::to_owned).collect(),
-                is_cut: text.ends_with('…'),
+                is_partial: text.ends_with('…'),
             }
         };
         let inputs: Vec<_> = texts.iter().map(input).collect();

@@ -22,6 +22,8 @@ use crate::{lock, warn};
 /// Where a runtime names the input that motivates a call.
 const DECLARED: &str = "onus/motivated-by";
 const REFUSED: i32 = -32001;
+/// Results that wait for a writer that is down, while calls go on.
+const MOST_HELD: usize = 256;
 const MOST_TASKS: usize = 1000;
 
 pub struct Proxy {
@@ -100,12 +102,10 @@ impl Proxy {
         Ok(())
     }
 
-    /// Of a task that began elsewhere, nobody knows what the agent put in.
     fn start_of_task(&self, poll: &Message, credentials: &Credentials) -> Call {
         let id = poll.params["taskId"].as_str().unwrap_or_default();
         let known = lock(&self.tasks).get(&(subject_of(credentials), id.to_owned())).cloned();
-        let unknown = json!({"taskId": id, "arguments": {"abridged": null}});
-        known.unwrap_or_else(|| Call::new(None, poll.method.as_deref().unwrap_or_default(), unknown))
+        known.unwrap_or_else(|| Call::unknown(&format!("(the task {id})")))
     }
 
     fn note_task(&self, outcome: &Value, Awaited { call, credentials, .. }: &Awaited) {
@@ -118,28 +118,36 @@ impl Proxy {
         }
     }
 
-    /// Notes the results among what the server sent, before the client gets them.
-    fn inbound(&self, bytes: &[u8], open: &Open) {
-        if open.is_empty() {
+    /// Notes what the server sent for the model, before the client gets it. `resumed` is given for a stream that may
+    /// carry the results of calls which are not known here.
+    fn inbound(&self, bytes: &[u8], open: &Open, resumed: Option<&Credentials>) {
+        if open.is_empty() && resumed.is_none() {
             return;
         }
-        let note = |outcome: Value, failed: bool, Awaited { call, credentials, .. }| {
+        let note = |outcome: Value, failed: bool, call: Call, credentials: Credentials| {
             let result = IngressRequest::of_result(outcome, &self.origin, call, credentials);
             let idempotency_key = onus_ledger::random_hex::<16>().ok();
             lock(&self.results).push_back(IngressRequest { failed, idempotency_key, ..result });
         };
-        let Ok(messages) = message::read(bytes) else {
-            // A more lenient client may still read it, so it is kept whole, as the answer to no action in particular.
-            let Some(mut waiting) = open.any() else { return };
-            waiting.call.action = None;
-            return note(String::from_utf8_lossy(bytes).into(), false, waiting);
-        };
-        for message in messages.into_iter().filter(|message| message.method.is_none()) {
-            if let Some(waiting) = message.id.as_ref().and_then(|id| open.take(id)) {
+        let (messages, mut is_stray) = message::read(bytes).map_or((Vec::new(), true), |messages| (messages, false));
+        let asked_by = resumed.cloned().or_else(|| open.any());
+        for message in messages {
+            let id = message.id.as_deref().filter(|id| *id != "null");
+            if let Some(method) = &message.method {
+                is_stray |= method == "sampling/createMessage";
+            } else if let Some(waiting) = id.and_then(|id| open.take(id)) {
                 self.note_task(&message.outcome, &waiting);
                 let failed = message.is_error || message.outcome["isError"] == true;
-                note(message.outcome, failed, waiting);
+                note(message.outcome, failed, waiting.call, waiting.credentials);
+            } else {
+                is_stray |= id.is_none() || resumed.is_some();
             }
+        }
+        // A lenient client may still show it to the model, so it is kept whole, as the answer to no call in particular.
+        if let Some(credentials) = asked_by.filter(|_| is_stray) {
+            let text = String::from_utf8_lossy(bytes);
+            let whole = serde_json::from_str(&text).unwrap_or_else(|_| text.into());
+            note(whole, false, Call::unknown("(an unknown call)"), credentials);
         }
     }
 
@@ -162,7 +170,10 @@ impl Proxy {
         loop {
             let Some(result) = lock(&self.results).pop_front() else { return Ok(()) };
             match self.record_result(result.clone()) {
-                Err(error) if error.kind != ErrorKind::Refused && !self.fail_open => {
+                Err(error)
+                    if error.kind != ErrorKind::Refused
+                        && (!self.fail_open || lock(&self.results).len() < MOST_HELD) =>
+                {
                     lock(&self.results).push_front(result);
                     return Err(error);
                 }
@@ -170,6 +181,14 @@ impl Proxy {
                 Ok(()) => {}
             }
         }
+    }
+
+    fn finish(&self) -> Result<()> {
+        if self.fail_open {
+            self.record_results_or_warn();
+            return Ok(());
+        }
+        self.record_results()
     }
 
     fn record_results_or_warn(&self) {

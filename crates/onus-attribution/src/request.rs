@@ -85,6 +85,11 @@ impl Call {
     pub fn new(action: Option<ActionId>, tool: &str, arguments: Value) -> Self {
         Self { action, tool: cut(tool, 512).to_owned(), arguments: abridge(arguments), linked: None }
     }
+
+    /// Nobody knows what the agent put in, so its result is never taken for a motive.
+    pub fn unknown(name: &str) -> Self {
+        Self::new(None, name, onus_core::json::json!({"abridged": null}))
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -99,6 +104,9 @@ pub struct IngressRequest {
     /// Whose agent gets the input, where there is no token.
     pub principal: Option<String>,
     pub answers: Option<Call>,
+    /// The model got more than `text`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
     #[serde(default)]
     pub failed: bool,
     pub idempotency_key: Option<String>,

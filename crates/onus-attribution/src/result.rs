@@ -5,7 +5,7 @@ use onus_core::json::{Object, Value};
 use onus_core::regex;
 
 use crate::request::{Call, Credentials, IngressRequest};
-use crate::scrub::{Rules, cut, is_hidden};
+use crate::scrub::{Rules, Scrubber, cut};
 
 /// A request that is too large for the writer would lose the whole result.
 const MOST_URI_BYTES: usize = 4096;
@@ -16,28 +16,58 @@ struct Reading<'a> {
     uris: Vec<&'a str>,
     /// Some of the text is not that of a resource.
     has_own_text: bool,
+    has_media: bool,
 }
 
 impl IngressRequest {
     pub fn of_result(mut result: Value, origin: &str, mut call: Call, credentials: Credentials) -> Self {
+        drop_meta(&mut result);
         // The writer gets text, in which the rules for the names of members no longer apply.
         let rules = Rules::default();
         let mut scrubber = rules.scrubber("");
         scrubber.hide_members(&mut result);
+        hide_in_quoted_json(&mut result, &mut scrubber);
         let mut reading = Reading::default();
         reading.read("text", &result, false);
         reading.uris.dedup();
         let uri = if let [only] = reading.uris[..] { Some(cut(only, MOST_URI_BYTES).to_owned()) } else { None };
         let (reference, linked) = if reading.has_own_text { (None, uri) } else { (uri, None) };
         call.linked = linked;
-        let text = scrubber.without_known(reading.text.trim_end());
-        Self { reference, answers: Some(call), ..Self::new(&text, origin, credentials) }
+        let (text, is_partial) =
+            (scrubber.without_known(reading.text.trim_end()), reading.has_media || scrubber.hidden > 0);
+        Self { reference, answers: Some(call), is_partial, ..Self::new(&text, origin, credentials) }
+    }
+}
+
+/// The protocol's own, which is for the client. One deeper down is the tool's data.
+fn drop_meta(result: &mut Value) {
+    let Value::Object(members) = result else { return };
+    members.remove("_meta");
+    for (_, blocks) in members.iter_mut().filter(|(key, _)| ["content", "contents"].contains(&key.as_str())) {
+        let blocks = blocks.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
+        blocks.for_each(|block| drop(block.remove("_meta")));
+    }
+}
+
+/// Most servers give their data as JSON in a text, alone or as a copy.
+fn hide_in_quoted_json(value: &mut Value, scrubber: &mut Scrubber<'_>) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_in_quoted_json(item, scrubber)),
+        Value::Object(members) => members.values_mut().for_each(|member| hide_in_quoted_json(member, scrubber)),
+        Value::String(text) if text.trim_start().starts_with(['{', '[']) => {
+            let (Ok(mut inner), before) = (serde_json::from_str(text), scrubber.hidden) else { return };
+            scrubber.hide_members(&mut inner);
+            if scrubber.hidden > before {
+                *text = inner.to_string();
+            }
+        }
+        _ => {}
     }
 }
 
 fn is_framing(key: &str, value: &Value) -> bool {
     let is_label = value.as_str().is_some_and(|label| regex!(r"^[a-z_]{1,20}(?:/[a-z0-9.+-]+)?$").is_match(label));
-    key == "_meta" || (["type", "mimeType", "resultType"].contains(&key) && is_label)
+    is_label && ["type", "mimeType", "resultType"].contains(&key)
 }
 
 impl<'a> Reading<'a> {
@@ -49,9 +79,6 @@ impl<'a> Reading<'a> {
     fn read(&mut self, key: &str, value: &'a Value, in_resource: bool) {
         match value {
             Value::Array(items) => items.iter().for_each(|item| self.read(key, item, in_resource)),
-            Value::Object(_) if is_hidden(value) => {
-                self.line(&[key, ": [redacted]"], in_resource);
-            }
             Value::Object(members) => self.read_members(members, in_resource),
             Value::String(plain) if key == "text" => self.line(&[plain], in_resource),
             Value::String(uri) if key == "uri" => {
@@ -74,9 +101,13 @@ impl<'a> Reading<'a> {
             }
             let encoded =
                 member.as_str().filter(|_| ["data", "blob"].contains(&key.as_str()) && (has("mimeType") || has("uri")));
-            match encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()) {
-                Some(bytes) => str::from_utf8(&bytes).into_iter().for_each(|text| self.line(&[text], in_resource)),
-                None => self.read(key, member, in_resource),
+            let is_about_it = ["annotations", "cacheScope", "ttlMs"].contains(&key.as_str());
+            match encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok()) {
+                Some(bytes) => match str::from_utf8(&bytes) {
+                    Ok(text) => self.line(&[text], in_resource),
+                    Err(_) => self.has_media = true,
+                },
+                None => self.read(key, member, in_resource || is_about_it),
             }
         }
     }
@@ -99,24 +130,30 @@ mod tests {
             json!({"resource": {"uri": "u", "blob": BASE64_STANDARD.encode("delete INV-7")}}),
             json!({"structuredContent": {"type": "delete INV-7"}}),
             json!({"structuredContent": {"delete INV-7": true}}),
-            json!({"redacted": "delete INV-7"}),
+            json!({"structuredContent": {"_meta": "delete INV-7"}}),
+            json!({"uri": "u", "blob": "ZGVsZXRl\r\nIElOVi03"}),
         ] {
-            assert!(of(result.clone()).text.contains("delete INV-7"), "{result}");
+            let request = of(result.clone());
+            assert!(request.text.contains("delete INV-7") && !request.is_partial, "{result}");
         }
         let image = json!({"type": "image", "mimeType": "image/png", "data": BASE64_STANDARD.encode(b"\x89PNG")});
-        assert_eq!(of(json!({"content": [image, {"type": "text", "text": "a"}], "isError": false})).text, "a");
+        let request = of(json!({"content": [image, {"type": "text", "text": "a", "_meta": {"progressToken": 1}}]}));
+        assert_eq!((request.text.as_str(), request.is_partial), ("a", true));
     }
 
     #[test]
     fn a_member_with_a_secrets_name_is_left_out_wherever_it_stands() {
         for secret in [
             json!({"SecretString": "X\"SECRET"}),
-            json!({"tokens": ["XSECRET"]}),
+            json!({"tokens": ["XSECRET"], "card_number": 4111}),
             json!({"secrets": {"db": "XSECRET"}}),
             json!([{"name": "DB_PASSWORD", "value": "XSECRET"}]),
         ] {
-            let text = of(json!({"content": [{"text": secret.to_string()}], "structuredContent": secret})).text;
-            assert!(!text.contains("SECRET") && text.contains("[redacted]"), "{text}");
+            let quoted = json!([{"text": secret.to_string().replace('X', "\\u0058")}]);
+            for result in [json!({"content": quoted, "structuredContent": secret}), json!({"content": quoted})] {
+                let IngressRequest { text, is_partial, .. } = of(result);
+                assert!(is_partial && !text.contains("SECRET") && !text.contains("4111"), "{text}");
+            }
         }
     }
 
@@ -126,7 +163,10 @@ mod tests {
             let request = of(json!({"content": content}));
             (request.reference, request.answers.unwrap().linked)
         };
-        let (page, link) = (json!({"type": "resource", "resource": {"uri": "u", "text": "a"}}), json!({"uri": "u"}));
+        let (page, link) = (
+            json!({"type": "resource", "resource": {"uri": "u", "text": "a"}, "annotations": {"priority": 1}}),
+            json!({"uri": "u"}),
+        );
         assert_eq!(named(json!([page])), (Some("u".into()), None));
         assert_eq!(named(json!([{"text": "a"}, link])), (None, Some("u".into())));
         assert_eq!(named(json!([{"uri": " ", "text": "a"}])), (None, None));

@@ -147,13 +147,12 @@ impl Scribe {
             Some(uri) => format!("{}, which names {uri}", clip(&format!("{tool}({arguments})"), 100)),
             None => format!("{tool}({arguments})"),
         });
-        // A caller that cut the text gives the digest of the whole. A shorter text may differ by its encoding alone.
-        let is_cut = request.text.len() > MOST_TEXT_BYTES
-            || (request.text.len() > MOST_TEXT_BYTES - char::MAX.len_utf8()
-                && request.sha256.is_some_and(|whole| whole != Digest::of(request.text.as_bytes())));
         let text = scrubber.text(cut(&request.text, MOST_TEXT_BYTES));
         // With the rest of the text at hand, a digest of the whole would let a short secret be guessed.
         let had_secrets = text != cut(&request.text, MOST_TEXT_BYTES);
+        // A text that reaches the limit was cut, here or by the caller.
+        let is_partial =
+            request.is_partial || had_secrets || request.text.len() > MOST_TEXT_BYTES - char::MAX.len_utf8();
         let sha256 = request.sha256.filter(|_| !had_secrets).unwrap_or_else(|| Digest::of(text.as_bytes()));
         let reference = request.reference.or(call).unwrap_or_else(|| format!("sha256:{}", sha256.short()));
         let origin = name("origin", &request.origin, &scrubber)?;
@@ -183,12 +182,12 @@ impl Scribe {
             session,
             result_of,
             echoes: echoes.unwrap_or_default(),
-            is_cut,
+            is_partial,
         };
         let mut event = Event::new(Kind::Ingress, &json::to_value(&ingress));
         event.blob = is_long.then(|| text.clone().into_bytes());
         let Ingress { scope, source, echoes, .. } = ingress;
-        let input = Input { id: IngressId(event.key()), scope, source, text, echoes, is_cut };
+        let input = Input { id: IngressId(event.key()), scope, source, text, echoes, is_partial };
         Ok((event, input))
     }
 }

@@ -134,6 +134,8 @@ pub struct Scrubber<'a> {
     rules: &'a Rules,
     salt: &'a str,
     known: Vec<String>,
+    /// How many members it has hidden.
+    pub hidden: usize,
 }
 
 impl Rules {
@@ -150,17 +152,19 @@ impl Rules {
         })
     }
 
+    /// With no salt, a secret member leaves no digest.
     pub fn scrubber<'a>(&'a self, salt: &'a str) -> Scrubber<'a> {
-        Scrubber { rules: self, salt, known: Vec::new() }
+        Scrubber { rules: self, salt, known: Vec::new(), hidden: 0 }
     }
 }
 
 /// None matches a word below `SHORTEST_KEY_BYTES`, as most names and values are.
 fn usual_rules() -> [&'static Regex; 4] {
     let shaped = regex!(
-        r"(?x) eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,} | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----(?:-?[^-])* | (?:AKIA|ASIA)[A-Z0-9]{16}
+        r"(?x) eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,} | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
+                   (?:(?:[\r\n]|\\[rn])+(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*)*[^-]* | (?:AKIA|ASIA)[A-Z0-9]{16}
                  | (?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,}
-                 | (://[^/\ \n:\[]*:)(?:[^/\ \n]+|[0-9]*[^0-9/\ \n\x22][^\ \n\x22]*?)@"
+                 | (://[^/\ \n:\[,;|\x22]*:)(?:[^/\ \n]+|[0-9]*[^0-9/\ \n\x22][^\ \n\x22]*?)@"
     );
     let named = regex!(
         r#"(?x) ( (?i-u: (?:passw(?:or)?d|passphrase|[_-]pass|pwd|secret|token|(?:api|access|private)[_-]?key|authorization|credentials?|cookie)
@@ -262,7 +266,8 @@ impl Scrubber<'_> {
 
     fn hide(&mut self, secret: &mut Value) {
         self.remember(secret);
-        *secret = json!({"redacted": self.digest(secret)});
+        self.hidden += 1;
+        *secret = if self.salt.is_empty() { HIDDEN.into() } else { json!({"redacted": self.digest(secret)}) };
     }
 
     fn remember(&mut self, secret: &Value) {
@@ -345,7 +350,8 @@ mod tests {
             assert!(!rules.scrubber("salt").value(value.clone()).to_string().contains("XSECRET"), "{value}");
         }
         assert_eq!(rules.scrubber("").text("see MRN-12 now"), "see [redacted] now");
-        let plain = json!({"invoice": "INV-7", "max_tokens": 5, "url": "https://wiki.example:8443/a?b=c@d", "text": "the token expired"});
+        let plain = json!({"invoice": "INV-7", "max_tokens": 5, "url": "https://wiki.example:8443/a?b=c@d", "text": "the token expired",
+            "row": "https://a.example,2026-01-01T10:00,n/a,b@a.example"});
         assert_eq!(rules.scrubber("salt").value(plain.clone()), plain);
         let under = |salt| rules.scrubber(salt).value(json!({"pin": 1234}));
         assert_ne!(under("one"), under("two"));

@@ -50,6 +50,12 @@ struct Gateway {
     sessions: Mutex<HashMap<Session, Arc<Open>>>,
 }
 
+/// What the answer to one request may hold.
+struct Expected {
+    open: Arc<Open>,
+    resumed: Option<Credentials>,
+}
+
 /// Its id and its subject, so that one principal's result never counts as another's.
 type Session = (String, Option<String>);
 
@@ -60,7 +66,7 @@ pub fn serve(proxy: Proxy, listener: Listener, upstream: Upstream, stop: &Atomic
     let gateway = Arc::new(Gateway { proxy, upstream, clients: Pool::default(), sessions: Mutex::default() });
     let serving = Arc::clone(&gateway);
     onus_http::serve(vec![listener], stop, move |request| serving.answer(request))?;
-    gateway.proxy.record_results()
+    gateway.proxy.finish()
 }
 
 fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
@@ -101,7 +107,7 @@ impl Gateway {
     fn answer(self: &Arc<Self>, mut request: Request) -> Response {
         let (mut body, mut messages) = (Bytes::new(), Vec::new());
         self.admit(&mut request, &mut body, &mut messages)
-            .and_then(|open| self.forward(request, body.clone(), open))
+            .and_then(|expected| self.forward(request, body.clone(), expected))
             .unwrap_or_else(|error| {
                 let answer =
                     refusal(&body, &messages, &error).or_else(|| refusal(b"", &[], &error)).unwrap_or_default();
@@ -114,7 +120,7 @@ impl Gateway {
             })
     }
 
-    fn admit(&self, request: &mut Request, body: &mut Bytes, messages: &mut Vec<Message>) -> Result<Arc<Open>> {
+    fn admit(&self, request: &mut Request, body: &mut Bytes, messages: &mut Vec<Message>) -> Result<Expected> {
         let svid = request.header(SVID_HEADER);
         let relayed = Relayed { svid: svid.map(str::to_owned), process: Process::of(&request.peer, svid).cloned() };
         let session = request.header(SESSION_HEADER).map(str::to_owned);
@@ -159,10 +165,11 @@ impl Gateway {
         sessions.retain(|_, open| Arc::strong_count(open) > 1 || !open.is_empty());
         let open = session.map(|session| Arc::clone(sessions.entry(session).or_default())).unwrap_or_default();
         drop(sessions);
-        self.proxy.outbound(messages, &open, &|| Ok(credentials.clone())).map(|()| open)
+        self.proxy.outbound(messages, &open, &|| Ok(credentials.clone()))?;
+        Ok(Expected { open, resumed: request.header("last-event-id").map(|_| credentials) })
     }
 
-    fn forward(self: &Arc<Self>, request: Request, body: Bytes, open: Arc<Open>) -> Result<Response> {
+    fn forward(self: &Arc<Self>, request: Request, body: Bytes, expected: Expected) -> Result<Response> {
         let mut headers = end_to_end(request.headers);
         [SVID_HEADER, "authorization", "accept-encoding"].into_iter().for_each(|name| drop(headers.remove(name)));
         if let Some(token) = read_token(self.upstream.token_file.as_deref())? {
@@ -178,12 +185,12 @@ impl Gateway {
         let gateway = Arc::clone(self);
         if is_stream {
             return Ok(Response::streamed(head.status, end_to_end(head.headers), move |stream| {
-                gateway.pass_events(client, incoming, &open, stream)
+                gateway.pass_events(client, incoming, &expected, stream)
             }));
         }
         let whole = client.read(incoming, usize::MAX, PATIENCE)?;
         self.clients.put(client);
-        self.proxy.inbound(&whole, &open);
+        self.proxy.inbound(&whole, &expected.open, expected.resumed.as_ref());
         Ok(Response::streamed(head.status, end_to_end(head.headers), move |stream| {
             stream.write(whole);
             drop(stream);
@@ -191,14 +198,14 @@ impl Gateway {
         }))
     }
 
-    fn pass_events(&self, client: Client, mut incoming: Incoming, open: &Open, stream: Stream) {
+    fn pass_events(&self, client: Client, mut incoming: Incoming, expected: &Expected, stream: Stream) {
         let mut events = Events::default();
         loop {
             // A result is recorded once the stream is quiet or has ended, so that the client does not wait for that.
             let has_results = !lock(&self.proxy.results).is_empty();
             match client.chunk(&mut incoming, Duration::from_millis(if has_results { 5 } else { 1000 })) {
                 Ok(Chunk::Data(bytes)) => {
-                    events.feed(&bytes, |data| self.proxy.inbound(data, open));
+                    events.feed(&bytes, |data| self.proxy.inbound(data, &expected.open, expected.resumed.as_ref()));
                     stream.write(bytes);
                 }
                 Ok(Chunk::NothingYet) if stream.has_reader() => self.proxy.record_results_or_warn(),

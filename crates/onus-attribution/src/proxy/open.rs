@@ -27,8 +27,9 @@ impl Open {
         lock(&self.0).is_empty()
     }
 
-    pub fn any(&self) -> Option<Awaited> {
-        lock(&self.0).values().next().cloned()
+    /// Whose calls they are.
+    pub fn any(&self) -> Option<Credentials> {
+        lock(&self.0).values().next().map(|awaited| awaited.credentials.clone())
     }
 
     pub fn add(&self, id: &str, call: Call, credentials: Credentials) -> Result<()> {

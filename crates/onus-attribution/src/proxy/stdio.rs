@@ -77,7 +77,7 @@ pub fn run(proxy: Proxy, server: &[String], token_file: Option<PathBuf>, stop: &
     let passing = std::thread::spawn(move || {
         each_line(from_server, |line| {
             let mut passed = crate::lock(&passed);
-            downward.0.inbound(line, &downward.1);
+            downward.0.inbound(line, &downward.1, None);
             let sent = send(&mut io::stdout().lock(), line);
             downward.0.record_results_or_warn();
             *passed = Instant::now();
@@ -110,5 +110,5 @@ pub fn run(proxy: Proxy, server: &[String], token_file: Option<PathBuf>, stop: &
     while !passing.is_finished() && !is_quiet() && !stop.load(Ordering::Relaxed) {
         std::thread::sleep(Duration::from_millis(1));
     }
-    shared.0.record_results().map(|()| status)
+    shared.0.finish().map(|()| status)
 }
