@@ -138,7 +138,8 @@ impl Postgres {
     fn may_renew_trigger(&self) -> Result<bool> {
         self.value(
             "SELECT EXISTS (SELECT FROM pg_proc WHERE oid = to_regprocedure('onus.grow()')
-             AND prosrc NOT LIKE '%TG_TABLE_SCHEMA%' AND pg_has_role(proowner, 'USAGE'))
+             AND prosrc NOT LIKE '%TG_TABLE_SCHEMA%' AND pg_has_role(proowner, 'USAGE')
+             AND has_schema_privilege(pronamespace, 'CREATE'))
              AND current_setting('transaction_read_only') = 'off'",
         )
     }

@@ -87,4 +87,16 @@ fn a_reader_with_one_more_right_is_not_refused() {
     assert_eq!(refused_with(""), 3);
     on("owner", "log").exits(0);
     assert_eq!(refused_with(""), 4);
+
+    // Nor is a view of its own read as the owner. A sequence keeps its count when the transaction fails.
+    sql("CREATE ROLE r LOGIN PASSWORD 'secret' IN ROLE onus_reader; CREATE SEQUENCE onus.owners");
+    let attach = || {
+        let statements = "CREATE TEMP VIEW added AS SELECT nextval('onus.owners') idx; CREATE TEMP TABLE t (); GRANT ALL ON added TO PUBLIC;
+            CREATE TRIGGER t AFTER INSERT ON t EXECUTE FUNCTION onus.grow(); INSERT INTO t DEFAULT VALUES";
+        server.sql("r", statements).unwrap_err()
+    };
+    assert!(attach().contains("permission denied for function"));
+    sql("GRANT EXECUTE ON FUNCTION onus.grow TO r");
+    assert!(attach().contains("grows by its own rows"));
+    assert_eq!(sql("SELECT is_called FROM onus.owners"), "f");
 }
