@@ -61,8 +61,13 @@ impl Database {
                     Err(error) => untried = Some(error),
                 }
             }
-            if let Some(open) = guessed.iter().find_map(|login| login.refusal_of(tampering).ok()?.err()) {
-                return Ok(Err(open));
+            for login in guessed {
+                // Most guesses lead nowhere. One that is let in must be tried to the end.
+                match login.connect().map(|client| login.refusal_to(client, tampering)) {
+                    Ok(Ok(Err(open))) => return Ok(Err(open)),
+                    Ok(Err(error)) if error.code != STANDBY => untried = Some(error),
+                    _ => {}
+                }
             }
             untried = untried.or(standby.filter(|_| refusals.len() == before));
         }
@@ -72,10 +77,13 @@ impl Database {
 
     /// Tries this login alone.
     pub fn refusal_of(&self, tampering: Tampering) -> Result<Refusal> {
-        let mut client = match self.connect() {
-            Err(error) if ["login", "not-allowed"].contains(&error.code) => return Ok(Ok(error.message)),
-            other => other?,
-        };
+        match self.connect() {
+            Err(error) if ["login", "not-allowed"].contains(&error.code) => Ok(Ok(error.message)),
+            other => self.refusal_to(other?, tampering),
+        }
+    }
+
+    fn refusal_to(&self, mut client: postgres::Client, tampering: Tampering) -> Result<Refusal> {
         if client.query_one("SELECT pg_is_in_recovery()", &[]).map_err(|error| self.describe(&error))?.get(0) {
             return Err(Error::not_evaluable(STANDBY, format!("{self} is a standby, where nothing can be tried")));
         }
@@ -105,6 +113,10 @@ impl Database {
                 client.batch_execute("ROLLBACK").map_err(|error| self.describe(&error))?;
                 match tried {
                     Ok(()) => return Ok(Err(self.clone())),
+                    // It had the right, and met a constraint: most often a writer took that place first.
+                    Err(error) if error.code().is_some_and(|state| state.code().starts_with("23")) => {
+                        return Ok(Err(self.clone()));
+                    }
                     Err(error)
                         if matches!(
                             error.code(),

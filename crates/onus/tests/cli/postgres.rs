@@ -144,6 +144,21 @@ fn a_drill_tries_every_server_and_every_login_at_hand() {
         admit(&server, rule);
         assert!(may_delete(), "{rule}");
     }
+    // A guessed login that gets past the rights is no refusal, whatever stops it then.
+    admit(&server, "local all a trust");
+    let stopped_by = |state: &str| {
+        let stop = format!(
+            "CREATE OR REPLACE FUNCTION stop() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE {state}; END';
+             CREATE OR REPLACE TRIGGER stop BEFORE INSERT ON onus.entries FOR EACH ROW WHEN (NEW.leaf = '') EXECUTE FUNCTION stop()"
+        );
+        server.sql("owner", &stop).unwrap();
+        Ran::of(site.command("agent", "drill --json").env("HOME", site.desk.path("")).env("PGUSER", "a"))
+    };
+    server.sql("owner", "CREATE ROLE a LOGIN IN ROLE onus_appender").unwrap();
+    let report = stopped_by("unique_violation").exits(10).json();
+    let is_open = |attempt: &Value| attempt["operation"] == "append" && attempt["refused_by"].is_null();
+    assert!(list(&report["amendment_attempts"]).iter().any(is_open));
+    stopped_by("lock_not_available").exits(2).says("lock_not_available");
     admit(&server, "");
     assert!(!may_delete());
     assert!(standby.run("pg_ctl", "-D data -m immediate -w stop"));
