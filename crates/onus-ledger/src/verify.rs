@@ -78,7 +78,8 @@ struct Walk<'a> {
     tree_broken: bool,
     /// Where the newest revision of each unknown is.
     heads: HashMap<UnknownId, u64>,
-    erased: u64,
+    /// For each erased entry, where its redaction is.
+    erased: HashMap<u64, u64>,
 }
 
 /// Those that the rows do not show. A writer looks for them itself.
@@ -101,8 +102,7 @@ impl Ledger {
         let mut landmarks = Landmarks { ahead: ours.iter().map(|checkpoint| checkpoint.head).collect(), agreed: 0 };
         landmarks.ahead.sort_by_key(|head| std::cmp::Reverse(head.size));
         transaction(store, Access::Read, || {
-            let mut walk =
-                Walk { store, tree: Frontier::default(), tree_broken: false, heads: HashMap::new(), erased: 0 };
+            let mut walk = Walk::of(store);
             let mut faults = Vec::new();
             let mut note = |result: Result<()>| match result {
                 Err(error) if error.kind == ErrorKind::NotEvaluable => Err(error),
@@ -134,14 +134,18 @@ impl Ledger {
                 origin: origin.clone(),
                 entries: walk.tree.size(),
                 root: walk.tree.root(),
-                erased: walk.erased,
+                erased: walk.erased.len() as u64,
                 faults,
             })
         })
     }
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn of(store: &'a dyn Store) -> Self {
+        Self { store, tree: Frontier::default(), tree_broken: false, heads: HashMap::new(), erased: HashMap::new() }
+    }
+
     /// Every hash above a fault differs too, so only the first is reported.
     fn check_place(&mut self, row: &Row) -> Result<()> {
         let expected = self.tree.size();
@@ -190,44 +194,45 @@ impl Walk<'_> {
 
     fn check_bodiless(&mut self, row: &Row, leaf: &Leaf) -> Result<()> {
         if let Some(index) = row.body_at {
+            let was_whole = |holder: &Row| holder.body.is_some() || self.erased.get(&index) > Some(&row.index);
             return match self.store.row(index)?.filter(|holder| index < row.index && holder.keys == row.keys) {
-                Some(holder) if holder.read_leaf()?.body_sha256 == leaf.body_sha256 => Ok(()),
+                Some(holder) if was_whole(&holder) && holder.read_leaf()?.body_sha256 == leaf.body_sha256 => Ok(()),
                 _ => Err(Error::altered("it repeats an entry that is not there")),
             };
         }
-        if !self.is_redacted(row, leaf)? {
-            return Err(Error::altered("its body was erased with no redaction"));
-        }
-        self.erased += 1;
+        let redaction =
+            self.redaction_of(row, leaf)?.ok_or_else(|| Error::altered("its body was erased with no redaction"))?;
+        self.erased.insert(row.index, redaction);
         self.heads.remove(&UnknownId(row.keys.key));
         Ok(())
     }
 
-    /// Whether a redaction erased this very entry.
-    fn is_redacted(&self, row: &Row, leaf: &Leaf) -> Result<bool> {
+    /// Where the redaction is that erased this very entry.
+    fn redaction_of(&self, row: &Row, leaf: &Leaf) -> Result<Option<u64>> {
         let (key, mut holders) = (row.keys.key, 0);
         let is_event = matches!(leaf.kind.parse(), Ok(Kind::Action | Kind::Ingress));
         if is_event && key != leaf.body_sha256 {
-            return Ok(false);
+            return Ok(None);
         }
+        let id = Found::of(leaf, key).map(|found| found.to_string());
         for other in self.store.rows(Select::key(key))? {
             let other_leaf = other.read_leaf()?;
             if other_leaf.kind != Kind::Redaction.as_str() {
                 holders += usize::from(other_leaf.kind == Kind::Evidence.as_str() && other.body_at.is_none());
                 continue;
             }
-            // Up to each redaction, one entry holds a record's body.
+            let Some(Redaction { erased, entries, .. }) = other.read_body(&other_leaf)? else { continue };
+            if Some(erased) != id && !(is_event && entries.is_none()) {
+                continue;
+            }
+            // Up to each redaction, one entry holds a record's body. The first that follows an entry erased it, if any did.
             let is_alone = std::mem::take(&mut holders) <= 1;
-            if let Some(Redaction { erased, entries, .. }) =
-                other.read_body(&other_leaf)?.filter(|_| other.index > row.index)
-            {
-                let is_its_kind = Found::of(leaf, key).is_some_and(|found| found.to_string() == erased);
-                if entries.map_or(is_event || (is_its_kind && is_alone), |entries| entries.contains(&row.index)) {
-                    return Ok(true);
-                }
+            if other.index > row.index {
+                let names_it = entries.map_or(is_event || is_alone, |entries| entries.contains(&row.index));
+                return Ok(names_it.then_some(other.index));
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     fn check_blob(&self, blob: Digest, needed_by: u64) -> Result<()> {
@@ -280,18 +285,18 @@ mod tests {
     use super::*;
     use crate::append::Body;
 
-    /// Whether the last of these bodiless entries under one key counts as redacted.
+    /// Whether the last of these bodiless entries under one key counts as redacted, by either of two redactions.
     fn is_excused(kinds: &[Kind], erased: fn(Digest) -> Found) -> bool {
         let (ledger, key) = (Ledger::in_memory().unwrap(), Digest::of(b"id"));
         let (keys, store) = (|| Keys::of_redaction(key), ledger.writable().unwrap());
         let redaction = Redaction { erased: erased(key).to_string(), key, why: "why".into(), entries: None };
         let appended = ledger.append(|log| {
             kinds.iter().try_for_each(|kind| log.entry(Arrival::Asserted, *kind, Body::new(keys(), Vec::new())))?;
-            log.entry(Arrival::Asserted, Kind::Redaction, Body::new(keys(), json::canonical(&redaction)))
+            let body = || Body::new(keys(), json::canonical(&redaction));
+            (0..2).try_for_each(|_| log.entry(Arrival::Asserted, Kind::Redaction, body()))
         });
         let row = appended.and_then(|()| store.row(kinds.len() as u64 - 1)).unwrap().unwrap();
-        let walk = Walk { store, tree: Frontier::default(), tree_broken: false, heads: HashMap::new(), erased: 0 };
-        walk.is_redacted(&row, &row.read_leaf().unwrap()).unwrap()
+        Walk::of(store).redaction_of(&row, &row.read_leaf().unwrap()).unwrap().is_some()
     }
 
     #[test]

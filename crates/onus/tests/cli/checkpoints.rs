@@ -108,6 +108,8 @@ fn nothing_is_erased_but_what_a_redaction_names() {
     for erased in [&actions[1], &gone["id"]] {
         desk.onus(&format!("redact {} --why secret", text(erased))).exits(0);
     }
+    desk.onus("exec -- echo gone").exits(0);
+    let again = desk.json("verify", 0)["entries"].as_u64().unwrap() - 1;
     let in_place_of = |victim: &Value, erased: &Value| {
         format!(
             "UPDATE entries SET body = NULL, key = (SELECT key FROM entries WHERE idx = {erased}) WHERE idx = {victim}"
@@ -117,6 +119,10 @@ fn nothing_is_erased_but_what_a_redaction_names() {
         (String::new(), "intact"),
         (in_place_of(&json!(1), &json!(2)), "entry 1: its body was erased with no redaction"),
         (in_place_of(&kept["index"], &gone["index"]), "its body was erased with no redaction"),
+        (
+            format!("UPDATE entries SET body = NULL, body_at = {} WHERE idx = {again}", gone["index"]),
+            "it repeats an entry that is not there",
+        ),
         ("DELETE FROM blobs".to_owned(), "entry 0: its blob"),
         (
             "INSERT INTO entries VALUES (-1, '', '', '', '', NULL, NULL, NULL, NULL, NULL)".to_owned(),
