@@ -72,7 +72,7 @@ impl Event {
 }
 
 impl Ledger {
-    /// Commits a group at once. An event whose key is taken is refused alone.
+    /// Commits a group at once. An event whose key was taken by another request, or in another scope, is refused alone.
     pub fn append_events(&self, events: &[Event]) -> Result<Answers> {
         self.append(|log| self.append_group(log, events))
     }
@@ -142,11 +142,13 @@ impl Ledger {
         for event in events {
             let entry = Appended { index: end.size(), key: event.key() };
             if let Some((once, receipts)) = event.once.zip(end.receipts.as_ref()) {
-                let stored = receipts.taken(store, once)?.map(|(first, row)| (first, Appended::of(&row)));
-                let (first, earlier) = stored.unwrap_or_else(|| *in_group.entry(once.key()).or_insert((once, entry)));
+                let asked = (once, event.body.keys.subject);
+                let stored = receipts.taken(store, once)?;
+                let stored = stored.map(|(first, row)| ((first, row.keys.subject), Appended::of(&row)));
+                let (first, earlier) = stored.unwrap_or_else(|| *in_group.entry(once.key()).or_insert((asked, entry)));
                 if earlier != entry {
                     let conflict = || Error::refused("idempotency-conflict", "that key was used for another request");
-                    answers.push(if first == once { Ok(earlier) } else { Err(conflict()) });
+                    answers.push(if first == asked { Ok(earlier) } else { Err(conflict()) });
                     continue;
                 }
             }

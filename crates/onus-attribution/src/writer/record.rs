@@ -65,7 +65,7 @@ impl Writer {
             Some(_) => self.identities.attribute(caller, &request.credentials, pace)?.0.principal,
             None => None,
         };
-        let asked = (principal.as_ref().or(request.principal.as_ref()), &request.origin, &request.text);
+        let asked = (&principal, &request.origin, &request.text);
         let once = self.once(caller, request.idempotency_key.as_deref(), &asked)?;
         let is_attested = vouched_by.is_some();
         let (mut event, input) = self.scribe.ingress(request, principal, vouched_by)?;
