@@ -10,8 +10,8 @@ use crate::scrub::{Rules, Scrubber, cut};
 /// A request that is too large for the writer would lose the whole result.
 const MOST_URI_BYTES: usize = 4096;
 
-#[derive(Default)]
 struct Reading<'a> {
+    scrubber: Scrubber<'a>,
     text: String,
     uris: Vec<&'a str>,
     /// Some of the text is not that of a resource.
@@ -27,14 +27,15 @@ impl IngressRequest {
         let mut scrubber = rules.scrubber("");
         scrubber.hide_members(&mut result);
         hide_in_quoted_json(&mut result, &mut scrubber);
-        let mut reading = Reading::default();
+        let mut reading =
+            Reading { scrubber, text: String::new(), uris: Vec::new(), has_own_text: false, has_media: false };
         reading.read("text", &result, false);
         reading.uris.dedup();
         let uri = if let [only] = reading.uris[..] { Some(cut(only, MOST_URI_BYTES).to_owned()) } else { None };
         let (reference, linked) = if reading.has_own_text { (None, uri) } else { (uri, None) };
         call.linked = linked;
         let (text, is_partial) =
-            (scrubber.without_known(reading.text.trim_end()), reading.has_media || scrubber.hidden > 0);
+            (reading.scrubber.without_known(reading.text.trim_end()), reading.has_media || reading.scrubber.hidden > 0);
         Self { reference, answers: Some(call), is_partial, ..Self::new(&text, origin, credentials) }
     }
 }
@@ -54,14 +55,17 @@ fn hide_in_quoted_json(value: &mut Value, scrubber: &mut Scrubber<'_>) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| hide_in_quoted_json(item, scrubber)),
         Value::Object(members) => members.values_mut().for_each(|member| hide_in_quoted_json(member, scrubber)),
-        Value::String(text) if text.trim_start().starts_with(['{', '[']) => {
-            let (Ok(mut inner), before) = (serde_json::from_str(text), scrubber.hidden) else { return };
-            scrubber.hide_members(&mut inner);
-            if scrubber.hidden > before {
-                *text = inner.to_string();
-            }
-        }
+        Value::String(text) => hide_in_json(text, scrubber),
         _ => {}
+    }
+}
+
+fn hide_in_json(text: &mut String, scrubber: &mut Scrubber<'_>) {
+    let (json, before) = (text.trim_start_matches('\u{feff}').trim_start(), scrubber.hidden);
+    let Some(Ok(mut inner)) = json.starts_with(['{', '[']).then(|| serde_json::from_str(json)) else { return };
+    scrubber.hide_members(&mut inner);
+    if scrubber.hidden > before {
+        *text = inner.to_string();
     }
 }
 
@@ -103,8 +107,11 @@ impl<'a> Reading<'a> {
                 member.as_str().filter(|_| ["data", "blob"].contains(&key.as_str()) && (has("mimeType") || has("uri")));
             let is_about_it = ["annotations", "cacheScope", "ttlMs"].contains(&key.as_str());
             match encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok()) {
-                Some(bytes) => match str::from_utf8(&bytes) {
-                    Ok(text) => self.line(&[text], in_resource),
+                Some(bytes) => match String::from_utf8(bytes) {
+                    Ok(mut text) => {
+                        hide_in_json(&mut text, &mut self.scrubber);
+                        self.line(&[&text], in_resource);
+                    }
                     Err(_) => self.has_media = true,
                 },
                 None => self.read(key, member, in_resource || is_about_it),
@@ -150,7 +157,8 @@ mod tests {
             json!([{"name": "DB_PASSWORD", "value": "XSECRET"}]),
         ] {
             let quoted = json!([{"text": secret.to_string().replace('X', "\\u0058")}]);
-            for result in [json!({"content": quoted, "structuredContent": secret}), json!({"content": quoted})] {
+            let file = json!({"uri": "u", "blob": BASE64_STANDARD.encode(format!("\u{feff}{secret}"))});
+            for result in [json!({"content": quoted, "structuredContent": secret}), json!({"content": quoted}), file] {
                 let IngressRequest { text, is_partial, .. } = of(result);
                 assert!(is_partial && !text.contains("SECRET") && !text.contains("4111"), "{text}");
             }

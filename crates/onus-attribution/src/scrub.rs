@@ -25,6 +25,8 @@ const SECRET_NAMES: [&str; 13] = [
     "cookie",
     "cardnumber",
 ];
+/// These only mark a place in a list. A page token may be a credential.
+const CURSOR_NAMES: [&str; 3] = ["nextpagetoken", "nexttoken", "continuationtoken"];
 /// `sk-` and 16 letters.
 const SHORTEST_KEY_BYTES: usize = 19;
 const MOST_STRING_BYTES: usize = 8 << 10;
@@ -44,8 +46,17 @@ fn folded(name: &str) -> Cow<'_, str> {
     name.into()
 }
 
+fn ends_with_cursor_name(text: &str) -> bool {
+    let end = &text[text.floor_char_boundary(text.len().saturating_sub(64))..];
+    let mut names = end.rsplit(|letter: char| !letter.is_alphanumeric() && !['_', '-'].contains(&letter));
+    names.find(|name| !name.is_empty()).is_some_and(|name| CURSOR_NAMES.contains(&&*folded(name)))
+}
+
 fn is_secret_name(written: &str) -> bool {
     let name = folded(written);
+    if CURSOR_NAMES.contains(&&*name) {
+        return false;
+    }
     let last_word = written.rsplit_once(['_', '.', '-']).unwrap_or_default().1;
     SECRET_NAMES.iter().any(|word| name.contains(word))
         || ["pass", "pin", "auth"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
@@ -164,7 +175,7 @@ fn usual_rules() -> [&'static Regex; 4] {
         r"(?x) eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,} | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
                    (?:(?:[\r\n]|\\[rn])+(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*)*[^-]* | (?:AKIA|ASIA)[A-Z0-9]{16}
                  | (?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,}
-                 | (://[^/\ \n:\[,;|\x22]*:)(?:[^/\ \n]+|[0-9]*[^0-9/\ \n\x22][^\ \n\x22]*?)@"
+                 | (://[^/\ \n:\[,;|\x22]*:)(?:[^/\ \n]+|[0-9]*[^0-9/\ \n\x22][^\ \n\x22]*?)@ | (://[^/\ \n:@]*:)[^/\ \n]+@"
     );
     let named = regex!(
         r#"(?x) ( (?i-u: (?:passw(?:or)?d|passphrase|[_-]pass|pwd|secret|token|(?:api|access|private)[_-]?key|authorization|credentials?|cookie)
@@ -187,13 +198,21 @@ impl Scrubber<'_> {
 
     /// Without the values of the members that were hidden so far.
     pub fn without_known<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let mut text = Cow::from(text);
-        for secret in &self.known {
-            if text.contains(secret) {
-                text = text.replace(secret, HIDDEN).into();
-            }
+        // All are sought in the text as it came, or one could be found in what stands for another, again and again.
+        let mut is_secret = Vec::new();
+        for (at, secret) in self.known.iter().flat_map(|secret| text.match_indices(secret)) {
+            is_secret.resize(text.len(), false);
+            is_secret[at..at + secret.len()].fill(true);
         }
-        text
+        if is_secret.is_empty() {
+            return text.into();
+        }
+        let mut start = 0;
+        let runs = is_secret.chunk_by(|one, next| one == next).map(|run| {
+            start += run.len();
+            if run[0] { HIDDEN } else { &text[start - run.len()..start] }
+        });
+        runs.collect::<String>().into()
     }
 
     /// Borrowed where nothing was found.
@@ -205,7 +224,12 @@ impl Scrubber<'_> {
         for (rule, keeps_start) in usual.chain(self.rules.patterns.iter().map(|own| (own, false))) {
             if rule.is_match(&text) {
                 let hide = |found: &Captures<'_>| {
-                    let start = found.get(1).filter(|_| keeps_start).map_or("", |start| start.as_str());
+                    let start = found.get(1).or_else(|| found.get(2)).filter(|_| keeps_start);
+                    let is_own = self.rules.named.as_ref().is_some_and(|own| std::ptr::eq(own, rule));
+                    if !is_own && start.is_some_and(|start| ends_with_cursor_name(&text[..start.end()])) {
+                        return found[0].to_owned();
+                    }
+                    let start = start.map_or("", |start| start.as_str());
                     format!("{start}{HIDDEN}{}", if start.starts_with("://") { "@" } else { "" })
                 };
                 text = rule.replace_all(&text, hide).into_owned().into();
@@ -345,16 +369,27 @@ mod tests {
             json!("Cookie: a=b; sid=XSECRET"),
             json!("curl -u me:XSECRET host"),
             json!("iban: DE XSECRET"),
+            json!("use the next token: XSECRET"),
+            json!("smb://CORP;me:XSECRET@host/share"),
+            json!({"page_token": "XSECRET", "text": "nextToken: Bearer XSECRET2"}),
         ];
         for value in hidden {
             assert!(!rules.scrubber("salt").value(value.clone()).to_string().contains("XSECRET"), "{value}");
         }
         assert_eq!(rules.scrubber("").text("see MRN-12 now"), "see [redacted] now");
         let plain = json!({"invoice": "INV-7", "max_tokens": 5, "url": "https://wiki.example:8443/a?b=c@d", "text": "the token expired",
-            "row": "https://a.example,2026-01-01T10:00,n/a,b@a.example"});
+            "row": "https://a.example,2026-01-01T10:00,n/a,b@a.example",
+            "nextPageToken": "a1b2", "list": "{\"next_page_token\": \"a1b2\"}"});
         assert_eq!(rules.scrubber("salt").value(plain.clone()), plain);
         let under = |salt| rules.scrubber(salt).value(json!({"pin": 1234}));
         assert_ne!(under("one"), under("two"));
+    }
+
+    #[test]
+    fn what_stands_for_a_secret_is_not_searched_for_the_next() {
+        let tokens = ["reda", "cted"].repeat(32);
+        let value = json!({"tokens": tokens, "q": "é reda, cted, redacted"});
+        assert_eq!(Rules::default().scrubber("").value(value)["q"], "é [redacted], [redacted], [redacted]");
     }
 
     #[test]
