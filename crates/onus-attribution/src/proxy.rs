@@ -7,6 +7,7 @@ pub mod stdio;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 pub(crate) use message::without_lone_surrogates;
 use onus_core::json::{Value, json};
@@ -24,6 +25,8 @@ const DECLARED: &str = "onus/motivated-by";
 const REFUSED: i32 = -32001;
 /// Results that wait for a writer that is down, while calls go on.
 const MOST_HELD: usize = 256;
+/// A try takes long while the writer is down, and holds up the stream that makes it.
+const BETWEEN_TRIES: Duration = Duration::from_secs(5);
 const MOST_TASKS: usize = 1000;
 
 pub struct Proxy {
@@ -33,8 +36,10 @@ pub struct Proxy {
     fail_open: bool,
     /// Results that have passed, and are not recorded yet.
     results: Mutex<VecDeque<IngressRequest>>,
-    /// Held while they are recorded.
-    recording: Mutex<()>,
+    /// Held while they are recorded. Tells when and why that last failed.
+    recording: Mutex<Option<(Instant, Error)>>,
+    /// Of a quiet stream, unless the last try has worked.
+    next_try: Mutex<Option<Instant>>,
     /// The calls that started tasks, by subject and the task's id.
     tasks: Mutex<HashMap<(Option<String>, String), Call>>,
 }
@@ -52,6 +57,7 @@ impl Proxy {
             fail_open,
             results: Mutex::default(),
             recording: Mutex::default(),
+            next_try: Mutex::default(),
             tasks: Mutex::default(),
         }
     }
@@ -105,7 +111,7 @@ impl Proxy {
     fn start_of_task(&self, poll: &Message, credentials: &Credentials) -> Call {
         let id = poll.params["taskId"].as_str().unwrap_or_default();
         let known = lock(&self.tasks).get(&(subject_of(credentials), id.to_owned())).cloned();
-        known.unwrap_or_else(|| Call::unknown(&format!("(the task {id})")))
+        known.unwrap_or_else(|| Call::unknown(&format!("(the task {id})"), []))
     }
 
     fn note_task(&self, outcome: &Value, Awaited { call, credentials, .. }: &Awaited) {
@@ -147,7 +153,7 @@ impl Proxy {
         if let Some(credentials) = asked_by.filter(|_| is_stray) {
             let text = String::from_utf8_lossy(bytes);
             let whole = serde_json::from_str(&text).unwrap_or_else(|_| text.into());
-            note(whole, false, Call::unknown("(an unknown call)"), credentials);
+            note(whole, false, open.as_unknown_call(), credentials);
         }
     }
 
@@ -166,15 +172,28 @@ impl Proxy {
 
     /// The client does not wait for this, but its next call does: a result must be there before what it motivates.
     fn record_results(&self) -> Result<()> {
-        let _turn = lock(&self.recording);
+        let (asked, mut failure) = (Instant::now(), lock(&self.recording));
+        // Those who waited during a try share its failure.
+        if let Some((_, error)) = failure.as_ref().filter(|(when, _)| *when > asked) {
+            return Err(error.clone());
+        }
+        let recorded = self.record_each_result();
+        *failure = recorded.clone().err().map(|error| (Instant::now(), error));
+        *lock(&self.next_try) = failure.as_ref().map(|(when, _)| *when + BETWEEN_TRIES);
+        recorded
+    }
+
+    fn record_each_result(&self) -> Result<()> {
         loop {
             let Some(result) = lock(&self.results).pop_front() else { return Ok(()) };
             match self.record_result(result.clone()) {
-                Err(error)
-                    if error.kind != ErrorKind::Refused
-                        && (!self.fail_open || lock(&self.results).len() < MOST_HELD) =>
-                {
-                    lock(&self.results).push_front(result);
+                Err(error) if error.kind != ErrorKind::Refused => {
+                    let mut results = lock(&self.results);
+                    results.push_front(result);
+                    while self.fail_open && results.len() > MOST_HELD {
+                        results.pop_front();
+                        warn(format!("a result is not recorded: {error}"));
+                    }
                     return Err(error);
                 }
                 Err(error) => warn(format!("a result is not recorded: {error}")),
@@ -184,14 +203,23 @@ impl Proxy {
     }
 
     fn finish(&self) -> Result<()> {
-        if self.fail_open {
-            self.record_results_or_warn();
-            return Ok(());
+        match self.record_results() {
+            Err(error) if self.fail_open => {
+                warn(format!("a result is not recorded: {error}"));
+                Ok(())
+            }
+            recorded => recorded,
         }
-        self.record_results()
     }
 
+    /// For a quiet moment. After a failure, one stream tries again now and then.
     fn record_results_or_warn(&self) {
+        if let Some(next_try) = &mut *lock(&self.next_try) {
+            if Instant::now() < *next_try {
+                return;
+            }
+            *next_try = Instant::now() + BETWEEN_TRIES;
+        }
         self.record_results().unwrap_or_else(|error| warn(format!("a result is not recorded yet: {error}")));
     }
 }
@@ -210,5 +238,24 @@ fn refusal(sent: &[u8], messages: &[Message], error: &Error) -> Option<Value> {
         }
         1.. if sent.trim_ascii_start().starts_with(b"[") => Some(answers.into()),
         _ => answers.pop(),
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_writer_that_is_down_is_not_tried_at_each_quiet_moment() {
+        let folder = tempfile::tempdir().unwrap();
+        let place = onus_ledger::Place::Writer(format!("unix:{}/none", folder.path().display()).parse().unwrap());
+        let proxy = Proxy::new(Recorder::new(place), "o".into(), true);
+        lock(&proxy.results).extend(vec![IngressRequest::default(); MOST_HELD + 9]);
+        let tried = || {
+            proxy.record_results_or_warn();
+            lock(&proxy.recording).as_ref().unwrap().0
+        };
+        assert_eq!(tried(), tried());
+        assert_eq!(lock(&proxy.results).len(), MOST_HELD);
     }
 }

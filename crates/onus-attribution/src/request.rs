@@ -1,6 +1,6 @@
 //! What a caller may ask to have recorded. Any other key that it sends is kept as a claim.
 
-use onus_core::json::{Object, Value};
+use onus_core::json::{Object, Value, json};
 use onus_core::{ActionId, Digest, IngressId};
 use serde::{Deserialize, Serialize};
 
@@ -87,8 +87,9 @@ impl Call {
     }
 
     /// Nobody knows what the agent put in, so its result is never taken for a motive.
-    pub fn unknown(name: &str) -> Self {
-        Self::new(None, name, onus_core::json::json!({"abridged": null}))
+    pub fn unknown(name: &str, maybe_sent: impl IntoIterator<Item = Value>) -> Self {
+        let all = [json!({"abridged": null})].into_iter().chain(maybe_sent);
+        Self::new(None, name, all.enumerate().map(|(number, sent)| (number.to_string(), sent)).collect())
     }
 }
 
@@ -139,7 +140,7 @@ pub struct Recorded<Id> {
 
 #[cfg(test)]
 mod tests {
-    use onus_core::json::{self, json};
+    use onus_core::json;
 
     use super::*;
 

@@ -10,6 +10,7 @@ use crate::lock;
 use crate::request::{Call, Credentials};
 
 const MOST_OPEN_CALLS: usize = 10_000;
+const MOST_SEARCHED_CALLS: usize = 64;
 
 #[derive(Default)]
 pub struct Open(Mutex<HashMap<String, Awaited>>);
@@ -30,6 +31,13 @@ impl Open {
     /// Whose calls they are.
     pub fn any(&self) -> Option<Credentials> {
         lock(&self.0).values().next().map(|awaited| awaited.credentials.clone())
+    }
+
+    /// For an answer to none of them in particular. It may repeat their secrets all the same.
+    pub fn as_unknown_call(&self) -> Call {
+        let open = lock(&self.0);
+        let sent = open.values().take(MOST_SEARCHED_CALLS).map(|awaited| awaited.call.arguments.clone());
+        Call::unknown("(an unknown call)", sent)
     }
 
     pub fn add(&self, id: &str, call: Call, credentials: Credentials) -> Result<()> {
