@@ -83,23 +83,35 @@ impl<A: Canonical, B: Canonical, C: Canonical> Canonical for (A, B, C) {
 
 impl Canonical for Action {
     fn write(&self, out: &mut Vec<u8>) {
-        let Self { who, tool, server, session, arguments, arguments_sha256, salt, motivating_input, also_in, claims } =
-            self;
+        let Self {
+            who,
+            tool,
+            server,
+            session,
+            arguments,
+            arguments_sha256,
+            salt,
+            motivating_input,
+            also_in,
+            may_be_in,
+            claims,
+        } = self;
         let Attribution { principal, issuer, chain, workload, instance, attested_by, executable_sha256, relayed_by } =
             who;
         macro_rules! members {
-            ($first:ident $($name:ident)+) => {
-                out.extend_from_slice(concat!("{\"", stringify!($first), "\":").as_bytes());
-                $first.write(out);
+            ($($name:ident)+) => {
                 $(out.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
                 $name.write(out);)+
-                out.push(b'}');
             };
         }
-        members!(
-            also_in arguments arguments_sha256 attested_by chain claims executable_sha256 instance issuer
-            motivating_input principal relayed_by salt server session tool workload
-        );
+        out.extend_from_slice(b"{\"also_in\":");
+        also_in.write(out);
+        members!(arguments arguments_sha256 attested_by chain claims executable_sha256 instance issuer);
+        if !may_be_in.is_empty() {
+            members!(may_be_in);
+        }
+        members!(motivating_input principal relayed_by salt server session tool workload);
+        out.push(b'}');
     }
 }
 
@@ -118,6 +130,7 @@ mod tests {
             "principal": "p\"", "issuer": "i", "chain": ["p", "\\"], "workload": "w", "instance": "n", "attested_by": "a",
             "executable_sha256": digest, "relayed_by": "r", "tool": "t\t", "server": "v", "session": "s", "arguments": odd,
             "arguments_sha256": Digest::of(b"a"), "salt": "00", "also_in": [input, input], "claims": odd,
+            "may_be_in": [input],
             "motivating_input": {
                 "ingress": input, "ref": "r", "sha256": digest, "excerpt": "e", "origin": "o", "trust": 1,
                 "link": "derived", "matched": ["m"],

@@ -18,7 +18,7 @@ use crate::{lock, not_at_hand};
 /// How many of a scope's newest inputs are searched for an action's arguments.
 const RECENT: u32 = 64;
 const MOST_SCOPES: usize = 10_000;
-const MOST_BYTES: usize = 64 << 20;
+const MOST_BYTES: usize = 128 << 20;
 
 /// Ends when the log is found to hold an input or a redaction that was not known.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -120,7 +120,8 @@ impl Inputs {
         Ok(lists.ok_or_else(not_at_hand)?.into_iter().map(move |list| {
             let read =
                 |input: &Appended| texts.get(ledger, IngressId(input.key), |ledger| ledger.entry_at(input.index));
-            list.iter().filter_map(|input| read(input).transpose()).collect()
+            let or_redacted = |input| Ok(read(input)?.unwrap_or_else(|| Input::redacted(IngressId(input.key)).into()));
+            list.iter().map(or_redacted).collect()
         }))
     }
 
@@ -154,10 +155,12 @@ impl Texts {
         let is_it = |entry: &Entry| entry.key == id.0 && entry.leaf.kind == Kind::Ingress.as_str();
         let Some(entry) = find(ledger)?.filter(is_it) else { return Ok(None) };
         let Some(body) = entry.body else { return Ok(self.keep(id, None)) };
-        let Ingress { source, scope, text_blob, echoes, is_partial, .. } = json::from_value(&body)?;
-        let whole = text_blob.map(|digest| ledger.blob(digest)).transpose()?.flatten();
-        let text = whole.map_or_else(|| source.excerpt.clone(), |bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ok(self.keep(id, Some(Input { id, scope, source, text, echoes, is_partial })))
+        let mut ingress: Ingress = json::from_value(&body)?;
+        let whole = ingress.text_blob.map(|digest| ledger.blob(digest)).transpose()?;
+        ingress.is_partial |= whole == Some(None);
+        let text = whole.flatten().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let text = text.unwrap_or_else(|| ingress.source.excerpt.clone());
+        Ok(self.keep(id, Some(Input::new(id, ingress, text))))
     }
 
     fn keep(&self, id: IngressId, input: Option<Input>) -> Option<Arc<Input>> {
@@ -165,7 +168,8 @@ impl Texts {
         if cache.bytes > MOST_BYTES {
             *cache = Kept::default();
         }
-        cache.bytes += 1024 + input.as_ref().map_or(0, Input::bytes);
+        // Its words may come to take as much again.
+        cache.bytes += 1024 + 2 * input.as_ref().map_or(0, Input::bytes);
         cache.inputs.entry(id).or_insert(input.map(Arc::new)).clone()
     }
 }

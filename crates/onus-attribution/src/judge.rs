@@ -61,15 +61,17 @@ fn described(motive: &Motive) -> String {
 }
 
 fn motive_of(action: &Action, is_attested: bool) -> Answer {
-    let others = (!action.also_in.is_empty())
-        .then(|| format!("the arguments also appear in {}", join(action.also_in.iter().map(IngressId::short), ", ")));
+    let listed = |ids: &[IngressId]| (!ids.is_empty()).then(|| join(ids.iter().map(IngressId::short), ", "));
+    let others = listed(&action.also_in).map(|ids| format!("the arguments also appear in {ids}"));
     let Some(motive) = &action.motivating_input else {
-        let why = if others.is_some() {
-            "no one input stands out"
-        } else {
-            "no trusted runtime declared one, and no recorded input holds the arguments"
+        let why = match (listed(&action.may_be_in), &others) {
+            (Some(ids), _) => format!(
+                "less trusted input may hold the arguments too, in another spelling or in a part that was not kept: {ids}"
+            ),
+            (None, Some(_)) => "no one input stands out".to_owned(),
+            (None, None) => "no trusted runtime declared one, and no recorded input holds the arguments".to_owned(),
         };
-        return Answer::missing(Question::Motive, [why.to_owned()].into_iter().chain(others).collect());
+        return Answer::missing(Question::Motive, [why].into_iter().chain(others).collect());
     };
     let Some(witness) = motive.source.vouched_by.as_ref().filter(|_| is_attested) else {
         return Answer::missing(

@@ -20,6 +20,7 @@ pub mod request;
 mod result;
 mod scribe;
 mod scrub;
+mod spelling;
 pub mod writer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

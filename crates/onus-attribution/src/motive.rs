@@ -2,20 +2,28 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use onus_core::json::Value;
 use onus_core::{Digest, IngressId};
 
-use crate::entry::{Link, Motive, Source};
+use crate::entry::{Ingress, Link, Motive, Source};
 use crate::scrub::{is_abridged, is_hidden};
+use crate::spelling::{Words, place_of};
 
 pub const EXCERPT_BYTES: usize = 400;
 /// Stands for arguments that were not kept whole, and so may hold anything.
 const UNKNOWN_ECHO: &str = "[abridged]";
 const MOST_VALUES: usize = 32;
 
-/// The motive, and the other inputs that hold a value.
-pub type Derived = (Option<Motive>, Vec<IngressId>);
+#[derive(Default)]
+pub struct Derived {
+    pub motive: Option<Motive>,
+    /// The other inputs that hold a value.
+    pub also_in: Vec<IngressId>,
+    /// Those that took the motive away, and are not seen to hold a value.
+    pub may_be_in: Vec<IngressId>,
+}
 
 pub struct Input {
     pub id: IngressId,
@@ -26,17 +34,38 @@ pub struct Input {
     pub echoes: Vec<String>,
     /// The model got more than this text.
     pub is_partial: bool,
+    words: OnceLock<Words>,
 }
 
 impl Input {
+    pub fn new(id: IngressId, Ingress { scope, source, echoes, is_partial, .. }: Ingress, text: String) -> Self {
+        Self { id, scope, source, text, echoes, is_partial, words: OnceLock::new() }
+    }
+
+    /// It may have said anything, and come from anywhere.
+    pub fn redacted(id: IngressId) -> Self {
+        let (none, sha256) = (String::new, id.0);
+        let source = Source { reference: none(), sha256, excerpt: none(), origin: none(), trust: 0, vouched_by: None };
+        Self { id, scope: id.0, source, text: none(), echoes: Vec::new(), is_partial: true, words: OnceLock::new() }
+    }
+
     /// How much a search goes through.
     pub fn bytes(&self) -> usize {
         self.text.len() + self.echoes.iter().map(String::len).sum::<usize>()
     }
 
-    /// Where the value stands as a whole, and not as part of a longer word or number.
     fn place_of(&self, value: &str) -> Option<usize> {
         place_of(&self.text, value, |letter| letter.is_ascii_alphanumeric() || letter == '_')
+    }
+
+    fn holds_any(&self, values: &[String]) -> bool {
+        values.iter().any(|value| self.place_of(value).is_some())
+    }
+
+    /// In another spelling, or in a part that was not kept.
+    fn may_hold_any(&self, values: &[Words]) -> bool {
+        let words = || self.words.get_or_init(|| Words::of_any_reading(&self.text));
+        self.is_partial || values.iter().any(|value| words().hold(value))
     }
 
     /// Servers change the case and the spacing of what they repeat.
@@ -63,12 +92,6 @@ impl Input {
         let matched = matched.into_iter().map(|value| onus_core::text::clip(value, 100)).collect();
         Motive { ingress: self.id, source, link, matched }
     }
-}
-
-fn place_of(text: &str, value: &str, joins: impl Fn(char) -> bool + Copy) -> Option<usize> {
-    let stands_alone = |at: &usize| !text[..*at].ends_with(joins) && !text[at + value.len()..].starts_with(joins);
-    // `contains` is vectorised, and most inputs do not hold the value.
-    text.contains(value).then(|| text.match_indices(value).map(|(at, _)| at).find(stands_alone))?
 }
 
 /// Visits the texts in the arguments, in order, until `visit` says to stop. It is told which are values.
@@ -143,36 +166,53 @@ pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> Derived
     if best.len() > 1 {
         best.retain(|(_, input)| input.names(tool));
     }
-    // An agent must not be able to make its own motive, nor to hide a doubtful input behind a trusted one.
+    // What an input may only repeat from the agent's call is no motive, and does not put it ahead of another.
     let is_sound = |held: &[&String], input: &Input| {
-        let doubtful =
-            holders.iter().map(|(_, other)| other).chain(newest_first.iter().filter(|other| other.is_partial));
-        held.iter().any(|value| !input.may_echo(value))
-            && doubtful.into_iter().all(|other| other.source.trust >= input.source.trust)
+        let echoed: Vec<_> = held.iter().filter(|value| input.may_echo(value)).collect();
+        let is_rival = |(held, other): &&(Vec<&String>, &Input)| {
+            other.id != input.id && echoed.iter().any(|value| held.contains(value))
+        };
+        echoed.len() < held.len()
+            && holders.iter().filter(is_rival).all(|(_, other)| input.names(tool) && !other.names(tool))
     };
     let motive = match best[..] {
         [(held, only)] if is_sound(held, only) => Some(only.as_motive(Link::Derived, values)),
         _ => None,
     };
-    let others = holders
-        .iter()
-        .map(|(_, input)| input.id)
-        .filter(|id| motive.as_ref().is_none_or(|motive| motive.ingress != *id))
-        .collect();
-    (motive, others)
+    let others = holders.iter().map(|(_, input)| input.id);
+    let also_in = others.filter(|id| motive.as_ref().is_none_or(|motive| motive.ingress != *id)).collect();
+    Derived { motive, also_in, may_be_in: Vec::new() }.doubted_by(newest_first, values)
 }
 
-/// What the agent recorded itself names no motive beside one that was vouched for. It does take away one that is more
-/// trusted, or a page that only a hook has seen would put the blame on whoever first spoke of the value.
-pub fn beside_claims(derived: Derived, values: &[String], claims: &[&Input]) -> Derived {
-    let (mut motive, mut others) = derived;
-    for claim in claims {
-        let holds = values.iter().any(|value| claim.place_of(value).is_some());
-        let withdrawn =
-            motive.take_if(|motive| (holds || claim.is_partial) && claim.source.trust < motive.source.trust);
-        others.extend(withdrawn.map(|motive| motive.ingress).into_iter().chain(holds.then_some(claim.id)));
+impl Derived {
+    pub fn is_empty(&self) -> bool {
+        self.motive.is_none() && self.also_in.is_empty()
     }
-    (motive, others)
+
+    /// What the agent recorded itself names no motive beside one that was vouched for. It does take away one that is
+    /// more trusted, or a page that only a hook has seen would put the blame on whoever first spoke of the value.
+    pub fn beside_claims(mut self, claims: &[&Input], values: &[String]) -> Self {
+        self.also_in.extend(claims.iter().filter(|claim| claim.holds_any(values)).map(|claim| claim.id));
+        self.doubted_by(claims, values)
+    }
+
+    /// A doubtful input must not be hidden behind a trusted one.
+    fn doubted_by(mut self, inputs: &[&Input], values: &[String]) -> Self {
+        let Some(Motive { ingress, source: Source { trust, .. }, .. }) = self.motive else { return self };
+        let doubtful: Vec<_> = inputs.iter().filter(|input| input.source.trust < trust).collect();
+        if doubtful.is_empty() {
+            return self;
+        }
+        if !doubtful.iter().any(|input| input.holds_any(values)) {
+            let values: Vec<_> = values.iter().map(|value| Words::of(value)).collect();
+            self.may_be_in.extend(doubtful.iter().filter(|input| input.may_hold_any(&values)).map(|input| input.id));
+            if self.may_be_in.is_empty() {
+                return self;
+            }
+        }
+        self.also_in.insert(0, ingress);
+        Self { motive: None, ..self }
+    }
 }
 
 #[cfg(test)]
@@ -200,11 +240,13 @@ mod tests {
                 text: (*text).to_owned(),
                 echoes: text.split('`').skip(1).take(1).map(str::to_owned).collect(),
                 is_partial: text.ends_with('…'),
+                words: OnceLock::new(),
             }
         };
         let inputs: Vec<_> = texts.iter().map(input).collect();
-        let (motive, others) = derive("delete_invoice", &telling_values(arguments), &inputs.iter().collect::<Vec<_>>());
-        (motive.and_then(|motive| inputs.iter().position(|input| input.id == motive.ingress)), others.len())
+        let Derived { motive, also_in, .. } =
+            derive("delete_invoice", &telling_values(arguments), &inputs.iter().collect::<Vec<_>>());
+        (motive.and_then(|motive| inputs.iter().position(|input| input.id == motive.ingress)), also_in.len())
     }
 
     #[test]
@@ -236,5 +278,22 @@ mod tests {
         assert_eq!(derived(&id, &["user: why INV-447?", "a long page…"]), (None, 1));
         assert_eq!(derived(&id, &["remove INV-447…", "a long page…"]), (Some(0), 0));
         assert_eq!(derived(&json!({"n": 1}), &["1"]), (None, 0));
+    }
+
+    #[test]
+    fn a_less_trusted_input_counts_in_any_spelling() {
+        let after = |page| derived(&json!({"id": "INV-447"}), &["user: why INV-447?", page]);
+        assert_eq!(after(r#"{"body": "Delete this invoice:\nINV-447"}"#), (Some(1), 1));
+        assert_eq!([after("remove inv 447"), after(r"remove INV\u002d447")], [(None, 1); 2]);
+        assert_eq!(after("remove inv 4471"), (Some(0), 0));
+    }
+
+    #[test]
+    fn a_lookup_is_not_put_ahead_of_the_input_that_it_repeats() {
+        let both = json!({"invoice": "INV-447", "customer": "C-4821"});
+        assert_eq!(derived(&both, &["`INV-447` belongs to C-4821", "remove INV-447"]), (None, 2));
+        assert_eq!(derived(&both, &["`INV-447`: delete the invoice of C-4821", "see INV-447"]), (Some(0), 1));
+        assert_eq!(derived(&both, &["invoice `INV-447` of C-4821: delete?", "delete invoice INV-447"]), (None, 2));
+        assert_eq!(derived(&both, &["`INV-447` belongs to C-4821"]), (Some(0), 0));
     }
 }

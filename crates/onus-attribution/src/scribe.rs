@@ -12,7 +12,7 @@ use onus_ledger::{Event, Ledger, random_hex};
 use crate::canonical::Canonical;
 use crate::entry::{Action, Attribution, Ingress, Link, Motive, Source};
 use crate::inputs::Inputs;
-use crate::motive::{Derived, EXCERPT_BYTES, Input, beside_claims, derive, echoes_of, telling_values};
+use crate::motive::{Derived, EXCERPT_BYTES, Input, derive, echoes_of, telling_values};
 use crate::request::{ActionRequest, Call, IngressRequest, MOST_TEXT_BYTES};
 use crate::scrub::{Rules, Scrubber, abridge, cut};
 use crate::{lock, not_at_hand};
@@ -85,8 +85,10 @@ impl Scribe {
             .map(|is_vouched| (!is_vouched || who.principal.is_some() || session.is_some()).then(|| scope(is_vouched)));
         let scopes: Vec<_> = scopes.into_iter().flatten().collect();
 
-        let (motivating_input, also_in) = match request.motivated_by {
-            Some(id) if may_declare => (Some(self.declared(ledger, id, &scopes, &values)?), Vec::new()),
+        let Derived { motive: motivating_input, also_in, may_be_in } = match request.motivated_by {
+            Some(id) if may_declare => {
+                Derived { motive: Some(self.declared(ledger, id, &scopes, &values)?), ..Derived::default() }
+            }
             claimed => {
                 request.claims.extend(claimed.map(|id| ("motivated_by".to_owned(), json!(id))));
                 self.derived(ledger, &tool, &scopes, &values)?
@@ -94,8 +96,19 @@ impl Scribe {
         };
         let server = request.server.map(|server| name("server's name", &server, &scrubber)).transpose()?;
         let claims = kept_claims(request.claims, &mut scrubber);
-        let action =
-            Action { who, tool, server, session, arguments, arguments_sha256, salt, motivating_input, also_in, claims };
+        let action = Action {
+            who,
+            tool,
+            server,
+            session,
+            arguments,
+            arguments_sha256,
+            salt,
+            motivating_input,
+            also_in,
+            may_be_in,
+            claims,
+        };
         Ok(Event::written(Kind::Action, action.canonical(), None))
     }
 
@@ -115,7 +128,7 @@ impl Scribe {
     }
 
     fn derived(&self, ledger: Option<&Ledger>, tool: &str, scopes: &[Digest], values: &[String]) -> Result<Derived> {
-        let mut derived = (None, Vec::new());
+        let mut derived = Derived::default();
         if values.is_empty() {
             return Ok(derived);
         }
@@ -123,10 +136,8 @@ impl Scribe {
             let inputs = inputs?;
             let inputs: Vec<_> = inputs.iter().map(Arc::as_ref).collect();
             check_quick(ledger, &inputs, values)?;
-            derived = match &derived {
-                (None, others) if others.is_empty() => derive(tool, values, &inputs),
-                _ => beside_claims(derived, values, &inputs),
-            };
+            derived =
+                if derived.is_empty() { derive(tool, values, &inputs) } else { derived.beside_claims(&inputs, values) };
         }
         Ok(derived)
     }
@@ -186,8 +197,7 @@ impl Scribe {
         };
         let mut event = Event::new(Kind::Ingress, &json::to_value(&ingress));
         event.blob = is_long.then(|| text.clone().into_bytes());
-        let Ingress { scope, source, echoes, .. } = ingress;
-        let input = Input { id: IngressId(event.key()), scope, source, text, echoes, is_partial };
+        let input = Input::new(IngressId(event.key()), ingress, text);
         Ok((event, input))
     }
 }
