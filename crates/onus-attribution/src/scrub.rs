@@ -46,10 +46,12 @@ fn folded(name: &str) -> Cow<'_, str> {
     name.into()
 }
 
-fn ends_with_cursor_name(text: &str) -> bool {
-    let end = &text[text.floor_char_boundary(text.len().saturating_sub(64))..];
+/// A value that goes on past one word may have a secret in it.
+fn is_cursor(before: &str, value: &str) -> bool {
+    let end = &before[before.floor_char_boundary(before.len().saturating_sub(64))..];
     let mut names = end.rsplit(|letter: char| !letter.is_alphanumeric() && !['_', '-'].contains(&letter));
     names.find(|name| !name.is_empty()).is_some_and(|name| CURSOR_NAMES.contains(&&*folded(name)))
+        && regex!(r#"^\\?["']?[A-Za-z0-9_+/.~%-]*=*\\?["'}\]]*$"#).is_match(value)
 }
 
 fn is_secret_name(written: &str) -> bool {
@@ -175,7 +177,7 @@ fn usual_rules() -> [&'static Regex; 4] {
         r"(?x) eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,} | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
                    (?:(?:[\r\n]|\\[rn])+(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*)*[^-]* | (?:AKIA|ASIA)[A-Z0-9]{16}
                  | (?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,}
-                 | (://[^/\ \n:\[,;|\x22]*:)(?:[^/\ \n]+|[0-9]*[^0-9/\ \n\x22][^\ \n\x22]*?)@ | (://[^/\ \n:@]*:)[^/\ \n]+@"
+                 | (://[^/\ \n:\[,;|\x22]*:)(?:[^/\ \n]+|[0-9]*[^0-9/\ \n\x22][^\ \n\x22]*?)@ | (://[^/\ \n:\[,|\x22]*:)[^/\ \n]+@"
     );
     let named = regex!(
         r#"(?x) ( (?i-u: (?:passw(?:or)?d|passphrase|[_-]pass|pwd|secret|token|(?:api|access|private)[_-]?key|authorization|credentials?|cookie)
@@ -226,7 +228,11 @@ impl Scrubber<'_> {
                 let hide = |found: &Captures<'_>| {
                     let start = found.get(1).or_else(|| found.get(2)).filter(|_| keeps_start);
                     let is_own = self.rules.named.as_ref().is_some_and(|own| std::ptr::eq(own, rule));
-                    if !is_own && start.is_some_and(|start| ends_with_cursor_name(&text[..start.end()])) {
+                    if !is_own
+                        && start.is_some_and(|start| {
+                            is_cursor(&text[..start.end()], &text[start.end()..][..found[0].len() - start.len()])
+                        })
+                    {
                         return found[0].to_owned();
                     }
                     let start = start.map_or("", |start| start.as_str());
@@ -370,6 +376,8 @@ mod tests {
             json!("curl -u me:XSECRET host"),
             json!("iban: DE XSECRET"),
             json!("use the next token: XSECRET"),
+            json!(r"nextToken: abc\npassword:XSECRET"),
+            json!("nextToken=abc|password=XSECRET"),
             json!("smb://CORP;me:XSECRET@host/share"),
             json!({"page_token": "XSECRET", "text": "nextToken: Bearer XSECRET2"}),
         ];
@@ -379,6 +387,7 @@ mod tests {
         assert_eq!(rules.scrubber("").text("see MRN-12 now"), "see [redacted] now");
         let plain = json!({"invoice": "INV-7", "max_tokens": 5, "url": "https://wiki.example:8443/a?b=c@d", "text": "the token expired",
             "row": "https://a.example,2026-01-01T10:00,n/a,b@a.example",
+            "rows": ["https://a.example,10:00,b@a.example", r#"{"u":"https://a.example","m":"b@a.example","nextToken":null}"#],
             "nextPageToken": "a1b2", "list": "{\"next_page_token\": \"a1b2\"}"});
         assert_eq!(rules.scrubber("salt").value(plain.clone()), plain);
         let under = |salt| rules.scrubber(salt).value(json!({"pin": 1234}));
