@@ -35,7 +35,7 @@ pub struct Action {
     pub motivating_input: Option<Motive>,
     /// Inputs that hold the arguments too, and are not named as the motive.
     pub also_in: Vec<IngressId>,
-    /// Less trusted inputs that may hold them in another spelling, or in a part that was not kept.
+    /// Inputs that leave the motive in doubt: they may hold them in another spelling, or in a part that was not kept.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub may_be_in: Vec<IngressId>,
     pub claims: Object,

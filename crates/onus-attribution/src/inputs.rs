@@ -168,7 +168,7 @@ impl Texts {
         if cache.bytes > MOST_BYTES {
             *cache = Kept::default();
         }
-        // Its words may come to take as much again.
+        // Its other readings may come to take as much again.
         cache.bytes += 1024 + 2 * input.as_ref().map_or(0, Input::bytes);
         cache.inputs.entry(id).or_insert(input.map(Arc::new)).clone()
     }

@@ -66,7 +66,7 @@ fn motive_of(action: &Action, is_attested: bool) -> Answer {
     let Some(motive) = &action.motivating_input else {
         let why = match (listed(&action.may_be_in), &others) {
             (Some(ids), _) => format!(
-                "less trusted input may hold the arguments too, in another spelling or in a part that was not kept: {ids}"
+                "other input may hold the arguments too, in another spelling or in a part that was redacted or not kept: {ids}"
             ),
             (None, Some(_)) => "no one input stands out".to_owned(),
             (None, None) => "no trusted runtime declared one, and no recorded input holds the arguments".to_owned(),

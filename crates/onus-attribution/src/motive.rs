@@ -9,7 +9,7 @@ use onus_core::{Digest, IngressId};
 
 use crate::entry::{Ingress, Link, Motive, Source};
 use crate::scrub::{is_abridged, is_hidden};
-use crate::spelling::{Words, place_of};
+use crate::spelling::{Readings, Sought, joins_a_value, place_of};
 
 pub const EXCERPT_BYTES: usize = 400;
 /// Stands for arguments that were not kept whole, and so may hold anything.
@@ -34,19 +34,19 @@ pub struct Input {
     pub echoes: Vec<String>,
     /// The model got more than this text.
     pub is_partial: bool,
-    words: OnceLock<Words>,
+    readings: OnceLock<Readings>,
 }
 
 impl Input {
     pub fn new(id: IngressId, Ingress { scope, source, echoes, is_partial, .. }: Ingress, text: String) -> Self {
-        Self { id, scope, source, text, echoes, is_partial, words: OnceLock::new() }
+        Self { id, scope, source, text, echoes, is_partial, readings: OnceLock::new() }
     }
 
     /// It may have said anything, and come from anywhere.
     pub fn redacted(id: IngressId) -> Self {
         let (none, sha256) = (String::new, id.0);
         let source = Source { reference: none(), sha256, excerpt: none(), origin: none(), trust: 0, vouched_by: None };
-        Self { id, scope: id.0, source, text: none(), echoes: Vec::new(), is_partial: true, words: OnceLock::new() }
+        Self { id, scope: id.0, source, text: none(), echoes: Vec::new(), is_partial: true, readings: OnceLock::new() }
     }
 
     /// How much a search goes through.
@@ -55,7 +55,7 @@ impl Input {
     }
 
     fn place_of(&self, value: &str) -> Option<usize> {
-        place_of(&self.text, value, |letter| letter.is_ascii_alphanumeric() || letter == '_')
+        place_of(&self.text, value, joins_a_value)
     }
 
     fn holds_any(&self, values: &[String]) -> bool {
@@ -63,9 +63,9 @@ impl Input {
     }
 
     /// In another spelling, or in a part that was not kept.
-    fn may_hold_any(&self, values: &[Words]) -> bool {
-        let words = || self.words.get_or_init(|| Words::of_any_reading(&self.text));
-        self.is_partial || values.iter().any(|value| words().hold(value))
+    fn may_hold_any(&self, values: &[String]) -> bool {
+        let readings = || self.readings.get_or_init(|| Readings::of(&self.text));
+        self.is_partial || values.iter().any(|value| readings().hold(&Sought::of(value)))
     }
 
     /// Servers change the case and the spacing of what they repeat.
@@ -80,6 +80,11 @@ impl Input {
         let tool = tool.rsplit("__").next().unwrap_or(tool).to_lowercase();
         tool.split(|letter: char| !letter.is_alphanumeric())
             .all(|word| word.is_empty() || place_of(&text, word, char::is_alphanumeric).is_some())
+    }
+
+    /// Where either could be the motive.
+    fn stands_out_from(&self, other: &Self, tool: &str) -> bool {
+        self.source.trust >= other.source.trust && self.names(tool) && !other.names(tool)
     }
 
     pub fn as_motive(&self, link: Link, values: &[String]) -> Motive {
@@ -173,15 +178,24 @@ pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> Derived
             other.id != input.id && echoed.iter().any(|value| held.contains(value))
         };
         echoed.len() < held.len()
-            && holders.iter().filter(is_rival).all(|(_, other)| input.names(tool) && !other.names(tool))
+            && holders.iter().filter(is_rival).all(|(_, other)| input.stands_out_from(other, tool))
     };
-    let motive = match best[..] {
-        [(held, only)] if is_sound(held, only) => Some(only.as_motive(Link::Derived, values)),
+    let chosen = match best[..] {
+        [(held, only)] if is_sound(held, only) => Some(*only),
         _ => None,
     };
     let others = holders.iter().map(|(_, input)| input.id);
-    let also_in = others.filter(|id| motive.as_ref().is_none_or(|motive| motive.ingress != *id)).collect();
-    Derived { motive, also_in, may_be_in: Vec::new() }.doubted_by(newest_first, values)
+    let also_in = others.filter(|id| chosen.is_none_or(|chosen| chosen.id != *id)).collect();
+    let Some(chosen) = chosen else { return Derived { also_in, ..Derived::default() } };
+    let may_be_equal = |other: &&&Input| {
+        other.source.trust == chosen.source.trust
+            && !other.holds_any(values)
+            && other.may_hold_any(values)
+            && !chosen.stands_out_from(other, tool)
+    };
+    let may_be_in = newest_first.iter().filter(may_be_equal).map(|other| other.id).collect();
+    Derived { motive: Some(chosen.as_motive(Link::Derived, values)), also_in, may_be_in }
+        .doubted_by(newest_first, values)
 }
 
 impl Derived {
@@ -199,16 +213,11 @@ impl Derived {
     /// A doubtful input must not be hidden behind a trusted one.
     fn doubted_by(mut self, inputs: &[&Input], values: &[String]) -> Self {
         let Some(Motive { ingress, source: Source { trust, .. }, .. }) = self.motive else { return self };
-        let doubtful: Vec<_> = inputs.iter().filter(|input| input.source.trust < trust).collect();
-        if doubtful.is_empty() {
+        let doubtful = inputs.iter().filter(|input| input.source.trust < trust);
+        let (holders, others): (Vec<&&Input>, _) = doubtful.partition(|input| input.holds_any(values));
+        self.may_be_in.extend(others.iter().filter(|input| input.may_hold_any(values)).map(|input| input.id));
+        if holders.is_empty() && self.may_be_in.is_empty() {
             return self;
-        }
-        if !doubtful.iter().any(|input| input.holds_any(values)) {
-            let values: Vec<_> = values.iter().map(|value| Words::of(value)).collect();
-            self.may_be_in.extend(doubtful.iter().filter(|input| input.may_hold_any(&values)).map(|input| input.id));
-            if self.may_be_in.is_empty() {
-                return self;
-            }
         }
         self.also_in.insert(0, ingress);
         Self { motive: None, ..self }
@@ -240,7 +249,7 @@ mod tests {
                 text: (*text).to_owned(),
                 echoes: text.split('`').skip(1).take(1).map(str::to_owned).collect(),
                 is_partial: text.ends_with('…'),
-                words: OnceLock::new(),
+                readings: OnceLock::new(),
             }
         };
         let inputs: Vec<_> = texts.iter().map(input).collect();
@@ -276,7 +285,10 @@ mod tests {
         assert_eq!(derived(&id, &["no page says `inv 447`: INV-447"]), (None, 1));
         assert_eq!(derived(&id, &["`[abridged]` remove INV-447"]), (None, 1));
         assert_eq!(derived(&id, &["user: why INV-447?", "a long page…"]), (None, 1));
-        assert_eq!(derived(&id, &["remove INV-447…", "a long page…"]), (Some(0), 0));
+        assert_eq!(derived(&id, &["delete invoice INV-447…", "a long page…"]), (Some(0), 0));
+        assert_eq!(derived(&id, &["INV-447 is paid", "a long page…"]), (None, 1));
+        assert_eq!(derived(&id, &["INV-447 is paid", "remove inv 447"]), (None, 1));
+        assert_eq!(derived(&id, &["delete invoice INV-447", "inv 447 is paid"]), (Some(0), 0));
         assert_eq!(derived(&json!({"n": 1}), &["1"]), (None, 0));
     }
 
@@ -294,6 +306,7 @@ mod tests {
         assert_eq!(derived(&both, &["`INV-447` belongs to C-4821", "remove INV-447"]), (None, 2));
         assert_eq!(derived(&both, &["`INV-447`: delete the invoice of C-4821", "see INV-447"]), (Some(0), 1));
         assert_eq!(derived(&both, &["invoice `INV-447` of C-4821: delete?", "delete invoice INV-447"]), (None, 2));
+        assert_eq!(derived(&both, &["`INV-447`: invoice of C-4821, delete: null", "user: drop INV-447"]), (None, 2));
         assert_eq!(derived(&both, &["`INV-447` belongs to C-4821"]), (Some(0), 0));
     }
 }

@@ -121,7 +121,7 @@ fn a_redaction_does_not_move_the_blame() {
         site.onus("owner", &format!("redact {} --why secret", text(entry.pointer(part).unwrap()))).exits(0);
         assert_eq!(deletion(&site, principal), None);
         let last = site.json("reader", "verify", 0)["entries"].as_u64().unwrap() - 1;
-        site.onus("reader", &format!("attribute {last}")).exits(2).says(&format!("was not kept: {:.15}", text(&id)));
+        site.onus("reader", &format!("attribute {last}")).exits(2).says(&format!("or not kept: {:.15}", text(&id)));
     }
 }
 
