@@ -86,6 +86,7 @@ impl Sqlite {
         self.db.set_prepared_statement_cache_capacity(32);
         self.run("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384")?;
         self.run("PRAGMA temp_store = MEMORY")?;
+        self.use_triggers(false)?;
         if self.version()? == 0 {
             self.create(origin, pages)?;
         }
@@ -101,6 +102,12 @@ impl Sqlite {
             }
         }
         Ok(self)
+    }
+
+    /// They guard against other statements than these, and rest here except while something is erased. With one before
+    /// an insert, SQLite first copies each page that the row will change.
+    fn use_triggers(&self, is_on: bool) -> Result<()> {
+        self.ok(self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, is_on)).map(drop)
     }
 
     fn version(&self) -> Result<i64> {
@@ -135,14 +142,13 @@ impl Sqlite {
         (from..to).try_for_each(|at| self.run(&format!("{} PRAGMA user_version = {}", SCHEMAS[at as usize], at + 1)))
     }
 
-    /// For a connection that only appends. A page that many commits change is copied from the journal once, few
-    /// pages are kept, and the triggers rest: they guard against other statements than its own.
+    /// For a connection that only appends. A page that many commits change is copied from the journal once, and
+    /// few pages are kept.
     pub fn for_appending(self) -> Result<Self> {
         // Where opening could not upgrade it, this says why.
         if self.version()? < FORMAT_VERSION {
             transaction(&self, Access::Write, || self.make_current())?;
         }
-        self.ok(self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false))?;
         let pages = LONG_JOURNAL_BYTES / self.number("PRAGMA page_size")?;
         self.run(&format!("PRAGMA wal_autocheckpoint = {pages}; PRAGMA cache_size = -1024")).map(|()| self)
     }
@@ -307,7 +313,11 @@ impl Store for Sqlite {
     }
 
     fn set_size(&self, size: u64) -> Result<()> {
-        self.execute("UPDATE head SET size = ?1 WHERE size <> ?1", [size])
+        match self.size()? {
+            stored if stored < size => self.execute("UPDATE head SET size = ?", [size]),
+            stored if stored == size => Ok(()),
+            stored => Err(Error::altered(format!("the log has {stored} entries, and cannot shrink to {size}"))),
+        }
     }
 
     fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()> {
@@ -392,8 +402,12 @@ impl Store for Sqlite {
     }
 
     fn erase(&self, key: Digest, entries: &[u64]) -> Result<()> {
-        entries.iter().try_for_each(|index| self.execute("UPDATE entries SET body = NULL WHERE idx = ?", [index]))?;
-        self.execute("DELETE FROM blobs WHERE digest = ?", [key.0])
+        self.use_triggers(true)?;
+        let erased = entries
+            .iter()
+            .try_for_each(|index| self.execute("UPDATE entries SET body = NULL WHERE idx = ?", [index]))
+            .and_then(|()| self.execute("DELETE FROM blobs WHERE digest = ?", [key.0]));
+        self.use_triggers(false).and(erased)
     }
 
     fn scrub(&self) -> Result<bool> {

@@ -30,7 +30,7 @@ CREATE TABLE receipts (
 CREATE TRIGGER entries_no_delete BEFORE DELETE ON entries
 BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 
--- INSERT OR REPLACE deletes a row without firing the trigger above. ABORT would cost each insert a statement journal.
+-- INSERT OR REPLACE deletes a row without firing the trigger above.
 CREATE TRIGGER entries_no_replace BEFORE INSERT ON entries
 WHEN EXISTS (SELECT 1 FROM entries WHERE idx >= NEW.idx)
 BEGIN SELECT RAISE(FAIL, 'the log is append-only'); END;
