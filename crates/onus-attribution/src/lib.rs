@@ -4,6 +4,7 @@
 //!
 //! Invariant: what a caller says of itself is kept under `claims`, and answers nothing.
 
+mod abridge;
 mod canonical;
 pub mod checkpoint;
 pub mod drill;

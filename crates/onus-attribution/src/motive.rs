@@ -7,8 +7,9 @@ use std::sync::OnceLock;
 use onus_core::json::Value;
 use onus_core::{Digest, IngressId};
 
+use crate::abridge::is_abridged;
 use crate::entry::{Ingress, Link, Motive, Source};
-use crate::scrub::{is_abridged, is_hidden};
+use crate::scrub::is_hidden;
 use crate::spelling::{Readings, Sought, joins_a_value, place_of};
 
 pub const EXCERPT_BYTES: usize = 400;
@@ -92,7 +93,7 @@ impl Input {
         let mut source = self.source.clone();
         if let Some(at) = matched.first().and_then(|value| self.place_of(value)) {
             let start = self.text.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 2));
-            source.excerpt = crate::scrub::cut(&self.text[start..], EXCERPT_BYTES).to_owned();
+            source.excerpt = crate::abridge::cut(&self.text[start..], EXCERPT_BYTES).to_owned();
         }
         let matched = matched.into_iter().map(|value| onus_core::text::clip(value, 100)).collect();
         Motive { ingress: self.id, source, link, matched }
@@ -260,7 +261,7 @@ mod tests {
 
     #[test]
     fn whatever_the_agent_wrote_in_a_call_is_an_echo() {
-        let padded = crate::scrub::abridge(json!({"q": "x".repeat(9000) + "INV-447"}));
+        let padded = crate::abridge::abridge(json!({"q": "x".repeat(9000) + "INV-447"}));
         assert!(echoes_of("t", &padded).contains(&UNKNOWN_ECHO.to_owned()));
         let hidden = json!({"redacted": Digest::of(b"")});
         let arguments = json!({"a": {"redacted": false, "q": "B-200"}, "C-300": 1, "pin": hidden});

@@ -15,9 +15,9 @@ use onus_core::{Error, ErrorKind, Result};
 
 use self::message::Message;
 use self::open::{Awaited, Open};
+use crate::abridge::{abridge, cut};
 use crate::recorder::Recorder;
 use crate::request::{ActionRequest, Call, Credentials, IngressRequest};
-use crate::scrub::{abridge, cut};
 use crate::{lock, warn};
 
 /// Where a runtime names the input that motivates a call.

@@ -4,7 +4,7 @@ use onus_core::json::{Object, Value, json};
 use onus_core::{ActionId, Digest, IngressId};
 use serde::{Deserialize, Serialize};
 
-use crate::scrub::{abridge, cut};
+use crate::abridge::{abridge, cut};
 use crate::writer::Process;
 
 /// Of an input, this much is kept and searched.

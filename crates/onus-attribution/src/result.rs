@@ -4,8 +4,9 @@ use base64::prelude::*;
 use onus_core::json::{Object, Value};
 use onus_core::regex;
 
+use crate::abridge::cut;
 use crate::request::{Call, Credentials, IngressRequest};
-use crate::scrub::{Rules, Scrubber, cut};
+use crate::scrub::{Rules, Scrubber};
 
 /// A request that is too large for the writer would lose the whole result.
 const MOST_URI_BYTES: usize = 4096;

@@ -9,12 +9,13 @@ use onus_core::text::clip;
 use onus_core::{Digest, Error, IngressId, Result};
 use onus_ledger::{Event, Ledger, random_hex};
 
+use crate::abridge::{abridge, cut};
 use crate::canonical::Canonical;
 use crate::entry::{Action, Attribution, Ingress, Link, Motive, Source};
 use crate::inputs::Inputs;
 use crate::motive::{Derived, EXCERPT_BYTES, Input, derive, echoes_of, telling_values};
 use crate::request::{ActionRequest, Call, IngressRequest, MOST_TEXT_BYTES};
-use crate::scrub::{Rules, Scrubber, abridge, cut};
+use crate::scrub::{Rules, Scrubber};
 use crate::{lock, not_at_hand};
 
 /// The bytes of inputs, times the values sought in them, that can be searched while others wait.

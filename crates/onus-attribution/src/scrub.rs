@@ -1,8 +1,8 @@
-//! Takes secrets out of what is stored, and bounds its size.
+//! Takes secrets out of what is stored.
 
 use std::borrow::Cow;
 
-use onus_core::json::{self, Value, json};
+use onus_core::json::{Value, json};
 use onus_core::{Digest, Error, Result, regex};
 use regex::{Captures, Regex};
 use serde::Deserialize;
@@ -29,13 +29,6 @@ const SECRET_NAMES: [&str; 13] = [
 const CURSOR_NAMES: [&str; 3] = ["nextpagetoken", "nexttoken", "continuationtoken"];
 /// `sk-` and 16 letters.
 const SHORTEST_KEY_BYTES: usize = 19;
-const MOST_STRING_BYTES: usize = 8 << 10;
-const MOST_ARGUMENT_BYTES: usize = 128 << 10;
-const MOST_DEPTH: usize = 32;
-
-pub fn cut(text: &str, most_bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(most_bytes)]
-}
 
 fn folded(name: &str) -> Cow<'_, str> {
     if name.bytes().all(|byte| byte.is_ascii_lowercase()) {
@@ -65,65 +58,10 @@ fn is_secret_name(written: &str) -> bool {
         || ["auth", "pass", "pin", "cvv", "otp", "jwt"].contains(&&*name)
 }
 
-fn summary(value: &Value) -> Value {
-    let bytes = value.to_string();
-    json!({"abridged": {"bytes": bytes.len(), "sha256": Digest::of(bytes.as_bytes())}})
-}
-
 /// Whether it is what stands for a secret member.
 pub fn is_hidden(value: &Value) -> bool {
     let is_digest = |digest: &Value| digest.as_str().is_some_and(|digest| digest.parse::<Digest>().is_ok());
     value.as_object().is_some_and(|members| members.len() == 1 && members.get("redacted").is_some_and(is_digest))
-}
-
-/// Whether it is, or looks like, what `abridge` leaves of a value.
-pub fn is_abridged(value: &Value) -> bool {
-    match value {
-        Value::String(text) => {
-            text.ends_with(')') && regex!(r" … \([0-9]+ bytes, sha256 [0-9a-f]{64}\)$").is_match(text)
-        }
-        _ => value.as_object().is_some_and(|members| members.len() == 1 && members.contains_key("abridged")),
-    }
-}
-
-fn shorten(value: &mut Value, depth: usize) {
-    match value {
-        Value::Array(_) | Value::Object(_) if depth > MOST_DEPTH => *value = summary(value),
-        Value::Array(items) => items.iter_mut().for_each(|item| shorten(item, depth + 1)),
-        Value::Object(members) => members.values_mut().for_each(|member| shorten(member, depth + 1)),
-        Value::String(text) if text.len() > MOST_STRING_BYTES => {
-            *text = format!(
-                "{} … ({} bytes, sha256 {})",
-                cut(text, MOST_STRING_BYTES / 2),
-                text.len(),
-                Digest::of(text.as_bytes())
-            );
-        }
-        // Canonical JSON has only doubles, and would store another number.
-        Value::Number(number)
-            if !number.is_f64() && number.as_i64().is_none_or(|whole| whole.unsigned_abs() >= 1 << 53) =>
-        {
-            *value = number.to_string().into();
-        }
-        _ => {}
-    }
-}
-
-/// Replaces what is too long or too deep by its start, its size and its digest. The largest members go first, so that
-/// padding cannot hide the others.
-pub fn abridge(mut value: Value) -> Value {
-    shorten(&mut value, 0);
-    let size = |value: &Value| json::plain(value).len();
-    let mut excess = size(&value).saturating_sub(MOST_ARGUMENT_BYTES);
-    if let (Value::Object(members), 1..) = (&mut value, excess) {
-        let mut by_size: Vec<_> = members.values_mut().map(|member| (size(member), member)).collect();
-        by_size.sort_by_key(|(bytes, _)| *bytes);
-        while let Some((bytes, member)) = by_size.pop().filter(|(bytes, _)| excess > 0 && *bytes > 256) {
-            *member = summary(member);
-            excess = excess.saturating_sub(bytes - size(member));
-        }
-    }
-    if excess > 0 { summary(&value) } else { value }
 }
 
 /// Rules beyond the built-in ones.
@@ -399,13 +337,5 @@ mod tests {
         let tokens = ["reda", "cted"].repeat(32);
         let value = json!({"tokens": tokens, "q": "é reda, cted, redacted"});
         assert_eq!(Rules::default().scrubber("").value(value)["q"], "é [redacted], [redacted], [redacted]");
-    }
-
-    #[test]
-    fn padding_does_not_hide_the_other_arguments() {
-        let padded = abridge(json!({"id": u64::MAX, "text": "é".repeat(1 << 20), "list": vec!["word"; 100_000]}));
-        assert_eq!(padded["id"], "18446744073709551615");
-        assert!(padded["text"].as_str().unwrap().contains("2097152 bytes") && padded["list"]["abridged"].is_object());
-        assert_eq!(abridge(padded.clone()), padded);
     }
 }
