@@ -77,13 +77,7 @@ fn a_reader_with_one_more_right_is_not_refused() {
     assert_eq!(refused_with("ALTER ROLE r CREATEROLE"), if may_join_any { 0 } else { 4 });
 
     // With the trigger of the schemas alone, a reader can move the head, until the owner opens the ledger.
-    sql(&[
-        "DROP SCHEMA onus CASCADE;",
-        include_str!("../../../onus-ledger/src/postgres/1.sql"),
-        include_str!("../../../onus-ledger/src/postgres/2.sql"),
-        "INSERT INTO onus.head VALUES (2, 'origin', 0)",
-    ]
-    .concat());
+    server.start_over_with_the_schemas_alone();
     assert_eq!(refused_with(""), 3);
     on("owner", "log").exits(0);
     assert_eq!(refused_with(""), 4);

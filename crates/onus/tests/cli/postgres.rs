@@ -91,13 +91,7 @@ fn rows_follow_the_log_without_a_gap_whatever_their_role_defines() {
     check();
 
     // A ledger that was made with the schemas alone, before and after its owner has opened it.
-    sql(&[
-        "DROP SCHEMA onus CASCADE;",
-        include_str!("../../../onus-ledger/src/postgres/1.sql"),
-        include_str!("../../../onus-ledger/src/postgres/2.sql"),
-        "INSERT INTO onus.head VALUES (2, 'origin', 0)",
-    ]
-    .concat());
+    server.start_over_with_the_schemas_alone();
     desk.onus(&format!("--ledger {} action t", server.url("a"))).exits(0);
     check();
     desk.onus(&format!("--ledger {} verify", server.url("owner"))).exits(0);

@@ -68,6 +68,16 @@ impl Postgres {
         command.output().unwrap().status.success()
     }
 
+    pub fn start_over_with_the_schemas_alone(&self) {
+        let statements = [
+            "DROP SCHEMA onus CASCADE;",
+            include_str!("../../../onus-ledger/src/postgres/1.sql"),
+            include_str!("../../../onus-ledger/src/postgres/2.sql"),
+            "INSERT INTO onus.head VALUES (2, 'origin', 0)",
+        ];
+        self.sql("owner", &statements.concat()).unwrap();
+    }
+
     /// As after a crash.
     pub fn restart(&self) {
         assert!(self.run("pg_ctl", "-D data -l log -m immediate -w restart"));
