@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use onus_core::json::{Value, json};
 use onus_core::{Digest, Error, Result, regex};
-use regex::{Captures, Regex};
+use regex::{Captures, Match, Regex};
 use serde::Deserialize;
 
 use crate::canonical::Canonical;
@@ -127,6 +127,23 @@ fn usual_rules() -> [&'static Regex; 4] {
     [shaped, to_its_end, login, named]
 }
 
+/// What stands before the secret in a match, and stays.
+fn start_of<'t>(found: &Captures<'t>) -> Option<Match<'t>> {
+    found.get(1).or_else(|| found.get(2))
+}
+
+fn start_alone(found: &Captures<'_>) -> String {
+    let start = start_of(found).map_or("", |start| start.as_str());
+    format!("{start}{HIDDEN}{}", if start.starts_with("://") { "@" } else { "" })
+}
+
+fn cursor_or_start(text: &str, found: &Captures<'_>) -> String {
+    match start_of(found) {
+        Some(start) if is_cursor(&text[..start.end()], &found[0][start.len()..]) => found[0].to_owned(),
+        _ => start_alone(found),
+    }
+}
+
 impl Scrubber<'_> {
     pub fn digest(&self, value: &Value) -> Digest {
         value.digest_after(self.salt.as_bytes())
@@ -159,26 +176,14 @@ impl Scrubber<'_> {
     pub fn shown<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut text = self.without_known(text);
         let is_short_word = text.len() < SHORTEST_KEY_BYTES && !text.contains([':', '=', ' ']);
-        let usual =
-            (!is_short_word).then(usual_rules).into_iter().flatten().chain(&self.rules.named).map(|rule| (rule, true));
-        for (rule, keeps_start) in usual.chain(self.rules.patterns.iter().map(|own| (own, false))) {
+        let mut hide = |rule: &Regex, shown_of: fn(&str, &Captures<'_>) -> String| {
             if rule.is_match(&text) {
-                let hide = |found: &Captures<'_>| {
-                    let start = found.get(1).or_else(|| found.get(2)).filter(|_| keeps_start);
-                    let is_own = self.rules.named.as_ref().is_some_and(|own| std::ptr::eq(own, rule));
-                    if !is_own
-                        && start.is_some_and(|start| {
-                            is_cursor(&text[..start.end()], &text[start.end()..][..found[0].len() - start.len()])
-                        })
-                    {
-                        return found[0].to_owned();
-                    }
-                    let start = start.map_or("", |start| start.as_str());
-                    format!("{start}{HIDDEN}{}", if start.starts_with("://") { "@" } else { "" })
-                };
-                text = rule.replace_all(&text, hide).into_owned().into();
+                text = rule.replace_all(&text, |found: &Captures<'_>| shown_of(&text, found)).into_owned().into();
             }
-        }
+        };
+        (!is_short_word).then(usual_rules).into_iter().flatten().for_each(|rule| hide(rule, cursor_or_start));
+        self.rules.named.iter().for_each(|rule| hide(rule, |_, found| start_alone(found)));
+        self.rules.patterns.iter().for_each(|rule| hide(rule, |_, _| HIDDEN.to_owned()));
         text
     }
 
