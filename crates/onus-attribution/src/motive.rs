@@ -1,6 +1,7 @@
 //! Which earlier input holds an action's arguments. Pure.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
@@ -59,14 +60,10 @@ impl Input {
         place_of(&self.text, value, joins_a_value)
     }
 
-    fn holds_any(&self, values: &[String]) -> bool {
-        values.iter().any(|value| self.place_of(value).is_some())
-    }
-
     /// In another spelling, or in a part that was not kept.
-    fn may_hold_any(&self, values: &[String]) -> bool {
+    fn may_hold_any(&self, sought: &[Sought<'_>]) -> bool {
         let readings = || self.readings.get_or_init(|| Readings::of(&self.text));
-        self.is_partial || values.iter().any(|value| readings().hold(&Sought::of(value)))
+        self.is_partial || sought.iter().any(|value| readings().hold(value))
     }
 
     /// Servers change the case and the spacing of what they repeat.
@@ -81,11 +78,6 @@ impl Input {
         let tool = tool.rsplit("__").next().unwrap_or(tool).to_lowercase();
         tool.split(|letter: char| !letter.is_alphanumeric())
             .all(|word| word.is_empty() || place_of(&text, word, char::is_alphanumeric).is_some())
-    }
-
-    /// Where either could be the motive.
-    fn stands_out_from(&self, other: &Self, tool: &str) -> bool {
-        self.source.trust >= other.source.trust && self.names(tool) && !other.names(tool)
     }
 
     pub fn as_motive(&self, link: Link, values: &[String]) -> Motive {
@@ -157,12 +149,19 @@ pub fn echoes_of(tool: &str, arguments: &Value) -> Vec<String> {
 /// equal ones only one that alone names the tool is taken: anything else would be a guess.
 pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> Derived {
     let mut holders: Vec<(Vec<&String>, &Input)> = Vec::new();
+    // Unlike `holders`, `holding` has repeats too, whose trust may be another.
+    let (mut holding, mut others) = (Vec::new(), Vec::new());
     for &input in newest_first {
         let is_repeat = |(_, known): &(_, &Input)| {
             (known.source.sha256, &known.source.origin) == (input.source.sha256, &input.source.origin)
         };
         let held: Vec<_> = values.iter().filter(|value| input.place_of(value).is_some()).collect();
-        if !held.is_empty() && !holders.iter().any(is_repeat) {
+        if held.is_empty() {
+            others.push(input);
+            continue;
+        }
+        holding.push(input);
+        if !holders.iter().any(is_repeat) {
             holders.push((held, input));
         }
     }
@@ -172,31 +171,27 @@ pub fn derive(tool: &str, values: &[String], newest_first: &[&Input]) -> Derived
     if best.len() > 1 {
         best.retain(|(_, input)| input.names(tool));
     }
+    let mut derived = Derived { also_in: holders.iter().map(|(_, input)| input.id).collect(), ..Derived::default() };
+    let [(held, chosen)] = best[..] else { return derived };
+    let names_tool = LazyCell::new(|| chosen.names(tool));
+    let stands_out_from =
+        |other: &Input| chosen.source.trust >= other.source.trust && *names_tool && !other.names(tool);
+
     // What an input may only repeat from the agent's call is no motive, and does not put it ahead of another.
-    let is_sound = |held: &[&String], input: &Input| {
-        let echoed: Vec<_> = held.iter().filter(|value| input.may_echo(value)).collect();
-        let is_rival = |(held, other): &&(Vec<&String>, &Input)| {
-            other.id != input.id && echoed.iter().any(|value| held.contains(value))
-        };
-        echoed.len() < held.len()
-            && holders.iter().filter(is_rival).all(|(_, other)| input.stands_out_from(other, tool))
-    };
-    let chosen = match best[..] {
-        [(held, only)] if is_sound(held, only) => Some(*only),
-        _ => None,
-    };
-    let others = holders.iter().map(|(_, input)| input.id);
-    let also_in = others.filter(|id| chosen.is_none_or(|chosen| chosen.id != *id)).collect();
-    let Some(chosen) = chosen else { return Derived { also_in, ..Derived::default() } };
-    let may_be_equal = |other: &&&Input| {
-        other.source.trust == chosen.source.trust
-            && !other.holds_any(values)
-            && other.may_hold_any(values)
-            && !chosen.stands_out_from(other, tool)
-    };
-    let may_be_in = newest_first.iter().filter(may_be_equal).map(|other| other.id).collect();
-    Derived { motive: Some(chosen.as_motive(Link::Derived, values)), also_in, may_be_in }
-        .doubted_by(newest_first, values)
+    let echoed: Vec<_> = held.iter().filter(|value| chosen.may_echo(value)).collect();
+    let mut rivals =
+        holders.iter().filter(|(held, other)| other.id != chosen.id && echoed.iter().any(|value| held.contains(value)));
+    if echoed.len() == held.len() || !rivals.all(|(_, other)| stands_out_from(other)) {
+        return derived;
+    }
+    derived.also_in.retain(|id| *id != chosen.id);
+    derived.motive = Some(chosen.as_motive(Link::Derived, values));
+
+    let sought = Sought::each(values);
+    let equals = others.iter().filter(|other| other.source.trust == chosen.source.trust);
+    let unclear = equals.filter(|other| other.may_hold_any(&sought) && !stands_out_from(other));
+    derived.may_be_in = unclear.map(|other| other.id).collect();
+    derived.doubted_by(&holding, &others, &sought)
 }
 
 impl Derived {
@@ -207,17 +202,18 @@ impl Derived {
     /// What the agent recorded itself names no motive beside one that was vouched for. It does take away one that is
     /// more trusted, or a page that only a hook has seen would put the blame on whoever first spoke of the value.
     pub fn beside_claims(mut self, claims: &[&Input], values: &[String]) -> Self {
-        self.also_in.extend(claims.iter().filter(|claim| claim.holds_any(values)).map(|claim| claim.id));
-        self.doubted_by(claims, values)
+        let (holding, others): (Vec<&Input>, Vec<_>) =
+            claims.iter().partition(|claim| values.iter().any(|value| claim.place_of(value).is_some()));
+        self.also_in.extend(holding.iter().map(|claim| claim.id));
+        self.doubted_by(&holding, &others, &Sought::each(values))
     }
 
     /// A doubtful input must not be hidden behind a trusted one.
-    fn doubted_by(mut self, inputs: &[&Input], values: &[String]) -> Self {
+    fn doubted_by(mut self, holding: &[&Input], others: &[&Input], sought: &[Sought<'_>]) -> Self {
         let Some(Motive { ingress, source: Source { trust, .. }, .. }) = self.motive else { return self };
-        let doubtful = inputs.iter().filter(|input| input.source.trust < trust);
-        let (holders, others): (Vec<&&Input>, _) = doubtful.partition(|input| input.holds_any(values));
-        self.may_be_in.extend(others.iter().filter(|input| input.may_hold_any(values)).map(|input| input.id));
-        if holders.is_empty() && self.may_be_in.is_empty() {
+        let unclear = others.iter().filter(|input| input.source.trust < trust && input.may_hold_any(sought));
+        self.may_be_in.extend(unclear.map(|input| input.id));
+        if self.may_be_in.is_empty() && holding.iter().all(|input| input.source.trust >= trust) {
             return self;
         }
         self.also_in.insert(0, ingress);

@@ -62,7 +62,11 @@ pub struct Sought<'a> {
 }
 
 impl<'a> Sought<'a> {
-    pub fn of(value: &'a str) -> Self {
+    pub fn each(values: &'a [String]) -> Vec<Self> {
+        values.iter().map(|value| Self::of(value)).collect()
+    }
+
+    fn of(value: &'a str) -> Self {
         let is_mixed = value.contains(char::is_alphabetic) && value.contains(char::is_numeric);
         let is_long = value.matches(char::is_alphanumeric).map(str::len).sum::<usize>() >= 10;
         Self { value, words: (is_mixed || is_long).then(|| words(value)) }
