@@ -222,7 +222,9 @@ fn an_interrupted_sweep_resumes_and_counts_nothing_twice() {
     desk.tool("cc -O1 -shared -fPIC t.c -o t.so");
     desk.claim("int f(int x)", "expect = 'x'\nover = { x = '0..60000' }");
     let child = desk
-        .command(ONUS)
+        .command("env")
+        // A shell starts a background job with SIGINT ignored, and every process of a test would inherit that.
+        .args(["--default-signal=INT", ONUS])
         .args(words("check claims.toml --run --json --timeout 600"))
         .stdout(Stdio::piped())
         .spawn()

@@ -8,6 +8,7 @@ mod checkpoints;
 mod cite;
 mod claims;
 mod coverage;
+mod deadline;
 mod deps;
 mod drill;
 mod faults;

@@ -184,6 +184,7 @@ fn a_result_is_recorded_though_its_token_expired_meanwhile() {
 #[test]
 fn a_connection_that_lay_idle_is_not_used_again() {
     use std::io::{Read, Write};
+    let _deadline = Deadline::start();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let mut client = Client::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap()).unwrap();
     let server = std::thread::spawn(move || {

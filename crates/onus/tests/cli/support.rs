@@ -3,6 +3,8 @@ use std::process::{Command, Output, Stdio};
 
 pub use serde_json::{Value, json};
 
+pub use crate::deadline::Deadline;
+
 pub const ONUS: &str = env!("CARGO_BIN_EXE_onus");
 
 pub fn repository() -> PathBuf {
@@ -26,7 +28,7 @@ pub fn words(line: &str) -> Vec<String> {
 }
 
 /// A folder to work in, with its own ledger and home.
-pub struct Desk(tempfile::TempDir);
+pub struct Desk(tempfile::TempDir, #[expect(dead_code, reason = "it acts until it is dropped")] Deadline);
 
 pub struct Ran {
     pub code: i32,
@@ -36,7 +38,7 @@ pub struct Ran {
 
 impl Desk {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), Deadline::start())
     }
 
     /// With `t.so` built from `source`.
@@ -211,4 +213,9 @@ pub fn eventually(mut happened: impl FnMut() -> bool) {
 
 pub fn path_with_onus() -> String {
     format!("{}:{}", Path::new(ONUS).parent().unwrap().display(), std::env::var("PATH").unwrap())
+}
+
+/// Runs a program that `.ci/setup` installed from npm.
+pub fn node_peer(script: &str) -> String {
+    format!("node {}", repository().join("target/node/node_modules").join(script).display())
 }
