@@ -11,7 +11,7 @@ fn main() -> Result<()> {
     let repository = Repository::open(arguments.next().unwrap_or_default().as_ref())?;
     let commits = arguments.map(|hash| hash.parse()).collect::<Result<Vec<Oid>>>()?;
     let none_listed = KnownFixes::default();
-    let mut classified = Classified::new(&repository, &none_listed);
+    let mut classified = Classified::new(&repository, &none_listed, &repository.resolve("HEAD")?)?;
     classified.load(&commits)?;
     Ok(commits.iter().try_for_each(|commit| writeln!(std::io::stdout(), "{commit} {}", classified.class(commit)))?)
 }

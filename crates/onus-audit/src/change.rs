@@ -56,7 +56,7 @@ impl<'a> Change<'a> {
     pub fn begin(&self, kind: Kind) -> Result<Measurement> {
         let subject =
             json!({"repo": self.repository.root.to_string_lossy(), "base": self.base, "head": self.head_commit});
-        let mut measurement = Measurement { subject: json::to_object(&subject), ..Measurement::default() };
+        let mut measurement = Measurement::of(json::to_object(&subject));
         if self.is_uncommitted() {
             measurement.subject.insert("uncommittedTree".to_owned(), json!(self.head));
         }
@@ -76,7 +76,7 @@ impl<'a> Change<'a> {
         if !self.left_out.is_empty() {
             let files = text::count(self.left_out.len(), "file");
             let reason = format!("uncommitted changes to {files} were not examined: {}", some_of(&self.left_out));
-            measurement.gap(kind, "uncommitted", reason, "pass --worktree");
+            measurement.leave_out(kind, "uncommitted", reason, "pass --worktree");
         }
         Ok(measurement)
     }

@@ -1,9 +1,11 @@
 //! Facts in euthyna's contract, and the state of each criterion. A fact has no score, severity or advice.
 
+use std::collections::HashSet;
+
 use onus_core::document::Document;
 use onus_core::json::{Object, Value, json};
 use onus_core::text::count;
-use onus_core::{EvidenceId, Outcome, words};
+use onus_core::{EvidenceId, Gap, Outcome, words};
 use onus_git::Oid;
 use serde::{Deserialize, Serialize};
 
@@ -38,14 +40,6 @@ impl State {
             Self::Clean => Outcome::Held,
             Self::NotEvaluable => Outcome::NotEvaluable,
             Self::Flagged => Outcome::DidNotHold,
-        }
-    }
-
-    pub fn of(flagged: bool, whole: bool) -> Self {
-        match (flagged, whole) {
-            (true, _) => Self::Flagged,
-            (false, true) => Self::Clean,
-            (false, false) => Self::NotEvaluable,
         }
     }
 }
@@ -126,13 +120,18 @@ pub struct Evaluated {
     pub format: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gap {
+/// One row of what an output says it did not evaluate.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NotEvaluated {
     pub kind: Kind,
     pub code: String,
     pub reason: String,
     /// What would settle it; empty where nothing is left to settle.
     pub next: String,
+    /// Whether it lies outside the question, as the lockfile of a test does. Anything else keeps its criterion from `clean`.
+    #[serde(default)]
+    pub outside_question: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -143,19 +142,28 @@ pub struct Criterion {
 }
 
 /// What one command measured.
+///
+/// Invariant: only [`Self::conclude`] says `clean`, and only of a criterion that has no gap. The fields that decide that
+/// are private, so no caller can say otherwise.
 #[derive(Debug, Clone, Default)]
 pub struct Measurement {
     pub subject: Object,
     pub facts: Vec<Fact>,
-    pub criteria: Vec<Criterion>,
-    pub evaluated: Vec<Evaluated>,
-    pub gaps: Vec<Gap>,
+    criteria: Vec<Criterion>,
+    evaluated: Vec<Evaluated>,
+    not_evaluated: Vec<NotEvaluated>,
+    /// The same rows again, to find a repeated one quickly.
+    listed: HashSet<NotEvaluated>,
     pub warnings: Vec<String>,
 }
 
 const FACTS_SHOWN: usize = 25;
 
 impl Measurement {
+    pub fn of(subject: Object) -> Self {
+        Self { subject, ..Self::default() }
+    }
+
     pub fn add(&mut self, fact: Fact) {
         let previous = self.facts.iter().rfind(|known| known.kind == fact.kind);
         let number = previous.and_then(|known| known.id.rsplit('-').next()?.parse::<usize>().ok()).unwrap_or(0) + 1;
@@ -163,9 +171,50 @@ impl Measurement {
         self.facts.push(Fact { id: format!("{prefix}-{number}"), ..fact });
     }
 
+    pub fn criteria(&self) -> &[Criterion] {
+        &self.criteria
+    }
+
+    pub fn not_evaluated(&self) -> &[NotEvaluated] {
+        &self.not_evaluated
+    }
+
+    fn list(&mut self, row: NotEvaluated) {
+        if self.listed.insert(row.clone()) {
+            self.not_evaluated.push(row);
+        }
+    }
+
+    /// Something that bears on the criterion and is not known. The criterion can no longer be clean.
     pub fn gap(&mut self, kind: Kind, code: &str, reason: impl Into<String>, next: impl Into<String>) {
-        let gap = Gap { kind, code: code.to_owned(), reason: reason.into(), next: next.into() };
-        self.gaps.extend((!self.gaps.contains(&gap)).then_some(gap));
+        let (reason, next) = (reason.into(), next.into());
+        self.list(NotEvaluated { kind, code: code.to_owned(), reason, next, outside_question: false });
+        for criterion in &mut self.criteria {
+            if criterion.kind == kind && criterion.status == State::Clean {
+                criterion.status = State::NotEvaluable;
+            }
+        }
+    }
+
+    /// What a reader passed over.
+    pub fn passed_over(&mut self, kind: Kind, code: &str, gaps: &[Gap]) {
+        for gap in gaps {
+            self.gap(kind, code, gap.to_string(), &gap.cure);
+        }
+    }
+
+    /// Something that the question leaves out on purpose. It is listed, and the criterion can still be clean.
+    pub fn leave_out(&mut self, kind: Kind, code: &str, reason: impl Into<String>, next: impl Into<String>) {
+        let (reason, next) = (reason.into(), next.into());
+        self.list(NotEvaluated { kind, code: code.to_owned(), reason, next, outside_question: true });
+    }
+
+    fn first_gap(&self, kind: Kind) -> Option<&NotEvaluated> {
+        self.not_evaluated.iter().find(|row| row.kind == kind && !row.outside_question)
+    }
+
+    pub fn has_gap(&self, kind: Kind) -> bool {
+        self.first_gap(kind).is_some()
     }
 
     /// A criterion that was not looked at.
@@ -178,19 +227,23 @@ impl Measurement {
         self.facts.iter().filter(|fact| fact.kind == kind && fact.flagged).count()
     }
 
-    /// Closes a criterion that was looked at. Unless it was seen `whole`, it cannot be clean.
-    pub fn conclude(&mut self, kind: Kind, whole: bool, reason: String, format: Option<String>) {
-        let status = State::of(self.flagged(kind) > 0, whole);
-        let gap = self.gaps.iter().find(|gap| gap.kind == kind).filter(|_| status == State::NotEvaluable);
-        self.criteria.push(Criterion { kind, status, reason: gap.map_or(reason, |gap| gap.reason.clone()) });
+    /// Closes a criterion that was looked at.
+    pub fn conclude(&mut self, kind: Kind, summary: String, format: Option<String>) {
+        let (status, reason) = match self.first_gap(kind) {
+            _ if self.flagged(kind) > 0 => (State::Flagged, summary),
+            Some(gap) => (State::NotEvaluable, gap.reason.clone()),
+            None => (State::Clean, summary),
+        };
+        self.criteria.push(Criterion { kind, status, reason });
         let count = self.facts.iter().filter(|fact| fact.kind == kind).count();
         let command = match kind {
             Kind::TestCoverage => "coverage",
             Kind::Dependency | Kind::Advisory => "deps",
             _ => "history",
         };
-        let evaluated = Evaluated { kind, producer: format!("euthyna-{command}"), count, format };
-        self.evaluated.extend((whole || count > 0).then_some(evaluated));
+        if count > 0 || !self.has_gap(kind) {
+            self.evaluated.push(Evaluated { kind, producer: format!("euthyna-{command}"), count, format });
+        }
     }
 
     pub fn state(&self, kind: Kind) -> Option<State> {
@@ -207,7 +260,7 @@ impl Measurement {
             "schemaVersion": "0.1",
             "producer": {"name": format!("euthyna-{command}"), "version": env!("CARGO_PKG_VERSION"), "purpose": purpose, "tool": "onus"},
             "subject": self.subject, "facts": self.facts, "criteria": self.criteria, "warnings": self.warnings,
-            "coverage": {"evaluated": self.evaluated, "notEvaluated": self.gaps},
+            "coverage": {"evaluated": self.evaluated, "notEvaluated": self.not_evaluated},
         })
     }
 
@@ -238,7 +291,10 @@ impl Measurement {
                 .checked_sub(FACTS_SHOWN + 1)
                 .map(|more| format!("{} more; --json lists them", count(more + 1, "fact"))),
         );
-        let rows = self.gaps.iter().map(|gap| [gap.kind.to_string(), gap.reason.clone(), gap.next.clone()]);
+        let rows = self.not_evaluated.iter().map(|row| {
+            let reason = if row.outside_question { format!("left out: {}", row.reason) } else { row.reason.clone() };
+            [row.kind.to_string(), reason, row.next.clone()]
+        });
         document.heading(2, "Not evaluated").table(["criterion", "reason", "what would settle it"], rows);
         document
     }

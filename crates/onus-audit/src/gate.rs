@@ -23,7 +23,7 @@ use serde::Serialize;
 use verify::{Verification, command};
 
 use crate::coverage::Coverage;
-use crate::facts::{Kind, State};
+use crate::facts::{Kind, Measurement, State};
 use crate::markup::MOST_REPORT_BYTES;
 use crate::source::Language;
 
@@ -122,7 +122,7 @@ pub fn read(request: &Request<'_>) -> Result<Gated> {
     unevaluated.extend(
         measured
             .iter()
-            .flat_map(|measured| &measured.criteria)
+            .flat_map(Measurement::criteria)
             .filter(|criterion| criterion.status == State::NotEvaluable)
             .map(|criterion| criterion.kind),
     );

@@ -3,6 +3,7 @@
 mod blame;
 mod classify;
 mod fixes;
+mod merges;
 mod moves;
 mod origins;
 mod pickaxe;
@@ -15,12 +16,12 @@ pub use fixes::{Classified, KnownFixes};
 use onus_core::json::json;
 use onus_core::text::{clip, count};
 use onus_core::{Outcome, Result};
-use onus_git::Oid;
+use onus_git::{Oid, Opaque};
 use trace::{Trace, TracedFile};
 
 use crate::Change;
 use crate::facts::{Fact, Kind, Measurement, Place, State, some_of};
-use crate::source::show_runs;
+use crate::source::{Language, is_test, show_runs};
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -45,7 +46,23 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
             measurement.gap(kind, incomplete.as_str(), &reason, incomplete.cure());
         }
     }
-    let mut commits = Classified::new(repository, &options.fixes);
+    let replaced = repository.replaced(&change.head_commit)?;
+    for kind in [Kind::History, Kind::Reintroduction] {
+        measurement.passed_over(kind, "unreadable", options.fixes.unread());
+        if !replaced.is_empty() {
+            let reason = format!(
+                "`git replace` or a graft stands in for {}, and the history behind that was not followed",
+                some_of(replaced.iter().map(Oid::short))
+            );
+            measurement.gap(
+                kind,
+                "replaced",
+                reason,
+                "in a clone, make it real history with git filter-repo, and ask there",
+            );
+        }
+    }
+    let mut commits = Classified::new(repository, &options.fixes, &change.base)?;
     let Trace { files, search_failure } = trace::trace(change, options, &mut commits)?;
     for (file, error) in files.iter().filter_map(|file| Some((file, file.failure.as_ref()?))) {
         measurement.gap(Kind::History, "blame-failed", format!("{}: {}", file.path, error.message), "run git fsck");
@@ -69,7 +86,7 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
         .filter(|hash| !repository.commit_by_hash(hash).is_ok_and(|commit| commit.is_some()))
         .collect::<Vec<_>>();
     if !absent.is_empty() {
-        measurement.gap(
+        measurement.leave_out(
             Kind::HistoryOrigins,
             "unknown-fix",
             format!("--fixes lists commits that this repository lacks: {}", some_of(absent)),
@@ -79,7 +96,6 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
     note_limits(change, options, &files, &mut measurement);
     measurement.warnings.extend(moved_fixes(&files, &commits));
 
-    let whole = repository.incomplete.is_none() && search_failure.is_none();
     let lines = |moved| files.iter().flat_map(|file| &file.deleted).filter(|line| line.moved == moved).count();
     let summary = format!(
         "{} traced, {} only moved; {} from a security fix",
@@ -92,27 +108,25 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
             .filter_map(|fact| fact.detail["blamedLines"].as_u64())
             .sum::<u64>()
     );
-    measurement.conclude(Kind::History, whole && files.iter().all(|file| file.failure.is_none()), summary, None);
+    measurement.conclude(Kind::History, summary, None);
     if options.reintroductions {
         reintroductions(&change.base, &files, &commits).into_iter().for_each(|fact| measurement.add(fact));
         let summary = format!(
             "{} put back that a security fix removed",
             count(measurement.flagged(Kind::Reintroduction), "line")
         );
-        measurement.conclude(Kind::Reintroduction, whole, summary, None);
+        measurement.conclude(Kind::Reintroduction, summary, None);
     } else {
         measurement.skip(Kind::Reintroduction, "switched-off", "added lines were not searched for", "pass --pickaxe");
     }
     Ok(measurement)
 }
 
-/// Any flagged criterion fails. Of those that were not evaluable, only history changes the exit code.
+/// A deleted fix fails, and so does code that is put back. The search for the latter may be switched off.
 pub fn outcome(measurement: &Measurement) -> Outcome {
-    let failed = measurement.gaps.iter().any(|gap| gap.code == "search-failed");
-    match measurement.state(Kind::History) {
-        _ if measurement.is_flagged() => Outcome::DidNotHold,
-        Some(State::Clean) if !failed => Outcome::Held,
-        _ => Outcome::NotEvaluable,
+    match (measurement.state(Kind::History), measurement.state(Kind::Reintroduction)) {
+        (_, Some(State::Flagged)) => Outcome::DidNotHold,
+        (state, _) => state.map_or(Outcome::NotEvaluable, State::outcome),
     }
 }
 
@@ -134,35 +148,46 @@ fn shallow_boundary(change: &Change<'_>) -> Result<HashSet<Oid>> {
 fn note_limits(change: &Change<'_>, options: &Options, files: &[TracedFile], measurement: &mut Measurement) {
     let deleted = || files.iter().flat_map(|file| &file.deleted).filter(|line| !line.moved);
     if deleted().next().is_none() {
-        measurement.gap(
+        measurement.leave_out(
             Kind::History,
             "no-deleted-lines",
             "the change deletes no line, so there was nothing to trace",
             "",
         );
     }
-    let opaque: Vec<_> = change
-        .files
-        .iter()
-        .filter_map(|file| Some(format!("{} ({})", file.old_path.as_ref()?, file.opaque?)))
-        .collect();
-    if !opaque.is_empty() {
-        measurement.gap(
-            Kind::History,
-            "no-lines",
-            format!("changed, with no lines to trace: {}", some_of(opaque)),
-            "examine each by hand",
-        );
+    let (mut hidden_code, mut data) = (Vec::new(), Vec::new());
+    for file in &change.files {
+        let (Some(path), Some(opaque)) = (&file.old_path, file.opaque) else { continue };
+        let may_be_code = opaque == Opaque::Submodule || Language::of(path) != Language::Unknown;
+        if may_be_code { &mut hidden_code } else { &mut data }.push(format!("{path} (a {opaque})"));
+    }
+    if !hidden_code.is_empty() {
+        let reason = format!("code changed, with no lines to trace: {}", some_of(hidden_code));
+        measurement.gap(Kind::History, "no-lines", reason, "run `onus history` in a submodule, and read the others");
+    }
+    if !data.is_empty() {
+        let reason = format!("changed, with no lines to trace: {}", some_of(data));
+        measurement.leave_out(Kind::History, "no-lines", reason, "examine each by hand");
+    }
+    let deletes_code = |file: &&TracedFile| file.deleted.iter().any(|line| line.is_code && !line.moved);
+    for file in files.iter().filter(deletes_code).filter(|file| is_test(&file.path)) {
+        let reason = format!("{} counts as a test, and a commit that touched only tests is no security fix", file.path);
+        measurement.leave_out(Kind::History, "test-file", reason, "");
     }
     let common = deleted().filter(|line| line.is_code && !line.distinctive).count();
     if !options.origins {
-        measurement.gap(Kind::HistoryOrigins, "switched-off", "only plain blame was asked", "leave out --no-origins");
+        measurement.leave_out(
+            Kind::HistoryOrigins,
+            "switched-off",
+            "only plain blame was asked",
+            "leave out --no-origins",
+        );
     } else if common > 0 {
         let reason = format!(
             "{} too short or too common for git log -S; blame alone traced those",
             count(common, "deleted line")
         );
-        measurement.gap(Kind::HistoryOrigins, "short-lines", reason, "");
+        measurement.leave_out(Kind::HistoryOrigins, "short-lines", reason, "");
     }
 }
 

@@ -15,6 +15,8 @@ pub mod records;
 pub mod scanned;
 pub mod skeleton;
 mod source;
+mod tree;
 pub mod triage;
+mod yaml;
 
 pub use change::{Change, Head};

@@ -1,19 +1,24 @@
-//! Advisories in the OSV format: which versions they affect, and which commits fix them.
+//! Advisories in the OSV format, as JSON or YAML: which packages they name, and which commits fix them.
 
-use std::cmp::Ordering;
+mod ranges;
+
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use onus_core::{Error, Result, json, regex};
+use onus_core::{Error, Gap, Reading, Result, json, regex};
+pub use ranges::{Affected, Version};
 use rayon::prelude::*;
 use serde::Deserialize;
 
 use crate::deps::Ecosystem;
 
+const MOST_BYTES: u64 = 64 * onus_files::MIB;
+
 #[derive(Debug, Deserialize)]
 pub struct Advisory {
     pub id: String,
-    #[serde(default)]
-    pub summary: String,
+    summary: Option<String>,
+    modified: Option<String>,
     aliases: Option<Vec<String>>,
     withdrawn: Option<String>,
     affected: Option<Vec<Affected>>,
@@ -23,39 +28,42 @@ pub struct Advisory {
 }
 
 #[derive(Debug, Deserialize)]
-pub struct Affected {
-    package: Option<Package>,
-    ranges: Option<Vec<Range>>,
-    versions: Option<Vec<String>>,
-}
-
-#[derive(Debug, Deserialize)]
-struct Package {
-    ecosystem: String,
-    name: String,
-}
-
-#[derive(Debug, Deserialize)]
-struct Range {
-    #[serde(rename = "type")]
-    kind: String,
-    events: Vec<Event>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Event {
-    Introduced(String),
-    Fixed(String),
-    LastAffected(String),
-    Limit(String),
-}
-
-#[derive(Debug, Deserialize)]
 struct Reference {
     #[serde(rename = "type")]
-    kind: String,
+    kind: Option<String>,
     url: String,
+}
+
+impl Advisory {
+    pub fn aliases(&self) -> &[String] {
+        self.aliases.as_deref().unwrap_or_default()
+    }
+
+    pub fn summary(&self) -> &str {
+        self.summary.as_deref().unwrap_or_default()
+    }
+
+    fn fix_commits(&self) -> Vec<String> {
+        let affected = self.affected.as_deref().unwrap_or_default();
+        let mut fixes: Vec<_> = affected.iter().flat_map(Affected::fixing_commits).collect();
+        let mut causes: Vec<_> = affected.iter().flat_map(Affected::introducing_commits).collect();
+        for reference in self.references.iter().flatten() {
+            let Some(link) = regex!(r"(?:/commits?/|[?;&](?:id|h)=)([0-9a-fA-F]{7,64})\b").captures(&reference.url)
+            else {
+                continue;
+            };
+            let (_, [hash]) = link.extract();
+            match reference.kind.as_deref() {
+                Some("INTRODUCED") => causes.push(hash),
+                // GitHub's advisories have no FIX links: they give the fixing commit the type WEB, which is the default.
+                Some("FIX" | "WEB") | None => fixes.push(hash),
+                Some(_) => {}
+            }
+        }
+        let fixed_by_range = |hash: &str| affected.iter().flat_map(Affected::fixing_commits).any(|fix| fix == hash);
+        let is_cause = |hash: &str| causes.iter().any(|cause| cause.starts_with(hash) || hash.starts_with(cause));
+        fixes.into_iter().filter(|hash| fixed_by_range(hash) || !is_cause(hash)).map(str::to_ascii_lowercase).collect()
+    }
 }
 
 #[derive(Debug)]
@@ -64,155 +72,105 @@ pub struct Advisories {
     all: Vec<Advisory>,
 }
 
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The advisories of one file. A file that cannot hold any, such as a licence, has none.
+fn read_file(path: &Path) -> Result<Vec<Advisory>> {
+    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let text = || onus_files::read_text(path, MOST_BYTES);
+    let advisories: Vec<Advisory> = match ending.as_str() {
+        "json" => match text()? {
+            list if list.trim_start().starts_with('[') => json::parse(list.as_bytes())?,
+            one => vec![json::parse(one.as_bytes())?],
+        },
+        "yaml" | "yml" => crate::yaml::documents(&text()?)?,
+        "zip" | "gz" | "tgz" | "tar" | "xz" | "zst" | "jsonl" | "ndjson" => {
+            return Err(Error::unreadable("onus does not look into it").hint("unpack it, with one advisory a file"));
+        }
+        _ if regex!(r"^[A-Z]{2,}-\w{4}-[\w-]+$").is_match(&stem(path)) => {
+            return Err(
+                Error::unreadable("this advisory is not in the OSV format").hint("take its database's OSV export")
+            );
+        }
+        _ => return Ok(Vec::new()),
+    };
+    let is_osv = |advisory: &Advisory| {
+        advisory.affected.is_some() || advisory.references.is_some() || advisory.modified.is_some()
+    };
+    if advisories.is_empty() || !advisories.iter().all(is_osv) {
+        return Err(Error::unreadable("this is no OSV advisory"));
+    }
+    Ok(advisories.into_iter().map(|advisory| Advisory { path: path.to_owned(), ..advisory }).collect())
+}
+
 impl Advisories {
-    /// One file that cannot be read fails the whole, since it may be the one that matters.
-    pub fn read(folder: &Path) -> Result<Self> {
-        let wanted =
-            |name: &str, is_folder| if is_folder { name != ".git" } else { name.to_lowercase().ends_with(".json") };
-        let paths = onus_files::walk(folder, wanted)?;
-        let read = |path: &PathBuf| {
-            let text = onus_files::read_text(path, 64 * onus_files::MIB)?;
-            let parsed = if text.trim_start().starts_with('[') {
-                json::parse(text.as_bytes())
-            } else {
-                json::parse(text.as_bytes()).map(|one| vec![one])
-            };
-            let listed: Vec<Advisory> = parsed.map_err(|error| {
-                Error::unreadable(format!("{}: no OSV advisory: {}", path.display(), error.message))
-            })?;
-            Ok(listed
-                .into_iter()
-                .filter(|advisory| advisory.withdrawn.is_none())
-                .map(|advisory| Advisory { path: path.clone(), ..advisory })
-                .collect())
-        };
-        let all = paths.par_iter().map(read).collect::<Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect();
-        Ok(Self { folder: folder.to_owned(), all })
+    /// A file that cannot be read is a gap, since it may be the one that matters.
+    pub fn read(folder: &Path) -> Result<Reading<Self>> {
+        folder.metadata().map_err(|error| onus_files::cannot_read(folder, &error))?;
+        // A database's checkout keeps its own tooling in hidden files.
+        let paths = onus_files::walk(folder, |name, _| !name.starts_with('.'))?;
+        let results: Vec<_> = paths.par_iter().map(|path| read_file(path)).collect();
+        let (mut all, mut failures) = (Vec::new(), Vec::new());
+        for (path, result) in paths.iter().zip(results) {
+            match result {
+                Ok(advisories) => all.extend(advisories),
+                Err(error) => failures.push((path, error)),
+            }
+        }
+        // Databases keep each advisory in their own format too, under the same name.
+        let ids: BTreeSet<_> = all.iter().map(|advisory| advisory.id.as_str()).collect();
+        let mut gaps = Vec::new();
+        for (path, error) in failures {
+            if !ids.contains(stem(path).as_str()) {
+                let cure =
+                    error.hint.clone().unwrap_or("mend it, or name a folder that holds only OSV files".to_owned());
+                gaps.push(Gap::of_error(path.display(), error.hint(cure)));
+            }
+        }
+        if all.is_empty() && gaps.is_empty() {
+            gaps.push(Gap::new(folder.display(), "it holds no advisory", "name a folder of OSV files"));
+        }
+        all.retain(|advisory| advisory.withdrawn.as_deref().is_none_or(str::is_empty));
+        Ok(Reading::new(Self { folder: folder.to_owned(), all }, gaps))
     }
 
     /// Each commit that an advisory names as a fix, with that advisory's id.
     pub fn fix_commits(&self) -> impl Iterator<Item = (String, &str)> {
-        self.all.iter().flat_map(|advisory| {
-            let ranges = advisory.affected.iter().flatten().flat_map(|affected| affected.ranges.iter().flatten());
-            let events = ranges.filter(|range| range.kind == "GIT").flat_map(|range| &range.events);
-            let fixed =
-                events.filter_map(|event| if let Event::Fixed(hash) = event { Some(hash.as_str()) } else { None });
-            let links = advisory.references.iter().flatten().filter(|reference| reference.kind == "FIX");
-            let linked = links.filter_map(|link| {
-                Some(
-                    regex!(r"(?:/commits?/|[?;&](?:id|h)=)([0-9a-fA-F]{7,64})\b").captures(&link.url)?.get(1)?.as_str(),
-                )
-            });
-            fixed.chain(linked).map(|hash| (hash.to_ascii_lowercase(), advisory.id.as_str()))
-        })
+        self.all.iter().flat_map(|advisory| advisory.fix_commits().into_iter().map(|hash| (hash, advisory.id.as_str())))
     }
 
-    /// Every mention of a package of this ecosystem, with the package's name in its normal form.
-    pub fn of(&self, ecosystem: Ecosystem) -> impl Iterator<Item = (String, &Advisory, &Affected)> {
-        let mentions = self
-            .all
-            .iter()
-            .flat_map(|advisory| advisory.affected.iter().flatten().map(move |affected| (advisory, affected)));
-        mentions.filter_map(move |(advisory, affected)| {
-            let package = affected
-                .package
-                .as_ref()
-                .filter(|package| package.ecosystem.eq_ignore_ascii_case(ecosystem.as_str()))?;
-            Some((ecosystem.normal_name(&package.name), advisory, affected))
-        })
-    }
-}
-
-impl Advisory {
-    pub fn aliases(&self) -> &[String] {
-        self.aliases.as_deref().unwrap_or_default()
-    }
-}
-
-/// `None` where either is no version of the ecosystem.
-fn compare(ecosystem: Ecosystem, a: &str, b: &str) -> Option<Ordering> {
-    match (a, b) {
-        // OSV's name for the version before all others.
-        ("0", _) | (_, "0") => Some((a != "0").cmp(&(b != "0"))),
-        _ if ecosystem == Ecosystem::Python => Some(a.parse::<pep440_rs::Version>().ok()?.cmp(&b.parse().ok()?)),
-        _ => {
-            let parse = |version: &str| {
-                let version = version.trim_start_matches('v');
-                ["", ".0", ".0.0"].iter().find_map(|rest| semver::Version::parse(&format!("{version}{rest}")).ok())
-            };
-            Some(parse(a)?.cmp_precedence(&parse(b)?))
+    pub fn by_package(&self) -> ByPackage<'_> {
+        let mut index = HashMap::<_, HashMap<_, Vec<_>>>::new();
+        for advisory in &self.all {
+            for affected in advisory.affected.iter().flatten() {
+                // Other ecosystems, and advisories that name only commits, are about nothing that a lockfile here holds.
+                let Some((ecosystem, name)) = affected.package() else { continue };
+                // One release of Go is both its standard library and its tools.
+                let name = if ecosystem == Ecosystem::Go && name == "toolchain" { "stdlib" } else { name };
+                index
+                    .entry(ecosystem)
+                    .or_default()
+                    .entry(ecosystem.normal_name(name))
+                    .or_default()
+                    .push((advisory, affected));
+            }
         }
+        ByPackage(index)
     }
 }
 
-impl Event {
-    fn version(&self) -> &str {
-        let (Self::Introduced(version) | Self::Fixed(version) | Self::LastAffected(version) | Self::Limit(version)) =
-            self;
-        version
+type Mention<'a> = (&'a Advisory, &'a Affected);
+
+pub struct ByPackage<'a>(HashMap<Ecosystem, HashMap<String, Vec<Mention<'a>>>>);
+
+impl<'a> ByPackage<'a> {
+    pub fn knows(&self, ecosystem: Ecosystem) -> bool {
+        self.0.contains_key(&ecosystem)
     }
-}
 
-impl Range {
-    /// OSV's evaluation: events in the order of their versions, each switching the answer.
-    fn includes(&self, ecosystem: Ecosystem, version: &str) -> Option<bool> {
-        let (limits, mut events): (Vec<_>, Vec<_>) =
-            self.events.iter().partition(|event| matches!(event, Event::Limit(_)));
-        let below = |limit: &&Event| {
-            limit.version() == "*"
-                || compare(ecosystem, version, limit.version()) != Some(Ordering::Greater)
-                    && compare(ecosystem, version, limit.version()) != Some(Ordering::Equal)
-        };
-        if !limits.is_empty() && !limits.iter().any(below) {
-            return Some(false);
-        }
-        compare(ecosystem, version, version)?;
-        events.iter().try_for_each(|event| compare(ecosystem, event.version(), event.version()).map(drop))?;
-        events.sort_by(|a, b| compare(ecosystem, a.version(), b.version()).unwrap_or(Ordering::Equal));
-        events.into_iter().try_fold(false, |affected, event| {
-            Some(match (event, compare(ecosystem, version, event.version())?) {
-                (_, Ordering::Less) | (Event::LastAffected(_), Ordering::Equal) => affected,
-                _ => matches!(event, Event::Introduced(_)),
-            })
-        })
-    }
-}
-
-impl Affected {
-    /// `None` where the advisory's ranges cannot be held against this version.
-    pub fn includes(&self, ecosystem: Ecosystem, version: &str) -> Option<bool> {
-        let listed = self.versions.as_deref().unwrap_or_default();
-        if listed.iter().any(|known| known == version || compare(ecosystem, known, version) == Some(Ordering::Equal)) {
-            return Some(true);
-        }
-        let ranges = self.ranges.iter().flatten().filter(|range| range.kind != "GIT");
-        let answers: Vec<_> = ranges.map(|range| range.includes(ecosystem, version)).collect();
-        let undecided = answers.contains(&None)
-            || (answers.is_empty() && (listed.is_empty() || compare(ecosystem, version, version).is_none()));
-        if answers.contains(&Some(true)) { Some(true) } else { (!undecided).then_some(false) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ranges_follow_each_ecosystems_order() {
-        let affected = |events: &str| -> Affected {
-            serde_json::from_str(&format!(r#"{{"ranges": [{{"type": "ECOSYSTEM", "events": [{events}]}}]}}"#)).unwrap()
-        };
-        let two = affected(
-            r#"{"introduced": "2.0.0"}, {"last_affected": "2.1.0"}, {"introduced": "0"}, {"fixed": "1.10.0"}"#,
-        );
-        for (version, expected) in
-            [("1.9.0", true), ("1.10.0-rc.1", true), ("1.10.0", false), ("v2.1.0+incompatible", true), ("2.1.1", false)]
-        {
-            assert_eq!(two.includes(Ecosystem::Go, version), Some(expected), "{version}");
-        }
-        for (version, expected) in [("1.10rc1", true), ("1.10", false), ("1.10.post1", false), ("2", true)] {
-            assert_eq!(two.includes(Ecosystem::Python, version), Some(expected), "{version}");
-        }
-        assert_eq!(two.includes(Ecosystem::Npm, "github:a/b"), None);
+    pub fn mentions(&self, ecosystem: Ecosystem, normal_name: &str) -> &[Mention<'a>] {
+        self.0.get(&ecosystem).and_then(|names| names.get(normal_name)).map_or(&[], Vec::as_slice)
     }
 }

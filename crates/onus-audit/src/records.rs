@@ -12,7 +12,7 @@ use onus_core::{Digest, Outcome, Result};
 use onus_ledger::{Batch, Ledger};
 use serde::{Deserialize, Serialize};
 
-use crate::facts::{Criterion, Fact, Gap, Kind, Measurement, State};
+use crate::facts::{Criterion, Fact, Kind, Measurement, NotEvaluated, State};
 use crate::gate::Gated;
 
 pub const PROBE: Probe = Probe {
@@ -39,7 +39,7 @@ const FINDING: &str = "gate_finding";
 #[derive(Serialize, Deserialize)]
 struct Measured {
     criteria: Vec<Criterion>,
-    gaps: Vec<Gap>,
+    gaps: Vec<NotEvaluated>,
 }
 
 pub fn fact_of(record: &Evidence) -> Option<Fact> {
@@ -59,7 +59,7 @@ pub fn record(ledger: &Ledger, subject: &Subject, command: &str, measurement: &m
         batch = batch.witnessed(record);
     }
     parameters.insert("command".to_owned(), command.into());
-    let measured = Measured { criteria: measurement.criteria.clone(), gaps: measurement.gaps.clone() };
+    let measured = Measured { criteria: measurement.criteria().to_vec(), gaps: measurement.not_evaluated().to_vec() };
     let mut whole = PROBE.record(Some(subject), MEASUREMENT, &parameters, &measured);
     whole.evidence_links = measurement
         .facts
@@ -81,7 +81,7 @@ pub fn record(ledger: &Ledger, subject: &Subject, command: &str, measurement: &m
         .unwrap_or_default();
     let start = |kind: Kind| format!("What does {kind}{asked_of} show? ");
     let mut open = BTreeSet::new();
-    for gap in measurement.gaps.iter().filter(|gap| !gap.next.is_empty()) {
+    for gap in measurement.not_evaluated().iter().filter(|gap| !gap.next.is_empty()) {
         let draft = Unknown::draft(
             Some(subject.sha256()),
             DOMAIN,
@@ -95,7 +95,7 @@ pub fn record(ledger: &Ledger, subject: &Subject, command: &str, measurement: &m
     }
     // Only a run over the same change, or the whole of it, answers what an earlier one left open.
     let is_settled = |unknown: &Unknown| {
-        measurement.criteria.iter().any(|criterion| {
+        measurement.criteria().iter().any(|criterion| {
             criterion.status != State::NotEvaluable && unknown.question.starts_with(&start(criterion.kind))
         })
     };

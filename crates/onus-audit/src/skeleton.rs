@@ -78,11 +78,11 @@ pub fn write(change: &Change<'_>, measurement: &Measurement, language: Language,
         onus_core::text::join(GATES.iter().zip(1..).map(|(name, number)| format!("{number} {name}")), ", ")
     );
     out += "\n## Coverage\n\n| Criterion | State | Reason |\n|---|---|---|\n";
-    for criterion in measurement.criteria.iter().filter(|criterion| criterion.status != State::NotEvaluable) {
+    for criterion in measurement.criteria().iter().filter(|criterion| criterion.status != State::NotEvaluable) {
         out += &format!("| {} | {} | {} |\n", criterion.kind, criterion.status, markdown(&criterion.reason));
     }
-    for gap in &measurement.gaps {
-        let state = if measurement.state(gap.kind) == Some(State::NotEvaluable) { "not evaluable" } else { "left out" };
+    for gap in measurement.not_evaluated() {
+        let state = if gap.outside_question { "left out" } else { "not evaluable" };
         out += &format!("| {} | {state} | {} |\n", gap.kind, markdown(&gap.reason));
     }
     out += "\n## The 13 questions\n\n";

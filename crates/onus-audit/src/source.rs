@@ -40,9 +40,19 @@ pub fn is_documentation(path: &str) -> bool {
     regex!(r"(?i)\.(md|rst|adoc|pod)$").is_match(path) || (by_place && Language::of(path) == Language::Unknown)
 }
 
+/// Whether a file lies in a folder that the conventions of some language give to tests or to fuzzing.
+pub fn is_in_test_folder(path: &str) -> bool {
+    regex!(
+        r"(?ix)^(test|spec)/
+        |(^|/)(tests|src/test|regress|__tests__|testdata|fuzz|fuzzers?|fuzzing|fuzz[_-]?(targets?|tests?))/"
+    )
+    .is_match(path)
+}
+
 pub fn is_test(path: &str) -> bool {
-    regex!(r"(?i)^(test|spec)/|(^|/)(tests|src/test|regress|__tests__|testdata|fuzz\w*)/|(^|/)test_[^/]*$|[._-](tests?|spec)\.\w+$")
-        .is_match(path)
+    // Only JavaScript and Ruby call a test a spec. Elsewhere `format_spec.c` is part of the product.
+    let named = regex!(r"(?i)(^|/)test_[^/]*$|[._-]tests?\.\w+$|[._-]spec\.([cm]?[jt]sx?|rb)$");
+    is_in_test_folder(path) || named.is_match(path)
 }
 
 /// A line with all of its blanks taken out, for comparing across indentation and wrapping.
@@ -159,6 +169,16 @@ mod tests {
         let substance = Substance::of("a.c", text);
         assert_eq!((1..=6).filter(|&line| substance.at(line)).collect::<Vec<_>>(), [3, 5]);
         assert!(!Substance::of("docs/a.md", "text").at(1) && Substance::of("history.py", "run()").at(1));
+    }
+
+    #[test]
+    fn a_test_is_told_by_whole_names() {
+        for path in ["fuzz/a.c", "lib/fuzz_targets/a.rs", "tests/a.py", "a_test.go", "ui/a.spec.tsx", "test_a.py"] {
+            assert!(is_test(path), "{path}");
+        }
+        for path in ["src/fuzzysearch/get.c", "fuzzy/a.c", "latest/a.c", "src/format_spec.c", "contest.c"] {
+            assert!(!is_test(path), "{path}");
+        }
     }
 
     #[test]

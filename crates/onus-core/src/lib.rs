@@ -12,6 +12,7 @@ pub mod document;
 pub mod entry;
 mod error;
 pub mod evidence;
+mod gap;
 mod ids;
 pub mod json;
 pub mod merkle;
@@ -22,5 +23,6 @@ pub mod text;
 pub mod unknown;
 
 pub use error::{Error, ErrorKind, Outcome, Result};
+pub use gap::{Gap, Reading};
 pub use ids::{ActionId, CompletionId, Digest, EvidenceId, IngressId, QueryId, Rva, UnknownId};
 pub use words::parse_word;

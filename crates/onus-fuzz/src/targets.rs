@@ -97,7 +97,7 @@ pub fn log(kind: &str, file: &Path) -> Result<()> {
 pub fn coverage(file: &Path) -> Result<()> {
     std::fs::write(file.with_file_name("a.go"), "package p\nfunc used() {\n\tf(\"é😀\")\n}\n")?;
     let (sources, mut measurement) = (Some(folder_of(file)), Measurement::default());
-    let data = coverage::Coverage::read(file, sources)?;
+    let data = coverage::Coverage::read(file, coverage::Sources::under(folder_of(file))?)?;
     let mut questions = coverage::Questions::new(&data, file, sources, &mut measurement);
     questions.symbol("used", None);
     questions.lines(&"a.go:2-4".parse()?);

@@ -1,5 +1,7 @@
 //! Commits, and how they are related.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use onus_core::{Result, text};
 
 use crate::{Oid, Repository};
@@ -21,10 +23,35 @@ impl Repository {
         if wanted.is_empty() {
             return Ok(Vec::new());
         }
+        self.log(&["--no-walk=unsorted", "--name-only", "--no-renames", "--root", "--diff-merges=first-parent"], wanted)
+    }
+
+    /// The merges in the history of `from`, without their files.
+    pub fn merges(&self, from: &Oid) -> Result<Vec<Commit>> {
+        self.log(&["--merges"], from.to_string())
+    }
+
+    /// The commits that a merge brought into its first parent's history, up to `most` of them.
+    pub fn brought_by(&self, merge: &Oid, most: usize) -> Result<Vec<Oid>> {
+        let range = [format!("--max-count={most}"), format!("{merge}^@"), format!("^{merge}^1")];
+        self.git().args(["rev-list"]).args(range).text()?.lines().map(str::parse).collect()
+    }
+
+    /// When the newest commit up to `at` that changed the file was made.
+    pub fn last_changed(&self, at: &Oid, path: &str) -> Result<SystemTime> {
+        let seconds = self.git().args(["log", "-1", "--format=%ct", at.as_str(), "--", path]).text()?;
+        // A file that no commit has is as new as can be.
+        Ok(seconds
+            .trim()
+            .parse()
+            .map_or_else(|_| SystemTime::now(), |seconds| UNIX_EPOCH + Duration::from_secs(seconds)))
+    }
+
+    fn log(&self, options: &[&str], revisions: String) -> Result<Vec<Commit>> {
         // No message or name can hold a NUL, and no file name starts with a slash.
         let format = "--format=/%H%x00%an%x00%aI%x00%s%x00%b";
-        let arguments = ["log", "--no-walk=unsorted", "--stdin", "-z", "--name-only", "--no-renames", "--root", format];
-        let mut fields = self.git().args(arguments).input(wanted + "\n").names()?.into_iter().peekable();
+        let log = self.git().args(["log", "--stdin", "-z", format]).args(options);
+        let mut fields = log.input(revisions + "\n").names()?.into_iter().peekable();
         let mut commits = Vec::new();
         while let Some(id) = fields.next() {
             let [author, date, subject, body] = std::array::from_fn(|_| fields.next().unwrap_or_default());

@@ -11,13 +11,14 @@ mod patch;
 mod process;
 mod worktree;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 pub use commits::Commit;
 use onus_core::evidence::{Format, Subject};
 use onus_core::{Digest, Error, Result, text};
-pub use patch::{FileChange, Hunk, PatchEvent, unquote};
+pub use patch::{FileChange, Hunk, Opaque, PatchEvent, unquote};
 pub use process::Git;
 pub use worktree::Uncommitted;
 
@@ -188,6 +189,27 @@ impl Repository {
         let reference =
             |line: &str| line.split_once(' ').and_then(|(oid, name)| Some((name.to_owned(), oid.parse().ok()?)));
         Ok(listed.lines().filter_map(reference).collect())
+    }
+
+    /// What `git replace` or a graft stands in for, in the history of `head`. The view sees the originals.
+    pub fn replaced(&self, head: &Oid) -> Result<Vec<Oid>> {
+        let references = self.references()?;
+        let mut names: Vec<_> = references.iter().filter_map(|(name, _)| name.strip_prefix("refs/replace/")).collect();
+        let grafts = match std::fs::read_to_string(self.common_folder.join("info/grafts")) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
+            read => read?,
+        };
+        names.extend(grafts.lines().filter_map(|line| line.split_whitespace().next()));
+        let originals: HashSet<Oid> = names.into_iter().filter_map(|name| name.parse().ok()).collect();
+        if originals.is_empty() {
+            return Ok(Vec::new());
+        }
+        // A rewrite of history leaves replacements for commits that nothing reaches any more, and those change nothing.
+        let reached = self
+            .git()
+            .args(["rev-list", "--objects", "--no-object-names", "--missing=allow-any", head.as_str()])
+            .text()?;
+        Ok(reached.lines().filter_map(|line| line.parse().ok()).filter(|id| originals.contains(id)).collect())
     }
 
     /// The name of the project's folder.

@@ -7,6 +7,11 @@ use onus_core::Result;
 use crate::process::Git;
 use crate::{Oid, Repository};
 
+onus_core::words! {
+    /// Why a changed file has no lines.
+    pub enum Opaque { Binary = "binary file", Submodule = "submodule" }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Hunk {
     pub old_start: u32,
@@ -22,7 +27,7 @@ pub struct FileChange {
     pub new_path: Option<String>,
     pub hunks: Vec<Hunk>,
     /// What it is, where it has no lines: a binary file or a submodule.
-    pub opaque: Option<&'static str>,
+    pub opaque: Option<Opaque>,
 }
 
 impl FileChange {
@@ -72,11 +77,11 @@ impl FileChange {
             ["rename", "to", ..] => self.new_path = Some(unquote(&line["rename to ".len()..])),
             ["new", "file", ..] => self.old_path = None,
             ["deleted", "file", ..] => self.new_path = None,
-            ["Binary", "files", ..] => self.opaque = Some("a binary file"),
+            ["Binary", "files", ..] => self.opaque = Some(Opaque::Binary),
             _ => {}
         }
         if line.ends_with(" 160000") && !line.starts_with(['@', '+', '-', 'r']) {
-            self.opaque = Some("a submodule");
+            self.opaque = Some(Opaque::Submodule);
         }
     }
 }

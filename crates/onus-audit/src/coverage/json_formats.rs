@@ -1,201 +1,221 @@
-//! The JSON of Istanbul, V8, llvm-cov, gcov and coverage.py. A missing count is never read as zero.
+//! The JSON of Istanbul, llvm-cov, gcov and coverage.py. A missing count is never read as zero, and an entry of another
+//! shape than its tool writes fails the file.
 
 use std::collections::BTreeMap;
 
-use onus_core::json::Value;
+use onus_core::json::{self, Value};
 use onus_core::{Error, Result};
+use serde::Deserialize;
 
-use super::data::{Coverage, Format, Function, MOST_LINES, unrecognised};
-use crate::source::{Language, Part, only};
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-fn line(value: &Value) -> Option<u32> {
-    value.as_u64()?.try_into().ok().filter(|&line| line < MOST_LINES)
-}
-
-fn function(name: &Value, start: &Value, count: &Value) -> Option<Function> {
-    Some(Function {
-        name: name.as_str().filter(|name| !name.is_empty())?.to_owned(),
-        line: line(start),
-        count: count.as_u64(),
-    })
-}
+use super::data::{Files, Format, Function, Span, unrecognised};
 
 /// `gcov --stdout` writes one document after another.
-pub fn read(coverage: &mut Coverage, text: &str) -> Result<Format> {
-    let mut format = Err(unrecognised());
+pub fn read(files: &mut Files, text: &str) -> Result<Format> {
+    let mut format = None;
     for document in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
         let root = document.map_err(|error| Error::unreadable(format!("bad JSON: {error}")))?;
-        format = Ok(match () {
-            () if root["meta"].is_object() && root["files"].is_object() => coverage_py(coverage, &root),
-            () if root["files"].is_array() => gcov(coverage, &root),
-            () if root["data"].is_array() => llvm_cov(coverage, &root),
-            () if root["result"].is_array() => v8(coverage, &root),
-            () if members(&root).all(|(_, file)| file["fnMap"].is_object() && file["f"].is_object()) => {
-                istanbul(coverage, &root)
+        let is_istanbul = |file: &Value| file["fnMap"].is_object() && file["f"].is_object();
+        let read = if root["meta"].is_object() && root["files"].is_object() {
+            coverage_py(files, &root).map(|()| Format::CoveragePy)
+        } else if root["files"].is_array() {
+            gcov(files, &root).map(|()| Format::Gcov)
+        } else if root["data"].is_array() {
+            llvm_cov(files, &root).map(|()| Format::LlvmCov)
+        } else if root["result"].is_array() {
+            super::v8::read(files, &root).map(|()| Format::V8)
+        } else if root.as_object().is_some_and(|by_path| by_path.values().all(is_istanbul)) {
+            istanbul(files, &root)
+        } else {
+            return Err(unrecognised());
+        };
+        format = Some(read.map_err(|error| Error::unreadable(error.message))?);
+    }
+    format.ok_or_else(unrecognised)
+}
+
+fn istanbul(files: &mut Files, root: &Value) -> Result<Format> {
+    #[derive(Deserialize)]
+    struct Position {
+        line: u32,
+        /// A source map may leave it null or negative.
+        column: Option<i64>,
+    }
+    #[derive(Deserialize)]
+    struct Location {
+        start: Position,
+    }
+    #[derive(Deserialize)]
+    struct Mapped {
+        name: String,
+        decl: Option<Location>,
+        loc: Option<Location>,
+        line: Option<u32>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Data {
+        hash: Option<String>,
+        fn_map: BTreeMap<String, Mapped>,
+        f: BTreeMap<String, Option<u64>>,
+        #[serde(default)]
+        statement_map: BTreeMap<String, Location>,
+        #[serde(default)]
+        s: BTreeMap<String, Option<u64>>,
+    }
+    let mut format = Format::C8;
+    for (path, data) in json::from_value::<BTreeMap<String, Data>>(root)? {
+        let file = files.named(&path);
+        for (id, mapped) in data.fn_map {
+            let start = mapped.decl.or(mapped.loc).map(|location| location.start);
+            let column = start.as_ref().and_then(|start| start.column?.try_into().ok());
+            let line = start.map(|start| start.line).or(mapped.line);
+            file.functions
+                .push(Function { column, ..Function::new(mapped.name, line, data.f.get(&id).copied().flatten()) });
+        }
+        for (id, statement) in data.statement_map {
+            match data.s.get(&id) {
+                Some(&Some(count)) => file.count_line(statement.start.line, count),
+                _ => _ = file.uncounted.insert(statement.start.line),
             }
-            () => return Err(unrecognised()),
-        });
-    }
-    format
-}
-
-fn istanbul(coverage: &mut Coverage, root: &Value) -> Format {
-    for (path, data) in members(root) {
-        let file = coverage.file(path);
-        for (id, mapped) in members(&data["fnMap"]) {
-            let start = [&mapped["decl"]["start"]["line"], &mapped["loc"]["start"]["line"], &mapped["line"]]
-                .into_iter()
-                .find(|line| line.is_u64());
-            file.functions.extend(function(&mapped["name"], start.unwrap_or_default(), &data["f"][id]));
         }
-        let mut lines = BTreeMap::<u32, u64>::new();
-        for (start, count) in members(&data["statementMap"])
-            .filter_map(|(id, place)| line(&place["start"]["line"]).zip(data["s"][id].as_u64()))
-        {
-            lines.entry(start).and_modify(|known| *known = count.max(*known)).or_insert(count);
-        }
-        lines.into_iter().for_each(|(line, count)| file.count_line(line, count));
-    }
-    if members(root).any(|(_, file)| file["hash"].is_string()) { Format::Istanbul } else { Format::C8 }
-}
-
-fn coverage_py(coverage: &mut Coverage, root: &Value) -> Format {
-    for (path, data) in members(&root["files"]) {
-        let file = coverage.file(path);
-        for (key, count) in [("executed_lines", 1), ("missing_lines", 0)] {
-            items(&data[key]).iter().filter_map(line).for_each(|line| file.count_line(line, count));
-        }
-        for (name, region) in members(&data["functions"]).filter(|(name, _)| !name.is_empty()) {
-            let (ran, missed) = (items(&region["executed_lines"]), items(&region["missing_lines"]));
-            let has_no_body = ran.is_empty() && missed.is_empty() && region["summary"]["num_statements"] == 0;
-            // A function on one line "runs" when it is defined.
-            let is_one_line =
-                missed.is_empty() && ran.iter().all(|line| *line == region["start_line"]) && !ran.is_empty();
-            let count = (region["executed_lines"].is_array() && !has_no_body && !is_one_line)
-                .then_some(u64::from(!ran.is_empty()));
-            let start = line(&region["start_line"]).or_else(|| ran.iter().chain(missed).filter_map(line).min());
-            file.functions.push(Function { name: name.clone(), line: start, count });
+        if data.hash.is_some() {
+            format = Format::Istanbul;
         }
     }
-    Format::CoveragePy
+    Ok(format)
 }
 
-/// gcovr's JSON differs only in the name of a function's line.
-fn gcov(coverage: &mut Coverage, root: &Value) -> Format {
-    for (data, name) in items(&root["files"]).iter().filter_map(|data| Some((data, data["file"].as_str()?))) {
-        let folder = root["current_working_directory"].as_str().filter(|_| !name.starts_with('/'));
-        let file = coverage.file(&folder.map_or_else(|| name.to_owned(), |folder| format!("{folder}/{name}")));
-        for listed in items(&data["functions"]) {
-            let either = |a: &str, b: &str| listed.get(a).unwrap_or(&listed[b]);
-            file.functions.extend(function(
-                either("name", "demangled_name"),
-                either("start_line", "lineno"),
-                &listed["execution_count"],
-            ));
-        }
-        let counted = items(&data["lines"])
-            .iter()
-            .filter_map(|listed| line(&listed["line_number"]).zip(listed["count"].as_u64()));
-        counted.for_each(|(line, count)| file.count_line(line, count));
+fn coverage_py(files: &mut Files, root: &Value) -> Result<()> {
+    /// A file, or one of its functions.
+    #[derive(Deserialize)]
+    struct Region {
+        executed_lines: Vec<u32>,
+        #[serde(default)]
+        missing_lines: Vec<u32>,
+        start_line: Option<u32>,
+        #[serde(default)]
+        functions: BTreeMap<String, Region>,
     }
-    Format::Gcov
+    for (path, whole) in json::from_value::<BTreeMap<String, Region>>(&root["files"])? {
+        let file = files.named(&path);
+        for (lines, count) in [(&whole.executed_lines, 1), (&whole.missing_lines, 0)] {
+            // Line 0 stands for an empty module.
+            for &line in lines.iter().filter(|&&line| line > 0) {
+                file.count_line(line, count);
+            }
+        }
+        // The region with no name is the module's own code.
+        for (name, region) in whole.functions.into_iter().filter(|(name, _)| !name.is_empty()) {
+            let (ran, missed) = (&region.executed_lines, &region.missing_lines);
+            // A function with no statement has nothing to count, and one on a single line "runs" when it is defined.
+            let shows_calls = !missed.is_empty() || ran.iter().any(|&line| Some(line) != region.start_line);
+            let count = if shows_calls { Some(u64::from(!ran.is_empty())) } else { None };
+            let line = region.start_line.or(ran.iter().chain(missed).copied().min());
+            file.functions.push(Function::new(name, line, count));
+        }
+    }
+    Ok(())
 }
 
-fn llvm_cov(coverage: &mut Coverage, root: &Value) -> Format {
-    for export in items(&root["data"]) {
-        for (listed, path) in
-            items(&export["functions"]).iter().filter_map(|listed| Some((listed, listed["filenames"][0].as_str()?)))
-        {
-            coverage.file(path).functions.extend(function(&listed["name"], &listed["regions"][0][0], &listed["count"]));
+/// gcovr's JSON differs in the name of a function's line, and marks the lines that it was told to leave out.
+fn gcov(files: &mut Files, root: &Value) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Listed {
+        name: Option<String>,
+        demangled_name: Option<String>,
+        #[serde(alias = "lineno")]
+        start_line: Option<u32>,
+        execution_count: Option<u64>,
+    }
+    #[derive(Deserialize)]
+    struct Line {
+        line_number: u32,
+        count: u64,
+        #[serde(default, rename = "gcovr/noncode")]
+        is_no_code: bool,
+        #[serde(default, rename = "gcovr/excluded")]
+        is_excluded: bool,
+    }
+    #[derive(Deserialize)]
+    struct Data {
+        file: String,
+        #[serde(default)]
+        functions: Vec<Listed>,
+        lines: Vec<Line>,
+    }
+    for data in json::from_value::<Vec<Data>>(&root["files"])? {
+        let file = match root["current_working_directory"].as_str() {
+            Some(folder) if !data.file.starts_with('/') => files.named(&format!("{folder}/{}", data.file)),
+            _ => files.named(&data.file),
+        };
+        for listed in data.functions {
+            let name =
+                listed.name.or(listed.demangled_name).ok_or_else(|| Error::unreadable("a function has no name"))?;
+            file.functions.push(Function::new(name, listed.start_line, listed.execution_count));
         }
-        for (data, path) in items(&export["files"]).iter().filter_map(|data| Some((data, data["filename"].as_str()?))) {
-            // A segment is line, column, count, has a count, starts a region, is a gap. It lasts until the next one.
-            let (file, segments) = (coverage.file(path), items(&data["segments"]));
-            let count_of = |segment: &Value| segment[2].as_u64().filter(|_| segment[3] == true);
-            let mut lines = segments.chunk_by(|a, b| a[0] == b[0]).peekable();
+        for line in data.lines.iter().filter(|line| !line.is_no_code && !line.is_excluded) {
+            file.count_line(line.line_number, line.count);
+        }
+    }
+    Ok(())
+}
+
+/// Line, column, count, has a count, starts a region, is a gap. A segment lasts until the next one.
+#[derive(Deserialize)]
+struct Segment(u32, serde::de::IgnoredAny, u64, bool, bool, #[serde(default)] bool);
+
+impl Segment {
+    fn count(&self) -> Option<u64> {
+        let &Self(_, _, count, has_count, ..) = self;
+        if has_count { Some(count) } else { None }
+    }
+}
+
+fn llvm_cov(files: &mut Files, root: &Value) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Listed {
+        name: String,
+        count: u64,
+        filenames: Vec<String>,
+        regions: Vec<Vec<u64>>,
+    }
+    #[derive(Deserialize)]
+    struct Data {
+        filename: String,
+        segments: Vec<Segment>,
+    }
+    #[derive(Deserialize)]
+    struct Export {
+        #[serde(default)]
+        functions: Vec<Listed>,
+        files: Vec<Data>,
+    }
+    for export in json::from_value::<Vec<Export>>(&root["data"])? {
+        for listed in export.functions {
+            let path = listed.filenames.first().ok_or_else(|| Error::unreadable("a function has no file"))?;
+            let line = listed.regions.first().and_then(|region| (*region.first()?).try_into().ok());
+            files.named(path).functions.push(Function::new(&listed.name, line, Some(listed.count)));
+        }
+        for data in export.files {
+            let file = files.named(&data.filename);
+            let mut lines = data.segments.chunk_by(|a, b| a.0 == b.0).peekable();
+            // The count that reaches this line from an earlier one.
             let mut wrapped = None;
-            while let Some((on_line, number)) = lines.next().and_then(|on_line| Some((on_line, line(&on_line[0][0])?)))
-            {
-                let starts_skipped = on_line[0][3] == false && on_line[0][4] == true;
-                let started =
-                    on_line.iter().filter(|segment| segment[4] == true && segment[5] != true).filter_map(count_of);
-                started
-                    .chain(wrapped)
-                    .max()
-                    .filter(|_| !starts_skipped)
-                    .into_iter()
-                    .for_each(|count| file.count_line(number, count));
-                wrapped = on_line.last().and_then(count_of);
-                if let Some((count, next)) = wrapped.zip(lines.peek().and_then(|next| line(&next[0][0]))) {
-                    (number + 1..next).for_each(|between| file.count_line(between, count));
+            while let Some(on_line @ [first, ..]) = lines.next() {
+                let &Segment(line, _, _, has_count, starts_region, _) = first;
+                let starts_skipped = starts_region && !has_count;
+                let started = on_line.iter().filter(|Segment(.., starts_region, is_gap)| *starts_region && !is_gap);
+                if !starts_skipped && let Some(count) = started.filter_map(Segment::count).chain(wrapped).max() {
+                    file.count_line(line, count);
+                }
+                wrapped = on_line.last().and_then(Segment::count);
+                if let (Some(count), Some([next, ..])) = (wrapped, lines.peek())
+                    && line.saturating_add(1) < next.0
+                {
+                    file.spans.push(Span { first: line + 1, last: next.0 - 1, count });
                 }
             }
         }
     }
-    Format::LlvmCov
-}
-
-fn percent_decoded(url: &str) -> String {
-    let decode = |found: &regex::bytes::Captures<'_>| {
-        u8::from_str_radix(&String::from_utf8_lossy(&found[1]), 16).into_iter().collect::<Vec<_>>()
-    };
-    let escapes = regex::bytes::Regex::new("%([0-9a-fA-F]{2})");
-    escapes.map_or_else(
-        |_| url.to_owned(),
-        |escapes| String::from_utf8_lossy(&escapes.replace_all(url.as_bytes(), decode)).into_owned(),
-    )
-}
-
-/// Ranges are in UTF-16 units, and the innermost one counts.
-fn v8(coverage: &mut Coverage, root: &Value) -> Format {
-    for script in items(&root["result"]) {
-        let Some(url) = script["url"].as_str().filter(|url| !url.is_empty() && !url.starts_with("node:")) else {
-            continue;
-        };
-        let path = url.strip_prefix("file://").map_or_else(|| url.to_owned(), percent_decoded);
-        let range = |range: &Value| {
-            Some((
-                range["startOffset"].as_u64()? as usize,
-                range["endOffset"].as_u64()? as usize,
-                range["count"].as_u64()?,
-            ))
-        };
-        let mut ranges: Vec<_> =
-            items(&script["functions"]).iter().flat_map(|listed| items(&listed["ranges"])).filter_map(range).collect();
-        ranges.sort_by_key(|&(start, end, _)| (start, std::cmp::Reverse(end)));
-        // Another version of the source would give every line a wrong count.
-        let source = coverage
-            .source_of(&path)
-            .filter(|text| ranges.first().is_some_and(|whole| whole.1 == text.encode_utf16().count()));
-        coverage.lacks_sources |= source.is_none();
-        let (file, source) = (coverage.file(&path), source.unwrap_or_default());
-        let (mut starts, mut offset, mut open, mut next) = (Vec::new(), 0, Vec::new(), ranges.iter().peekable());
-        let code = only(&source, Language::JavaScript, &[Part::Code, Part::Literal]);
-        for ((text, code), number) in source.split_inclusive('\n').zip(code.lines()).zip(1..) {
-            starts.push(offset);
-            if let Some(column) = code.chars().position(char::is_alphanumeric) {
-                let at = offset + text.chars().take(column).map(char::len_utf16).sum::<usize>();
-                open.extend(std::iter::from_fn(|| next.next_if(|range| range.0 <= at)));
-                open.retain(|range: &&(usize, usize, u64)| at < range.1);
-                open.last().into_iter().for_each(|range| file.count_line(number, range.2));
-            }
-            offset += text.encode_utf16().count();
-        }
-        for listed in items(&script["functions"]) {
-            let whole = &listed["ranges"][0];
-            let start = range(whole)
-                .map(|(start, ..)| starts.partition_point(|&line_start| line_start <= start))
-                .filter(|&line| line > 0);
-            file.functions.extend(function(&listed["functionName"], &start.into(), &whole["count"]));
-        }
-    }
-    Format::V8
+    Ok(())
 }

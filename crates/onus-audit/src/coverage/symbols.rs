@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::data::{Coverage, Function};
+use super::data::{Files, Function};
 
 /// One function of the source, with all of its instances.
 #[derive(Debug)]
@@ -27,14 +27,18 @@ impl Match<'_> {
     }
 }
 
+pub fn own_name(symbol: &str) -> Option<String> {
+    segments(&readable(symbol)).pop()
+}
+
 fn readable(name: &str) -> String {
     // llvm-cov puts the file before a static function.
     let name = onus_core::regex!(r"^[^(<]*\.\w+[:;]([^:])").replace(name, "$1");
     onus_binary::demangle(&name).unwrap_or_else(|| name.into_owned())
 }
 
-/// The parts of a qualified name, without parameters and generic arguments.
-fn segments(name: &str) -> Vec<String> {
+/// A name without its parameters and generic arguments.
+fn plain(name: &str) -> String {
     let (mut plain, mut depth) = (String::new(), 0usize);
     for c in name.replace("(anonymous namespace)", "").replace("::<", "<").chars() {
         let follows_name = plain.ends_with(|c: char| c.is_alphanumeric() || c == '_') && !plain.ends_with("operator");
@@ -45,19 +49,22 @@ fn segments(name: &str) -> Vec<String> {
             _ => plain.push(c),
         }
     }
-    let plain = plain.trim_end_matches(" const");
-    plain
+    plain.trim_end_matches(" const").to_owned()
+}
+
+fn segments(name: &str) -> Vec<String> {
+    plain(name)
         .split([':', '.', '/', ' ', '#', '<', '>', '(', ')', '*', '&'])
         .filter(|part| !part.is_empty())
         .map(str::to_owned)
         .collect()
 }
 
-pub fn find<'a>(coverage: &'a Coverage, symbol: &str, in_file: impl Fn(&str) -> bool) -> Vec<Match<'a>> {
+pub fn find<'a>(files: &'a Files, symbol: &str, in_file: impl Fn(&str) -> bool) -> Vec<Match<'a>> {
     let wanted = segments(&readable(symbol));
     let Some(last) = wanted.last() else { return Vec::new() };
     let mut found = BTreeMap::<_, Match<'_>>::new();
-    for (path, file) in coverage.files.iter().filter(|(path, _)| in_file(path)) {
+    for (path, file) in files.0.iter().filter(|(path, _)| in_file(path)) {
         for function in &file.functions {
             let name = readable(&function.name);
             if !name.contains(last.as_str()) {
@@ -71,8 +78,15 @@ pub fn find<'a>(coverage: &'a Coverage, symbol: &str, in_file: impl Fn(&str) -> 
                     .iter()
                     .all(|part| remaining.any(|known| known.split('$').any(|known| known == part)))
             {
-                // Instances share their line. Two functions on one line are merged too, which can only hide a zero.
-                let key = (path, function.line, if function.line.is_some() { Vec::new() } else { parts });
+                // The instances of a generic function share their place. In Rust the type is part of their name.
+                let is_rust = onus_core::regex!(r"^_?_R|17h[0-9a-f]{16}E$").is_match(&function.name);
+                let identity = match function.line {
+                    Some(_) if is_rust => String::new(),
+                    // That of a C++ template starts with its return type.
+                    Some(_) => plain(&name).rsplit(' ').next().unwrap_or_default().to_owned(),
+                    None => name.clone(),
+                };
+                let key = (path, function.line, function.column, identity);
                 found
                     .entry(key)
                     .or_insert(Match { file: path, line: function.line, name, instances: Vec::new() })

@@ -179,17 +179,18 @@ impl Backing<'_> {
         let from_facts = usable.filter_map(|fact| {
             fact.detail["executed"].as_bool().or(fact.detail["invocationCount"].as_u64().map(|calls| calls > 0))
         });
-        let from_data = self.coverage.into_iter().flat_map(|coverage| {
-            places.iter().filter_map(move |place| {
-                let [name] = coverage.names_of(&place.path, &[])[..] else { return None };
-                coverage.files[name]
-                    .lines
-                    .range(place.citation.first..=place.citation.last)
-                    .map(|(_, &count)| count > 0)
-                    .max()
-            })
-        });
-        from_facts.chain(from_data).collect()
+        let mut measured: Vec<_> = from_facts.collect();
+        let Some(coverage) = self.coverage else { return measured };
+        for place in places {
+            let (lines, mut gaps) = ((place.citation.first..=place.citation.last).collect::<Vec<_>>(), Vec::new());
+            let executed = coverage.executed(&place.path, &lines, None).report_to(&mut gaps);
+            if !executed.ran.is_empty() {
+                measured.push(true);
+            } else if !executed.never_ran.is_empty() && gaps.is_empty() {
+                measured.push(false);
+            }
+        }
+        measured
     }
 
     fn check_clean(&self, line: usize, sentence: &str, cited: &[Fact], problems: &mut Problems) {

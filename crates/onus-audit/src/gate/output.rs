@@ -114,6 +114,7 @@ impl Gated {
     }
 
     /// SARIF 2.1.0. Findings that stand point at the code, and what is wrong with the report points at the report.
+    /// A refuted finding is no result; the run's properties list it.
     pub fn sarif(&self) -> Value {
         let at = |path: &str, line: usize| json!([{"physicalLocation": {"artifactLocation": {"uri": uri(path)}, "region": {"startLine": line}}}]);
         let of_problem = |level: &str, problem: &Problem| json!({"ruleId": problem.code, "level": level, "message": {"text": problem.message}, "locations": at(&self.file, problem.line)});
@@ -123,13 +124,18 @@ impl Gated {
             .chain(&self.problems.violations)
             .map(|problem| of_problem("error", problem))
             .collect();
+        let mut refuted = Vec::new();
         for judged in &self.findings {
             results.extend(judged.problems.violations.iter().map(|problem| of_problem("error", problem)));
             results.extend(judged.problems.warnings.iter().map(|problem| of_problem("warning", problem)));
             let (rule, kind, level) = match judged.finding.verdict {
                 _ if judged.is_downgraded() => ("observation", "review", "none"),
                 Verdict::TruePositive => ("true-positive", "fail", "error"),
-                Verdict::FalsePositive => ("false-positive", "pass", "none"),
+                // Code scanning opens an alert for every result, whatever its kind.
+                Verdict::FalsePositive => {
+                    refuted.push(judged.title());
+                    continue;
+                }
                 Verdict::Inconclusive => ("inconclusive", "open", "none"),
             };
             let locations = judged.places.first().map_or_else(
@@ -140,6 +146,6 @@ impl Gated {
         }
         let rules: BTreeSet<_> = results.iter().filter_map(|result| result["ruleId"].as_str()).collect();
         let driver = json!({"name": "onus", "version": env!("CARGO_PKG_VERSION"), "rules": rules.iter().map(|id| json!({"id": id})).collect::<Vec<_>>()});
-        json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]})
+        json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results, "properties": {"refuted": refuted}}]})
     }
 }

@@ -1,9 +1,9 @@
 //! The commits that a trace arrived at, each with its classification.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use onus_core::{Error, Result, text};
+use onus_core::{Error, Gap, Reading, Result, text};
 use onus_git::{Commit, Oid, Repository};
 
 use super::classify::{Basis, Class, Classification, advisory_id, classify, is_bystander};
@@ -16,7 +16,12 @@ const MOST_LINES_FOR_DIFF: usize = 150;
 
 /// Commits that someone else says are security fixes, by hash or its start, each with the reason.
 #[derive(Debug, Clone, Default)]
-pub struct KnownFixes(pub BTreeMap<String, String>);
+pub struct KnownFixes {
+    reasons: BTreeMap<String, String>,
+    /// Those of `--fixes`, which should all be in the repository. Advisories also name other projects' commits.
+    listed: BTreeSet<String>,
+    unread: Vec<Gap>,
+}
 
 impl KnownFixes {
     /// One hash a line; what follows it on the line is a remark.
@@ -35,7 +40,8 @@ impl KnownFixes {
                 );
             }
             let named = advisory_id(line).map(|id| format!(" as {id}")).unwrap_or_default();
-            self.0.insert(hash.to_ascii_lowercase(), format!("--fixes lists it{named}"));
+            self.reasons.insert(hash.to_ascii_lowercase(), format!("--fixes lists it{named}"));
+            self.listed.insert(hash.to_ascii_lowercase());
             is_empty = false;
         }
         if is_empty {
@@ -44,30 +50,40 @@ impl KnownFixes {
         Ok(())
     }
 
-    pub fn add(&mut self, advisories: &Advisories) {
-        self.0.extend(
-            advisories.fix_commits().map(|(hash, id)| (hash, format!("the advisory {id} names it as its fix"))),
-        );
+    pub fn add(&mut self, advisories: &Reading<Advisories>) {
+        for (hash, id) in advisories.lend_to(&mut self.unread).fix_commits() {
+            self.reasons.insert(hash, format!("the advisory {id} names it as its fix"));
+        }
     }
 
     pub(super) fn listed(&self) -> impl Iterator<Item = &String> {
-        self.0.iter().filter(|(_, why)| why.starts_with("--fixes")).map(|(hash, _)| hash)
+        self.listed.iter()
     }
 
-    fn why(&self, commit: &Oid) -> Option<&String> {
-        (7..=commit.as_str().len()).find_map(|length| self.0.get(&commit.as_str()[..length]))
+    /// The files that may name more fixes, and were not read.
+    pub(super) fn unread(&self) -> &[Gap] {
+        &self.unread
+    }
+
+    fn classification(&self, commit: &Oid) -> Option<Classification> {
+        let why = (7..=commit.as_str().len()).find_map(|length| self.reasons.get(&commit.as_str()[..length]))?;
+        Some(Classification::security(Basis::Listed, why.clone()))
     }
 }
 
 pub struct Classified<'a> {
     repository: &'a Repository,
     known: &'a KnownFixes,
+    /// The commits that a fix brought in by merging them.
+    merged: HashMap<Oid, Classification>,
     commits: BTreeMap<Oid, (Commit, Classification)>,
 }
 
 impl<'a> Classified<'a> {
-    pub fn new(repository: &'a Repository, known: &'a KnownFixes) -> Self {
-        Self { repository, known, commits: BTreeMap::new() }
+    /// For commits in the history of `base`.
+    pub fn new(repository: &'a Repository, known: &'a KnownFixes, base: &Oid) -> Result<Self> {
+        let merged = super::merges::brought_by_fixes(repository, base, |merge| known.classification(merge))?;
+        Ok(Self { repository, known, merged, commits: BTreeMap::new() })
     }
 
     pub fn get(&self, id: &Oid) -> Option<&(Commit, Classification)> {
@@ -82,8 +98,12 @@ impl<'a> Classified<'a> {
         let new: BTreeSet<_> = ids.into_iter().filter(|id| !self.commits.contains_key(id)).collect();
         let mut small = Vec::new();
         for commit in self.repository.commits(new)? {
-            let listed = self.known.why(&commit.id).map(|why| Classification::security(Basis::Listed, why.clone()));
-            let classification = listed.unwrap_or_else(|| classify(&commit));
+            let mut classification = self.known.classification(&commit.id).unwrap_or_else(|| classify(&commit));
+            if classification.class != Class::Security
+                && let Some(of_merge) = self.merged.get(&commit.id)
+            {
+                classification = of_merge.clone();
+            }
             if classification.class != Class::Security
                 && commit.files.len() <= MOST_FILES_FOR_DIFF
                 && !is_bystander(&commit)

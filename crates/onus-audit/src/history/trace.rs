@@ -130,7 +130,13 @@ impl TracedFile {
                 for ((commit, path), lines) in resumed {
                     let numbers: Vec<_> =
                         lines.iter().map(|(origin, _)| origin.line).collect::<BTreeSet<_>>().into_iter().collect();
-                    let earlier = Mode::Moves.run(change.repository, &commit, &path, &numbers).unwrap_or_default();
+                    let earlier = match Mode::Moves.run(change.repository, &commit, &path, &numbers) {
+                        Ok(earlier) => earlier,
+                        Err(error) => {
+                            self.failure = Some(error);
+                            continue;
+                        }
+                    };
                     for (origin, line) in lines {
                         let found = earlier.get(&origin.line).filter(|found| found.commit != commit);
                         line.answers.extend(found.map(|found| (Way::Resumed(origin), found.commit.clone())));

@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 
-use onus_audit::coverage::{self, Lines, Questions};
+use onus_audit::coverage::{self, Lines, Questions, Sources};
 use onus_audit::deps::Lockfiles;
 use onus_audit::facts::{Kind, Measurement, State};
 use onus_audit::osv::Advisories;
 use onus_audit::{Change, Head, audit, history, records, skeleton};
 use onus_core::evidence::{Format, Subject};
 use onus_core::json::{self, json};
-use onus_core::{Outcome, Result};
+use onus_core::{Outcome, Reading, Result};
 use onus_git::{Repository, Uncommitted};
 
 use crate::context::Context;
@@ -38,6 +38,27 @@ impl Tip {
             None => Head::Default,
         };
         Change::new(repository, base, &head)
+    }
+}
+
+#[derive(clap::Args)]
+struct ExitCode {
+    /// With false, flagged coverage and advisories exit 0, as they do in euthyna
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    exit_code: bool,
+}
+
+impl ExitCode {
+    /// The outcome of the criteria that the user asked about.
+    fn outcome(&self, measurement: &Measurement, asked: &[Kind]) -> Outcome {
+        if self.exit_code && asked.iter().any(|&kind| measurement.state(kind) == Some(State::Flagged)) {
+            Outcome::DidNotHold
+        } else if asked.iter().any(|&kind| measurement.has_gap(kind)) {
+            Outcome::NotEvaluable
+        } else {
+            Outcome::Held
+        }
     }
 }
 
@@ -83,7 +104,7 @@ pub struct History {
 }
 
 impl History {
-    fn read(&self, _context: &Context) -> Result<(Repository, history::Options, Option<Advisories>)> {
+    fn read(&self) -> Result<(Repository, history::Options, Option<Reading<Advisories>>)> {
         let repository = Repository::open(&self.tip.repo)?;
         let advisories = self.advisories.as_deref().map(Advisories::read).transpose()?;
         let mut fixes = history::KnownFixes::default();
@@ -110,7 +131,7 @@ impl History {
     }
 
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let (repository, options, _) = self.read(context)?;
+        let (repository, options, _) = self.read()?;
         let change = self.tip.change(&repository, &self.base)?;
         self.reply(context, "history", &change, &mut history::measure(&change, &options)?)
     }
@@ -126,14 +147,24 @@ pub struct Audit {
     /// Write a report's skeleton to <PROJECT>_EUTHYNA_AUDIT_<DATE>.md
     #[arg(long, conflicts_with = "graph")]
     report: bool,
+    #[command(flatten)]
+    exit: ExitCode,
 }
 
 impl Audit {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let (repository, options, advisories) = self.history.read(context)?;
+        let (repository, options, advisories) = self.history.read()?;
         let change = self.history.tip.change(&repository, &self.history.base)?;
         let mut measurement = audit::measure(&change, &options, advisories.as_ref(), self.coverage.as_deref())?;
-        let outcome = audit::outcome(&measurement, advisories.is_some(), self.coverage.is_some());
+        // History decides, and so does each other criterion whose data the user gave.
+        let mut asked = Vec::new();
+        if advisories.is_some() {
+            asked.push(Kind::Advisory);
+        }
+        if self.coverage.is_some() {
+            asked.push(Kind::TestCoverage);
+        }
+        let outcome = history::outcome(&measurement).max(self.exit.outcome(&measurement, &asked));
         let reply = self.history.reply(context, "audit", &change, &mut measurement)?.outcome(outcome);
         if !self.report {
             return Ok(reply);
@@ -172,21 +203,11 @@ pub struct Coverage {
     base: Option<String>,
     #[command(flatten)]
     tip: Tip,
-    /// The sources that ran; Go and V8 data need them
+    /// The sources that ran [default: the repository's folder]
     #[arg(long, value_name = "DIR")]
     source: Option<PathBuf>,
-    /// Exit with 10 where something never ran
-    #[arg(long)]
-    exit_code: bool,
-}
-
-/// These commands measure and do not gate, unless they are asked to.
-fn measured(measurement: &Measurement, whole: bool, gates: bool) -> Outcome {
-    match () {
-        () if gates && measurement.is_flagged() => Outcome::DidNotHold,
-        () if whole => Outcome::Held,
-        () => Outcome::NotEvaluable,
-    }
+    #[command(flatten)]
+    exit: ExitCode,
 }
 
 impl Coverage {
@@ -198,7 +219,11 @@ impl Coverage {
             .map(|(repository, base)| self.tip.change(repository, base))
             .transpose()?;
         let sources = self.source.as_deref().or(repository.as_ref().map(|repository| repository.root.as_path()));
-        let data = coverage::Coverage::read(&self.coverage, sources)?;
+        let project = match &change {
+            Some(change) => Sources::of_change(change, sources)?,
+            None => Sources::under(sources.unwrap_or(&self.tip.repo))?,
+        };
+        let data = coverage::Coverage::read(&self.coverage, project)?;
         let mut measurement =
             change.as_ref().map(|change| change.begin(Kind::TestCoverage)).transpose()?.unwrap_or_default();
         let asked = json!({"coverageFile": self.coverage.to_string_lossy(), "symbols": self.symbol, "file": self.file, "source": self.source.as_ref().map(|folder| folder.to_string_lossy())});
@@ -207,13 +232,10 @@ impl Coverage {
         self.symbol.iter().for_each(|symbol| questions.symbol(symbol, self.file.as_deref()));
         self.line.iter().for_each(|lines| questions.lines(lines));
         change.iter().try_for_each(|change| questions.changed_lines(change))?;
-        let whole = questions.conclude();
-        let subject = Subject::new(&self.coverage.to_string_lossy(), data.digest, Format::File, None);
-        Ok(reply(context, "coverage", &self.tip.repo, &subject, &mut measurement)?.outcome(measured(
-            &measurement,
-            whole,
-            self.exit_code,
-        )))
+        questions.conclude();
+        let outcome = self.exit.outcome(&measurement, &[Kind::TestCoverage]);
+        let subject = Subject::new(&self.coverage.to_string_lossy(), data.digest(), Format::File, None);
+        Ok(reply(context, "coverage", &self.tip.repo, &subject, &mut measurement)?.outcome(outcome))
     }
 }
 
@@ -237,9 +259,8 @@ pub struct Deps {
     base: Option<String>,
     #[command(flatten)]
     tip: Tip,
-    /// Exit with 10 where an advisory affects a locked version
-    #[arg(long)]
-    exit_code: bool,
+    #[command(flatten)]
+    exit: ExitCode,
 }
 
 impl Deps {
@@ -258,17 +279,13 @@ impl Deps {
             (None, None) => (Lockfiles::in_folder(folder)?, Measurement::default()),
         };
         let advisories = self.advisories.as_deref().map(Advisories::read).transpose()?;
-        let asked = json!({"repo": std::path::absolute(folder)?.to_string_lossy(), "lockfile": lockfiles.read.first().map(|lockfile| &lockfile.path), "deps": self.dep});
+        let asked = json!({"repo": std::path::absolute(folder)?.to_string_lossy(), "lockfile": lockfiles.first_path(), "deps": self.dep});
         measurement.subject.extend(json::to_object(&asked));
         lockfiles.measure(&self.dep, advisories.as_ref(), &mut measurement);
-        let digest = json::digest(&lockfiles.read.iter().map(|lockfile| lockfile.digest).collect::<Vec<_>>());
-        let subject = Subject::new(&std::path::absolute(folder)?.to_string_lossy(), digest, Format::Directory, None);
-        let is_evaluated = |kind| measurement.state(kind) != Some(State::NotEvaluable);
-        let whole = is_evaluated(Kind::Dependency) && (advisories.is_none() || is_evaluated(Kind::Advisory));
-        Ok(reply(context, "deps", folder, &subject, &mut measurement)?.outcome(measured(
-            &measurement,
-            whole,
-            self.exit_code,
-        )))
+        let subject =
+            Subject::new(&std::path::absolute(folder)?.to_string_lossy(), lockfiles.digest, Format::Directory, None);
+        let asked: &[_] = if advisories.is_some() { &[Kind::Dependency, Kind::Advisory] } else { &[Kind::Dependency] };
+        let outcome = self.exit.outcome(&measurement, asked);
+        Ok(reply(context, "deps", folder, &subject, &mut measurement)?.outcome(outcome))
     }
 }

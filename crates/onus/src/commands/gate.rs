@@ -2,7 +2,7 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use onus_audit::coverage::Coverage;
+use onus_audit::coverage::{Coverage, Sources};
 use onus_audit::gate::{self, Gated, Project, verify};
 use onus_audit::{records, triage};
 use onus_core::evidence::{Format as Kind, Subject};
@@ -89,7 +89,8 @@ impl Gate {
 
     pub fn run(self, context: &Context) -> Result<Reply> {
         let (project, ledger) = (Project::open(&self.cwd)?, context.ledger_if_any(&self.cwd)?);
-        let coverage = self.coverage.as_deref().map(|path| Coverage::read(path, Some(&project.root))).transpose()?;
+        let coverage =
+            self.coverage.as_deref().map(|path| Coverage::read(path, Sources::under(&project.root)?)).transpose()?;
         let mut gated = gate::read(&gate::Request {
             report: &self.report,
             project: &project,

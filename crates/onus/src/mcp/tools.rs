@@ -99,7 +99,7 @@ fn schema_of(argument: &Arg) -> Value {
     let is = |types: &[TypeId]| types.iter().any(|ty| argument.get_value_parser().type_id() == *ty);
     let choices: Vec<_> = argument.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
     let one = match () {
-        () if !argument.get_action().takes_values() => json!({"type": "boolean"}),
+        () if !argument.get_action().takes_values() || is(&[TypeId::of::<bool>()]) => json!({"type": "boolean"}),
         () if !choices.is_empty() => json!({"type": "string", "enum": choices}),
         () if is(&[TypeId::of::<std::time::Duration>()]) => json!({"type": "number"}),
         () if is(&[TypeId::of::<usize>()]) => json!({"type": "integer"}),
@@ -199,6 +199,9 @@ impl Tools {
         let word = |value: &Value| match value {
             Value::String(text) if !text.contains('\0') => Ok(text.clone()),
             Value::Number(number) => Ok(number.to_string()),
+            Value::Bool(is_set) if argument.get_value_parser().type_id() == TypeId::of::<bool>() => {
+                Ok(is_set.to_string())
+            }
             _ => Err(Error::usage(format!("`{}` takes text or a number", key_of(argument)))),
         };
         let listed = given.as_array().filter(|_| is_list(argument)).map_or(std::slice::from_ref(given), Vec::as_slice);

@@ -3,7 +3,9 @@ use crate::support::*;
 fn cargo_lock(packages: &[(&str, &str)]) -> String {
     packages
         .iter()
-        .map(|(name, version)| format!("[[package]]\nname = \"{name}\"\nversion = \"{version}\"\n"))
+        .map(|(name, version)| {
+            format!("[[package]]\nname = \"{name}\"\nversion = \"{version}\"\nsource = \"registry+x\"\n")
+        })
         .collect()
 }
 
@@ -36,7 +38,9 @@ fn a_change_adds_removes_and_moves() {
     assert_eq!(changes, ["moved", "added", "unchanged", "removed"]);
     advise(&desk, "crates.io", "moved", "1.10.0");
     desk.onus("audit --base HEAD~ --advisories osv").exits(10).says("X-1 affects moved 1.9.0");
-    desk.onus("deps --all --advisories osv --exit-code").exits(10);
+    desk.onus("deps --all --advisories osv").exits(10);
+    desk.onus("deps --all --advisories osv --exit-code=false").exits(0);
+    desk.onus("audit --base HEAD~ --advisories osv --exit-code=false").exits(0);
     advise(&desk, "crates.io", "moved", "1.9.0");
     desk.onus("deps --all --advisories osv --exit-code").exits(0);
     desk.write("Cargo.lock", cargo_lock(&[("other", "1.0.0")]));
@@ -61,7 +65,7 @@ fn what_is_not_known_is_not_clean() {
 fn included_requirements_are_followed() {
     let desk = Desk::new();
     desk.write("requirements-dev.txt", "-r requirements.txt\nb==1.0\n");
-    desk.onus("deps --lockfile requirements-dev.txt --all").exits(2).says("cannot read requirements.txt");
+    desk.onus("deps --lockfile requirements-dev.txt --all").exits(2).says("requirements.txt: there is no such file");
     desk.write("requirements.txt", "-r ./more/base.txt\n");
     desk.write("more/base.txt", "-r ../requirements-dev.txt\na==1.0\n");
     desk.onus("deps --lockfile requirements-dev.txt --all").exits(0);
@@ -69,5 +73,98 @@ fn included_requirements_are_followed() {
     desk.onus("deps --lockfile requirements-dev.txt --all --advisories osv --exit-code").exits(10);
     desk.onus("deps --all --advisories osv --exit-code").exits(10);
     desk.write("more/base.txt", "-r ../../outside.txt\n");
-    desk.onus("deps --all").exits(2).says("no exact version");
+    desk.onus("deps --all").exits(2).says("more/base.txt:1: this includes something other than a list in the project");
+}
+
+#[test]
+fn lockfiles_are_found_in_subfolders_and_what_is_left_out_is_listed() {
+    for in_git in [false, true] {
+        let desk = Desk::new();
+        advise(&desk, "PyPI", "a", "2.0.0");
+        for name in ["tests/requirements.txt", "web/node_modules/x/requirements.txt"] {
+            desk.write(name, "a==1.0\n");
+        }
+        desk.write("requirements.txt", "b==1.0\n");
+        if in_git {
+            desk.commit(
+                "Start",
+                &[(".gitignore", "build\nrequirements-local.txt\n"), ("build/requirements.txt", "a==1.0\n")],
+            );
+            desk.onus("deps --all --advisories osv").exits(0).says("git ignores the folders of build/requirements.txt");
+        }
+        desk.onus("deps --all --advisories osv").exits(0).says("left out: tests/requirements.txt belongs to a test");
+        desk.write("src/fuzzysearch/main.py", "");
+        desk.write("src/fuzzysearch/requirements-local.txt", "a==1.0\n");
+        desk.onus("deps --all --advisories osv").exits(10).says("in src/fuzzysearch/requirements-local.txt");
+        desk.onus("deps --all --advisories osv --repo src").exits(10).says("in fuzzysearch/requirements-local.txt");
+    }
+}
+
+#[test]
+fn what_a_manifest_declares_must_be_locked() {
+    for (manifest, declaring, lockfile, empty, full) in [
+        (
+            "package.json",
+            r#"{"dependencies": {"a": "^1", "me": "workspace:*"}}"#,
+            "yarn.lock",
+            "",
+            "a@^1:\n  version \"1.0.0\"\n",
+        ),
+        (
+            "Cargo.toml",
+            "dependencies.b = { package = 'a', version = '1' }",
+            "Cargo.lock",
+            "version = 4",
+            &cargo_lock(&[("a", "1.0.0")]),
+        ),
+        (
+            "pyproject.toml",
+            "project.dependencies = ['A>=1', 'w; os_name == \"nt\"']",
+            "requirements.txt",
+            "# none",
+            "a==1.0",
+        ),
+    ] {
+        let desk = Desk::new();
+        desk.write(manifest, declaring);
+        desk.write(lockfile, empty);
+        desk.onus("deps --all").exits(2).says(&format!("{manifest}: it declares a, which no lockfile holds"));
+        assert_eq!(desk.json("deps --dep other", 2)["facts"][0]["status"], "unknown");
+        desk.write(lockfile, full);
+        assert_eq!(desk.json("deps --dep other", 0)["facts"][0]["status"], "established");
+    }
+}
+
+#[test]
+fn a_workspaces_own_package_is_not_its_namesake_in_the_registry() {
+    let desk = Desk::new();
+    advise(&desk, "crates.io", "cache", "9.0.0");
+    desk.write("Cargo.lock", "[[package]]\nname = 'cache'\nversion = '0.1.0'\n");
+    desk.onus("deps --all --advisories osv").exits(0).says("own packages are none of a registry's: cache");
+    desk.write("Cargo.lock", cargo_lock(&[("cache", "0.1.0")]));
+    desk.onus("deps --all --advisories osv").exits(10);
+}
+
+#[test]
+fn advisories_are_read_as_yaml_and_one_that_is_not_read_is_a_gap() {
+    let desk = Desk::new();
+    advise(&desk, "PyPI", "other", "1.0");
+    let yaml = "id: PYSEC-2020-1\nmodified: 2026-01-01T00:00:00Z\naffected:\n- package: {ecosystem: PyPI, name: a}\n  ranges:\n  - type: ECOSYSTEM\n    events: [introduced: 0, fixed: 2.10]\n";
+    for (name, text) in [
+        ("osv/PYSEC-2020-1.yaml", yaml),
+        ("osv/PYSEC-2020-1.md", "the same"),
+        ("osv/README.md", ""),
+        ("osv/.ci/a.yml", "on: push"),
+    ] {
+        desk.write(name, text);
+    }
+    for (version, code) in [("2.9+cpu", 10), ("2.10", 0)] {
+        desk.write("requirements.txt", format!("a=={version}"));
+        desk.onus("deps --all --advisories osv").exits(code);
+    }
+    for name in ["osv/all.zip", "osv/RUSTSEC-2020-0001.md", "osv/cut.json"] {
+        desk.write(name, "{");
+        desk.onus("deps --all --advisories osv").exits(2).says(name);
+        std::fs::remove_file(desk.path(name)).unwrap();
+    }
 }

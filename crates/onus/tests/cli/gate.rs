@@ -129,8 +129,8 @@ fn what_is_said_to_be_measured_must_be() {
     let id = |line, code| text(&desk.json(line, code)["facts"][0]["evidenceId"])[..15].to_owned();
     let deleted = id("audit --base base --ledger .onus", 10);
     let (missed, elsewhere) = (
-        id("coverage --coverage data --line src/slots.c:16", 0),
-        id("coverage --coverage data --line src/slots.c:23", 0),
+        id("coverage --coverage data --line src/slots.c:16", 10),
+        id("coverage --coverage data --line src/slots.c:23", 10),
     );
     for (sentence, expected) in [
         (format!("It deletes 2 lines ({deleted})."), ""),
@@ -204,6 +204,15 @@ fn sarif_points_at_the_code_and_at_the_report() {
         seen,
         [["true-positive", "src/slots.c"], ["line-not-found", "a%20report.md"], ["observation", "a%20report.md"]]
     );
+}
+
+#[test]
+fn a_refuted_finding_opens_no_alert() {
+    let desk = Desk::with_slots();
+    let run =
+        desk.onus(&format!("gate {} --format sarif", vector("audit/02-false-positive.md"))).exits(0).json()["runs"][0]
+            .take();
+    assert_eq!((list(&run["results"]).len(), list(&run["properties"]["refuted"]).len()), (0, 1));
 }
 
 #[test]

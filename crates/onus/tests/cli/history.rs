@@ -194,3 +194,86 @@ fn a_changelog_line_makes_no_fix_of_a_version_bump_and_an_empty_list_is_refused(
     desk.write("fixes.txt", "# none\n");
     desk.onus("history --base HEAD~ --fixes fixes.txt").exits(2).says("lists no commit");
 }
+
+const UNGUARDED: &str = "int get(int *table, int index, int count)\n{\n    return table[index];\n}\n";
+const GUARDED: &str =
+    "int get(int *table, int index, int count)\n{\n    if (index >= count) return -1;\n    return table[index];\n}\n";
+
+/// A guard comes in through a merge with this message, and is deleted again. Returns the merge.
+fn merge_and_undo_a_guard(desk: &Desk, subject: &str, body: &str) -> String {
+    desk.commit("Start", &[(".gitignore", "fixes\nosv\n"), ("get.c", UNGUARDED)]);
+    desk.tool("git checkout -q -b side");
+    desk.commit("Check the index", &[("get.c", GUARDED)]);
+    desk.tool("git checkout -q main");
+    desk.tool(&format!("git merge -q --no-ff side -m '{subject}' -m '{body}'"));
+    let merge = desk.tool("git rev-parse HEAD");
+    desk.commit("Simplify", &[("get.c", UNGUARDED)]);
+    merge
+}
+
+#[test]
+fn a_fix_that_is_a_merge_covers_the_commits_that_it_brought() {
+    for (subject, body, code) in [
+        ("Merge pull request from GHSA-2345-6789-cfgh", "Check it", 10),
+        ("Merge pull request #7 from a/b", "Fix buffer overflow in get", 10),
+        ("Merge pull request #7 from a/b", "Bump x to 1.2 for CVE-2026-11111", 0),
+    ] {
+        let desk = Desk::new();
+        let merge = merge_and_undo_a_guard(&desk, subject, body);
+        desk.onus("history --base HEAD~").exits(code);
+        desk.write("fixes", &merge);
+        desk.onus("history --base HEAD~ --fixes fixes")
+            .exits(10)
+            .says(&format!("the merge {} brought it in", &merge[..10]));
+    }
+}
+
+#[test]
+fn an_advisory_names_its_fix_by_a_web_link_but_not_by_the_link_to_its_cause() {
+    let desk = Desk::new();
+    let link = format!("https://example.org/o/r/commit/{}", merge_and_undo_a_guard(&desk, "Merge", "It"));
+    for (kinds, code) in [(&["WEB"][..], 10), (&["FIX"], 10), (&["WEB", "INTRODUCED"], 0)] {
+        let references: Vec<_> = kinds.iter().map(|kind| json!({"type": kind, "url": link})).collect();
+        desk.write("osv/a.json", json!({"id": "X-1", "references": references}).to_string());
+        desk.onus("history --base HEAD~ --advisories osv").exits(code);
+    }
+    desk.write("osv/b.json", "{");
+    desk.onus("history --base HEAD~ --advisories osv").exits(2).says("osv/b.json");
+}
+
+#[test]
+fn replaced_history_is_a_gap_where_the_change_reaches_it() {
+    let desk = Desk::new();
+    let fix = desk.commit("Fix CVE-2026-11111", &[("get.c", GUARDED)]);
+    desk.tool("git checkout -q --orphan new");
+    let import = desk.commit("Import", &[]);
+    desk.commit("Simplify", &[("get.c", UNGUARDED)]);
+    desk.tool(&format!("git replace {fix} {import}"));
+    desk.onus("history --base HEAD~").exits(0);
+    desk.tool(&format!("git replace -d {fix}"));
+    desk.tool(&format!("git replace --graft {import} {fix}"));
+    desk.onus("history --base HEAD~").exits(2).says(&format!("stands in for {}", &import[..10]));
+}
+
+#[test]
+fn only_a_test_is_left_out_as_one_and_it_is_listed() {
+    for (path, code, said) in
+        [("src/fuzzysearch/get.c", 10, "a security fix"), ("fuzz/get.c", 0, "fuzz/get.c counts as a test")]
+    {
+        let desk = Desk::new();
+        desk.commit("Start", &[(path, UNGUARDED)]);
+        desk.commit("Fix CVE-2026-11111", &[(path, GUARDED)]);
+        desk.commit("Simplify", &[(path, UNGUARDED)]);
+        desk.onus("history --base HEAD~").exits(code).says(said);
+    }
+}
+
+#[test]
+fn code_without_lines_is_a_gap_and_a_picture_is_not() {
+    for (path, code) in [("get.c", 2), ("logo.png", 0)] {
+        let desk = Desk::new();
+        desk.commit("Start", &[(path, "a\0b")]);
+        desk.commit("Change", &[(path, "a\0c")]);
+        desk.onus("history --base HEAD~").exits(code).says("no lines to trace");
+    }
+}

@@ -12,7 +12,7 @@ use onus_runner::{End, Sandbox, find_program};
 use serde::Serialize;
 
 use super::copy::Copy;
-use crate::coverage::Coverage;
+use crate::coverage::{Coverage, Sources};
 use crate::source::{Language, path_ends_with, tidy_path};
 
 /// A cited line with no code of its own, such as a signature or a comment, stands for the next that has some.
@@ -142,11 +142,9 @@ impl Instruments {
         if self.files(|name| name.ends_with(".json")).is_empty() {
             return Err("no Node process wrote coverage; one that is killed writes none");
         }
-        let Ok(coverage) = Coverage::read(&self.folder, None) else { return Ok(Lines::new()) };
-        match coverage.files.get(&*self.cited_in_copy.to_string_lossy()) {
-            Some(file) if file.lines.is_empty() => Err("the file was transformed before it ran"),
-            file => Ok(file.iter().flat_map(|file| &file.lines).map(|(&line, &count)| (line, count > 0)).collect()),
-        }
+        let coverage = Coverage::read(&self.folder, Sources::default());
+        let coverage = coverage.map_err(|_| "the coverage that Node wrote cannot be read")?;
+        coverage.counted_lines(&self.cited_in_copy.to_string_lossy()).ok_or("the file was transformed before it ran")
     }
 
     fn native_lines(&self) -> std::result::Result<Lines, &'static str> {
