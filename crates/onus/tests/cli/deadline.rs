@@ -6,7 +6,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
 /// The slowest test takes under a minute on two busy cores.
-const LIMIT: Duration = Duration::from_secs(600);
+const LIMIT: Duration = Duration::from_secs(300);
 
 /// Ends the whole run, and names the test, unless it is dropped in time. A thread that waits cannot be made to fail alone.
 pub struct Deadline {

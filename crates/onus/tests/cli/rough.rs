@@ -159,8 +159,10 @@ fn a_closed_pipe_and_ctrl_c_end_quietly() {
         "import -",
         "view",
     ] {
+        // A shell starts a background job with SIGINT ignored, and every descendant inherits that.
         let mut child = desk
-            .command(ONUS)
+            .command("env")
+            .args(["--default-signal=INT", ONUS])
             .args(words(line))
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
