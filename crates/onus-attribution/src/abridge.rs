@@ -40,10 +40,8 @@ fn shorten(value: &mut Value, depth: usize) {
             );
         }
         // Canonical JSON has only doubles, and would store another number.
-        Value::Number(number)
-            if !number.is_f64() && number.as_i64().is_none_or(|whole| whole.unsigned_abs() >= 1 << 53) =>
-        {
-            *value = number.to_string().into();
+        Value::Number(number) if !number.is_f64() && json::text::is_wide(&number.to_string()) => {
+            *value = json::text::tagged_number(&number.to_string());
         }
         _ => {}
     }
@@ -73,7 +71,7 @@ mod tests {
     #[test]
     fn padding_does_not_hide_the_other_arguments() {
         let padded = abridge(json!({"id": u64::MAX, "text": "é".repeat(1 << 20), "list": vec!["word"; 100_000]}));
-        assert_eq!(padded["id"], "18446744073709551615");
+        assert_eq!(padded["id"], json!({"$number": "18446744073709551615"}));
         assert!(padded["text"].as_str().unwrap().contains("2097152 bytes") && padded["list"]["abridged"].is_object());
         assert_eq!(abridge(padded.clone()), padded);
     }

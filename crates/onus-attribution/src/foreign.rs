@@ -91,7 +91,10 @@ fn says_something(value: &Value) -> bool {
             !PLACEHOLDERS.contains(&bare.as_str()) && !bare.starts_with("unknown_service")
         }
         Value::Array(items) => !items.is_empty() && items.iter().all(says_something),
-        Value::Object(members) => members.values().any(says_something),
+        // `{"id": null, "type": "user"}` names nobody.
+        Value::Object(members) => {
+            members.get("id").map_or_else(|| members.values().any(says_something), says_something)
+        }
         Value::Number(_) => true,
     }
 }
@@ -182,12 +185,14 @@ pub struct Graded {
     /// A question is answered where every action answers it. Otherwise the reason is that of the first that does not.
     pub questions: Vec<Answer>,
     pub actions: usize,
+    /// Entries that `only` in the map says are no actions.
+    pub left_out: usize,
     /// For each question, how many actions answer it.
     pub answering: [usize; 4],
 }
 
 pub fn grade(path: &Path, mut map: Option<Map>) -> Result<Graded> {
-    let mut graded = Graded { questions: Vec::new(), actions: 0, answering: [0; 4] };
+    let mut graded = Graded { questions: Vec::new(), actions: 0, left_out: 0, answering: [0; 4] };
     let mut reader: Box<dyn BufRead> = Box::new(BufReader::new(onus_files::open(path)?));
     if matches!(
         reader.fill_buf().map_err(|error| onus_files::cannot_read(path, &error))?,
@@ -217,10 +222,12 @@ pub fn grade(path: &Path, mut map: Option<Map>) -> Result<Graded> {
             none => none.insert(onus_files::parse_toml(path, if is_span { OTEL } else { GUESSED })?),
         };
         let entries = if is_otlp { spans_of(&line) } else { vec![line] };
-        for entry in
-            entries.iter().filter(|entry| map.only.iter().all(|(path, wanted)| lookup(entry, path) == Some(wanted)))
-        {
-            graded.add(number, map.grade(entry));
+        for entry in &entries {
+            if map.only.iter().all(|(path, wanted)| lookup(entry, path) == Some(wanted)) {
+                graded.add(number, map.grade(entry));
+            } else {
+                graded.left_out += 1;
+            }
         }
     }
     if graded.actions == 0 {

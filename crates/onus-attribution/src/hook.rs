@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use onus_core::json::text::with_wide_numbers_tagged;
 use onus_core::json::{Value, json};
 use onus_core::{Error, Result};
 use serde::Deserialize;
@@ -34,7 +35,7 @@ pub struct Event {
 impl Event {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let text = onus_core::text::decode(bytes)?;
-        serde_json::from_str(&crate::proxy::without_lone_surrogates(&text))
+        serde_json::from_str(&with_wide_numbers_tagged(&crate::proxy::without_lone_surrogates(&text)))
             .map_err(|error| Error::unreadable(format!("standard input is not a hook's event: {error}")))
     }
 

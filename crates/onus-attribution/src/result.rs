@@ -63,7 +63,12 @@ fn hide_in_quoted_json(value: &mut Value, scrubber: &mut Scrubber<'_>) {
 
 fn hide_in_json(text: &mut String, scrubber: &mut Scrubber<'_>) {
     let (json, before) = (text.trim_start_matches('\u{feff}').trim_start(), scrubber.hidden);
-    let Some(Ok(mut inner)) = json.starts_with(['{', '[']).then(|| serde_json::from_str(json)) else { return };
+    let Some(Ok(mut inner)) = json
+        .starts_with(['{', '['])
+        .then(|| serde_json::from_str(&onus_core::json::text::with_wide_numbers_tagged(json)))
+    else {
+        return;
+    };
     scrubber.hide_members(&mut inner);
     if scrubber.hidden > before {
         *text = inner.to_string();

@@ -1,5 +1,7 @@
 //! Canonical JSON (RFC 8785), and reading JSON strictly enough to hash it.
 
+pub mod text;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use serde_json::{Value, json};

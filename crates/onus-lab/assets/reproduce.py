@@ -2,6 +2,7 @@
 """Runs both models on each fixture, prints the results, and exits 1 unless they reproduce a case that held."""
 
 import json
+import math
 import signal
 import subprocess
 import sys
@@ -12,6 +13,17 @@ HERE = Path(__file__).resolve().parent
 
 def exact(digits: str) -> int | str:
     return int(digits) if -(2**63) <= int(digits) < 2**64 else digits
+
+
+def same(a: object, b: object) -> bool:
+    """Python's own equality takes -0.0 for 0.0, and True for 1."""
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(same(x, y) for x, y in zip(a, b, strict=True))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+    if isinstance(a, int | float) and isinstance(b, int | float):
+        return a == b and isinstance(a, bool) == isinstance(b, bool) and math.copysign(1, a) == math.copysign(1, b)
+    return a == b
 
 
 def answer(command: list[str], folder: Path, value: object, seconds: int) -> object:
@@ -45,7 +57,7 @@ def main() -> int:
                 vector[name],
                 answer(model["command"], HERE / model["folder"], vector["input"], case["timeout"]),
             )
-            if vector[name] != recorded:
+            if not same(vector[name], recorded):
                 differing.append(f"{vector['id']}: {name}")
     print(
         json.dumps(

@@ -40,21 +40,24 @@ pub struct Fixture {
     /// What the previous model is on record as giving.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub previous: Option<Value>,
+    /// A function's result was written plainly, and so says nothing of the buffers that the call changed.
+    #[serde(skip)]
+    pub states_only_the_return: bool,
     #[serde(flatten, skip_serializing)]
     others: json::Object,
 }
 
 /// Integers past 64 bits become strings. As numbers they would be rounded, and two that differ would seem equal.
 pub(crate) fn with_exact_integers(json: &[u8]) -> Cow<'_, [u8]> {
-    let text = std::str::from_utf8(json).ok().filter(|text| json.len() >= 19 && regex!("[0-9]{19}").is_match(text));
-    let quote = |found: &regex::Captures<'_>| {
-        let is_integer = found[0].trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
-        let fits = found[0].parse::<i64>().is_ok() || found[0].parse::<u64>().is_ok();
-        if is_integer && !fits { format!("\"{}\"", &found[0]) } else { found[0].to_owned() }
+    let quote = |number: &str| {
+        let is_integer = number.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        let fits = number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok();
+        if is_integer && !fits { Some(format!("\"{number}\"")) } else { None }
     };
-    text.map_or(json.into(), |text| {
-        regex!(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).replace_all(text, quote).into_owned().into_bytes().into()
-    })
+    match str::from_utf8(json).map(|text| json::text::rewrite_long_numbers(text, quote)) {
+        Ok(Cow::Owned(quoted)) => quoted.into_bytes().into(),
+        _ => json.into(),
+    }
 }
 
 fn read_fixtures(text: &str) -> Result<Vec<Fixture>> {

@@ -32,9 +32,11 @@ pub struct Verdict {
     pub reason: String,
 }
 
-/// Equal as JSON values: `1` and `1.0` are one number, and large integers keep their digits.
+/// Equal as JSON values: `1` and `1.0` are one number, `-0.0` is not `0`, and large integers keep their digits.
 pub fn same(a: &Value, b: &Value) -> bool {
+    let is_negative = |number: &serde_json::Number| number.as_f64().is_some_and(f64::is_sign_negative);
     match (a, b) {
+        (Value::Number(x), Value::Number(y)) if is_negative(x) != is_negative(y) => false,
         (Value::Number(x), Value::Number(y)) if x.is_f64() != y.is_f64() => {
             let whole = |n: &serde_json::Number| {
                 n.as_i128().or_else(|| n.as_f64().filter(|real| real.fract() == 0.0).map(|real| real as i128))
@@ -94,7 +96,17 @@ impl Row<'_> {
     }
 
     fn is_wrong(&self, model: usize) -> bool {
-        self.fixture.corrected.as_ref().is_some_and(|right| !same(right, &self.results[model]))
+        self.fixture.corrected.as_ref().is_some_and(|right| !self.gives(model, right))
+    }
+
+    fn gives(&self, model: usize, stated: &Value) -> bool {
+        let result = &self.results[model];
+        match stated.get("returns") {
+            Some(returned) if self.fixture.states_only_the_return && stated.get("buffers").is_none() => {
+                same(returned, &result["returns"])
+            }
+            _ => same(stated, result),
+        }
     }
 
     /// Two models that both crash, hang or decline an input have not agreed on anything, unless that end is the stated result.
@@ -130,8 +142,7 @@ fn judge(rows: &[Row<'_>]) -> Vec<Verdict> {
     let verdict = |name: &str, (status, reason)| Verdict { name: name.to_owned(), status, reason };
     let (stated, controls) = (those(&|row| row.fixture.corrected.is_some()), those(&|row| row.is_control()));
     let unstated = (Status::NotEvaluable, "no fixture states its right result".to_owned());
-    let off_record =
-        those(&|row| row.fixture.previous.as_ref().is_some_and(|recorded| !same(recorded, &row.results[0])));
+    let off_record = those(&|row| row.fixture.previous.as_ref().is_some_and(|recorded| !row.gives(0, recorded)));
     let reproduced = match &those(&|row| row.is_wrong(0))[..] {
         _ if !off_record.is_empty() => (
             Status::DidNotHold,
@@ -252,6 +263,8 @@ mod tests {
             assert!(same(&parse(a), &parse(b)), "{a} {b}");
         }
         let distinct = [
+            "0",
+            "-0.0",
             "1",
             "2.0",
             "1.5",

@@ -11,7 +11,7 @@ use onus_git::Repository;
 use onus_runner::{Confinement, End, Finished, Input, Limits, Run, Sandbox, Scratch, require_program};
 
 use crate::builtin::Builtin;
-use crate::case::{Case, ModelSpec, with_exact_integers};
+use crate::case::{Case, Fixture, ModelSpec, with_exact_integers};
 
 pub trait Model {
     /// One result for each input. A crash or a hang is `{"ended": …}`, and an input outside the domain `{"invalid": …}`.
@@ -19,6 +19,10 @@ pub trait Model {
     /// What exactly ran, for the record.
     fn identity(&self) -> Value;
     fn environment(&self) -> Environment;
+    /// A result as a fixture states it, in the form in which this model answers. `None` where that is the same.
+    fn as_answer(&self, _stated: &Value) -> Result<Option<Value>> {
+        Ok(None)
+    }
     /// For an export, where the model is no command.
     fn library_function(&self) -> Result<Option<LibraryFunction>> {
         Ok(None)
@@ -244,6 +248,24 @@ impl Models {
             Ok((name.clone(), model.map_err(|error| error.at(format!("the model `{name}`")))?))
         };
         case.models().map(one).collect::<Result<_>>().map(Self)
+    }
+
+    /// Lets a fixture give a function's result plainly, as `-3`.
+    pub fn restate(&self, fixtures: &mut [Fixture]) -> Result<()> {
+        for fixture in fixtures {
+            for (model, stated) in [(0, &mut fixture.previous), (1, &mut fixture.corrected)] {
+                let Some(stated) = stated else { continue };
+                let answer = self.0[model]
+                    .1
+                    .as_answer(stated)
+                    .map_err(|error| error.at(format!("the fixture {}", fixture.id)))?;
+                if let Some(answer) = answer {
+                    fixture.states_only_the_return |= stated.get("returns").is_none();
+                    *stated = answer;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn ask(&self, index: usize, inputs: &[&Value]) -> Result<Vec<Value>> {

@@ -70,7 +70,7 @@ impl<R: Read> Reader<R> {
     pub fn value(&mut self) -> Result<&[u8]> {
         self.peek()?;
         loop {
-            if let Some(length) = value_length(&self.buffer[self.at..]) {
+            if let Some(length) = json::text::value_length(&self.buffer[self.at..]) {
                 self.at += length;
                 return Ok(&self.buffer[self.at - length..self.at]);
             }
@@ -136,31 +136,5 @@ impl<R: Read> Reader<R> {
             each(reader, &key).map_err(|error| error.at(onus_core::text::clip(&key, 40)))
         })?;
         self.peek()?.map_or(Ok(()), |_| Err(self.expected("the end of the file")))
-    }
-}
-
-/// `None` where the value goes on past the end of `bytes`.
-fn value_length(bytes: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (0, 0usize);
-    loop {
-        match *bytes.get(at)? {
-            b'"' => loop {
-                at += 1;
-                at += bytes.get(at..)?.iter().position(|&byte| byte == b'"' || byte == b'\\')?;
-                if bytes[at] == b'"' {
-                    if depth == 0 {
-                        return Some(at + 1);
-                    }
-                    break;
-                }
-                at += 1;
-            },
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' | b',' if depth == 0 => return Some(at),
-            b'}' | b']' if depth == 1 => return Some(at + 1),
-            b'}' | b']' => depth -= 1,
-            _ => {}
-        }
-        at += 1;
     }
 }

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::fmt;
 
 use onus_core::json::Value;
+use onus_core::json::text::{parts, with_wide_numbers_tagged};
 use onus_core::{Error, Result, regex};
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 #[derive(Debug, Default)]
 pub struct Message {
@@ -19,37 +19,27 @@ pub struct Message {
     pub is_error: bool,
 }
 
-/// An object's members, repeated keys too.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
-        from.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> std::result::Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
-}
+/// An object's members, repeated keys too, each with its value as written.
+struct Members<'a>(Vec<(String, &'a str)>);
 
 fn unclear(why: impl fmt::Display) -> Error {
     Error::refused("unclear-message", format!("the message is not plain JSON-RPC: {why}"))
 }
 
 impl<'a> Members<'a> {
+    fn of(valid: &'a str) -> Result<Self> {
+        if !valid.starts_with('{') {
+            return Err(unclear("an object was expected"));
+        }
+        let mut members = Vec::new();
+        for [key, value] in parts(valid).as_chunks().0 {
+            members.push((serde_json::from_str(key).map_err(unclear)?, *value));
+        }
+        Ok(Self(members))
+    }
+
     /// Some parsers take the last of two equal keys, and some ignore letter case.
-    fn only(&self, key: &str) -> Result<Option<&'a RawValue>> {
+    fn only(&self, key: &str) -> Result<Option<&'a str>> {
         let mut alike = self.0.iter().filter(|(name, _)| name.to_uppercase() == key.to_uppercase());
         match (alike.next(), alike.next()) {
             (None, _) => Ok(None),
@@ -76,8 +66,12 @@ fn repeats_a_key(json: &str) -> bool {
 }
 
 /// What is nested too deeply, or has a number out of range, is kept as its text.
-fn value_of(raw: &RawValue) -> Value {
-    serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().into())
+fn value_of(written: &str) -> Value {
+    serde_json::from_str(written).unwrap_or_else(|_| written.into())
+}
+
+fn value_with_all_digits(written: &str) -> Value {
+    value_of(&with_wide_numbers_tagged(written))
 }
 
 /// JavaScript writes half of a pair where it cut a string, and Rust's strings cannot hold that.
@@ -91,25 +85,23 @@ pub fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
     })
 }
 
-fn read_one(raw: &RawValue) -> Result<Message> {
-    let members: Members<'_> = serde_json::from_str(raw.get()).map_err(unclear)?;
-    let method = members
-        .only("method")?
-        .map(|method| serde_json::from_str::<String>(method.get()).map_err(unclear))
-        .transpose()?;
+fn read_one(valid: &str) -> Result<Message> {
+    let members = Members::of(valid)?;
+    let method =
+        members.only("method")?.map(|method| serde_json::from_str::<String>(method).map_err(unclear)).transpose()?;
     let mut params = Value::Null;
     if let Some(inner) =
         members.only("params")?.filter(|_| method.as_ref().is_some_and(|method| !method.starts_with("notifications/")))
     {
-        match serde_json::from_str::<Members<'_>>(inner.get()) {
+        match Members::of(inner) {
             Ok(inner) => {
                 ["name", "arguments", "uri"].into_iter().try_for_each(|key| inner.only(key).map(drop))?;
-                if inner.only("arguments")?.is_some_and(|arguments| repeats_a_key(arguments.get())) {
+                if inner.only("arguments")?.is_some_and(repeats_a_key) {
                     return Err(unclear("a key of the arguments is there twice"));
                 }
-                params = inner.0.into_iter().map(|(key, value)| (key, value_of(value))).collect();
+                params = inner.0.into_iter().map(|(key, value)| (key, value_with_all_digits(value))).collect();
             }
-            Err(error) if method.as_deref() == Some("tools/call") => return Err(unclear(error)),
+            Err(error) if method.as_deref() == Some("tools/call") => return Err(error),
             Err(_) => {}
         }
     }
@@ -118,12 +110,12 @@ fn read_one(raw: &RawValue) -> Result<Message> {
         .only("id")?
         .map(value_of)
         .map(|id| id.as_f64().filter(|_| id.is_f64()).map_or_else(|| id.to_string(), |number| number.to_string()));
-    let error = members.only("error")?.filter(|error| error.get() != "null");
+    let error = members.only("error")?.filter(|error| *error != "null");
     Ok(Message {
         id,
         method,
         params,
-        outcome: error.or(members.only("result")?).map(value_of).unwrap_or_default(),
+        outcome: error.or(members.only("result")?).map(value_with_all_digits).unwrap_or_default(),
         is_error: error.is_some(),
     })
 }
@@ -132,11 +124,9 @@ fn read_one(raw: &RawValue) -> Result<Message> {
 pub fn read(bytes: &[u8]) -> Result<Vec<Message>> {
     let text = String::from_utf8_lossy(bytes);
     let text = without_lone_surrogates(text.trim_start_matches('\u{feff}').trim_ascii());
-    match text.as_bytes().first() {
-        None => Ok(Vec::new()),
-        Some(b'[') => {
-            serde_json::from_str::<Vec<&RawValue>>(&text).map_err(unclear)?.into_iter().map(read_one).collect()
-        }
-        Some(_) => Ok(vec![read_one(serde_json::from_str(&text).map_err(unclear)?)?]),
+    if text.is_empty() {
+        return Ok(Vec::new());
     }
+    serde_json::from_str::<IgnoredAny>(&text).map_err(unclear)?;
+    if text.starts_with('[') { parts(&text).into_iter().map(read_one).collect() } else { Ok(vec![read_one(&text)?]) }
 }

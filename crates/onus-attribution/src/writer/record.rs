@@ -22,6 +22,8 @@ fn peppered(pepper: Digest, workload: &str, key: &str, asked: &impl Canonical) -
 impl Writer {
     /// `route` is one of the two.
     pub(super) fn draft(&self, route: Route, caller: &Caller, body: &[u8], pace: Pace) -> Result<Draft> {
+        let tagged = str::from_utf8(body).map(onus_core::json::text::with_wide_numbers_tagged);
+        let body = tagged.as_ref().map_or(body, |text| text.as_bytes());
         let mut draft = match route {
             Route::Action => {
                 let usual = str::from_utf8(body).ok().and_then(ActionRequest::without_claims);

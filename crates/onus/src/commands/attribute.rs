@@ -37,6 +37,9 @@ impl Attribute {
             answer.why.insert(0, format!("{answering} of {}", count(graded.actions, "action")));
             answer.write(&mut document);
         }
+        if graded.left_out > 0 {
+            document.paragraph(format!("Left out by `only` in the map: {}.", count(graded.left_out, "entry")));
+        }
         document.paragraph("Who fills a field is taken from the map, and not measured.");
         Ok(Reply::new(&graded, document).outcome(Outcome::of_all(graded.questions.iter().map(Answer::outcome))))
     }

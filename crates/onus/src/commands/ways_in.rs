@@ -172,7 +172,7 @@ pub struct Action {
     /// What the agent is about to do
     tool: String,
     /// Its arguments, in JSON
-    #[arg(default_value = "{}", value_parser = |text: &str| json::parse::<Value>(text.as_bytes()))]
+    #[arg(default_value = "{}", value_parser = |text: &str| json::parse::<Value>(json::text::with_wide_numbers_tagged(text).as_bytes()))]
     arguments: Value,
     /// The input that motivates it, by its whole id
     #[arg(long, value_name = "ID")]

@@ -128,3 +128,23 @@ fn another_systems_log_answers_only_from_fields_that_the_agent_cannot_set() {
     desk.write("log", "{}\nnot json");
     desk.onus("attribute --file log").exits(2).says("log:2");
 }
+
+#[test]
+fn arguments_are_kept_as_they_were_sent() {
+    let desk = Desk::new();
+    let sent =
+        r#"{"to": {"$serde_json::private::RawValue": "1"}, "wei": 25000000000000000001, "id": 9007199254740993}"#;
+    let kept = json!({"to": {"$serde_json::private::RawValue": "1"}, "wei": {"$number": "25000000000000000001"}, "id": {"$number": "9007199254740993"}});
+    desk.onus(&format!("action pay '{sent}'")).exits(0);
+    desk.piped("hook", &format!(r#"{{"hook_event_name": "PreToolUse", "tool_name": "pay", "tool_input": {sent}}}"#))
+        .exits(0);
+    let call = format!(
+        r#"{{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {{"name": "pay", "arguments": {sent}}}}}"#
+    );
+    desk.piped("proxy -- head -n 1", &format!("{call}\n"));
+    let actions = desk.json("log --kind action", 0)["entries"].take();
+    assert_eq!(list(&actions).len(), 3);
+    for action in list(&actions) {
+        assert_mentions(&desk.json(&format!("show {}", text(&action["id"])), 0), &kept.to_string());
+    }
+}

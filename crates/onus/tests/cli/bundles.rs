@@ -166,3 +166,16 @@ fn replay_exposes_a_forged_run_and_a_forged_sweep() {
     }
     Desk::new().onus("replay").exits(2);
 }
+
+#[test]
+fn a_record_with_a_key_that_serde_json_reserves_keeps_its_id() {
+    let desk = Desk::new();
+    let mut record = read_json(vector("ledger/bundle.json"))["records"][0].take();
+    (record["normalized_result"], record["evidence_links"]) =
+        (json!({"$serde_json::private::RawValue": "1"}), json!([]));
+    desk.write("record.json", reseal(&record).to_string());
+    desk.onus("record record.json").exits(0);
+    let exported = desk.onus("export").exits(0).says("private::RawValue").stdout;
+    desk.piped("import - --ledger other", &exported).exits(0);
+    assert_eq!(desk.onus("export --ledger other").stdout, exported);
+}

@@ -201,3 +201,30 @@ fn what_neither_model_answered_or_nothing_reads_never_holds() {
     case(&desk, &["x", "x if x else 1 // x"], &json!([{"input": 1}]));
     assert_eq!(desk.json("lab search case.toml", 2)["counterexample"].get("corrected"), None);
 }
+
+#[test]
+fn a_functions_result_may_be_written_plainly_and_minus_zero_is_not_zero() {
+    let desk = Desk::new();
+    let old = "int f(int n, char *out) { *out = 1; return n; } double g(double x) { return x * 0; } const char *h(int n) { return \"no\"; }";
+    let new = "int f(int n, char *out) { *out = 1; return n > 32 ? -3 : n; } double g(double x) { return 0; } const char *h(int n) { return n > 1 ? 0 : n ? \"yes\" : \"no\"; }";
+    for (name, source) in [("a", old), ("b", new)] {
+        desk.write("t.c", source);
+        desk.tool(&format!("cc -g -shared -fPIC t.c -o {name}.so"));
+    }
+    for (function, mended, right, control, code) in [
+        ("f", json!([64, "out:1"]), json!(-3), json!([4, "out:1"]), 0),
+        ("f", json!([64, "out:1"]), json!("-0x4"), json!([4, "out:1"]), 10),
+        ("f", json!([64, "out:1"]), json!(2.5), json!([4, "out:1"]), 1),
+        ("g", json!([-1]), json!(0), json!([1]), 0),
+        ("h", json!([1]), json!("yes"), json!([0]), 0),
+        ("h", json!([2]), json!(null), json!([0]), 0),
+    ] {
+        let model = |file| format!("binary = '{file}'\nfunction = '{function}'");
+        desk.write(
+            "case.toml",
+            format!("defect = 'd'\nfixtures = 'f.json'\n[previous]\n{}\n[corrected]\n{}", model("a.so"), model("b.so")),
+        );
+        desk.write("f.json", json!([{"input": mended, "corrected": right}, {"input": control}]).to_string());
+        desk.onus("lab run case.toml").exits(code);
+    }
+}
