@@ -3,7 +3,7 @@
 use onus_core::evidence::{Authority, Evidence, Provider, Subject};
 use onus_core::json::{self, Value, json};
 use onus_core::unknown::{RecommendedProbe, Severity, Unknown, fit};
-use onus_core::{Error, Result, UnknownId, regex};
+use onus_core::{Error, Gap, Reading, Result, UnknownId, regex, text};
 use onus_ledger::{Batch, Ledger};
 
 pub fn is_sarif(value: &Value) -> bool {
@@ -19,7 +19,11 @@ fn finding(run: &Value, result: &Value) -> Value {
     let at = |list: &'_ Value, index: &Value| {
         index.as_u64().and_then(|index| list.get(index as usize)).cloned().unwrap_or_default()
     };
-    let (rules, named) = (&run["tool"]["driver"]["rules"], result["ruleId"].as_str().or(result["rule"]["id"].as_str()));
+    // CodeQL keeps its rules in an extension of the tool.
+    let extension =
+        result["rule"]["toolComponent"]["index"].as_u64().map(|index| &run["tool"]["extensions"][index as usize]);
+    let rules = &extension.unwrap_or(&run["tool"]["driver"])["rules"];
+    let named = result["ruleId"].as_str().or(result["rule"]["id"].as_str());
     let by_name = items(rules).iter().find(|rule| named.is_some() && rule["id"].as_str() == named).cloned();
     let rule = by_name.unwrap_or_else(|| at(rules, result.get("ruleIndex").unwrap_or(&result["rule"]["index"])));
     let (message, place) = (&result["message"], &result["locations"][0]["physicalLocation"]);
@@ -43,22 +47,31 @@ fn finding(run: &Value, result: &Value) -> Value {
     })
 }
 
+/// What a run says that it did not scan.
+fn gaps_of(run: &Value) -> Vec<Gap> {
+    let scanner = run["tool"]["driver"]["name"].as_str().unwrap_or("the scanner");
+    let gap = |why: String| Gap::new(fit(scanner, 100), why, "mend the cause, and scan again");
+    let invocations = items(&run["invocations"]);
+    let has_failed =
+        !run["results"].is_array() || invocations.iter().any(|invocation| invocation["executionSuccessful"] == false);
+    let notifications = invocations.iter().flat_map(|invocation| {
+        ["toolExecutionNotifications", "toolConfigurationNotifications"]
+            .into_iter()
+            .flat_map(|key| items(&invocation[key]))
+    });
+    let errors = notifications.filter(|notification| notification["level"] == "error").map(|error| {
+        gap(format!("it reported an error: {}", fit(error["message"]["text"].as_str().unwrap_or("(no message)"), 200)))
+    });
+    has_failed.then(|| gap("it did not finish".to_owned())).into_iter().chain(errors).collect()
+}
+
 /// All or none. Returns each finding's unknown with its question; one that is already there stays as it is.
-pub fn record(ledger: &Ledger, sarif: &Value, subject: Option<&Subject>) -> Result<Vec<(UnknownId, String)>> {
+pub fn record(ledger: &Ledger, sarif: &Value, subject: Option<&Subject>) -> Result<Reading<Vec<(UnknownId, String)>>> {
     if sarif["version"] != "2.1.0" {
         return Err(Error::unreadable(format!("it is SARIF {}, and onus reads 2.1.0", sarif["version"])));
     }
-    let has_failed = |run: &Value| {
-        !run["results"].is_array()
-            || items(&run["invocations"]).iter().any(|invocation| invocation["executionSuccessful"] == false)
-    };
     let runs = items(&sarif["runs"]);
-    if runs.is_empty() || runs.iter().any(|run| has_failed(run) && items(&run["results"]).is_empty()) {
-        return Err(Error::not_evaluable(
-            "scan-failed",
-            "the scanner did not finish, so having no results shows nothing",
-        ));
-    }
+    let gaps: Vec<_> = runs.iter().flat_map(gaps_of).collect();
     let (mut batch, mut asked, mut seen) = (Batch::default(), Vec::new(), std::collections::HashSet::new());
     for run in runs {
         let driver = &run["tool"]["driver"];
@@ -66,6 +79,7 @@ pub fn record(ledger: &Ledger, sarif: &Value, subject: Option<&Subject>) -> Resu
         let version =
             driver["version"].as_str().or(driver["semanticVersion"].as_str()).filter(|version| !version.is_empty());
         let provider = Provider { id: "sarif".to_owned(), name: name.clone(), version: version.map(str::to_owned) };
+        let is_partial = !gaps_of(run).is_empty();
         let is_finding = |result: &&Value| {
             !["pass", "notApplicable"].contains(&result["kind"].as_str().unwrap_or_default())
                 && result["baselineState"] != "absent"
@@ -95,7 +109,7 @@ pub fn record(ledger: &Ledger, sarif: &Value, subject: Option<&Subject>) -> Resu
                 authority: Authority::ExternalService,
                 ..Evidence::draft(subject.cloned(), provider.clone(), "scanner_finding")
             };
-            let record = record.limited_by(has_failed(run).then_some("The scanner did not finish.")).sealed();
+            let record = record.limited_by(is_partial.then_some("The scanner did not finish.")).sealed();
             let unknown = Unknown {
                 severity: match word("level") {
                     "error" => Severity::High,
@@ -112,8 +126,15 @@ pub fn record(ledger: &Ledger, sarif: &Value, subject: Option<&Subject>) -> Resu
             batch = batch.asserted(record).change(unknown.open(subject));
         }
     }
+    if asked.is_empty() && (runs.is_empty() || !gaps.is_empty()) {
+        let causes = text::join(gaps.iter().take(3).map(|gap| format!("; {gap}")), "");
+        return Err(Error::not_evaluable(
+            "scan-failed",
+            format!("the scanner did not finish, so having no results shows nothing{causes}"),
+        ));
+    }
     if !asked.is_empty() {
         ledger.submit(batch)?;
     }
-    Ok(asked)
+    Ok(Reading::new(asked, gaps))
 }

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use onus_binary::ctype::CType;
+use onus_binary::ctype::{CType, Convention};
 use onus_core::evidence::Evidence;
 use onus_core::json::Decimal;
 use onus_core::probe::{Content, OtherBuild, Probe};
 use onus_core::{Error, Result, text};
 use onus_ledger::{Batch, Ledger};
-use onus_runner::calls::{Argument, Pointee, Returned};
+use onus_runner::calls::{Abi, Argument, Pointee, Returned};
 use onus_runner::{End, Sandbox};
 use serde::{Deserialize, Serialize};
 
+use crate::libraries::Loaded;
 use crate::prototype::Declaration;
 use crate::target::{Callee, Function, Place, StandIn, Target};
 use crate::values::{Outcome, Points, Value};
@@ -41,6 +42,8 @@ pub struct Parameters {
     pub timeout_ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build: Option<OtherBuild>,
+    #[serde(default, skip_serializing_if = "Loaded::is_empty")]
+    pub libraries: Loaded,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,7 +115,7 @@ pub(crate) fn check_count(function: &Function, given: usize) -> Result<()> {
     if given != wanted {
         return Err(Error::usage(format!(
             "`{}` takes {}, not {given}",
-            function.prototype.declare(&function.name),
+            function.prototype.spell(&function.name),
             text::count(wanted, "argument")
         )));
     }
@@ -136,7 +139,20 @@ impl Callee<'_> {
     pub fn call(&self, args: &[Value], arguments: &[Argument]) -> Result<Called> {
         let returns = self.function.prototype.returns;
         let wants_text = matches!(returns, CType::Pointer { text: true, .. });
-        let ran = self.harness.call(arguments, wants_text)?;
+        let prototype = &self.function.prototype;
+        let mut passed = arguments.to_vec();
+        for (index, argument) in passed.iter_mut().enumerate() {
+            if let (Argument::Floating(bits), CType::Float) = (argument, prototype.parameters[index].ty)
+                && prototype.is_promoted(index)
+            {
+                *bits = f64::from(f32::from_bits(*bits as u32)).to_bits();
+            }
+        }
+        let abi = match prototype.passing.convention {
+            Convention::SystemV => Abi::SystemV,
+            Convention::Microsoft => Abi::Microsoft,
+        };
+        let ran = self.harness.call(&passed, abi, wants_text)?;
         let mut blobs = self.blobs();
         let mut buffers = BTreeMap::new();
         for (index, bytes) in ran.outcome.iter().flat_map(|returned| &returned.buffers) {
@@ -157,6 +173,7 @@ impl Callee<'_> {
             args: args.to_vec(),
             timeout_ms: self.harness.timeout.as_millis() as u64,
             build: self.build(),
+            libraries: self.loaded(),
         };
         let limitation = match &observation.outcome {
             Outcome::Ends(End::Timeout) => {

@@ -94,7 +94,7 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
 
     let mut obstacles = vec![None; claims.len()];
     if request.run {
-        let calls = Calls::of(ledger, subject.sha256())?;
+        let calls = Calls::of(ledger, &check.target)?;
         for ((draft, claim), obstacle) in drafts.iter().zip(&claims).zip(&mut obstacles) {
             match onus_runner::check_interrupt().and_then(|()| check.run(draft, claim, &calls)) {
                 Err(error) if error.kind == ErrorKind::NotEvaluable => *obstacle = Some(error),
@@ -106,7 +106,7 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
         }
     }
 
-    let calls = Calls::of(ledger, subject.sha256())?;
+    let calls = Calls::of(ledger, &check.target)?;
     let mut reports = Vec::new();
     for (claim, obstacle) in claims.into_iter().zip(obstacles) {
         let mut verdict = judge(&claim, &gather(ledger, &calls, &claim)?)?;
@@ -206,7 +206,12 @@ impl Check<'_> {
             |path: &PathBuf| StandIn::from_file(sandbox, path, &draft.function.name, draft.stated_prototype.as_deref());
         let stand_in = self.source.as_ref().map(build).transpose()?;
         if let Some(StandIn { target, rva, .. }) = stand_in.as_ref().filter(|_| claim.has_plain_prototype()) {
-            target.function(&draft.function.name, Place::Rva(*rva), Some(&claim.prediction.prototype.to_string()))?;
+            let claimed = &claim.prediction.prototype;
+            let built = target.function(&draft.function.name, Place::Rva(*rva), Some(&claimed.to_string()))?.prototype;
+            if built.passing != claimed.0.passing {
+                let message = format!("the source declares it as `{}`", built.spell(&draft.function.name));
+                return Err(Error::not_evaluable("other-convention", message).hint("state that prototype"));
+            }
         }
         let callee = Callee::new(sandbox, &self.target, stand_in.as_ref(), &draft.function, timeout)?;
         let mut gathered = gather(self.ledger, calls, claim)?;

@@ -270,7 +270,7 @@ impl ClaimsFile {
                 if (sha256, &Place::Rva(rva)) == (target.subject().sha256(), &function.place) {
                     return Err(Error::refused("model-calls-target", "`same_as` names the function under test itself"));
                 }
-                Oracle::Build { sha256, rva }
+                Oracle::Build { sha256, rva, libraries: build_target.libraries()?.needed().clone().own() }
             }
             _ => {
                 return Err(Error::usage(

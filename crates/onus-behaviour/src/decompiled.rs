@@ -8,9 +8,9 @@ use onus_ledger::{Batch, Ledger};
 use serde::{Deserialize, Serialize};
 
 use crate::init::Starting;
-use crate::model::borrow::GHIDRA_BASE;
 use crate::prototype::{self, is_identifier, tokens};
 use crate::target::Target;
+use onus_binary::GHIDRA_BASE;
 
 const DECOMPILE: &str = "decompile";
 

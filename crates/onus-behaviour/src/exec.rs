@@ -74,6 +74,14 @@ impl Program {
             ..Run::new(&self.path, &scratch, Limits::of(timeout)).args(args)
         })?;
         self.pinned.check()?;
+        // It stops the program's threads to look for leaks, and ends it with a code of its own where that is forbidden.
+        if String::from_utf8_lossy(&finished.stderr).contains("LeakSanitizer has encountered a fatal error") {
+            let error = Error::not_evaluable(
+                "sandbox",
+                "LeakSanitizer cannot work here, so the program's own exit is not known",
+            );
+            return Err(error.hint("run it as `env ASAN_OPTIONS=detect_leaks=0 PROGRAM`, or where ptrace is allowed"));
+        }
         let given = given.lock().unwrap_or_else(PoisonError::into_inner);
         if given.len() as u64 > MOST_BUFFER_BYTES {
             return Err(Error::not_evaluable("too-large", "the input is larger than the limit of 64 MiB"));

@@ -86,14 +86,8 @@ fn guess(binary: &Binary, function: Rva) -> Prototype {
     let types =
         [up_to_the_last(&integers, CType::Integer { bytes: 8, signed: true }), up_to_the_last(&reals, CType::Double)]
             .concat();
-    Prototype {
-        returns,
-        parameters: types
-            .into_iter()
-            .zip(1..)
-            .map(|(ty, number)| Parameter { name: format!("a{number}"), ty })
-            .collect(),
-    }
+    let parameters = types.into_iter().zip(1..).map(|(ty, number)| Parameter { name: format!("a{number}"), ty });
+    Prototype::new(returns, parameters.collect())
 }
 
 /// `path` is the target as the claims file is to name it.
@@ -158,7 +152,7 @@ impl fmt::Display for Starting<'_> {
         let id = format!("{about}-{}", which.replace('_', "-").trim_matches('-'));
         writeln!(f, "target = {}\n{settings}\n[[claim]]\nid = {}", quoted(path), quoted(&id))?;
         writeln!(f, "text = {}\nfunction = {}", quoted(text), quoted(function))?;
-        writeln!(f, "prototype = {} # {source}\n{prediction}", quoted(&prototype.declare(short)))?;
+        writeln!(f, "prototype = {} # {source}\n{prediction}", quoted(&prototype.spell(short)))?;
         let mut buffer = None;
         for Parameter { name, ty } in &prototype.parameters {
             let is_size = onus_core::regex!("(?i-u)len|size|count|bytes|^n$|^(a|arg|param_)[0-9]$").is_match(name);

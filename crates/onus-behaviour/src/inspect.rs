@@ -5,14 +5,14 @@ use onus_core::entry::{Arrival, Held};
 use onus_core::evidence::{Architecture, Confidence, Evidence, Location};
 use onus_core::json::{self, Value, json};
 use onus_core::probe::{Content, Probe};
-use onus_core::{Error, Result, Rva};
+use onus_core::{Error, Gap, Reading, Result, Rva};
 use onus_ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
 pub const PROBE: Probe = Probe {
     id: "onus.inspect",
     name: "onus inspect",
-    contracts: &[("layout", 1), ("functions", 1), ("instructions", 1)],
+    contracts: &[("layout", 2), ("functions", 1), ("instructions", 1)],
     executes: false,
     limitations: &["The file's bytes were read; that shows nothing about a run."],
 };
@@ -47,12 +47,18 @@ impl Question {
     pub fn xrefs(binary: &Binary, what: &str, image_base: Option<u64>) -> Result<Self> {
         let missing = match binary.locate(what, image_base) {
             Ok(rva) => return Ok(Self::ListXrefs { to: vec![rva] }),
-            Err(error) if error.code == "no-such-symbol" && !what.is_empty() => error,
+            // A number that is no place in the file may still stand in a string.
+            Err(error) if ["no-such-symbol", "no-such-address"].contains(&error.code) && !what.is_empty() => error,
             Err(error) => return Err(error),
         };
         let imported =
             binary.imports().iter().filter(|import| import.name == what || import.name.strip_prefix('_') == Some(what));
-        let mut to: Vec<_> = imported.flat_map(|import| import.slots.clone()).collect();
+        let mut to: Vec<_> = imported.clone().flat_map(|import| import.slots.clone()).collect();
+        if to.is_empty() {
+            // Otherwise the name would be found as a string of the table that imports it, which no code refers to.
+            let gaps = if imported.count() > 0 { binary.gaps_in_references(&[]) } else { Vec::new() };
+            Reading::new((), gaps).or_not_evaluable(format!("what refers to `{what}` cannot be told"))?;
+        }
         if to.is_empty() {
             for string in binary.strings() {
                 // The linker lets a string end with another, so code may point at either start.
@@ -62,7 +68,11 @@ impl Question {
         to.sort();
         to.dedup();
         if to.is_empty() {
-            Err(missing.hint("no symbol, import or string matches"))
+            Err(if missing.code == "no-such-symbol" {
+                missing.hint("no symbol, import or string matches")
+            } else {
+                missing
+            })
         } else {
             Ok(Self::ListXrefs { to })
         }
@@ -92,6 +102,14 @@ impl Question {
                 Some("The listing is a linear sweep: data inside code is shown as instructions.")
             }
             Self::ListXrefs { .. } => Some("Addresses that are computed while running are not found."),
+        }
+    }
+
+    fn gaps(&self, binary: &Binary) -> Vec<Gap> {
+        match self {
+            Self::Describe | Self::ListSymbols | Self::ListImports => binary.gaps_in_names(),
+            Self::ListXrefs { to } => binary.gaps_in_references(to),
+            _ => Vec::new(),
         }
     }
 
@@ -139,6 +157,19 @@ impl Question {
     /// Reads the file, whatever the cache holds.
     pub fn observe(&self, binary: &Binary) -> Result<(Evidence, Vec<Vec<u8>>)> {
         let (result, mut blobs) = (self.answer(binary)?, Vec::new());
+        let gaps = self.gaps(binary);
+        let mut limitations: Vec<_> =
+            gaps.iter().map(|gap| format!("Some may be missing: {}.", gap.why.trim_end_matches('.'))).collect();
+        // A reference that was found stands. But a list of names says that there are no others, as an empty answer does.
+        if matches!(self, Self::ListSymbols | Self::ListImports) || result == json!([]) {
+            Reading::new((), gaps).or_not_evaluable("the answer would not be whole")?;
+        }
+        if let (Self::ListSymbols, unplaced @ [_, ..]) = (self, &binary.exports_without_address()[..]) {
+            let names = onus_core::text::first_few(unplaced, 20);
+            limitations.push(format!(
+                "Exports that are thread-local or forwarded have no address, and are not listed: {names}."
+            ));
+        }
         let bytes = json::canonical(&result);
         let stored =
             if bytes.len() > INLINE_RESULT_BYTES { json::to_value(&Content::of(&bytes, &mut blobs)) } else { result };
@@ -146,7 +177,8 @@ impl Question {
         let mut record = PROBE
             .record(Some(binary.subject()), &operation, &parameters, &stored)
             .limited_by(self.limitation())
-            .limited_by(binary.packing());
+            .limited_by(binary.packing())
+            .limited_by(limitations);
         if let Self::Disassemble { rva } = self {
             record.locations.push(Location::Address { address: rva.to_string() });
         }

@@ -91,7 +91,6 @@ impl<'a> Investigation<'a> {
             }
         }
         self.revisit(earlier)?;
-        // The chosen inputs run even where all are swept, since a library that the target loads may have changed.
         let small = domain.reach() <= WHOLE_BY_DEFAULT;
         let allowed = budget.unwrap_or(if small { DEFAULT_SWEEP_TIME } else { DEFAULT_SEARCH_TIME });
         let deadline = Instant::now() + allowed;
@@ -374,7 +373,7 @@ pub fn hold_models_against_calls(ledger: &Ledger, sandbox: Sandbox, target: &Tar
     if claims.is_empty() {
         return Ok(());
     }
-    let calls = Calls::of(ledger, target.subject().sha256())?;
+    let calls = Calls::of(ledger, target)?;
     for claim in &claims {
         let Some((model, domain)) = claim.model()? else { continue };
         let seen = gather(ledger, &calls, claim)?.by_build.remove(&None).unwrap_or_default();

@@ -129,6 +129,10 @@ pub fn judge(claim: &Claim, gathered: &Gathered) -> Result<Verdict> {
         let records = text::count(gathered.not_witnessed, "record");
         verdict.limitations.push(format!("{records} of this function came typed in or imported, which settles nothing; `onus replay` can witness them."));
     }
+    if !gathered.changed_libraries.is_empty() && verdict.status != ClaimStatus::Pass {
+        let libraries = text::first_few(&gathered.changed_libraries, 5);
+        verdict.limitations.push(format!("Runs that were made with another {libraries} do not count."));
+    }
     let carried = claim
         .record
         .limitations

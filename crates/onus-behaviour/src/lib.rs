@@ -13,6 +13,7 @@ pub mod inspect;
 mod intervals;
 mod investigate;
 mod judge;
+mod libraries;
 mod model;
 mod prediction;
 pub mod prototype;

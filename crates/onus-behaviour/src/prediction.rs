@@ -135,7 +135,7 @@ impl Claim {
         match self.scenario().map(|scenario| &scenario.declared) {
             Some(Declared::As(written)) => written.clone(),
             Some(Declared::InHeader(name)) => format!("{name}, as its header declares it"),
-            _ => self.prediction.prototype.0.declare(&self.wording.function),
+            _ => self.prediction.prototype.0.spell(&self.wording.function),
         }
     }
 

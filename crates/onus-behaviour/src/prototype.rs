@@ -1,7 +1,7 @@
 //! Reads a C prototype, as written in a header or by a decompiler.
 
-use onus_binary::ctype::{CType, Parameter, Prototype};
-use onus_core::{Error, Result, text};
+use onus_binary::ctype::{CType, Convention, Parameter, Prototype};
+use onus_core::{Error, Result, regex, text};
 
 const MOST_PARAMETERS: usize = 22;
 const MOST_BYTES: usize = 4096;
@@ -141,7 +141,10 @@ fn parse_tokens(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
     if source.len() > MOST_BYTES {
         return Err(bad(format!("it is longer than {MOST_BYTES} bytes")));
     }
-    let mut words = tokens(source);
+    let microsoft = regex!(r"__attribute__\s*\(\(\s*_*ms_abi_*\s*\)\)|\[\[gnu::ms_abi\]\]");
+    let convention = if microsoft.is_match(source) { Convention::Microsoft } else { Convention::SystemV };
+    let source = microsoft.replace_all(source, " ");
+    let mut words = tokens(&source);
     words.retain(|word| !NOISE.contains(word));
     words.pop_if(|last| *last == ";");
     let (Some(open), Some(&")")) = (words.iter().position(|&word| word == "("), words.last()) else {
@@ -155,7 +158,13 @@ fn parse_tokens(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
         depth += i32::from(*word == "(") - i32::from(*word == ")");
         depth == 0 && *word == ","
     };
-    for (index, part) in list.split(separates).enumerate().filter(|_| !matches!(list, [] | ["void"])) {
+    let mut parts: Vec<_> = if matches!(list, [] | ["void"]) { Vec::new() } else { list.split(separates).collect() };
+    // `...` may stand before the arguments that this call passes to it.
+    let ellipsis = parts.iter().position(|part| *part == [".", ".", "."]).filter(|&at| at + 1 < parts.len());
+    if let Some(at) = ellipsis {
+        parts.remove(at);
+    }
+    for (index, part) in parts.into_iter().enumerate() {
         let (ty, name) = declarator(part, typedefs)?;
         let name = name.unwrap_or_else(|| format!("arg{}", index + 1));
         if BASIC.contains(&name.as_str()) || ["__int128", "struct", "union", "enum"].contains(&name.as_str()) {
@@ -169,12 +178,18 @@ fn parse_tokens(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
     if parameters.len() > MOST_PARAMETERS {
         return Err(bad(format!("it has more than {MOST_PARAMETERS} parameters")));
     }
-    Ok(Parsed { name, prototype: Prototype { returns, parameters } })
+    let mut prototype = Prototype::new(returns, parameters);
+    prototype.passing.convention = convention;
+    if let Some(first) = ellipsis {
+        prototype.promote_from(first);
+    }
+    Ok(Parsed { name, prototype })
 }
 
 fn declarator(words: &[&str], typedefs: Typedefs<'_>) -> Result<(CType, Option<String>)> {
     if words.first() == Some(&".") {
-        return Err(bad("`...` does not say what is passed").hint("list the types of the arguments of this call"));
+        return Err(bad("`...` does not say what is passed")
+            .hint("list the arguments of this call after it: `int f(int n, ..., float x)`"));
     }
     if let Some(open) = words.iter().position(|&word| word == "(") {
         return match words[open..] {
@@ -229,7 +244,8 @@ fn value_type(words: &[&str], typedefs: Typedefs<'_>) -> Result<CType> {
         (["double"], _) => CType::Double,
         (_, ["char" | "__int8"]) => integer(1),
         (_, ["short" | "__int16"]) => integer(2),
-        (_, [] | ["__int32"]) | (["enum", _], _) => integer(4),
+        (["enum", name], _) => typedefs(name).unwrap_or(integer(4)),
+        (_, [] | ["__int32"]) => integer(4),
         (_, ["long" | "__int64"]) => integer(8),
         ([name], _) => named(name).or_else(|| typedefs(name)).ok_or_else(unsupported)?,
         _ => return Err(unsupported()),
@@ -238,7 +254,8 @@ fn value_type(words: &[&str], typedefs: Typedefs<'_>) -> Result<CType> {
 
 /// Whether two prototypes pass and return the same things.
 pub fn same_call(a: &Prototype, b: &Prototype) -> bool {
-    a.returns.agrees_with(b.returns)
+    a.passing == b.passing
+        && a.returns.agrees_with(b.returns)
         && a.parameters.len() == b.parameters.len()
         && a.parameters.iter().zip(&b.parameters).all(|(a, b)| a.ty.agrees_with(b.ty))
 }
@@ -249,7 +266,7 @@ pub struct Declaration(pub Prototype);
 
 impl std::fmt::Display for Declaration {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0.declare("f"))
+        f.write_str(&self.0.spell("f"))
     }
 }
 
@@ -286,6 +303,8 @@ mod tests {
                 "char *f(void *p, void *cb, void *argv, int32_t k)",
             ),
             ("void g(void)", "void f(void)"),
+            ("int __attribute__((ms_abi)) g(int a)", "__attribute__((ms_abi)) int32_t f(int32_t a)"),
+            ("double g(int n, ..., float x)", "double f(int32_t n, ..., float x)"),
         ] {
             assert_eq!(read(source).unwrap(), expected);
             assert_eq!(read(expected).unwrap(), expected);

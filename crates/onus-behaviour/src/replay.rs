@@ -66,7 +66,7 @@ impl Replayer<'_> {
             return self.replay_reading(old, &target);
         }
         if call::PROBE.made(old) {
-            let call::Parameters { place, prototype, args, timeout_ms, build } = old.parameters_as()?;
+            let call::Parameters { place, prototype, args, timeout_ms, build, .. } = old.parameters_as()?;
             let (stand_in, function) = self.prepare(&target, place, &prototype, build.as_ref())?;
             call::check_count(&function, args.len())?;
             let callee = Callee::new(self.sandbox, &target, stand_in.as_ref(), &function, timeout(timeout_ms))?;

@@ -196,7 +196,7 @@ pub(crate) fn stated_claims(ledger: &Ledger, target: Option<Digest>) -> Result<V
 pub fn select_claim(ledger: &Ledger, id: &ClaimId, target: Option<Digest>) -> Result<Selection> {
     let (mut records, mut unknowns) = (Vec::new(), Vec::new());
     for claim in stated_claims(ledger, target)?.iter().filter(|claim| claim.wording.claim == *id) {
-        let verdict = judge(claim, &gather(ledger, &Calls::of(ledger, claim.subject.sha256())?, claim)?)?;
+        let verdict = judge(claim, &gather(ledger, &Calls::of_subject(ledger, &claim.subject)?, claim)?)?;
         records.extend(
             [claim.record.evidence_id]
                 .iter()
@@ -240,7 +240,7 @@ fn chosen_claims(
         }
         let calls = match calls.entry(claim.subject.sha256()) {
             std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::btree_map::Entry::Vacant(slot) => slot.insert(Calls::of(ledger, claim.subject.sha256())?),
+            std::collections::btree_map::Entry::Vacant(slot) => slot.insert(Calls::of_subject(ledger, &claim.subject)?),
         };
         let report = ClaimReport::new(
             ledger,

@@ -1,9 +1,9 @@
 //! The records of holding a model against its target, and reading back all the runs that bear on a claim.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use onus_core::entry::{Arrival, Held};
-use onus_core::evidence::Evidence;
+use onus_core::evidence::{Evidence, Subject};
 use onus_core::json::{self, Decimal};
 use onus_core::probe::{Content, OtherBuild, Probe};
 use onus_core::{Digest, Result};
@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{self, CALL, LOADED_LIBRARIES};
 use crate::intervals::Intervals;
+use crate::libraries::{Libraries, Loaded};
 use crate::model::borrow::Borrowed;
 use crate::prediction::{Claim, Expectation};
 use crate::prototype::{Declaration, same_call};
 use crate::scenario::blocks::Reach;
-use crate::target::{Callee, Place};
+use crate::target::{Callee, Place, Target};
 use crate::values::{Outcome, Value};
 
 pub const PROBE: Probe = Probe {
@@ -42,6 +43,8 @@ pub struct Binding {
     pub build: Option<OtherBuild>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub borrowed: Vec<Borrowed>,
+    #[serde(default, skip_serializing_if = "Loaded::is_empty")]
+    pub libraries: Loaded,
 }
 
 /// The result of a record. Its tag is the record's operation.
@@ -106,6 +109,7 @@ impl Finding {
             borrowed: borrowed.to_vec(),
             timeout_ms: callee.harness.timeout.as_millis() as u64,
             build: callee.build(),
+            libraries: callee.loaded(),
         };
         let mut result = json::to_object(self);
         let operation = result.remove("operation").unwrap_or_default();
@@ -181,22 +185,66 @@ pub struct Gathered {
     pub by_build: BTreeMap<Option<Digest>, Observations>,
     /// Records of this function that were typed in or imported, and so settle nothing.
     pub not_witnessed: usize,
+    /// The libraries that have changed since some runs, which therefore no longer count.
+    pub changed_libraries: BTreeSet<String>,
     /// The buffers that the claim's cases expect.
     pub expected_bytes: Vec<BTreeMap<usize, Vec<u8>>>,
 }
 
-/// The call records of one target, read once for all of its claims.
-pub struct Calls(Vec<(Held, call::Parameters)>);
+impl Gathered {
+    /// A stand-in is no target, and loads none of the target's libraries.
+    fn is_outdated(&mut self, libraries: &Libraries, build: Option<&OtherBuild>, run: &Loaded) -> bool {
+        let changed = if build.is_none() { libraries.changed_since(run) } else { None };
+        self.changed_libraries.extend(changed.map(str::to_owned));
+        changed.is_some()
+    }
+}
+
+/// The call records of one target, and the libraries that it loads: read once for all of its claims.
+pub struct Calls {
+    records: Vec<(Held, call::Parameters)>,
+    libraries: Libraries,
+}
 
 impl Calls {
-    pub fn of(ledger: &Ledger, target: Digest) -> Result<Self> {
-        let records = ledger.records_by(&call::PROBE, CALL, Some(target))?;
-        Ok(Self(
-            records
-                .into_iter()
-                .filter_map(|held| held.parameters_as().ok().map(|parameters| (held, parameters)))
-                .collect(),
-        ))
+    fn read(ledger: &Ledger, target: Digest, libraries: Libraries) -> Result<Self> {
+        let mut records = Vec::new();
+        for held in ledger.records_by(&call::PROBE, CALL, Some(target))? {
+            match held.parameters_as() {
+                Ok(parameters) => records.push((held, parameters)),
+                Err(error) if held.arrival == Arrival::Witnessed => return Err(error.at(held.evidence_id.short())),
+                // Anyone may type in a record of any shape.
+                Err(_) => {}
+            }
+        }
+        Ok(Self { records, libraries })
+    }
+
+    pub fn of(ledger: &Ledger, target: &Target) -> Result<Self> {
+        Self::read(ledger, target.subject().sha256(), target.libraries()?.clone())
+    }
+
+    /// Where the target is no longer at its path, its libraries are taken to be those of its newest runs.
+    pub fn of_subject(ledger: &Ledger, subject: &Subject) -> Result<Self> {
+        if let Ok(target) = Target::open(subject.local_path.as_ref(), subject.architecture)
+            && target.subject().sha256() == subject.sha256()
+        {
+            return Self::of(ledger, &target);
+        }
+        let mut runs = BTreeMap::new();
+        for (probe, operation) in
+            OPERATIONS.map(|operation| (&PROBE, operation)).into_iter().chain([(&call::PROBE, CALL)])
+        {
+            for held in ledger.records_by(probe, operation, Some(subject.sha256()))? {
+                if let Some(loaded) = held.parameters.get("libraries")
+                    && held.counts()
+                    && !held.parameters.contains_key("build")
+                {
+                    runs.insert(held.index, json::from_value(loaded)?);
+                }
+            }
+        }
+        Self::read(ledger, subject.sha256(), Libraries::as_last_seen(runs.into_values()))
     }
 }
 
@@ -215,7 +263,8 @@ pub fn gather(ledger: &Ledger, calls: &Calls, claim: &Claim) -> Result<Gathered>
     let mut gathered = Gathered::default();
     let prototype = &claim.prediction.prototype.0;
     let reads_text = |ty| matches!(ty, onus_binary::ctype::CType::Pointer { text: true, .. });
-    for (held, parameters) in calls.0.iter().filter(|(_, parameters)| parameters.place == claim.prediction.place) {
+    for (held, parameters) in calls.records.iter().filter(|(_, parameters)| parameters.place == claim.prediction.place)
+    {
         let used = &parameters.prototype.0;
         if !same_call(used, prototype) || reads_text(used.returns) != reads_text(prototype.returns) {
             continue;
@@ -224,6 +273,9 @@ pub fn gather(ledger: &Ledger, calls: &Calls, claim: &Claim) -> Result<Gathered>
             gathered.not_witnessed += 1;
             continue;
         };
+        if gathered.is_outdated(&calls.libraries, parameters.build.as_ref(), &parameters.libraries) {
+            continue;
+        }
         let passed = parameters.args.iter().zip(1..).filter_map(|(value, position)| {
             if let Value::Buffer(content) = value { Some((position, content)) } else { None }
         });
@@ -257,6 +309,9 @@ pub fn gather(ledger: &Ledger, calls: &Calls, claim: &Claim) -> Result<Gathered>
             }
             let warns = WARNINGS.contains(&operation) && held.arrival == Arrival::Imported;
             match (held.parameters_as::<Binding>(), Finding::of_record(&held)) {
+                (Ok(binding), _)
+                    if held.counts()
+                        && gathered.is_outdated(&calls.libraries, binding.build.as_ref(), &binding.libraries) => {}
                 (Ok(binding), Ok(finding)) if held.counts() || warns => gathered
                     .by_build
                     .entry(binding.build.map(|build| build.sha256))

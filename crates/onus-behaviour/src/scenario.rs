@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use self::space::{Items, Numbers};
 use crate::domain::Domain;
+use crate::libraries::Loaded;
 use crate::model::borrow::Addresses;
 use crate::prediction::Model;
 
@@ -55,6 +56,8 @@ pub enum Oracle {
     Build {
         sha256: Digest,
         rva: Rva,
+        #[serde(default, skip_serializing_if = "Loaded::is_empty")]
+        libraries: Loaded,
     },
 }
 
@@ -180,7 +183,7 @@ impl fmt::Display for Scenario {
                 result.as_ref().map_or_else(|| "any result".to_owned(), |result| format!("the result {result}"))
             }
             Oracle::Model(model) => format!("the result, buffers and callbacks of {model}"),
-            Oracle::Build { sha256, rva } => {
+            Oracle::Build { sha256, rva, .. } => {
                 format!("the result, buffers and callbacks of {rva} in the build {}", sha256.short())
             }
         };

@@ -1,9 +1,10 @@
 //! The file under analysis, one function in it, and the way to call that function.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use onus_binary::ctype::Prototype;
+use onus_binary::ctype::{CType, Convention, Passing, Prototype};
 use onus_binary::dwarf::Declared;
 use onus_binary::{Binary, Linkage, SymbolKind};
 use onus_core::evidence::{Architecture, Evidence, Format, Subject};
@@ -14,10 +15,14 @@ use onus_runner::calls::{Circumstances, Entry, Harness, Loading, Pinned};
 use onus_runner::{Compiler, Sandbox, Scratch};
 use serde::{Deserialize, Serialize};
 
+use crate::libraries::{Libraries, Loaded};
 use crate::prototype::{self, is_identifier, same_call};
 
 pub const UNCONFIRMED: &str =
     "No debug information confirms the prototype; if it is wrong or too narrow, so is the verdict.";
+
+pub const ASSUMED_CONVENTION: &str =
+    "Neither the debug information nor the code shows the calling convention; if it is another, the verdict is wrong.";
 
 pub const MISSING_IMPORTS: &str =
     "Some of the library's imports are defined nowhere; a call that needs one exits with 127.";
@@ -38,6 +43,7 @@ pub fn subject_of(path: &Path) -> Result<Subject> {
 pub struct Target {
     pinned: Pinned,
     pub binary: Binary,
+    libraries: OnceLock<Result<Libraries>>,
 }
 
 /// Which function a record is about: its RVA, or its name where only a stand-in has it.
@@ -59,7 +65,7 @@ pub struct Function {
 impl Function {
     /// One whose type only a compiler reads. It has a prototype of nothing in its place.
     pub fn typed_elsewhere(name: &str, place: Place) -> Self {
-        let prototype = Prototype { returns: onus_binary::ctype::CType::Void, parameters: Vec::new() };
+        let prototype = Prototype::new(CType::Void, Vec::new());
         Self { name: name.to_owned(), place, prototype, limitations: vec![UNCONFIRMED] }
     }
 }
@@ -87,7 +93,12 @@ impl Target {
 
     pub fn open(path: &Path, architecture: Option<Architecture>) -> Result<Self> {
         let pinned = Pinned::new(path)?;
-        Ok(Self { binary: Binary::open(path, architecture)?, pinned })
+        Ok(Self { binary: Binary::open(path, architecture)?, pinned, libraries: OnceLock::new() })
+    }
+
+    /// The libraries that it would load now. They are hashed on first use.
+    pub fn libraries(&self) -> Result<&Libraries> {
+        self.libraries.get_or_init(|| Libraries::of(&self.binary)).as_ref().map_err(Error::clone)
     }
 
     /// Opens the file, and returns the record of its authorization.
@@ -118,22 +129,32 @@ impl Target {
         }
     }
 
-    fn declared(&self, place: &Place) -> Option<Declared> {
-        let &Place::Rva(rva) = place else { return None };
+    fn declared(&self, place: &Place) -> Declared {
+        let &Place::Rva(rva) = place else { return Declared::Undescribed };
         // An IFUNC's entry describes its resolver, and an optimised clone (`f.isra.0`) no longer takes what it declares.
         let misleads = |symbol: &onus_binary::Symbol| {
             symbol.kind == SymbolKind::Indirect
                 || [".isra", ".constprop", ".part"].iter().any(|mark| symbol.name.contains(mark))
         };
-        if self.binary.symbols_at(rva).iter().any(misleads) || is_go(&self.binary, rva) {
-            return None;
+        if self.binary.all_symbols_at(rva).any(misleads) || is_go(&self.binary, rva) {
+            return Declared::Undescribed;
         }
-        self.binary.with_dwarf(|debug| debug.prototype_at(rva))?
+        self.binary.with_dwarf(|debug| debug.prototype_at(rva)).unwrap_or(Declared::Undescribed)
+    }
+
+    /// How this build takes the arguments of a function that has `prototype` in another build.
+    pub fn passing_at(&self, rva: Rva, prototype: &Prototype) -> Passing {
+        match self.declared(&Place::Rva(rva)) {
+            Declared::Prototype { prototype: own, variadic, assumes_convention: false } => {
+                passed_as_declared(prototype.clone(), &own, variadic).passing
+            }
+            _ => prototype.passing,
+        }
     }
 
     /// Holds a stated prototype against the debug information, or takes it from there.
     pub fn function(&self, name: &str, place: Place, stated: Option<&str>) -> Result<Function> {
-        let typedefs = |name: &str| self.binary.with_dwarf(|debug| debug.typedef(name))?;
+        let typedefs = |name: &str| self.binary.with_dwarf(|debug| debug.named_type(name))?;
         let stated =
             stated.map(|source| prototype::parse(source, &typedefs)).transpose()?.map(|parsed| parsed.prototype);
         let contradiction = |declared: String| {
@@ -143,40 +164,58 @@ impl Target {
             )
         };
         let mut limitations = Vec::new();
-        let prototype = match (stated, self.declared(&place)) {
-            (None, Some(Declared::Prototype { prototype, .. })) => prototype,
-            (None, Some(Declared::Unsupported(what))) => {
+        let declared = self.declared(&place);
+        if let Declared::Prototype { assumes_convention: true, .. } = declared {
+            limitations.push(ASSUMED_CONVENTION);
+        }
+        let prototype = match (stated, declared) {
+            (None, Declared::Prototype { prototype, .. }) => prototype,
+            (None, Declared::Unsupported(what)) => {
                 return Err(Error::not_evaluable(
                     "unsupported-type",
                     format!("`{name}` passes {what} by value, which onus cannot do"),
                 ));
             }
-            (None, None) => {
+            (None, Declared::Undescribed) => {
                 return Err(Error::refused(
                     "no-prototype",
                     format!("no debug information gives the prototype of `{name}`"),
                 )
                 .hint("state it in C, such as `int f(int a, const char *b)`"));
             }
-            (Some(_), Some(Declared::Unsupported(what))) => {
+            (None, Declared::NotRead(gap)) => {
+                let error =
+                    Error::not_evaluable("no-prototype", format!("the prototype of `{name}` was not read: {gap}"));
+                return Err(error.hint(format!("{}; or state the prototype in C", gap.cure)));
+            }
+            (Some(_), Declared::Unsupported(what)) => {
                 return Err(contradiction(format!("passes {what} by value")));
             }
-            (Some(stated), Some(Declared::Prototype { prototype, variadic })) => {
-                let mut fixed = stated.clone();
-                fixed.parameters.truncate(if variadic { prototype.parameters.len() } else { usize::MAX });
-                if !same_call(&fixed, &prototype) {
-                    return Err(contradiction(format!("is `{}`", prototype.declare(name)))
+            (Some(stated), Declared::Prototype { mut prototype, variadic, assumes_convention }) => {
+                let says_microsoft = stated.passing.convention == Convention::Microsoft;
+                if assumes_convention {
+                    prototype.passing.convention = stated.passing.convention;
+                }
+                let stated = passed_as_declared(stated, &prototype, variadic);
+                let mut fixed = Prototype { passing: prototype.passing, ..stated.clone() };
+                if variadic {
+                    fixed.parameters.truncate(prototype.parameters.len());
+                }
+                if !same_call(&fixed, &prototype)
+                    || (says_microsoft && prototype.passing.convention != Convention::Microsoft)
+                {
+                    return Err(contradiction(format!("is `{}`", prototype.spell(name)))
                         .hint("correct the prototype, or leave it out"));
                 }
                 stated
             }
-            (Some(stated), None) => {
+            (Some(stated), Declared::Undescribed | Declared::NotRead(_)) => {
                 limitations.push(UNCONFIRMED);
                 stated
             }
         };
         if let Place::Rva(rva) = place
-            && self.binary.symbols_at(rva).is_empty()
+            && self.binary.all_symbols_at(rva).next().is_none()
             && self.binary.function_containing(rva).is_none_or(|function| function.rva != rva)
         {
             limitations.push("The address is not known to be the start of a function.");
@@ -224,9 +263,26 @@ impl Target {
             .max()
             .unwrap_or(0)
             .next_multiple_of(4096);
-        let indirect = binary.symbols_at(rva).iter().any(|symbol| symbol.kind == SymbolKind::Indirect);
-        Ok(Entry { file: self.pinned.clone(), loading, image_base: binary.image_base, image_size, rva, indirect })
+        let indirect = binary.all_symbols_at(rva).any(|symbol| symbol.kind == SymbolKind::Indirect);
+        let libraries = self.libraries()?.pins();
+        Ok(Entry {
+            file: self.pinned.clone(),
+            libraries,
+            loading,
+            image_base: binary.image_base,
+            image_size,
+            rva,
+            indirect,
+        })
     }
+}
+
+/// The types of `stated`, passed in the way that the debug information shows. Users need not write that out.
+fn passed_as_declared(mut stated: Prototype, declared: &Prototype, variadic: bool) -> Prototype {
+    stated.passing.convention = declared.passing.convention;
+    let first_promoted = if variadic { declared.parameters.len() } else { usize::MAX };
+    stated.promote_from(declared.passing.promoted_from.unwrap_or(first_promoted));
+    stated
 }
 
 /// A library built from source, to run where the target cannot.
@@ -280,6 +336,7 @@ pub struct Callee<'a> {
     pub harness: Harness,
     /// The file that really runs, and where the function is in it.
     pub running: (&'a Binary, Rva),
+    pub libraries: &'a Libraries,
     stand_in: Option<&'a StandIn>,
     without_start_up: bool,
 }
@@ -313,6 +370,7 @@ impl<'a> Callee<'a> {
             function,
             harness: Harness::new(sandbox, entry, timeout)?,
             running: (&running.binary, rva),
+            libraries: running.libraries()?,
             stand_in,
             without_start_up,
         })
@@ -320,6 +378,11 @@ impl<'a> Callee<'a> {
 
     pub fn build(&self) -> Option<OtherBuild> {
         self.stand_in.map(|stand_in| stand_in.build.clone())
+    }
+
+    /// The libraries that its runs have loaded so far.
+    pub fn loaded(&self) -> Loaded {
+        self.libraries.with_opened(&self.harness.opened())
     }
 
     pub fn build_digest(&self) -> Option<Digest> {

@@ -57,21 +57,85 @@ pub struct Parameter {
     pub ty: CType,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Convention {
+    #[default]
+    SystemV,
+    /// `ms_abi`.
+    Microsoft,
+}
+
+/// How arguments reach a function, beyond what their types say.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Passing {
+    pub convention: Convention,
+    /// From this parameter on, arguments are passed as to `...` or to a function with no prototype: a `float` travels as
+    /// a `double`. It is set only where one of them is floating, since it changes nothing for the others.
+    pub promoted_from: Option<usize>,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Prototype {
     pub returns: CType,
     pub parameters: Vec<Parameter>,
+    pub passing: Passing,
+}
+
+fn typed(ty: CType, name: &str) -> String {
+    format!("{ty}{}{name}", if ty.is_pointer() { "" } else { " " })
 }
 
 impl Prototype {
-    /// A declaration in types of fixed width.
+    pub fn new(returns: CType, parameters: Vec<Parameter>) -> Self {
+        Self { returns, parameters, passing: Passing::default() }
+    }
+
+    pub fn promote_from(&mut self, first: usize) {
+        let matters = self.parameters.iter().skip(first).any(|parameter| parameter.ty.is_floating());
+        self.passing.promoted_from = if matters { Some(first) } else { None };
+    }
+
+    pub fn is_promoted(&self, parameter: usize) -> bool {
+        self.passing.promoted_from.is_some_and(|first| first <= parameter)
+    }
+
+    fn named_parameters(&self) -> Vec<String> {
+        self.parameters.iter().map(|parameter| typed(parameter.ty, &parameter.name)).collect()
+    }
+
+    fn with_list(&self, name: &str, list: &[String]) -> String {
+        format!("{}({})", typed(self.returns, name), if list.is_empty() { "void".to_owned() } else { list.join(", ") })
+    }
+
+    fn attribute(&self) -> &'static str {
+        if self.passing.convention == Convention::Microsoft { "__attribute__((ms_abi)) " } else { "" }
+    }
+
+    /// An ordinary C function of these types, in types of fixed width. A model is one, however the target is called.
     pub fn declare(&self, name: &str) -> String {
-        let typed = |ty: CType, name: &str| format!("{ty}{}{name}", if ty.is_pointer() { "" } else { " " });
-        let parameters: Vec<_> = self.parameters.iter().map(|parameter| typed(parameter.ty, &parameter.name)).collect();
-        format!(
-            "{}({})",
-            typed(self.returns, name),
-            if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") }
-        )
+        self.with_list(name, &self.named_parameters())
+    }
+
+    /// All of it, as users write it and records keep it. `...` stands before the arguments that are promoted.
+    pub fn spell(&self, name: &str) -> String {
+        let mut list = self.named_parameters();
+        if let Some(first) = self.passing.promoted_from {
+            list.insert(first, "...".to_owned());
+        }
+        format!("{}{}", self.attribute(), self.with_list(name, &list))
+    }
+
+    /// The C type through which the function itself is called, given arguments of the parameters' own types.
+    pub fn declare_as_called(&self, name: &str) -> String {
+        let mut list = self.named_parameters();
+        if let Some(first) = self.passing.promoted_from {
+            // C wants one parameter before `...`, so that one is promoted here.
+            if first == 0 && self.parameters[0].ty == CType::Float {
+                list[0] = "double".to_owned();
+            }
+            list.truncate(first.max(1));
+            list.push("...".to_owned());
+        }
+        format!("{}{}", self.attribute(), self.with_list(name, &list))
     }
 }

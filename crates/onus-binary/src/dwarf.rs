@@ -1,121 +1,171 @@
-//! DWARF debug information, in the file or beside it.
+//! DWARF debug information: its units, and the entries in them.
+//!
+//! Invariant: a reference that leads nowhere is a gap, and never the same as no reference. A function whose type stands
+//! in a missing file does not return `void`.
 
+mod convention;
+mod files;
+mod index;
 mod layouts;
 mod lines;
 mod prototypes;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::Path;
 
 use gimli::{AttributeValue, DwAt, DwTag, EndianSlice, LittleEndian};
-use object::{Object, ObjectSection};
+use onus_core::Gap;
 pub use prototypes::Declared;
 
 use crate::Binary;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
-type LazyUnit<'a> = (gimli::UnitHeader<Slice<'a>>, OnceCell<Option<gimli::Unit<Slice<'a>>>>);
+type Dwarf<'a> = gimli::Dwarf<Slice<'a>>;
+type Entry<'a> = gimli::DebuggingInformationEntry<Slice<'a>>;
+type Read<T> = Result<T, Gap>;
 
 /// Chains of typedefs and origins are short; a longer one is a loop in a damaged file.
 const MOST_HOPS: usize = 64;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Main,
+    /// dwz's file, which holds what several binaries share. Only what this one imports belongs to it.
+    Supplementary,
+    /// A `.dwo` file, or one unit's part of a package of them.
+    Split,
+}
+
+/// One set of sections.
+struct Part<'a> {
+    dwarf: Dwarf<'a>,
+    role: Role,
+    /// The units of its `.debug_info`, in the order of their offsets, as indexes into all units.
+    units: std::ops::Range<usize>,
+}
+
+struct LazyUnit<'a> {
+    part: usize,
+    header: gimli::UnitHeader<Slice<'a>>,
+    /// For a split unit, the one in the binary that has its addresses.
+    skeleton: Option<usize>,
+    parsed: OnceCell<gimli::Result<gimli::Unit<Slice<'a>>>>,
+}
+
 pub struct Debug<'a> {
-    dwarf: gimli::Dwarf<Slice<'a>>,
-    units: Vec<LazyUnit<'a>>,
-    image_base: u64,
+    binary: &'a Binary,
     /// The file that holds it.
     pub path: &'a Path,
+    parts: Vec<Part<'a>>,
+    units: Vec<LazyUnit<'a>>,
+    by_signature: HashMap<gimli::DebugTypeSignature, Position>,
+    /// Files and units that belong to it and could not be read.
+    missing: Vec<Gap>,
+    index: OnceCell<index::Index>,
 }
+
+/// Where an entry is: its unit, and its offset there.
+type Position = (usize, gimli::UnitOffset);
 
 /// One entry of the debug information.
 #[derive(Clone)]
-pub struct Die<'d, 'a> {
+struct Die<'d, 'a> {
     debug: &'d Debug<'a>,
+    unit_index: usize,
     unit: &'d gimli::Unit<Slice<'a>>,
-    entry: gimli::DebuggingInformationEntry<Slice<'a>>,
-}
-
-impl Binary {
-    /// Runs `read` on the file's DWARF. `None` where it has none, inside it or in a debug file of the same build.
-    pub fn with_dwarf<T>(&self, read: impl FnOnce(&Debug<'_>) -> T) -> Option<T> {
-        if self.object().section_by_name(".debug_info").is_some() {
-            return self.read_dwarf(self.image_base, read);
-        }
-        self.debug_file()?.read_dwarf(self.image_base, read)
-    }
-
-    fn read_dwarf<T>(&self, image_base: u64, read: impl FnOnce(&Debug<'_>) -> T) -> Option<T> {
-        let file = self.object();
-        let load = |id: gimli::SectionId| {
-            let wanted = !matches!(
-                id,
-                gimli::SectionId::DebugLoc | gimli::SectionId::DebugLocLists | gimli::SectionId::DebugMacro
-            );
-            file.section_by_name(id.name())
-                .filter(|_| wanted)
-                .map_or(Ok(Cow::Borrowed(&[][..])), |section| section.uncompressed_data())
-        };
-        let sections = gimli::DwarfSections::load(load).ok()?;
-        let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
-        let (mut compiled, mut typed) = (dwarf.units(), dwarf.type_units());
-        let headers = std::iter::from_fn(|| compiled.next().ok()?).chain(std::iter::from_fn(|| typed.next().ok()?));
-        let units = headers.map(|header| (header, OnceCell::new())).collect();
-        Some(read(&Debug { dwarf, units, image_base, path: &self.path }))
-    }
-
-    /// Looks where GDB and LLDB do, and accepts only a file of this very build.
-    fn debug_file(&self) -> Option<Self> {
-        let real = self.path.canonicalize().ok()?;
-        let (folder, name) = (real.parent()?, real.file_name()?);
-        let file = self.object();
-        let link = file.gnu_debuglink().ok().flatten();
-        let id = self.build_id();
-        let mut places = vec![PathBuf::from(format!("{}.dSYM/Contents/Resources/DWARF", real.display())).join(name)];
-        if let Some(linked) = link.and_then(|(name, _)| Path::new(std::str::from_utf8(name).ok()?).file_name()) {
-            let system = Path::new("/usr/lib/debug").join(folder.strip_prefix("/").unwrap_or(folder));
-            places.extend([folder.join(linked), folder.join(".debug").join(linked), system.join(linked)]);
-        }
-        if let Some((first, rest)) = id.as_deref().and_then(<[u8]>::split_first) {
-            places.push(format!("/usr/lib/debug/.build-id/{first:02x}/{}.debug", hex::encode(rest)).into());
-        }
-        places.push(format!("{}.debug", real.display()).into());
-        let same_build = |other: &Self| match &id {
-            Some(_) => other.build_id() == id,
-            None => link.is_some_and(|(_, crc)| crc32fast::hash(other.file_bytes()) == crc),
-        };
-        places
-            .iter()
-            .filter(|place| **place != real)
-            .filter_map(|place| Self::open(place, Some(self.architecture)).ok())
-            .find(same_build)
-    }
+    entry: Entry<'a>,
 }
 
 impl<'a> Debug<'a> {
-    fn unit(&self, index: usize) -> Option<&gimli::Unit<Slice<'a>>> {
-        let (header, parsed) = self.units.get(index)?;
-        parsed.get_or_init(|| self.dwarf.unit(*header).ok()).as_ref()
+    fn damaged(&self, error: impl std::fmt::Display) -> Gap {
+        Gap::new(self.path.display(), format!("its debug information is damaged: {error}"), "build it again")
     }
 
-    /// The top entry of each unit.
-    pub fn roots(&self) -> impl Iterator<Item = Die<'_, 'a>> {
-        (0..self.units.len())
-            .filter_map(|index| self.unit(index))
-            .filter_map(|unit| self.die(unit, unit.header.root_offset()))
+    /// What a reference that leads nowhere most likely misses.
+    fn dangling(&self) -> Gap {
+        self.missing.first().cloned().unwrap_or_else(|| self.damaged("a reference leads nowhere"))
     }
 
-    fn die<'d>(&'d self, unit: &'d gimli::Unit<Slice<'a>>, offset: gimli::UnitOffset) -> Option<Die<'d, 'a>> {
-        Some(Die { debug: self, unit, entry: unit.entry(offset).ok()? })
+    fn add_part(&mut self, dwarf: Dwarf<'a>, role: Role, skeleton: Option<usize>) {
+        let part = self.parts.len();
+        let (mut in_info, mut in_types) = (dwarf.units(), dwarf.type_units());
+        let first = self.units.len();
+        self.add_units(part, skeleton, || in_info.next());
+        let units = first..self.units.len();
+        self.add_units(part, skeleton, || in_types.next());
+        self.parts.push(Part { dwarf, role, units });
+    }
+
+    fn add_units(
+        &mut self,
+        part: usize,
+        skeleton: Option<usize>,
+        mut next: impl FnMut() -> gimli::Result<Option<gimli::UnitHeader<Slice<'a>>>>,
+    ) {
+        loop {
+            let header = match next() {
+                Ok(Some(header)) => header,
+                Ok(None) => return,
+                Err(error) => return self.missing.push(self.damaged(error)),
+            };
+            if let gimli::UnitType::Type { type_signature, type_offset }
+            | gimli::UnitType::SplitType { type_signature, type_offset } = header.type_()
+            {
+                self.by_signature.entry(type_signature).or_insert((self.units.len(), type_offset));
+            }
+            self.units.push(LazyUnit { part, header, skeleton, parsed: OnceCell::new() });
+        }
+    }
+
+    fn part_of(&self, unit: usize) -> &Part<'a> {
+        &self.parts[self.units[unit].part]
+    }
+
+    fn unit(&self, index: usize) -> Read<&gimli::Unit<Slice<'a>>> {
+        let lazy = &self.units[index];
+        let skeleton = lazy.skeleton.map(|skeleton| self.unit(skeleton)).transpose()?;
+        let parsed = lazy.parsed.get_or_init(|| {
+            let mut unit = self.part_of(index).dwarf.unit(lazy.header)?;
+            if let Some(skeleton) = skeleton {
+                unit.copy_relocated_attributes(skeleton);
+            }
+            Ok(unit)
+        });
+        parsed.as_ref().map_err(|error| self.damaged(error))
+    }
+
+    fn die(&self, (unit_index, offset): Position) -> Read<Die<'_, 'a>> {
+        let unit = self.unit(unit_index)?;
+        Ok(Die { debug: self, unit_index, unit, entry: unit.entry(offset).map_err(|error| self.damaged(error))? })
+    }
+
+    fn root(&self, unit: usize) -> Read<Die<'_, 'a>> {
+        self.die((unit, self.units[unit].header.root_offset()))
+    }
+
+    fn position_in(&self, part: &Part<'a>, offset: gimli::DebugInfoOffset) -> Option<Position> {
+        let units = &self.units[part.units.clone()];
+        let at = units.partition_point(|unit| unit.header.debug_info_offset() <= Some(offset)).checked_sub(1)?;
+        Some((part.units.start + at, offset.to_unit_offset(&units[at].header)?))
     }
 }
 
 impl<'d, 'a> Die<'d, 'a> {
-    pub fn tag(&self) -> DwTag {
+    fn position(&self) -> Position {
+        (self.unit_index, self.entry.offset())
+    }
+
+    fn dwarf(&self) -> &'d Dwarf<'a> {
+        &self.debug.part_of(self.unit_index).dwarf
+    }
+
+    fn tag(&self) -> DwTag {
         self.entry.tag()
     }
 
-    pub fn number(&self, attribute: DwAt) -> Option<u64> {
+    fn number(&self, attribute: DwAt) -> Option<u64> {
         self.entry.attr(attribute)?.udata_value()
     }
 
@@ -123,93 +173,110 @@ impl<'d, 'a> Die<'d, 'a> {
         self.entry.attr(attribute).is_some()
     }
 
-    pub fn flag(&self, attribute: DwAt) -> bool {
+    fn flag(&self, attribute: DwAt) -> bool {
         matches!(self.entry.attr_value(attribute), Some(AttributeValue::Flag(true)))
     }
 
-    pub fn follow(&self, attribute: DwAt) -> Option<Self> {
-        let units = &self.debug.units;
-        let (index, offset) = match self.entry.attr_value(attribute)? {
-            AttributeValue::UnitRef(offset) => return self.debug.die(self.unit, offset),
-            AttributeValue::DebugInfoRef(offset) => units
-                .iter()
-                .enumerate()
-                .find_map(|(index, (header, _))| Some((index, offset.to_unit_offset(header)?)))?,
-            AttributeValue::DebugTypesRef(wanted) => {
-                units.iter().enumerate().find_map(|(index, (header, _))| match header.type_() {
-                    gimli::UnitType::Type { type_signature, type_offset } if type_signature == wanted => {
-                        Some((index, type_offset))
-                    }
-                    _ => None,
-                })?
+    fn text(&self, attribute: DwAt) -> Read<Option<Cow<'a, str>>> {
+        let Some(value) = self.entry.attr_value(attribute) else { return Ok(None) };
+        let text = self.dwarf().attr_string(self.unit, value).map_err(|_| self.debug.dangling())?;
+        Ok(Some(text.to_string_lossy()))
+    }
+
+    /// `None` where the entry has no such attribute.
+    fn follow(&self, attribute: DwAt) -> Read<Option<Self>> {
+        let debug = self.debug;
+        let position = match self.entry.attr_value(attribute) {
+            None => return Ok(None),
+            Some(AttributeValue::UnitRef(offset)) => Some((self.unit_index, offset)),
+            Some(AttributeValue::DebugInfoRef(offset)) => debug.position_in(debug.part_of(self.unit_index), offset),
+            Some(AttributeValue::DebugInfoRefSup(offset)) => {
+                let supplementary = debug.parts.iter().find(|part| part.role == Role::Supplementary);
+                supplementary.and_then(|part| debug.position_in(part, offset))
             }
-            _ => return None,
+            Some(AttributeValue::DebugTypesRef(signature)) => debug.by_signature.get(&signature).copied(),
+            Some(_) => None,
         };
-        self.debug.die(self.debug.unit(index)?, offset)
+        debug.die(position.ok_or_else(|| debug.dangling())?).map(Some)
     }
 
     /// This entry, then the declarations that it completes.
-    fn with_origins(&self) -> impl Iterator<Item = Self> + use<'d, 'a> {
-        std::iter::successors(Some(self.clone()), |die| {
-            die.follow(gimli::DW_AT_abstract_origin).or_else(|| die.follow(gimli::DW_AT_specification))
-        })
-        .take(MOST_HOPS)
+    fn with_origins(&self) -> Read<Vec<Self>> {
+        let mut chain = vec![self.clone()];
+        while let Some(last) = chain.last().filter(|_| chain.len() < MOST_HOPS) {
+            let link = if last.has(gimli::DW_AT_abstract_origin) {
+                gimli::DW_AT_abstract_origin
+            } else {
+                gimli::DW_AT_specification
+            };
+            match last.follow(link)? {
+                Some(origin) => chain.push(origin),
+                None => return Ok(chain),
+            }
+        }
+        Err(self.debug.damaged("declarations refer to each other in a circle"))
     }
 
-    pub fn name(&self) -> Option<Cow<'a, str>> {
-        self.with_origins().find_map(|die| {
-            Some(
-                die.debug.dwarf.attr_string(die.unit, die.entry.attr_value(gimli::DW_AT_name)?).ok()?.to_string_lossy(),
-            )
-        })
+    /// The first of this entry and its origins that has the attribute.
+    fn holder_of(&self, attribute: DwAt) -> Read<Option<Self>> {
+        if self.has(attribute) {
+            return Ok(Some(self.clone()));
+        }
+        Ok(self.with_origins()?.into_iter().find(|die| die.has(attribute)))
+    }
+
+    fn name(&self) -> Read<Option<Cow<'a, str>>> {
+        self.holder_of(gimli::DW_AT_name)?.map_or(Ok(None), |holder| holder.text(gimli::DW_AT_name))
     }
 
     /// Its type with typedefs and qualifiers removed, and whether `const` was among them. `None` is `void`.
-    pub fn plain_type(&self) -> (Option<Self>, bool) {
-        let mut ty = self.with_origins().find_map(|die| die.follow(gimli::DW_AT_type));
-        let mut constant = false;
+    fn plain_type(&self) -> Read<(Option<Self>, bool)> {
+        let transparent = [
+            gimli::DW_TAG_typedef,
+            gimli::DW_TAG_template_alias,
+            gimli::DW_TAG_const_type,
+            gimli::DW_TAG_volatile_type,
+            gimli::DW_TAG_restrict_type,
+            gimli::DW_TAG_atomic_type,
+        ];
+        let Some(mut current) = self.holder_of(gimli::DW_AT_type)? else { return Ok((None, false)) };
+        let mut is_constant = false;
         for _ in 0..MOST_HOPS {
-            let transparent = [
-                gimli::DW_TAG_typedef,
-                gimli::DW_TAG_const_type,
-                gimli::DW_TAG_volatile_type,
-                gimli::DW_TAG_restrict_type,
-                gimli::DW_TAG_atomic_type,
-            ];
-            let Some(wrapper) = ty.take_if(|die| transparent.contains(&die.tag())) else { break };
-            constant |= wrapper.tag() == gimli::DW_TAG_const_type;
-            ty = wrapper.follow(gimli::DW_AT_type);
-        }
-        (ty.map(|die| die.follow(gimli::DW_AT_signature).unwrap_or(die)), constant)
-    }
-
-    pub fn children(&self) -> Vec<Self> {
-        let mut found = Vec::new();
-        let Ok(mut tree) = self.unit.entries_tree(Some(self.entry.offset())) else { return found };
-        let Ok(root) = tree.root() else { return found };
-        let mut children = root.children();
-        while let Ok(Some(child)) = children.next() {
-            found.push(Self { debug: self.debug, unit: self.unit, entry: child.entry().clone() });
-        }
-        found
-    }
-
-    /// The first entry at any depth below this one that `wanted` accepts.
-    fn find(&self, tag: DwTag, wanted: impl Fn(&Self) -> bool) -> Option<Self> {
-        let mut cursor = self.unit.entries_at_offset(self.entry.offset()).ok()?;
-        while let Some(entry) = cursor.next_dfs().ok()? {
-            if let Some(die) = (entry.tag() == tag)
-                .then(|| Self { debug: self.debug, unit: self.unit, entry: entry.clone() })
-                .filter(&wanted)
-            {
-                return Some(die);
+            let Some(ty) = current.follow(gimli::DW_AT_type)? else { return Ok((None, is_constant)) };
+            if !transparent.contains(&ty.tag()) {
+                // A type that has a unit of its own leaves a stub here.
+                return Ok((Some(ty.follow(gimli::DW_AT_signature)?.unwrap_or(ty)), is_constant));
             }
+            is_constant |= ty.tag() == gimli::DW_TAG_const_type;
+            current = ty;
         }
-        None
+        Err(self.debug.damaged("typedefs refer to each other in a circle"))
     }
 
-    fn ranges(&self) -> impl Iterator<Item = gimli::Range> + use<'a> {
-        let mut ranges = self.debug.dwarf.die_ranges(self.unit, &self.entry).ok();
-        std::iter::from_fn(move || ranges.as_mut()?.next().ok()?)
+    fn with_entry(&self, entry: &Entry<'a>) -> Self {
+        Self { debug: self.debug, unit_index: self.unit_index, unit: self.unit, entry: entry.clone() }
+    }
+
+    fn children(&self) -> Read<Vec<Self>> {
+        let read = || -> gimli::Result<Vec<Self>> {
+            let mut tree = self.unit.entries_tree(Some(self.entry.offset()))?;
+            let (mut children, mut found) = (tree.root()?.children(), Vec::new());
+            while let Some(child) = children.next()? {
+                found.push(self.with_entry(child.entry()));
+            }
+            Ok(found)
+        };
+        read().map_err(|error| self.debug.damaged(error))
+    }
+
+    fn ranges(&self) -> Read<Vec<gimli::Range>> {
+        let read = || -> gimli::Result<Vec<gimli::Range>> {
+            let (mut ranges, mut found) = (self.dwarf().die_ranges(self.unit, &self.entry)?, Vec::new());
+            while let Some(range) = ranges.next()? {
+                found.push(range);
+            }
+            Ok(found)
+        };
+        read().map_err(|error| self.debug.damaged(error))
     }
 }

@@ -7,8 +7,11 @@ pub mod ctype;
 pub mod dwarf;
 mod elf;
 mod functions;
+mod gaps;
 pub mod layout;
+mod libraries;
 mod pdb;
+mod places;
 mod references;
 mod strings;
 mod symbols;
@@ -20,10 +23,12 @@ use std::sync::OnceLock;
 
 pub use elf::Linkage;
 pub use functions::{Function, Source};
+pub use libraries::Library;
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 use object::{FileKind, Object, ObjectSection, ObjectSegment, SectionKind};
 use onus_core::evidence::{Architecture, Format, Subject};
 use onus_core::{Digest, Error, Result, Rva, text};
+pub use places::{GHIDRA_BASE, Notation};
 pub use references::{Reference, ReferenceKind};
 pub use strings::{Encoding, FoundString};
 pub use symbols::{Import, Symbol, SymbolKind, demangle};
@@ -64,6 +69,7 @@ pub struct Binary {
     symbols: OnceLock<Vec<Symbol>>,
     imports: OnceLock<Vec<Import>>,
     functions: OnceLock<Vec<Function>>,
+    debug_file: OnceLock<Option<Box<Binary>>>,
 }
 
 fn architecture_of(found: object::Architecture) -> Option<Architecture> {
@@ -171,6 +177,7 @@ impl Binary {
             symbols: OnceLock::new(),
             imports: OnceLock::new(),
             functions: OnceLock::new(),
+            debug_file: OnceLock::new(),
         })
     }
 

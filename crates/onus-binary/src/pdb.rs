@@ -4,11 +4,14 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use object::Object;
-use onus_core::{Error, Result};
+use onus_core::{Error, Gap, Reading, Result};
 use pdb2::{FallibleIterator, PDB, TypeData, TypeIndex};
 
 use crate::Binary;
-use crate::layout::{Definitions, Layout, MOST_DEPTH, MOST_MEMBERS, Member, Types, define};
+use crate::layout::{self, Definitions, Direct, Shape, Stored, Structures, Types};
+
+/// Chains of modifiers and of continued field lists are short; a longer one is a loop in a damaged file.
+const MOST_HOPS: usize = 1000;
 
 impl Binary {
     /// Beside the file, under the name that the linker gave it or the file's own.
@@ -42,65 +45,85 @@ fn aggregate(data: &TypeData<'_>) -> Option<Aggregate> {
     ))
 }
 
+type Known<T> = std::result::Result<T, String>;
+
 impl<'t> Database<'t> {
-    fn data(&self, index: TypeIndex) -> Option<TypeData<'t>> {
-        self.finder.find(index).ok()?.parse().ok()
+    fn data(&self, index: TypeIndex) -> Known<TypeData<'t>> {
+        self.finder
+            .find(index)
+            .and_then(|item| item.parse())
+            .map_err(|error| format!("its type cannot be read: {error}"))
     }
 
-    /// The size of a type, and its field list if it has one.
-    fn shape(&self, index: TypeIndex, hops: usize) -> Option<(u64, Option<TypeIndex>)> {
-        let size = match self.data(index).filter(|_| hops < MOST_DEPTH)? {
-            TypeData::Modifier(modifier) => return self.shape(modifier.underlying_type, hops + 1),
-            TypeData::Enumeration(enumeration) => return self.shape(enumeration.underlying_type, hops + 1),
-            TypeData::Pointer(pointer) => pointer.attributes.size().into(),
-            TypeData::Array(array) => (*array.dimensions.last()?).into(),
-            TypeData::Primitive(_) => primitive_size(index.0),
-            other => return aggregate(&other).and_then(|(_, key, own)| own.or(self.defined.get(&key).copied())),
-        };
-        Some((size, None))
-    }
-
-    fn list(&self, fields: Option<TypeIndex>, prefix: &str, base: u64, depth: usize, members: &mut Vec<Member>) {
-        let part = |index: Option<TypeIndex>| {
-            if let TypeData::FieldList(list) = self.data(index?)? { Some(list) } else { None }
-        };
-        let parts = std::iter::successors(part(fields), |list| part(list.continuation)).take(if depth > MOST_DEPTH {
-            0
-        } else {
-            1000
-        });
-        for field in parts.flat_map(|list| list.fields) {
-            match field {
-                _ if members.len() >= MOST_MEMBERS => return,
-                TypeData::BaseClass(parent) => {
-                    let inherited = self.shape(parent.base_class, 0).and_then(|(_, fields)| fields);
-                    self.list(inherited, prefix, base.saturating_add(u64::from(parent.offset) * 8), depth + 1, members);
+    /// A structure is known by its field list, which one with no members lacks.
+    fn shape(&self, mut index: TypeIndex) -> Known<Shape<Option<TypeIndex>>> {
+        for _ in 0..MOST_HOPS {
+            let size = match self.data(index)? {
+                TypeData::Modifier(pdb2::ModifierType { underlying_type, .. })
+                | TypeData::Enumeration(pdb2::EnumerationType { underlying_type, .. })
+                | TypeData::Bitfield(pdb2::BitfieldType { underlying_type, .. }) => {
+                    index = underlying_type;
+                    continue;
                 }
-                TypeData::Member(member) => {
-                    let (name, bit) =
-                        (format!("{prefix}{}", member.name), base.saturating_add(member.offset.saturating_mul(8)));
-                    if let Some(TypeData::Bitfield(bits)) = self.data(member.field_type) {
-                        members.push(Member {
-                            name,
-                            bit: bit.saturating_add(bits.position.into()),
-                            bits: bits.length.into(),
-                            is_bit_field: true,
-                        });
-                        continue;
-                    }
-                    let (size, inner) = self.shape(member.field_type, 0).unwrap_or_default();
-                    members.push(Member { name: name.clone(), bit, bits: size.saturating_mul(8), is_bit_field: false });
-                    self.list(inner, &(name + "."), bit, depth + 1, members);
+                TypeData::Pointer(pointer) => Some(u64::from(pointer.attributes.size())).filter(|&size| size > 0),
+                TypeData::Array(array) => array.dimensions.last().map(|&size| size.into()),
+                TypeData::Primitive(_) => primitive_size(index.0),
+                other => {
+                    let (name, key, own) = aggregate(&other).ok_or("its type is of a kind that onus does not read")?;
+                    let defined = own.or(self.defined.get(&key).copied());
+                    let (size, fields) = defined.ok_or_else(|| format!("{name} is declared, and never defined"))?;
+                    return Ok(Shape { size, structure: Some(fields) });
                 }
-                _ => {}
-            }
+            };
+            return Ok(Shape { size: size.ok_or("the size of its type is not stated")?, structure: None });
         }
+        Err("its type contains itself".to_owned())
+    }
+
+    fn base(&self, class: TypeIndex, bit: Option<u64>) -> Known<Direct<Option<TypeIndex>>> {
+        let name = aggregate(&self.data(class)?).map(|(name, ..)| name).unwrap_or_default();
+        let own_name =
+            name.split('<').next().and_then(|plain| plain.rfind("::")).map_or(&name[..], |at| &name[at + 2..]);
+        Ok(Direct { stored: Stored::Base(own_name.to_owned()), bit, width: None, shape: self.shape(class) })
+    }
+}
+
+impl Structures for Database<'_> {
+    type Structure = Option<TypeIndex>;
+
+    fn stored_in(&mut self, fields: &Option<TypeIndex>) -> Known<Vec<Direct<Option<TypeIndex>>>> {
+        let (mut found, mut next) = (Vec::new(), *fields);
+        for _ in 0..MOST_HOPS {
+            let Some(index) = next else { return Ok(found) };
+            let TypeData::FieldList(list) = self.data(index)? else { break };
+            for field in list.fields {
+                match field {
+                    TypeData::BaseClass(base) => {
+                        found.push(self.base(base.base_class, Some(u64::from(base.offset) * 8))?)
+                    }
+                    TypeData::VirtualBaseClass(base) => found.push(self.base(base.base_class, None)?),
+                    TypeData::Member(member) => {
+                        let (position, width) = match self.data(member.field_type) {
+                            Ok(TypeData::Bitfield(bits)) => (bits.position.into(), Some(bits.length.into())),
+                            _ => (0, None),
+                        };
+                        let bit = Some(member.offset.saturating_mul(8).saturating_add(position));
+                        let stored = Stored::Member(member.name.to_string().into_owned());
+                        found.push(Direct { stored, bit, width, shape: self.shape(member.field_type) });
+                    }
+                    // Methods, nested types and static members take no room.
+                    _ => {}
+                }
+            }
+            next = list.continuation;
+        }
+        Err("its list of members is damaged".to_owned())
     }
 }
 
 /// CodeView packs a built-in type into its index: the pointer mode above the low byte, and the kind in it.
-fn primitive_size(index: u32) -> u64 {
-    match (index >> 8, index & 0xff) {
+fn primitive_size(index: u32) -> Option<u64> {
+    Some(match (index >> 8, index & 0xff) {
         (4 | 5, _) => 4,
         (1.., _) => 8,
         (_, 0x10 | 0x20 | 0x30 | 0x68 | 0x69 | 0x70 | 0x7c) => 1,
@@ -108,8 +131,8 @@ fn primitive_size(index: u32) -> u64 {
         (_, 0x08 | 0x12 | 0x22 | 0x32 | 0x40 | 0x74 | 0x75 | 0x7b) => 4,
         (_, 0x13 | 0x23 | 0x33 | 0x41 | 0x76 | 0x77) => 8,
         (_, 0x14 | 0x24 | 0x43 | 0x78 | 0x79) => 16,
-        _ => 0,
-    }
+        _ => return None,
+    })
 }
 
 pub fn read(path: &Path, names: &[&str]) -> Result<Types> {
@@ -120,25 +143,43 @@ pub fn read(path: &Path, names: &[&str]) -> Result<Types> {
         let build_id =
             Some([&identity.guid.to_bytes_le()[..], &linked_age.unwrap_or(identity.age).to_be_bytes()].concat());
         let types = pdb.type_information()?;
-        let (mut database, mut all, mut wanted) =
-            (Database { finder: types.finder(), defined: HashMap::new() }, types.iter(), Vec::new());
+        let mut database = Database { finder: types.finder(), defined: HashMap::new() };
+        let (mut all, mut found) = (types.iter(), Vec::new());
+        let is_named = |name: &str, wanted: &str| name == wanted || name.ends_with(&format!("::{wanted}"));
         while let Some(item) = all.next()? {
             database.finder.update(&all);
-            if let Some((name, key, Some(shape))) = item.parse().ok().as_ref().and_then(aggregate) {
-                database.defined.insert(key, shape);
-                wanted.extend(
-                    names
-                        .iter()
-                        .filter(|wanted| name == **wanted || name.ends_with(&format!("::{wanted}")))
-                        .map(|&wanted| (wanted, shape)),
-                );
+            let data = match item.parse() {
+                Ok(data) => data,
+                // Each structure is of a kind that the crate knows. Where a member's type is not, its layout says so.
+                Err(pdb2::Error::UnimplementedTypeKind(_)) => continue,
+                Err(error) => return Err(error),
+            };
+            let Some((name, key, shape)) = aggregate(&data) else { continue };
+            database.defined.extend(shape.map(|shape| (key, shape)));
+            if names.iter().any(|wanted| is_named(&name, wanted)) {
+                found.push((name, shape));
             }
         }
         let mut definitions = Definitions::new();
-        for (name, (size, fields)) in wanted {
-            let mut members = Vec::new();
-            database.list(fields, "", 0, 0, &mut members);
-            define(&mut definitions, name, Layout { size, members });
+        for &wanted in names {
+            let has_exact = found.iter().any(|(name, shape)| name == wanted && shape.is_some());
+            let meant: Vec<_> =
+                found.iter().filter(|(name, _)| name == wanted || (!has_exact && is_named(name, wanted))).collect();
+            let (mut layouts, mut gaps) = (Vec::new(), Vec::new());
+            for (size, fields) in meant.iter().filter_map(|(_, shape)| *shape) {
+                let layout = layout::flatten(&mut database, &fields, size);
+                if !layouts.contains(&layout) {
+                    layouts.push(layout);
+                }
+            }
+            if layouts.is_empty() && !meant.is_empty() {
+                gaps.push(Gap::new(
+                    path.display(),
+                    format!("{wanted} is declared, and never defined"),
+                    "name the header",
+                ));
+            }
+            definitions.insert(wanted.to_owned(), Reading::new(layouts, gaps));
         }
         Ok(Types { path: path.to_owned(), build_id, definitions })
     };

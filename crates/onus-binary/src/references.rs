@@ -136,6 +136,14 @@ impl Binary {
             to: pointers[&from],
             kind: ReferenceKind::Pointer,
         }));
+        // The slot of an import may be the program's own pointer, such as an entry in a table of callbacks.
+        let is_variable = |slot: Rva| self.section_at(slot).is_some_and(|section| section.name.starts_with(".data"));
+        let imported = self.imports().iter().flat_map(|import| &import.slots);
+        for &slot in
+            imported.filter(|&&slot| self.format == Format::Elf && targets.contains(&slot) && is_variable(slot))
+        {
+            references.push(Reference { from: slot, to: slot, kind: ReferenceKind::Pointer });
+        }
         references.sort_by_key(|reference| reference.from);
         references
     }

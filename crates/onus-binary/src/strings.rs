@@ -46,8 +46,10 @@ impl Binary {
             ".reloc",
             "__unwind_info",
         ];
+        // Without a section table, constant data may share one executable segment with the code.
+        let may_hold_data = |section: &&crate::Section| !section.executable || section.name.starts_with("segment");
         for section in
-            self.sections.iter().filter(|section| !section.executable && !tables.contains(&section.name.as_str()))
+            self.sections.iter().filter(may_hold_data).filter(|section| !tables.contains(&section.name.as_str()))
         {
             let bytes = self.bytes_of(section);
             let mut at = 0;

@@ -108,8 +108,22 @@ impl Binary {
             [symbols.partition_point(|symbol| symbol.rva < rva)..symbols.partition_point(|symbol| symbol.rva <= rva)]
     }
 
+    /// With the names that only a separate debug file still has. Listings leave those out, because they depend on more
+    /// than the target's own bytes.
+    pub fn all_symbols_at(&self, rva: Rva) -> impl Iterator<Item = &Symbol> {
+        self.symbols_at(rva).iter().chain(self.debug_file().into_iter().flat_map(move |file| file.symbols_at(rva)))
+    }
+
     /// Finds a symbol by its own name, `name@VERSION`, its C name, or its demangled name.
     pub fn symbol_named(&self, wanted: &str) -> Result<&Symbol> {
+        if let Some(symbol) = self.own_symbol_named(wanted)? {
+            return Ok(symbol);
+        }
+        let in_debug_file = self.debug_file().map_or(Ok(None), |file| file.own_symbol_named(wanted))?;
+        in_debug_file.ok_or_else(|| self.no_symbol(wanted))
+    }
+
+    fn own_symbol_named(&self, wanted: &str) -> Result<Option<&Symbol>> {
         let versioned = |symbol: &Symbol| {
             wanted
                 .split_once('@')
@@ -130,7 +144,7 @@ impl Binary {
             found.dedup_by_key(|symbol| symbol.rva);
             match found[..] {
                 [] => {}
-                [symbol] => return Ok(symbol),
+                [symbol] => return Ok(Some(symbol)),
                 _ => {
                     let places = text::join(found.iter().take(8).map(|symbol| symbol.rva), ", ");
                     return Err(Error::refused(
@@ -141,7 +155,7 @@ impl Binary {
                 }
             }
         }
-        Err(self.no_symbol(wanted))
+        Ok(None)
     }
 
     fn no_symbol(&self, wanted: &str) -> Error {
@@ -161,30 +175,6 @@ impl Binary {
             format!("similar names: {}", text::join(similar, ", "))
         };
         Error::not_evaluable("no-such-symbol", format!("{} defines no `{wanted}`", self.path.display())).hint(hint)
-    }
-
-    /// Reads a symbol, an RVA, or a decompiler's name for an address. Addresses are lowered by `image_base`.
-    pub fn locate(&self, place: &str, image_base: Option<u64>) -> Result<Rva> {
-        let place = place.trim();
-        let generated = ["FUN_", "sub_", "DAT_", "LAB_"]
-            .iter()
-            .find_map(|prefix| u64::from_str_radix(place.strip_prefix(prefix)?, 16).ok());
-        let (address, base) = match (place.parse::<Rva>(), generated) {
-            (Ok(rva), _) => (rva.0, image_base.unwrap_or(0)),
-            (_, Some(address)) if self.symbol_named(place).is_err() => (address, image_base.unwrap_or(self.image_base)),
-            _ => return self.symbol_named(place).map(|symbol| symbol.rva),
-        };
-        address.checked_sub(base).map(Rva).filter(|&rva| self.section_at(rva).is_some()).ok_or_else(|| {
-            let hint = match self.rva_of(address) {
-                Some(rva) if self.image_base != 0 => {
-                    format!("an RVA leaves out the image base {:#x}; did you mean {rva}?", self.image_base)
-                }
-                _ => {
-                    "an RVA leaves out the address at which a decompiler loaded the file (Ghidra: 0x100000)".to_owned()
-                }
-            };
-            Error::not_evaluable("no-such-address", format!("{place} is outside {}", self.path.display())).hint(hint)
-        })
     }
 
     pub fn imports(&self) -> &[Import] {
@@ -212,8 +202,8 @@ impl Binary {
 
     fn import_slots(&self, file: &object::File<'_>) -> Option<Vec<(String, Rva)>> {
         match file {
-            object::File::Pe32(pe) => pe_slots(pe),
-            object::File::Pe64(pe) => pe_slots(pe),
+            object::File::Pe32(pe) => Some([pe_slots(pe), delayed_slots(pe)].into_iter().flatten().flatten().collect()),
+            object::File::Pe64(pe) => Some([pe_slots(pe), delayed_slots(pe)].into_iter().flatten().flatten().collect()),
             object::File::MachO64(macho) => self.macho_slots(macho),
             _ => {
                 let table = file.dynamic_symbol_table()?;
@@ -269,6 +259,26 @@ fn pe_slots<Pe: ImageNtHeaders>(pe: &PeFile<'_, Pe>) -> Option<Vec<(String, Rva)
             let name = match thunk.is_ordinal() {
                 true => ordinal_name(table.name(descriptor.name.get(object::LittleEndian)).ok()?, thunk.ordinal()),
                 false => lossy(table.hint_name(thunk.address()).ok()?.1),
+            };
+            slots.push((name, slot));
+            slot = slot.offset(size_of::<Pe::ImageThunkData>() as i64);
+        }
+    }
+    Some(slots)
+}
+
+/// The slots of imports whose library is loaded at their first call.
+fn delayed_slots<Pe: ImageNtHeaders>(pe: &PeFile<'_, Pe>) -> Option<Vec<(String, Rva)>> {
+    let table = pe.delay_load_import_table().ok()??;
+    let (mut descriptors, mut slots) = (table.descriptors().ok()?, Vec::new());
+    while let Some(descriptor) = descriptors.next().ok()? {
+        let library = table.name(descriptor.dll_name_rva.get(object::LittleEndian)).ok()?;
+        let mut thunks = table.thunks(descriptor.import_name_table_rva.get(object::LittleEndian)).ok()?;
+        let mut slot = Rva(descriptor.import_address_table_rva.get(object::LittleEndian).into());
+        while let Some(thunk) = thunks.next::<Pe>().ok()? {
+            let name = match table.import::<Pe>(thunk).ok()? {
+                object::read::pe::Import::Ordinal(ordinal) => ordinal_name(library, ordinal),
+                object::read::pe::Import::Name(_, name) => lossy(name),
             };
             slots.push((name, slot));
             slot = slot.offset(size_of::<Pe::ImageThunkData>() as i64);

@@ -5,6 +5,7 @@
 #[macro_use]
 mod words;
 
+pub mod address;
 pub mod bundle;
 pub mod cite;
 pub mod completion;

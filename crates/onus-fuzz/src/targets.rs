@@ -41,7 +41,7 @@ pub fn pattern(text: &str) -> Result<()> {
 pub fn prototype(text: &str) -> Result<()> {
     let parse = |text: &str| onus_behaviour::prototype::parse(text, &|_| None).map(|parsed| parsed.prototype);
     let prototype = parse(text)?;
-    let declared = prototype.declare("f");
+    let declared = prototype.spell("f");
     assert_eq!(parse(&declared).ok(), Some(prototype), "{declared}");
     Ok(())
 }
@@ -82,7 +82,7 @@ pub fn log(kind: &str, file: &Path) -> Result<()> {
     match kind {
         "offsets" => files::import::Log::read(file).map(drop),
         "fields" => layouts::read_fields(file).map(drop),
-        "constants" => files::lint::lint(&[file.to_owned()], &[], &[]).map(drop),
+        "constants" => files::lint::lint(&[file.to_owned()], &[], &[], &Default::default()).map(drop),
         "agent" => foreign::grade(file, None).map(drop),
         "map" => foreign::Map::named(file).map(drop),
         "checkpoint" => checkpoint::open(&text()?, &[VERIFIER_KEY.parse()?]).map(drop),

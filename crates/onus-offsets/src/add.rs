@@ -1,7 +1,5 @@
 //! Makes entries from addresses, from symbols, or from signatures that the user already has.
 
-use std::path::Path;
-
 use jiff::civil::Date;
 use onus_binary::Binary;
 use onus_core::{Error, Result, Rva, text};
@@ -25,38 +23,6 @@ pub struct Request {
     pub value: Option<i64>,
     pub xref_source: Option<String>,
     pub depends_on: Vec<EntryId>,
-}
-
-/// Columns `name` and `rva`; `kind`, `sig`, `xref_source` and `depends_on` are optional.
-pub fn read_list(path: &Path, binary: &Binary, image_base: Option<u64>) -> Result<Vec<Request>> {
-    const ADDRESS: &[&str] = &["rva", "at", "address"];
-    let rows = onus_files::sheet::read(path, &[&["name"], ADDRESS])?;
-    // Tools print bare addresses in hex. Only where no cell shows that are they decimal.
-    let is_bare = |cell: &str| cell.bytes().all(|byte| byte.is_ascii_hexdigit()) && binary.symbol_named(cell).is_err();
-    let is_hex = rows
-        .iter()
-        .filter_map(|row| row.get(ADDRESS))
-        .any(|cell| is_bare(cell) && (cell.starts_with('0') || cell.parse::<u64>().is_err()));
-    let request = |row: &onus_files::sheet::Row| {
-        let (Some(name), Some(at)) = (row.get(&["name"]), row.get(ADDRESS)) else {
-            return Err(Error::unreadable("the row needs a name and an rva"));
-        };
-        let at = match at.parse::<u64>() {
-            _ if is_hex && is_bare(at) => format!("0x{at}"),
-            Ok(decimal) => format!("{decimal:#x}"),
-            Err(_) => at.to_owned(),
-        };
-        Ok(Request {
-            name: name.to_owned(),
-            at: Some(binary.locate(&at, image_base)?),
-            kind: row.get(&["kind"]).map(str::parse).transpose()?,
-            pattern: row.get(&["sig"]).map(str::parse).transpose()?,
-            xref_source: row.get(&["xref_source"]).map(str::to_owned),
-            depends_on: EntryId::all_in(row.get(&["depends_on"]).unwrap_or_default()).collect(),
-            ..Request::default()
-        })
-    };
-    rows.iter().map(|row| request(row).map_err(|error| error.at(format!("{}:{}", path.display(), row.line)))).collect()
 }
 
 pub(crate) fn kind_at(links: &Links<'_>, rva: Rva) -> Kind {

@@ -47,12 +47,13 @@ fn readme(table: &Table) -> String {
 /// Returns the files that it wrote. Without `force`, a log or README that someone wrote by hand stops it before any is.
 pub fn export(table: &Table, folder: &Path, force: bool) -> Result<Vec<PathBuf>> {
     let (mut files, mut outdated) = (vec![(folder.join("README.md"), readme(table))], Vec::new());
+    let identifiers = tables::Identifiers::of(table);
     for build in &table.0 {
         let (current, archived) = (folder.to_owned(), folder.join("archive"));
         let (here, there) = if build.superseded_by.is_some() { (archived, current) } else { (current, archived) };
         let mut texts =
             vec![("md", log::write(build)), ("sha256", format!("{}  {}\n", build.digest(), build.subject.name))];
-        texts.extend(Format::ALL.iter().map(|&format| (format.ending(), tables::write(build, format))));
+        texts.extend(Format::ALL.iter().map(|&format| (format.ending(), tables::write(build, &identifiers, format))));
         for (ending, text) in texts {
             let name = format!("{}.{ending}", stem(build));
             outdated.push(there.join(&name));

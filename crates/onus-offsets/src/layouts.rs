@@ -2,17 +2,21 @@
 
 mod check;
 mod sources;
+mod typed;
 
 pub use check::{Checked, Instances, Line};
 use jiff::civil::Date;
 use onus_binary::Binary;
+pub use onus_binary::layout::Unread;
+use onus_core::address::Radix;
 use onus_core::{Error, Result, words};
 use onus_ledger::Ledger;
 use serde::{Deserialize, Serialize};
-pub use sources::{Reader, Source, read_fields};
+pub use sources::{Reader, Source};
+pub use typed::{Cells, fields_of, read_fields};
 
 use crate::carry::{Carried, Status};
-use crate::entry::{Entry, EntryId, Kind, Measure, Verified, Witness, hex, number};
+use crate::entry::{Entry, EntryId, Kind, Measure, Verified, Witness, hex};
 use crate::table::write_numbered;
 
 words! {
@@ -55,37 +59,37 @@ impl Field {
         first..first + self.bit_size.unwrap_or(self.size * 8)
     }
 
-    /// `0x10, 8 bytes` or `0x1, 7 bits from bit 11`.
-    pub fn place(&self) -> String {
-        let extent = self.bit_offset.zip(self.bit_size).map_or_else(
+    /// `4 bytes`, or `7 bits from bit 11`.
+    pub fn extent(&self) -> String {
+        self.bit_offset.zip(self.bit_size).map_or_else(
             || onus_core::text::count(self.size as usize, "byte"),
             |(first, width)| format!("{width} bits from bit {first}"),
-        );
-        format!("{}, {extent}", hex(self.offset as i64))
+        )
     }
 
-    /// From typed cells. The size may be `7 bits from bit 11`, and the source may say `union`.
-    pub fn stated(
-        name: &str,
-        offset: &str,
-        size: &str,
-        confidence: Option<&str>,
-        source: Option<&str>,
-    ) -> Result<Self> {
-        let whole = |text: &str| {
-            number(text)
-                .filter(|number| (0..MOST_BYTES).contains(number))
-                .map(|number| number as u64)
-                .ok_or_else(|| Error::usage(format!("{name}: `{text}` is not an offset or a size")))
+    /// `0x10, 8 bytes` or `0x1, 7 bits from bit 11`.
+    pub fn place(&self) -> String {
+        format!("{}, {}", hex(self.offset as i64), self.extent())
+    }
+
+    /// From typed cells. The size may be `7 bits from bit 11`, and the source may say `union`. The radixes are those of
+    /// a bare offset and a bare size.
+    pub fn stated(cells: &Cells, [offset_radix, size_radix]: [Radix; 2]) -> Result<Self> {
+        let Cells { name, offset, size, .. } = cells;
+        let (confidence, source) = (cells.confidence.as_deref(), cells.source.as_deref());
+        let whole = |text: &str, radix| {
+            let number =
+                Cells::number(text).map(|number| number.value(radix)).filter(|&number| number < MOST_BYTES as u64);
+            number.ok_or_else(|| Error::usage(format!("{name}: `{text}` is not an offset or a size")))
         };
-        let bits = onus_core::regex!(r"(\d+) bits? from bit (\d+)")
-            .captures(size)
-            .map(|found| Ok::<_, Error>((whole(&found[2])?, whole(&found[1])?)))
-            .transpose()?;
-        let size = bits.map_or_else(
-            || whole(size.trim_end_matches("bytes")),
-            |(first, width)| Ok((first % 8 + width).div_ceil(8)),
-        )?;
+        let bits = match onus_core::regex!(r"(\d+) bits? from bit (\d+)").captures(size) {
+            Some(found) => Some((whole(&found[2], Radix::Decimal)?, whole(&found[1], Radix::Decimal)?)),
+            None => None,
+        };
+        let size = match bits {
+            Some((first, width)) => (first % 8 + width).div_ceil(8),
+            None => whole(size, size_radix)?,
+        };
         let confidence =
             confidence.and_then(|words| words.split_whitespace().next()).map_or(Ok(Confidence::Low), str::parse)?;
         if confidence > Confidence::Low && source.is_none_or(|source| source.to_lowercase().starts_with("guess")) {
@@ -95,7 +99,7 @@ impl Field {
         let source = source.unwrap_or("a guess").to_owned();
         Ok(Self {
             name: name.to_owned(),
-            offset: whole(offset)?,
+            offset: whole(offset, offset_radix)?,
             size,
             bit_offset: bits.map(|bits| bits.0),
             bit_size: bits.map(|bits| bits.1),
@@ -113,10 +117,34 @@ pub struct Layout {
     /// Known only from debug information.
     pub size: Option<u64>,
     pub fields: Vec<Field>,
+    /// The parts whose members the debug information does not give.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<Unread>,
+}
+
+/// What a layout says of one name.
+pub enum Lookup<'a> {
+    Found(&'a Field),
+    /// Every part of the structure that could hold it was read.
+    Absent,
+    NotRead(&'a Unread),
 }
 
 impl Layout {
-    pub fn field(&self, name: &str) -> Option<&Field> {
+    pub fn new(name: String, size: Option<u64>, fields: Vec<Field>) -> Self {
+        Self { name, size, fields, unread: Vec::new() }
+    }
+
+    pub fn look_up(&self, name: &str) -> Lookup<'_> {
+        let hiding = self.unread.iter().filter(|unread| unread.may_hold(name)).max_by_key(|unread| unread.within.len());
+        match (self.field(name), hiding) {
+            (Some(field), _) => Lookup::Found(field),
+            (None, Some(unread)) => Lookup::NotRead(unread),
+            (None, None) => Lookup::Absent,
+        }
+    }
+
+    fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name == name)
     }
 
@@ -148,21 +176,29 @@ impl Layout {
         })
     }
 
-    /// Each field that differs: its name, and the field before and after.
+    /// Each field that differs: its name, and the field before and after. One that either side did not read is left out.
     pub fn differences<'a>(&'a self, new: &'a Self) -> Vec<(&'a str, Option<&'a Field>, Option<&'a Field>)> {
-        let changed = self
-            .fields
-            .iter()
-            .map(|old| (old.name.as_str(), Some(old), new.field(&old.name)))
-            .filter(|(_, old, new)| old.map(Field::bits) != new.map(Field::bits));
-        changed
-            .chain(
-                new.fields
-                    .iter()
-                    .filter(|field| self.field(&field.name).is_none())
-                    .map(|field| (field.name.as_str(), None, Some(field))),
-            )
-            .collect()
+        let mut found = Vec::new();
+        for old in &self.fields {
+            match new.look_up(&old.name) {
+                Lookup::Found(now) if now.bits() != old.bits() => found.push((old.name.as_str(), Some(old), Some(now))),
+                Lookup::Absent => found.push((old.name.as_str(), Some(old), None)),
+                Lookup::Found(_) | Lookup::NotRead(_) => {}
+            }
+        }
+        let added = new.fields.iter().filter(|field| matches!(self.look_up(&field.name), Lookup::Absent));
+        found.extend(added.map(|field| (field.name.as_str(), None, Some(field))));
+        found
+    }
+
+    /// Refuses a layout that says nothing of some field of `earlier`.
+    fn covering(self, earlier: &Self) -> Result<Self> {
+        for field in &earlier.fields {
+            if let Lookup::NotRead(unread) = self.look_up(&field.name) {
+                return Err(Error::not_evaluable("not-read", format!("{} was not read ({unread})", field.name)));
+            }
+        }
+        Ok(self)
     }
 }
 
@@ -200,8 +236,10 @@ pub fn add(
 
 /// Only the new build's own debug information carries a layout. Without it, every field is a guess again.
 pub(crate) fn carry(new: &Binary, entry: Entry, old: &Measure) -> (Carried, Entry, Measure) {
-    let before = old.layout.clone().unwrap_or(Layout { name: entry.name.clone(), size: None, fields: Vec::new() });
-    let read = Reader::default().read(new.path(), &[&before.name]).and_then(|source| source.layout(&before.name));
+    let before = old.layout.clone().unwrap_or(Layout::new(entry.name.clone(), None, Vec::new()));
+    let read = Reader::default()
+        .read(new.path(), &[&before.name])
+        .and_then(|source| source.layout(&before.name)?.covering(&before));
     let guessed = |field: &Field| Field {
         confidence: Confidence::Low,
         source: "where it was in an earlier build".to_owned(),

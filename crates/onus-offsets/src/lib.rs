@@ -11,6 +11,7 @@ pub mod layouts;
 pub mod links;
 mod maker;
 pub mod matching;
+pub mod names;
 pub mod offset_diff;
 pub mod pattern;
 pub mod scan;

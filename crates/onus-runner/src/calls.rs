@@ -1,8 +1,10 @@
 //! Calls a function inside a file, each time in a fresh process. The other side is `linux/harness.c`.
 
+use std::collections::BTreeSet;
 use std::mem::offset_of;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use onus_core::{Error, Result, Rva, text};
@@ -14,6 +16,7 @@ const INTEGER_SLOTS: usize = 6;
 const FLOAT_SLOTS: usize = 8;
 const SLOTS: usize = 30;
 const TEXT: usize = 4096;
+const LOADED: usize = 65536;
 const LOADING_TIME: Duration = Duration::from_secs(30);
 
 /// `struct job` of the harness. It is never built: it gives the offsets.
@@ -36,9 +39,11 @@ struct Header {
     /// slot, offset, length, address.
     buffers: [[u64; 4]; SLOTS],
     wants_text: u64,
+    loaded_length: u64,
     target: [u8; TEXT],
     payload: [u8; TEXT],
     text: [u8; TEXT],
+    loaded: [u8; LOADED],
 }
 
 const DATA: usize = size_of::<Header>() / 8;
@@ -105,6 +110,10 @@ impl Pinned {
         Ok(Self { identity: platform::identity(&path.metadata().map_err(failed)?), path })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn check(&self) -> Result<()> {
         if Self::new(&self.path)? != *self {
             return Err(Error::not_evaluable(
@@ -119,12 +128,47 @@ impl Pinned {
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub file: Pinned,
+    /// Those that are loaded with it.
+    pub libraries: Vec<Pinned>,
     pub loading: Loading,
     pub image_base: u64,
     pub image_size: u64,
     pub rva: Rva,
     /// `rva` is an IFUNC's resolver; the body that it selects is called.
     pub indirect: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Abi {
+    SystemV,
+    Microsoft,
+}
+
+/// The slots that each argument goes into. The harness loads them as System V has them: the integer registers, the
+/// floating ones, and the stack.
+fn slots_of(arguments: &[Argument], abi: Abi) -> Result<Vec<Vec<usize>>> {
+    const STACK: usize = INTEGER_SLOTS + FLOAT_SLOTS;
+    /// `rcx`, `rdx`, `r8` and `r9`.
+    const MICROSOFT: [usize; 4] = [3, 2, 4, 5];
+    let (mut integers, mut floats, mut stack) = (0..INTEGER_SLOTS, INTEGER_SLOTS..STACK, STACK..);
+    let mut all = Vec::new();
+    for (index, argument) in arguments.iter().enumerate() {
+        let is_floating = matches!(argument, Argument::Floating(_));
+        let slots = match (abi, MICROSOFT.get(index)) {
+            (Abi::SystemV, _) if is_floating => Vec::from_iter(floats.next().or_else(|| stack.next())),
+            (Abi::SystemV, _) => Vec::from_iter(integers.next().or_else(|| stack.next())),
+            // A variadic function looks for a floating argument in the integer register of its position.
+            (Abi::Microsoft, Some(&integer)) if is_floating => vec![INTEGER_SLOTS + index, integer],
+            (Abi::Microsoft, Some(&integer)) => vec![integer],
+            // The first four places on the stack are the callee's, to save its registers in.
+            (Abi::Microsoft, None) => vec![STACK + index],
+        };
+        if slots.iter().any(|&slot| slot >= SLOTS) {
+            return Err(Error::usage("too many arguments: at most 16 may go on the stack"));
+        }
+        all.push(slots);
+    }
+    Ok(all)
 }
 
 #[derive(Debug, Clone)]
@@ -208,6 +252,7 @@ pub struct Harness {
     tools: Scratch,
     /// How long one call may take.
     pub timeout: Duration,
+    opened: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl Harness {
@@ -218,7 +263,7 @@ impl Harness {
             &tools.path().join("harness"),
             if preloaded { platform::HARNESS_LIBRARY } else { platform::HARNESS },
         )?;
-        Ok(Self { sandbox, entry, tools, timeout })
+        Ok(Self { sandbox, entry, tools, timeout, opened: Mutex::default() })
     }
 
     pub fn switches_thread_storage(&self) -> bool {
@@ -227,7 +272,7 @@ impl Harness {
 
     fn job(&self, data_words: usize) -> Result<Job> {
         let job = Job(Shared::new(DATA + data_words)?);
-        let Entry { file, loading, image_base, image_size, rva, indirect } = &self.entry;
+        let Entry { file, loading, image_base, image_size, rva, indirect, .. } = &self.entry;
         let (loading, main) = match loading {
             Loading::Library => (0, None),
             Loading::Libc => (1, None),
@@ -272,6 +317,8 @@ impl Harness {
             if last_seen.1.elapsed() > patience { Some(End::Timeout) } else { (!go_on(seen.1)).then_some(End::Stopped) }
         })?;
         self.entry.file.check()?;
+        self.entry.libraries.iter().try_for_each(Pinned::check)?;
+        self.note_opened(job);
         let why = match job.get(at!(state)) {
             RUNNING..=DONE => {
                 let body = Rva(job.get(at!(body)).wrapping_sub(self.entry.image_base));
@@ -294,24 +341,30 @@ impl Harness {
             .hint("install what it needs, or test its source with --source"))
     }
 
-    /// Passes the arguments as the System V ABI does.
-    pub fn call(&self, arguments: &[Argument], wants_text: bool) -> Result<Called> {
+    /// Every library that was loaded at the end of some run so far, but for the harness's own.
+    pub fn opened(&self) -> BTreeSet<PathBuf> {
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn note_opened(&self, job: &Job) {
+        let listed = job.bytes(at!(loaded), (job.get(at!(loaded_length)) as usize).min(LOADED));
+        let paths = listed.split(|&byte| byte == 0).map(|name| PathBuf::from(&*String::from_utf8_lossy(name)));
+        let foreign = paths.filter(|path| path.is_absolute() && !Scratch::holds(path));
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner).extend(foreign);
+    }
+
+    pub fn call(&self, arguments: &[Argument], abi: Abi, wants_text: bool) -> Result<Called> {
         let buffer_words =
             |argument: &Argument| if let Argument::Buffer(bytes) = argument { bytes.len().div_ceil(8) } else { 0 };
         let job = self.job(arguments.iter().map(buffer_words).sum())?;
-        let (mut integers, mut floats, mut stack) =
-            (0..INTEGER_SLOTS, INTEGER_SLOTS..INTEGER_SLOTS + FLOAT_SLOTS, INTEGER_SLOTS + FLOAT_SLOTS..SLOTS);
         let (mut buffers, mut used) = (Vec::new(), 0);
-        for (index, argument) in arguments.iter().enumerate() {
-            let registers = if matches!(argument, Argument::Floating(_)) { &mut floats } else { &mut integers };
-            let slot = registers
-                .next()
-                .or_else(|| stack.next())
-                .ok_or_else(|| Error::usage("too many arguments: at most 16 may go on the stack"))?;
+        for (index, (argument, slots)) in arguments.iter().zip(slots_of(arguments, abi)?).enumerate() {
             match argument {
-                Argument::Integer(bits) | Argument::Floating(bits) => job.set(at!(slots) + slot, &[*bits]),
+                Argument::Integer(bits) | Argument::Floating(bits) => {
+                    slots.iter().for_each(|slot| job.set(at!(slots) + slot, &[*bits]));
+                }
                 Argument::Buffer(bytes) => {
-                    job.set(at!(buffers) + 4 * buffers.len(), &[slot as u64, used as u64 * 8, bytes.len() as u64]);
+                    job.set(at!(buffers) + 4 * buffers.len(), &[slots[0] as u64, used as u64 * 8, bytes.len() as u64]);
                     job.set_bytes(DATA + used, bytes);
                     buffers.push((index, DATA + used, bytes.len()));
                     used += buffer_words(argument);

@@ -30,6 +30,14 @@ impl Compiler {
         Ok(Self { sandbox, program, words })
     }
 
+    pub fn is_clang(&self, folder: &Scratch) -> Result<bool> {
+        let arguments = ["-fsyntax-only", "input.c"].map(str::to_owned);
+        match self.compile(folder, "int clang = __clang__;\n", &arguments) {
+            Err(error) if error.code == "does-not-compile" => Ok(false),
+            compiled => compiled.map(|_| true),
+        }
+    }
+
     /// Compiles `source`, saved as `input.c` in `folder`. Returns the command, to be recorded.
     pub fn compile(&self, folder: &Scratch, source: &str, arguments: &[String]) -> Result<String> {
         std::fs::write(folder.path().join("input.c"), source)?;

@@ -1,8 +1,10 @@
 //! Runs a program from an argument list: no network, no writes outside its scratch folder, and limits.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use onus_core::evidence::{Environment, Isolation};
@@ -47,6 +49,19 @@ pub enum Input {
 #[derive(Debug)]
 pub struct Scratch(tempfile::TempDir);
 
+/// The scratch folders that exist now.
+static SCRATCH_FOLDERS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+fn scratch_folders() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    SCRATCH_FOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        scratch_folders().remove(self.path());
+    }
+}
+
 impl Scratch {
     pub fn new() -> Result<Self> {
         let failed = |error| {
@@ -56,7 +71,14 @@ impl Scratch {
         let parent = std::env::temp_dir().canonicalize().map_err(failed)?;
         let folder = tempfile::Builder::new().prefix("onus-").tempdir_in(parent).map_err(failed)?;
         onus_files::roots::allow_scratch(folder.path());
+        scratch_folders().insert(folder.path().to_owned());
         Ok(Self(folder))
+    }
+
+    /// Whether `path` lies in a scratch folder of this process.
+    pub(crate) fn holds(path: &Path) -> bool {
+        let folders = scratch_folders();
+        path.ancestors().any(|folder| folders.contains(folder))
     }
 
     pub fn path(&self) -> &Path {

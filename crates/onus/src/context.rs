@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use onus_audit::skeleton::Language;
+use onus_core::address::{Address, Radix};
 use onus_core::evidence::Subject;
 use onus_core::{Digest, Error, Result};
 use onus_ledger::{Authorization, Ledger, Place};
@@ -107,10 +108,20 @@ pub fn seconds(text: &str) -> Result<Duration> {
         .ok_or_else(|| Error::usage("expected a number of seconds above 0"))
 }
 
-pub fn address(text: &str) -> Result<u64> {
-    onus_core::text::parse_integer(text)
-        .and_then(|number| number.try_into().ok())
-        .ok_or_else(|| Error::usage("expected an address such as 0x100000"))
+/// An offset that someone typed is decimal unless it shows otherwise.
+pub fn offset(text: &str) -> Result<u64> {
+    let address = Address::parse(text).ok_or_else(|| Error::usage("expected an offset such as 0x40"))?;
+    Ok(address.value(Radix::Decimal))
+}
+
+/// An image base starts a page, which settles whether a bare number is hex.
+pub fn image_base(text: &str) -> Result<u64> {
+    let address = Address::parse(text).ok_or_else(|| Error::usage("expected an address such as 0x100000"))?;
+    match [Radix::Decimal, Radix::Hex].map(|radix| address.value(radix)) {
+        [decimal, hex] if decimal == hex => Ok(hex),
+        [only, other] | [other, only] if only.is_multiple_of(4096) && !other.is_multiple_of(4096) => Ok(only),
+        _ => Err(Error::usage("it could be decimal or hex; write it with 0x")),
+    }
 }
 
 pub fn today() -> jiff::civil::Date {

@@ -64,7 +64,12 @@ fn seen(findings: &[Finding], calls: &[(i128, i128)]) -> Observations {
 }
 
 fn gathered(build: Option<Digest>, observations: Observations) -> Gathered {
-    Gathered { by_build: [(build, observations)].into(), not_witnessed: 0, expected_bytes: vec![BTreeMap::new(); 9] }
+    Gathered {
+        by_build: [(build, observations)].into(),
+        not_witnessed: 0,
+        changed_libraries: Default::default(),
+        expected_bytes: vec![BTreeMap::new(); 9],
+    }
 }
 
 fn swept(range: std::ops::Range<u64>) -> Finding {

@@ -15,8 +15,6 @@ use crate::scenario::blocks::called_from;
 use crate::target::Callee;
 
 const BINDER: &str = include_str!("bind.c.in");
-/// Where Ghidra loads a file that has no address of its own.
-pub const GHIDRA_BASE: u64 = 0x10_0000;
 
 /// A decompiler's names, with the places that they spell.
 pub type Addresses = BTreeMap<String, Rva>;
@@ -108,7 +106,7 @@ pub fn addresses(source: &str, binary: &Binary, image_base: Option<u64>) -> Resu
         };
         let within = |base: u64| address.checked_sub(base).map(Rva).filter(|rva| binary.section_at(*rva).is_some());
         let rva = within(image_base.unwrap_or(binary.image_base)).ok_or_else(|| {
-            let hint = if within(GHIDRA_BASE).is_some() {
+            let hint = if within(onus_binary::GHIDRA_BASE).is_some() {
                 "pass --image-base 0x100000, where Ghidra loads it"
             } else {
                 "pass --image-base with the address at which the decompiler loaded it"
@@ -168,9 +166,9 @@ pub fn declare(source: &str, addresses: &Addresses, binary: &Binary, function: R
             || name.contains("_ARRAY_");
         let ty = match kind {
             "FUN" | "sub" => {
-                let _ = match binary.with_dwarf(|debug| debug.prototype_at(rva)).flatten() {
-                    Some(Declared::Prototype { prototype, variadic: false }) => {
-                        writeln!(lines, "{};", prototype.declare(name))
+                let _ = match binary.with_dwarf(|debug| debug.prototype_at(rva)) {
+                    Some(Declared::Prototype { prototype, variadic: false, .. }) => {
+                        writeln!(lines, "{};", prototype.declare_as_called(name))
                     }
                     _ => writeln!(lines, "long {name}();"),
                 };

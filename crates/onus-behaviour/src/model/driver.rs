@@ -1,6 +1,6 @@
 //! Generates the C loop around a model. It comes before the model in the file, so no macro of the model can change it.
 
-use onus_binary::ctype::{CType, Prototype};
+use onus_binary::ctype::{CType, Parameter, Prototype};
 use onus_core::text::join;
 
 use crate::domain::{Axis, Domain};
@@ -45,7 +45,11 @@ pub fn source(prototype: &Prototype, domain: &Domain, switches_context: bool) ->
     };
     let or_void = |list: String| if list.is_empty() { "void".to_owned() } else { list };
     // Integers travel as whole registers, exactly as in a single call.
-    let register = |ty: CType| if ty.is_floating() { ty.to_string() } else { "uint64_t".to_owned() };
+    let register = |ty: CType| if ty.is_floating() { ty } else { CType::Integer { bytes: 8, signed: false } };
+    let mut in_registers = Prototype { returns: register(prototype.returns), ..prototype.clone() };
+    for (parameter, index) in in_registers.parameters.iter_mut().zip(0..) {
+        *parameter = Parameter { name: format!("onus_{index}"), ty: register(parameter.ty) };
+    }
     let (bits, agree) = match prototype.returns {
         CType::Float => ("onus_float_bits", "onus_float_bits(a) == onus_float_bits(b) || (a != a && b != b)"),
         CType::Double => ("onus_double_bits", "onus_double_bits(a) == onus_double_bits(b) || (a != a && b != b)"),
@@ -74,11 +78,10 @@ pub fn source(prototype: &Prototype, domain: &Domain, switches_context: bool) ->
         ("@SWITCHES@", u8::from(switches_context).to_string()),
         ("@RETURNS@", prototype.returns.to_string()),
         ("@COMPARED@", compared),
-        ("@RETURN_REGISTER@", register(prototype.returns)),
+        ("@TARGET@", in_registers.declare_as_called("onus_target")),
         ("@BITS@", bits.to_owned()),
         ("@AGREE@", agree.to_owned()),
         ("@TYPES@", or_void(each(&|_, axis| axis.ty.to_string(), ", "))),
-        ("@REGISTERS@", or_void(each(&|_, axis| register(axis.ty), ", "))),
         (
             "@ARGUMENT_FUNCTIONS@",
             each(

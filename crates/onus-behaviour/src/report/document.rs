@@ -6,7 +6,7 @@ use onus_core::{EvidenceId, Outcome};
 use onus_ledger::Tracked;
 
 use super::{ClaimReport, Report};
-use crate::target::{Place, UNCONFIRMED};
+use crate::target::{ASSUMED_CONVENTION, Place, UNCONFIRMED};
 
 const VERDICTS_PER_SCREEN: usize = 6;
 
@@ -84,8 +84,11 @@ impl ClaimReport {
     }
 
     pub fn summarise(&self, document: &mut Document, briefly: bool) {
-        let unconfirmed = if self.verdict.limitations.iter().any(|limitation| limitation == UNCONFIRMED) {
+        let has = |wanted: &str| self.verdict.limitations.iter().any(|limitation| limitation == wanted);
+        let unconfirmed = if has(UNCONFIRMED) {
             " (unconfirmed)"
+        } else if has(ASSUMED_CONVENTION) {
+            " (convention unconfirmed)"
         } else {
             ""
         };

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use onus_binary::ctype::Prototype;
 use onus_binary::{Linkage, SymbolKind};
 use onus_core::{Error, Result, Rva, regex};
 use onus_ledger::Ledger;
@@ -149,7 +150,13 @@ impl<'a> Rig<'a> {
         }
 
         let preamble = String::from_utf8_lossy(&ledger.content(&scenario.preamble)?).into_owned();
-        let Source { head, body, labels } = Source::of(scenario, &callee.function.prototype, &preamble);
+        let prototype = &callee.function.prototype;
+        let mut predicting = Prototype::new(prototype.returns, prototype.parameters.clone());
+        if let (Oracle::Build { rva, .. }, Some(other)) = (&scenario.oracle, other) {
+            callee.libraries.check_can_share_with(other.libraries()?).map_err(|error| error.at("same_as"))?;
+            predicting.passing = other.passing_at(*rva, prototype);
+        }
+        let Source { head, body, labels } = Source::of(scenario, prototype, &predicting, &preamble);
         let declarations = model::borrow::declare(&body, &scenario.addresses, binary, rva);
         let has_headers = !scenario.headers.is_empty();
         let types = if has_headers { String::new() } else { model::decompiler_types(&preamble, &scenario.declared) };

@@ -136,19 +136,24 @@ impl Source {
         }
     }
 
-    pub fn of(scenario: &Scenario, prototype: &Prototype, preamble: &str) -> Self {
+    /// `predicting` is the prototype of the model or of the other build, which may take its arguments in another way.
+    pub fn of(scenario: &Scenario, prototype: &Prototype, predicting: &Prototype, preamble: &str) -> Self {
         let usual = USUAL_HEADERS.map(|name| format!("#include <{name}.h>\n")).concat();
         let labels = ["the result", "the calls", "a buffer of the setup"].map(str::to_owned).into();
         let mut source =
             Self { head: format!("#define _GNU_SOURCE\n{API}{usual}"), body: format!("{preamble}\n"), labels };
         let declaration = match &scenario.declared {
-            Declared::Plainly => prototype.declare("onus_function"),
+            Declared::Plainly => prototype.declare_as_called("onus_function"),
             Declared::As(written) => regex!(r"(?-u)[A-Za-z_]\w*\s*\(")
                 .replace(written.trim().trim_start_matches("extern "), "onus_function(")
                 .into_owned(),
             Declared::InHeader(name) => format!("__typeof__({name}) onus_function"),
         };
         source.line(format!("typedef {};", quoted("prototype", declaration.trim_end_matches(';'))));
+        source.line(match scenario.declared {
+            Declared::Plainly => format!("typedef {};", predicting.declare_as_called("onus_prediction")),
+            _ => "typedef onus_function onus_prediction;".to_owned(),
+        });
         source.line("void onus_side(int onus_is_target, void *onus_called) {");
         source.inputs(scenario);
         source.line(quoted("setup", &scenario.setup) + ";");
@@ -156,10 +161,16 @@ impl Source {
         for (at, argument) in scenario.args.iter().enumerate() {
             source.line(format!("__auto_type onus_argument_{at} = ((void)0, ({}));", quoted("args", argument)));
         }
-        let call = format!(
-            "ONUS_OR_ZERO(((onus_function *)onus_called)({}))",
-            text::join((0..scenario.args.len()).map(|at| format!("onus_argument_{at}")), ", ")
-        );
+        let passed = |at: usize| match prototype.parameters.get(at) {
+            // Behind `...`, nothing else would convert it to the parameter's type.
+            Some(parameter) if prototype.is_promoted(at) || predicting.is_promoted(at) => {
+                format!("({})onus_argument_{at}", parameter.ty)
+            }
+            _ => format!("onus_argument_{at}"),
+        };
+        let passed = text::join((0..scenario.args.len()).map(passed), ", ");
+        let call_as = |ty: &str| format!("ONUS_OR_ZERO((({ty} *)onus_called)({passed}))");
+        let call = call_as("onus_function");
         source.line(format!(
             "#line 1 \"call\"\n{{ __typeof__({call}) onus_result = {{0}}; int onus_holds; onus_enter();"
         ));
@@ -168,7 +179,10 @@ impl Source {
                 format!("if (onus_is_target) onus_result = {call}; else onus_result = ({});", quoted("expect", result))
             }
             Oracle::Stated(None) => format!("if (onus_is_target) onus_result = {call};"),
-            _ => format!("onus_result = {call};"),
+            _ if predicting.passing == prototype.passing => format!("onus_result = {call};"),
+            _ => {
+                format!("if (onus_is_target) onus_result = {call}; else onus_result = {};", call_as("onus_prediction"))
+            }
         });
         source.line("onus_leave(); int onus_errno = errno; __auto_type result = onus_result;");
         source.effects(scenario);

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use jiff::civil::Date;
-use onus_binary::Binary;
-use onus_core::{Digest, Error, Result, Rva, regex};
+use onus_binary::{Binary, Notation};
+use onus_core::address::{Address, Radix};
+use onus_core::{Digest, Error, Result, regex};
 use onus_ledger::Ledger;
 
 use crate::add::{self, Request};
 use crate::entry::{Entry, EntryId, Kind, Measure, Rejected, Resolve, Verified, Witness, number};
-use crate::layouts::{Field, Layout};
+use crate::layouts::{Cells, Layout, fields_of};
 use crate::links::Links;
 use crate::table::{Table, Writing};
 
@@ -20,7 +21,7 @@ struct Written {
     line: usize,
     title: String,
     fields: BTreeMap<String, String>,
-    layout: Vec<Field>,
+    layout: Vec<Cells>,
     rejected: Vec<Rejected>,
 }
 
@@ -41,8 +42,31 @@ fn cells(line: &str) -> Vec<String> {
         .collect()
 }
 
+const HEADING_HINT: &str = "an entry starts with a heading such as `## E-001 — title`";
+
+struct Heading {
+    id: EntryId,
+    title: String,
+    /// Whether the id is its first word.
+    leads: bool,
+}
+
+/// A heading of any level, a line in bold or an underlined one, with an id anywhere in it.
+fn heading(line: &str, next_line: &str) -> Option<Heading> {
+    let is_underlined = regex!(r"^\s*(={3,}|-{3,})\s*$").is_match(next_line) && !line.contains('|');
+    if !is_underlined && !regex!(r"^\s*(#{1,6}\s|#{2,6}|\*\*\s*(\w+\s+)?[Ee]\p{Pd}\d)").is_match(line) {
+        return None;
+    }
+    let text = plain(line);
+    let (_, [before, number, after]) =
+        regex!(r"^[#\s]*(.*?)[\[(]?\b[Ee]\p{Pd}(\d+)\b[\])]?(.*)$").captures(&text)?.extract();
+    let trimmed = |words: &str| regex!(r"^[\s:.\p{Pd}]+|[\s:#\p{Pd}]+$").replace_all(words, "").into_owned();
+    let title = Some(trimmed(after)).filter(|title| !title.is_empty()).unwrap_or_else(|| trimmed(before));
+    Some(Heading { id: format!("E-{number}").parse().ok()?, title, leads: before.is_empty() })
+}
+
 impl Written {
-    fn set(&mut self, key: &str, value: &str) {
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let key = key.trim().to_lowercase().replace([' ', '-'], "_");
         let key = [
             ("signature", "sig"),
@@ -53,9 +77,13 @@ impl Written {
         .iter()
         .find(|(other, _)| *other == key)
         .map_or(&key[..], |(_, usual)| usual);
-        self.fields
-            .entry(key.to_owned())
-            .or_insert_with(|| value.trim().trim_end_matches([',', ';', '|', '·']).trim().to_owned());
+        let value = value.trim().trim_end_matches([',', ';', '|', '·']).trim();
+        let first = self.fields.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+        if ["name", "rva"].contains(&key) && first.split_whitespace().next() != value.split_whitespace().next() {
+            let error = Error::unreadable(format!("{} has a second {key}, which may be another entry's", self.id));
+            return Err(error.hint(HEADING_HINT));
+        }
+        Ok(())
     }
 
     fn get(&self, key: &str) -> Option<&str> {
@@ -63,7 +91,7 @@ impl Written {
     }
 
     /// `name: X, rva: 0x10` on one line.
-    fn read_inline(&mut self, line: &str) {
+    fn read_inline(&mut self, line: &str) -> Result<()> {
         let keys = regex!(
             r"(?i)\b(name|kind|rva|sig|signature|value|offset|source|in-memory verification|(?:sig|xref|derived|last|verified|depends)[_ ](?:uniqueness|source|via|verified|against|on))\s*[:=]"
         );
@@ -72,25 +100,44 @@ impl Written {
             self.set(
                 &key[1],
                 &line[key.get_match().end()..found.get(index + 1).map_or(line.len(), |next| next.get_match().start())],
-            );
+            )?;
         }
+        Ok(())
     }
 
-    fn request(&self) -> Result<Request> {
-        let leading = |key: &str| {
-            let read = |text: &str| {
-                regex!(r"^\+?(-?(0[xX][0-9a-fA-F]+|\d+))\b").captures(text).and_then(|found| number(&found[1]))
-            };
-            self.get(key)
-                .map(|text| {
-                    read(text).ok_or_else(|| Error::unreadable(format!("`{text}` is not a number such as 0x1a2b")))
-                })
-                .transpose()
+    fn is_field(&self) -> bool {
+        self.get("kind").is_some_and(|kind| kind.to_lowercase().contains("field"))
+    }
+
+    /// The number that a field starts with, and whether a minus stands before it.
+    fn leading(&self, key: &str) -> Result<Option<(Address, bool)>> {
+        let Some(text) = self.get(key) else { return Ok(None) };
+        let found = regex!(r"^\+?(-?)([\w.:]*\w)").captures(text);
+        let number = found.and_then(|found| Some((Address::parse(&found[2])?, !found[1].is_empty())));
+        number.map(Some).ok_or_else(|| Error::unreadable(format!("`{text}` is not a number such as 0x1a2b")))
+    }
+
+    /// Its address and its offset. By hand, either often stands under the other's name.
+    fn numbers(&self) -> Result<(Option<Address>, Option<i64>)> {
+        let (rva, value) = (self.leading("rva")?, self.leading("value")?);
+        let (rva, value) = match (self.is_field(), value) {
+            (true, None) => (None, rva),
+            (true, Some(_)) => (rva, value),
+            (false, _) => (rva.or(value), None),
         };
+        // The instruction is held against the offset, so a bare one that was meant as hex makes the entry broken.
+        let signed = |(offset, is_negative): (Address, bool)| {
+            let size = offset.value(Radix::Decimal) as i64;
+            if is_negative { size.wrapping_neg() } else { size }
+        };
+        Ok((rva.map(|(address, _)| address), value.map(signed)))
+    }
+
+    fn request(&self, notation: Notation) -> Result<Request> {
         let (kind, via) =
             (self.get("kind").unwrap_or_default().to_lowercase(), self.get("derived_via").unwrap_or_default());
         let after = |pattern: &regex::Regex| number(&pattern.captures(via)?[1]);
-        let is_field = kind.contains("field");
+        let is_field = self.is_field();
         let resolve =
             match (after(regex!(r"disp@\+?(\w+)")), after(regex!(r"insn_len=(\w+)")), after(regex!(r"insn@\+(\d+)"))) {
                 (Some(at), Some(length), _) if !is_field => {
@@ -103,16 +150,10 @@ impl Written {
                 }),
                 _ => after(regex!(r"\(hit\+?(-?\d+)\)")).map(|add| Resolve::Offset { add }),
             };
-        let (rva, value) = (leading("rva")?, leading("value")?);
-        // By hand, a field's offset often stands where the address would.
-        let (rva, value) = if is_field && value.is_none() {
-            (None, rva)
-        } else {
-            (rva.or(value.filter(|_| !is_field)), value.filter(|_| is_field))
-        };
+        let (rva, value) = self.numbers()?;
         Ok(Request {
             name: self.get("name").unwrap_or(&self.title).to_owned(),
-            at: rva.map(|rva| Rva(rva as u64)),
+            at: rva.map(|address| notation.rva(address)),
             kind: if is_field {
                 Some(Kind::Field)
             } else {
@@ -138,23 +179,30 @@ impl Log {
                 .hint("add a line `SHA-256: …` below its title")
         })?;
         let (mut entries, mut columns, mut in_rejected) = (Vec::<Written>::new(), None::<Vec<String>>, false);
-        for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
+        let (lines, mut is_fenced): (Vec<_>, _) = (text.lines().collect(), false);
+        for (&line, number) in lines.iter().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
             let at = |error: Error| error.at(format!("{}:{number}", path.display()));
-            if let Some(heading) = regex!(r"^\s*#{2,3}\s*([Ee]-\d+)\b[\s:\p{Pd}]*(.*)$").captures(&plain(line)) {
-                let id = heading[1].parse().map_err(at)?;
+            is_fenced ^= regex!(r"^\s*(```|~~~)").is_match(line);
+            let heading = if is_fenced { None } else { heading(line, lines.get(number).copied().unwrap_or_default()) };
+            // A heading inside an entry may speak of an earlier one.
+            let is_remark = |heading: &Heading| !heading.leads && entries.iter().any(|known| known.id == heading.id);
+            if let Some(Heading { id, title, .. }) = heading.filter(|heading| !is_remark(heading)) {
                 if entries.iter().any(|known| known.id == id) {
                     return Err(at(Error::refused("duplicate-id", format!("an earlier entry is {id} too"))));
                 }
                 entries.push(Written {
                     id,
                     line: number,
-                    title: heading[2].to_owned(),
+                    title,
                     fields: BTreeMap::new(),
                     layout: Vec::new(),
                     rejected: Vec::new(),
                 });
                 (columns, in_rejected) = (None, false);
                 continue;
+            }
+            if entries.is_empty() && regex!(r"(?i)\brva\s*[:=|]\s*(0x)?[0-9a-f]+\b").is_match(&plain(line)) {
+                return Err(at(Error::unreadable("this rva belongs to no entry").hint(HEADING_HINT)));
             }
             let Some(entry) = entries.last_mut().filter(|_| !regex!(r"^[\s|:-]*$").is_match(line)) else { continue };
             let row = if line.trim_start().starts_with('|') || line.contains(" | ") && !in_rejected {
@@ -171,7 +219,7 @@ impl Log {
                         why: plain(&found[3]),
                     }),
                 ),
-                ([], _) => entry.read_inline(&plain(line)),
+                ([], _) => entry.read_inline(&plain(line)).map_err(at)?,
                 ([_, _, _, ..], _) if lower.contains(&"offset".to_owned()) && lower.contains(&"size".to_owned()) => {
                     columns = Some(lower)
                 }
@@ -186,17 +234,17 @@ impl Log {
                     };
                     let [name, offset, size] =
                         [cell("field").or(cell("name")), cell("offset"), cell("size")].map(Option::unwrap_or_default);
-                    entry
-                        .layout
-                        .push(Field::stated(name, offset, size, cell("confidence"), cell("source")).map_err(at)?);
+                    let [name, offset, size] = [name, offset, size].map(str::to_owned);
+                    let [confidence, source] = ["confidence", "source"].map(|column| cell(column).map(str::to_owned));
+                    let place = format!("{}:{number}", path.display());
+                    entry.layout.push(Cells { place, name, offset, size, confidence, source });
                 }
-                ([key, value], _) if !key.contains(':') => entry.set(key, value),
-                _ => entry.read_inline(&row.join(" | ")),
+                ([key, value], _) if !key.contains(':') => entry.set(key, value).map_err(at)?,
+                _ => entry.read_inline(&row.join(" | ")).map_err(at)?,
             }
         }
         if entries.is_empty() {
-            return Err(Error::unreadable(format!("{} has no entry", path.display()))
-                .hint("an entry starts with a heading such as `## E-001 — title`"));
+            return Err(Error::unreadable(format!("{} has no entry", path.display())).hint(HEADING_HINT));
         }
         Ok(Self { place: path.display().to_string(), digest, entries })
     }
@@ -205,21 +253,23 @@ impl Log {
     pub fn import(&self, ledger: &Ledger, binary: &Binary, today: Date) -> Result<(Vec<EntryId>, Vec<String>)> {
         let (subject, table) = (binary.subject(), Table::read(ledger)?);
         let at = |written: &Written| format!("{}:{}: {}", self.place, written.line, written.id);
+        let mut addresses = Vec::new();
+        for written in &self.entries {
+            addresses.extend(written.numbers().map_err(|error| error.at(at(written)))?.0);
+        }
+        let notation = binary.settle(&addresses, &[0]).map_err(|error| error.at("an rva").at(&self.place))?;
         let requests = self
             .entries
             .iter()
-            .map(|written| written.request().map_err(|error| error.at(at(written))))
+            .map(|written| written.request(notation).map_err(|error| error.at(at(written))))
             .collect::<Result<Vec<_>>>()?;
         let (mut writing, mut warnings) = (Writing::new(&table, subject), Vec::new());
         for ((written, request), (kind, measure)) in
             self.entries.iter().zip(&requests).zip(add::measure(&Links::new(binary), &requests, None)?)
         {
             add::check_name(&request.name).map_err(|error| error.at(at(written)))?;
-            let layout = Layout {
-                name: written.get("type").unwrap_or(&request.name).to_owned(),
-                size: None,
-                fields: written.layout.clone(),
-            };
+            let layout =
+                Layout::new(written.get("type").unwrap_or(&request.name).to_owned(), None, fields_of(&written.layout)?);
             layout.check_overlaps().map_err(|error| error.at(at(written)))?;
             let (kind, measure) = if layout.fields.is_empty() {
                 (kind, measure)

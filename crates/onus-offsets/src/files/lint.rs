@@ -7,7 +7,7 @@ use onus_core::{Outcome, Result, regex, words};
 use serde::Serialize;
 
 use super::MARK;
-use super::tables::{Constant, constants, identifier};
+use super::tables::{Constant, Identifiers, constants, identifier};
 use crate::entry::{EntryId, hex, number};
 use crate::layouts::Confidence;
 use crate::pattern::Pattern;
@@ -49,19 +49,26 @@ struct Declared<'a> {
     comments: String,
 }
 
+/// A line's code, and its comment.
+fn split_comment(line: &str) -> (&str, &str) {
+    let starts = regex!(r#""[^"]*"|(//|/\*|^\s*\*(?:\s|/|$)|(?:^|\s)(?:#|--)(?:\s|$|[Ee]-\d)).*"#);
+    let comment = starts.captures_iter(line).find(|found| found.get(1).is_some());
+    line.split_at(comment.map_or(line.len(), |found| found.get_match().start()))
+}
+
+/// `above` is the comment that ends on the line before.
 fn declared<'a>(line: &'a str, above: &str) -> Vec<Declared<'a>> {
-    let comment = regex!(r#""[^"]*"|(//|/\*|^\s*\*\s|(?:^|\s)#(?:\s|$)).*"#)
-        .captures_iter(line)
-        .find(|found| found.get(1).is_some());
-    let (code, comment) = line.split_at(comment.map_or(line.len(), |found| found.get_match().start()));
-    let above =
-        Some(above).filter(|above| regex!(r"^\s*(//|/\*|\*\s|#\s)").is_match(above) && !above.contains("define"));
+    let (code, comment) = split_comment(line);
     let declaration = regex!(
-        r#"(?:#\s*define\s+(\w+)\s+|\b(\w+)(?:\s*(?:\[\])?\s*(?::[^=;:]+)?:?=(?:\s+|\b|\B[^=\w]??)|\{))(b?"[^"]*"|[^=;,}][^;,}]*|$)"#
+        r#"(?x)(?:\#\s*define\s+(\w+)\s+
+            |\b(\w+)(?:\s*(?:\[\w*\])?\s*(?::[^=;:,]+)?:?=(?:\s+|\b|\B[^=\w]??)|\{)
+            # A key of a table, and an initialiser in parentheses.
+            |["']?\b([A-Z][A-Z0-9_]*)["']?\s*:\s+\b|\w\s+([A-Z][A-Z0-9_]*)\()
+            (b?"[^"]*"|[^=;,}][^;,}]*|$)"#
     );
     let one = |found: regex::Captures<'a>| {
-        let comments = format!("{comment} {}", above.unwrap_or_default());
-        Some(Declared { name: found.get(1).or(found.get(2))?.as_str(), value: found.get(3)?.as_str().trim(), comments })
+        let name = (1..=4).find_map(|group| found.get(group))?.as_str();
+        Some(Declared { name, value: found.get(5)?.as_str().trim(), comments: format!("{comment} {above}") })
     };
     declaration.captures_iter(code).filter_map(one).collect()
 }
@@ -77,7 +84,9 @@ fn without_go_types(source: &str) -> String {
 }
 
 fn is_source(name: &str, is_folder: bool) -> bool {
-    let ending = regex!(r"(?i)\.(c|h|cc|cpp|cxx|hh|hpp|inc|rs|go|py|cs|java|kt|js|ts|zig|swift|em|as|lua)$");
+    let ending = regex!(
+        r"(?i)\.(c|h|cc|cpp|cxx|hh|hpp|hxx|inc|inl|mm?|rs|go|pyi?|cs|java|kts?|[cm]?[jt]sx?|zig|swift|em|as|lua|rb|sp|nim|d|pas|asm|s)$"
+    );
     !name.starts_with('.')
         && if is_folder { !["target", "node_modules", "archive"].contains(&name) } else { ending.is_match(name) }
 }
@@ -123,11 +132,16 @@ impl Linted {
         if cited.is_empty() {
             error("uncited", "cites no entry".to_owned());
         }
+        // An address is right though no signature singles it out, but a signature that has several hits is not.
+        let mut ambiguous = None;
         for id in &cited {
             match judged.iter().filter(|judged| judged.row.entry.id == *id).min_by_key(|judged| judged.status) {
                 None => error("missing-entry", format!("cites {id}, which does not exist")),
                 Some(judged) if judged.status >= Status::Suspect => {
                     error("stale", format!("cites {id}, which is {}: {}", judged.status, judged.why))
+                }
+                Some(judged) if judged.status == Status::Ambiguous && value.contains('"') => {
+                    ambiguous = Some(format!("{place}: {name} cites {id}, which is ambiguous: {}", judged.why));
                 }
                 Some(_) => {}
             }
@@ -159,6 +173,7 @@ impl Linted {
             (Some(meant), ..) if meant.confidence == Some(Confidence::Low) && !comments.contains("UNVERIFIED") => {
                 error("low-confidence", format!("uses the guess {}, and does not say UNVERIFIED", meant.name))
             }
+            _ if let Some(message) = ambiguous => self.add(Level::Warn, "not-compared", message),
             (Some(_), None, None) => self.add(
                 Level::Warn,
                 "not-compared",
@@ -178,19 +193,49 @@ impl Linted {
     }
 }
 
-pub fn lint(paths: &[PathBuf], judged: &[Judged<'_>], builds: &[&crate::table::Build]) -> Result<Linted> {
+pub fn lint(
+    paths: &[PathBuf],
+    judged: &[Judged<'_>],
+    builds: &[&crate::table::Build],
+    identifiers: &Identifiers,
+) -> Result<Linted> {
     let files = paths.iter().map(|path| onus_files::walk(path, is_source)).collect::<Result<Vec<_>>>()?.concat();
     let mut linted = Linted::default();
-    let known: Vec<_> = builds.iter().flat_map(|build| constants(build)).collect();
+    let known: Vec<_> = builds.iter().flat_map(|build| constants(build, identifiers)).collect();
     for path in &files {
         let bytes = onus_files::read(path, 64 * onus_files::MIB)?;
         let text = onus_core::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
         let text = if path.extension().is_some_and(|ending| ending == "go") { without_go_types(&text) } else { text };
         let used_before = text.contains(MARK).then(|| linted.used.clone());
-        for ((line, above), number) in text.lines().zip([""].into_iter().chain(text.lines())).zip(1..) {
-            declared(line, above)
-                .iter()
-                .for_each(|declared| linted.check(&format!("{}:{number}", path.display()), declared, judged, &known));
+        let mut above = String::new();
+        for (line, number) in text.lines().zip(1..) {
+            let (place, (code, comment)) = (format!("{}:{number}", path.display()), split_comment(line));
+            let found = declared(line, &above);
+            for declared in &found {
+                linted.check(&place, declared, judged, &known);
+            }
+            // A number beside a citation is a claim, in whatever form it is written.
+            let has_number = regex!(r#"\b0[xX][0-9a-fA-F]|"[0-9A-Fa-f]{2} "#).is_match(code);
+            if found.is_empty()
+                && has_number
+                && let Some(id) = EntryId::all_in(&format!("{comment} {above}")).next()
+            {
+                linted.add(
+                    Level::Warn,
+                    "not-compared",
+                    format!("{place}: this cites {id}, and declares nothing that onus can read"),
+                );
+            }
+            if code.trim().is_empty() && !comment.is_empty() {
+                // A table gives each entry that has no value a comment of its own.
+                above = if comment.contains("has no value") || comment.contains("#define") {
+                    String::new()
+                } else {
+                    format!("{above} {comment}")
+                };
+            } else {
+                above.clear();
+            }
         }
         // An exported table names every entry. What uses one is the code that names its constant.
         linted.used = used_before.unwrap_or_else(|| {

@@ -1,17 +1,17 @@
 //! A build's entries as constants for programs, each with the id that backs it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap};
 
 use onus_core::json::json;
 use onus_core::text::{join, printable};
-use onus_core::words;
+use onus_core::{Digest, words};
 
 use super::MARK;
 use crate::entry::{EntryId, Kind, hex};
 use crate::layouts::Confidence;
 use crate::pattern::Dialect;
 use crate::scan::Verdict;
-use crate::table::{Build, Row};
+use crate::table::{Build, Row, Table};
 
 words! {
     pub enum Format { C = "c", Rust = "rust", Json = "json", Csv = "csv", Yara = "yara" }
@@ -43,23 +43,60 @@ pub fn identifier(name: &str) -> String {
     if ["OFF_", "SIG_", "RVA_"].iter().any(|prefix| plain.starts_with(prefix)) { plain } else { format!("OFF_{plain}") }
 }
 
+/// Who claims each identifier, in any build and with or without a value. A constant must mean one thing in all of them.
+#[derive(Default)]
+pub struct Identifiers(HashMap<String, BTreeSet<Claimant>>);
+
+/// An entry, and the name of its field where it is a layout.
+type Claimant = (EntryId, Option<String>);
+
+fn qualified(row: &Row, field: Option<&str>) -> String {
+    field.map_or_else(|| row.entry.name.clone(), |field| format!("{}.{field}", row.entry.name))
+}
+
+impl Identifiers {
+    pub fn of(table: &Table) -> Self {
+        let mut claims = HashMap::<_, BTreeSet<_>>::new();
+        for row in table.0.iter().flat_map(|build| build.rows.values()) {
+            let fields: Vec<_> = match &row.measure.layout {
+                Some(layout) => layout.fields.iter().map(|field| Some(field.name.clone())).collect(),
+                None => vec![None],
+            };
+            for field in fields {
+                claims.entry(identifier(&qualified(row, field.as_deref()))).or_default().insert((row.entry.id, field));
+            }
+        }
+        Self(claims)
+    }
+
+    /// The oldest entry keeps a shared identifier, and the others get their id behind it. A field has no age, since a
+    /// later build may add it, so where one is among them nobody keeps it.
+    fn for_constant(&self, row: &Row, field: Option<&str>) -> String {
+        let (plain, id) = (identifier(&qualified(row, field)), row.entry.id);
+        let Some(claimants) = self.0.get(&plain).filter(|claimants| claimants.len() > 1) else { return plain };
+        let are_entries = claimants.iter().all(|(_, field)| field.is_none());
+        match field {
+            None if are_entries && claimants.first().is_some_and(|(oldest, _)| *oldest == id) => plain,
+            None => format!("{plain}__E{:03}", id.0),
+            Some(field) => {
+                format!("{plain}__E{:03}_{}", id.0, Digest::of(field.as_bytes()).short()[..6].to_uppercase())
+            }
+        }
+    }
+}
+
 /// An entry with no value in this build has no constant, so that code which needs it stops compiling.
-pub fn constants(build: &Build) -> Vec<Constant<'_>> {
-    let (mut all, mut taken) = (Vec::new(), HashSet::new());
+pub fn constants<'a>(build: &'a Build, identifiers: &Identifiers) -> Vec<Constant<'a>> {
+    let mut all = Vec::new();
     for row in build.live() {
-        let mut add = |name: String, value, confidence, remark: String| {
-            let numbered = (2..).map(|number| format!("{}_{number}", identifier(&name)));
-            let identifier = [identifier(&name)]
-                .into_iter()
-                .chain(numbered)
-                .find(|identifier| taken.insert(identifier.clone()))
-                .unwrap_or_default();
+        let mut add = |field: Option<&str>, value, confidence, remark: String| {
+            let (identifier, name) = (identifiers.for_constant(row, field), qualified(row, field));
             all.push(Constant { identifier, name, row, value, confidence, remark });
         };
         let is_ambiguous =
             row.measure.signature.as_ref().is_none_or(|signature| signature.verdict == Verdict::Ambiguous);
         row.measure.constant().into_iter().for_each(|value| {
-            add(row.entry.name.clone(), value, None, if is_ambiguous { " no unique signature" } else { "" }.to_owned())
+            add(None, value, None, if is_ambiguous { " no unique signature" } else { "" }.to_owned())
         });
         for field in row.measure.layout.iter().flat_map(|layout| &layout.fields) {
             let trust = [(Confidence::Low, " UNVERIFIED"), (Confidence::Medium, " MEDIUM: observed only")]
@@ -71,7 +108,7 @@ pub fn constants(build: &Build) -> Vec<Constant<'_>> {
                 .zip(field.bit_size)
                 .map(|(first, width)| format!(" ({width} bits from bit {} of this byte)", first % 8));
             add(
-                format!("{}.{}", row.entry.name, field.name),
+                Some(&field.name),
                 field.offset as i64,
                 Some(field.confidence),
                 format!("{trust}{}", bits.unwrap_or_default()),
@@ -95,9 +132,11 @@ pub fn csv_of(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
-pub fn write(build: &Build, format: Format) -> String {
-    let (constants, title) =
-        (constants(build), format!("// {MARK} for {:?}, SHA-256 {}.\n", build.subject.name, build.digest()));
+pub fn write(build: &Build, identifiers: &Identifiers, format: Format) -> String {
+    let (constants, title) = (
+        constants(build, identifiers),
+        format!("// {MARK} for {:?}, SHA-256 {}.\n", build.subject.name, build.digest()),
+    );
     let cited = |constant: &Constant<'_>| format!("// {}{}\n", constant.row.entry.id, constant.remark);
     let absent = |row: &Row| {
         row.measure

@@ -3,7 +3,7 @@
 use onus_core::{Error, Outcome, Result, text, words};
 use serde::Serialize;
 
-use super::{Confidence, Field, Layout};
+use super::{Confidence, Field, Layout, Lookup};
 use crate::entry::hex;
 
 words! {
@@ -86,16 +86,17 @@ impl Layout {
     }
 
     pub fn check_against(&self, truth: &Self) -> Checked {
-        self.checked(|field| match truth.field(&field.name) {
-            Some(real) if real.bits() == field.bits() => {
+        self.checked(|field| match truth.look_up(&field.name) {
+            Lookup::Found(real) if real.bits() == field.bits() => {
                 (Agreement::Agrees, field.place(), Some((Confidence::High, real.source.clone())))
             }
-            Some(real) => (
+            Lookup::Found(real) => (
                 Agreement::Differs,
                 format!("it is said to be at {}, and the {} has {}", field.place(), real.source, real.place()),
                 None,
             ),
-            None => (Agreement::Differs, format!("{} has no such member", truth.name), None),
+            Lookup::Absent => (Agreement::Differs, format!("{} has no such member", truth.name), None),
+            Lookup::NotRead(unread) => (Agreement::Unchecked, format!("it was not read ({unread})"), None),
         })
     }
 

@@ -1,4 +1,4 @@
-//! Where layouts come from: debug information, headers through the host compiler, and typed tables.
+//! Where layouts come from: debug information, and headers through the host compiler.
 
 use std::path::{Path, PathBuf};
 
@@ -61,10 +61,21 @@ impl Reader {
                 &[arguments.clone(), fixed.split_whitespace().map(str::to_owned).collect()].concat(),
             )
         };
-        // A class with virtual functions is described only where one of them is defined, unless the compiler is told otherwise.
-        let as_cpp = || compile("c++", "-femit-class-debug-always").or_else(|_| compile("c++", "-fstandalone-debug"));
+        // A class with virtual functions is described only where one of them is defined, unless the compiler is told
+        // otherwise. GCC and Clang each refuse the other's flag for that.
+        let as_cpp = || {
+            let whole_classes =
+                if compiler.is_clang(&folder)? { "-fstandalone-debug" } else { "-femit-class-debug-always" };
+            compile("c++", whole_classes)
+        };
         let compiled = if [".h", ".c"].contains(&ending.as_str()) {
-            compile("c", "").or_else(|error| as_cpp().map_err(|_| error))
+            compile("c", "").or_else(|as_c| {
+                let both = |as_cpp: Error| Error {
+                    message: format!("as C, {}; as C++, {}", as_c.message, as_cpp.message),
+                    ..as_c
+                };
+                as_cpp().map_err(both)
+            })
         } else {
             as_cpp()
         };
@@ -83,18 +94,26 @@ impl Source {
     }
 
     pub fn layout(&self, name: &str) -> Result<Layout> {
-        let found = match self.types.definitions.get(bare(name)).map(Vec::as_slice) {
-            Some([only]) => only,
-            Some(several) => {
-                return Err(Error::not_evaluable(
-                    "ambiguous-type",
-                    format!("the {} has {} different definitions of {name}", self.label, several.len()),
-                ));
-            }
-            None => {
-                return Err(Error::not_evaluable("no-such-type", format!("the {} does not define {name}", self.label)));
+        let absent = || Error::not_evaluable("no-such-type", format!("the {} does not define {name}", self.label));
+        self.definition(name)?.ok_or_else(absent)
+    }
+
+    /// `None` where all of the debug information was read, and has no such type.
+    pub fn definition(&self, name: &str) -> Result<Option<Layout>> {
+        let reading = self.types.definitions.get(bare(name)).cloned().unwrap_or_default();
+        let found = match &reading.or_not_evaluable(format!("the layout of {name} is not known"))?[..] {
+            [] => return Ok(None),
+            [only] => only.clone(),
+            several => {
+                let message = format!("the {} has {} different definitions of {name}", self.label, several.len());
+                return Err(
+                    Error::not_evaluable("ambiguous-type", message).hint("give its namespace, or name the header")
+                );
             }
         };
+        if found.members.iter().any(|member| member.bit.max(member.bits) / 8 >= super::MOST_BYTES as u64) {
+            return Err(Error::unreadable(format!("the {} makes {name} larger than any memory", self.label)));
+        }
         let field = |Member { name, bit, bits, is_bit_field }: &Member| Field {
             name: name.clone(),
             offset: bit / 8,
@@ -105,28 +124,10 @@ impl Source {
             source: self.label.clone(),
             confidence: Confidence::High,
         };
-        // A member hides an inherited one of its name, which is listed before it.
-        let mut named = std::collections::HashSet::new();
-        let sane =
-            found.members.iter().rev().filter(|member| {
-                member.bit.max(member.bits) / 8 < super::MOST_BYTES as u64 && named.insert(&member.name)
-            });
-        let mut layout =
-            Layout { name: bare(name).to_owned(), size: Some(found.size), fields: sane.map(field).collect() };
-        layout.fields.reverse();
+        let fields = found.members.iter().map(field).collect();
+        let mut layout = Layout { name: bare(name).to_owned(), size: Some(found.size), fields, unread: found.unread };
         // The compiler overlaps only what shares a union.
         layout.sharing().into_iter().flat_map(<[usize; 2]>::from).for_each(|at| layout.fields[at].in_union = true);
-        Ok(layout)
+        Ok(Some(layout))
     }
-}
-
-/// Columns `field`, `offset` and `size`; `confidence` and `source` are optional.
-pub fn read_fields(path: &Path) -> Result<Vec<Field>> {
-    let field = |row: &onus_files::sheet::Row| {
-        let [name, offset, size] =
-            [&["field", "name"][..], &["offset"], &["size"]].map(|column| row.get(column).unwrap_or_default());
-        Field::stated(name, offset, size, row.get(&["confidence"]), row.get(&["source"]))
-            .map_err(|error| error.at(format!("{}:{}", path.display(), row.line)))
-    };
-    onus_files::sheet::read(path, &[&["field", "name"], &["offset"], &["size"]])?.iter().map(field).collect()
 }

@@ -103,8 +103,11 @@ impl Plan {
                 self.fork_and_wait(&std::mem::zeroed(), true)?;
             }
             setsid();
-            signal(SIGTERM, SIG_DFL);
-            sigprocmask(SIG_UNBLOCK, &terminate, std::ptr::null_mut());
+            // What onus inherited, such as the ignored SIGINT of a background job, must not change how the program ends.
+            for number in 1..SIGRTMIN() {
+                signal(number, SIG_DFL);
+            }
+            sigprocmask(SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
             check(chdir(self.folder.as_ptr()))?;
         }
         self.restrict()

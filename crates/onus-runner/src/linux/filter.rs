@@ -26,8 +26,10 @@ pub fn writes_only_in(scratch: &Path) -> Option<OwnedFd> {
 }
 
 /// Ways to reach other processes, the kernel's own state, or the world behind the file rules.
+///
+/// `ptrace` is not among them, because LeakSanitizer stops its own threads with it. Landlock and the process namespace
+/// each keep it to the processes of the run.
 const ALWAYS_DENIED: &[c_long] = &[
-    SYS_ptrace,
     SYS_process_vm_writev,
     SYS_pidfd_getfd,
     SYS_io_uring_setup,

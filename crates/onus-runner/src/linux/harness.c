@@ -21,7 +21,7 @@
 
 typedef uint64_t word;
 
-enum { INTEGER_SLOTS = 6, FLOAT_SLOTS = 8, SLOTS = 30, TEXT = 4096, PAGE = 4096 };
+enum { INTEGER_SLOTS = 6, FLOAT_SLOTS = 8, SLOTS = 30, TEXT = 4096, LOADED = 65536, PAGE = 4096 };
 enum state { STARTING, RUNNING, RETURNED, DONE, CANNOT_LOAD };
 enum loading { LIBRARY, LIBC, DYNAMIC, STATIC };
 
@@ -36,8 +36,8 @@ struct job {
     struct {
         word slot, offset, length, address;
     } buffers[SLOTS];
-    word wants_text;
-    char target[TEXT], payload[TEXT], text[TEXT];
+    word wants_text, loaded_length;
+    char target[TEXT], payload[TEXT], text[TEXT], loaded[LOADED];
     word data[];
 };
 
@@ -141,6 +141,24 @@ static void call_once(word function)
     }
 }
 
+static int note_library(struct dl_phdr_info *library, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    size_t length = strlen(library->dlpi_name) + 1;
+    if (job->loaded_length + length > LOADED)
+        give_up("the names of its libraries take more than 64 KiB");
+    memcpy(job->loaded + job->loaded_length, library->dlpi_name, length);
+    job->loaded_length += length;
+    return 0;
+}
+
+/* A target may open libraries as it runs, and its results then depend on those too. */
+static void note_libraries(void)
+{
+    job->loaded_length = 0;
+    dl_iterate_phdr(note_library, NULL);
+}
+
 static _Noreturn void work(word base)
 {
     word function = base + job->address;
@@ -155,12 +173,14 @@ static _Noreturn void work(word base)
     job->base = base;
     job->body = function - base;
     place_buffers();
+    note_libraries();
     job->state = RUNNING;
     if (payload)
         job->integer_result =
             payload(function, enter_target, job->operation, job->start, job->end, &job->current, job->data, base);
     else
         call_once(function);
+    note_libraries();
     job->state = DONE;
     _exit(0);
 }

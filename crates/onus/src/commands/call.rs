@@ -12,7 +12,7 @@ use onus_core::json::json;
 use onus_core::probe::Content;
 use onus_core::text::{clip, join};
 
-use crate::context::{Context, address, seconds};
+use crate::context::{Context, image_base, seconds};
 use crate::reply::Reply;
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub struct Call {
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "5")]
     timeout: Duration,
     /// Where your decompiler loaded the file; it is taken off an address in FUNCTION
-    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = image_base)]
     image_base: Option<u64>,
     /// The slice of a universal Mach-O file
     #[arg(long)]

@@ -12,7 +12,7 @@ use onus_core::{Error, Outcome, Result};
 use onus_ledger::Registration;
 
 use super::report::Output;
-use crate::context::{Context, PROGRESS, address, seconds};
+use crate::context::{Context, PROGRESS, image_base, seconds};
 use crate::reply::{Reply, tell};
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct Check {
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "5")]
     timeout: Duration,
     /// Where your decompiler loaded the file; it is taken off `function`, and off names such as DAT_00104020
-    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = image_base)]
     image_base: Option<u64>,
     /// Build and run this source in place of a target that cannot run here
     #[arg(long, value_name = "FILE.c")]

@@ -8,7 +8,7 @@ use onus_core::entry::Arrival;
 use onus_core::evidence::Architecture;
 use onus_core::json::{Value, json};
 
-use crate::context::{Context, address};
+use crate::context::{Context, image_base};
 use crate::reply::Reply;
 
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub struct Inspect {
     #[arg(long, global = true)]
     arch: Option<Architecture>,
     /// Where your decompiler loaded the file; it is taken off addresses that you give
-    #[arg(long, global = true, value_name = "ADDRESS", value_parser = address)]
+    #[arg(long, global = true, value_name = "ADDRESS", value_parser = image_base)]
     image_base: Option<u64>,
 }
 

@@ -1,5 +1,6 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use onus_core::address::Radix;
 use onus_core::document::{Block, Document};
 use onus_core::evidence::Architecture;
 use onus_core::json::{self, json};
@@ -8,11 +9,11 @@ use onus_core::{Error, Outcome, Result};
 use onus_ledger::Ledger;
 use onus_offsets::entry::{EntryId, Measure, Witness, hex};
 use onus_offsets::files::tables::csv_of;
-use onus_offsets::layouts::{self, Field, Instances, Layout, Line, Reader, Source};
+use onus_offsets::layouts::{self, Cells, Field, Instances, Layout, Line, Lookup, Reader, Source, Unread};
 use onus_offsets::table::{Table, Writing};
 
 use super::sig::{Which, open_authorized, show};
-use crate::context::{Context, address, today};
+use crate::context::{Context, offset, today};
 use crate::render;
 use crate::reply::Reply;
 
@@ -95,17 +96,34 @@ fn check_same_build(source: &Source, binary: &onus_binary::Binary) -> Result<()>
     Ok(())
 }
 
+fn not_read(layout: &Layout, path: &Path) -> Vec<String> {
+    layout
+        .unread
+        .iter()
+        .map(|unread| format!("{} in {} was not read whole: {unread}", layout.name, path.display()))
+        .collect()
+}
+
+/// An answer with gaps is not evaluable, and names each.
+fn with_gaps(reply: Reply, gaps: Vec<String>) -> Reply {
+    if gaps.is_empty() { reply } else { reply.outcome(Outcome::NotEvaluable).with("gaps", json!(gaps)).warn(gaps) }
+}
+
 impl Add {
     fn run(self, context: &Context) -> Result<Reply> {
         let ledger = context.ledger()?;
         let binary = open_authorized(context, &ledger, &self.file, self.reading.arch)?;
         let mut fields = self.from.as_deref().map(layouts::read_fields).transpose()?.unwrap_or_default();
         for typed in &self.field {
-            let parts: Vec<_> = typed.splitn(5, ':').collect();
-            let [name, offset, size, rest @ ..] = &parts[..] else {
+            // A name may have its base class before it, as `Base::id`.
+            let parts: Vec<_> = typed.replace("::", "\0").splitn(5, ':').map(|part| part.replace('\0', "::")).collect();
+            let mut parts = parts.into_iter();
+            let (Some(name), Some(offset), Some(size)) = (parts.next(), parts.next(), parts.next()) else {
                 return Err(Error::usage(format!("`{typed}` is not NAME:OFFSET:SIZE")));
             };
-            fields.push(Field::stated(name, offset, size, rest.first().copied(), rest.get(1).copied())?);
+            let cells =
+                Cells { name, offset, size, confidence: parts.next(), source: parts.next(), ..Cells::default() };
+            fields.push(Field::stated(&cells, [Radix::Decimal; 2])?);
         }
         if let Some(empty) = self.from.filter(|_| fields.is_empty()) {
             return Err(Error::unreadable(format!("{} lists no field", empty.display())));
@@ -115,7 +133,7 @@ impl Add {
             check_same_build(&source, &binary)?;
             (source.layout(&self.ty)?, Witness::Read)
         } else {
-            (Layout { name: self.ty, size: None, fields }, Witness::Asserted)
+            (Layout::new(self.ty, None, fields), Witness::Asserted)
         };
         let id = layouts::add(
             &ledger,
@@ -126,7 +144,8 @@ impl Add {
             &self.depends_on,
             today(),
         )?;
-        Ok(show(&ledger, Some(binary.subject().sha256()), &[id])?.0)
+        let reply = show(&ledger, Some(binary.subject().sha256()), &[id])?.0;
+        Ok(with_gaps(reply, not_read(&layout, &self.file)))
     }
 }
 
@@ -144,7 +163,7 @@ pub struct Check {
     #[arg(long, value_name = "ID", group = "truth")]
     call: Option<String>,
     /// Where each instance starts in those bytes
-    #[arg(long, value_name = "OFFSET", value_parser = address, value_delimiter = ',', default_value = "0")]
+    #[arg(long, value_name = "OFFSET", value_parser = offset, value_delimiter = ',', default_value = "0")]
     at: Vec<u64>,
     /// What a field is known to hold; with commas, one value for each instance
     #[arg(long, value_name = "FIELD=VALUE")]
@@ -238,6 +257,31 @@ pub struct Across {
     reading: Reading,
 }
 
+/// The first of a field's names that one build has, as JSON and as text. `None` where it surely has none of them.
+fn cell(source: &Source, names: &[(&str, &str)]) -> Result<Option<(json::Value, String)>> {
+    let mut gap = None;
+    for &(ty, member) in names {
+        let Some(layout) = source.definition(ty)? else { continue };
+        match layout.look_up(member) {
+            Lookup::Found(field) => {
+                let offset = hex(field.offset as i64);
+                let value = json!({"name": field.name, "offset": offset, "size": field.size, "bit_offset": field.bit_offset, "bit_size": field.bit_size});
+                return Ok(Some((value, if field.bit_size.is_some() { field.place() } else { offset })));
+            }
+            Lookup::NotRead(Unread { within, offset: Some(offset), .. }) if within == member => {
+                let offset = hex(*offset as i64);
+                return Ok(Some((
+                    json!({"name": member, "offset": offset, "size": null, "bit_offset": null, "bit_size": null}),
+                    offset,
+                )));
+            }
+            Lookup::NotRead(unread) => gap = Some(Error::not_evaluable("not-read", unread.to_string())),
+            Lookup::Absent => {}
+        }
+    }
+    gap.map_or(Ok(None), Err)
+}
+
 impl Across {
     fn names_of<'a>(&'a self, field: &'a str) -> Result<Vec<(&'a str, &'a str)>> {
         let split =
@@ -258,7 +302,7 @@ impl Across {
         let reader = self.reading.reader(context)?;
         let (mut builds, mut rows) =
             (Vec::new(), self.field.iter().map(|field| vec![field.clone()]).collect::<Vec<_>>());
-        let (mut head, mut seen) = (vec!["field".to_owned()], vec![false; rows.len()]);
+        let (mut head, mut seen, mut gaps) = (vec!["field".to_owned()], vec![false; rows.len()], Vec::new());
         for path in &self.builds {
             let source = reader.read(path, &types)?;
             let id = source.build_id().map_or_else(
@@ -267,37 +311,31 @@ impl Across {
             )?;
             let mut fields = json::Object::new();
             for ((names, row), seen) in names.iter().zip(&mut rows).zip(&mut seen) {
-                let mut found = None;
-                for &(ty, member) in names.iter().rev() {
-                    match source.layout(ty) {
-                        Err(error) if error.code != "no-such-type" => return Err(error),
-                        layout => found = layout.ok().and_then(|layout| layout.field(member).cloned()).or(found),
+                let (value, shown) = match cell(&source, names) {
+                    Ok(Some(found)) => found,
+                    Ok(None) => (json!(null), "absent".to_owned()),
+                    Err(error) => {
+                        gaps.push(format!("{} in {}: {error}", row[0], path.display()));
+                        (json!({"not_evaluable": error.message}), "not evaluable".to_owned())
                     }
-                }
-                *seen |= found.is_some();
-                let cell = |field: &Field| json!({"name": field.name, "offset": hex(field.offset as i64), "size": field.size, "bit_offset": field.bit_offset, "bit_size": field.bit_size});
-                fields.insert(row[0].clone(), json!(found.as_ref().map(cell)));
-                row.push(found.map_or("absent".to_owned(), |field| {
-                    if field.bit_size.is_some() { field.place() } else { hex(field.offset as i64) }
-                }));
+                };
+                *seen |= !value.is_null();
+                fields.insert(row[0].clone(), value);
+                row.push(shown);
             }
             head.push(format!("{id} ({})", path.display()));
             builds.push(json!({"build_id": id, "file": path.to_string_lossy(), "fields": fields}));
         }
-        let nowhere: Vec<_> = self
-            .field
-            .iter()
-            .zip(seen)
-            .filter(|(_, seen)| !seen)
-            .map(|(field, _)| format!("no build has {field}"))
-            .collect();
+        gaps.extend(
+            self.field.iter().zip(seen).filter(|(_, seen)| !seen).map(|(field, _)| format!("no build has {field}")),
+        );
         let document = Document(vec![Block::Table { head: head.clone(), rows: rows.clone() }]);
         let reply = match self.format.filter(|_| !context.json()) {
             Some(Format::Md) => Reply::bytes(render::markdown(&document)),
             Some(Format::Csv) => Reply::bytes(csv_of([head].into_iter().chain(rows))),
             None => Reply::new(&json!({"builds": builds}), document),
         };
-        Ok(reply.outcome(if nowhere.is_empty() { Outcome::Held } else { Outcome::NotEvaluable }).warn(nowhere))
+        Ok(with_gaps(reply, gaps))
     }
 }
 
@@ -310,10 +348,11 @@ impl Command {
             Self::Diff { old, new, types, reading } => (old, new, types, reading.reader(context)?),
         };
         let names: Vec<_> = types.iter().map(String::as_str).collect();
-        let (old, new) = (reader.read(&old, &names)?, reader.read(&new, &names)?);
-        let (mut document, mut all) = (Document::default(), Vec::new());
+        let (old_source, new_source) = (reader.read(&old, &names)?, reader.read(&new, &names)?);
+        let (mut document, mut all, mut gaps) = (Document::default(), Vec::new(), Vec::new());
         for name in names {
-            let (before, after) = (old.layout(name)?, new.layout(name)?);
+            let (before, after) = (old_source.layout(name)?, new_source.layout(name)?);
+            gaps.extend([not_read(&before, &old), not_read(&after, &new)].concat());
             let changes = before.differences(&after);
             let place = |field: Option<&Field>| field.map_or("absent".to_owned(), Field::place);
             document.heading(2, format!("{name}: {} → {} bytes", before.size.unwrap_or(0), after.size.unwrap_or(0)));
@@ -325,6 +364,6 @@ impl Command {
                 changes.iter().map(|(field, old, new)| json!({"field": field, "old": old, "new": new})).collect();
             all.push(json!({"type": name, "old_size": before.size, "new_size": after.size, "changes": changes}));
         }
-        Ok(Reply::new(&json!({"types": all}), document))
+        Ok(with_gaps(Reply::new(&json!({"types": all}), document), gaps))
     }
 }

@@ -7,9 +7,9 @@ use onus_core::document::Document;
 use onus_core::evidence::Architecture;
 use onus_core::json::{self, Value, json};
 use onus_core::text::count;
-use onus_core::{Error, EvidenceId, Result};
+use onus_core::{Error, EvidenceId, Outcome, Result};
 
-use crate::context::{Context, address, find_target};
+use crate::context::{Context, find_target, image_base};
 use crate::reply::Reply;
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct Record {
     #[arg(long, requires = "from")]
     function: Option<String>,
     /// Where the decompiler loaded the file [default: its own address, or Ghidra's 0x100000]
-    #[arg(long, value_name = "ADDRESS", value_parser = address, requires = "from")]
+    #[arg(long, value_name = "ADDRESS", value_parser = image_base, requires = "from")]
     image_base: Option<u64>,
     /// The slice of a universal Mach-O file
     #[arg(long, requires = "from")]
@@ -76,11 +76,17 @@ impl Record {
         if !scanned::is_sarif(&typed) {
             return ledger.assert_all(&typed, subject.as_ref()).map(|ids| asserted(&ids));
         }
-        let asked = scanned::record(&ledger, &typed, subject.as_ref())?;
+        let mut gaps = Vec::new();
+        let asked = scanned::record(&ledger, &typed, subject.as_ref())?.report_to(&mut gaps);
         let mut document = Document::saying(format!("{} to adjudicate.", count(asked.len(), "finding")));
         document.list(asked.iter().map(|(id, question)| format!("{} {question}", id.short())));
         let unknowns: Vec<_> = asked.iter().map(|(id, question)| json!({"id": id, "question": question})).collect();
-        Ok(Reply::new(&json!({"unknowns": unknowns, "arrival": "asserted"}), document))
+        for gap in &gaps {
+            document.verdict(Outcome::NotEvaluable, "not scanned", gap.to_string(), Vec::new());
+        }
+        let outcome = if gaps.is_empty() { Outcome::Held } else { Outcome::NotEvaluable };
+        let gaps: Vec<_> = gaps.iter().map(ToString::to_string).collect();
+        Ok(Reply::new(&json!({"unknowns": unknowns, "arrival": "asserted", "gaps": gaps}), document).outcome(outcome))
     }
 
     pub fn run(self, context: &Context) -> Result<Reply> {

@@ -130,7 +130,7 @@ fn what_is_said_to_be_measured_must_be() {
     let deleted = id("audit --base base --ledger .onus", 10);
     let (missed, elsewhere) = (
         id("coverage --coverage data --line src/slots.c:16", 10),
-        id("coverage --coverage data --line src/slots.c:23", 10),
+        id("coverage --coverage data --line src/slots.c:23", 0),
     );
     for (sentence, expected) in [
         (format!("It deletes 2 lines ({deleted})."), ""),

@@ -86,3 +86,75 @@ fn a_guess_an_unreferenced_global_and_an_unverified_import_are_not_fresh() {
     desk.onus("sig import log.md t.so --ledger imported").exits(10);
     assert_eq!(status("imported", 10), "stale");
 }
+
+#[test]
+fn members_of_one_name_are_told_apart_by_their_bases() {
+    let desk = Desk::new();
+    desk.write(
+        "s.cc",
+        "struct A { int id; }; struct B { int id; }; struct L : A {}; struct R : A {};
+        struct Both : A, B {} both; struct Hides : A { int id; } hides; struct Twice : L, R {} twice;",
+    );
+    desk.tool("c++ -g -shared -fPIC s.cc -o elf");
+    cross_compile(&desk, &format!("{} -g -gcodeview", PLATFORMS[3].0), "s.cc", "w.dll");
+    let fields = ["Both.A::id", "Both.B::id", "Hides.A::id", "Hides.id", "Twice.L::A::id", "Twice.R::A::id"];
+    let table = desk.json(&format!("layout table elf w.dll --field {}", fields.join(" --field ")), 0);
+    for build in list(&table["builds"]) {
+        assert_eq!(
+            fields.map(|field| text(&build["fields"][field]["offset"])),
+            ["0x0", "0x4", "0x0", "0x4", "0x0", "0x4"]
+        );
+    }
+}
+
+#[test]
+fn what_the_debug_information_does_not_give_is_never_absent() {
+    let desk = Desk::new();
+    let source = "struct Far { virtual ~Far(); long id; }; struct V { int v; };
+        struct Holds { int fd; Far far; } holds; struct Kid : Far { int own; } kid; struct Virtual : virtual V { int w; } virt;
+        struct Opaque *opaque;";
+    desk.write("s.cc", source);
+    desk.tool("c++ -g -shared -fPIC s.cc -o t.so");
+    let cell = |file: &str, field: &str, code| {
+        desk.json(&format!("layout table {file} --field {field}"), code)["builds"][0]["fields"][field].take()
+    };
+    assert_eq!([&cell("t.so", "Kid.own", 0)["offset"], &cell("t.so", "Holds.far", 0)["offset"]], ["0x10", "0x8"]);
+    assert_eq!(
+        (cell("t.so", "Holds.far", 0)["size"].take(), cell("t.so", "Holds.typo", 2)),
+        (json!(null), json!(null))
+    );
+    for (field, why) in [
+        ("Holds.far.id", "Far is declared"),
+        ("Kid.id", "Far is declared"),
+        ("Virtual.v", "V is virtual"),
+        ("Opaque.x", "Opaque is declared"),
+    ] {
+        assert_mentions(&cell("t.so", field, 2)["not_evaluable"], why);
+    }
+    desk.onus("layout diff t.so t.so --type Kid").exits(2).says("Kid in t.so was not read whole");
+    desk.onus("layout add t.so --type Kid").exits(2).says("own");
+    desk.onus("layout add t.so --type Kid --name guess --field id:8:8").exits(0);
+    desk.onus("layout check guess").exits(2).says("it was not read");
+
+    for (flags, afterwards, why) in [
+        ("-g -gsplit-dwarf", "rm *.dwo", ".dwo is missing"),
+        (
+            "-g",
+            "cp gap.so u.so && dwz -m shared.debug gap.so u.so && rm shared.debug",
+            "shared.debug, which is missing",
+        ),
+        ("-g1", "true", "lines and no types"),
+    ] {
+        desk.tool(&format!("sh -c 'c++ {flags} -shared -fPIC s.cc -o gap.so && {afterwards}'"));
+        assert_mentions(&cell("gap.so", "Holds.fd", 2)["not_evaluable"], why);
+        desk.onus("layout add gap.so --type Holds").exits(2).says(why);
+    }
+}
+
+#[test]
+fn a_header_that_does_not_compile_shows_the_compilers_own_complaint() {
+    let desk = Desk::new();
+    desk.write("t.hpp", "struct Base { int items[COUNT]; };");
+    desk.onus("layout diff t.hpp t.hpp --type Base").exits(2).says("COUNT");
+    desk.onus("layout diff t.hpp t.hpp --type Base -DCOUNT=2").exits(0);
+}

@@ -1,5 +1,6 @@
 //! Drives the real `onus` binary, with real compilers and repositories. A missing tool fails a test.
 
+mod addresses;
 mod attribution;
 mod browser;
 mod bundles;
@@ -7,9 +8,11 @@ mod calls;
 mod checkpoints;
 mod cite;
 mod claims;
+mod conventions;
 mod coverage;
 mod coverage_peers;
 mod deadline;
+mod debug_peers;
 mod deps;
 mod deps_peers;
 mod drill;
@@ -22,6 +25,7 @@ mod inspect;
 mod integrations;
 mod lab;
 mod layouts;
+mod libraries;
 mod manual;
 mod mcp;
 mod motives;

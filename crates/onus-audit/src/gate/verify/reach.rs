@@ -151,9 +151,9 @@ impl Instruments {
         let mut lines = Lines::new();
         for module in self.files(|name| name.ends_with(".module")) {
             let Ok(binary) = Binary::open(&module, None) else { continue };
-            let code = binary
-                .with_dwarf(|debug| debug.lines(|path| path_ends_with(&tidy_path(path), &self.cited)))
-                .unwrap_or_default();
+            let code = binary.with_dwarf(|debug| debug.lines(|path| path_ends_with(&tidy_path(path), &self.cited)));
+            let code = code.unwrap_or_default().or_not_evaluable("its lines");
+            let code = code.map_err(|_| "the debug information of what ran cannot be read")?;
             let logs = self.files(|name| module.with_extension("blocks").ends_with(name));
             let log =
                 logs.first().and_then(|log| onus_files::read(log, 256 * onus_files::MIB).ok()).unwrap_or_default();

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use onus_behaviour::values::{Outcome as Ending, Value as Returned};
 use onus_behaviour::{Place, Target, call};
+use onus_binary::ctype::Prototype;
 use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
-use onus_core::{Error, ErrorKind, Result};
+use onus_core::{Error, ErrorKind, Result, Rva};
 use onus_lab::case::{Case, ModelSpec};
 use onus_lab::model::{LibraryFunction, Model, Models};
 use onus_ledger::{Authorization, Ledger};
@@ -25,6 +26,14 @@ struct Function {
     /// The lab records the whole run; single calls are not kept.
     calls: Ledger,
     environment: RefCell<Option<Environment>>,
+}
+
+impl Function {
+    fn prototype(&self) -> Result<(Rva, Prototype)> {
+        let name = self.spec.function.as_deref().unwrap_or_default();
+        let rva = self.target.binary.locate(name, None)?;
+        Ok((rva, self.target.function(name, Place::Rva(rva), self.spec.prototype.as_deref())?.prototype))
+    }
 }
 
 impl Model for Function {
@@ -65,6 +74,28 @@ impl Model for Function {
         inputs.iter().map(one).collect()
     }
 
+    fn as_answer(&self, stated: &Value) -> Result<Option<Value>> {
+        let returns = self.prototype()?.1.returns;
+        let spelled = |plain: &Value| -> Result<Value> {
+            Ok(match plain {
+                Value::Object(_) => plain.clone(),
+                Value::Null if returns.is_pointer() => json!(Returned::Null.to_string()),
+                Value::String(text) if returns.is_pointer() => json!({"text": text}),
+                Value::String(text) => json!(Returned::number(returns, text)?.to_string()),
+                other => json!(Returned::number(returns, &other.to_string())?.to_string()),
+            })
+        };
+        Ok(match stated.get("returns") {
+            Some(number @ (Value::Number(_) | Value::Bool(_))) => {
+                let mut answer = stated.clone();
+                answer["returns"] = spelled(number)?;
+                Some(answer)
+            }
+            None if !stated.is_object() => Some(json!({"returns": spelled(stated)?})),
+            _ => None,
+        })
+    }
+
     fn identity(&self) -> Value {
         json!({"sha256": self.target.subject().sha256(), "function": self.spec.function, "prototype": self.spec.prototype})
     }
@@ -74,9 +105,12 @@ impl Model for Function {
     }
 
     fn library_function(&self) -> Result<Option<LibraryFunction>> {
-        let name = self.spec.function.as_deref().unwrap_or_default();
-        let rva = self.target.binary.locate(name, None)?;
-        let prototype = self.target.function(name, Place::Rva(rva), self.spec.prototype.as_deref())?.prototype;
+        let (name, (rva, prototype)) = (self.spec.function.as_deref().unwrap_or_default(), self.prototype()?);
+        if prototype.passing != Default::default() {
+            let error =
+                Error::not_evaluable("cannot-export", format!("Python cannot call `{}`", prototype.spell(name)));
+            return Err(error.hint("wrap the function in a command to export it"));
+        }
         let library = self.target.loadable_beside(rva).map_err(|error| {
             Error::not_evaluable("cannot-export", error.message).hint("wrap the function in a command to export it")
         })?;
@@ -86,7 +120,7 @@ impl Model for Function {
 }
 
 pub fn load(context: &Context, named: &str, fixtures: Option<&Path>) -> Result<(Case, Models)> {
-    let (case, sandbox) = (Case::load(named, fixtures)?, context.sandbox()?);
+    let (mut case, sandbox) = (Case::load(named, fixtures)?, context.sandbox()?);
     let native = |case: &Case, spec: &ModelSpec| -> Result<Box<dyn Model>> {
         let stated =
             Authorization { text: case.authorization.clone().or(context.authorization().text), build_command: None };
@@ -103,5 +137,7 @@ pub fn load(context: &Context, named: &str, fixtures: Option<&Path>) -> Result<(
             environment: RefCell::default(),
         }))
     };
-    Models::of(&case, sandbox, &native).map(|models| (case, models))
+    let models = Models::of(&case, sandbox, &native)?;
+    models.restate(&mut case.fixtures)?;
+    Ok((case, models))
 }

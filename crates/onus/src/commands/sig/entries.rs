@@ -16,7 +16,7 @@ use onus_runner::End;
 
 use super::patterns::Spelling;
 use super::{AsOf, Which, entries_in, open_authorized};
-use crate::context::{Context, address, seconds, today};
+use crate::context::{Context, image_base, seconds, today};
 use crate::reply::Reply;
 
 /// Shows some entries as they now stand, with the worst of their outcomes.
@@ -34,14 +34,21 @@ pub fn show(ledger: &Ledger, target: Option<Digest>, ids: &[EntryId]) -> Result<
             layout
                 .fields
                 .iter()
-                .map(|field| [field.name.clone(), field.place(), field.confidence.shown().to_owned()])
+                .map(|field| {
+                    [
+                        field.name.clone(),
+                        onus_offsets::entry::hex(field.offset as i64),
+                        field.extent(),
+                        field.confidence.shown().to_owned(),
+                    ]
+                })
                 .collect::<Vec<_>>()
         };
         only.row
             .measure
             .layout
             .iter()
-            .for_each(|layout| _ = document.table(["field", "place", "confidence"], fields(layout)));
+            .for_each(|layout| _ = document.table(["field", "offset", "size", "confidence"], fields(layout)));
     }
     Ok((Reply::new(&status::json(&judged), document), status::outcome(&judged)))
 }
@@ -56,7 +63,7 @@ pub struct Add {
     /// A function, a place in code, a global, or the instruction that accesses a field
     #[arg(long, value_name = "RVA|SYMBOL")]
     at: Option<String>,
-    /// Many entries: columns name and rva, and optionally kind, sig, xref_source and depends_on
+    /// Many entries: Ghidra's or IDA's export, or columns name and rva, and optionally kind, sig, xref_source and depends_on
     #[arg(long, value_name = "NAMES.csv", conflicts_with_all = ["name", "at", "pattern"])]
     from: Option<PathBuf>,
     /// `field` takes the displacement of the instruction, and `global` what it refers to [default: by the address]
@@ -74,7 +81,7 @@ pub struct Add {
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     depends_on: Vec<EntryId>,
     /// Where your decompiler loaded the file; it is taken off addresses
-    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = image_base)]
     image_base: Option<u64>,
     /// The slice of a universal Mach-O file
     #[arg(long)]
@@ -90,11 +97,22 @@ impl Add {
             reading.as_ref().and_then(|reading| reading.note),
             self.at.map(|at| binary.locate(&at, self.image_base)).transpose()?,
         );
+        let mut warnings = Vec::from_iter(note.map(str::to_owned));
         let requests = match &self.from {
-            Some(list) => add::read_list(list, &binary, self.image_base)?
-                .into_iter()
-                .map(|request| Request { kind: request.kind.or(self.kind), ..request })
-                .collect(),
+            Some(path) => {
+                let list = onus_offsets::names::read(path, &binary, self.image_base)?;
+                if !list.left_out.is_empty() {
+                    let rows = onus_core::text::count(list.left_out.len(), "row");
+                    warnings.push(format!(
+                        "left out, as no place in the file: {rows}: {}",
+                        onus_core::text::first_few(&list.left_out, 8)
+                    ));
+                }
+                list.requests
+                    .into_iter()
+                    .map(|request| Request { kind: request.kind.or(self.kind), ..request })
+                    .collect()
+            }
             None => {
                 let (name, pattern) = (self.name.unwrap_or_default(), reading.map(|reading| reading.pattern));
                 vec![Request {
@@ -108,12 +126,9 @@ impl Add {
                 }]
             }
         };
-        if requests.is_empty() {
-            return Err(Error::unreadable("the list has no rows"));
-        }
         let ids = add::add(&ledger, &binary, &requests, today())?;
         // An ambiguous entry was still added; `sig status` is what gates.
-        Ok(show(&ledger, Some(binary.subject().sha256()), &ids)?.0.warn(note.map(str::to_owned)))
+        Ok(show(&ledger, Some(binary.subject().sha256()), &ids)?.0.warn(warnings))
     }
 }
 

@@ -32,7 +32,7 @@ impl Export {
         let (ledger, target) = self.which.read(context)?;
         let table = entries_in(&ledger)?;
         match (self.format, &table.chosen(target)[..]) {
-            (Some(format), [build]) => Ok(Reply::bytes(tables::write(build, format))),
+            (Some(format), [build]) => Ok(Reply::bytes(tables::write(build, &tables::Identifiers::of(&table), format))),
             (Some(_), _) => Err(Error::usage("a table is of one build that has entries").hint("name it with --target")),
             (None, _) if target.is_some() => {
                 Err(Error::usage("the folder holds every build").hint("add --format to print one table"))
@@ -108,7 +108,7 @@ impl Lint {
         let table = entries_in(&ledger)?;
         let builds = table.chosen(target);
         let judged = status::judge(&builds, self.as_of.date());
-        let linted = lint(&self.paths, &judged, &builds)?;
+        let linted = lint(&self.paths, &judged, &builds, &tables::Identifiers::of(&table))?;
         let mut document = Document::default();
         for finding in &linted.findings {
             document.verdict(
