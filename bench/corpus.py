@@ -14,6 +14,7 @@ PAIRS = [
     ("patch", "linux-64", "lib/libsqlite3.so.3.*", "libsqlite=3.50.0=hee588c1_0", "libsqlite=3.50.1=hee588c1_0"),
     ("minor", "linux-64", "lib/libcurl.so.4.8.0", "libcurl=8.13.0=h332b0f4_0", "libcurl=8.14.0=h332b0f4_0"),
     ("compiler", "linux-64", "lib/libxml2.so.2.13.8", "libxml2=2.13.8=h4bc477f_0", "libxml2=2.13.8=h04c0eec_1"),
+    ("C++", "linux-64", "lib/libyaml-cpp.so.0.*", "yaml-cpp=0.7.0=h27087fc_2", "yaml-cpp=0.8.0=h3f2d84a_0"),
     ("AArch64", "linux-aarch64", "lib/libsqlite3.so.3.*", "libsqlite=3.51.2=h022381a_0", "libsqlite=3.52.0=h022381a_0"),
     ("PE", "win-64", "Library/bin/libssl-3-x64.dll", "openssl=3.6.1=hf411b9b_1", "openssl=3.6.2=hf411b9b_0"),
     ("Mach-O", "osx-arm64", "lib/libsqlite3.3.*.dylib", "libsqlite=3.52.0=h1b79a29_0", "libsqlite=3.53.0=h1b79a29_0"),
@@ -59,7 +60,7 @@ def symbols(library: Path) -> Symbols:
         found = [
             (name, "F" if kind in "tT" else "G", int(address, 16))
             for address, _, kind, name in sized
-            if kind in "tTdDbBrRsS"
+            if kind in "tTdDbBrRsS" or name.startswith("_ZTV")
         ]
     # The value of a thread-local symbol is no address.
     found = [symbol for symbol in found if symbol[2] >= 0x400]

@@ -13,7 +13,7 @@ from typing import Any
 import corpus
 from measure import ONUS, Command, cost, output, paired, report
 
-GOALS = {"patch": 99.5, "minor": 92, "compiler": 95, "AArch64": 99, "PE": 99, "Mach-O": 99}
+GOALS = {"patch": 99.5, "minor": 92, "compiler": 95, "C++": 90, "AArch64": 99, "PE": 99, "Mach-O": 99}
 PYTHONS = ["python=3.10.*", "python=3.11.*", "python=3.12.*", "python=3.13.*"]
 # A field under each of its names, and exported functions that access it.
 FIELDS = """
@@ -60,10 +60,10 @@ def carry() -> None:
         outcomes: dict[str, Counter[str]] = {"F": Counter(), "G": Counter()}
         for entry in onus("sig", "carry", "old", "new", "--ignore-names")["entries"]:
             kind, _, new = truth[entry["name"]]
-            if kind == "F" or entry["name"] in referred:
+            if kind == "F" or entry["name"] in referred or entry["name"].startswith("_ZTV"):
                 outcomes[kind][outcome(entry["new_rva"], new)] += 1
         for kind, what, goal, most_wrong in (
-            ("F", "functions", GOALS[pair], 0.001 * (pair != "patch")),
+            ("F", "functions", GOALS[pair], 0.001 * (pair not in ("patch", "C++"))),
             ("G", "globals", 90, 0.005),
         ):
             share, measured = tally(outcomes[kind])

@@ -4,10 +4,14 @@
 //! enough evidence, and a clear lead over every rival on both sides: a wrong address is far worse than a lost one.
 
 mod align;
+mod folding;
+mod lookalikes;
 mod places;
 mod program;
 mod score;
+mod vtables;
 
+use lookalikes::Listed;
 use onus_core::Rva;
 pub use places::Answer;
 pub use program::Program;
@@ -32,6 +36,11 @@ pub struct Matching<'a> {
     global_partner: [FxHashMap<Rva, Rva>; 2],
     by_mark: [Users; 2],
     by_code: Users,
+    /// The functions of the new build by their exported names.
+    by_name: Users,
+    listed: [FxHashMap<Index, Listed>; 2],
+    /// For a paired function that stood for several, the other ones.
+    splits: FxHashMap<Index, Vec<(Index, &'static str)>>,
     /// For an old function or global, what stands in its place in the paired functions that use it.
     votes: FxHashMap<Index, Vec<(Index, f32)>>,
     global_votes: FxHashMap<Rva, Vec<(Rva, f32)>>,
@@ -70,6 +79,9 @@ impl<'a> Matching<'a> {
             by_mark: programs
                 .map(|program| users((0..).zip(program.bodies.iter().map(|body| body.marks.iter().copied())))),
             by_code: users((0..).zip(new.bodies.iter().map(code_keys))),
+            by_name: users((0..).zip(new.bodies.iter().map(|body| body.exported_as.iter().copied()))),
+            listed: programs.map(lookalikes::find),
+            splits: FxHashMap::default(),
             votes: FxHashMap::default(),
             global_votes: FxHashMap::default(),
             hints: hints.iter().filter_map(|&(from, to)| old.containing(from).zip(new.containing(to))).collect(),
@@ -77,14 +89,15 @@ impl<'a> Matching<'a> {
             reasons: FxHashMap::default(),
             guesses: FxHashMap::default(),
         };
-        let names = users((0..).zip(new.bodies.iter().map(|body| body.exported_as)));
         let named = (0..).zip(&old.bodies).filter_map(|(index, body)| {
-            Some((index, *names.get(&body.exported_as?)?.first()?, vec!["its exported name"]))
+            let partner = body.exported_as.iter().find_map(|name| matching.by_name.get(name)?.first())?;
+            Some((index, *partner, vec!["its exported name"]))
         });
         matching.accept(named.collect());
         for bar in BARS {
             (0..MOST_ROUNDS).find(|_| matching.round(bar) == 0 && (bar.0 > 6.0 || matching.fill_gaps() == 0));
         }
+        matching.splits = matching.find_splits();
         matching
     }
 

@@ -33,7 +33,23 @@ impl Matching<'_> {
     fn function(&self, old: Index) -> Answer {
         let rva = |new| self.programs[NEW].rva(new);
         match self.partner[OLD][old as usize] {
+            Some(new) if let Some(others) = self.splits.get(&old) => {
+                let first = format!(
+                    "{}; but the old function seems to be several, folded into one",
+                    self.reasons[&old].join(", ")
+                );
+                let others = others.iter().map(|&(other, why)| (rva(other), why.to_owned()));
+                Answer { found: None, candidates: [(rva(new), first)].into_iter().chain(others).collect() }
+            }
             Some(new) => Answer::found(rva(new), self.reasons[&old].join(", ")),
+            None if let Some(new) = self.folded_into(old) => {
+                let is_same = self.programs[OLD].body(old).exact == self.programs[NEW].body(new).exact;
+                if is_same {
+                    Answer::found(rva(new), "the same instructions and call sites; it is folded with another function")
+                } else {
+                    Answer::doubtful(rva(new), "its call sites now call this, which is also another function")
+                }
+            }
             None => Answer {
                 found: None,
                 candidates: self
@@ -69,7 +85,7 @@ impl Matching<'_> {
     pub fn instruction(&self, address: Rva, is_field: bool) -> Answer {
         let [old, new] = self.programs;
         let Some(ours) = old.containing(address) else { return Answer::default() };
-        let Some(theirs) = self.partner[OLD][ours as usize] else {
+        let Some(theirs) = self.partner[OLD][ours as usize].filter(|_| !self.splits.contains_key(&ours)) else {
             return Answer {
                 found: None,
                 candidates: self
@@ -138,6 +154,10 @@ impl Matching<'_> {
             exported.filter_map(|symbol| new.symbol_named(&symbol.name).ok()).find(|symbol| symbol.exported)
         {
             return Answer::found(symbol.rva, "its exported name");
+        }
+        let [ours, theirs] = self.programs.map(|program| program.vtables());
+        if let Some((there, class)) = ours.carry(theirs, self.programs.map(|program| program.links), address) {
+            return Answer::found(there, format!("the name of its class in the run-time type information, {class}"));
         }
         if let Some(&partner) = self.global_partner[OLD].get(&address) {
             if let Some(there) =

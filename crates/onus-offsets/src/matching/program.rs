@@ -9,6 +9,7 @@ use onus_core::Rva;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::vtables::Vtables;
 use crate::links::Links;
 
 /// A function, by its position in the file.
@@ -18,7 +19,7 @@ pub fn hash(value: impl Hash) -> u64 {
     FxBuildHasher.hash_one(value)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum To {
     Function(Index),
     Data(Rva),
@@ -40,7 +41,8 @@ pub struct Body {
     pub callers: Vec<Index>,
     /// Where data points at it.
     pub slots: Vec<Rva>,
-    pub exported_as: Option<u64>,
+    /// Of each of its exported names.
+    pub exported_as: Vec<u64>,
 }
 
 pub struct Program<'a> {
@@ -50,6 +52,7 @@ pub struct Program<'a> {
     starts: FxHashMap<Rva, Index>,
     /// Data that something refers to, by its content; `None` where several have the same.
     data: OnceLock<FxHashMap<u64, Option<Rva>>>,
+    vtables: OnceLock<Vtables<'a>>,
 }
 
 impl<'a> Program<'a> {
@@ -58,7 +61,8 @@ impl<'a> Program<'a> {
             |function: &&Function| links.follow(function.rva) == function.rva && links.import(function.rva).is_none();
         let functions: Vec<_> = links.binary.functions().iter().filter(is_own).copied().collect();
         let starts = functions.iter().zip(0..).map(|(function, index)| (function.rva, index)).collect();
-        let mut program = Self { links, functions, bodies: Vec::new(), starts, data: OnceLock::new() };
+        let mut program =
+            Self { links, functions, bodies: Vec::new(), starts, data: OnceLock::new(), vtables: OnceLock::new() };
         let mut bodies: Vec<_> = program.functions.par_iter().map(|function| program.read(function)).collect();
         for caller in 0..bodies.len() {
             bodies[caller]
@@ -84,11 +88,9 @@ impl<'a> Program<'a> {
             .iter()
             .filter(|symbol| use_names && symbol.exported && symbol.kind != SymbolKind::Data)
         {
-            // Of several aliases, the same one is taken in both builds.
-            let name = hash((&symbol.name, &symbol.old_version));
-            program.starting_at(symbol.rva).into_iter().for_each(|index| {
-                bodies[index as usize].exported_as = bodies[index as usize].exported_as.max(Some(name))
-            });
+            if let Some(index) = program.starting_at(symbol.rva) {
+                bodies[index as usize].exported_as.push(hash((&symbol.name, &symbol.old_version)));
+            }
         }
         program.bodies = bodies;
         program
@@ -123,6 +125,10 @@ impl<'a> Program<'a> {
             data
         };
         *self.data.get_or_init(index).get(&content)?
+    }
+
+    pub fn vtables(&self) -> &Vtables<'a> {
+        self.vtables.get_or_init(|| Vtables::new(self.links))
     }
 
     pub fn body(&self, index: Index) -> &Body {

@@ -148,7 +148,10 @@ impl Matching<'_> {
             weighed.score = weighed.score.min(CANDIDATE_ONLY);
         }
         // A function that is exported under another name is another function.
-        if a.exported_as.is_some() && b.exported_as.is_some() && a.exported_as != b.exported_as {
+        let has_other_name = !a.exported_as.is_empty()
+            && !b.exported_as.is_empty()
+            && !a.exported_as.iter().any(|name| b.exported_as.contains(name));
+        if has_other_name || self.could_be_a_lookalike(old, new) {
             weighed.score = weighed.score.min(CANDIDATE_ONLY);
         }
         weighed

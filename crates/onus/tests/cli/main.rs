@@ -5,6 +5,7 @@ mod attribution;
 mod browser;
 mod bundles;
 mod calls;
+mod carrying;
 mod checkpoints;
 mod cite;
 mod claims;
