@@ -36,6 +36,10 @@ pub fn plain(raw: &str) -> String {
     unbolded.replace('\u{a0}', " ").trim_end().trim_end_matches(" \\").to_owned()
 }
 
+fn is_indented(line: &str) -> bool {
+    line.starts_with("    ") || line.starts_with('\t')
+}
+
 /// A fence that is never closed, or whose content `is_prose`, hides nothing: its lines are read like any others.
 pub fn read(text: &str, is_prose: impl Fn(&str) -> bool) -> Vec<Item> {
     let lines: Vec<_> = text.lines().collect();
@@ -69,13 +73,37 @@ pub fn read(text: &str, is_prose: impl Fn(&str) -> bool) -> Vec<Item> {
             } else {
                 items.push(Item::Block(Block {
                     number: at + 1,
-                    tag: tag.trim().to_lowercase(),
+                    // The language is the first word of the info string, as in `python title="a.py"` and `{.python}`.
+                    tag: regex!(r"[\w+#./-]*[\w+#]")
+                        .find(tag)
+                        .map_or("", |word| word.as_str().trim_start_matches('.'))
+                        .to_lowercase(),
                     lead_in: std::mem::take(&mut lead_in),
                     text,
                 }));
                 at += length + 1;
             }
             continue;
+        }
+        // Indentation also continues a list item or a field, so it marks code only where code was announced.
+        let announces_code = regex!(r"(?i)\b(code|reads|source|function|snippet)\b.*:$").is_match(&lead_in);
+        if announces_code
+            && is_indented(raw)
+            && lines[at - 2].trim().is_empty()
+            && !regex!(r"^\s*([-*+]|\d+\.)\s").is_match(raw)
+        {
+            let length = lines[at - 1..].iter().take_while(|line| is_indented(line) || line.trim().is_empty()).count();
+            let text = lines[at - 1..at - 1 + length].join("\n").trim_end().to_owned();
+            if !is_prose(&text) && !text.contains("```") {
+                items.push(Item::Block(Block {
+                    number: at,
+                    tag: String::new(),
+                    lead_in: std::mem::take(&mut lead_in),
+                    text,
+                }));
+                at += length - 1;
+                continue;
+            }
         }
         lead_in = plain(raw);
         let is_heading = regex!(r"^\s{0,3}#{1,6}\s|^\s*\*\*[^*]+\*\*:?\s*$").is_match(raw);

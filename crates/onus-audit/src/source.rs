@@ -21,15 +21,19 @@ impl Language {
             "c" | "h" | "cc" | "cpp" | "cxx" | "c++" | "hh" | "hpp" | "hxx" => Self::C,
             "py" | "pyi" | "python" | "python3" => Self::Python,
             "js" | "mjs" | "cjs" | "jsx" | "ts" | "tsx" | "javascript" | "typescript" | "node" => Self::JavaScript,
-            "rs" | "rust" | "go" | "java" | "kt" | "cs" | "swift" | "scala" | "php" | "sol" | "zig" | "dart" => {
-                Self::Braces
-            }
-            "sh" | "bash" | "rb" | "ruby" | "pl" | "pm" | "perl" | "cmake" | "yml" | "yaml" | "toml" | "makefile" => {
-                Self::Script
-            }
+            "rs" | "rust" | "go" | "java" | "kt" | "cs" | "swift" | "scala" | "php" | "sol" | "zig" | "dart"
+            | "golang" | "kotlin" | "csharp" | "c#" | "solidity" | "groovy" | "objc" | "mm" | "cu" | "vue"
+            | "svelte" => Self::Braces,
+            "sh" | "bash" | "rb" | "ruby" | "pl" | "pm" | "perl" | "cmake" | "yml" | "yaml" | "toml" | "makefile"
+            | "ex" | "exs" | "elixir" | "lua" => Self::Script,
             _ => Self::Unknown,
         }
     }
+}
+
+/// Whether a word that stands before a line number is a file of any language: it has a folder and an ending, and is no host.
+pub fn is_path_in_folder(word: &str) -> bool {
+    regex!(r"^(\.{1,2}/)?[\w-]+/([\w.@+-]+/)*[\w.-]*\w\.[A-Za-z]\w{0,7}$").is_match(word)
 }
 
 pub fn is_documentation(path: &str) -> bool {

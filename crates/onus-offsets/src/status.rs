@@ -75,13 +75,15 @@ pub fn judge<'a>(builds: &[&'a Build], today: Date) -> Vec<Judged<'a>> {
             build.rows.iter().map(|(&id, row)| (id, own_status(row, today))).collect();
         let spoiled = |statuses: &BTreeMap<EntryId, (Status, String)>, row: &Row| {
             let status_of = |needed| statuses.get(needed).map_or(Status::Broken, |(status, _)| *status);
-            let needed = row
-                .entry
-                .depends_on
-                .iter()
-                .find(|needed| status_of(needed) >= Status::Suspect)
-                .filter(|_| statuses[&row.entry.id].0 < Status::Suspect)?;
-            Some((row.entry.id, (Status::Suspect, format!("it depends on {needed}, which is {}", status_of(needed)))))
+            // An entry is no better than what it rests on: doubt there is doubt here, and a fault there makes it suspect.
+            let needed = row.entry.depends_on.iter().max_by_key(|needed| status_of(needed))?;
+            let inherited = match status_of(needed) {
+                Status::Fresh | Status::Recheck => return None,
+                Status::Ambiguous | Status::Unverified => Status::Unverified,
+                _ => Status::Suspect,
+            };
+            let why = format!("it depends on {needed}, which is {}", status_of(needed));
+            (statuses[&row.entry.id].0 < inherited).then_some((row.entry.id, (inherited, why)))
         };
         while let suspects @ [_, ..] =
             &build.rows.values().filter_map(|row| spoiled(&statuses, row)).collect::<Vec<_>>()[..]

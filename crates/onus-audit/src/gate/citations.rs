@@ -53,6 +53,7 @@ pub fn in_line(line: &Line, strictly: bool, project: &Project) -> Vec<Citation> 
         let is_marked = found.name("mark").or(found.name("anchor")).is_some();
         let is_file = || {
             Language::of(path.as_str()) != Language::Unknown && path.as_str().contains('.')
+                || crate::source::is_path_in_folder(path.as_str())
                 || matches!(project.file(None, path.as_str()), Ok(Lookup::Found(..)))
         };
         let number = |digits: &str| digits.parse().unwrap_or(u32::MAX);
@@ -98,14 +99,16 @@ pub fn in_finding(finding: &Finding, project: &Project) -> Vec<Citation> {
         .filter(|line| !is_command(finding, line.number) && !is_frame(line))
         .flat_map(|line| in_line(line, false, project))
         .collect();
-    if let Some(evidence) = finding.get(Field::Evidence) {
+    let mut in_evidence = Vec::new();
+    for evidence in finding.all(Field::Evidence) {
         // In this field anything before a line number is a path.
         let marked = regex!(r"([^\d\s]:)(\d)").replace(&evidence.text, "${1}L$2").into_owned();
         citations.retain(|citation| citation.at != evidence.line);
         let stated = in_line(&Line { number: evidence.line, plain: marked, ..Line::default() }, false, project);
-        citations.splice(0..0, stated.into_iter().map(|citation| Citation { is_evidence: true, ..citation }));
+        in_evidence.extend(stated.into_iter().map(|citation| Citation { is_evidence: true, ..citation }));
     }
-    citations
+    in_evidence.extend(citations);
+    in_evidence
 }
 
 fn is_command(finding: &Finding, line: usize) -> bool {

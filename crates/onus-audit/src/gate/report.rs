@@ -122,12 +122,20 @@ impl Finding {
             self.open(field, line.number, value);
         } else if marker.is_none() && !line.is_heading {
             let previous = self.lines.last().map_or(0, |last| last.number);
+            let is_bullet = |line: &Line| regex!(r"^\s*[-*+]\s").is_match(&line.raw);
+            let is_listed_condition = is_bullet(&line)
+                && (text.parse::<super::verify::Expectation>().is_ok()
+                    || self.lines.last().is_some_and(|last| is_bullet(last) && field(&last.plain).is_none()));
             match self.fields.last_mut() {
                 Some((field, stated))
                     if stated.text.is_empty() && stated.line == previous && !matches!(field, Field::Reason(_)) =>
                 {
                     let field = *field;
                     self.open(field, line.number, text);
+                }
+                // A list goes on with one condition to a bullet.
+                Some((Field::Expect, stated)) if stated.line == previous && is_listed_condition => {
+                    self.open(Field::Expect, line.number, text);
                 }
                 // Prose that wraps onto the next line.
                 Some((Field::Impact | Field::Exploitability | Field::Conclusion | Field::Reason(_), stated))
@@ -138,7 +146,7 @@ impl Finding {
                             .rev()
                             .take_while(|last| last.number > stated.line)
                             .chain([&line])
-                            .all(|next| !next.follows_blank || regex!(r"^\s*[-*+]\s").is_match(&next.raw)) =>
+                            .all(|next| !next.follows_blank || is_bullet(next)) =>
                 {
                     stated.text = format!("{} {text}", stated.text).trim().to_owned();
                 }
@@ -150,7 +158,9 @@ impl Finding {
 
     fn read_block(&mut self, block: Block) {
         match self.fields.last() {
-            Some((field @ (Field::Reproduce | Field::Build | Field::Evidence), stated)) if stated.text.is_empty() => {
+            Some((field @ (Field::Reproduce | Field::Build | Field::Evidence | Field::Expect), stated))
+                if stated.text.is_empty() =>
+            {
                 let (field, joined) = (*field, block.text.replace("\\\n", " "));
                 let commands: Vec<_> =
                     joined.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
@@ -169,7 +179,7 @@ impl Finding {
 }
 
 fn field(text: &str) -> Option<(Field, &str)> {
-    let labelled = regex!(r"^[*_`]*([\p{L} ]{2,16}?)[*_`\s]*[:：](?:[*_]+\s|[*_]+$)?\s*(.*)$").captures(text)?;
+    let labelled = regex!(r"^[*_`]*([\p{L} _-]{2,16}?)[*_`\s]*[:：](?:[*_]+\s|[*_]+$)?\s*(.*)$").captures(text)?;
     let field = match labelled[1].to_lowercase().as_str() {
         "evidence" | "证据" => Field::Evidence,
         "reproduce" | "reproduction" | "复现" => Field::Reproduce,
@@ -180,7 +190,7 @@ fn field(text: &str) -> Option<(Field, &str)> {
         "expect" | "预期" => Field::Expect,
         // In prose this is what should have happened.
         "expected" if labelled[2].parse::<super::verify::Expectation>().is_ok() => Field::Expect,
-        "fixed in" | "修复于" => Field::FixedIn,
+        "fixed in" | "fixed-in" | "fixed_in" | "修复于" => Field::FixedIn,
         "file" | "文件" => Field::File,
         _ => return None,
     };
@@ -225,6 +235,26 @@ fn is_bad_header(line: &Line) -> bool {
         || (numbered && (line.is_heading || (line.plain.starts_with("BUG") && !is_sentence)))
 }
 
+/// Whether a line opens a finding under another word, such as `Issue 2`, or states a verdict that belongs to none.
+fn opens_unread_finding(line: &Line, headed: &[u64], current: Option<&Finding>) -> bool {
+    let numbered =
+        regex!(r"^(?:(?<capitals>FINDING|ISSUE|VULN\w*)|(?i:finding|issue|vuln\w*))[\s#-]*(?<number>\d{1,3})\b");
+    let is_numbered = numbered.captures(&line.plain).is_some_and(|found| {
+        (line.is_heading || found.name("capitals").is_some())
+            && found["number"].parse().is_ok_and(|number| headed.binary_search(&number).is_err())
+    });
+    let verdict = regex!(r"(?i)^\W*verdict\W*(true positive|false positive|inconclusive)").captures(&line.plain);
+    is_numbered
+        || verdict.is_some_and(|stated| {
+            current.is_none_or(|finding| !finding.verdict.as_str().eq_ignore_ascii_case(&stated[1]))
+        })
+}
+
+/// What changes how a finding is judged is never lost to a heading between it and its finding.
+fn binds_finding(line: &Line) -> bool {
+    gate(&line.plain, 0).is_some() || matches!(field(&line.plain), Some((Field::Expect | Field::FixedIn, _)))
+}
+
 fn holds_findings(block: &str) -> bool {
     let lines: Vec<_> = block.lines().map(markup::plain).filter(|line| !line.is_empty()).collect();
     let is_part = |line: &String| {
@@ -241,7 +271,13 @@ pub fn read(text: &str) -> Report {
     let closes_findings = regex!(
         r"(?i)checklist|question|advocate|coverage|not evaluated|summary|facts|findings|conclusions|清单|问题|覆盖|总结"
     );
-    for item in markup::read(text, holds_findings) {
+    let items = markup::read(text, holds_findings);
+    let number_of =
+        |item: &Item| if let Item::Line(line) = item { header(&line.plain).map(|(number, ..)| number) } else { None };
+    let mut headed: Vec<_> = items.iter().filter_map(number_of).collect();
+    headed.sort_unstable();
+    let mut in_bad_finding = false;
+    for item in items {
         match (item, report.findings.last_mut()) {
             (Item::Line(line), _) if let Some((number, verdict, claim)) = header(&line.plain) => {
                 let claim = Stated { line: line.number, text: claim };
@@ -256,11 +292,15 @@ pub fn read(text: &str) -> Report {
                     lines: vec![line],
                     blocks,
                 });
-                in_finding = true;
+                (in_finding, in_bad_finding) = (true, false);
             }
-            (Item::Line(line), _) if is_bad_header(&line) => {
+            // The verdict of a finding whose header was unreadable is no second fault.
+            (Item::Line(line), _) if in_bad_finding && line.plain.to_lowercase().starts_with("verdict") => {}
+            (Item::Line(line), last)
+                if is_bad_header(&line) || opens_unread_finding(&line, &headed, last.as_deref()) =>
+            {
                 report.bad_headers.push(line);
-                in_finding = false;
+                (in_finding, in_bad_finding) = (false, true);
             }
             (Item::Line(line), Some(finding))
                 if in_finding
@@ -268,10 +308,7 @@ pub fn read(text: &str) -> Report {
             {
                 finding.read_line(line)
             }
-            // A gate is never lost to a heading between it and its finding.
-            (Item::Line(line), Some(finding)) if report.bad_headers.is_empty() && gate(&line.plain, 0).is_some() => {
-                finding.read_line(line)
-            }
+            (Item::Line(line), Some(finding)) if !in_bad_finding && binds_finding(&line) => finding.read_line(line),
             (Item::Line(line), _) => {
                 if line.is_heading {
                     heading.clone_from(&line.plain);

@@ -7,7 +7,7 @@ use onus_core::regex;
 use super::Problems;
 use super::citations::Citation;
 use super::report::{Field, Finding, Passing, Verdict};
-use crate::markup::own_words;
+use crate::markup::{Line, own_words};
 use crate::source::{Language, Part, only};
 
 pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Problems) {
@@ -26,10 +26,22 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
             problems.add(gate.line, "no-reason", format!("gate {} is {} with no reason", gate.number, gate.status));
         }
     }
-    for line in finding.lines.iter().filter(|line| {
-        regex!(r"^\W*(?i:gate)\s*\d+\s*([(:]|$)").is_match(&line.plain)
-            && finding.gates.iter().all(|gate| gate.line != line.number)
-    }) {
+    for field in [Field::Reproduce, Field::FixedIn] {
+        if let Some(second) = finding.all(field).nth(1) {
+            let cure = "only one is run; make the others `Build:` steps, or findings of their own";
+            problems.add(
+                second.line,
+                "repeated-field",
+                format!("a finding has one `Reproduce:` and one `Fixed in:`; {cure}"),
+            );
+        }
+    }
+    let tries_to_be_gate = regex!(
+        r"(?x)^\W*(?i:gate)\s*\d+\s*([(:]|$)
+        |^(\W*(?i:gate)\s*\d+\b|\|\s*[1-6]\b).*(\bFAIL|\bNOT\ [A-Z]{3}|\bUN[A-Z]{4}|[❌✗✘]|\|\s*(?i:fail(ed)?|no)\s*\|)"
+    );
+    let is_unread = |line: &&Line| finding.gates.iter().all(|gate| gate.line != line.number);
+    for line in finding.lines.iter().filter(|line| tries_to_be_gate.is_match(&line.plain)).filter(is_unread) {
         problems.add(line.number, "unreadable-gate", "a gate is PASS, FAIL or NOT EVALUATED");
     }
     let with = |status| finding.gates.iter().enumerate().filter(move |(_, gate)| gate.status == status);

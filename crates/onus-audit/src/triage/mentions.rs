@@ -6,7 +6,7 @@ use onus_core::regex;
 
 use crate::gate::verify::sanitizer;
 use crate::markup::{self, Block, Item};
-use crate::source::{Language, Part, only};
+use crate::source::{Language, Part, is_path_in_folder, only};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mention {
@@ -153,9 +153,10 @@ impl Reading {
             (?<path>(?:[A-Z]:)?[\w./\\+@-]*\w\.\w+(?:\+\+)?)\b(?<call>\()?`?(?:(?::L?|\#L|[,\s(]+(?:at\s+|on\s+|around\s+|near\s+)?lines?:?\s+~?)(?<after>\d+)(?:\p{Pd}L?(?<last>\d+))?)?"
         );
         let mut paths = Vec::new();
-        for found in
-            placed.captures_iter(text).filter(|found| found.name("call").is_none() && is_source_name(&found["path"]))
-        {
+        let is_file = |found: &regex::Captures<'_>| {
+            is_source_name(&found["path"]) || (found.name("after").is_some() && is_path_in_folder(&found["path"]))
+        };
+        for found in placed.captures_iter(text).filter(|found| found.name("call").is_none()).filter(is_file) {
             let path = found["path"].to_owned();
             let line = found.name("after").or(found.name("before")).and_then(|line| line.as_str().parse().ok());
             self.add(number, Mention::Path(path.clone()));
@@ -178,7 +179,7 @@ impl Reading {
     }
 
     fn read_prose(&mut self, number: usize, text: &str) {
-        let linked = regex!(r"\S*/blob/[^/\s]+/([^\s#)]+)(#L\d+)?\S*").replace_all(text, " $1$2 ");
+        let linked = regex!(r"\S*/blob/[^/\s]+/([^\s#)]+)(#L\d+(?:-L?\d+)?)?\S*").replace_all(text, " $1$2 ");
         let linked = regex!(r"\S*/commit/([0-9a-f]{7,40})\S*").replace_all(&linked, " commit $1 ");
         let text = regex!(r"\w+://\S+|\S+@\S+\.\w+").replace_all(&linked, " ").replace("\\_", "_");
         let paths = self.read_places(number, &text);

@@ -56,8 +56,10 @@ pub fn conclusions(report: &str) -> Conclusions {
     {
         start = if text.is_empty() { range.start } else { start };
         match event {
-            Event::Start(Tag::CodeBlock(_) | Tag::MetadataBlock(_)) if text.is_empty() => is_code = true,
-            Event::End(TagEnd::CodeBlock | TagEnd::MetadataBlock(_)) => is_code = false,
+            Event::Start(Tag::CodeBlock(_)) if text.is_empty() => is_code = true,
+            // Front matter stands at the very top. Further down, the same marks are two rules with prose between them.
+            Event::Start(Tag::MetadataBlock(_)) => is_code = range.start == 0,
+            Event::End(TagEnd::CodeBlock) => is_code = false,
             Event::Text(words) if !is_code => text += &words,
             // A full stop in code ends no sentence.
             Event::Code(code) => text += &code.replace(". ", ".\u{200b}"),
@@ -74,7 +76,9 @@ pub fn conclusions(report: &str) -> Conclusions {
                 is_aside = aside.is_match(&text);
                 skipped.extend(Some(std::mem::take(&mut text)).filter(|_| is_aside));
             }
-            Event::End(TagEnd::Paragraph | TagEnd::Item | TagEnd::TableRow | TagEnd::HtmlBlock)
+            Event::End(
+                TagEnd::Paragraph | TagEnd::Item | TagEnd::TableRow | TagEnd::HtmlBlock | TagEnd::MetadataBlock(_),
+            )
             | Event::Start(Tag::List(_) | Tag::CodeBlock(_)) => {
                 is_code = matches!(event, Event::Start(Tag::CodeBlock(_)));
                 let (paragraph, line) =
@@ -100,6 +104,12 @@ fn is_label(paragraph: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_the_top_of_a_report_is_front_matter() {
+        let found = super::conclusions("---\ntitle: Aside\n---\n\nOne.\n\n---\nTwo.\n\n---\n").sentences;
+        assert_eq!(found.iter().map(|sentence| sentence.text.as_str()).collect::<Vec<_>>(), ["One.", "Two."]);
+    }
+
     #[test]
     fn sentences_are_found_in_every_kind_of_block_and_asides_are_left_out() {
         let report = "# Title\n\nOne, e.g. `a. b` of 1.5. [ev_1234] two\nlines!\n\nFindings:\n\n- three\n  - four\n\n```\nCode.\n```\n\n\

@@ -31,6 +31,7 @@ mod manual;
 mod mcp;
 mod motives;
 mod page;
+mod passed_over;
 mod postgres;
 mod postgres_server;
 mod project;
