@@ -10,7 +10,7 @@ use onus_core::probe::{Content, Probe};
 use onus_core::{Error, Result};
 use onus_ledger::{Authorization, Ledger};
 use onus_runner::calls::Pinned;
-use onus_runner::{End, Input, Limits, Run, Sandbox, Scratch, require_program};
+use onus_runner::{End, Input, Limits, Readable, Run, Sandbox, Scratch, require_program};
 use serde::{Deserialize, Serialize};
 
 use crate::values::MOST_BUFFER_BYTES;
@@ -70,6 +70,7 @@ impl Program {
         let (input, given) = record_input(stdin);
         let finished = sandbox.run(Run {
             input,
+            readable: Readable::project(&std::env::current_dir()?),
             folder: std::env::current_dir()?,
             ..Run::new(&self.path, &scratch, Limits::of(timeout)).args(args)
         })?;

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use memmap2::Mmap;
 use onus_core::{Error, Result, text};
+pub use tempfile::TempDir;
 
 pub const MIB: u64 = 1 << 20;
 
@@ -138,4 +139,15 @@ pub fn check_can_create(path: &Path) -> Result<()> {
     let path = std::path::absolute(path)?;
     let above = path.ancestors().find(|above| above.exists()).unwrap_or(&path);
     tempfile::tempfile_in(above).map(drop).map_err(|error| cannot_write(&path, &error))
+}
+
+/// A folder for its owner alone, which is removed when it is dropped.
+pub fn temporary_folder() -> Result<TempDir> {
+    let failed = |error| {
+        Error::not_evaluable("io", format!("cannot make a scratch folder: {error}")).hint("set TMPDIR to a folder that you can write")
+    };
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("onus-").tempdir_in(std::env::temp_dir().canonicalize().map_err(failed)?).map_err(failed)
 }

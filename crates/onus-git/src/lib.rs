@@ -78,7 +78,7 @@ pub struct Repository {
     common_folder: PathBuf,
     object_format: String,
     settings: Vec<(String, String)>,
-    view: tempfile::TempDir,
+    view: onus_files::TempDir,
     reader: Mutex<Option<objects::Reader>>,
 }
 
@@ -122,7 +122,7 @@ impl Repository {
             common_folder: common_folder.into(),
             object_format: (*object_format).to_owned(),
             settings,
-            view: tempfile::Builder::new().prefix("onus-git-").tempdir()?,
+            view: onus_files::temporary_folder()?,
             reader: Mutex::new(None),
         };
         repository.lay_out(repository.view.path())?;

@@ -85,7 +85,7 @@ impl Repository {
 
     /// Whether the ignore rules at a revision cover `path`, as they do for files that a build generates.
     pub fn ignores(&self, at: &Oid, path: &str) -> Result<bool> {
-        let tree = tempfile::tempdir()?;
+        let tree = onus_files::temporary_folder()?;
         for folder in Path::new(path).ancestors().skip(1) {
             let name = folder.join(".gitignore");
             if let Some(rules) = self.file(at, &name.to_string_lossy())? {

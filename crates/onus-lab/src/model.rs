@@ -8,7 +8,7 @@ use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
 use onus_core::{Digest, Error, Result, Rva, text};
 use onus_git::Repository;
-use onus_runner::{Confinement, End, Finished, Input, Limits, Run, Sandbox, Scratch, require_program};
+use onus_runner::{Confinement, End, Finished, Input, Limits, Readable, Run, Sandbox, Scratch, require_program};
 
 use crate::builtin::Builtin;
 use crate::case::{Case, Fixture, ModelSpec, with_exact_integers};
@@ -62,6 +62,7 @@ struct Command {
     sandbox: Sandbox,
     scratch: Scratch,
     folder: PathBuf,
+    readable: Readable,
     words: Vec<String>,
     timeout: Duration,
     identity: Value,
@@ -103,7 +104,7 @@ fn complaint(finished: &Finished) -> String {
         .lines()
         .rfind(|line| !line.trim().is_empty())
         .map(|line| format!(": {}", text::clip(line.trim(), 200)));
-    format!("it ended with {}{}", finished.end, last.unwrap_or_default())
+    format!("it ended with {}{}{}", finished.end, last.unwrap_or_default(), finished.hint())
 }
 
 impl Command {
@@ -127,6 +128,7 @@ impl Command {
         let model = Self {
             sandbox,
             scratch,
+            readable: if folder == case.folder { Readable::project(&std::path::absolute(&folder)?) } else { Readable::default() },
             folder,
             words: spec.command.clone(),
             timeout,
@@ -155,7 +157,9 @@ impl Command {
         })?;
         let run = Run::new(program, &self.scratch, Limits { output: 256 * onus_files::MIB, ..Limits::of(time) })
             .args(&words[1..])
-            .with_users_path();
+            .reading(&self.readable)
+            .with_toolchains()
+            .with_package_caches()?;
         self.sandbox
             .run(Run { folder: self.folder.clone(), input: Input::Bytes(input), ..run })
             .inspect(|finished| self.confinement.set(finished.confinement))

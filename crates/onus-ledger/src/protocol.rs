@@ -176,7 +176,7 @@ impl Ledger {
     }
 
     pub fn answer_import(&self, request: &[u8]) -> Result<Value> {
-        let (Import { bundle, blobs }, folder) = (json::parse(request)?, tempfile::tempdir()?);
+        let (Import { bundle, blobs }, folder) = (json::parse(request)?, onus_files::temporary_folder()?);
         for Blob(bytes) in blobs {
             std::fs::write(folder.path().join(Digest::of(&bytes).to_string()), bytes)?;
         }

@@ -9,7 +9,7 @@ use onus_core::json::json;
 use onus_core::probe::Content;
 use onus_core::{Digest, Error, Result, regex};
 use onus_ledger::{Batch, Ledger};
-use onus_runner::{End, Limits, Run, Sandbox, Scratch, require_program};
+use onus_runner::{End, Limits, Readable, Run, Sandbox, Scratch, require_program};
 
 use crate::entry::{Entry, EntryId, Verified, Witness};
 use crate::table::{Build, PROBE, RUNS, Row, Table, VERIFY, Verification, Writing};
@@ -73,7 +73,8 @@ pub fn exercise(
 ) -> Result<Exercised> {
     let program = require_program(Path::new(command.first().map_or("", String::as_str)))?;
     let (table, scratch) = (Table::read(ledger.must_exist()?)?, Scratch::new()?);
-    let run = Run::new(program, &scratch, Limits::of(time)).args(&command[1..]).with_users_path();
+    let run = Run::new(program, &scratch, Limits::of(time)).args(&command[1..]).with_toolchains();
+    let run = run.with_package_caches()?.reading(&Readable::project(&std::env::current_dir()?));
     let finished = sandbox.run(Run { folder: std::env::current_dir()?, private_loopback: true, ..run })?;
     let output = [finished.stdout, b"\n".to_vec(), finished.stderr].concat();
     let text = String::from_utf8_lossy(&output);

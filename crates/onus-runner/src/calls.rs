@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use onus_core::{Error, Result, Rva, text};
 
 use crate::platform::{self, Shared};
-use crate::{Confinement, End, Finished, Limits, Run, Sandbox, Scratch};
+use crate::{Confinement, End, Finished, Limits, Readable, Run, Sandbox, Scratch};
 
 const INTEGER_SLOTS: usize = 6;
 const FLOAT_SLOTS: usize = 8;
@@ -253,6 +253,7 @@ pub struct Harness {
     /// How long one call may take.
     pub timeout: Duration,
     opened: Mutex<BTreeSet<PathBuf>>,
+    readable: Readable,
 }
 
 impl Harness {
@@ -263,7 +264,12 @@ impl Harness {
             &tools.path().join("harness"),
             if preloaded { platform::HARNESS_LIBRARY } else { platform::HARNESS },
         )?;
-        Ok(Self { sandbox, entry, tools, timeout, opened: Mutex::default() })
+        let mut readable = Readable::default();
+        for file in entry.libraries.iter().chain([&entry.file]) {
+            readable.grant(file.path());
+            readable.grant_plugins_beside(file.path());
+        }
+        Ok(Self { sandbox, entry, tools, timeout, opened: Mutex::default(), readable })
     }
 
     pub fn switches_thread_storage(&self) -> bool {
@@ -306,7 +312,7 @@ impl Harness {
             }
             _ => Run::new(harness, &scratch, limits),
         };
-        let run = run.env("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0");
+        let run = run.reading(&self.readable).env("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0");
         let mut last_seen = ((0, job.get(at!(current))), Instant::now());
         let finished = platform::run(self.sandbox.open()?, run, Some(&job.0), &mut || {
             let seen = (job.get(at!(state)), job.get(at!(current)));
@@ -338,7 +344,7 @@ impl Harness {
             ),
         };
         Err(Error::not_evaluable("cannot-load", format!("cannot load {}: {}", target.display(), why.trim()))
-            .hint("install what it needs, or test its source with --source"))
+            .hint(crate::denied_read(&why).unwrap_or("install what it needs, or test its source with --source")))
     }
 
     /// Every library that was loaded at the end of some run so far, but for the harness's own.

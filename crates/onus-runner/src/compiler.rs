@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use onus_core::{Error, Result, text};
 
-use crate::{End, Limits, Run, Sandbox, Scratch, find_program};
+use crate::{End, Limits, Readable, Run, Sandbox, Scratch, find_program};
 
 const MOST_SOURCE_BYTES: u64 = 16 * onus_files::MIB;
 const MOST_INCLUDE_DEPTH: usize = 32;
@@ -16,6 +16,8 @@ pub struct Compiler {
     program: PathBuf,
     /// `CC`, or `cc`, as words.
     words: Vec<String>,
+    /// Headers and libraries outside the system's folders.
+    pub readable: Readable,
 }
 
 impl Compiler {
@@ -27,7 +29,10 @@ impl Compiler {
             Error::not_evaluable("no-compiler", format!("there is no C compiler `{}` on PATH", words[0]))
                 .hint("install gcc or clang, or set CC")
         })?;
-        Ok(Self { sandbox, program, words })
+        let mut readable = Readable::default();
+        // `CC` may be a wrapper such as ccache, followed by the compiler itself.
+        words.iter().filter_map(|word| find_program(Path::new(word))).for_each(|tool| readable.grant_program(&tool));
+        Ok(Self { sandbox, program, words, readable })
     }
 
     pub fn is_clang(&self, folder: &Scratch) -> Result<bool> {
@@ -42,10 +47,11 @@ impl Compiler {
     pub fn compile(&self, folder: &Scratch, source: &str, arguments: &[String]) -> Result<String> {
         std::fs::write(folder.path().join("input.c"), source)?;
         let run = Run::new(&self.program, folder, Limits::of(Duration::from_secs(120)))
+            .reading(&self.readable)
             .args(&self.words[1..])
             .args(arguments);
         // A fixed name for the folder keeps debug information, and so the digest, the same on every run.
-        let finished = self.sandbox.run(run.with_users_path().env("LANG", "C").env("PWD", "/proc/self/cwd"))?;
+        let finished = self.sandbox.run(run.with_toolchains().env("LANG", "C").env("PWD", "/proc/self/cwd"))?;
         if finished.end == End::Exit(0) {
             return Ok(text::shell_command(self.words.iter().chain(arguments)));
         }
@@ -57,7 +63,7 @@ impl Compiler {
         let message = text::join(telling.take(3).map(|line| text::clip(line.trim(), 300)), "; ");
         Err(Error::not_evaluable(
             "does-not-compile",
-            if message.is_empty() { format!("the compiler ended with {}", finished.end) } else { message },
+            if message.is_empty() { format!("the compiler ended with {}", finished.end) } else { message + &finished.hint() },
         ))
     }
 }
@@ -85,7 +91,12 @@ fn append_inlined(path: &Path, out: &mut String, open: &mut Vec<PathBuf>, once: 
         let directive = line.trim_start().strip_prefix('#').map(str::trim).unwrap_or_default();
         let included =
             directive.strip_prefix("include").and_then(|rest| rest.trim_start().strip_prefix('"')?.split('"').next());
-        match included.map(|name| path.with_file_name(name)).filter(|path| path.is_file()) {
+        // This runs outside the sandbox, for a file that may be a stranger's. Whatever is no C is left to the compiler.
+        let is_source = |path: &PathBuf| {
+            let ending = onus_core::regex!(r"(?i)\.(h|c|hh|hpp|hxx|cc|cpp|inc|inl|def|tbl|i|x)$");
+            path.canonicalize().is_ok_and(|real| real.is_file() && ending.is_match(&real.to_string_lossy()))
+        };
+        match included.map(|name| path.with_file_name(name)).filter(is_source) {
             Some(header) => {
                 append_inlined(&header, out, open, once)?;
                 out.push_str(&format!("#line {}", index + 2));

@@ -35,6 +35,10 @@ pub fn is_executable(path: &Path) -> bool {
     path.is_file()
 }
 
+pub fn link(_: &Path, _: &Path) -> Result<()> {
+    Err(unsupported())
+}
+
 pub fn write_program(_: &Path, _: &[u8]) -> Result<()> {
     Err(unsupported())
 }

@@ -5,7 +5,10 @@
 pub mod calls;
 mod compiler;
 mod end;
+#[cfg_attr(not(runs_code), allow(dead_code))]
+mod readable;
 mod sandbox;
+mod toolchains;
 
 #[cfg(runs_code)]
 #[allow(unsafe_code)]
@@ -23,7 +26,8 @@ pub use compiler::{Compiler, inline_includes};
 pub use end::End;
 use onus_core::{Error, Result};
 pub use platform::write_program;
-pub use sandbox::{Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, find_program, require_program};
+pub use readable::{Readable, holds_packages, is_secret_name};
+pub use sandbox::{denied_read, Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, find_program, require_program};
 
 /// Set by the signal handlers of the command line. Every run ends soon after.
 pub static INTERRUPT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);

@@ -1,16 +1,18 @@
-//! Runs a program from an argument list: no network, no writes outside its scratch folder, and limits.
+//! Runs a program from an argument list: no network, reads of only what it needs, writes only in its scratch folder,
+//! and limits.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use onus_core::evidence::{Environment, Isolation};
-use onus_core::{Error, Result};
+use onus_core::{Error, Result, regex, text};
 use onus_files::MIB;
 
+use crate::readable::{Grants, Readable, home};
 use crate::{End, platform};
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -19,6 +21,10 @@ pub struct Sandbox {
     pub allow_unconfined: bool,
     /// Nothing may run at all.
     pub is_closed: bool,
+    /// What the user lets every run read, beyond what it needs.
+    pub also_readable: &'static [PathBuf],
+    /// The ledger and its keys, wherever they lie.
+    pub private: &'static [PathBuf],
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -47,7 +53,7 @@ pub enum Input {
 
 /// A folder that is removed when dropped.
 #[derive(Debug)]
-pub struct Scratch(tempfile::TempDir);
+pub struct Scratch(onus_files::TempDir);
 
 /// The scratch folders that exist now.
 static SCRATCH_FOLDERS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
@@ -64,12 +70,7 @@ impl Drop for Scratch {
 
 impl Scratch {
     pub fn new() -> Result<Self> {
-        let failed = |error| {
-            Error::not_evaluable("io", format!("cannot make a scratch folder: {error}"))
-                .hint("set TMPDIR to a folder that you can write")
-        };
-        let parent = std::env::temp_dir().canonicalize().map_err(failed)?;
-        let folder = tempfile::Builder::new().prefix("onus-").tempdir_in(parent).map_err(failed)?;
+        let folder = onus_files::temporary_folder()?;
         onus_files::roots::allow_scratch(folder.path());
         scratch_folders().insert(folder.path().to_owned());
         Ok(Self(folder))
@@ -95,6 +96,8 @@ pub struct Run<'a> {
     pub folder: PathBuf,
     /// Added to a clean environment.
     pub environment: Vec<(OsString, OsString)>,
+    /// Beyond the system's folders, the program's own files and the scratch folders.
+    pub readable: Readable,
     pub input: Input,
     pub limits: Limits,
     /// Gives it a loopback interface of its own, where namespaces work.
@@ -111,6 +114,7 @@ impl<'a> Run<'a> {
             scratch,
             folder: scratch.to_owned(),
             environment,
+            readable: Readable::default(),
             input: Input::Nothing,
             limits,
             private_loopback: false,
@@ -129,13 +133,10 @@ impl<'a> Run<'a> {
         self
     }
 
-    /// For toolchains, which find their parts on the user's PATH.
     #[must_use]
-    pub fn with_users_path(self) -> Self {
-        match std::env::var_os("PATH") {
-            Some(path) => self.env("PATH", path),
-            None => self,
-        }
+    pub fn reading(mut self, readable: &Readable) -> Self {
+        self.readable.add(readable);
+        self
     }
 }
 
@@ -145,6 +146,7 @@ pub struct Confinement {
     pub namespaces: bool,
     pub landlock: bool,
     pub seccomp: bool,
+    pub also_readable: &'static [PathBuf],
 }
 
 impl Confinement {
@@ -168,9 +170,23 @@ impl Confinement {
         }
     }
 
-    pub fn limitation(self) -> Option<&'static str> {
-        (!self.suffices()).then_some("It ran with no sandbox.")
+    pub fn limitation(self) -> Option<String> {
+        if !self.suffices() {
+            return Some("It ran with no sandbox.".to_owned());
+        }
+        let paths = text::join(self.also_readable.iter().map(|path| path.display()), ", ");
+        (!paths.is_empty()).then(|| format!("With --allow-read, it could also read {paths}."))
     }
+}
+
+/// A hint for a program whose output shows that it was kept from a file. Without Landlock, such a file seems not to exist.
+pub fn denied_read(output: &str) -> Option<&'static str> {
+    let is_there = |path: regex::Match<'_>| Path::new(path.as_str()).exists();
+    let seems_absent = |line: &str| {
+        regex!(r"No such file|ENOENT").is_match(line) && regex!(r"\B/[\w.@+/-]+/[\w.@+-]+").find_iter(line).any(is_there)
+    };
+    (regex!(r"(?i)permission denied|EACCES").is_match(output) || output.lines().take(1000).any(seems_absent))
+        .then_some("the sandbox may have kept it from a file; `--allow-read PATH` lets it read one")
 }
 
 #[derive(Debug)]
@@ -179,9 +195,40 @@ pub struct Finished {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
     pub confinement: Confinement,
+    /// What it tried to get, and this machine's sandbox cannot give for want of namespaces.
+    pub lacked: Option<&'static str>,
+}
+
+impl Finished {
+    /// For a run that went wrong: that shows nothing about the program if the sandbox may be the cause.
+    pub fn check_was_not_hindered(&self) -> Result<()> {
+        let Some(lacked) = self.lacked else { return Ok(()) };
+        let why = format!("the run asked for {lacked}, which the sandbox cannot give on this machine");
+        Err(Error::not_evaluable("sandbox", why).hint("run it where user namespaces are allowed"))
+    }
+
+    /// The hint of [`denied_read`], as the end of a sentence.
+    pub fn hint(&self) -> String {
+        let hint = [&self.stderr, &self.stdout].into_iter().find_map(|bytes| denied_read(&String::from_utf8_lossy(bytes)));
+        hint.map(|hint| format!("; {hint}")).unwrap_or_default()
+    }
 }
 
 impl Sandbox {
+    #[cfg_attr(not(runs_code), allow(dead_code))]
+    pub(crate) fn grants(self, run: &Run<'_>) -> Grants {
+        static SYSTEM: LazyLock<Readable> = LazyLock::new(Readable::system);
+        let mut readable = run.readable.clone();
+        readable.add(&SYSTEM);
+        // One command's scratch folders hold its harness, and what it built for this run.
+        scratch_folders().iter().for_each(|folder| readable.grant(folder));
+        if !Scratch::holds(&run.program) {
+            readable.grant_program(&run.program);
+        }
+        self.private.iter().chain(&home()).for_each(|path| readable.hide(path));
+        readable.grants(self.also_readable)
+    }
+
     pub(crate) fn open(self) -> Result<Self> {
         let closed =
             || Error::refused("no-exec", "this would run code").hint("the user must start `onus mcp --allow-exec`");

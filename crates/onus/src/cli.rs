@@ -39,6 +39,9 @@ pub struct Global {
     /// Run code even where this machine offers no sandbox
     #[arg(long, global = true)]
     pub no_sandbox: bool,
+    /// Let sandboxed code also read this file or folder
+    #[arg(long, global = true, value_name = "PATH")]
+    pub allow_read: Vec<std::path::PathBuf>,
     /// The language of the field names in a report that `audit` writes: en or zh
     #[arg(long, global = true, ignore_case = true, hide_possible_values = true)]
     pub lang: Option<Language>,

@@ -1,6 +1,6 @@
 //! What every command may need from its surroundings.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -75,7 +75,25 @@ impl Context {
     }
 
     pub fn sandbox(&self) -> Result<Sandbox> {
-        self.stop_flag().map(|_| Sandbox { allow_unconfined: self.0.no_sandbox, is_closed: self.0.no_exec })
+        self.stop_flag()?;
+        let real = |path: &PathBuf| path.canonicalize().map_err(|error| onus_files::cannot_read(path, &error).at("--allow-read"));
+        let also_readable = self.0.allow_read.iter().map(real).collect::<Result<Vec<_>>>()?;
+        let mut private: Vec<_> = ["ONUS_TOKEN_FILE", "ONUS_SVID_FILE"].iter().filter_map(std::env::var_os).map(PathBuf::from).collect();
+        private.extend(onus_ledger::user_folder());
+        // A ledger that cannot be named is reported by the command that needs it.
+        if let Ok(Place::Folder(folder)) = self.place() {
+            // A folder that was named as the ledger may be a project's as well.
+            let is_own = |name: &std::ffi::OsStr| name.to_string_lossy().starts_with("ledger.db") || name == "signing.key";
+            let entries = folder.read_dir().into_iter().flatten().flatten();
+            private.extend(entries.filter(|entry| is_own(&entry.file_name())).map(|entry| entry.path()));
+        }
+        // A command makes one sandbox and passes it everywhere, so these lists live as long as the process.
+        Ok(Sandbox {
+            allow_unconfined: self.0.no_sandbox,
+            is_closed: self.0.no_exec,
+            also_readable: also_readable.leak(),
+            private: private.iter().filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>().leak(),
+        })
     }
 }
 

@@ -51,6 +51,7 @@ impl Mcp {
         let roots = self.root.iter().map(real).collect::<Result<Vec<_>>>()?;
         let mut flags = vec!["--json".into()];
         flags.extend(roots.iter().flat_map(|root| ["--only-within".into(), root.into()]));
+        flags.extend(context.global().allow_read.iter().flat_map(|path| ["--allow-read".into(), path.into()]));
         flags.extend(
             [(!self.allow_exec, "--no-exec"), (context.global().no_sandbox, "--no-sandbox")]
                 .iter()

@@ -8,6 +8,7 @@ pub mod sanitizer;
 mod weigh;
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use command::Permission;
@@ -63,6 +64,9 @@ pub struct Verification {
     sanitizer: Option<Crash>,
     on_fixed_revision: Option<String>,
     pub environment: Option<Environment>,
+    /// How the sandbox was weaker than it is by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limitation: Option<String>,
 }
 
 impl Verification {
@@ -85,6 +89,7 @@ impl Verification {
                 part("; freed by", crash.freed_by.as_ref())
             ));
         }
+        lines.extend(self.limitation.clone());
         lines.extend(self.on_fixed_revision.iter().map(|seen| format!("on the fixed revision: {seen}")));
         lines
     }
@@ -97,6 +102,11 @@ pub(super) fn revision_of(fixed: &Stated) -> &str {
         .map(|word| word.trim_matches(['`', '(', ')']).trim_end_matches('.'))
         .find(|word| *word != "commit")
         .unwrap_or_default()
+}
+
+/// Whether a run failed for a cause in onus or on this machine, which is no verdict on the finding.
+fn is_ours(error: &Error) -> bool {
+    ["interrupted", "no-sandbox", "sandbox", "unsupported-platform", "too-large"].contains(&error.code)
 }
 
 /// Why a finding's run does not establish it.
@@ -139,6 +149,7 @@ impl Gated {
         let recipe =
             options.build.iter().map(|step| parse(step).ok_or_else(|| unreadable(step))).collect::<Result<Vec<_>>>()?;
         let (mut uncommitted, mut committed) = (Vec::new(), project.working_files().to_vec());
+        committed.retain(|path| project.is_bare() || !path.split('/').any(onus_runner::is_secret_name));
         if let Some((repository, head)) =
             project.repository.as_ref().zip(project.head.as_ref()).filter(|_| !project.is_bare())
         {
@@ -159,11 +170,12 @@ impl Gated {
                 sanitizer,
                 on_fixed_revision,
                 environment,
+                limitation: None,
             };
             let mut trial = Trial { project, options, recipe: &recipe, committed: &committed, judged, seen };
             if let Some(line) = trial.judged.finding.get(Field::Reproduce).map(|stated| stated.line) {
                 let failure = match trial.run() {
-                    Err(error) if ["interrupted", "no-sandbox", "too-large"].contains(&error.code) => {
+                    Err(error) if is_ours(&error) => {
                         return Err(error);
                     }
                     Err(error) => Some(Failure(State::Failed, error.to_string())),
@@ -205,7 +217,7 @@ fn last_words(run: &Finished) -> String {
     printed(run)
         .lines()
         .rfind(|line| !line.trim().is_empty())
-        .map(|line| format!("; it last printed: {}", clip(line.trim(), 160)))
+        .map(|line| format!("; it last printed: {}{}", clip(line.trim(), 160), run.hint()))
         .unwrap_or_default()
 }
 
@@ -228,13 +240,16 @@ impl Trial<'_> {
     }
 
     fn copy(&self, revision: Option<&Oid>) -> Result<Copy> {
-        let copy = Copy::new(self.project, revision)?;
+        let (sandbox, committed) = (self.options.sandbox, self.committed.iter().map(PathBuf::from).collect());
+        let copy = Copy::new(self.project, revision, sandbox, &committed)?;
         // The same proof must run on both revisions, whether or not it was committed to them.
         for path in self
             .project
             .working_files()
             .iter()
-            .filter(|path| revision.is_some() && (self.is_poc(path) || !self.committed.contains(path)))
+            .filter(|path| revision.is_some() && (self.is_poc(path) || !committed.contains(Path::new(path))))
+            .filter(|path| !copy::is_withheld(self.project, sandbox, &committed, Path::new(path)))
+            .filter(|path| !self.project.root.join(path).is_symlink())
         {
             onus_files::read(&self.project.root.join(path), 256 * onus_files::MIB)
                 .map_or(Ok(()), |bytes| copy.put(path, &bytes))?;
@@ -263,10 +278,11 @@ impl Trial<'_> {
         copy.forget_reads()?;
         let build = |step: &Vec<String>| match copy.run(sandbox, step, build_timeout)? {
             built if built.end == End::Exit(0) => Ok(()),
-            built => Err(Error::not_evaluable(
-                "build-failed",
-                format!("`{}` ended with {}{}", shell_command(step), built.end, last_words(&built)),
-            )),
+            built => {
+                built.check_was_not_hindered()?;
+                let why = format!("`{}` ended with {}{}", shell_command(step), built.end, last_words(&built));
+                Err(Error::not_evaluable("build-failed", why))
+            }
         };
         self.recipe.iter().filter(|_| last[0] != "git").try_for_each(build)?;
         let sources: Vec<_> = self
@@ -331,7 +347,9 @@ impl Trial<'_> {
         (self.seen.end, self.seen.environment) = (Some(ran.finished.end), Some(ran.finished.confinement.environment()));
         self.seen.output = output[output.ceil_char_boundary(output.len().saturating_sub(2000))..].to_owned();
         self.seen.sanitizer = sanitizer::read(&output);
+        self.seen.limitation = ran.finished.confinement.limitation();
         if let Some(why) = expectation.unmet_by(&ran.finished) {
+            ran.finished.check_was_not_hindered()?;
             let cure = if stated.is_none() && self.seen.sanitizer.is_some() {
                 "; a finding whose run must crash says so with `Expect:`".to_owned()
             } else {
@@ -395,9 +413,10 @@ impl Trial<'_> {
         let Some(fixed) = self.judged.finding.get(Field::FixedIn).cloned() else { return Ok(()) };
         let revision = self.project.git()?.resolve(revision_of(&fixed))?;
         let (code, seen) = match self.copy(Some(&revision)).and_then(|copy| self.execute(&copy)) {
-            Err(error) if error.code == "interrupted" => return Err(error),
+            Err(error) if is_ours(&error) => return Err(error),
             Err(error) => (Some("fixed-not-evaluable"), format!("it could not be run: {error}")),
             Ok(ran) if let Some(why) = self.broke(&ran) => {
+                ran.finished.check_was_not_hindered()?;
                 (Some("fixed-not-evaluable"), format!("the proof itself breaks: {why}"))
             }
             Ok(ran) => expectation

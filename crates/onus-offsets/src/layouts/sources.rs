@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use onus_binary::layout::{Member, Types};
 use onus_core::evidence::Architecture;
 use onus_core::{Error, Result, regex};
-use onus_runner::{Compiler, Sandbox, Scratch};
+use onus_runner::{Compiler, Readable, Sandbox, Scratch};
 
 use super::{Confidence, Field, Layout};
 
@@ -50,7 +50,12 @@ impl Reader {
         }
         arguments.extend(self.define.iter().map(|definition| format!("-D{definition}")));
         arguments.extend(["-include".to_owned(), header.to_string_lossy().into_owned()]);
-        let (compiler, folder) = (Compiler::find(self.sandbox)?, Scratch::new()?);
+        let (mut compiler, folder) = (Compiler::find(self.sandbox)?, Scratch::new()?);
+        let beside = header.parent().map(Path::to_owned);
+        for searched in self.include.iter().cloned().chain(beside).chain([std::env::current_dir()?]) {
+            compiler.readable.add(&Readable::project(&std::path::absolute(searched)?));
+        }
+        compiler.readable.grant(&header);
         let compile = |language: &str, more: &str| {
             let fixed = format!(
                 "-g -fno-eliminate-unused-debug-types -w -shared -fPIC -nostdlib {more} -x {language} input.c -o types.so"

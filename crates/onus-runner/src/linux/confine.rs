@@ -11,7 +11,9 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use libc::*;
 
-use super::filter::DEVICES;
+use super::deputy;
+use super::filter::{DEVICES, READS};
+use super::view::View;
 
 /// The errors that `spawn` returns for the two cases that are no fault of the program.
 pub const NO_NAMESPACES: c_int = ENOTUNIQ;
@@ -31,7 +33,11 @@ pub struct Plan {
     pub user_map: String,
     pub group_map: String,
     pub landlock: Option<OwnedFd>,
+    /// In place of Landlock.
+    pub view: Option<View>,
     pub seccomp: Option<seccompiler::BpfProgram>,
+    /// In place of namespaces: the filter of the deputy's calls, and the socket that leads to it.
+    pub deputy: Option<(seccompiler::BpfProgram, RawFd)>,
     /// Gets two numbers: the isolation obtained, and the program's wait status.
     pub report: RawFd,
     pub shared: Option<RawFd>,
@@ -49,7 +55,7 @@ extern "C" fn end_child(_signal: c_int) {
     }
 }
 
-fn check(result: impl Into<i64>) -> Result<()> {
+pub fn check(result: impl Into<i64>) -> Result<()> {
     if result.into() < 0 { Err(Error::last_os_error()) } else { Ok(()) }
 }
 
@@ -61,12 +67,45 @@ fn write_file(path: &CStr, text: &str) -> Result<()> {
     }
 }
 
-fn change_mount(path: &CStr, flags: c_int, set: u64, clear: u64) -> Result<()> {
+pub fn change_mount(path: &CStr, flags: c_int, set: u64, clear: u64) -> Result<()> {
     let attributes = [set, clear, 0, 0];
     // SAFETY: `attributes` has the layout of `struct mount_attr`.
     check(unsafe {
         syscall(SYS_mount_setattr, AT_FDCWD, path.as_ptr(), flags, attributes.as_ptr(), size_of_val(&attributes))
     })
+}
+
+/// Kills this process's children. A process that left its group becomes one when its parent ends.
+fn end_orphans() {
+    let mut listed = [0u8; 4096];
+    // SAFETY: the buffer is as long as stated, and a child's id stays its own until it is waited for.
+    unsafe {
+        let fd = open(c"/proc/thread-self/children".as_ptr(), O_RDONLY);
+        let length = read(fd, listed.as_mut_ptr().cast(), listed.len()).max(0) as usize;
+        close(fd);
+        // Each id ends with a blank, so one that the buffer cut short is left for the next round.
+        for id in listed[..length].split_inclusive(|&byte| byte == b' ').filter_map(|id| id.strip_suffix(b" ")) {
+            if let Some(id @ 1..) = str::from_utf8(id).ok().and_then(|id| id.parse::<pid_t>().ok()) {
+                kill(id, SIGKILL);
+            }
+        }
+    }
+}
+
+fn as_kernel_program(program: &seccompiler::BpfProgram) -> sock_fprog {
+    sock_fprog { len: program.len() as c_ushort, filter: program.as_ptr().cast_mut().cast() }
+}
+
+/// The run's own `/proc` exists only once it is mounted, so its rule is added here and not with the others.
+fn let_read_proc(rules: &OwnedFd) {
+    const PATH_BENEATH: c_int = 1;
+    #[repr(C, packed)]
+    struct Rule(u64, c_int);
+    // SAFETY: `Rule` has the layout of `struct landlock_path_beneath_attr`.
+    unsafe {
+        let rule = Rule(READS.bits(), open(c"/proc".as_ptr(), O_PATH | O_CLOEXEC));
+        syscall(SYS_landlock_add_rule, rules.as_raw_fd(), PATH_BENEATH, &raw const rule, 0);
+    }
 }
 
 impl Plan {
@@ -141,7 +180,7 @@ impl Plan {
                 check(ioctl(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), SIOCSIFFLAGS as _, &request))?;
             }
         }
-        Ok(())
+        self.view.as_ref().map_or(Ok(()), View::enter)
     }
 
     /// Returns in the child. The parent waits for it, ends what it left behind, and exits.
@@ -165,7 +204,11 @@ impl Plan {
                 write(0, (&raw const status).cast(), size_of::<c_int>());
             }
             kill(-child, SIGKILL);
-            while waitpid(-child, &mut status, 0) > 0 {}
+            // The end of a process namespace ends all that is in it.
+            while !self.namespaces && waitpid(-1, &mut status, WNOHANG) >= 0 {
+                end_orphans();
+                waitpid(-1, &mut status, 0);
+            }
             _exit(0)
         }
     }
@@ -189,17 +232,20 @@ impl Plan {
             };
             keep(CAP_DAC_READ_SEARCH).or_else(|_| keep(0))?;
 
+            self.landlock.iter().for_each(let_read_proc);
             let landlock = self
                 .landlock
                 .as_ref()
                 .is_some_and(|rules| syscall(SYS_landlock_restrict_self, rules.as_raw_fd(), 0) == 0);
-            let seccomp = self.seccomp.as_ref().is_some_and(|program| {
-                let program = sock_fprog { len: program.len() as c_ushort, filter: program.as_ptr().cast_mut().cast() };
-                syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0
+            let install = |program: &sock_fprog| syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, program) == 0;
+            // Where onus cannot listen, the filter still stands, and the deputy's calls fail.
+            let is_deputed = self.deputy.as_ref().is_none_or(|(program, channel)| {
+                let program = as_kernel_program(program);
+                deputy::appoint(&program, *channel).is_ok() || install(&program)
             });
-            if !(crate::Confinement { namespaces: self.namespaces, landlock, seccomp }.suffices()
-                || self.allow_unconfined)
-            {
+            let seccomp = is_deputed && self.seccomp.as_ref().is_some_and(|program| install(&as_kernel_program(program)));
+            let limits_files = landlock || self.view.is_some();
+            if !(seccomp && limits_files || self.allow_unconfined) {
                 return Err(Error::from_raw_os_error(NO_ISOLATION));
             }
             let obtained = if landlock { LANDLOCK } else { 0 } | if seccomp { SECCOMP } else { 0 };

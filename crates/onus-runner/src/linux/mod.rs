@@ -1,8 +1,10 @@
 //! Everything that needs Linux on x86-64. `elsewhere.rs` has the same items for other systems.
 
 mod confine;
+mod deputy;
 mod filter;
 mod supervise;
+mod view;
 
 use std::fs::File;
 use std::io::Write;
@@ -44,6 +46,10 @@ impl Shared {
 
 pub fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o111 != 0)
+}
+
+pub fn link(target: &Path, link: &Path) -> Result<()> {
+    Ok(std::os::unix::fs::symlink(target, link)?)
 }
 
 pub fn write_program(path: &Path, bytes: &[u8]) -> Result<()> {

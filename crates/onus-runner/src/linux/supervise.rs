@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -14,7 +15,10 @@ use std::time::{Duration, Instant};
 use onus_core::{Error, Result};
 
 use super::confine::{LANDLOCK, NO_ISOLATION, NO_NAMESPACES, Plan, SECCOMP};
+use super::deputy::{self, Lacked};
+use super::view::View;
 use super::{Shared, filter};
+use crate::readable::Grants;
 use crate::{Confinement, End, Finished, Input, Limits, Run, Sandbox};
 
 const TICK: Duration = Duration::from_millis(20);
@@ -30,7 +34,7 @@ pub fn run(
     shared: Option<&Shared>,
     watch: &mut dyn FnMut() -> Option<End>,
 ) -> Result<Finished> {
-    let (mut child, report, namespaces) = spawn(sandbox, &run, shared)?;
+    let Started { mut child, report, lacked } = spawn(sandbox, &run, shared)?;
     if let Some(mut stdin) = child.stdin.take() {
         let input = std::mem::take(&mut run.input);
         // A program may end without reading; the write then fails, which ends this thread.
@@ -57,22 +61,37 @@ pub fn run(
         (None, Some(status)) => End::Signal(libc::WTERMSIG(status)),
         (None, None) => return Err(Error::not_evaluable("sandbox", "something outside ended the sandbox")),
     };
-    let confinement = Confinement { namespaces, landlock: obtained & LANDLOCK != 0, seccomp: obtained & SECCOMP != 0 };
-    Ok(Finished { end, stdout, stderr, confinement })
+    let confinement = Confinement {
+        namespaces: lacked.is_none(),
+        landlock: obtained & LANDLOCK != 0,
+        seccomp: obtained & SECCOMP != 0,
+        also_readable: sandbox.also_readable,
+    };
+    Ok(Finished { end, stdout, stderr, confinement, lacked: lacked.and_then(|lacked| lacked.get().copied()) })
 }
 
-fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<(Child, OwnedFd, bool)> {
-    let started = Instant::now();
+struct Started {
+    child: Child,
+    report: OwnedFd,
+    /// `None` where it has namespaces.
+    lacked: Option<Lacked>,
+}
+
+fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<Started> {
+    let (started, grants) = (Instant::now(), sandbox.grants(run));
     loop {
         let namespaces = NAMESPACES_WORK.load(Ordering::Relaxed);
         let (reader, writer) = io::pipe()?;
-        let plan = plan(sandbox, run, namespaces, writer.as_raw_fd(), shared)?;
+        let channel = (!namespaces).then(UnixDatagram::pair).transpose()?;
+        let to_deputy = channel.as_ref().map(|(_, theirs)| theirs.as_raw_fd());
+        let plan = plan(sandbox, run, &grants, to_deputy, writer.as_raw_fd(), shared)?;
         let output = || if run.limits.output == 0 { Stdio::null() } else { Stdio::piped() };
         let mut command = Command::new(&run.program);
         command
             .args(&run.arguments)
             .env_clear()
             .envs([("PATH", "/usr/local/bin:/usr/bin:/bin"), ("LANG", "C.UTF-8"), ("TZ", "UTC")])
+            .envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")])
             .envs([("HOME", run.scratch), ("TMPDIR", run.scratch)])
             .envs(run.environment.iter().map(|(name, value)| (name, value)))
             .envs(plan.shared.map(|fd| ("ONUS_JOB", fd.to_string())))
@@ -81,7 +100,10 @@ fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<(Ch
             .stderr(output());
         // SAFETY: `Plan::enter` makes system calls only.
         let error = match unsafe { command.pre_exec(move || plan.enter()) }.spawn() {
-            Ok(child) => return Ok((child, reader.into(), namespaces)),
+            Ok(child) => {
+                let lacked = channel.map(|(ours, _)| deputy::serve(&ours, run.scratch));
+                return Ok(Started { child, report: reader.into(), lacked });
+            }
             Err(error) => error,
         };
         match error.raw_os_error() {
@@ -97,9 +119,11 @@ fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<(Ch
                 )
                 .hint("run elsewhere, or pass --no-sandbox if you trust the code"));
             }
-            _ => {
+            // Other errors are the machine's: it is out of processes or memory, or refuses a step of the set-up.
+            code => {
+                let is_programs = code.is_some_and(|code| [libc::ENOENT, libc::EACCES, libc::ENOEXEC, libc::E2BIG].contains(&code));
                 return Err(Error::not_evaluable(
-                    "cannot-start",
+                    if is_programs { "cannot-start" } else { "sandbox" },
                     format!("cannot start {}: {error}", run.program.display()),
                 ));
             }
@@ -107,11 +131,13 @@ fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<(Ch
     }
 }
 
-fn plan(sandbox: Sandbox, run: &Run<'_>, namespaces: bool, report: RawFd, shared: Option<&Shared>) -> Result<Plan> {
+/// With a socket that leads `to_deputy`, the plan is one without namespaces.
+fn plan(sandbox: Sandbox, run: &Run<'_>, grants: &Grants, to_deputy: Option<RawFd>, report: RawFd, shared: Option<&Shared>) -> Result<Plan> {
     let c_path =
         |path: &Path| CString::new(path.as_os_str().as_bytes()).map_err(|_| Error::usage("a path holds a NUL byte"));
     // SAFETY: these calls cannot fail and touch no memory.
     let (user, group, parent) = unsafe { (libc::geteuid(), libc::getegid(), libc::getpid()) };
+    let (namespaces, landlock) = (to_deputy.is_none(), filter::file_rules(run.scratch, grants));
     Ok(Plan {
         namespaces,
         loopback: run.private_loopback,
@@ -120,7 +146,9 @@ fn plan(sandbox: Sandbox, run: &Run<'_>, namespaces: bool, report: RawFd, shared
         folder: c_path(&run.folder)?,
         user_map: format!("{user} {user} 1"),
         group_map: format!("{group} {group} 1"),
-        landlock: filter::writes_only_in(run.scratch),
+        view: (namespaces && landlock.is_none()).then(|| View::new(grants, &run.folder)).transpose()?,
+        landlock,
+        deputy: to_deputy.map(|channel| (filter::deputed_calls(run.private_loopback), channel)),
         seccomp: filter::system_calls(namespaces, run.private_loopback),
         report,
         shared: shared.map(|shared| shared.file.as_raw_fd()),

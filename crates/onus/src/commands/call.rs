@@ -66,6 +66,11 @@ fn describe_run(document: &mut Document, record: &Evidence, stdout: &Content, st
             other => document.heading(3, name).paragraph(show_content(other)),
         };
     }
+    if let Content::Text { text } = stderr
+        && let Some(hint) = onus_runner::denied_read(text)
+    {
+        document.paragraph(format!("Note: {hint}."));
+    }
     let sandbox = record.environment.as_ref().map(|environment| environment.id.clone()).unwrap_or_default();
     document
         .fields([("Evidence", record.evidence_id.to_string()), ("Sandbox", sandbox)])

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use onus_core::{Error, Result};
 use onus_git::Oid;
-use onus_runner::{Finished, Limits, Run, Sandbox, Scratch, require_program};
+use onus_runner::{Finished, Limits, Readable, Run, Sandbox, Scratch, holds_packages, is_secret_name, require_program};
 
 use crate::gate::Project;
 use crate::source::tidy_path;
@@ -20,13 +20,15 @@ pub struct Copy {
     pub scratch: Scratch,
     pub root: PathBuf,
     start: PathBuf,
+    /// What the copy borrows from the project: its history, and packages that are only linked into it.
+    borrowed: Readable,
     pub environment: Vec<(&'static str, OsString)>,
     /// Searched for programs before the user's PATH.
     pub shims: Option<PathBuf>,
 }
 
 /// Visits all below `root` but what is left out, each folder before its content. Links are not followed.
-fn walk(root: &Path, mut visit: impl FnMut(&Path, &std::fs::Metadata) -> Result<()>) -> Result<()> {
+fn walk(root: &Path, is_withheld: &dyn Fn(&Path) -> bool, mut visit: impl FnMut(&Path, &std::fs::Metadata) -> Result<()>) -> Result<()> {
     let mut pending = vec![PathBuf::new()];
     while let Some(folder) = pending.pop() {
         for entry in root.join(&folder).read_dir().into_iter().flatten().flatten() {
@@ -34,7 +36,7 @@ fn walk(root: &Path, mut visit: impl FnMut(&Path, &std::fs::Metadata) -> Result<
             // The project may hold the temporary folder, and with it this very copy.
             let is_scratch =
                 entry.file_name().to_string_lossy().starts_with("onus-") && root.join(&folder) == std::env::temp_dir();
-            if !is_scratch && LEFT_OUT.iter().all(|name| entry.file_name() != *name) {
+            if !is_scratch && !is_withheld(&path) && LEFT_OUT.iter().all(|name| entry.file_name() != *name) {
                 visit(&path, &metadata)?;
                 pending.extend(metadata.is_dir().then_some(path));
             }
@@ -43,9 +45,30 @@ fn walk(root: &Path, mut visit: impl FnMut(&Path, &std::fs::Metadata) -> Result<
     Ok(())
 }
 
-fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+/// Whether a file of the working tree stays out of the copy: the ledger, and a secret that was never committed.
+pub fn is_withheld(project: &Project, sandbox: Sandbox, committed: &BTreeSet<PathBuf>, path: &Path) -> bool {
+    let whole = project.root.join(path);
+    let names = || path.iter().map(|name| name.to_string_lossy()).take_while(|name| !holds_packages(name));
+    let is_secret = names().any(|name| is_secret_name(&name) || name.starts_with("ledger.db"));
+    let leads_to = |paths: &BTreeSet<PathBuf>| paths.range(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
+    let is_allowed = sandbox.also_readable.iter().any(|allowed| whole.starts_with(allowed) || allowed.starts_with(&whole));
+    (is_secret && !leads_to(committed) || sandbox.private.contains(&whole)) && !is_allowed
+}
+
+/// The folders of git's objects that the one at `objects` borrows from, however indirectly.
+fn grant_alternates(objects: &Path, borrowed: &mut Readable, depth: usize) {
+    /// Git follows no more than this.
+    const MOST_DEPTH: usize = 6;
+    let listed = std::fs::read_to_string(objects.join("info/alternates")).unwrap_or_default();
+    for folder in listed.lines().map(|line| objects.join(line)).filter(|folder| depth < MOST_DEPTH && folder.ends_with("objects")) {
+        grant_alternates(&folder, borrowed, depth + 1);
+        borrowed.grant(folder);
+    }
+}
+
+fn copy_tree(from: &Path, to: &Path, is_withheld: &dyn Fn(&Path) -> bool) -> Result<()> {
     let mut bytes = 0;
-    walk(from, |path, metadata| {
+    walk(from, is_withheld, |path, metadata| {
         bytes += metadata.len();
         if bytes > MOST_BYTES {
             return Err(Error::not_evaluable(
@@ -71,19 +94,29 @@ fn copy_tree(from: &Path, to: &Path) -> Result<()> {
 }
 
 impl Copy {
-    /// Of a revision, or of the working tree with all that is uncommitted or ignored.
-    pub fn new(project: &Project, revision: Option<&Oid>) -> Result<Self> {
+    /// Of a revision, or of the working tree with all that is uncommitted or ignored, but for its secrets.
+    pub fn new(project: &Project, revision: Option<&Oid>, sandbox: Sandbox, committed: &BTreeSet<PathBuf>) -> Result<Self> {
         let scratch = Scratch::new()?;
         let root = scratch.path().join("project");
         std::fs::create_dir(&root)?;
         match revision.or(project.head.as_ref().filter(|_| project.is_bare())) {
             Some(commit) => project.git()?.check_out(commit, &root)?,
-            None => copy_tree(&project.root, &root)?,
+            None => copy_tree(&project.root, &root, &|path| is_withheld(project, sandbox, committed, path))?,
         }
         if let Some(head) = revision.or(project.head.as_ref()) {
             project.git()?.lend_history(&root, head)?;
         }
-        Ok(Self { start: root.join(&project.start), scratch, root, environment: Vec::new(), shims: None })
+        let mut borrowed = Readable::default();
+        if project.head.is_some() {
+            grant_alternates(&root.join(".git/objects"), &mut borrowed, 0);
+        }
+        // A committed link is a stranger's word on where the packages are, and grants nothing.
+        for name in ["node_modules", ".venv", "venv", "vendor"].map(Path::new) {
+            if root.join(name).is_symlink() && !committed.contains(name) && project.head.is_some() {
+                borrowed.grant(root.join(name));
+            }
+        }
+        Ok(Self { start: root.join(&project.start), borrowed, scratch, root, environment: Vec::new(), shims: None })
     }
 
     /// Writes a file by its path from the root, and never through a link.
@@ -120,17 +153,12 @@ impl Copy {
             .chain(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
         let mut run = Run::new(program, &self.scratch, Limits::of(time))
             .args(&words[1..])
+            .reading(&self.borrowed)
+            .with_toolchains()
+            .with_package_caches()?
             .env("PATH", std::env::join_paths(search).unwrap_or_default());
-        // The leak checker needs to trace its own process, which the sandbox forbids.
+        // A leak that has nothing to do with the finding would change how its proof ends.
         run = run.env("ASAN_OPTIONS", "detect_leaks=0").env("GIT_PAGER", "cat");
-        for (variable, folder) in [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo"), ("GOMODCACHE", "go/pkg/mod")] {
-            let at_home =
-                || std::env::home_dir().map(|home| home.join(folder)).filter(|path| path.exists()).map(Into::into);
-            run = std::env::var_os(variable)
-                .or_else(at_home)
-                .into_iter()
-                .fold(run, |run, value| run.env(variable, value));
-        }
         run = self.environment.iter().fold(run, |run, (name, value)| run.env(name, value));
         sandbox.run(Run { folder: self.start.clone(), private_loopback: true, ..run })
     }
@@ -146,7 +174,7 @@ impl Copy {
         let long_ago = FileTimes::new().set_accessed(SystemTime::UNIX_EPOCH);
         std::fs::write(self.scratch.path().join("witness"), "read")?;
         File::open(self.scratch.path().join("witness"))?.set_times(long_ago)?;
-        walk(&self.root, |path, metadata| {
+        walk(&self.root, &|_| false, |path, metadata| {
             // A file whose time cannot be set counts as read.
             let _ = metadata.is_file().then(|| File::open(self.root.join(path))?.set_times(long_ago));
             Ok(())
@@ -166,7 +194,7 @@ impl Copy {
             return Ok(None);
         }
         let mut read = BTreeSet::new();
-        walk(&self.root, |path, metadata| {
+        walk(&self.root, &|_| false, |path, metadata| {
             read.extend(was_read(metadata).then(|| path.to_string_lossy().into_owned()));
             Ok(())
         })?;
