@@ -55,6 +55,9 @@ impl std::str::FromStr for Lines {
 fn caveat(format: Format, ran: bool) -> Option<&'static str> {
     match (format, ran) {
         (Format::Go, true) => Some("Go counts a block when it is entered, so a panic may have ended it earlier"),
+        (Format::LlvmCov | Format::V8 | Format::C8, true) => {
+            Some("the tool counts a block when it is entered, so an exception or an exit may have ended it earlier")
+        }
         (Format::Jacoco, false) => Some("JaCoCo misses code that ends by throwing an exception, even a whole method"),
         _ => None,
     }
@@ -162,6 +165,22 @@ impl<'a> Questions<'a> {
         };
         if let Some(gap) = coverage.misfit(name, &version, &Statements::of(&version.text, Language::of(name))) {
             self.measurement.passed_over(KIND, "stale-coverage", &[gap]);
+            return false;
+        }
+        // Its lcov and XML count a function by its lines, and a `def` runs whether or not its body on that line does.
+        if Language::of(name) == Language::Python
+            && coverage.data.format != Format::CoveragePy
+            && let Some(own_name) = symbols::own_name(symbol)
+            && regex!(r"(?m)\bdef\s+(\w+)\s*\(.*\)[^:\n]*:[ \t]*[^\s#]")
+                .captures_iter(&version.text)
+                .any(|found| found[1] == own_name)
+        {
+            let gap = Gap::new(
+                path,
+                format!("{own_name} stands on one line with its `def`"),
+                "give its body a line of its own",
+            );
+            self.measurement.passed_over(KIND, "no-count", &[gap]);
             return false;
         }
         // coverage.py keys functions by name, so of a property's getter and setter it keeps only the last.

@@ -190,7 +190,7 @@ impl Lockfiles {
                 format!("{name} was not found in {paths}, and not everything was read"),
             )
         } else {
-            (Status::Established, "absent_from_lockfile", format!("{name} is absent from {paths}"))
+            (Status::Established, "absent_from_lockfile", format!("{name} is absent from what is locked in {paths}"))
         };
         let mut fact = Fact { status, ..absent.fact(statement) };
         fact.detail["reason"] = json!(reason);

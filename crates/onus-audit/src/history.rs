@@ -86,8 +86,8 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
         .filter(|hash| !repository.commit_by_hash(hash).is_ok_and(|commit| commit.is_some()))
         .collect::<Vec<_>>();
     if !absent.is_empty() {
-        measurement.leave_out(
-            Kind::HistoryOrigins,
+        measurement.gap(
+            Kind::History,
             "unknown-fix",
             format!("--fixes lists commits that this repository lacks: {}", some_of(absent)),
             "correct those hashes",

@@ -43,12 +43,24 @@ impl Advisory {
         self.summary.as_deref().unwrap_or_default()
     }
 
+    /// The name of the repository and the number of each pull request that it links as a fix.
+    fn fix_requests(&self) -> impl Iterator<Item = (&str, &str)> {
+        let links = self.references.iter().flatten();
+        links.filter(|link| matches!(link.kind.as_deref(), Some("FIX" | "WEB") | None)).filter_map(|link| {
+            let found = regex!(r"/([\w.-]+)/(?:pulls?|(?:-/)?merge_requests)/(\d+)(?:/files)?/?(?:[#?]|$)")
+                .captures(&link.url)?;
+            let (_, [repository, number]) = found.extract();
+            Some((repository, number))
+        })
+    }
+
     fn fix_commits(&self) -> Vec<String> {
         let affected = self.affected.as_deref().unwrap_or_default();
         let mut fixes: Vec<_> = affected.iter().flat_map(Affected::fixing_commits).collect();
         let mut causes: Vec<_> = affected.iter().flat_map(Affected::introducing_commits).collect();
         for reference in self.references.iter().flatten() {
-            let Some(link) = regex!(r"(?:/commits?/|[?;&](?:id|h)=)([0-9a-fA-F]{7,64})\b").captures(&reference.url)
+            let Some(link) =
+                regex!(r"(?:/commits?/|/\+/|[?;&](?:id|h)=)([0-9a-fA-F]{7,64})\b").captures(&reference.url)
             else {
                 continue;
             };
@@ -139,6 +151,13 @@ impl Advisories {
     /// Each commit that an advisory names as a fix, with that advisory's id.
     pub fn fix_commits(&self) -> impl Iterator<Item = (String, &str)> {
         self.all.iter().flat_map(|advisory| advisory.fix_commits().into_iter().map(|hash| (hash, advisory.id.as_str())))
+    }
+
+    /// Each pull request that an advisory links as a fix: its repository's name, its number, and that advisory's id.
+    pub fn fix_requests(&self) -> impl Iterator<Item = (&str, &str, &str)> {
+        self.all.iter().flat_map(|advisory| {
+            advisory.fix_requests().map(|(repository, number)| (repository, number, advisory.id.as_str()))
+        })
     }
 
     pub fn by_package(&self) -> ByPackage<'_> {

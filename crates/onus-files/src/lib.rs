@@ -144,7 +144,8 @@ pub fn check_can_create(path: &Path) -> Result<()> {
 /// A folder for its owner alone, which is removed when it is dropped.
 pub fn temporary_folder() -> Result<TempDir> {
     let failed = |error| {
-        Error::not_evaluable("io", format!("cannot make a scratch folder: {error}")).hint("set TMPDIR to a folder that you can write")
+        Error::not_evaluable("io", format!("cannot make a scratch folder: {error}"))
+            .hint("set TMPDIR to a folder that you can write")
     };
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]

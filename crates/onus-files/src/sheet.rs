@@ -93,17 +93,21 @@ fn records(text: &str, delimiter: u8, escape: Option<u8>) -> impl Iterator<Item 
 
 /// The rows below the first line that has every `required` column, each under any of its names. Any separator will do.
 pub fn read(path: &Path, required: &[&[&str]]) -> Result<Vec<Row>> {
-    let text = crate::read_text(path, 256 * crate::MIB)?;
+    parse(path, &crate::read_text(path, 256 * crate::MIB)?, required)
+}
+
+/// The same for the text of `path`.
+pub fn parse(path: &Path, text: &str, required: &[&[&str]]) -> Result<Vec<Row>> {
     let is_header =
         |names: &[String]| required.iter().all(|column| names.iter().any(|name| column.contains(&name.as_str())));
     for delimiter in *b",;\t|" {
-        let first_rows = records(&text, delimiter, None).take(MOST_ROWS_ABOVE).collect::<Result<Vec<_>>>()?;
+        let first_rows = records(text, delimiter, None).take(MOST_ROWS_ABOVE).collect::<Result<Vec<_>>>()?;
         let Some(at) = first_rows.iter().position(|record| is_header(&record.as_header())) else { continue };
         let header = first_rows[at].as_header();
         // Ghidra, whose tables have a `Location`, puts a backslash before a comma or a quote.
         let escape = if header.iter().any(|name| name == "location") { Some(b'\\') } else { None };
         let mut rows = Vec::new();
-        for record in records(&text, delimiter, escape).skip(at + 1) {
+        for record in records(text, delimiter, escape).skip(at + 1) {
             let record = record.map_err(|error| error.at(path.display()))?;
             if record.swallows_rows(delimiter) {
                 let message = format!(

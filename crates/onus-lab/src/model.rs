@@ -128,7 +128,11 @@ impl Command {
         let model = Self {
             sandbox,
             scratch,
-            readable: if folder == case.folder { Readable::project(&std::path::absolute(&folder)?) } else { Readable::default() },
+            readable: if folder == case.folder {
+                Readable::project(&std::path::absolute(&folder)?)
+            } else {
+                Readable::default()
+            },
             folder,
             words: spec.command.clone(),
             timeout,

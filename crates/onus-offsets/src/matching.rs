@@ -38,7 +38,7 @@ pub struct Matching<'a> {
     by_code: Users,
     /// The functions of the new build by their exported names.
     by_name: Users,
-    listed: [FxHashMap<Index, Listed>; 2],
+    listed: [FxHashMap<Index, Vec<Listed>>; 2],
     /// For a paired function that stood for several, the other ones.
     splits: FxHashMap<Index, Vec<(Index, &'static str)>>,
     /// For an old function or global, what stands in its place in the paired functions that use it.

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use onus_binary::Binary;
-use onus_core::{Error, Result, Rva, text};
-use onus_files::sheet::Row;
+use onus_core::{Error, Result, Rva, regex, text};
+use onus_files::sheet::{self, Row};
 
 use crate::add::Request;
 use crate::entry::EntryId;
@@ -45,9 +45,26 @@ fn number_namesakes(requests: &mut Vec<Request>) {
     }
 }
 
+fn rows_of(path: &Path) -> Result<Vec<Row>> {
+    let text = onus_files::read_text(path, 256 * onus_files::MIB)?;
+    if regex!(r"(?m)^\s*Address\s+Publics by Value").is_match(&text) {
+        let why = format!("{} is a linker's map, whose addresses count from segments", path.display());
+        return Err(Error::unreadable(why).hint("in IDA, copy all of the Functions window into a file"));
+    }
+    // What is copied out of Ghidra's symbol table has its columns and no header.
+    if !regex!(r#"^".*","([\w.]+::?)?[0-9a-f]{8,16}","[A-Z][\w ]+",".*","(Default|Analysis|Imported|User Defined)""#)
+        .is_match(&text)
+    {
+        return sheet::parse(path, &text, &[NAME, ADDRESS]);
+    }
+    let mut rows = sheet::parse(path, &format!("Name,Location,Type,Namespace\n{text}"), &[NAME, ADDRESS])?;
+    rows.iter_mut().for_each(|row| row.line -= 1);
+    Ok(rows)
+}
+
 /// Columns `name` and `rva`; `kind`, `sig`, `xref_source` and `depends_on` are optional.
 pub fn read(path: &Path, binary: &Binary, image_base: Option<u64>) -> Result<List> {
-    let rows = onus_files::sheet::read(path, &[NAME, ADDRESS])?;
+    let rows = rows_of(path)?;
     let is_export = rows.iter().any(|row| row.get(OF_EXPORTS).is_some());
     let addresses: Vec<_> = rows.iter().map(|row| binary.address_in(row.get(ADDRESS)?)).collect();
     let column: Vec<_> = addresses.iter().flatten().copied().collect();

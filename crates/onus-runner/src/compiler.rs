@@ -63,7 +63,11 @@ impl Compiler {
         let message = text::join(telling.take(3).map(|line| text::clip(line.trim(), 300)), "; ");
         Err(Error::not_evaluable(
             "does-not-compile",
-            if message.is_empty() { format!("the compiler ended with {}", finished.end) } else { message + &finished.hint() },
+            if message.is_empty() {
+                format!("the compiler ended with {}", finished.end)
+            } else {
+                message + &finished.hint()
+            },
         ))
     }
 }

@@ -27,7 +27,9 @@ pub use end::End;
 use onus_core::{Error, Result};
 pub use platform::write_program;
 pub use readable::{Readable, holds_packages, is_secret_name};
-pub use sandbox::{denied_read, Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, find_program, require_program};
+pub use sandbox::{
+    Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, denied_read, find_program, require_program,
+};
 
 /// Set by the signal handlers of the command line. Every run ends soon after.
 pub static INTERRUPT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);

@@ -67,7 +67,8 @@ pub(crate) fn is_common_ground(folder: &Path) -> bool {
     let shared = ["/", "/etc", "/home", "/mnt", "/opt", "/root", "/run", "/srv", "/tmp", "/usr", "/var", "/var/tmp"];
     let is_settings = home().is_some_and(|home| {
         let first = real.strip_prefix(&home).ok().map(|inside| inside.components().count());
-        first == Some(0) || (first == Some(1) && real.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.'))
+        first == Some(0)
+            || (first == Some(1) && real.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.'))
     });
     is_temporary || is_settings || shared.iter().any(|shared| real == Path::new(shared))
 }
@@ -132,7 +133,8 @@ impl Readable {
         let all = entries(folder).chain(below.flat_map(|(_, path)| entries(&path)));
         let is_library = |name: &str| regex!(r"\.so(\.\d+)*$").is_match(name);
         let is_one = |(name, path): &(String, PathBuf)| {
-            is_library(name) && path.canonicalize().is_ok_and(|real| real.is_file() && is_library(&real.to_string_lossy()))
+            is_library(name)
+                && path.canonicalize().is_ok_and(|real| real.is_file() && is_library(&real.to_string_lossy()))
         };
         self.granted.extend(all.filter(is_one).map(|(_, path)| path));
     }
@@ -172,7 +174,9 @@ impl Grants {
         /// The kernel's own limit on links in one lookup.
         const MOST_LINKS: usize = 40;
         for part in path.ancestors().filter(|part| depth < MOST_LINKS && !part.starts_with("/proc")) {
-            let (Ok(target), Some(parent), Some(name)) = (part.read_link(), part.parent(), part.file_name()) else { continue };
+            let (Ok(target), Some(parent), Some(name)) = (part.read_link(), part.parent(), part.file_name()) else {
+                continue;
+            };
             let Ok(parent) = parent.canonicalize() else { continue };
             if self.links.insert(parent.join(name)) {
                 self.note_links_on(&parent.join(target), depth + 1);

@@ -183,7 +183,8 @@ impl Confinement {
 pub fn denied_read(output: &str) -> Option<&'static str> {
     let is_there = |path: regex::Match<'_>| Path::new(path.as_str()).exists();
     let seems_absent = |line: &str| {
-        regex!(r"No such file|ENOENT").is_match(line) && regex!(r"\B/[\w.@+/-]+/[\w.@+-]+").find_iter(line).any(is_there)
+        regex!(r"No such file|ENOENT").is_match(line)
+            && regex!(r"\B/[\w.@+/-]+/[\w.@+-]+").find_iter(line).any(is_there)
     };
     (regex!(r"(?i)permission denied|EACCES").is_match(output) || output.lines().take(1000).any(seems_absent))
         .then_some("the sandbox may have kept it from a file; `--allow-read PATH` lets it read one")
@@ -209,7 +210,8 @@ impl Finished {
 
     /// The hint of [`denied_read`], as the end of a sentence.
     pub fn hint(&self) -> String {
-        let hint = [&self.stderr, &self.stdout].into_iter().find_map(|bytes| denied_read(&String::from_utf8_lossy(bytes)));
+        let hint =
+            [&self.stderr, &self.stdout].into_iter().find_map(|bytes| denied_read(&String::from_utf8_lossy(bytes)));
         hint.map(|hint| format!("; {hint}")).unwrap_or_default()
     }
 }

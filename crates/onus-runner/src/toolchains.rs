@@ -11,12 +11,14 @@ use crate::readable::{Readable, entries, home, is_common_ground, is_system};
 use crate::{Run, find_program, platform};
 
 /// Programs that builds start by name. Each may be a link from the PATH into an installation elsewhere.
-const TOOLS: &str = "cc c++ gcc g++ clang clang++ ld make cmake ninja meson python python3 pytest uv node npm npx yarn pnpm
+const TOOLS: &str =
+    "cc c++ gcc g++ clang clang++ ld make cmake ninja meson python python3 pytest uv node npm npx yarn pnpm
     cargo rustc go java ruby perl git";
 
 /// What the installation around a `bin` folder consists of. Its `etc` and its loose files may hold credentials.
 fn is_part_of_installation(name: &str) -> bool {
-    regex!(r"^(bin|sbin|lib|lib64|libexec|include|share|pyvenv\.cfg|release|conf|ssl|Cellar|opt|.*-linux-.*)$").is_match(name)
+    regex!(r"^(bin|sbin|lib|lib64|libexec|include|share|pyvenv\.cfg|release|conf|ssl|Cellar|opt|.*-linux-.*)$")
+        .is_match(name)
         || regex!(r"^(shims|versions?|plugins|installs|\w+env\.d)$").is_match(name)
 }
 
@@ -83,15 +85,21 @@ fn users_folder(variable: &str, at_home: &str) -> Option<PathBuf> {
 static ON_PATH: LazyLock<Readable> = LazyLock::new(|| {
     let mut readable = Readable::default();
     let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).filter(|folder| folder.is_absolute()).for_each(|folder| readable.grant_installation(&folder));
-    TOOLS.split_whitespace().filter_map(|name| find_program(Path::new(name))).for_each(|tool| readable.grant_program(&tool));
+    std::env::split_paths(&path)
+        .filter(|folder| folder.is_absolute())
+        .for_each(|folder| readable.grant_installation(&folder));
+    TOOLS
+        .split_whitespace()
+        .filter_map(|name| find_program(Path::new(name)))
+        .for_each(|tool| readable.grant_program(&tool));
     readable
 });
 
 /// Cargo's settings without what authenticates: they say where the cached packages came from, and how to link.
 fn without_credentials(settings: &str) -> String {
     fn strip(table: &mut toml::Table) {
-        let has_password = |value: &toml::Value| value.as_str().is_some_and(|text| regex!(r"://[^/]*:[^/]*@").is_match(text));
+        let has_password =
+            |value: &toml::Value| value.as_str().is_some_and(|text| regex!(r"://[^/]*:[^/]*@").is_match(text));
         table.retain(|key, value| !regex!(r"token|credential|secret").is_match(key) && !has_password(value));
         table.iter_mut().filter_map(|(_, value)| value.as_table_mut()).for_each(strip);
     }
@@ -126,11 +134,13 @@ impl Run<'_> {
             // An earlier run in this scratch folder may have put anything here, so only a new folder is written to.
             if std::fs::create_dir(&own).is_ok() {
                 parts.into_iter().try_for_each(|part| platform::link(&cargo.join(part), &own.join(part)))?;
-                let settings = ["config.toml", "config"].iter().find_map(|name| std::fs::read_to_string(cargo.join(name)).ok());
+                let settings =
+                    ["config.toml", "config"].iter().find_map(|name| std::fs::read_to_string(cargo.join(name)).ok());
                 std::fs::write(own.join("config.toml"), without_credentials(&settings.unwrap_or_default()))?;
             }
         }
-        let go_path = std::env::var_os("GOPATH").and_then(|path| Some(std::env::split_paths(&path).next()?.join("pkg/mod")));
+        let go_path =
+            std::env::var_os("GOPATH").and_then(|path| Some(std::env::split_paths(&path).next()?.join("pkg/mod")));
         if let Some(modules) = users_folder("GOMODCACHE", "go/pkg/mod").or(go_path) {
             self.readable.grant(&modules);
             // The clones of private modules remember how they were fetched.

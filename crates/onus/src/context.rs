@@ -76,14 +76,18 @@ impl Context {
 
     pub fn sandbox(&self) -> Result<Sandbox> {
         self.stop_flag()?;
-        let real = |path: &PathBuf| path.canonicalize().map_err(|error| onus_files::cannot_read(path, &error).at("--allow-read"));
+        let real = |path: &PathBuf| {
+            path.canonicalize().map_err(|error| onus_files::cannot_read(path, &error).at("--allow-read"))
+        };
         let also_readable = self.0.allow_read.iter().map(real).collect::<Result<Vec<_>>>()?;
-        let mut private: Vec<_> = ["ONUS_TOKEN_FILE", "ONUS_SVID_FILE"].iter().filter_map(std::env::var_os).map(PathBuf::from).collect();
+        let mut private: Vec<_> =
+            ["ONUS_TOKEN_FILE", "ONUS_SVID_FILE"].iter().filter_map(std::env::var_os).map(PathBuf::from).collect();
         private.extend(onus_ledger::user_folder());
         // A ledger that cannot be named is reported by the command that needs it.
         if let Ok(Place::Folder(folder)) = self.place() {
             // A folder that was named as the ledger may be a project's as well.
-            let is_own = |name: &std::ffi::OsStr| name.to_string_lossy().starts_with("ledger.db") || name == "signing.key";
+            let is_own =
+                |name: &std::ffi::OsStr| name.to_string_lossy().starts_with("ledger.db") || name == "signing.key";
             let entries = folder.read_dir().into_iter().flatten().flatten();
             private.extend(entries.filter(|entry| is_own(&entry.file_name())).map(|entry| entry.path()));
         }

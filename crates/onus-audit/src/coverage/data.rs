@@ -52,6 +52,8 @@ pub struct File {
     pub spans: Vec<Span>,
     /// Lines in a function of which the tool counted only the calls.
     pub uncounted: BTreeSet<u32>,
+    /// A line has the count of any range of code that touches it, even with a blank or an operator.
+    pub is_by_ranges: bool,
     /// Cobertura's folders, in one of which the file lies.
     pub roots: Vec<String>,
     /// Go and V8 give places, which mean something only beside the source.

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use onus_core::{Error, Result};
 
 use super::data::{Files, Function, malformed};
+use crate::source::Language;
 
 #[derive(Default)]
 struct Record<'a> {
     path: &'a str,
+    is_by_ranges: bool,
     /// `FN` and `FNDA` share only a name, which several functions of a file may have.
     starts: BTreeMap<&'a str, Vec<u32>>,
     counts: BTreeMap<&'a str, Vec<u64>>,
@@ -61,6 +63,7 @@ impl<'a> Record<'a> {
             self.functions.extend(counts.into_iter().map(|count| Function::new(name, None, Some(count))));
         }
         let file = files.named(self.path);
+        file.is_by_ranges |= self.is_by_ranges || Language::of(self.path) == Language::JavaScript;
         file.functions.extend(self.functions);
         for (line, count) in self.lines {
             file.count_line(line, count);
@@ -69,14 +72,15 @@ impl<'a> Record<'a> {
 }
 
 pub fn read(files: &mut Files, text: &str) -> Result<()> {
-    let mut open: Option<Record<'_>> = None;
+    // llvm-cov names no test, and gcov's tools always do.
+    let (mut open, is_by_ranges) = (None::<Record<'_>>, !text.lines().any(|line| line.starts_with("TN:")));
     for (line, number) in text.lines().map(str::trim).zip(1..) {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
         match (line.split_once(':'), &mut open) {
             (Some(("TN", _)), _) => {}
-            (Some(("SF", path)), None) => open = Some(Record { path, ..Record::default() }),
+            (Some(("SF", path)), None) => open = Some(Record { path, is_by_ranges, ..Record::default() }),
             (Some((key, value)), Some(record)) if key != "SF" => {
                 record.read(key, value).ok_or_else(|| malformed(number, line))?;
             }

@@ -59,6 +59,7 @@ impl Coverage {
         let mut data = Data::read(path, parse)?;
         let located = sources.locate(&data.files, data.format, path);
         for (name, file) in &mut data.files.0 {
+            file.is_by_ranges |= [Format::LlvmCov, Format::C8, Format::Go].contains(&data.format);
             if file.blocks.is_empty() && file.scripts.is_empty() {
                 continue;
             }
@@ -219,6 +220,17 @@ fn without_source(path: &str, file: &File, language: Language, lines: &[u32]) ->
     Reading::new(executed, unknown.gaps(path, "pass --source DIR, with the sources that ran"))
 }
 
+/// Whether the count of a line may be that of the code before it. A lower count than that was measured on the line itself.
+fn may_be_borrowed(statements: &Statements, counts: &BTreeMap<u32, u64>, line: u32) -> bool {
+    let count = |line: u32| counts.get(&line).copied().unwrap_or(0);
+    let is_doubtful = if statements.starts_with_else_if(line) {
+        count(line + 1) == 0 && count(line) <= count(line - 1)
+    } else {
+        statements.is_conditional_part(line) && count(line) >= count(*statements.around(line).start())
+    };
+    count(line) > 0 && is_doubtful
+}
+
 fn with_source(
     path: &str,
     file: &File,
@@ -237,6 +249,8 @@ fn with_source(
             executed.inert.push(line);
         } else if ignored.contains(&line) && count != Some(0) {
             unknown.add(line, "a comment tells the tool to ignore it, and so to report it as run");
+        } else if file.is_by_ranges && may_be_borrowed(statements, &counts, line) {
+            unknown.add(line, "it runs only on a condition, and the tool gives it the count of the code before it");
         } else if count.is_some_and(|count| count > 0) {
             executed.ran.push(line);
         } else if file.uncounted.contains(&line) {

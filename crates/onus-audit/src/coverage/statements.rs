@@ -101,6 +101,19 @@ impl Statements {
         branching.is_match(self.text(lines).trim_start_matches(['}', ' ']))
     }
 
+    /// Whether a line is an arm of `?:`, the right side of `&&` or its like, or the body of an arrow function.
+    pub fn is_conditional_part(&self, line: u32) -> bool {
+        let before = (line as usize).checked_sub(2).map_or("", |index| &self.code[index]);
+        self.language != Language::Python
+            && (regex!(r"^(\?[^.]|:\s|&&|\|\|)").is_match(&self.code[line as usize - 1])
+                || regex!(r"(\?|&&|\|\||=>|\?.*:)$").is_match(before))
+    }
+
+    /// Whether a line closes one block, and tests what is tested only if that block is passed by.
+    pub fn starts_with_else_if(&self, line: u32) -> bool {
+        regex!(r"^\}\s*else\s+if\b").is_match(&self.code[line as usize - 1])
+    }
+
     /// Whether the statement plainly does nothing that a tool could count: a declaration, an import, a lone `else`.
     pub fn is_inert(&self, lines: &RangeInclusive<u32>) -> bool {
         let text = self.text(lines);

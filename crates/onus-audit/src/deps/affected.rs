@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use onus_core::Reading;
 use onus_core::json::json;
-use onus_core::text::{clip, shell_word};
+use onus_core::text::{clip, count, shell_word};
 
 use super::Package;
 use super::lockfiles::Locked;
@@ -70,6 +70,9 @@ pub fn look_up(advisories: &Reading<Advisories>, packages: &[Package<'_>], measu
         let reason = format!("the project's own packages are none of a registry's: {}", some_of(own));
         measurement.leave_out(KIND, "own-packages", reason, "");
     }
-    let summary = format!("{} of those in {folder} affect a locked version", measurement.flagged(KIND));
+    let summary = format!(
+        "{} between the advisories in {folder} and a locked version",
+        count(measurement.flagged(KIND), "match")
+    );
     measurement.conclude(KIND, summary, None);
 }

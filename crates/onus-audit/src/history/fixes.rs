@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use onus_core::{Error, Gap, Reading, Result, text};
+use onus_core::{Error, Gap, Reading, Result, regex, text};
 use onus_git::{Commit, Oid, Repository};
 
 use super::classify::{Basis, Class, Classification, advisory_id, classify, is_bystander};
@@ -20,6 +20,8 @@ pub struct KnownFixes {
     reasons: BTreeMap<String, String>,
     /// Those of `--fixes`, which should all be in the repository. Advisories also name other projects' commits.
     listed: BTreeSet<String>,
+    /// By the number of a pull request: the name of its repository, and the advisory that links it.
+    requests: HashMap<String, Vec<(String, String)>>,
     unread: Vec<Gap>,
 }
 
@@ -51,7 +53,11 @@ impl KnownFixes {
     }
 
     pub fn add(&mut self, advisories: &Reading<Advisories>) {
-        for (hash, id) in advisories.lend_to(&mut self.unread).fix_commits() {
+        let advisories = advisories.lend_to(&mut self.unread);
+        for (repository, number, id) in advisories.fix_requests() {
+            self.requests.entry(number.to_owned()).or_default().push((repository.to_owned(), id.to_owned()));
+        }
+        for (hash, id) in advisories.fix_commits() {
             self.reasons.insert(hash, format!("the advisory {id} names it as its fix"));
         }
     }
@@ -65,9 +71,33 @@ impl KnownFixes {
         &self.unread
     }
 
-    fn classification(&self, commit: &Oid) -> Option<Classification> {
-        let why = (7..=commit.as_str().len()).find_map(|length| self.reasons.get(&commit.as_str()[..length]))?;
-        Some(Classification::security(Basis::Listed, why.clone()))
+    fn classification(&self, repository: &Repository, commit: &Commit) -> Option<Classification> {
+        let hash = commit.id.as_str();
+        let by_hash = (7..=hash.len()).find_map(|length| self.reasons.get(&hash[..length]));
+        Some(Classification::security(Basis::Listed, by_hash.cloned().or_else(|| self.by_request(repository, commit))?))
+    }
+
+    /// Forges write a request's number into the commit that merges it. Every project counts from 1, so the request must be
+    /// of a repository that is named like one of the remotes; a clone without any could be of either.
+    fn by_request(&self, repository: &Repository, commit: &Commit) -> Option<String> {
+        let in_subject = regex!(r"^Merge pull request #(\d+)|\(#(\d+)\)$").captures(&commit.subject);
+        let found = in_subject.or_else(|| regex!(r"See merge request \S*!(\d+)").captures(&commit.body))?;
+        let (_, [number]) = found.extract();
+        let remotes: Vec<_> = ["origin", "upstream"]
+            .iter()
+            .filter_map(|name| repository.setting(&format!("remote.{name}.url")))
+            .collect();
+        let is_named = |url: &&str, name: &str| {
+            url.trim_end_matches('/')
+                .trim_end_matches(".git")
+                .rsplit('/')
+                .next()
+                .is_some_and(|own| own.eq_ignore_ascii_case(name))
+        };
+        let is_ours =
+            |(name, _): &&(String, String)| remotes.is_empty() || remotes.iter().any(|url| is_named(url, name));
+        let (name, id) = self.requests.get(number)?.iter().find(is_ours)?;
+        Some(format!("the advisory {id} names request #{number} of {name} as its fix"))
     }
 }
 
@@ -82,7 +112,8 @@ pub struct Classified<'a> {
 impl<'a> Classified<'a> {
     /// For commits in the history of `base`.
     pub fn new(repository: &'a Repository, known: &'a KnownFixes, base: &Oid) -> Result<Self> {
-        let merged = super::merges::brought_by_fixes(repository, base, |merge| known.classification(merge))?;
+        let merged =
+            super::merges::brought_by_fixes(repository, base, |merge| known.classification(repository, merge))?;
         Ok(Self { repository, known, merged, commits: BTreeMap::new() })
     }
 
@@ -98,7 +129,8 @@ impl<'a> Classified<'a> {
         let new: BTreeSet<_> = ids.into_iter().filter(|id| !self.commits.contains_key(id)).collect();
         let mut small = Vec::new();
         for commit in self.repository.commits(new)? {
-            let mut classification = self.known.classification(&commit.id).unwrap_or_else(|| classify(&commit));
+            let mut classification =
+                self.known.classification(self.repository, &commit).unwrap_or_else(|| classify(&commit));
             if classification.class != Class::Security
                 && let Some(of_merge) = self.merged.get(&commit.id)
             {

@@ -25,9 +25,9 @@ fn as_squashed(merge: &Commit) -> Commit {
 pub fn brought_by_fixes(
     repository: &Repository,
     base: &Oid,
-    listed: impl Fn(&Oid) -> Option<Classification>,
+    listed: impl Fn(&Commit) -> Option<Classification>,
 ) -> Result<HashMap<Oid, Classification>> {
-    let classified = |merge: &Commit| listed(&merge.id).unwrap_or_else(|| classify(&as_squashed(merge)));
+    let classified = |merge: &Commit| listed(merge).unwrap_or_else(|| classify(&as_squashed(merge)));
     // Most merges are ruled out by their message, so only the others are read again with their files.
     let merges = repository.merges(base)?;
     let likely = merges.iter().filter(|merge| classified(merge).class == Class::Security);

@@ -42,15 +42,24 @@ fn registers(prototype: &Prototype, convention: Convention) -> Vec<Option<Regist
     found
 }
 
-/// The register that holds a parameter at the function's first instruction, where the debug information says so.
-fn register_at_entry(parameter: &Die<'_, '_>, address: u64) -> gimli::Result<Option<Register>> {
+enum Arrival {
+    In(Register),
+    /// Above the return address, in the part of the stack that the caller set up.
+    InCallersFrame,
+    Unknown,
+}
+
+/// Where a parameter lies at the function's first instruction, as far as the debug information says.
+fn arrival(parameter: &Die<'_, '_>, address: u64) -> gimli::Result<Arrival> {
     use Register::{R8, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, XMM0};
     let mut expression = None;
     match parameter.entry.attr_value(gimli::DW_AT_location) {
         None => {}
         Some(AttributeValue::Exprloc(throughout)) => expression = Some(throughout),
         Some(list) => {
-            let Some(mut places) = parameter.dwarf().attr_locations(parameter.unit, list)? else { return Ok(None) };
+            let Some(mut places) = parameter.dwarf().attr_locations(parameter.unit, list)? else {
+                return Ok(Arrival::Unknown);
+            };
             while let Some(place) = places.next()? {
                 if place.range.begin == address {
                     expression = Some(place.data);
@@ -59,16 +68,18 @@ fn register_at_entry(parameter: &Die<'_, '_>, address: u64) -> gimli::Result<Opt
             }
         }
     }
-    let Some(expression) = expression else { return Ok(None) };
+    let Some(expression) = expression else { return Ok(Arrival::Unknown) };
     // These are the numbers of the System V supplement for x86-64.
     Ok(match expression.operations(parameter.unit.encoding()).next()? {
         Some(Operation::Register { register: gimli::Register(number) }) => match u32::from(number) {
-            number @ 0..=7 => Some([RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP][number as usize]),
-            number @ 8..=15 => Some(R8 + (number - 8)),
-            number @ 17..=32 => Some(XMM0 + (number - 17)),
-            _ => None,
+            number @ 0..=7 => Arrival::In([RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP][number as usize]),
+            number @ 8..=15 => Arrival::In(R8 + (number - 8)),
+            number @ 17..=32 => Arrival::In(XMM0 + (number - 17)),
+            _ => Arrival::Unknown,
         },
-        _ => None,
+        // GCC's frame base is the stack pointer from before the call.
+        Some(Operation::FrameOffset { offset: 0.. }) => Arrival::InCallersFrame,
+        _ => Arrival::Unknown,
     })
 }
 
@@ -121,11 +132,14 @@ pub(super) fn of(function: &Die<'_, '_>, parameters: &[Die<'_, '_>], prototype: 
 
     let mut fits = [true, true];
     for (index, parameter) in parameters.iter().enumerate() {
-        let found = register_at_entry(parameter, binary.image_base.wrapping_add(rva.0))
-            .map_err(|error| debug.damaged(error))?;
-        // A `register` variable of unoptimised code is said to lie where the prologue moves it, which fits neither.
-        if found.is_some() && (found == system_v[index] || found == microsoft[index]) {
-            fits = [fits[0] && found == system_v[index], fits[1] && found == microsoft[index]];
+        match arrival(parameter, binary.image_base.wrapping_add(rva.0)).map_err(|error| debug.damaged(error))? {
+            // A `register` variable of unoptimised code is said to lie where the prologue moves it, which fits neither.
+            Arrival::In(found) if [system_v[index], microsoft[index]].contains(&Some(found)) => {
+                fits = [fits[0] && Some(found) == system_v[index], fits[1] && Some(found) == microsoft[index]];
+            }
+            // Only Microsoft's callers make room for what they pass in registers.
+            Arrival::InCallersFrame if system_v[index].is_some() => fits[0] = false,
+            _ => {}
         }
     }
     if fits == [true, true] {

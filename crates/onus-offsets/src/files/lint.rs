@@ -52,7 +52,12 @@ struct Declared<'a> {
 /// A line's code, and its comment.
 fn split_comment(line: &str) -> (&str, &str) {
     let starts = regex!(r#""[^"]*"|(//|/\*|^\s*\*(?:\s|/|$)|(?:^|\s)(?:#|--)(?:\s|$|[Ee]-\d)).*"#);
-    let comment = starts.captures_iter(line).find(|found| found.get(1).is_some());
+    // The `#` of a directive may have blanks after it, as that of a comment does.
+    let directive = regex!(r"^\s*#\s*define\s+\w+\s").find(line).map_or(0, |found| found.end());
+    let comment = std::iter::successors(starts.captures_at(line, directive), |found| {
+        starts.captures_at(line, found.get_match().end())
+    })
+    .find(|found| found.get(1).is_some());
     line.split_at(comment.map_or(line.len(), |found| found.get_match().start()))
 }
 
@@ -85,7 +90,7 @@ fn without_go_types(source: &str) -> String {
 
 fn is_source(name: &str, is_folder: bool) -> bool {
     let ending = regex!(
-        r"(?i)\.(c|h|cc|cpp|cxx|hh|hpp|hxx|inc|inl|mm?|rs|go|pyi?|cs|java|kts?|[cm]?[jt]sx?|zig|swift|em|as|lua|rb|sp|nim|d|pas|asm|s)$"
+        r"(?i)\.(c|h|cc|cpp|cxx|cppm|ixx|cu|ino|ipp|tpp|hh|hpp|hxx|inc|inl|mm?|rs|go|pyi?|cs|java|kts?|[cm]?[jt]sx?|zig|swift|em|as|lua|rb|sp|nim|d|pas|asm|s)$"
     );
     !name.starts_with('.')
         && if is_folder { !["target", "node_modules", "archive"].contains(&name) } else { ending.is_match(name) }
@@ -225,6 +230,13 @@ pub fn lint(
                     "not-compared",
                     format!("{place}: this cites {id}, and declares nothing that onus can read"),
                 );
+            }
+            let valued =
+                regex!(r#"\b((?:OFF|OFFSET|SIG|RVA)_\w+)["']?\s*(?::\s*&?\[[^=]*\]\s*)?[:=]\s*[&\[]*\s*0[xX]"#);
+            for name in valued.captures_iter(code).filter(|name| found.iter().all(|declared| declared.name != &name[1]))
+            {
+                let message = format!("{place}: {} has a value in a form that onus cannot read", &name[1]);
+                linted.add(Level::Warn, "not-compared", message);
             }
             if code.trim().is_empty() && !comment.is_empty() {
                 // A table gives each entry that has no value a comment of its own.

@@ -26,7 +26,8 @@ pub struct Source {
 }
 
 fn bare(name: &str) -> &str {
-    ["struct ", "union ", "class "].iter().find_map(|tag| name.strip_prefix(tag)).unwrap_or(name).trim()
+    let name = ["struct ", "union ", "class "].iter().find_map(|tag| name.strip_prefix(tag)).unwrap_or(name).trim();
+    name.trim_start_matches("(anonymous namespace)::")
 }
 
 impl Reader {

@@ -155,7 +155,7 @@ impl Matching<'_> {
         {
             return Answer::found(symbol.rva, "its exported name");
         }
-        let [ours, theirs] = self.programs.map(|program| program.vtables());
+        let [ours, theirs] = self.programs.map(|program| &program.vtables);
         if let Some((there, class)) = ours.carry(theirs, self.programs.map(|program| program.links), address) {
             return Answer::found(there, format!("the name of its class in the run-time type information, {class}"));
         }

@@ -52,7 +52,9 @@ pub struct Program<'a> {
     starts: FxHashMap<Rva, Index>,
     /// Data that something refers to, by its content; `None` where several have the same.
     data: OnceLock<FxHashMap<u64, Option<Rva>>>,
-    vtables: OnceLock<Vtables<'a>>,
+    pub vtables: Vtables<'a>,
+    /// For a virtual function, a constructor or a destructor: the classes whose vtables list it, or which it installs.
+    pub classes: FxHashMap<Index, Vec<&'a str>>,
 }
 
 impl<'a> Program<'a> {
@@ -61,8 +63,15 @@ impl<'a> Program<'a> {
             |function: &&Function| links.follow(function.rva) == function.rva && links.import(function.rva).is_none();
         let functions: Vec<_> = links.binary.functions().iter().filter(is_own).copied().collect();
         let starts = functions.iter().zip(0..).map(|(function, index)| (function.rva, index)).collect();
-        let mut program =
-            Self { links, functions, bodies: Vec::new(), starts, data: OnceLock::new(), vtables: OnceLock::new() };
+        let mut program = Self {
+            links,
+            functions,
+            bodies: Vec::new(),
+            starts,
+            data: OnceLock::new(),
+            vtables: Vtables::new(links),
+            classes: FxHashMap::default(),
+        };
         let mut bodies: Vec<_> = program.functions.par_iter().map(|function| program.read(function)).collect();
         for caller in 0..bodies.len() {
             bodies[caller]
@@ -92,8 +101,21 @@ impl<'a> Program<'a> {
                 bodies[index as usize].exported_as.push(hash((&symbol.name, &symbol.old_version)));
             }
         }
+        for (body, index) in bodies.iter().zip(0..) {
+            let listing = body.slots.iter().filter_map(|&slot| program.vtables.owner_of(slot));
+            let installed = body.sites.iter().filter_map(|(_, to)| match to {
+                To::Data(address) => program.class_at(*address),
+                To::Function(_) => None,
+            });
+            let classes: Vec<_> = listing.chain(installed).collect();
+            program.classes.extend((!classes.is_empty()).then_some((index, classes)));
+        }
         program.bodies = bodies;
         program
+    }
+
+    fn class_at(&self, address: Rva) -> Option<&'a str> {
+        self.vtables.class_at(address, self.links.binary.pointer_size() as i64)
     }
 
     pub fn starting_at(&self, address: Rva) -> Option<Index> {
@@ -127,10 +149,6 @@ impl<'a> Program<'a> {
         *self.data.get_or_init(index).get(&content)?
     }
 
-    pub fn vtables(&self) -> &Vtables<'a> {
-        self.vtables.get_or_init(|| Vtables::new(self.links))
-    }
-
     pub fn body(&self, index: Index) -> &Body {
         &self.bodies[index as usize]
     }
@@ -156,8 +174,9 @@ impl<'a> Program<'a> {
                 |address: Rva| instruction.flow != Flow::Call && (function.rva..function.end()).contains(&address);
             for address in instruction.addresses().filter(|&address| !is_local(address)) {
                 let to = self.links.follow(address);
-                body.strings.extend(self.links.string(to).map(hash));
-                match self.links.import(address).or_else(|| self.links.string(to)) {
+                let text = self.links.string(to).or_else(|| self.class_at(to));
+                body.strings.extend(text.map(hash));
+                match self.links.import(address).or(text) {
                     Some(text) => named = hash(text),
                     None if let Some(index) = self.starting_at(to) => body.sites.push((position, To::Function(index))),
                     None => {}

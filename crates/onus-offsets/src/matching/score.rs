@@ -79,7 +79,8 @@ impl Matching<'_> {
             let pointee = program.links.pointers.get(&place).filter(|_| step != 0).and_then(|&to| {
                 let function =
                     || Some(hash(self.common_name(side, program.starting_at(to).filter(|&other| other != index)?)?));
-                program.links.string(to).map(hash).or_else(function)
+                let class = program.vtables.class_at(place.offset(width), width);
+                program.links.string(to).or(class).map(hash).or_else(function)
             });
             pointee.into_iter().chain(global(place).map(|start| hash((start, 1)))).map(move |key| hash((key, step)))
         };
@@ -98,6 +99,13 @@ impl Matching<'_> {
             tables: sorted(tables.collect()),
             neighbours: [nearest(&mut (0..index).rev()), nearest(&mut (index + 1..program.bodies.len() as Index))],
         }
+    }
+
+    /// A class that is gone may have been renamed, so only one that both builds have speaks against a pair.
+    fn belong_to_other_classes(&self, old: Index, new: Index) -> bool {
+        let [before, after] = self.programs;
+        let (Some(ours), Some(theirs)) = (before.classes.get(&old), after.classes.get(&new)) else { return false };
+        ours.iter().any(|class| after.vtables.has_class(class)) && !ours.iter().any(|class| theirs.contains(class))
     }
 
     pub(super) fn weigh(&self, old: Index, new: Index, [ours, theirs]: [&Context; 2], likeness: f32) -> Weighed {
@@ -151,7 +159,7 @@ impl Matching<'_> {
         let has_other_name = !a.exported_as.is_empty()
             && !b.exported_as.is_empty()
             && !a.exported_as.iter().any(|name| b.exported_as.contains(name));
-        if has_other_name || self.could_be_a_lookalike(old, new) {
+        if has_other_name || self.belong_to_other_classes(old, new) || self.could_be_a_lookalike(old, new) {
             weighed.score = weighed.score.min(CANDIDATE_ONLY);
         }
         weighed

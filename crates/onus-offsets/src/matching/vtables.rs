@@ -8,6 +8,7 @@ use crate::links::Links;
 
 /// How many offsets of virtual bases may stand before a vtable's pointer to its type.
 const MOST_OFFSETS: i64 = 64;
+const MOST_HOLES: i64 = 4;
 
 /// A class's mangled name, and where in the object the base lies that the vtable serves.
 type Identity<'a> = (&'a str, i64);
@@ -18,6 +19,8 @@ pub struct Vtables<'a> {
     identities: FxHashMap<Rva, Identity<'a>>,
     /// `None` where several have one identity, as classes of one name in anonymous namespaces do.
     slots: FxHashMap<Identity<'a>, Option<Rva>>,
+    /// For each slot of a virtual function, the class whose vtable it is in.
+    owners: FxHashMap<Rva, &'a str>,
 }
 
 fn signed(links: &Links<'_>, address: Rva, width: usize) -> Option<i64> {
@@ -54,7 +57,8 @@ fn microsoft<'a>(links: &Links<'a>, locator: Rva) -> Option<Identity<'a>> {
 
 impl<'a> Vtables<'a> {
     pub fn new(links: &Links<'a>) -> Self {
-        let mut vtables = Self::default();
+        let (mut vtables, width) = (Self::default(), links.binary.pointer_size() as i64);
+        let mut open = None::<(&str, Rva)>;
         for (&slot, &to) in links.pointers.iter().filter(|(slot, _)| links.follow(**slot) == **slot) {
             let is_pe = links.binary.format == Format::Pe;
             // MinGW uses the Itanium ABI in PE files.
@@ -62,9 +66,29 @@ impl<'a> Vtables<'a> {
             if let Some(identity) = identity {
                 vtables.identities.insert(slot, identity);
                 vtables.slots.entry(identity).and_modify(|only| *only = None).or_insert(Some(slot));
+                open = Some((identity.0, slot));
+            } else {
+                // Pure virtual functions, and the destructors of an abstract class, leave holes in a vtable.
+                let goes_on =
+                    |(_, last): &(&str, Rva)| links.binary.is_code(to) && slot <= last.offset(MOST_HOLES * width);
+                open = open.filter(goes_on).map(|(class, _)| (class, slot));
+                vtables.owners.extend(open.map(|(class, _)| (slot, class)));
             }
         }
         vtables
+    }
+
+    pub fn owner_of(&self, slot: Rva) -> Option<&'a str> {
+        self.owners.get(&slot).copied()
+    }
+
+    /// The class whose vtable code means by this address: that of the vtable's start, or of its functions.
+    pub fn class_at(&self, address: Rva, width: i64) -> Option<&'a str> {
+        [width, -width].into_iter().find_map(|step| Some(self.identities.get(&address.offset(step))?.0))
+    }
+
+    pub fn has_class(&self, name: &'a str) -> bool {
+        self.slots.contains_key(&(name, 0))
     }
 
     /// Where the vtable that starts at `address`, or whose functions do, is in the new build; and its class.

@@ -243,7 +243,8 @@ impl Plan {
                 let program = as_kernel_program(program);
                 deputy::appoint(&program, *channel).is_ok() || install(&program)
             });
-            let seccomp = is_deputed && self.seccomp.as_ref().is_some_and(|program| install(&as_kernel_program(program)));
+            let seccomp =
+                is_deputed && self.seccomp.as_ref().is_some_and(|program| install(&as_kernel_program(program)));
             let limits_files = landlock || self.view.is_some();
             if !(seccomp && limits_files || self.allow_unconfined) {
                 return Err(Error::from_raw_os_error(NO_ISOLATION));

@@ -19,8 +19,18 @@ const SYS_FCHMODAT2: c_long = 452;
 
 /// The calls that onus makes for the run.
 pub const ON_FILES: [c_long; 12] = [
-    SYS_chmod, SYS_fchmod, SYS_fchmodat, SYS_FCHMODAT2, SYS_chown, SYS_fchown, SYS_lchown, SYS_fchownat, SYS_utime,
-    SYS_utimes, SYS_futimesat, SYS_utimensat,
+    SYS_chmod,
+    SYS_fchmod,
+    SYS_fchmodat,
+    SYS_FCHMODAT2,
+    SYS_chown,
+    SYS_fchown,
+    SYS_lchown,
+    SYS_fchownat,
+    SYS_utime,
+    SYS_utimes,
+    SYS_futimesat,
+    SYS_utimensat,
 ];
 
 /// They fail, where a namespace would have given the run objects of its own. onus notes that they were tried.
@@ -66,13 +76,15 @@ pub type Lacked = Arc<OnceLock<&'static str>>;
 pub fn serve(channel: &UnixDatagram, scratch: &Path) -> Lacked {
     let lacked = Lacked::default();
     // SAFETY: the message points at live values.
-    let received = with_message(-1, |message| unsafe { recvmsg(channel.as_raw_fd(), message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) });
+    let received =
+        with_message(-1, |message| unsafe { recvmsg(channel.as_raw_fd(), message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) });
     let Ok(listener @ 0..) = received else {
         lacked.get_or_init(|| "a way to change the modes of its files");
         return lacked;
     };
     // SAFETY: the kernel has just made this descriptor for us.
-    let deputy = Deputy { listener: unsafe { OwnedFd::from_raw_fd(listener) }, scratch: scratch.to_owned(), lacked: Arc::clone(&lacked) };
+    let listener = unsafe { OwnedFd::from_raw_fd(listener) };
+    let deputy = Deputy { listener, scratch: scratch.to_owned(), lacked: Arc::clone(&lacked) };
     std::thread::spawn(move || while deputy.answer_one() {});
     lacked
 }
@@ -146,7 +158,11 @@ impl Deputy {
             if ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &mut request) == 0 {
                 let done = self.perform(&Caller(request.pid), request.data.nr.into(), request.data.args);
                 let error = done.err().map_or(0, |error| -error.raw_os_error().unwrap_or(EPERM));
-                ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &seccomp_notif_resp { id: request.id, val: 0, error, flags: 0 });
+                ioctl(
+                    listener,
+                    SECCOMP_IOCTL_NOTIF_SEND,
+                    &seccomp_notif_resp { id: request.id, val: 0, error, flags: 0 },
+                );
             }
         }
         true
@@ -163,7 +179,9 @@ impl Deputy {
             SYS_fchmodat | SYS_futimesat => (caller.open(a, b, 0), [c, 0]),
             SYS_FCHMODAT2 | SYS_utimensat => (caller.open(a, b, d), [c, 0]),
             SYS_fchownat => (caller.open(a, b, e), [c, d]),
-            SYS_socket if [AF_INET, AF_INET6].contains(&(a as c_int)) => return self.refuse("a loopback network of its own"),
+            SYS_socket if [AF_INET, AF_INET6].contains(&(a as c_int)) => {
+                return self.refuse("a loopback network of its own");
+            }
             SYS_socket => return Err(denied()),
             _ => return self.refuse("shared memory or semaphores of its own"),
         };
@@ -174,13 +192,19 @@ impl Deputy {
         }
         let handle = std::ffi::CString::new(handle)?;
         match call {
-            // SAFETY: the path is a live C string.
-            SYS_chmod | SYS_fchmod | SYS_fchmodat | SYS_FCHMODAT2 => check(unsafe { chmod(handle.as_ptr(), values[0] as mode_t & 0o777) }),
+            SYS_chmod | SYS_fchmod | SYS_fchmodat | SYS_FCHMODAT2 => {
+                // SAFETY: the path is a live C string.
+                check(unsafe { chmod(handle.as_ptr(), values[0] as mode_t & 0o777) })
+            }
             // Without privileges a file can only keep the owner that it has.
             SYS_chown | SYS_fchown | SYS_lchown | SYS_fchownat => {
                 let metadata = file.metadata()?;
                 let keeps = |wanted: u64, own: u32| [own, u32::MAX].contains(&(wanted as u32));
-                if keeps(values[0], metadata.uid()) && keeps(values[1], metadata.gid()) { Ok(()) } else { Err(denied()) }
+                if keeps(values[0], metadata.uid()) && keeps(values[1], metadata.gid()) {
+                    Ok(())
+                } else {
+                    Err(denied())
+                }
             }
             _ => {
                 let times = caller.times(call, values[0])?;

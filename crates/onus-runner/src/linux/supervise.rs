@@ -121,7 +121,8 @@ fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<Sta
             }
             // Other errors are the machine's: it is out of processes or memory, or refuses a step of the set-up.
             code => {
-                let is_programs = code.is_some_and(|code| [libc::ENOENT, libc::EACCES, libc::ENOEXEC, libc::E2BIG].contains(&code));
+                let is_programs =
+                    code.is_some_and(|code| [libc::ENOENT, libc::EACCES, libc::ENOEXEC, libc::E2BIG].contains(&code));
                 return Err(Error::not_evaluable(
                     if is_programs { "cannot-start" } else { "sandbox" },
                     format!("cannot start {}: {error}", run.program.display()),
@@ -132,7 +133,14 @@ fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<Sta
 }
 
 /// With a socket that leads `to_deputy`, the plan is one without namespaces.
-fn plan(sandbox: Sandbox, run: &Run<'_>, grants: &Grants, to_deputy: Option<RawFd>, report: RawFd, shared: Option<&Shared>) -> Result<Plan> {
+fn plan(
+    sandbox: Sandbox,
+    run: &Run<'_>,
+    grants: &Grants,
+    to_deputy: Option<RawFd>,
+    report: RawFd,
+    shared: Option<&Shared>,
+) -> Result<Plan> {
     let c_path =
         |path: &Path| CString::new(path.as_os_str().as_bytes()).map_err(|_| Error::usage("a path holds a NUL byte"));
     // SAFETY: these calls cannot fail and touch no memory.

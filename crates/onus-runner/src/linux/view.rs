@@ -31,7 +31,8 @@ impl View {
         let text = |path: &Path| CString::new(path.as_os_str().as_bytes());
         let place = |path: &Path| CString::new([ROOT.to_bytes(), path.as_os_str().as_bytes()].concat());
         let devices = DEVICES.iter().filter_map(|device| device.to_str().ok()).chain(["/proc"]).map(PathBuf::from);
-        let all: BTreeSet<_> = grants.whole.iter().filter(|path| !path.starts_with("/sys")).cloned().chain(devices).collect();
+        let all: BTreeSet<_> =
+            grants.whole.iter().filter(|path| !path.starts_with("/sys")).cloned().chain(devices).collect();
         let mut view = Self::default();
         let mut folders: BTreeSet<&Path> = working_folder.ancestors().collect();
         folders.extend(grants.listed.iter().flat_map(|folder| folder.ancestors()));

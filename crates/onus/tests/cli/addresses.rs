@@ -118,6 +118,7 @@ fn lint_passes_over_no_constant_that_cites_an_entry() {
         ("a.py", "table = {\n  \"RVA_A\": VALUE,  # E-001\n}"),
         ("a.mjs", "  RVA_A: VALUE, // E-001"),
         ("a.mm", "constexpr int RVA_A(VALUE); // E-001, defined in libt"),
+        ("a.cppm", "#  define RVA_A VALUE // E-001"),
         ("a.lua", "local start = VALUE -- E-001"),
         ("a.c", "/* E-001\n * is where it starts.\n */\nint start = VALUE;"),
     ] {
@@ -126,6 +127,17 @@ fn lint_passes_over_no_constant_that_cites_an_entry() {
             desk.onus(&format!("sig lint {file}")).exits(code);
         }
     }
+    desk.write("a.rs", "const START: u32 = 0x1010; // E-001\nconst SIG_A: [u8; 2] = [0x48, 0x8b];\n");
+    desk.onus("sig lint a.rs").exits(2).says("SIG_A has a value");
     desk.write("a.c", "int start = 0x1010; // E-001\nhook(base + 0x9999); // E-001\n");
     desk.onus("sig lint a.c").exits(2).says("a.c:2: this cites E-001");
+}
+
+#[test]
+fn ghidras_table_needs_no_header_and_a_map_is_refused_by_name() {
+    let desk = with_functions_at(&[0x1010]);
+    desk.write("copied.csv", "\"a\",\"00101010\",\"Function\",\"Global\",\"User Defined\",\"3\",\"0\"\n");
+    assert_eq!(desk.json("sig add t.so --from copied.csv", 0)["entries"][0]["rva"], "0x1010");
+    desk.write("t.map", "\n  Address         Publics by Value\n\n 0001:00000010       a\n");
+    desk.onus("sig add t.so --from t.map").exits(2).says("Functions window");
 }

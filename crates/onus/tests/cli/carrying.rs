@@ -140,3 +140,39 @@ fn vtables_are_carried_by_the_names_of_their_classes() {
         }
     }
 }
+
+const SHAPE: &str = r#"
+#include <cstdlib>
+struct NAME {
+#if V == 2
+  int depth = 1;
+  virtual int get_depth() { return depth; }
+  virtual int get_height() { return height; }
+#endif
+  virtual int get_width() { return width; }
+#if V == 1
+  virtual int get_height() { return height; }
+#endif
+  int width, height;
+  NAME();
+};
+NAME::NAME() : width(rand()), height(rand()) {}
+"#;
+
+#[test]
+fn classes_that_look_alike_are_told_apart_by_their_names() {
+    for version in [1, 2] {
+        let desk = Desk::new();
+        for class in ["A", "B", "C"] {
+            desk.write(&format!("{class}.cc"), SHAPE.replace("NAME", class));
+        }
+        for (build, version, order) in [(1, 1, "A.cc B.cc C.cc"), (2, version, "C.cc A.cc B.cc")] {
+            desk.tool(&format!("c++ -O2 -fPIC -shared -fvisibility=hidden -DV={version} {order} -o {build}"));
+        }
+        let names = ["_ZN1AC2Ev", "_ZN1CC2Ev", "_ZN1A9get_widthEv", "_ZN1B10get_heightEv"];
+        for (name, entry) in names.iter().zip(carried(&desk, &names)) {
+            let is_right = entry["new_rva"] == address(&desk, "2", name);
+            assert!(is_right || (version == 2 && entry["status"] == "ambiguous"), "{entry:#}");
+        }
+    }
+}

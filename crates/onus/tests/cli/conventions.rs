@@ -6,6 +6,7 @@ const SOURCE: &str = "#include <stdarg.h>
 #define MS __attribute__((ms_abi))
 MS int sub(signed char a, signed char b) { return a - b; }
 MS double many(int a, float b, long c, double d, int e, const char *f) { return a + 10 * b + 100 * c + 1000 * d + 10000 * e + *f; }
+MS long six(long a, long b, long c, long d, long e, long f) { return a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f; }
 MS int peek(const char *p) { return *p; }
 int plain_peek(const char *p) { return *p; }
 double first(int n, ...) { va_list l; va_start(l, n); double d = va_arg(l, double); va_end(l); return d; }
@@ -28,6 +29,7 @@ fn arguments_are_passed_as_the_function_takes_them() {
         desk.write("t.c", SOURCE);
         desk.tool(&format!("{compiler} -std=gnu11 -w -g -shared -fPIC t.c -o t.so"));
         for (call, expected) in [
+            ("six 1 2 3 4 5 6", "91"),
             ("sub 10 3", "7"),
             ("many 1 2 3 4 5 A", "54386"),
             ("first 1 2.5 --prototype 'double first(int n, float x)'", "2.5"),

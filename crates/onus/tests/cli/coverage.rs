@@ -254,3 +254,19 @@ fn data_that_is_older_than_its_source_or_does_not_fit_it_answers_nothing() {
     desk.write("data", "SF:a.c\nDA:2,1\nend_of_record\n");
     desk.onus("coverage --coverage data --base HEAD~ --head HEAD").exits(2).says("was not the head's");
 }
+
+#[test]
+fn a_count_that_a_line_may_have_borrowed_is_no_answer() {
+    let desk = Desk::new();
+    desk.write("a.c", "int never(void) { return 1; }\nint main(int n) {\n  return n > 5\n    ? never()\n    : 0;\n}\n");
+    desk.tool("clang -w -fprofile-instr-generate -fcoverage-mapping a.c -o a");
+    desk.tool("sh -c './a && llvm-profdata merge default.profraw -o p && llvm-cov export a -instr-profile p > a.json'");
+    desk.tool("sh -c 'llvm-cov export a -instr-profile p -format lcov > a.info'");
+    for data in ["a.json", "a.info"] {
+        desk.onus(&format!("coverage --coverage {data} --line a.c:3")).exits(0);
+        desk.onus(&format!("coverage --coverage {data} --line a.c:4")).exits(2).says("only on a condition");
+    }
+    desk.write("a.py", "def one(x): return x\n");
+    desk.write("py.info", "SF:a.py\nDA:1,1\nFN:1,1,one\nFNDA:1,one\nend_of_record\n");
+    desk.onus("coverage --coverage py.info --symbol one").exits(2).says("one line");
+}

@@ -168,3 +168,17 @@ fn advisories_are_read_as_yaml_and_one_that_is_not_read_is_a_gap() {
         std::fs::remove_file(desk.path(name)).unwrap();
     }
 }
+
+#[test]
+fn a_lockfile_answers_only_for_a_version_that_the_manifest_accepts() {
+    let desk = Desk::new();
+    let lock = json!({"lockfileVersion": 3, "packages": {"": {}, "node_modules/lodash": {"version": "4.18.1"}}});
+    desk.write("package-lock.json", lock.to_string());
+    for (range, forced, code) in
+        [("4.17.4", "", 2), ("^3 || ~4.17", "", 2), (">=4 <5", "", 0), ("latest", "", 0), ("4.17.4", "lodash", 0)]
+    {
+        desk.write("package.json", json!({"overrides": {forced: "4.18.1"}}).to_string());
+        desk.write("example/package.json", json!({"dependencies": {"lodash": range}}).to_string());
+        desk.onus("deps --all").exits(code);
+    }
+}

@@ -277,3 +277,25 @@ fn code_without_lines_is_a_gap_and_a_picture_is_not() {
         desk.onus("history --base HEAD~").exits(code).says("no lines to trace");
     }
 }
+
+#[test]
+fn an_advisory_names_its_fix_by_any_forges_link_and_a_listed_commit_must_exist() {
+    let desk = Desk::new();
+    let merge = merge_and_undo_a_guard(&desk, "Merge pull request #12 from a/b", "Check it");
+    desk.tool("git remote add origin git@example.org:fork/project.git");
+    for (link, code) in [
+        (format!("https://example.org/project/+/{merge}"), 10),
+        ("https://example.org/owner/project/pull/12".to_owned(), 10),
+        ("https://example.org/owner/project/pull/13".to_owned(), 0),
+        ("https://example.org/owner/other/pull/12".to_owned(), 0),
+    ] {
+        desk.write(
+            "osv/a.json",
+            json!({"id": "A-1", "modified": "2026-01-01T00:00:00Z", "references": [{"type": "FIX", "url": link}]})
+                .to_string(),
+        );
+        desk.onus("history --base HEAD~ --advisories osv").exits(code);
+    }
+    desk.write("fixes", "0badc0de");
+    desk.onus("history --base HEAD~ --fixes fixes").exits(2).says("0badc0de");
+}

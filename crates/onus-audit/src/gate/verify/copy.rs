@@ -28,7 +28,11 @@ pub struct Copy {
 }
 
 /// Visits all below `root` but what is left out, each folder before its content. Links are not followed.
-fn walk(root: &Path, is_withheld: &dyn Fn(&Path) -> bool, mut visit: impl FnMut(&Path, &std::fs::Metadata) -> Result<()>) -> Result<()> {
+fn walk(
+    root: &Path,
+    is_withheld: &dyn Fn(&Path) -> bool,
+    mut visit: impl FnMut(&Path, &std::fs::Metadata) -> Result<()>,
+) -> Result<()> {
     let mut pending = vec![PathBuf::new()];
     while let Some(folder) = pending.pop() {
         for entry in root.join(&folder).read_dir().into_iter().flatten().flatten() {
@@ -50,8 +54,10 @@ pub fn is_withheld(project: &Project, sandbox: Sandbox, committed: &BTreeSet<Pat
     let whole = project.root.join(path);
     let names = || path.iter().map(|name| name.to_string_lossy()).take_while(|name| !holds_packages(name));
     let is_secret = names().any(|name| is_secret_name(&name) || name.starts_with("ledger.db"));
-    let leads_to = |paths: &BTreeSet<PathBuf>| paths.range(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
-    let is_allowed = sandbox.also_readable.iter().any(|allowed| whole.starts_with(allowed) || allowed.starts_with(&whole));
+    let leads_to =
+        |paths: &BTreeSet<PathBuf>| paths.range(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
+    let is_allowed =
+        sandbox.also_readable.iter().any(|allowed| whole.starts_with(allowed) || allowed.starts_with(&whole));
     (is_secret && !leads_to(committed) || sandbox.private.contains(&whole)) && !is_allowed
 }
 
@@ -60,7 +66,9 @@ fn grant_alternates(objects: &Path, borrowed: &mut Readable, depth: usize) {
     /// Git follows no more than this.
     const MOST_DEPTH: usize = 6;
     let listed = std::fs::read_to_string(objects.join("info/alternates")).unwrap_or_default();
-    for folder in listed.lines().map(|line| objects.join(line)).filter(|folder| depth < MOST_DEPTH && folder.ends_with("objects")) {
+    for folder in
+        listed.lines().map(|line| objects.join(line)).filter(|folder| depth < MOST_DEPTH && folder.ends_with("objects"))
+    {
         grant_alternates(&folder, borrowed, depth + 1);
         borrowed.grant(folder);
     }
@@ -95,7 +103,12 @@ fn copy_tree(from: &Path, to: &Path, is_withheld: &dyn Fn(&Path) -> bool) -> Res
 
 impl Copy {
     /// Of a revision, or of the working tree with all that is uncommitted or ignored, but for its secrets.
-    pub fn new(project: &Project, revision: Option<&Oid>, sandbox: Sandbox, committed: &BTreeSet<PathBuf>) -> Result<Self> {
+    pub fn new(
+        project: &Project,
+        revision: Option<&Oid>,
+        sandbox: Sandbox,
+        committed: &BTreeSet<PathBuf>,
+    ) -> Result<Self> {
         let scratch = Scratch::new()?;
         let root = scratch.path().join("project");
         std::fs::create_dir(&root)?;
