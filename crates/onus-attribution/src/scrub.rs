@@ -1,5 +1,7 @@
 //! Takes secrets out of what is stored.
 
+mod shapes;
+
 use std::borrow::Cow;
 
 use onus_core::json::{Value, json};
@@ -27,8 +29,9 @@ const SECRET_NAMES: [&str; 13] = [
 ];
 /// These only mark a place in a list. A page token may be a credential.
 const CURSOR_NAMES: [&str; 3] = ["nextpagetoken", "nexttoken", "continuationtoken"];
-/// `sk-` and 16 letters.
-const SHORTEST_KEY_BYTES: usize = 19;
+
+/// A longer list is data, and no command.
+const MOST_WORDS: usize = 64;
 
 fn folded(name: &str) -> Cow<'_, str> {
     if name.bytes().all(|byte| byte.is_ascii_lowercase()) {
@@ -55,7 +58,8 @@ fn is_secret_name(written: &str) -> bool {
     let last_word = written.rsplit_once(['_', '.', '-']).unwrap_or_default().1;
     SECRET_NAMES.iter().any(|word| name.contains(word))
         || ["pass", "pin", "auth"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
-        || ["auth", "pass", "pin", "cvv", "otp", "jwt"].contains(&&*name)
+        || ["auth", "pass", "pin", "cvv", "cvc", "otp", "jwt"].contains(&&*name)
+        || (["KEY", "PAT", "PW"].contains(&last_word) && !shapes::is_harmless_name(written))
 }
 
 /// Whether it is what stands for a secret member.
@@ -109,38 +113,24 @@ impl Rules {
     }
 }
 
-/// None matches a word below `SHORTEST_KEY_BYTES`, as most names and values are.
-fn usual_rules() -> [&'static Regex; 4] {
-    let shaped = regex!(
-        r"(?x) eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,} | -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*-----
-                   (?:(?:[\r\n]|\\[rn])+(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*)*[^-]* | (?:AKIA|ASIA)[A-Z0-9]{16}
-                 | (?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,}
-                 | (://[^/\ \n:\[,;|\x22]*:)(?:[^/\ \n]+|[0-9]*[^0-9/\ \n\x22][^\ \n\x22]*?)@ | (://[^/\ \n:\[,|\x22]*:)[^/\ \n]+@"
-    );
-    let named = regex!(
-        r#"(?x) ( (?i-u: (?:passw(?:or)?d|passphrase|[_-]pass|pwd|secret|token|(?:api|access|private)[_-]?key|authorization|credentials?|cookie)
-                              (?:[_-]?key)? \\?["']? [\ \t]* [:=] [\ \t]* (?:(?:bearer|basic|token|bot|apikey|digest)\ )? | --(?:password|token|secret|api-key)\ | \bbearer\ ) )
-                    (?: \\?"[^"\n]*"? | '[^'\n]*'? | [^\ \t\r\n&,;]+ )"#
-    );
-    let to_its_end = regex!(r#"(?i-u)(\bcookie:[ \t]*)(?u:[^\r\n'"]+)"#);
-    let login = regex!(r#"((?:^|[ \t])(?:-u|--user)[ =]["']?[^ \t\r\n:]+:)[^ \t\r\n"']+"#);
-    [shaped, to_its_end, login, named]
-}
-
 /// What stands before the secret in a match, and stays.
 fn start_of<'t>(found: &Captures<'t>) -> Option<Match<'t>> {
-    found.get(1).or_else(|| found.get(2))
+    found.iter().skip(1).flatten().next()
 }
 
 fn start_alone(found: &Captures<'_>) -> String {
     let start = start_of(found).map_or("", |start| start.as_str());
-    format!("{start}{HIDDEN}{}", if start.starts_with("://") { "@" } else { "" })
+    let after = if start.starts_with("://") { "@" } else { found.name("after").map_or("", |after| after.as_str()) };
+    format!("{start}{HIDDEN}{after}")
 }
 
 fn cursor_or_start(text: &str, found: &Captures<'_>) -> String {
-    match start_of(found) {
-        Some(start) if is_cursor(&text[..start.end()], &found[0][start.len()..]) => found[0].to_owned(),
-        _ => start_alone(found),
+    let Some(start) = start_of(found) else { return start_alone(found) };
+    let (before, value) = (&text[..start.end()], &found[0][start.len()..]);
+    if is_cursor(before, value) || shapes::is_harmless(before, value) {
+        found[0].to_owned()
+    } else {
+        start_alone(found)
     }
 }
 
@@ -175,15 +165,31 @@ impl Scrubber<'_> {
     /// Borrowed where nothing was found.
     pub fn shown<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut text = self.without_known(text);
-        let is_short_word = text.len() < SHORTEST_KEY_BYTES && !text.contains([':', '=', ' ']);
+        let is_short_word = text.len() < shapes::SHORTEST_KEY_BYTES && !text.contains([':', '=', ' ']);
+        let has_words = text.contains([' ', '\t']);
         let mut hide = |rule: &Regex, shown_of: fn(&str, &Captures<'_>) -> String| {
             if rule.is_match(&text) {
                 text = rule.replace_all(&text, |found: &Captures<'_>| shown_of(&text, found)).into_owned().into();
             }
         };
-        (!is_short_word).then(usual_rules).into_iter().flatten().for_each(|rule| hide(rule, cursor_or_start));
+        // Most names and values are short words, and a rule that is not needed is not compiled.
+        if !is_short_word {
+            hide(shapes::by_shape(), cursor_or_start);
+            has_words.then(shapes::by_command).into_iter().flatten().for_each(|rule| hide(rule, cursor_or_start));
+            shapes::by_name().into_iter().for_each(|rule| hide(rule, cursor_or_start));
+        }
         self.rules.named.iter().for_each(|rule| hide(rule, |_, found| start_alone(found)));
         self.rules.patterns.iter().for_each(|rule| hide(rule, |_, _| HIDDEN.to_owned()));
+        for without in [shapes::without_card_numbers as fn(&str) -> Cow<'_, str>]
+            .into_iter()
+            .chain((!is_short_word).then_some(shapes::without_prefixed_keys as _))
+        {
+            if let Cow::Owned(shown) = without(&text)
+                && shown != text
+            {
+                text = shown.into();
+            }
+        }
         text
     }
 
@@ -201,13 +207,27 @@ impl Scrubber<'_> {
     pub fn hide_members(&mut self, value: &mut Value) {
         match value {
             Value::Array(items) => {
+                // Joined, the words of a command show what none of them does alone.
+                let words: Option<Vec<_>> = items.iter().map(Value::as_str).take(MOST_WORDS).collect();
+                let line =
+                    words.filter(|words| words.iter().any(|word| word.starts_with('-'))).map(|words| words.join(" "));
+                let shown = line
+                    .as_deref()
+                    .map(|line| self.shown(line).into_owned())
+                    .filter(|shown| Some(shown) != line.as_ref());
+                let is_gone = |word: &str| {
+                    !word.contains(char::is_whitespace) && shown.as_ref().is_some_and(|shown| !shown.contains(word))
+                };
                 // The value after a flag in a command line, or after the name in a pair.
                 let (is_pair, mut is_next) = (items.len() == 2, false);
-                for item in items {
+                for (index, item) in items.iter_mut().enumerate() {
                     let is_name =
                         |text: &str| (is_pair || text.starts_with('-')) && !text.contains([' ', '=', ':', '/', '.']);
                     let announces = item.as_str().is_some_and(|text| is_name(text) && self.is_secret(text));
-                    if is_next {
+                    if is_next
+                        || (index < MOST_WORDS
+                            && item.as_str().is_some_and(|word| is_gone(word) && self.shown(word) == word))
+                    {
                         self.hide(item)
                     } else {
                         self.hide_members(item)
@@ -268,6 +288,13 @@ impl Scrubber<'_> {
                     let (shown, member) = (self.text(&name), members.remove(&name).unwrap_or_default());
                     members.insert(format!("{shown} {}", self.digest(&name.into()).short()), member);
                 }
+            }
+            Value::Number(number)
+                if number
+                    .as_u64()
+                    .is_some_and(|number| number > 1 << 43 && shapes::is_card_number(&number.to_string())) =>
+            {
+                *value = HIDDEN.into()
             }
             Value::String(text) => {
                 if let Cow::Owned(shown) = self.shown(text) {
@@ -335,6 +362,55 @@ mod tests {
         assert_eq!(rules.scrubber("salt").value(plain.clone()), plain);
         let under = |salt| rules.scrubber(salt).value(json!({"pin": 1234}));
         assert_ne!(under("one"), under("two"));
+    }
+
+    #[test]
+    fn everyday_commands_lose_their_secrets_and_nothing_else() {
+        let rules = Rules::default();
+        for line in [
+            "mysql -u root -pXSECRET db",
+            "docker login -u a -p XSECRET host",
+            "cli login --client-secret XSECRET",
+            "STRIPE_KEY=XSECRET run",
+            "aws configure set aws_secret_access_key XSECRET",
+            "sshpass -p XSECRET ssh h",
+            "tool -u me -p XSECRET -v",
+            "tool corp/me:XSECRET@host",
+            "redis-cli -h h -a XSECRET ping",
+            "echo XSECRET | docker login --password-stdin",
+            "CREATE USER a IDENTIFIED BY 'XSECRET'",
+            "keytool -storepass XSECRET",
+            "npm_XSECRETabcdefghabcdefghabcdefghabcde",
+            "hf_XSECRETabcdefghabcdefghabcdefghabc",
+            "new_XSECRETq7Zp2Lm9Xk4Rt8Vw1Bn6Hs3Jd5Fg0",
+        ] {
+            assert!(!rules.scrubber("").text(line).contains("XSECRET"), "{line}");
+        }
+        let listed = rules.scrubber("").value(json!([
+            ["mysql", "-pXSECRET", "db"],
+            4111111111111111u64,
+            "pay 4111 1111 1111 1111"
+        ]));
+        assert_eq!(listed, json!([["mysql", HIDDEN, "db"], HIDDEN, "pay [redacted]"]));
+        for line in [
+            "mkdir -p build && cp -p a b",
+            "mysql -u root -p db",
+            "docker run -p 80:80 -u 1000:1000 app",
+            "psql --no-password db",
+            "docker login --password-stdin host",
+            "SORT_KEY=name sort",
+            "git show 4e5b24d0900f4e5b24d0900f4e5b24d0900f4e5b",
+            "order 4111111111111112 at 0.4111111111111111",
+            "refund ch_3MqLiJLkdIwHu7ix0a1b2c3d",
+            "ssh -p 2222 host",
+            "scan -u https://example.org/a",
+            "write to mailto:a@example.org",
+            "psql -U me -p 5432 db",
+            "glib-compile-resources a.xml",
+            "java.AbstractSingletonProxyFactoryBeanDefinition",
+        ] {
+            assert_eq!(rules.scrubber("").text(line), line);
+        }
     }
 
     #[test]
