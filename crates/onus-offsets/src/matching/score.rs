@@ -155,6 +155,14 @@ impl Matching<'_> {
         {
             weighed.score = weighed.score.min(CANDIDATE_ONLY);
         }
+        // The cold part that a compiler splits off a function has its strings and callees, and is not that function.
+        let is_reached_alike = shared(&ours.callers, &theirs.callers) + shared(&ours.tables, &theirs.tables) > 0;
+        if !is_reached_alike
+            && !ours.callers.is_empty()
+            && !weighed.reasons.iter().any(|reason| reason.contains("instructions"))
+        {
+            weighed.score = weighed.score.min(CANDIDATE_ONLY);
+        }
         // A function that is exported under another name is another function.
         let has_other_name = !a.exported_as.is_empty()
             && !b.exported_as.is_empty()
