@@ -6,7 +6,7 @@ inputs:
   verify:
     description: With "true", the gate runs each finding's proof in the sandbox
   history:
-    description: The base of the change. The checkout needs fetch-depth 0
+    description: The base of the change, such as HEAD^1 for a pull request's merge. The checkout needs fetch-depth 0
   replay:
     description: Bundles whose observations to repeat; a pattern
   target:
@@ -34,6 +34,7 @@ runs:
         [ "$VERIFY" != true ] || export ONUS_VERIFY=1
         check="$GITHUB_ACTION_PATH/packaging/check" failed=0 IFS=$'\n'
         [ -z "$GATE" ] || "$check" gate $GATE || failed=$?
+        [ -n "$HISTORY" ] || echo "::warning title=onus::history is empty, so deleted security fixes were not looked for"
         [ -z "$HISTORY" ] || "$check" history --base="$HISTORY" || failed=$?
         [ -z "$REPLAY" ] || "$check" replay $REPLAY || failed=$?
         exit "$failed"

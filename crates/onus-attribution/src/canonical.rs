@@ -96,8 +96,17 @@ impl Canonical for Action {
             may_be_in,
             claims,
         } = self;
-        let Attribution { principal, issuer, chain, workload, instance, attested_by, executable_sha256, relayed_by } =
-            who;
+        let Attribution {
+            principal,
+            principal_is_machine,
+            issuer,
+            chain,
+            workload,
+            instance,
+            attested_by,
+            executable_sha256,
+            relayed_by,
+        } = who;
         macro_rules! members {
             ($($name:ident)+) => {
                 $(out.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
@@ -110,7 +119,11 @@ impl Canonical for Action {
         if !may_be_in.is_empty() {
             members!(may_be_in);
         }
-        members!(motivating_input principal relayed_by salt server session tool workload);
+        members!(motivating_input principal);
+        if *principal_is_machine {
+            members!(principal_is_machine);
+        }
+        members!(relayed_by salt server session tool workload);
         out.push(b'}');
     }
 }
@@ -130,7 +143,7 @@ mod tests {
             "principal": "p\"", "issuer": "i", "chain": ["p", "\\"], "workload": "w", "instance": "n", "attested_by": "a",
             "executable_sha256": digest, "relayed_by": "r", "tool": "t\t", "server": "v", "session": "s", "arguments": odd,
             "arguments_sha256": Digest::of(b"a"), "salt": "00", "also_in": [input, input], "claims": odd,
-            "may_be_in": [input],
+            "may_be_in": [input], "principal_is_machine": true,
             "motivating_input": {
                 "ingress": input, "ref": "r", "sha256": digest, "excerpt": "e", "origin": "o", "trust": 1,
                 "link": "derived", "matched": ["m"],

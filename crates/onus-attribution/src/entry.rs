@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attribution {
     pub principal: Option<String>,
+    /// The token was a client's own, and names no human.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub principal_is_machine: bool,
     pub issuer: Option<String>,
     /// The principal, then each actor up to the current one.
     pub chain: Option<Vec<String>>,

@@ -14,6 +14,8 @@ use crate::request::{ActionRequest, Call, Credentials, IngressRequest};
 #[derive(Debug, Deserialize)]
 pub struct Event {
     hook_event_name: String,
+    /// Where the agent works now.
+    pub cwd: Option<std::path::PathBuf>,
     session_id: Option<String>,
     agent_id: Option<String>,
     agent_type: Option<String>,

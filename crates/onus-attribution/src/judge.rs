@@ -117,22 +117,29 @@ pub fn attribute(entry: Entry) -> Result<Attributed> {
     let who = action.who.clone();
     let by_token = format!("a token of {}, verified by the writer", who.issuer.unwrap_or_default());
     let through = who.relayed_by.map(|proxy| format!(", relayed by {proxy}")).unwrap_or_default();
-    let run = who.workload.zip(who.instance).map(|(workload, instance)| {
+    let no_human = match &who.principal {
+        Some(client) => format!("the token is the client {client}'s own, and names no human"),
+        None => "the request had no delegated token".to_owned(),
+    };
+    let no_run = match &who.workload {
+        Some(workload) => {
+            format!("the workload is {workload}, and nothing tells its runs apart: an SVID needs a `jti` for that")
+        }
+        None => "neither a socket's credentials nor an SVID showed the agent and its run".to_owned(),
+    };
+    // Stored entries name an SVID without an id by its digest, which all of a workload's processes share.
+    let instance = who.instance.filter(|instance| !instance.starts_with("the holder of SVID sha256:"));
+    let run = who.workload.zip(instance).map(|(workload, instance)| {
         (format!("{workload}, {instance}"), who.attested_by.unwrap_or_default() + &through)
     });
     let answers = [
         ask(
             Question::Human,
             "principal",
-            who.principal.map(|human| (human, by_token)),
-            "the request had no delegated token",
+            who.principal.filter(|_| !who.principal_is_machine).map(|human| (human, by_token)),
+            &no_human,
         ),
-        ask(
-            Question::Workload,
-            "workload",
-            run,
-            "neither a socket's credentials nor an SVID showed the agent and its run",
-        ),
+        ask(Question::Workload, "workload", run, &no_run),
         ask(
             Question::Chain,
             "chain",

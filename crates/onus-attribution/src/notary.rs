@@ -74,7 +74,7 @@ pub fn prove(ledger: &Ledger, entry: &onus_ledger::Entry) -> Result<(String, Sig
 
 fn make_key(path: &Path, name: &str) -> Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    onus_files::create_folder(folder)?;
+    onus_files::private::create_folder(folder)?;
     let text = Signer::generate(name)?;
     // A temporary file is readable by its owner alone.
     let written = tempfile::NamedTempFile::new_in(folder).and_then(|mut file| {
@@ -90,17 +90,33 @@ fn make_key(path: &Path, name: &str) -> Result<()> {
 }
 
 impl Notary {
-    /// Makes the key if there is none.
+    /// Makes the key if the sink is new. With another key than before, nothing in the sink could be verified together.
     pub fn open(ledger: &Ledger, key: &Path, sink: &Path) -> Result<Self> {
+        let published = sink.join(VERIFIER_FILE);
+        let other_key = |what: &str| {
+            Error::refused(
+                "lost-key",
+                format!("{} {what} the key of the checkpoints in {}", key.display(), sink.display()),
+            )
+            .hint("put that key back; to start over with a new one, move the sink away")
+        };
         if !key.exists() {
+            if published.exists() || files_in(sink).is_ok_and(|files| !files.is_empty()) {
+                // Another process may have made both since the first look.
+                key.exists().then_some(()).ok_or_else(|| other_key("is gone, and was"))?;
+            }
             make_key(key, &ledger.origin()?)?;
         }
         let signer =
             Signer::read(&onus_files::read_text(key, onus_files::MIB)?).map_err(|error| error.at(key.display()))?;
         onus_files::create_folder(sink)?;
         let last = files_in(sink)?.pop().map(|file| read_checkpoint(&file, &[])).transpose()?;
-        if !sink.join(VERIFIER_FILE).exists() {
-            onus_files::write(&sink.join(VERIFIER_FILE), format!("{}\n", signer.verifier).as_bytes())?;
+        if !published.exists() {
+            onus_files::write(&published, format!("{}\n", signer.verifier).as_bytes())
+                .or_else(|error| published.exists().then_some(()).ok_or(error))?;
+        }
+        if onus_files::read_text(&published, onus_files::MIB)?.trim() != signer.verifier.to_string() {
+            return Err(other_key("is not"));
         }
         Ok(Self { signer, sink: sink.to_owned(), last })
     }

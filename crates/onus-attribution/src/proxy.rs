@@ -22,7 +22,8 @@ use crate::{lock, warn};
 
 /// Where a runtime names the input that motivates a call.
 const DECLARED: &str = "onus/motivated-by";
-const REFUSED: i32 = -32001;
+/// JSON-RPC and MCP keep -32768 to -32000 for themselves, and clients take -32001 for a timeout.
+const REFUSED: i32 = -31001;
 /// Results that wait for a writer that is down, while calls go on.
 const MOST_HELD: usize = 256;
 /// A try takes long while the writer is down, and holds up the stream that makes it.

@@ -196,13 +196,6 @@ impl Writer {
     fn open(config_file: &Path, config: &Config) -> Result<Self> {
         let (place, identities) = (config.place()?, Identities::new(config)?);
         let scribe = Arc::new(Scribe::new(Rules::new(&config.redact)?, config.trust.clone()));
-        #[cfg(unix)]
-        if let onus_ledger::Place::Folder(folder) = &place {
-            use std::os::unix::fs::DirBuilderExt;
-            // Whoever can read the file needs no right to read.
-            let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-            made.map_err(|error| Error::from(error).at(folder.display()))?;
-        }
         let ledger = Ledger::for_small_commits(place.clone())?;
         let notary = Notary::open(&ledger, &config.signing_key, &config.checkpoints.sink)?.into();
         let key_sets = config

@@ -110,7 +110,7 @@ pub fn save(project: &str, today: Date, text: &str) -> Option<PathBuf> {
         };
         let path = (1..1000).map(numbered).find(|path| path.symlink_metadata().is_err())?;
         onus_files::roots::check_write(&path).ok()?;
-        let mut file = std::fs::File::create_new(&path).ok()?;
+        let mut file = onus_files::private::create_new(&path).ok()?;
         file.write_all(text.as_bytes())
             .and_then(|()| file.sync_all())
             .inspect_err(|_| _ = std::fs::remove_file(&path))

@@ -94,7 +94,7 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
 
     let mut obstacles = vec![None; claims.len()];
     if request.run {
-        let calls = Calls::of(ledger, &check.target)?;
+        let calls = Calls::of(ledger, &check.target)?.before_runs_in(request.sandbox);
         for ((draft, claim), obstacle) in drafts.iter().zip(&claims).zip(&mut obstacles) {
             match onus_runner::check_interrupt().and_then(|()| check.run(draft, claim, &calls)) {
                 Err(error) if error.kind == ErrorKind::NotEvaluable => *obstacle = Some(error),

@@ -133,6 +133,9 @@ pub fn judge(claim: &Claim, gathered: &Gathered) -> Result<Verdict> {
         let libraries = text::first_few(&gathered.changed_libraries, 5);
         verdict.limitations.push(format!("Runs that were made with another {libraries} do not count."));
     }
+    if gathered.could_read_less {
+        verdict.limitations.push("Runs from before the last change of --allow-read do not count.".to_owned());
+    }
     let carried = claim
         .record
         .limitations

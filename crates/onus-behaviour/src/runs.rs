@@ -10,6 +10,7 @@ use onus_core::{Digest, Result};
 use onus_ledger::Ledger;
 use onus_runner::End;
 use onus_runner::calls::Circumstances;
+use onus_runner::{ALSO_READ, Sandbox, also_read};
 use serde::{Deserialize, Serialize};
 
 use crate::call::{self, CALL, LOADED_LIBRARIES};
@@ -187,6 +188,8 @@ pub struct Gathered {
     pub not_witnessed: usize,
     /// The libraries that have changed since some runs, which therefore no longer count.
     pub changed_libraries: BTreeSet<String>,
+    /// Some runs are from before `--allow-read` let the function read more, and no longer count.
+    pub could_read_less: bool,
     /// The buffers that the claim's cases expect.
     pub expected_bytes: Vec<BTreeMap<usize, Vec<u8>>>,
 }
@@ -204,6 +207,8 @@ impl Gathered {
 pub struct Calls {
     records: Vec<(Held, call::Parameters)>,
     libraries: Libraries,
+    /// The newest run that `--allow-read` let read more: its index, and the limitation that says what.
+    widened: Option<(u64, String)>,
 }
 
 impl Calls {
@@ -217,7 +222,29 @@ impl Calls {
                 Err(_) => {}
             }
         }
-        Ok(Self { records, libraries })
+        let widening = |held: &Held| {
+            let limitation = held.limitations.iter().find(|limitation| limitation.starts_with(ALSO_READ))?;
+            held.counts().then(|| (held.index, limitation.clone()))
+        };
+        let mut widened = records.iter().filter_map(|(held, _)| widening(held)).max();
+        for operation in OPERATIONS {
+            widened =
+                widened.max(ledger.records_by(&PROBE, operation, Some(target))?.iter().filter_map(widening).max());
+        }
+        Ok(Self { records, libraries, widened })
+    }
+
+    /// For a command that is about to run more in this sandbox.
+    pub fn before_runs_in(mut self, sandbox: Sandbox) -> Self {
+        self.widened = also_read(sandbox.also_readable).map(|limitation| (u64::MAX, limitation)).or(self.widened);
+        self
+    }
+
+    /// A function that was kept from its files may have answered with an error, which says nothing once it can read them.
+    fn could_read_less(&self, run: &Held) -> bool {
+        self.widened
+            .as_ref()
+            .is_some_and(|(index, limitation)| run.index < *index && !run.limitations.contains(limitation))
     }
 
     pub fn of(ledger: &Ledger, target: &Target) -> Result<Self> {
@@ -273,7 +300,10 @@ pub fn gather(ledger: &Ledger, calls: &Calls, claim: &Claim) -> Result<Gathered>
             gathered.not_witnessed += 1;
             continue;
         };
-        if gathered.is_outdated(&calls.libraries, parameters.build.as_ref(), &parameters.libraries) {
+        gathered.could_read_less |= calls.could_read_less(held);
+        if calls.could_read_less(held)
+            || gathered.is_outdated(&calls.libraries, parameters.build.as_ref(), &parameters.libraries)
+        {
             continue;
         }
         let passed = parameters.args.iter().zip(1..).filter_map(|(value, position)| {
@@ -309,6 +339,7 @@ pub fn gather(ledger: &Ledger, calls: &Calls, claim: &Claim) -> Result<Gathered>
             }
             let warns = WARNINGS.contains(&operation) && held.arrival == Arrival::Imported;
             match (held.parameters_as::<Binding>(), Finding::of_record(&held)) {
+                _ if held.counts() && calls.could_read_less(&held) => gathered.could_read_less = true,
                 (Ok(binding), _)
                     if held.counts()
                         && gathered.is_outdated(&calls.libraries, binding.build.as_ref(), &binding.libraries) => {}

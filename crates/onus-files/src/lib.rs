@@ -2,6 +2,7 @@
 //!
 //! Internal to onus: only the command line is a stable interface.
 
+pub mod private;
 pub mod roots;
 pub mod sheet;
 
@@ -107,7 +108,24 @@ pub fn map(path: &Path) -> Result<Mmap> {
 }
 
 /// Writes beside `path` and renames, so that a reader sees the old file or the whole new one.
-pub fn write_with<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_with(
+        path,
+        |path| File::create_new(path),
+        |out| out.write_all(bytes).map_err(|error| cannot_write(path, &error)),
+    )
+}
+
+/// The same for a copy of what a ledger holds. A new file is for its owner alone.
+pub fn write_private<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    write_with(path, private::create_new, fill)
+}
+
+fn write_with<T>(
+    path: &Path,
+    create: fn(&Path) -> io::Result<File>,
+    fill: impl FnOnce(&mut dyn Write) -> Result<T>,
+) -> Result<T> {
     let failed = |error: io::Error| cannot_write(path, &error);
     roots::check_write(path)?;
     // A device or a pipe must be written to, never replaced.
@@ -116,17 +134,16 @@ pub fn write_with<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>
     }
     let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut file =
-        tempfile::Builder::new().prefix(".onus-").make_in(folder, |path| File::create_new(path)).map_err(failed)?;
+    private::check_replaceable(path)?;
+    let mut file = tempfile::Builder::new().prefix(".onus-").make_in(folder, create).map_err(failed)?;
+    if let Ok(earlier) = path.metadata() {
+        file.as_file().set_permissions(earlier.permissions()).map_err(failed)?;
+    }
     let mut out = BufWriter::new(file.as_file_mut());
     let value = fill(&mut out)?;
     out.into_inner().map_err(|error| failed(error.into_error()))?.sync_all().map_err(failed)?;
     file.persist(path).map_err(|error| failed(error.error))?;
     Ok(value)
-}
-
-pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_with(path, |out| out.write_all(bytes).map_err(|error| cannot_write(path, &error)))
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {

@@ -19,6 +19,11 @@ pub trait Model {
     /// What exactly ran, for the record.
     fn identity(&self) -> Value;
     fn environment(&self) -> Environment;
+
+    /// How its sandbox was weaker than by default.
+    fn limitation(&self) -> Option<String> {
+        None
+    }
     /// A result as a fixture states it, in the form in which this model answers. `None` where that is the same.
     fn as_answer(&self, _stated: &Value) -> Result<Option<Value>> {
         Ok(None)
@@ -239,6 +244,10 @@ impl Model for Command {
 
     fn environment(&self) -> Environment {
         self.confinement.get().environment()
+    }
+
+    fn limitation(&self) -> Option<String> {
+        self.confinement.get().limitation()
     }
 }
 

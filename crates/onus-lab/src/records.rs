@@ -29,7 +29,11 @@ pub fn record(ledger: &Ledger, judged: &Judged<'_>) -> Result<EvidenceId> {
         PROBE.record(Some(&subject), RUN, &parameters, &json!({"verdicts": judged.verdicts, "vectors": vectors}));
     let id = ledger
         .witness(
-            record.limited_by(&case.boundaries).limited_by(case.notice()).run_in(judged.models.0[1].1.environment()),
+            record
+                .limited_by(&case.boundaries)
+                .limited_by(case.notice())
+                .limited_by(judged.models.0.iter().filter_map(|(_, model)| model.limitation()))
+                .run_in(judged.models.0[1].1.environment()),
             blobs,
         )?
         .evidence_id;

@@ -183,7 +183,9 @@ impl Ledger {
         onus_files::create_folder(folder)?;
         for &digest in blobs {
             match self.blob(digest)? {
-                Some(bytes) => onus_files::write(&folder.join(digest.to_string()), &bytes)?,
+                Some(bytes) => {
+                    onus_files::write_private(&folder.join(digest.to_string()), |out| Ok(out.write_all(&bytes)?))?
+                }
                 None => warnings.push(format!("blob {} is not in this ledger", digest.short())),
             }
         }

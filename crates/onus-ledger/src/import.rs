@@ -1,7 +1,8 @@
 //! Merges a bundle into the log, all or nothing.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io::Read;
+use std::fs::File;
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::sync::mpsc;
 
@@ -119,7 +120,29 @@ fn all_are_new(log: &Appender<'_>, bodies: &[Body]) -> Result<bool> {
     Ok(is_empty)
 }
 
+/// Writes what is read from `source` into `copy` too.
+struct Tee<'a, R> {
+    source: R,
+    copy: &'a File,
+}
+
+impl<R: Read> Read for Tee<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let length = self.source.read(buffer)?;
+        self.copy.write_all(&buffer[..length]).map(|()| length)
+    }
+}
+
 impl Ledger {
+    /// An import holds the write lock while it reads, so a bundle that another program is still writing is first taken
+    /// whole. It is checked as it comes, or an endless stream of anything would fill the disk.
+    pub fn import_from_pipe(&self, source: impl Read + Send, blobs: Option<&Path>) -> Result<Imported> {
+        let mut copy = tempfile::tempfile()?;
+        read_bundle(Tee { source, copy: &copy }, |_| Ok(()))?;
+        copy.rewind()?;
+        self.import(copy, blobs)
+    }
+
     /// `blobs` is a folder written by `export`.
     pub fn import(&self, source: impl Read + Send, blobs: Option<&Path>) -> Result<Imported> {
         match self.writer() {

@@ -27,6 +27,11 @@ impl Place {
                 Err(Error::not_evaluable("unsupported-ledger", format!("onus cannot open a `{scheme}:` ledger"))
                     .hint("name a folder, postgres://…, unix:SOCKET or https://…"))
             }
+            // It is not repeated, because it may hold a password.
+            _ if is_connection_string(named) && !Path::new(named).is_dir() => Err(Error::usage(
+                "the ledger's name is a database's connection string, in a form that onus does not read",
+            )
+            .hint("write it as postgres://USER@HOST:PORT/DATABASE, or start a folder's name with ./")),
             _ if Path::new(named).is_file() => {
                 Err(Error::usage(format!("{named} is a file, and a ledger is a folder")))
             }
@@ -46,12 +51,28 @@ impl std::fmt::Display for Place {
     }
 }
 
+/// libpq's and ADO.NET's keywords, JDBC's and PDO's prefixes, and a URL that has lost its scheme.
+fn is_connection_string(named: &str) -> bool {
+    let is_path = named.starts_with(['/', '.']);
+    let forms = onus_core::regex!(
+        r#"(?i)^["'\s]*([a-z_ ]+=|(jdbc|pgsql|odbc|dbi|postgres(ql)?):|[^/]*@[^/]*[:/]|[^/]*:[^/]*@|[\w.-]+:\d+(/|$))"#
+    );
+    !is_path && forms.is_match(named)
+}
+
 fn nearest(start: &Path) -> Result<PathBuf> {
     let start = std::path::absolute(start)?;
     let Some(parent) = start.ancestors().find(|folder| folder.join(FOLDER).is_dir()) else {
         return Ok(start.join(FOLDER));
     };
     let folder = parent.join(FOLDER);
+    if let Some(owner) = onus_files::private::other_owner(&folder) {
+        return Err(Error::refused(
+            "foreign-ledger",
+            format!("{} belongs to user {owner}, who could read what is recorded", folder.display()),
+        )
+        .hint("name it with --ledger if you share it, or name a new folder"));
+    }
     if git_tracks_ledger(parent) {
         return Err(Error::refused(
             "tracked-ledger",

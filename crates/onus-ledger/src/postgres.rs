@@ -3,6 +3,7 @@
 mod database;
 mod events;
 mod logins;
+mod settings;
 mod tampering;
 
 use std::cell::{Cell, RefCell};

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use onus_core::{Digest, Error, QueryId, Result};
+use onus_files::private;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, params};
 
@@ -44,18 +45,36 @@ pub struct Sqlite {
     path: PathBuf,
 }
 
+/// Earlier releases left a ledger readable by everyone. Any other mode than the one they gave it is someone's choice.
+fn tighten(folder: &Path) {
+    if private::is_for_a_group(folder) || !private::replace_mode(&folder.join(FILE), 0o644, 0o600) {
+        return;
+    }
+    for journal in ["wal", "shm"] {
+        private::replace_mode(&folder.join(format!("{FILE}-{journal}")), 0o644, 0o600);
+    }
+    if folder.ends_with(".onus") {
+        private::replace_mode(folder, 0o755, 0o700);
+    }
+}
+
 impl Sqlite {
     /// `origin` and `pages` are for a store that does not exist yet.
     pub fn open(folder: &Path, origin: Option<&str>, pages: Pages) -> Result<Self> {
         let path = folder.join(FILE);
         if !path.exists() {
             let shared_with_other_files = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-            onus_files::roots::own(|| onus_files::create_folder(folder))?;
+            onus_files::roots::own(|| private::create_folder(folder))?;
             if !shared_with_other_files {
                 std::fs::write(folder.join(".gitignore"), "*\n")
                     .map_err(|error| Error::from(error).at(folder.display()))?;
             }
+            // SQLite gives its journals this file's mode. If another process made it first, or none can, SQLite will tell.
+            if private::create_new(&path).is_ok() && private::is_for_a_group(folder) {
+                private::replace_mode(&path, 0o600, 0o660);
+            }
         }
+        tighten(folder);
         let connect = |db: rusqlite::Result<Connection>| {
             Self { db: db.map_err(|error| describe(&path, &error))?, path: path.clone() }.prepared(origin, pages)
         };

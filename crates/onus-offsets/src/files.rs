@@ -1,14 +1,15 @@
-//! The folder of Markdown logs and tables. All of it is a view of the ledger, and the same ledger gives the same bytes.
+//! The folder of Markdown logs and tables. Apart from people's notes, the same ledger gives the same bytes.
 
 pub mod import;
 pub mod lint;
 mod log;
+mod notes;
 pub mod tables;
 
 use std::path::{Path, PathBuf};
 
 use onus_core::text::{count, fenced, join, markdown};
-use onus_core::{Error, Result};
+use onus_core::{Digest, Error, Result};
 use tables::Format;
 
 use crate::carry::{Carried, Status};
@@ -44,6 +45,16 @@ fn readme(table: &Table) -> String {
     )
 }
 
+/// A log whose notes cannot be told from the rest, as one that was written by hand, is kept beside the new one.
+fn with_notes(path: &Path, fresh: &str) -> Result<String> {
+    let earlier = if path.exists() { onus_files::read_text(path, 1024 * onus_files::MIB)? } else { String::new() };
+    if !notes::can_be_found(&earlier, fresh) {
+        let copy = path.with_extension(format!("md.before-{}", Digest::of(earlier.as_bytes()).short()));
+        onus_files::write(&copy, earlier.as_bytes())?;
+    }
+    Ok(notes::keep(&earlier, fresh))
+}
+
 /// Returns the files that it wrote. Without `force`, a log or README that someone wrote by hand stops it before any is.
 pub fn export(table: &Table, folder: &Path, force: bool) -> Result<Vec<PathBuf>> {
     let (mut files, mut outdated) = (vec![(folder.join("README.md"), readme(table))], Vec::new());
@@ -68,8 +79,12 @@ pub fn export(table: &Table, folder: &Path, force: bool) -> Result<Vec<PathBuf>>
         return Err(Error::refused("written-by-hand", format!("{} was not written by onus", path.display()))
             .hint("import it and pass --force, or name another folder with --dir"));
     }
-    for (path, text) in &files {
+    for (path, text) in &mut files {
         path.parent().map_or(Ok(()), onus_files::create_folder)?;
+        if path.extension().is_some_and(|ending| ending == "md") {
+            let moved_from = outdated.iter().find(|other| other.file_name() == path.file_name());
+            *text = with_notes(moved_from.filter(|other| other.exists()).unwrap_or(path), text)?;
+        }
         onus_files::write(path, text.as_bytes())?;
     }
     outdated.iter().filter(|path| path.exists()).try_for_each(std::fs::remove_file)?;

@@ -28,7 +28,8 @@ use onus_core::{Error, Result};
 pub use platform::write_program;
 pub use readable::{Readable, holds_packages, is_secret_name};
 pub use sandbox::{
-    Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, denied_read, find_program, require_program,
+    ALSO_READ, Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, also_read, denied_read, find_program,
+    require_program,
 };
 
 /// Set by the signal handlers of the command line. Every run ends soon after.

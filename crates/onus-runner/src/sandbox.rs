@@ -174,9 +174,15 @@ impl Confinement {
         if !self.suffices() {
             return Some("It ran with no sandbox.".to_owned());
         }
-        let paths = text::join(self.also_readable.iter().map(|path| path.display()), ", ");
-        (!paths.is_empty()).then(|| format!("With --allow-read, it could also read {paths}."))
+        also_read(self.also_readable)
     }
+}
+
+/// How the limitation of a run starts that the user let read more.
+pub const ALSO_READ: &str = "With --allow-read, it could also read";
+
+pub fn also_read(paths: &[PathBuf]) -> Option<String> {
+    (!paths.is_empty()).then(|| format!("{ALSO_READ} {}.", text::join(paths.iter().map(|path| path.display()), ", ")))
 }
 
 /// A hint for a program whose output shows that it was kept from a file. Without Landlock, such a file seems not to exist.
@@ -237,12 +243,20 @@ impl Sandbox {
         if self.is_closed { Err(closed()) } else { Ok(self) }
     }
 
-    /// Runs onus itself, to learn what isolation this machine gives.
+    /// Makes a program and runs it, as every build does. Returns the isolation that this machine gives.
     pub fn trial(self) -> Result<Confinement> {
         let scratch = Scratch::new()?;
-        let limits = Limits::of(Duration::from_secs(10));
-        let run = Run { arguments: vec!["--version".into()], ..Run::new(std::env::current_exe()?, &scratch, limits) };
-        Self { is_closed: false, ..self }.run(run).map(|finished| finished.confinement)
+        let script = "echo '#!/bin/sh' > made && chmod +x made && touch made && ./made";
+        let run = Run::new("/bin/sh", &scratch, Limits::of(Duration::from_secs(10))).args(["-c", script]);
+        let finished = Self { is_closed: false, ..self }.run(run.with_toolchains())?;
+        if finished.end != End::Exit(0) {
+            let said = String::from_utf8_lossy(&finished.stderr);
+            return Err(Error::not_evaluable(
+                "sandbox",
+                format!("a program that is made in it does not run: {}", said.trim()),
+            ));
+        }
+        Ok(finished.confinement)
     }
 
     /// Returns when the program and every process that it started are gone.

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use onus_core::{Error, Result};
+use onus_core::{Error, Result, regex};
 use onus_http::{
     Address, Bytes, Chunk, Client, HeaderMap, Incoming, Listener, Pool, Request, Response, StatusCode, Stream, header,
 };
@@ -24,6 +24,7 @@ const SVID_HEADER: &str = "onus-svid";
 const SESSION_HEADER: &str = "mcp-session-id";
 /// A tool may take long to answer.
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+const MOST_REDIRECTS: usize = 3;
 const ONE_HOP: [&str; 10] = [
     "connection",
     "keep-alive",
@@ -40,6 +41,21 @@ const ONE_HOP: [&str; 10] = [
 pub struct Upstream {
     pub address: Address,
     pub token_file: Option<PathBuf>,
+    /// The web pages that may call it, beyond those of this machine.
+    pub origins: Vec<String>,
+}
+
+impl Upstream {
+    fn admits(&self, origin: &str) -> bool {
+        regex!(r"(?i)^https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$").is_match(origin)
+            || self.origins.iter().any(|allowed| allowed.trim_end_matches('/').eq_ignore_ascii_case(origin))
+    }
+
+    /// The path that a redirect names, if it stays on this server.
+    fn path_of(&self, location: &str) -> Option<String> {
+        let (_, [authority, path]) = regex!(r"^(?:https?://)?([^/]*)(/(?:[^/].*)?)$").captures(location)?.extract();
+        (authority.is_empty() || authority.eq_ignore_ascii_case(self.address.authority())).then(|| path.to_owned())
+    }
 }
 
 struct Gateway {
@@ -47,12 +63,12 @@ struct Gateway {
     upstream: Upstream,
     clients: Pool<Client>,
     /// A result may come on another request of its session, after a stream broke.
-    sessions: Mutex<HashMap<Session, Arc<Open>>>,
+    sessions: Mutex<HashMap<Session, Open>>,
 }
 
 /// What the answer to one request may hold.
 struct Expected {
-    open: Arc<Open>,
+    open: Open,
     resumed: Option<Credentials>,
 }
 
@@ -121,6 +137,16 @@ impl Gateway {
     }
 
     fn admit(&self, request: &mut Request, body: &mut Bytes, messages: &mut Vec<Message>) -> Result<Expected> {
+        // Any web page can make a browser post here, and would borrow the upstream's credentials.
+        if !request
+            .headers
+            .get_all(header::ORIGIN)
+            .iter()
+            .all(|origin| self.upstream.admits(origin.to_str().unwrap_or_default()))
+        {
+            return Err(Error::refused("not-allowed", "the request comes from a web page of another origin")
+                .hint("start the proxy with --allow-origin if that page is yours"));
+        }
         let svid = request.header(SVID_HEADER);
         let relayed = Relayed { svid: svid.map(str::to_owned), process: Process::of(&request.peer, svid).cloned() };
         let session = request.header(SESSION_HEADER).map(str::to_owned);
@@ -162,8 +188,8 @@ impl Gateway {
         }
         let session = session.map(|id| (id, super::subject_of(&credentials)));
         let mut sessions = lock(&self.sessions);
-        sessions.retain(|_, open| Arc::strong_count(open) > 1 || !open.is_empty());
-        let open = session.map(|session| Arc::clone(sessions.entry(session).or_default())).unwrap_or_default();
+        sessions.retain(|_, open| open.is_in_use());
+        let open = session.map(|session| sessions.entry(session).or_default().for_exchange()).unwrap_or_default();
         drop(sessions);
         self.proxy.outbound(messages, &open, &|| Ok(credentials.clone()))?;
         Ok(Expected { open, resumed: request.header("last-event-id").map(|_| credentials) })
@@ -176,8 +202,27 @@ impl Gateway {
             headers.insert(header::AUTHORIZATION, onus_http::bearer(&token)?);
         }
         let mut client = self.clients.take(|| Client::new(self.upstream.address.clone()))?;
-        let (head, incoming) =
-            client.send(request.method, self.upstream.address.path(), headers, body, PATIENCE)?.into_parts();
+        // A client that was given a redirect would follow it to the server, and leave the record behind.
+        let (mut path, mut redirects) = (self.upstream.address.path().to_owned(), 0);
+        let (head, incoming) = loop {
+            let (head, incoming) =
+                client.send(request.method.clone(), &path, headers.clone(), body.clone(), PATIENCE)?.into_parts();
+            let Some(location) = head.headers.get(header::LOCATION).filter(|_| head.status.is_redirection()) else {
+                break (head, incoming);
+            };
+            let repeats_request =
+                [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&head.status);
+            let next = self.upstream.path_of(location.to_str().unwrap_or_default());
+            path = next.filter(|_| repeats_request && redirects < MOST_REDIRECTS).ok_or_else(|| {
+                Error::not_evaluable(
+                    "unreachable",
+                    format!("the upstream answered {}, a redirect that the proxy does not follow", head.status),
+                )
+                .hint("give --upstream the server's final address")
+            })?;
+            client.read(incoming, 1 << 20, PATIENCE)?;
+            redirects += 1;
+        };
         let is_stream = head
             .headers
             .get(header::CONTENT_TYPE)

@@ -169,7 +169,7 @@ impl Identities {
         if let Some(svid) = svid.map(|svid| self.svids.svid(svid, pace)).transpose()? {
             let workload = find(&svid.id.to_string(), &|workload| workload.spiffe_id.as_ref() == Some(&svid.id))?;
             let attested_by = format!("a JWT-SVID of {}", svid.id);
-            return Ok(Some(Caller::new(workload, Some(svid.instance.clone()), attested_by, None)));
+            return Ok(Some(Caller::new(workload, svid.instance.clone(), attested_by, None)));
         }
         let Some(&Process { uid, ref instance, executable_sha256 }) = process else { return Ok(None) };
         let is_it = |workload: &Workload| {
@@ -200,7 +200,7 @@ impl Identities {
             ..Attribution::default()
         };
         if let Some(token) = &credentials.token {
-            let Delegation { issuer, principal, actors } = &*self.delegation(token, pace)?;
+            let Delegation { issuer, principal, is_machine, actors } = &*self.delegation(token, pace)?;
             if let Some((current, Caller { workload, .. })) = actors.last().zip(agent)
                 && *current != workload.name
                 && workload.spiffe_id.as_ref().is_none_or(|id| id.to_string() != *current)
@@ -211,6 +211,7 @@ impl Identities {
                 ));
             }
             who.chain = (!actors.is_empty()).then(|| [principal].into_iter().chain(actors).cloned().collect());
+            who.principal_is_machine = *is_machine;
             (who.principal, who.issuer) = (Some(principal.clone()), Some(issuer.clone()));
         }
         let Some(agent) = agent else { return Ok((who, false)) };

@@ -26,6 +26,9 @@ pub struct Key {
     pub kid: Option<String>,
     #[serde(rename = "use")]
     pub purpose: Option<String>,
+    /// Set where the file holds the bundles of several trust domains.
+    #[serde(skip)]
+    pub trust_domain: Option<String>,
     alg: Option<String>,
     kty: String,
     crv: String,
@@ -85,11 +88,25 @@ pub struct KeySet {
     current: Mutex<(Arc<Keys>, Instant)>,
 }
 
-fn fetch(place: &str) -> Result<Keys> {
+/// A JWK set, or SPIFFE's map from trust domains to sets in base64, as clients of the Workload API save it.
+fn keys_in(text: &str) -> std::result::Result<Vec<Key>, Box<dyn std::error::Error>> {
     #[derive(Deserialize)]
     struct Set {
         keys: Vec<Key>,
     }
+    let Ok(bundles) = serde_json::from_str::<std::collections::BTreeMap<String, String>>(text) else {
+        return Ok(serde_json::from_str::<Set>(text)?.keys);
+    };
+    let mut keys = Vec::new();
+    for (domain, bundle) in bundles {
+        let set: Set = serde_json::from_slice(&BASE64_STANDARD.decode(bundle)?)?;
+        let domain = domain.trim_start_matches("spiffe://");
+        keys.extend(set.keys.into_iter().map(|key| Key { trust_domain: Some(domain.to_owned()), ..key }));
+    }
+    if keys.is_empty() { Err("it has no keys".into()) } else { Ok(keys) }
+}
+
+fn fetch(place: &str) -> Result<Keys> {
     const PATIENCE: Duration = Duration::from_secs(5);
     let text = if place.contains("://") {
         let address = Some(place.parse::<Address>()?)
@@ -104,9 +121,8 @@ fn fetch(place: &str) -> Result<Keys> {
     } else {
         onus_files::read_text(Path::new(place), onus_files::MIB)?
     };
-    let set: Set =
-        serde_json::from_str(&text).map_err(|error| Error::unreadable(format!("{place} is not a JWK set: {error}")))?;
-    Ok(Keys { keys: set.keys, version: Digest::of(text.as_bytes()) })
+    let keys = keys_in(&text).map_err(|why| Error::unreadable(format!("{place} is not a JWK set: {why}")))?;
+    Ok(Keys { keys, version: Digest::of(text.as_bytes()) })
 }
 
 impl KeySet {

@@ -53,7 +53,9 @@ impl<'a> Token<'a> {
         let verified_by = |is_lacking| {
             let keys = authority.keys.keys(is_lacking);
             let mut fitting = keys.keys.iter().filter(|key| {
-                key.purpose.as_deref().unwrap_or("sig") == authority.purpose
+                // SPIRE's Workload API gives a bundle of only the keys for JWTs, and says of none what it is for.
+                key.purpose.as_deref().is_none_or(|purpose| purpose == authority.purpose)
+                    && key.trust_domain.as_ref().is_none_or(|domain| *domain == authority.name)
                     && (kid.is_none() || key.kid.as_deref() == kid)
             });
             fitting.any(|key| key.verifies(algorithm, self.signed.as_bytes(), &self.signature)).then_some(keys.version)
@@ -87,16 +89,34 @@ fn subject_of(claims: &Value) -> Result<String> {
         .ok_or_else(|| bad("it, or one of its actors, has no subject"))
 }
 
+/// Whether a client got the token for itself, with no human behind it. Each issuer shows that in its own way.
+fn is_for_machine(claims: &Value) -> bool {
+    let text = |name: &str| claims[name].as_str().unwrap_or_default();
+    // RFC 9068, section 2.2, and Okta make the client its own subject.
+    let is_own_subject = ["client_id", "azp", "cid", "appid"].iter().any(|client| text(client) == text("sub"));
+    let by_grant = ["gty", "grant_type"].iter().any(|name| text(name).replace('-', "_") == "client_credentials");
+    // Entra gives a user another subject for each application, and an application its object id.
+    let by_entra =
+        ["app", "device"].contains(&text("idtyp")) || (text("oid") == text("sub") && claims.get("scp").is_none());
+    let by_name = text("sub").ends_with("@clients")
+        || text("sub").starts_with("system:serviceaccount:")
+        || text("preferred_username").starts_with("service-account-")
+        || text("email").ends_with(".gserviceaccount.com");
+    is_own_subject || by_grant || by_entra || by_name
+}
+
 pub struct Delegation {
     pub issuer: String,
     pub principal: String,
+    pub is_machine: bool,
     /// From the earliest to the current one.
     pub actors: Vec<String>,
 }
 
 pub struct Svid {
     pub id: SpiffeId,
-    pub instance: String,
+    /// An agent hands one SVID to every process of a workload, unless it gives each an id of its own.
+    pub instance: Option<String>,
 }
 
 struct Authority {
@@ -193,7 +213,10 @@ impl Verifier<Delegation> {
                 (token.claims["iss"].as_str().unwrap_or_default().to_owned(), subject_of(&token.claims)?);
             match actors.len() {
                 _ if principal.parse::<SpiffeId>().is_ok() => Err(bad("its subject is a workload, and no human")),
-                ..=MOST_ACTORS => Ok((issuer.clone(), Delegation { issuer, principal, actors })),
+                ..=MOST_ACTORS => Ok((
+                    issuer.clone(),
+                    Delegation { issuer, principal, is_machine: is_for_machine(&token.claims), actors },
+                )),
                 _ => Err(bad(&format!("it has more than {MOST_ACTORS} actors"))),
             }
         })
@@ -226,10 +249,8 @@ impl Verifier<Svid> {
                 return Err(bad("it has a header that an SVID may not have"));
             }
             let id: SpiffeId = subject_of(&token.claims)?.parse().map_err(|_| bad("its subject is not a SPIFFE ID"))?;
-            let serial = token.claims["jti"]
-                .as_str()
-                .map_or_else(|| format!("sha256:{}", Digest::of(text.as_bytes()).short()), str::to_owned);
-            Ok((id.trust_domain().to_owned(), Svid { id, instance: format!("the holder of SVID {serial}") }))
+            let instance = token.claims["jti"].as_str().map(|serial| format!("the holder of SVID {serial}"));
+            Ok((id.trust_domain().to_owned(), Svid { id, instance }))
         })
     }
 }

@@ -68,6 +68,7 @@ fn gathered(build: Option<Digest>, observations: Observations) -> Gathered {
         by_build: [(build, observations)].into(),
         not_witnessed: 0,
         changed_libraries: Default::default(),
+        could_read_less: false,
         expected_bytes: vec![BTreeMap::new(); 9],
     }
 }

@@ -11,6 +11,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use postgres::config::{Host, SslMode};
 use postgres::error::SqlState;
 
+use super::settings::Settings;
+
 /// After which a connection counts as lost. A server that is only busy still answers probes.
 const SILENCE: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,43 +37,40 @@ impl FromStr for Database {
 
     /// As libpq reads it, except that `verify-ca` checks the host's name too.
     fn from_str(url: &str) -> Result<Self> {
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut checks_certificate, mut authorities, mut kept) = (false, None, Vec::new());
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            match parameter.split_once('=') {
-                Some(("sslmode", "verify-full" | "verify-ca")) => {
-                    checks_certificate = true;
-                    kept.push("sslmode=require");
-                }
-                Some(("sslrootcert", path)) => {
-                    checks_certificate = true;
-                    authorities = (path != "system").then(|| path.replace("%2F", "/").replace("%20", " ").into());
-                }
-                _ => kept.push(parameter),
-            }
+        Self::new(Settings::read(url, |name| std::env::var(name).ok())?)
+    }
+}
+
+impl Database {
+    fn new(mut settings: Settings) -> Result<Self> {
+        settings.or_insert("user", || whoami::username().unwrap_or_default());
+        let address = settings.take("hostaddr");
+        settings.or_insert("host", || address.clone().unwrap_or_else(|| DEFAULT_SOCKET_FOLDER.to_owned()));
+        if let Some(address) = address {
+            settings.or_insert("hostaddr", || address);
         }
-        let invalid = |error| Error::usage(format!("the PostgreSQL URL is not valid: {}", reason(&error)));
-        let mut config: postgres::Config = format!("{base}?{}", kept.join("&")).parse().map_err(invalid)?;
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-            config.password(password);
-        }
-        if config.get_user().is_none()
-            && let Some(user) = std::env::var("PGUSER").ok().or_else(|| whoami::username().ok())
-        {
-            config.user(&user);
-        }
-        if config.get_hosts().is_empty() {
-            config.host(&std::env::var("PGHOST").unwrap_or_else(|_| DEFAULT_SOCKET_FOLDER.to_owned()));
-        }
+        let (checks_certificate, authorities) = settings.take_verification()?;
+        let password_file = settings.take("passfile");
+        let sets_keepalives =
+            ["", "_idle", "_interval", "_retries"].iter().any(|part| settings.has(&format!("keepalives{part}")));
+        let invalid = |error| Error::usage(format!("the PostgreSQL settings are not valid: {}", reason(&error)));
+        let mut config: postgres::Config = settings.as_url().parse().map_err(invalid)?;
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(CONNECT_TIMEOUT);
         }
         // A server that loses power says nothing, and the system would wait for it for up to two hours.
-        if !query.contains("keepalives") && config.get_tcp_user_timeout().is_none() {
+        if !sets_keepalives && config.get_tcp_user_timeout().is_none() {
             config.keepalives_idle(SILENCE / 3).keepalives_interval(SILENCE / 6).keepalives_retries(4);
             config.tcp_user_timeout(SILENCE);
         }
-        Ok(Self { config: Box::new(config), checks_certificate, authorities })
+        let mut database = Self { config: Box::new(config), checks_certificate, authorities };
+        if let (None, Some(Server { host, port })) = (database.config.get_password(), database.servers().first()) {
+            let host = if host == DEFAULT_SOCKET_FOLDER { "localhost" } else { host };
+            let password =
+                Settings::password_in(password_file, [host, &port.to_string(), database.name(), database.role()]);
+            password.into_iter().for_each(|password| _ = database.config.password(password));
+        }
+        Ok(database)
     }
 }
 
@@ -170,11 +169,40 @@ impl Database {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    fn with(url: &str, variables: &[(&str, &str)]) -> Result<Database> {
+        let variable = |name: &str| variables.iter().find(|known| known.0 == name).map(|known| known.1.to_owned());
+        Database::new(Settings::read(url, variable)?)
+    }
+
+    #[test]
+    fn the_environment_gives_what_the_url_leaves_out() {
+        let all =
+            [("PGHOST", "h"), ("PGPORT", "7"), ("PGUSER", "u"), ("PGDATABASE", "d"), ("PGSSLMODE", "verify-full")];
+        let database = with("postgres://", &all).unwrap();
+        assert_eq!(database.to_string(), "postgres://u@h:7/d");
+        assert!(database.checks_certificate && database.config.get_ssl_mode() == SslMode::Require);
+        let database = with("postgres://r@a,b/x?sslmode=disable", &all).unwrap();
+        assert_eq!(database.to_string(), "postgres://r@a:7,b:7/x");
+        assert_eq!(database.config.get_ssl_mode(), SslMode::Disable);
+        assert_eq!(with("postgres://h", &[("PGSSLCRL", "list")]).unwrap_err().code, "unsupported-setting");
+        assert!(with("postgres://h", &[("PGGSSENCMODE", "disable")]).is_ok());
+    }
+
+    #[test]
+    fn the_password_file_is_read() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "other:*:*:*:no\nh:5432:*:u:a\\:b\n").unwrap();
+        let database = with("postgres://u@h/d", &[("PGPASSFILE", file.path().to_str().unwrap())]).unwrap();
+        assert_eq!(database.config.get_password(), Some(&b"a:b"[..]));
+    }
+
     #[test]
     fn the_shown_url_leads_to_the_same_places() {
         for (url, shown) in [
             ("postgres://r:secret@a:1,[::1]/d?sslmode=require", "postgres://r@a:1,[::1]:5432/d"),
-            ("postgres://r%40x@%2Frun%2Fa%2Cb/d%3F", "postgres://r%40x@%2Frun%2Fa%2Cb:5432/d%3F"),
+            ("postgres://r%40x@%2Frun%2Fa%20b/d%3F", "postgres://r%40x@%2Frun%2Fa%20b:5432/d%3F"),
             ("postgres://r@name:1?hostaddr=127.0.0.2", "postgres://r@127.0.0.2:1/r"),
         ] {
             for url in [url, shown] {

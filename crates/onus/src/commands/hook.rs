@@ -49,6 +49,15 @@ fn existing(pattern: &Path) -> Vec<PathBuf> {
     listed.filter(|file| fits(&file.file_name().to_string_lossy())).map(|file| file.path()).collect()
 }
 
+/// The project's folder in the checkout that `cwd` lies in, if that is another one. An agent that moves to a worktree
+/// writes its reports there, while the project's variable stays behind.
+fn in_worktree(project: &Path, cwd: &Path) -> Option<PathBuf> {
+    let (project, cwd) = (project.canonicalize().ok()?, cwd.canonicalize().ok()?);
+    let checkout_of = |folder: &Path| folder.ancestors().find(|above| above.join(".git").exists()).map(Path::to_owned);
+    let inside = checkout_of(&project).and_then(|root| Some(project.strip_prefix(root).ok()?.to_owned()));
+    Some(checkout_of(&cwd)?.join(inside.unwrap_or_default())).filter(|folder| *folder != project && folder.is_dir())
+}
+
 impl Reports {
     /// An error blocks, and the agent reads its message.
     fn check(&self, context: &Context) -> Result<()> {
@@ -109,10 +118,13 @@ impl Hook {
         // Whatever a prompt's hook prints enters the model's context.
         let silence = Reply::bytes([]);
         // The hook starts wherever the agent last went.
-        let project = PathBuf::from(std::env::var_os("CLAUDE_PROJECT_DIR").unwrap_or_else(|| ".".into()));
+        let project = std::path::absolute(std::env::var_os("CLAUDE_PROJECT_DIR").unwrap_or_else(|| ".".into()))?;
         if event.is_stop() && !event.is_repeated_stop() {
-            std::env::set_current_dir(&project)?;
-            self.reports.check(context)?;
+            let worktree = event.cwd.as_deref().and_then(|cwd| in_worktree(&project, cwd));
+            for folder in [&project].into_iter().chain(&worktree) {
+                std::env::set_current_dir(folder)?;
+                self.reports.check(context)?;
+            }
         }
         if !event.is_recorded() {
             return Ok(silence);

@@ -61,8 +61,18 @@ impl Doctor {
             Place::Folder(folder) if !ledger.exists() => {
                 onus_files::check_can_create(folder).map(|()| format!("{}, made on the first write", folder.display()))
             }
-            place => Ok(place.to_string()),
+            // A writer that refuses to be read has still answered.
+            place => match ledger.head() {
+                Err(error) if error.code != "not-allowed" => Err(error),
+                _ => Ok(place.to_string()),
+            },
         });
+        let git = || {
+            let path = require_program(Path::new("git"))?;
+            let works = std::process::Command::new(&path).arg("--version").output()?.status.success();
+            let broken = || onus_core::Error::not_evaluable("no-program", format!("{} does not run", path.display()));
+            works.then(|| path.display().to_string()).ok_or_else(broken)
+        };
         let checks = [
             (
                 "sandbox",
@@ -70,11 +80,7 @@ impl Doctor {
                 sandbox.trial().map(|had| had.environment().id),
             ),
             ("compiler", "claims with a model or C of their own; layouts from headers", compiles()),
-            (
-                "git",
-                "audit, history, gate, triage; a lab's revisions",
-                require_program(Path::new("git")).map(|path| path.display().to_string()),
-            ),
+            ("git", "audit, history, gate, triage; a lab's revisions", git()),
             ("ledger", "keeping evidence", ledger),
         ];
         let (mut document, mut listed) = (Document::default(), Vec::new());

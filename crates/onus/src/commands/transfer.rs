@@ -23,9 +23,10 @@ pub struct Import {
 
 impl Import {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let source = onus_files::open(&self.bundle)?;
-        let imported =
-            context.ledger()?.import(source, self.blobs.as_deref()).map_err(|error| error.at(self.bundle.display()))?;
+        let (source, ledger, blobs) = (onus_files::open(&self.bundle)?, context.ledger()?, self.blobs.as_deref());
+        let is_file = self.bundle.as_os_str() != "-" && self.bundle.is_file();
+        let imported = if is_file { ledger.import(source, blobs) } else { ledger.import_from_pipe(source, blobs) };
+        let imported = imported.map_err(|error| error.at(self.bundle.display()))?;
         let document = Document::saying(format!(
             "Imported {} ({} new) and {} in {} ({} new). They settle nothing here until `onus replay` witnesses them.",
             count(imported.records, "record"),
@@ -73,7 +74,7 @@ impl Export {
                 .warn(absent)
                 .warn(export(&mut BufWriter::new(std::io::stdout().lock()))?.warnings));
         };
-        let exported = onus_files::write_with(path, export)?;
+        let exported = onus_files::write_private(path, export)?;
         let document = Document::saying(format!(
             "Wrote {} and {} to {}",
             count(exported.records, "record"),

@@ -60,6 +60,9 @@ pub struct Proxy {
     /// A file with the bearer token that the upstream demands
     #[arg(long, value_name = "FILE", requires = "upstream")]
     upstream_token_file: Option<PathBuf>,
+    /// Take requests from the web pages of this origin too, such as `https://app.example`
+    #[arg(long, value_name = "ORIGIN", requires = "listen")]
+    allow_origin: Vec<String>,
     /// Listen with TLS: the certificate chain, in PEM
     #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
     tls_certificate: Option<PathBuf>,
@@ -110,8 +113,13 @@ impl Proxy {
         let listener = Listener::bind(listen, tls.transpose()?)?;
         tell(&format!("listening on {}", listener.url()?));
         let proxy = proxy::Proxy::new(recorder, named(address.to_string()), self.fail_open);
-        proxy::http::serve(proxy, listener, Upstream { address, token_file: self.upstream_token_file }, stop)
-            .map(|()| Reply::bytes([]))
+        proxy::http::serve(
+            proxy,
+            listener,
+            Upstream { address, token_file: self.upstream_token_file, origins: self.allow_origin },
+            stop,
+        )
+        .map(|()| Reply::bytes([]))
     }
 }
 

@@ -163,6 +163,7 @@ fn the_action_fails_unless_everything_held() {
     ] {
         action(&desk, &inputs).exits(code);
     }
+    action(&desk, &json!({"gate": "findings.md"})).says("history is empty");
 }
 
 #[test]

@@ -38,6 +38,7 @@ mod project;
 mod proxy;
 mod refusals;
 mod rough;
+mod safety;
 mod sandbox;
 mod scenarios;
 mod signatures;

@@ -185,7 +185,11 @@ fn rows_beside_the_log_are_found() {
 fn tls_is_used_and_checked_as_the_url_asks() {
     let (desk, server) = (Desk::new(), Postgres::start());
     let log = |query: &str| desk.onus(&format!("log --ledger {}?{query}", server.url("owner")));
+    let by_variable =
+        |mode: &str| Ran::of(desk.command(ONUS).args(["log", "--ledger", &server.url("owner")]).env("PGSSLMODE", mode));
     log("sslmode=require").exits(2);
+    by_variable("verify-full").exits(2);
+    by_variable("disable").exits(0);
     make_certificates(&desk);
     desk.tool(&format!("cp cert.pem tls.key {}", server.path("data").display()));
     desk.tool(&format!("chown --reference {0} {0}/tls.key", server.path("data").display()));

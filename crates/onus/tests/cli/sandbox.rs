@@ -34,6 +34,7 @@ int create(const char *path) { return open(path, O_WRONLY | O_CREAT, 0600) >= 0;
 int spoil(const char *path) { return truncate(path, 0) == 0 || chmod(path, 0777) == 0 || unlink(path) == 0; }
 int dial(int port) { struct sockaddr_in to = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}}; return connect(socket(AF_INET, SOCK_STREAM, 0), &to, sizeof to) == 0; }
 int knock(const char *path) { struct sockaddr_un to = {AF_UNIX}; strcpy(to.sun_path, path); return connect(socket(AF_UNIX, SOCK_STREAM, 0), &to, sizeof to) == 0; }
+int look(const char *path) { return open(path, O_RDONLY) >= 0; }
 int peek(void) { return getenv("ONUS_AUTHORIZATION") != 0; }
 int linger(const char *mark) { int p[2]; pipe2(p, O_CLOEXEC); if (!fork()) { setsid(); execl("/bin/sleep", "sleep", mark, 0); } close(p[1]); return read(p[0], p, 1); }
 "#;
@@ -49,9 +50,13 @@ pub fn is_running(mark: &str) -> bool {
 fn probed() -> Desk {
     let desk = Desk::with_library(PROBES);
     desk.tool("cc -g -w -D_GNU_SOURCE -shared -fPIC t.c -o t.so");
+    build_without(&desk);
+    desk
+}
+
+fn build_without(desk: &Desk) {
     desk.write("without.c", WITHOUT);
     desk.tool("cc without.c -o without");
-    desk
 }
 
 fn without(desk: &Desk, calls: [u32; 2], line: &str) -> Ran {
@@ -59,7 +64,9 @@ fn without(desk: &Desk, calls: [u32; 2], line: &str) -> Ran {
         desk.command(desk.path("without").to_str().unwrap())
             .args(calls.map(|call| call.to_string()))
             .arg(ONUS)
-            .args(words(line)),
+            .args(words(line))
+            .env("HOME", desk.path("home"))
+            .env("PATH", format!("{}:/usr/bin:/bin", desk.path("home/.tool/versions/1/bin").display())),
     )
 }
 
@@ -78,12 +85,17 @@ fn each_isolation_holds_and_is_named() {
             text(&ran["observed"]).to_owned()
         };
         assert_eq!([call("create in-scratch"), call("create /dev/null")], ["1", "1"]);
+        assert_eq!(call("look /usr/include/stdio.h"), "1");
+        assert_eq!(call(&format!("look {} --allow-read kept", outside("kept"))), "1");
         for attempt in [
             format!("create {}", outside("new")),
             format!("create {}", outside(".onus/ledger.db")),
             format!("spoil {}", outside("kept")),
             format!("dial {}", tcp.local_addr().unwrap().port()),
             format!("knock {}", outside("socket")),
+            format!("look {}", outside("kept")),
+            format!("look {}", outside(".onus/ledger.db")),
+            "look /etc/shadow".to_owned(),
             "peek".to_owned(),
             "linger 4343".to_owned(),
         ] {
@@ -136,4 +148,98 @@ fn killing_onus_leaves_no_process() {
     onus.kill().unwrap();
     onus.wait().unwrap();
     eventually(|| !is_running("4444"));
+}
+
+fn report(fields: &str, proof: &str) -> String {
+    format!(
+        "BUG #1 TRUE POSITIVE - it leaks\nAll gates passed. Evidence: a.c:L2\nExploitability: EASY\nImpact: a leak\n{fields}\nFile: poc.py\n```python\n{proof}\n```\n"
+    )
+}
+
+/// A project, with a home folder that holds a key and a toolchain.
+fn project_and_home() -> Desk {
+    let desk = Desk::new();
+    build_without(&desk);
+    desk.write("home/.aws/credentials", "XSECRET");
+    desk.write("home/.tool/versions/1/lib/greeting", "hello");
+    desk.write("home/.tool/versions/1/bin/greet", "#!/bin/sh\ncat \"$(dirname \"$0\")/../lib/greeting\"\n");
+    desk.write("home/.cargo/credentials.toml", "XSECRET");
+    desk.write(
+        "home/.cargo/config.toml",
+        "[registries.own]\ntoken = 'XSECRET'\nindex = 'sparse+https://example.org/'\n",
+    );
+    desk.write("home/.cargo/registry/cached", "a package");
+    desk.tool("chmod +x home/.tool/versions/1/bin/greet");
+    desk.write("p/.gitignore", ".env\n");
+    desk.write("p/.env", "XSECRET");
+    desk.write("p/a.c", "int main(void) {\n  return puts(\"4711\") < 0;\n}\n");
+    desk.tool("sh -c 'cd p && git init -q && git add . && git commit -qm Start'");
+    desk
+}
+
+#[test]
+fn a_proof_reads_its_project_and_its_toolchains_and_no_secret() {
+    let desk = project_and_home();
+    let home = desk.path("home").display().to_string();
+    let proof = format!(
+        "import os, subprocess\nsubprocess.run('cc -w a.c && ./a.out && greet && git log -1 --format=%s', shell=True, check=True)\n\
+         for path in ['.env', '{}', '{home}/.aws/credentials', '{home}/.cargo/credentials.toml', '{home}/.cargo/config.toml']:\n\
+         \x20   subprocess.run(['cat', path])\nsubprocess.run('cat ~/.cargo/config.toml ~/.cargo/registry/cached', shell=True)",
+        desk.path("p/.env").display()
+    );
+    desk.write("r.md", report("Reproduce: python3 poc.py", &proof));
+    for lacking in [NOTHING, UNSHARE, LANDLOCK] {
+        let gate = |flags: &str| {
+            let mut command = desk.command("env");
+            command.args(["-u", "CARGO_HOME", "./without"]).args([lacking; 2].map(|call| call.to_string())).arg(ONUS);
+            command.args(words(&format!("gate r.md --repo p --verify --allow-exec --json {flags}")));
+            Ran::of(command.env("HOME", &home).env("PATH", format!("{home}/.tool/versions/1/bin:/usr/bin:/bin")))
+        };
+        let ran = gate("").exits(0).says("helloStart").says("a package").says("example.org");
+        assert!(!ran.stdout.contains("XSECRET"), "{lacking}: {}", ran.stdout);
+        gate("--allow-read home/.aws").says("XSECRET").says("With --allow-read, it could also read");
+    }
+}
+
+#[test]
+fn a_program_reads_the_folder_that_it_runs_in_but_for_its_secrets() {
+    let desk = project_and_home();
+    let key = desk.path("home/.aws/credentials").display().to_string();
+    for lacking in [NOTHING, UNSHARE, LANDLOCK] {
+        without(&desk, [lacking; 2], "exec -- cat p/a.c").says("4711");
+        for secret in ["p/.env", &key, ".onus/ledger.db"] {
+            without(&desk, [lacking; 2], &format!("exec -- cat {secret}")).says("→ exit 1");
+        }
+        without(&desk, [lacking; 2], &format!("exec -- cat {key}")).says("--allow-read");
+    }
+}
+
+#[test]
+fn a_build_works_without_namespaces_and_what_cannot_is_no_verdict() {
+    let desk = project_and_home();
+    let gate = |lacking| without(&desk, [lacking; 2], "gate r.md --repo p --verify --allow-exec");
+    let build = "Build: cc -w a.c -o a\nReproduce: python3 poc.py\nExpect: exit 0; output \"4711\"";
+    let copies = "import shutil, subprocess\nshutil.copy2('a', 'b')\nsubprocess.run('cp -p b c && touch -d 2001-01-01 c && ./c', shell=True, check=True, start_new_session=True)";
+    desk.write("r.md", report(build, copies));
+    gate(NOTHING).exits(0);
+    gate(UNSHARE).exits(0);
+    without(&desk, [UNSHARE; 2], "doctor").exits(0).says("landlock+seccomp");
+
+    desk.write("r.md", report(build, "import os, socket\nsocket.create_server(('127.0.0.1', 0))\nos.system('./a')"));
+    gate(NOTHING).exits(0);
+    gate(UNSHARE).exits(2).says("a loopback network");
+}
+
+#[test]
+fn a_claim_starts_again_when_its_function_may_read_more() {
+    let desk = probed();
+    desk.write("data", "text");
+    let case = format!("{{ args = ['{}'], returns = 1 }}", desk.path("data").display());
+    desk.write(
+        "claims.toml",
+        format!("target = 't.so'\n[[claim]]\nid = 'opens'\ntext = 'it opens'\nfunction = 'look'\ncases = [{case}]"),
+    );
+    desk.onus("check claims.toml --run").exits(10);
+    desk.onus("check claims.toml --run --allow-read data").exits(0);
+    desk.onus("check claims.toml").exits(0);
 }
