@@ -158,7 +158,7 @@ impl Matching<'_> {
         // The cold part that a compiler splits off a function has its strings and callees, and is not that function.
         let is_reached_alike = shared(&ours.callers, &theirs.callers) + shared(&ours.tables, &theirs.tables) > 0;
         if !is_reached_alike
-            && !ours.callers.is_empty()
+            && !a.callers.is_empty()
             && !weighed.reasons.iter().any(|reason| reason.contains("instructions"))
         {
             weighed.score = weighed.score.min(CANDIDATE_ONLY);

@@ -34,21 +34,14 @@ pub fn show(ledger: &Ledger, target: Option<Digest>, ids: &[EntryId]) -> Result<
             layout
                 .fields
                 .iter()
-                .map(|field| {
-                    [
-                        field.name.clone(),
-                        onus_offsets::entry::hex(field.offset as i64),
-                        field.extent(),
-                        field.confidence.shown().to_owned(),
-                    ]
-                })
+                .map(|field| [field.name.clone(), field.place(), field.confidence.shown().to_owned()])
                 .collect::<Vec<_>>()
         };
         only.row
             .measure
             .layout
             .iter()
-            .for_each(|layout| _ = document.table(["field", "offset", "size", "confidence"], fields(layout)));
+            .for_each(|layout| _ = document.table(["field", "place", "confidence"], fields(layout)));
     }
     Ok((Reply::new(&status::json(&judged), document), status::outcome(&judged)))
 }
