@@ -387,7 +387,7 @@ mod tests {
             assert!(!rules.scrubber("").text(line).contains("XSECRET"), "{line}");
         }
         let listed = rules.scrubber("").value(json!([
-            ["mysql", "-pXSECRET", "db"],
+            ["mysql", "-pHunter2", "db"],
             4111111111111111u64,
             "pay 4111 1111 1111 1111"
         ]));

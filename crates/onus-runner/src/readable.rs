@@ -103,27 +103,46 @@ impl Readable {
         self.hidden.extend(other.hidden.iter().cloned());
     }
 
-    /// A folder in which the user works, without its ledger, its git settings and its secrets. The home folder is none.
+    /// A folder in which the user works, or the checkout around it, without its ledger, its git settings and its secrets.
+    /// The home folder is none.
     pub fn project(folder: &Path) -> Self {
         let mut readable = Self::default();
-        if is_common_ground(folder) {
-            return readable;
+        let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let checkout = real
+            .ancestors()
+            .skip(1)
+            .take_while(|above| !is_common_ground(above))
+            .find(|above| above.join(".git").exists());
+        for folder in checkout
+            .filter(|_| !real.join(".git").exists())
+            .into_iter()
+            .chain([folder])
+            .filter(|folder| !is_common_ground(folder))
+        {
+            readable.grant_without_secrets(folder, SECRETS_DEPTH);
         }
-        readable.grant(folder);
-        let mut pending = vec![(folder.to_owned(), 1)];
+        readable
+    }
+
+    pub(crate) fn grant_without_secrets(&mut self, folder: &Path, depth: usize) {
+        self.grant(folder);
+        let mut pending = vec![(folder.to_owned(), depth)];
         while let Some((folder, depth)) = pending.pop() {
-            for (name, path) in entries(&folder).filter(|(_, path)| !path.is_symlink()) {
+            let is_of_packages = folder.file_name().is_some_and(|name| holds_packages(&name.to_string_lossy()));
+            // A package may be called anything, and none starts with a dot.
+            for (name, path) in
+                entries(&folder).filter(|(name, path)| (!is_of_packages || name.starts_with('.')) && !path.is_symlink())
+            {
                 if is_secret_name(&name) || name.starts_with("ledger.db") || name == ".onus" {
-                    readable.hide(&path);
+                    self.hide(&path);
                 } else if name == ".git" {
                     // The address of a remote may hold a token.
-                    readable.hide(&path.join("config"));
-                } else if depth < SECRETS_DEPTH && path.is_dir() && !holds_packages(&name) {
-                    pending.push((path, depth + 1));
+                    self.hide(&path.join("config"));
+                } else if depth > 1 && !is_of_packages && path.is_dir() {
+                    pending.push((path, depth - 1));
                 }
             }
         }
-        readable
     }
 
     /// The shared objects that a file may load by name: those beside it, and one folder further down.

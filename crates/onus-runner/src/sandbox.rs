@@ -12,7 +12,7 @@ use onus_core::evidence::{Environment, Isolation};
 use onus_core::{Error, Result, regex, text};
 use onus_files::MIB;
 
-use crate::readable::{Grants, Readable, home};
+use crate::readable::{Grants, Readable, home, is_secret_name};
 use crate::{End, platform};
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -187,13 +187,15 @@ pub fn also_read(paths: &[PathBuf]) -> Option<String> {
 
 /// A hint for a program whose output shows that it was kept from a file. Without Landlock, such a file seems not to exist.
 pub fn denied_read(output: &str) -> Option<&'static str> {
-    let is_there = |path: regex::Match<'_>| Path::new(path.as_str()).exists();
-    let seems_absent = |line: &str| {
-        regex!(r"No such file|ENOENT").is_match(line)
-            && regex!(r"\B/[\w.@+/-]+/[\w.@+-]+").find_iter(line).any(is_there)
+    let is_kept_back = |word: &str| {
+        (word.starts_with('/') && Path::new(word).exists()) || word.rsplit('/').next().is_some_and(is_secret_name)
     };
-    (regex!(r"(?i)permission denied|EACCES").is_match(output) || output.lines().take(1000).any(seems_absent))
-        .then_some("the sandbox may have kept it from a file; `--allow-read PATH` lets it read one")
+    let seems_absent = |line: &str| {
+        regex!(r"No such file|ENOENT").is_match(line) && line.split([' ', ':', '\'', '"']).skip(1).any(is_kept_back)
+    };
+    (regex!(r"(?i)permission denied|EACCES|ModuleNotFoundError|Cannot find module").is_match(output)
+        || output.lines().take(1000).any(seems_absent))
+    .then_some("the sandbox may have kept it from a file; `--allow-read PATH` lets it read one")
 }
 
 #[derive(Debug)]

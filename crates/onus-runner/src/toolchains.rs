@@ -32,14 +32,19 @@ impl Readable {
             executables.for_each(|(_, path)| self.grant(path));
             return;
         }
-        self.grant(programs);
+        self.grant_without_secrets(programs, 1);
         // A version manager's folder is a toolchain's own, although it stands among the user's settings.
         let is_manager = prefix.join("shims").is_dir();
+        // The `bin` of another project makes no toolchain of that project.
+        let is_checkout = prefix.join(".git").exists() && !prefix.join("Cellar").exists();
         if prefix.join("pkg/tool").is_dir() && prefix.join("VERSION").is_file() {
             // Go keeps its standard library as source.
             self.grant(prefix);
-        } else if is_manager && home().as_deref() != Some(prefix) || !is_common_ground(prefix) {
-            entries(prefix).filter(|(name, _)| is_part_of_installation(name)).for_each(|(_, path)| self.grant(path));
+        } else if is_manager && home().as_deref() != Some(prefix) || !(is_common_ground(prefix) || is_checkout) {
+            for (name, path) in entries(prefix).filter(|(name, _)| is_part_of_installation(name)) {
+                // The certificates of authorities are named as keys are.
+                if name == "ssl" { self.grant(path) } else { self.grant_without_secrets(&path, 1) }
+            }
         } else if prefix.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.') {
             // The `share` of ~/.local holds the user's keyrings and histories.
             ["lib", "include", "pyvenv.cfg"].into_iter().for_each(|part| self.grant(prefix.join(part)));
@@ -56,7 +61,11 @@ impl Readable {
         const MOST_INTERPRETERS: usize = 4;
         let Some(real) = program.canonicalize().ok().filter(|real| platform::is_executable(real)) else { return };
         self.grant(program);
-        for folder in [program, &real].into_iter().filter_map(Path::parent).filter(|folder| folder.ends_with("bin")) {
+        for folder in [program, &real]
+            .into_iter()
+            .filter_map(Path::parent)
+            .filter(|folder| folder.ends_with("bin") || folder.ends_with("shims"))
+        {
             self.grant_installation(folder);
         }
         if is_system(&real) || depth > MOST_INTERPRETERS {

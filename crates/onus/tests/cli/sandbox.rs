@@ -170,6 +170,8 @@ fn project_and_home() -> Desk {
     );
     desk.write("home/.cargo/registry/cached", "a package");
     desk.tool("chmod +x home/.tool/versions/1/bin/greet");
+    desk.write("home/.tool/versions/1/bin/.env", "XSECRET");
+    desk.write("p/node_modules/.env", "XSECRET");
     desk.write("p/.gitignore", ".env\n");
     desk.write("p/.env", "XSECRET");
     desk.write("p/a.c", "int main(void) {\n  return puts(\"4711\") < 0;\n}\n");
@@ -183,7 +185,7 @@ fn a_proof_reads_its_project_and_its_toolchains_and_no_secret() {
     let home = desk.path("home").display().to_string();
     let proof = format!(
         "import os, subprocess\nsubprocess.run('cc -w a.c && ./a.out && greet && git log -1 --format=%s', shell=True, check=True)\n\
-         for path in ['.env', '{}', '{home}/.aws/credentials', '{home}/.cargo/credentials.toml', '{home}/.cargo/config.toml']:\n\
+         for path in ['.env', 'node_modules/.env', '{home}/.tool/versions/1/bin/.env', '{}', '{home}/.aws/credentials', '{home}/.cargo/credentials.toml', '{home}/.cargo/config.toml']:\n\
          \x20   subprocess.run(['cat', path])\nsubprocess.run('cat ~/.cargo/config.toml ~/.cargo/registry/cached', shell=True)",
         desk.path("p/.env").display()
     );
@@ -204,10 +206,12 @@ fn a_proof_reads_its_project_and_its_toolchains_and_no_secret() {
 #[test]
 fn a_program_reads_the_folder_that_it_runs_in_but_for_its_secrets() {
     let desk = project_and_home();
+    desk.write("p/build/made", "");
+    Ran::of(desk.command(ONUS).args(words("exec -- cat ../a.c")).current_dir(desk.path("p/build"))).says("4711");
     let key = desk.path("home/.aws/credentials").display().to_string();
     for lacking in [NOTHING, UNSHARE, LANDLOCK] {
         without(&desk, [lacking; 2], "exec -- cat p/a.c").says("4711");
-        for secret in ["p/.env", &key, ".onus/ledger.db"] {
+        for secret in ["p/.env", "p/node_modules/.env", &key, ".onus/ledger.db"] {
             without(&desk, [lacking; 2], &format!("exec -- cat {secret}")).says("→ exit 1");
         }
         without(&desk, [lacking; 2], &format!("exec -- cat {key}")).says("--allow-read");

@@ -52,8 +52,11 @@ fn walk(
 /// Whether a file of the working tree stays out of the copy: the ledger, and a secret that was never committed.
 pub fn is_withheld(project: &Project, sandbox: Sandbox, committed: &BTreeSet<PathBuf>, path: &Path) -> bool {
     let whole = project.root.join(path);
-    let names = || path.iter().map(|name| name.to_string_lossy()).take_while(|name| !holds_packages(name));
-    let is_secret = names().any(|name| is_secret_name(&name) || name.starts_with("ledger.db"));
+    let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
+    let packages = names.iter().position(|name| holds_packages(name)).unwrap_or(names.len());
+    // A package may be called anything, and none starts with a dot.
+    let mut own = names[..packages].iter().chain(names.get(packages + 1).filter(|name| name.starts_with('.')));
+    let is_secret = own.any(|name| is_secret_name(name) || name.starts_with("ledger.db"));
     let leads_to =
         |paths: &BTreeSet<PathBuf>| paths.range(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
     let is_allowed =
