@@ -8,7 +8,9 @@ use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
 use onus_core::{Digest, Error, Result, Rva, text};
 use onus_git::Repository;
-use onus_runner::{Confinement, End, Finished, Input, Limits, Readable, Run, Sandbox, Scratch, require_program};
+use onus_runner::{
+    Confinement, End, Finished, Input, Limits, Readable, Run, Sandbox, Scratch, is_secret, require_program,
+};
 
 use crate::builtin::Builtin;
 use crate::case::{Case, Fixture, ModelSpec, with_exact_integers};
@@ -79,8 +81,13 @@ struct Command {
 
 /// The files of the case's folder that a model's commands name.
 pub(crate) fn own_files<'a>(case: &Case, spec: &'a ModelSpec) -> impl Iterator<Item = &'a String> {
-    let is_inside =
-        |word: &&String| Path::new(word).is_relative() && !word.contains("..") && case.folder.join(word).is_file();
+    // onus copies these itself, so a link among them must not lead to what the model could not read.
+    let (folder, readable) = (case.folder.canonicalize().unwrap_or_default(), Readable::project(&case.folder));
+    let is_inside = |word: &&String| {
+        let Ok(real) = case.folder.join(word).canonicalize() else { return false };
+        let is_own = real.starts_with(&folder) && !is_secret(&real) || readable.covers(&real);
+        Path::new(word).is_relative() && !word.contains("..") && real.is_file() && is_own
+    };
     spec.build.iter().flatten().chain(&spec.command).filter(is_inside).collect::<Vec<_>>().into_iter()
 }
 
@@ -129,15 +136,18 @@ impl Command {
             json!({"command": spec.command, "build": spec.build, "commit": commit, "files": digests}),
             Duration::from_secs(case.timeout.unwrap_or(10).into()),
         );
+        let mut readable = Readable::default();
+        if folder == case.folder {
+            readable = Readable::project(&std::path::absolute(&folder)?);
+            // A case may lie in a folder that is no project's, such as the home folder.
+            own_files(case, spec)
+                .try_for_each(|name| folder.join(name).canonicalize().map(|real| readable.grant(real)))?;
+        }
         let (is_single, has_started, confinement) = Default::default();
         let model = Self {
             sandbox,
             scratch,
-            readable: if folder == case.folder {
-                Readable::project(&std::path::absolute(&folder)?)
-            } else {
-                Readable::default()
-            },
+            readable,
             folder,
             words: spec.command.clone(),
             timeout,

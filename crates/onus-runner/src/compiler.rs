@@ -79,8 +79,16 @@ pub fn inline_includes(path: &Path) -> Result<String> {
     Ok(text)
 }
 
+fn is_source(path: &Path) -> bool {
+    let ending = onus_core::regex!(r"(?i)\.(h|c|hh|hpp|hxx|cc|cpp|inc|inl|def|tbl|i|x)$");
+    path.canonicalize().is_ok_and(|real| real.is_file() && ending.is_match(&real.to_string_lossy()))
+}
+
 fn append_inlined(path: &Path, out: &mut String, open: &mut Vec<PathBuf>, once: &mut Vec<PathBuf>) -> Result<()> {
     let real = path.canonicalize().map_err(|error| onus_files::cannot_read(path, &error))?;
+    if !is_source(&real) && crate::is_secret(&real) {
+        return Err(Error::refused("secret-file", format!("{} is named as a secret is, and is no C", real.display())));
+    }
     if open.contains(&real) || once.contains(&real) {
         return Ok(());
     }
@@ -96,11 +104,7 @@ fn append_inlined(path: &Path, out: &mut String, open: &mut Vec<PathBuf>, once: 
         let included =
             directive.strip_prefix("include").and_then(|rest| rest.trim_start().strip_prefix('"')?.split('"').next());
         // This runs outside the sandbox, for a file that may be a stranger's. Whatever is no C is left to the compiler.
-        let is_source = |path: &PathBuf| {
-            let ending = onus_core::regex!(r"(?i)\.(h|c|hh|hpp|hxx|cc|cpp|inc|inl|def|tbl|i|x)$");
-            path.canonicalize().is_ok_and(|real| real.is_file() && ending.is_match(&real.to_string_lossy()))
-        };
-        match included.map(|name| path.with_file_name(name)).filter(is_source) {
+        match included.map(|name| path.with_file_name(name)).filter(|path| is_source(path)) {
             Some(header) => {
                 append_inlined(&header, out, open, once)?;
                 out.push_str(&format!("#line {}", index + 2));

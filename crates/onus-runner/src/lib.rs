@@ -26,7 +26,7 @@ pub use compiler::{Compiler, inline_includes};
 pub use end::End;
 use onus_core::{Error, Result};
 pub use platform::write_program;
-pub use readable::{Readable, holds_packages, is_secret_name};
+pub use readable::{Readable, holds_packages, is_secret, is_secret_name};
 pub use sandbox::{
     ALSO_READ, Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, also_read, denied_read, find_program,
     require_program,

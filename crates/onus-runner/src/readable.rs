@@ -51,6 +51,11 @@ pub fn is_secret_name(name: &str) -> bool {
     is_secret.is_match(name) && !is_sample
 }
 
+/// Whether a file is a secret by its own name or its folder's. It is for files that onus reads on a stranger's word.
+pub fn is_secret(real: &Path) -> bool {
+    real.iter().rev().take(2).any(|name| is_secret_name(&name.to_string_lossy()))
+}
+
 /// Whether a folder of this name holds installed packages, whose files are nobody's secrets whatever they are called.
 pub fn holds_packages(name: &str) -> bool {
     ["node_modules", "site-packages", "vendor", ".venv", "venv", ".yarn"].contains(&name)
@@ -96,6 +101,12 @@ impl Readable {
 
     pub fn hide(&mut self, path: &Path) {
         self.hidden.extend(path.canonicalize());
+    }
+
+    pub fn covers(&self, real: &Path) -> bool {
+        let is_granted =
+            self.granted.iter().filter_map(|path| path.canonicalize().ok()).any(|path| real.starts_with(path));
+        is_granted && !real.ancestors().any(|above| self.hidden.contains(above))
     }
 
     pub fn add(&mut self, other: &Self) {

@@ -247,3 +247,29 @@ fn a_claim_starts_again_when_its_function_may_read_more() {
     desk.onus("check claims.toml --run --allow-read data").exits(0);
     desk.onus("check claims.toml").exits(0);
 }
+
+#[test]
+fn a_strangers_claim_or_case_gets_no_secret_through_onus_or_the_compiler() {
+    let desk = project_and_home();
+    let key = desk.path("home/.aws/credentials").display().to_string();
+    desk.write("t.c", "int f(char n) { return n; }");
+    desk.tool("cc -g -shared -fPIC t.c -o t.so");
+    desk.write("includes.c", format!("#include \"{key}\"\nint g(char n) {{ return n; }}"));
+    for source in ["includes.c", &key] {
+        let claim =
+            format!("id = 'a'\ntext = 'it holds'\nfunction = 'f'\nmodel = {{ source = '{source}', function = 'g' }}");
+        desk.write("claims.toml", format!("target = 't.so'\n[[claim]]\n{claim}"));
+        let ran = without(&desk, [NOTHING; 2], "check claims.toml --run");
+        assert!(
+            ran.code != 0 && !(ran.stdout + &ran.stderr + &desk.onus("export").stdout).contains("XSECRET"),
+            "{source}"
+        );
+    }
+    desk.onus("lab new case").exits(0);
+    desk.tool(&format!("ln -s {key} case/linked"));
+    let model = "build = [['true']]\ncommand = ['sh', '-c', 'cat $0 >&2; exit 1', 'linked']";
+    let head = desk.read("case/case.toml").split("[previous]").next().unwrap().to_owned();
+    desk.write("case/case.toml", format!("{head}[previous]\n{model}\n[corrected]\n{model}"));
+    let ran = without(&desk, [NOTHING; 2], "lab run case").says("No such file");
+    assert!(!(ran.stdout + &ran.stderr).contains("XSECRET"));
+}
