@@ -295,6 +295,10 @@ impl Trial<'_> {
         let by_build = copy.files_read()?;
         copy.forget_reads()?;
         let finished = copy.run(sandbox, last, timeout)?;
+        // A proof may be expected to fail, and a failure that the sandbox caused must not pass for that.
+        if finished.end != End::Exit(0) {
+            finished.check_was_not_hindered()?;
+        }
         let read = by_build.zip(copy.files_read()?).map(Into::into);
         // A build may write a file again just as it was.
         let differs = |path: &str| {
@@ -412,11 +416,17 @@ impl Trial<'_> {
     fn try_fixed_revision(&mut self, expectation: &Expectation) -> Result<()> {
         let Some(fixed) = self.judged.finding.get(Field::FixedIn).cloned() else { return Ok(()) };
         let revision = self.project.git()?.resolve(revision_of(&fixed))?;
-        let (code, seen) = match self.copy(Some(&revision)).and_then(|copy| self.execute(&copy)) {
+        let tried = self.copy(Some(&revision)).and_then(|copy| self.execute(&copy));
+        // A run that the sandbox kept from showing the fault says nothing about the fix.
+        if let Ok(ran) = &tried
+            && (self.broke(ran).is_some() || expectation.unmet_by(&ran.finished).is_some())
+        {
+            ran.finished.check_was_not_hindered()?;
+        }
+        let (code, seen) = match tried {
             Err(error) if is_ours(&error) => return Err(error),
             Err(error) => (Some("fixed-not-evaluable"), format!("it could not be run: {error}")),
             Ok(ran) if let Some(why) = self.broke(&ran) => {
-                ran.finished.check_was_not_hindered()?;
                 (Some("fixed-not-evaluable"), format!("the proof itself breaks: {why}"))
             }
             Ok(ran) => expectation

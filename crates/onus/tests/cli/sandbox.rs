@@ -232,6 +232,12 @@ fn a_build_works_without_namespaces_and_what_cannot_is_no_verdict() {
     desk.write("r.md", report(build, "import os, socket\nsocket.create_server(('127.0.0.1', 0))\nos.system('./a')"));
     gate(NOTHING).exits(0);
     gate(UNSHARE).exits(2).says("a loopback network");
+
+    // The sandbox's refusal of the socket is not the failure that the finding expects.
+    let failing = "Build: cc -w a.c -o a\nReproduce: python3 poc.py\nExpect: exit nonzero";
+    desk.write("r.md", report(failing, "import os, socket\nos.system('./a')\nsocket.create_server(('127.0.0.1', 0))"));
+    gate(NOTHING).exits(10);
+    gate(UNSHARE).exits(2).says("a loopback network");
 }
 
 #[test]
