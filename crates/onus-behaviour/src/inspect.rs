@@ -164,7 +164,9 @@ impl Question {
         if matches!(self, Self::ListSymbols | Self::ListImports) || result == json!([]) {
             Reading::new((), gaps).or_not_evaluable("the answer would not be whole")?;
         }
-        if let (Self::ListSymbols, unplaced @ [_, ..]) = (self, &binary.exports_without_address()[..]) {
+        if *self == Self::ListSymbols
+            && let unplaced @ [_, ..] = &binary.exports_without_address()[..]
+        {
             let names = onus_core::text::first_few(unplaced, 20);
             limitations.push(format!(
                 "Exports that are thread-local or forwarded have no address, and are not listed: {names}."

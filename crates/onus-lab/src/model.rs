@@ -81,12 +81,14 @@ struct Command {
 
 /// The files of the case's folder that a model's commands name.
 pub(crate) fn own_files<'a>(case: &Case, spec: &'a ModelSpec) -> impl Iterator<Item = &'a String> {
+    let folder = case.folder.canonicalize().unwrap_or_default();
     // onus copies these itself, so a link among them must not lead to what the model could not read.
-    let (folder, readable) = (case.folder.canonicalize().unwrap_or_default(), Readable::project(&case.folder));
+    let is_readable =
+        |real: &Path| (real.starts_with(&folder) && !is_secret(real)) || Readable::project(&case.folder).covers(real);
     let is_inside = |word: &&String| {
-        let Ok(real) = case.folder.join(word).canonicalize() else { return false };
-        let is_own = real.starts_with(&folder) && !is_secret(&real) || readable.covers(&real);
-        Path::new(word).is_relative() && !word.contains("..") && real.is_file() && is_own
+        Path::new(word).is_relative()
+            && !word.contains("..")
+            && case.folder.join(word).canonicalize().is_ok_and(|real| real.is_file() && is_readable(&real))
     };
     spec.build.iter().flatten().chain(&spec.command).filter(is_inside).collect::<Vec<_>>().into_iter()
 }
