@@ -101,9 +101,10 @@ impl Notary {
             .hint("put that key back; to start over with a new one, move the sink away")
         };
         if !key.exists() {
-            if published.exists() || files_in(sink).is_ok_and(|files| !files.is_empty()) {
-                // Another process may have made both since the first look.
-                key.exists().then_some(()).ok_or_else(|| other_key("is gone, and was"))?;
+            let has_signed = published.exists() || files_in(sink).is_ok_and(|files| !files.is_empty());
+            // Another process may have made both the key and the sink since the first look.
+            if has_signed && !key.exists() {
+                return Err(other_key("is gone, and was"));
             }
             make_key(key, &ledger.origin()?)?;
         }

@@ -180,15 +180,16 @@ impl Scrubber<'_> {
         }
         self.rules.named.iter().for_each(|rule| hide(rule, |_, found| start_alone(found)));
         self.rules.patterns.iter().for_each(|rule| hide(rule, |_, _| HIDDEN.to_owned()));
-        for without in [shapes::without_card_numbers as fn(&str) -> Cow<'_, str>]
-            .into_iter()
-            .chain((!is_short_word).then_some(shapes::without_prefixed_keys as _))
+        if let Cow::Owned(shown) = shapes::without_card_numbers(&text)
+            && shown != text
         {
-            if let Cow::Owned(shown) = without(&text)
-                && shown != text
-            {
-                text = shown.into();
-            }
+            text = shown.into();
+        }
+        if !is_short_word
+            && let Cow::Owned(shown) = shapes::without_prefixed_keys(&text)
+            && shown != text
+        {
+            text = shown.into();
         }
         text
     }
@@ -204,30 +205,29 @@ impl Scrubber<'_> {
         is_secret_name(name) || (!self.rules.names.is_empty() && self.rules.names.contains(&folded(name).into()))
     }
 
+    /// The positions of the words in a command's argument list that are secrets only by the words around them.
+    fn secret_words(&self, items: &[Value]) -> Vec<usize> {
+        let words: Option<Vec<_>> = items.iter().map(Value::as_str).take(MOST_WORDS).collect();
+        let Some(words) = words.filter(|words| words.iter().any(|word| word.starts_with('-'))) else {
+            return Vec::new();
+        };
+        let line = words.join(" ");
+        let shown = self.shown(&line);
+        let is_gone = |word: &str| !word.contains(char::is_whitespace) && !shown.contains(word);
+        (0..words.len()).filter(|&at| is_gone(words[at]) && self.shown(words[at]) == words[at]).collect()
+    }
+
     pub fn hide_members(&mut self, value: &mut Value) {
         match value {
             Value::Array(items) => {
-                // Joined, the words of a command show what none of them does alone.
-                let words: Option<Vec<_>> = items.iter().map(Value::as_str).take(MOST_WORDS).collect();
-                let line =
-                    words.filter(|words| words.iter().any(|word| word.starts_with('-'))).map(|words| words.join(" "));
-                let shown = line
-                    .as_deref()
-                    .map(|line| self.shown(line).into_owned())
-                    .filter(|shown| Some(shown) != line.as_ref());
-                let is_gone = |word: &str| {
-                    !word.contains(char::is_whitespace) && shown.as_ref().is_some_and(|shown| !shown.contains(word))
-                };
+                let in_command = self.secret_words(items);
                 // The value after a flag in a command line, or after the name in a pair.
                 let (is_pair, mut is_next) = (items.len() == 2, false);
                 for (index, item) in items.iter_mut().enumerate() {
                     let is_name =
                         |text: &str| (is_pair || text.starts_with('-')) && !text.contains([' ', '=', ':', '/', '.']);
                     let announces = item.as_str().is_some_and(|text| is_name(text) && self.is_secret(text));
-                    if is_next
-                        || (index < MOST_WORDS
-                            && item.as_str().is_some_and(|word| is_gone(word) && self.shown(word) == word))
-                    {
+                    if is_next || in_command.contains(&index) {
                         self.hide(item)
                     } else {
                         self.hide_members(item)

@@ -5,6 +5,7 @@ use object::{ExportTarget, Object, ObjectSymbol, elf};
 use onus_core::evidence::{Architecture, Format};
 use onus_core::{Gap, Rva};
 
+use crate::symbols::lossy;
 use crate::{Binary, SymbolKind};
 
 fn has_dynamic_segment<Elf: FileHeader>(file: &ElfFile<'_, Elf>) -> bool {
@@ -64,7 +65,6 @@ impl Binary {
     /// Exported names that [`Self::symbols`] leaves out, because they are thread-local or forwarded to another library.
     pub fn exports_without_address(&self) -> Vec<String> {
         let file = self.object();
-        let lossy = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
         if self.format == Format::Elf {
             let is_local_to_thread =
                 |symbol: &object::Symbol<'_, '_>| symbol.kind() == object::SymbolKind::Tls && !symbol.is_undefined();

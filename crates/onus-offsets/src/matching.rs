@@ -89,16 +89,19 @@ impl<'a> Matching<'a> {
             reasons: FxHashMap::default(),
             guesses: FxHashMap::default(),
         };
-        let named = (0..).zip(&old.bodies).filter_map(|(index, body)| {
-            let partner = body.exported_as.iter().find_map(|name| matching.by_name.get(name)?.first())?;
-            Some((index, *partner, vec!["its exported name"]))
-        });
+        let named = (0..old.bodies.len() as Index)
+            .filter_map(|index| Some((index, matching.namesakes(index).next()?, vec!["its exported name"])));
         matching.accept(named.collect());
         for bar in BARS {
             (0..MOST_ROUNDS).find(|_| matching.round(bar) == 0 && (bar.0 > 6.0 || matching.fill_gaps() == 0));
         }
         matching.splits = matching.find_splits();
         matching
+    }
+
+    /// The functions of the new build that are exported under one of this old function's names.
+    fn namesakes(&self, old: Index) -> impl Iterator<Item = Index> {
+        self.programs[OLD].body(old).exported_as.iter().filter_map(|name| self.by_name.get(name)?.first().copied())
     }
 
     fn unpaired(&self, side: usize) -> Vec<Index> {

@@ -119,18 +119,14 @@ impl Readable {
     pub fn project(folder: &Path) -> Self {
         let mut readable = Self::default();
         let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-        let checkout = real
-            .ancestors()
-            .skip(1)
-            .take_while(|above| !is_common_ground(above))
-            .find(|above| above.join(".git").exists());
-        for folder in checkout
-            .filter(|_| !real.join(".git").exists())
-            .into_iter()
-            .chain([folder])
-            .filter(|folder| !is_common_ground(folder))
-        {
+        if !is_common_ground(folder) {
             readable.grant_without_secrets(folder, SECRETS_DEPTH);
+        }
+        if !real.join(".git").exists() {
+            let mut above = real.ancestors().skip(1).take_while(|above| !is_common_ground(above));
+            if let Some(checkout) = above.find(|above| above.join(".git").exists()) {
+                readable.grant_without_secrets(checkout, SECRETS_DEPTH);
+            }
         }
         readable
     }

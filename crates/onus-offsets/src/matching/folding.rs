@@ -23,8 +23,8 @@ impl Matching<'_> {
             let is_offshoot = |other: &Index| {
                 self.partner[NEW][*other as usize].is_none() && body.likeness(new.body(*other)) >= LEAST_LIKENESS
             };
-            let named = body.exported_as.iter().filter_map(|name| self.by_name.get(name)?.first().copied());
-            let mut others: Vec<_> = named.map(|other| (other, "it has one of the old function's names")).collect();
+            let mut others: Vec<_> =
+                self.namesakes(ours).map(|other| (other, "it has one of the old function's names")).collect();
             let votes = self.votes.get(&ours).into_iter().flatten();
             let called = votes.filter(|(_, weight)| *weight >= LEAST_VOTE).map(|&(other, _)| other);
             others.extend(called.filter(is_offshoot).map(|other| (other, "some of the old call sites now call this")));
@@ -47,9 +47,7 @@ impl Matching<'_> {
 
     /// The function, already paired with another, that all of this one's names and call sites now lead to.
     pub(super) fn folded_into(&self, old: Index) -> Option<Index> {
-        let body = self.programs[OLD].body(old);
-        let named = body.exported_as.iter().filter_map(|name| self.by_name.get(name)?.first().copied());
-        let mut successors = named.chain(self.votes.get(&old).into_iter().flatten().map(|&(new, _)| new));
+        let mut successors = self.namesakes(old).chain(self.votes.get(&old).into_iter().flatten().map(|&(new, _)| new));
         let first = successors.next()?;
         (successors.all(|other| other == first) && self.partner[NEW][first as usize].is_some()).then_some(first)
     }
