@@ -20,7 +20,12 @@ fn advise(desk: &Desk, ecosystem: &str, name: &str, fixed: &str) {
 
 #[test]
 fn this_projects_own_lockfile_is_read() {
-    let output = Desk::new().json(&format!("deps --repo {} --dep onus --dep absent", repository().display()), 0);
+    // The checkout itself may hold other lockfiles, which an installer left under `target`.
+    let desk = Desk::new();
+    for file in ["Cargo.toml", "Cargo.lock"] {
+        desk.write(file, std::fs::read(repository().join(file)).unwrap());
+    }
+    let output = desk.json("deps --dep onus --dep absent", 0);
     assert_eq!(output["facts"][0]["detail"]["resolvedVersions"], json!([env!("CARGO_PKG_VERSION")]));
     assert_eq!(output["facts"][1]["detail"]["reason"], "absent_from_lockfile");
     assert_eq!(output["coverage"]["notEvaluated"][0]["kind"], "advisory");
