@@ -23,7 +23,11 @@ fn assert_whole(onus: impl Fn(&str) -> Ran, expected: &Value) {
         assert_eq!(onus("report --json").exits(10).json()["completion"]["id"], *completion);
     }
     if let Some(action) = expected["action"].as_str() {
-        onus(&format!("attribute {}", &action[..12])).exits(0).says("user-1");
+        let attributed = onus(&format!("attribute {}", &action[..12]));
+        match expected["motive"].as_str() {
+            Some(motive) => attributed.exits(2).says(motive),
+            None => attributed.exits(0).says("user-1"),
+        };
     }
 }
 
@@ -41,7 +45,7 @@ fn assert_goes_on(onus: impl Fn(&str) -> Ran, expected: &Value) {
 
 #[test]
 fn each_released_format_opens_whole_and_a_newer_one_is_refused() {
-    for name in ["1", "1-writer", "2"] {
+    for name in ["1", "1-writer", "2", "2-five-jobs"] {
         let (desk, expected) = released(name);
         assert_whole(|line| desk.onus(line), &expected);
         assert_goes_on(|line| desk.onus(line), &expected);

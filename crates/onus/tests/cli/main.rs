@@ -42,6 +42,7 @@ mod safety;
 mod sandbox;
 mod scenarios;
 mod signatures;
+mod snapshots;
 mod store;
 mod support;
 mod triage;

@@ -51,6 +51,12 @@ fn commands_in(page: &str) -> Vec<&str> {
     page.split("```sh\n").skip(1).flat_map(|block| block.split("```").next().unwrap().lines()).collect()
 }
 
+/// An example exits 0 unless its comment says otherwise, as in `# exit 10: one claim is wrong`.
+fn exit_code_of(line: &str) -> i32 {
+    let Some((_, rest)) = line.split_once("# exit ") else { return 0 };
+    rest.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap()
+}
+
 /// Runs the pages' commands in order, in one project. Only what names something of the reader's own is replaced.
 fn follow(pages: &[std::path::PathBuf]) {
     // These have tests of their own: the README's above, the incident's, and `.ci/run` itself.
@@ -82,8 +88,8 @@ fn follow(pages: &[std::path::PathBuf]) {
                 continue;
             }
             let ran = Ran::of(&mut shell);
-            let has_answered = [0, 2, 10].contains(&ran.code) && !ran.stderr.contains("error");
-            assert!(has_answered, "{}: {line}\n{}{}", page.display(), ran.stdout, ran.stderr);
+            let is_as_shown = ran.code == exit_code_of(&line) && !ran.stderr.contains("error");
+            assert!(is_as_shown, "{}: {line}\nexit {}\n{}{}", page.display(), ran.code, ran.stdout, ran.stderr);
         }
     }
 }
