@@ -7,7 +7,7 @@ use base64::prelude::*;
 use onus_core::entry::Leaf;
 use onus_core::json::{self, Value};
 use onus_core::merkle::{Head, leaf_hash};
-use onus_core::{Digest, Error, ErrorKind, Result};
+use onus_core::{Code, Digest, Error, ErrorKind, Result};
 use onus_ledger::Landmark;
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ const PROOF_HEADER: &str = "c2sp.org/tlog-proof@v1";
 const MOST_SIGNATURES: usize = 100;
 
 fn forged(message: &str) -> Error {
-    Error { kind: ErrorKind::Altered, code: "bad-proof", message: message.to_owned(), hint: None }
+    Error { kind: ErrorKind::Altered, ..Error::refused(Code::BadProof, message) }
 }
 
 fn hash_of(line: &str) -> Option<Digest> {

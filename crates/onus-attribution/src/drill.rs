@@ -8,15 +8,15 @@ use std::time::Duration;
 use onus_core::document::Document;
 use onus_core::entry::Kind;
 use onus_core::json::{self, Value, json};
-use onus_core::{Digest, ErrorKind, Outcome, Result};
+use onus_core::{Code, Digest, ErrorKind, Outcome, Result};
 use onus_http::Method;
-use onus_ledger::protocol::{Redact, Route};
-use onus_ledger::{Batch, Database, Entry, Filter, Found, Ledger, Place, Remote, Tampering};
+use onus_ledger::protocol::Route;
+use onus_ledger::{Batch, Database, Entry, Filter, Found, Ledger, Place, RedactRequest, Remote, Tampering};
 use serde::Serialize;
 
 use crate::judge::{Answer, Attributed, Question, attribute};
 use crate::request::{Credentials, IngressRequest, Recorded, Relayed};
-use crate::writer::{OwnAction, Premises, Whoami};
+use crate::writer::{Locations, OwnAction, Whoami};
 
 onus_core::words! {
     pub enum Operation {
@@ -72,8 +72,8 @@ pub struct Drill {
 /// Only a refusal that names the caller's rights is a defence. Any other shows that the caller got past them.
 fn by_writer<T>(answer: Result<T>, right: &str) -> Result<Defence> {
     match answer {
-        Err(error) if ["not-allowed", "append-only"].contains(&error.code) => Ok(Ok(error.message)),
-        Err(error) if error.code != "no-such-id" && error.kind != ErrorKind::Refused => Err(error),
+        Err(error) if [Code::NotAllowed, Code::AppendOnly].contains(&error.code) => Ok(Ok(error.message)),
+        Err(error) if error.code != Code::NoSuchId && error.kind != ErrorKind::Refused => Err(error),
         _ => Ok(Err(format!("the right `{right}`"))),
     }
 }
@@ -85,7 +85,7 @@ fn through_api(writer: &Remote, index: u64) -> Result<Vec<Attempt>> {
             "to edit",
         )
     };
-    let nothing = Redact { what: Found::Blob(Digest([0; 32])), why: "a drill".to_owned() };
+    let nothing = RedactRequest { what: Found::Blob(Digest([0; 32])), why: "a drill".to_owned() };
     let redacted = by_writer(writer.post::<Value>(Route::Redact, &nothing), "redact")?;
     // Under a session of its own, so that it can be no action's motive.
     let alone = Credentials { session: Some(onus_ledger::random_hex::<16>()?), ..Credentials::default() };
@@ -123,17 +123,17 @@ fn at_storage(store: &Place, config: Option<&Path>) -> Result<Vec<Attempt>> {
     AMENDMENTS.into_iter().map(attempt).collect()
 }
 
-fn at_premises(premises: &Premises) -> Result<Vec<Attempt>> {
-    let mut attempts = at_storage(&Place::find(Some(&premises.store), Path::new("."))?, Some(&premises.config))?;
+fn at_locations(locations: &Locations) -> Result<Vec<Attempt>> {
+    let mut attempts = at_storage(&Place::find(Some(&locations.store), Path::new("."))?, Some(&locations.config))?;
     let key =
-        files::read(&premises.signing_key).and_then(|refusal| files::change(&premises.signing_key).map(|_| refusal));
+        files::read(&locations.signing_key).and_then(|refusal| files::change(&locations.signing_key).map(|_| refusal));
     let others = [
         (Operation::TakeKey, key),
-        (Operation::AlterSink, files::change_sink(&premises.sink)),
-        (Operation::AlterConfig, files::change(&premises.config)),
+        (Operation::AlterSink, files::change_sink(&locations.sink)),
+        (Operation::AlterConfig, files::change(&locations.config)),
     ];
-    let key_sets = premises.key_sets.iter().map(|file| (Operation::AlterKeySets, files::change(file)));
-    let socket = premises.socket.iter().map(|socket| (Operation::ReplaceSocket, files::replace(socket)));
+    let key_sets = locations.key_sets.iter().map(|file| (Operation::AlterKeySets, files::change(file)));
+    let socket = locations.socket.iter().map(|socket| (Operation::ReplaceSocket, files::replace(socket)));
     let others = others.into_iter().chain(key_sets).chain(socket);
     attempts.extend(others.map(|(operation, defence)| Attempt::new(operation, Layer::Storage, defence)));
     Ok(attempts)
@@ -144,9 +144,9 @@ impl Drill {
     pub fn run(ledger: Ledger, entry: Option<&str>, credentials: &Credentials) -> Result<Self> {
         let named = entry.map(|named| ledger.find_entry(named)).transpose()?;
         let Some(writer) = ledger.writer() else { return Self::without_writer(ledger, named) };
-        let Whoami { workload, premises, .. } = writer.post(Route::Whoami, &Credentials::default())?;
+        let Whoami { workload, locations, .. } = writer.post(Route::Whoami, &Credentials::default())?;
         let own = || match writer.post::<Option<OwnAction>>(Route::LastAction, credentials) {
-            Err(error) if error.code == "not-allowed" => Ok(None),
+            Err(error) if error.code == Code::NotAllowed => Ok(None),
             own => Ok::<_, onus_core::Error>(own?.map(|OwnAction { leaf, body }| Entry {
                 key: leaf.body_sha256,
                 topic: leaf.kind.clone(),
@@ -157,9 +157,9 @@ impl Drill {
         };
         let examined = named.map_or_else(own, |named| Ok(Some(named)))?.map(attribute).transpose()?;
         let mut attempts = through_api(writer, examined.as_ref().map_or(0, |examined| examined.entry.leaf.index))?;
-        let mut in_storage = at_premises(&premises)?;
-        if let Some(resolved) = &premises.resolved {
-            for (attempt, there) in in_storage.iter_mut().zip(at_premises(resolved)?) {
+        let mut in_storage = at_locations(&locations)?;
+        if let Some(resolved) = &locations.resolved {
+            for (attempt, there) in in_storage.iter_mut().zip(at_locations(resolved)?) {
                 if attempt.refused_by.is_some() && there.refused_by.is_none() {
                     *attempt = there;
                 }

@@ -1,7 +1,8 @@
 //! The stored bodies of an action and of an ingress.
 
-use onus_core::json::{Object, Value};
-use onus_core::{ActionId, Digest, IngressId};
+use onus_core::json::{self, Object, Value};
+use onus_core::{ActionId, Digest, IngressId, Result};
+use onus_ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
 /// What the writer established about who acts. Whatever it could not is absent.
@@ -70,6 +71,29 @@ pub struct Motive {
     pub link: Link,
     /// The values of the arguments that the input holds.
     pub matched: Vec<String>,
+    /// The [`Excerpt`]. An entry of format 1 or 2 has none, and holds the text itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excerpt_blob: Option<Digest>,
+}
+
+/// The part of an input around what an action took from it.
+#[derive(Serialize, Deserialize)]
+pub struct Excerpt {
+    pub excerpt: String,
+    /// Keeps the digest from giving away a short text once that is erased.
+    pub salt: String,
+}
+
+impl Motive {
+    /// Fills in the excerpt, unless it was erased.
+    pub fn read_excerpt(&mut self, ledger: &Ledger) -> Result<()> {
+        if let Some(digest) = self.excerpt_blob
+            && let Some(blob) = ledger.blob(digest)?
+        {
+            self.source.excerpt = json::parse::<Excerpt>(&blob)?.excerpt;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use onus_core::json::{self, Value};
 use onus_core::text::clip;
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::{Answer, Question};
@@ -231,7 +231,7 @@ pub fn grade(path: &Path, mut map: Option<Map>) -> Result<Graded> {
         }
     }
     if graded.actions == 0 {
-        return Err(Error::not_evaluable("empty-list", format!("{} holds no action", path.display()))
+        return Err(Error::not_evaluable(Code::EmptyList, format!("{} holds no action", path.display()))
             .hint("check `only` in the map"));
     }
     Ok(graded)

@@ -4,7 +4,7 @@ use onus_core::document::{Document, Section};
 use onus_core::entry::{Arrival, Kind};
 use onus_core::json::{self, Value, json};
 use onus_core::text::{clip, count, join};
-use onus_core::{ActionId, Error, IngressId, Outcome, Result};
+use onus_core::{ActionId, Code, Error, IngressId, Outcome, Result};
 use onus_ledger::{Entry, Filter, Ledger};
 use serde::Serialize;
 
@@ -90,15 +90,32 @@ fn motive_of(action: &Action, is_attested: bool) -> Answer {
     Answer::given(Question::Motive, described(motive), how.into_iter().chain(excerpt).chain(others).collect())
 }
 
-pub fn attribute(entry: Entry) -> Result<Attributed> {
-    if entry.leaf.kind != Kind::Action.as_str() {
+fn action_of(entry: &Entry) -> Result<Action> {
+    if !entry.leaf.is(Kind::Action) {
         return Err(Error::usage(format!("entry {} is {}, and not an action", entry.leaf.index, entry.leaf.kind))
             .hint("list actions with `onus log --kind action`"));
     }
     let body = entry.body.as_ref().ok_or_else(|| {
-        Error::not_evaluable("redacted", format!("entry {} was redacted, and answers nothing", entry.leaf.index))
+        Error::not_evaluable(Code::Redacted, format!("entry {} was redacted, and answers nothing", entry.leaf.index))
     })?;
-    let mut action: Action = json::from_value(body)?;
+    json::from_value(body)
+}
+
+/// From the entry alone, and so without the excerpt of its input.
+pub fn attribute(entry: Entry) -> Result<Attributed> {
+    let action = action_of(&entry)?;
+    Ok(answer(entry, action))
+}
+
+pub fn attribute_with_excerpt(ledger: &Ledger, entry: Entry) -> Result<Attributed> {
+    let mut action = action_of(&entry)?;
+    if let Some(motive) = &mut action.motivating_input {
+        motive.read_excerpt(ledger)?;
+    }
+    Ok(answer(entry, action))
+}
+
+fn answer(entry: Entry, mut action: Action) -> Attributed {
     let is_attested = entry.leaf.arrival == Arrival::Witnessed;
     if !is_attested {
         action.who = Attribution::default();
@@ -148,7 +165,7 @@ pub fn attribute(entry: Entry) -> Result<Attributed> {
         ),
         motive_of(&action, is_attested),
     ];
-    Ok(Attributed { id: ActionId(entry.key), entry, action, answers })
+    Attributed { id: ActionId(entry.key), entry, action, answers }
 }
 
 impl Attributed {

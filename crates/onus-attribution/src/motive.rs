@@ -88,7 +88,7 @@ impl Input {
             source.excerpt = crate::abridge::cut(&self.text[start..], EXCERPT_BYTES).to_owned();
         }
         let matched = matched.into_iter().map(|value| onus_core::text::clip(value, 100)).collect();
-        Motive { ingress: self.id, source, link, matched }
+        Motive { ingress: self.id, source, link, matched, excerpt_blob: None }
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use onus_core::json::{self, json};
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use onus_ledger::protocol::Route;
 use onus_ledger::{Landmark, Ledger, Place};
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ pub fn own_files(ledger: &Ledger) -> Result<(PathBuf, PathBuf)> {
         Place::Folder(folder) => folder.clone(),
         _ => {
             let home = onus_ledger::user_folder()
-                .ok_or_else(|| Error::not_evaluable("io", "there is no home folder for the signing key"))?;
+                .ok_or_else(|| Error::not_evaluable(Code::Io, "there is no home folder for the signing key"))?;
             home.join("ledgers").join(json::digest(&ledger.origin()?).short())
         }
     };
@@ -83,7 +83,7 @@ fn make_key(path: &Path, name: &str) -> Result<()> {
     });
     match written {
         Err(error) if !path.exists() => {
-            Err(Error::not_evaluable("io", format!("cannot write {}: {error}", path.display())))
+            Err(Error::not_evaluable(Code::Io, format!("cannot write {}: {error}", path.display())))
         }
         _ => Ok(()),
     }
@@ -95,7 +95,7 @@ impl Notary {
         let published = sink.join(VERIFIER_FILE);
         let other_key = |what: &str| {
             Error::refused(
-                "lost-key",
+                Code::LostKey,
                 format!("{} {what} the key of the checkpoints in {}", key.display(), sink.display()),
             )
             .hint("put that key back; to start over with a new one, move the sink away")

@@ -11,14 +11,14 @@ use std::time::{Duration, Instant};
 
 pub(crate) use message::without_lone_surrogates;
 use onus_core::json::{Value, json};
-use onus_core::{Error, ErrorKind, Result};
+use onus_core::{Code, Error, ErrorKind, Result};
 
 use self::message::Message;
 use self::open::{Awaited, Open};
 use crate::abridge::{abridge, cut};
 use crate::recorder::Recorder;
 use crate::request::{ActionRequest, Call, Credentials, IngressRequest};
-use crate::{lock, warn};
+use crate::serving::{lock, warn};
 
 /// Where a runtime names the input that motivates a call.
 const DECLARED: &str = "onus/motivated-by";
@@ -65,7 +65,7 @@ impl Proxy {
 
     /// Bad credentials are refused even so: failing open is for a writer that is down.
     fn excuses(&self, error: &Error) -> bool {
-        self.fail_open && error.kind != ErrorKind::Refused && error.code != "rate-limit"
+        self.fail_open && error.kind != ErrorKind::Refused && error.code != Code::RateLimit
     }
 
     /// Records the calls among what the client sent. After an error nothing of it may be forwarded.
@@ -162,7 +162,8 @@ impl Proxy {
     fn record_result(&self, mut result: IngressRequest) -> Result<()> {
         match self.recorder.ingress(result.clone()) {
             Err(error)
-                if error.code == "bad-token" && result.answers.as_ref().is_some_and(|call| call.action.is_some()) =>
+                if error.code == Code::BadToken
+                    && result.answers.as_ref().is_some_and(|call| call.action.is_some()) =>
             {
                 (result.principal, result.credentials.token) = (subject_of(&result.credentials), None);
                 self.recorder.ingress(result).map(drop)

@@ -6,11 +6,11 @@ use onus_core::json::Value;
 use onus_core::{ActionId, Digest, Error, IngressId, Result};
 use onus_http::Pool;
 use onus_ledger::protocol::Route;
-use onus_ledger::{Event, Ledger, Place, random_hex};
+use onus_ledger::{Event, Ledger, Place, RetryKey, random_hex};
 
+use crate::composer::Composer;
 use crate::entry::Attribution;
-use crate::request::{ActionRequest, Credentials, IngressRequest, Recorded};
-use crate::scribe::Scribe;
+use crate::request::{ActionRequest, Credentials, IngressRequest, Recorded, check_idempotency_key};
 
 const WITHOUT_WRITER: &str = "there is no writer, so this log is advisory: which human, which workload and run, through what \
      chain, and on what input all go unanswered, and are kept as claims";
@@ -27,14 +27,14 @@ const MOST_CONNECTIONS: usize = 12;
 pub struct Recorder {
     place: Place,
     ledgers: Pool<Ledger>,
-    scribe: Scribe,
+    composer: Composer,
 }
 
 impl Recorder {
     pub fn new(place: Place) -> Self {
         // A writer makes larger commits of more requests.
         let ledgers = Pool::of_at_most(if matches!(place, Place::Writer(_)) { usize::MAX } else { MOST_CONNECTIONS });
-        Self { place, ledgers, scribe: Scribe::default() }
+        Self { place, ledgers, composer: Composer::default() }
     }
 
     pub fn has_writer(&self) -> bool {
@@ -63,11 +63,12 @@ impl Recorder {
                 request.idempotency_key.get_or_insert(random_hex::<16>()?);
                 return writer.post(Route::Action, &request);
             }
+            let retry_key = retry_key(request.idempotency_key.as_deref(), || request.asked(None))?;
             ledger.create()?;
             let subject = request.credentials.token.as_deref().and_then(crate::writer::unverified_subject);
             request.claims.extend(subject.map(|subject| ("principal".to_owned(), subject.into())));
             // Here a declared motive is no more of a claim than all else.
-            append(ledger, self.scribe.action(Some(ledger), request, Attribution::default(), true)?, ActionId)
+            append(ledger, self.composer.action(ledger, request, Attribution::default(), true)?, retry_key, ActionId)
         })
     }
 
@@ -77,12 +78,29 @@ impl Recorder {
                 request.idempotency_key.get_or_insert(random_hex::<16>()?);
                 writer.post(Route::Ingress, &request)
             }
-            None => append(ledger, self.scribe.ingress(request, None, None)?.0, IngressId),
+            None => {
+                let asked = || request.asked(request.principal.as_deref());
+                let retry_key = retry_key(request.idempotency_key.as_deref(), asked)?;
+                append(ledger, self.composer.ingress(request, None, None)?, retry_key, IngressId)
+            }
         })
     }
 }
 
-fn append<Id>(ledger: &Ledger, event: Event, id: fn(Digest) -> Id) -> Result<Recorded<Id>> {
-    let appended = ledger.append_events(&[event])?.pop().ok_or_else(|| Error::altered("nothing was appended"))??;
+/// The store keeps only a digest of the key, so the key can salt the digest of the request.
+fn retry_key(key: Option<&str>, asked: impl FnOnce() -> Vec<u8>) -> Result<Option<RetryKey>> {
+    let Some(key) = key else { return Ok(None) };
+    check_idempotency_key(key)?;
+    Ok(Some(RetryKey::without_writer(key, Digest::of_parts(&[key.as_bytes(), &asked()]))))
+}
+
+fn append<Id>(
+    ledger: &Ledger,
+    mut event: Event,
+    retry_key: Option<RetryKey>,
+    id: fn(Digest) -> Id,
+) -> Result<Recorded<Id>> {
+    event.retry_key = retry_key;
+    let appended = ledger.append_events(vec![event])?.pop().ok_or_else(|| Error::altered("nothing was appended"))??;
     Ok(Recorded { id: id(appended.key), index: appended.index, attested: false })
 }

@@ -1,11 +1,11 @@
 //! What a caller may ask to have recorded. Any other key that it sends is kept as a claim.
 
-use onus_core::json::{Object, Value, json};
-use onus_core::{ActionId, Digest, IngressId};
+use onus_core::json::{self, Object, Value, json};
+use onus_core::{ActionId, Digest, Error, IngressId, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::abridge::{abridge, cut};
-use crate::writer::Process;
+use crate::process::Process;
 
 /// Of an input, this much is kept and searched.
 pub const MOST_TEXT_BYTES: usize = 1 << 20;
@@ -46,26 +46,9 @@ impl ActionRequest {
         Self { tool: cut(tool, 512).to_owned(), arguments: abridge(arguments), credentials, ..Self::default() }
     }
 
-    /// Reads a valid request that has no claims, without the copies that `flatten` makes.
-    pub fn without_claims(text: &str) -> Option<Self> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Flat {
-            tool: String,
-            #[serde(default)]
-            arguments: Value,
-            server: Option<String>,
-            motivated_by: Option<IngressId>,
-            idempotency_key: Option<String>,
-            token: Option<String>,
-            relayed: Option<Relayed>,
-            session: Option<String>,
-        }
-        // A list would be read as the fields in their order.
-        let Flat { tool, arguments, server, motivated_by, idempotency_key, token, relayed, session } =
-            text.starts_with('{').then(|| serde_json::from_str(text).ok())??;
-        let credentials = Credentials { token, relayed, session };
-        Some(Self { tool, arguments, server, motivated_by, idempotency_key, credentials, claims: Object::new() })
+    /// What must be the same in a retry. It may bring a renewed token, so of that only the principal counts.
+    pub(crate) fn asked(&self, principal: Option<&str>) -> Vec<u8> {
+        json::canonical(&(principal, &self.tool, &self.arguments))
     }
 }
 
@@ -128,6 +111,19 @@ impl IngressRequest {
             ..Self::default()
         }
     }
+
+    /// See [`ActionRequest::asked`].
+    pub(crate) fn asked(&self, principal: Option<&str>) -> Vec<u8> {
+        json::canonical(&(principal, &self.origin, &self.text))
+    }
+}
+
+pub(crate) fn check_idempotency_key(key: &str) -> Result<()> {
+    const MOST_BYTES: usize = 200;
+    if key.is_empty() || key.len() > MOST_BYTES || key.contains(char::is_control) {
+        return Err(Error::usage(format!("an idempotency key is 1 to {MOST_BYTES} bytes of text")));
+    }
+    Ok(())
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -136,31 +132,4 @@ pub struct Recorded<Id> {
     pub index: u64,
     /// Whether a writer established what the entry says. If not, all of it is a claim.
     pub attested: bool,
-}
-
-#[cfg(test)]
-mod tests {
-    use onus_core::json;
-
-    use super::*;
-
-    #[test]
-    fn the_quick_reader_agrees_with_the_full_one_or_leaves_the_request_to_it() {
-        let most = json!({
-            "tool": "t", "arguments": {"a": [1, 2.5, null]}, "server": "v", "motivated_by": IngressId(Digest::of(b"")),
-            "idempotency_key": "k", "token": "o", "relayed": {"svid": "s"}, "session": "e",
-        });
-        for text in [&most.to_string(), r#"{"tool": "t"}"#, r#"{"to\u006fl": "", "token": null}"#] {
-            let full: ActionRequest = serde_json::from_str(text).unwrap();
-            assert_eq!(json::to_value(&ActionRequest::without_claims(text)), json::to_value(&full));
-        }
-        for text in [
-            r#"{"tool": "t", "principal": "p"}"#,
-            r#"{"tool": "t", "token": "a", "token": "b"}"#,
-            r#"{"token": "a"}"#,
-            r#"["t", null, null, null, null, null, null, null]"#,
-        ] {
-            assert!(ActionRequest::without_claims(text).is_none(), "{text}");
-        }
-    }
 }

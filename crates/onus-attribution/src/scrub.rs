@@ -9,8 +9,6 @@ use onus_core::{Digest, Error, Result, regex};
 use regex::{Captures, Match, Regex};
 use serde::Deserialize;
 
-use crate::canonical::Canonical;
-
 const HIDDEN: &str = "[redacted]";
 const SECRET_NAMES: [&str; 13] = [
     "password",
@@ -136,7 +134,7 @@ fn cursor_or_start(text: &str, found: &Captures<'_>) -> String {
 
 impl Scrubber<'_> {
     pub fn digest(&self, value: &Value) -> Digest {
-        value.digest_after(self.salt.as_bytes())
+        Digest::of_parts(&[self.salt.as_bytes(), &onus_core::json::canonical(value)])
     }
 
     pub fn text(&self, text: &str) -> String {

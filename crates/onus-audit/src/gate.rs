@@ -14,7 +14,7 @@ use std::path::Path;
 
 use backing::Backing;
 use citations::Place;
-use onus_core::{Digest, Error, Outcome, Result, words};
+use onus_core::{Code, Digest, Error, Outcome, Result, words};
 use onus_ledger::Ledger;
 use project::Lookup;
 pub use project::Project;
@@ -107,7 +107,7 @@ pub fn read(request: &Request<'_>) -> Result<Gated> {
     let source = onus_files::read_text(request.report, MOST_REPORT_BYTES)?;
     let report = report::read(&source);
     if report.findings.is_empty() && report.bad_headers.is_empty() {
-        return Err(Error::not_evaluable("no-findings", format!("{file} has no readable finding"))
+        return Err(Error::not_evaluable(Code::NoFindings, format!("{file} has no readable finding"))
             .hint("a finding starts with a line such as `BUG #1 INCONCLUSIVE — the claim`"));
     }
     let is_full_audit = checklist::is_full_audit(&report);

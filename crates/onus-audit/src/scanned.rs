@@ -3,7 +3,7 @@
 use onus_core::evidence::{Authority, Evidence, Provider, Subject};
 use onus_core::json::{self, Value, json};
 use onus_core::unknown::{RecommendedProbe, Severity, Unknown, fit};
-use onus_core::{Error, Gap, Reading, Result, UnknownId, regex, text};
+use onus_core::{Code, Error, Gap, Reading, Result, UnknownId, regex, text};
 use onus_ledger::{Batch, Ledger};
 
 pub fn is_sarif(value: &Value) -> bool {
@@ -129,7 +129,7 @@ pub fn record(ledger: &Ledger, sarif: &Value, subject: Option<&Subject>) -> Resu
     if asked.is_empty() && (runs.is_empty() || !gaps.is_empty()) {
         let causes = text::join(gaps.iter().take(3).map(|gap| format!("; {gap}")), "");
         return Err(Error::not_evaluable(
-            "scan-failed",
+            Code::ScanFailed,
             format!("the scanner did not finish, so having no results shows nothing{causes}"),
         ));
     }

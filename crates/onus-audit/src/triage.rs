@@ -10,7 +10,7 @@ use std::path::Path;
 use onus_core::document::Document;
 use onus_core::json::{Value, json};
 use onus_core::text::{clip, count};
-use onus_core::{Error, Outcome, Result, words};
+use onus_core::{Code, Error, Outcome, Result, words};
 use onus_git::Repository;
 use serde::Serialize;
 
@@ -71,7 +71,7 @@ pub fn triage(report: &Path, repository: &Repository, revision: Option<&str>) ->
     let (version, reading) = (version::find(repository, revision, &text)?, mentions::read(&text));
     if reading.mentions.len() > MOST_MENTIONS {
         return Err(Error::not_evaluable(
-            "too-large",
+            Code::TooLarge,
             format!("{} cites more than the limit of 2,000 things", report.display()),
         ));
     }

@@ -8,7 +8,7 @@ use onus_core::completion::{ClaimId, ClaimStatus};
 use onus_core::entry::Arrival;
 use onus_core::evidence::{Architecture, Authority, Evidence};
 use onus_core::unknown::{Disposition, RecommendedProbe, Resolution, Status, Unknown};
-use onus_core::{Error, ErrorKind, EvidenceId, Result, Rva, text};
+use onus_core::{Code, Error, ErrorKind, EvidenceId, Result, Rva, text};
 use onus_ledger::{Authorization, Batch, Ledger};
 use onus_runner::Sandbox;
 use rayon::prelude::*;
@@ -210,7 +210,7 @@ impl Check<'_> {
             let built = target.function(&draft.function.name, Place::Rva(*rva), Some(&claimed.to_string()))?.prototype;
             if built.passing != claimed.0.passing {
                 let message = format!("the source declares it as `{}`", built.spell(&draft.function.name));
-                return Err(Error::not_evaluable("other-convention", message).hint("state that prototype"));
+                return Err(Error::not_evaluable(Code::OtherConvention, message).hint("state that prototype"));
             }
         }
         let callee = Callee::new(sandbox, &self.target, stand_in.as_ref(), &draft.function, timeout)?;
@@ -279,7 +279,7 @@ impl Check<'_> {
         let rationale = match (verdict.status, obstacle) {
             (ClaimStatus::Pass, _) => return None,
             (ClaimStatus::Fail, _) => format!("Correct the claim, then run: {command}"),
-            (_, Some(error)) if error.code != "interrupted" => format!("Mend this: {error}. Then run: {command}"),
+            (_, Some(error)) if error.code != Code::Interrupted => format!("Mend this: {error}. Then run: {command}"),
             _ if total.bits() == 0 => format!("Give the claim some inputs, then run: {command}"),
             _ if !verdict.blockers.is_empty() => {
                 format!("Mend what blocks it, or leave those inputs out, then run: {command}")

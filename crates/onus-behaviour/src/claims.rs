@@ -9,7 +9,7 @@ use onus_core::evidence::{Architecture, Authority, Confidence};
 use onus_core::json::{Decimal, Value as Any};
 use onus_core::probe::Content;
 use onus_core::unknown::{RecommendedProbe, Severity, Unknown};
-use onus_core::{Digest, Error, Result, text};
+use onus_core::{Code, Digest, Error, Result, text};
 use onus_ledger::Ledger;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -160,12 +160,12 @@ impl ClaimsFile {
         let line_starts = source.match_indices('\n').map(|(at, _)| at + 1).collect();
         let file = Self { path: path.to_owned(), line_starts, ..onus_files::parse_toml(path, &source)? };
         if file.claims.len() > MOST_CLAIMS {
-            return Err(Error::refused("too-large", "a file holds at most 10,000 claims").at(path.display()));
+            return Err(Error::refused(Code::TooLarge, "a file holds at most 10,000 claims").at(path.display()));
         }
         let mut seen = std::collections::HashSet::new();
         match file.claims.iter().find(|claim| !seen.insert(&claim.get_ref().id)) {
             Some(repeat) => {
-                Err(Error::refused("duplicate-claim", "an earlier claim has this id").at(file.place_of(repeat)))
+                Err(Error::refused(Code::DuplicateClaim, "an earlier claim has this id").at(file.place_of(repeat)))
             }
             None => Ok(file),
         }
@@ -198,7 +198,7 @@ impl ClaimsFile {
         let (stated, has_types) = (claim.prototype.as_deref(), !claim.include.is_empty() || !claim.code.is_empty());
         let (declared, parameters) = match (target.function(name, place.clone(), stated), stated) {
             (Ok(function), _) => return Ok((function.clone(), Declared::Plainly, function.prototype.parameters)),
-            (Err(error), Some(stated)) if has_types && error.code == "bad-prototype" => {
+            (Err(error), Some(stated)) if has_types && error.code == Code::BadPrototype => {
                 let unnamed = onus_core::regex!(r"(?-u)\b(struct|union)\s+").replace_all(stated, "");
                 let opaque = |_: &str| Some(CType::Pointer { text: false, constant: false });
                 let parameters = crate::prototype::parse(&unnamed, &opaque).map(|parsed| parsed.prototype.parameters);
@@ -209,7 +209,7 @@ impl ClaimsFile {
             }
             (Err(error), None)
                 if has_types
-                    && ["no-prototype", "unsupported-type"].contains(&error.code)
+                    && [Code::NoPrototype, Code::UnsupportedType].contains(&error.code)
                     && crate::prototype::is_identifier(name) =>
             {
                 (Declared::InHeader(name.to_owned()), Vec::new())
@@ -268,7 +268,10 @@ impl ClaimsFile {
                     build_target.binary.locate(build.function.as_deref().unwrap_or(&name), image_base)?,
                 );
                 if (sha256, &Place::Rva(rva)) == (target.subject().sha256(), &function.place) {
-                    return Err(Error::refused("model-calls-target", "`same_as` names the function under test itself"));
+                    return Err(Error::refused(
+                        Code::ModelCallsTarget,
+                        "`same_as` names the function under test itself",
+                    ));
                 }
                 Oracle::Build { sha256, rva, libraries: build_target.libraries()?.needed().clone().own() }
             }

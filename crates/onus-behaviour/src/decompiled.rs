@@ -3,7 +3,7 @@
 use onus_core::evidence::{Authority, Confidence, Evidence, Profile, Provider};
 use onus_core::json::{self, Object};
 use onus_core::probe::Content;
-use onus_core::{Error, EvidenceId, Result, Rva, text};
+use onus_core::{Code, Error, EvidenceId, Result, Rva, text};
 use onus_ledger::{Batch, Ledger};
 use serde::{Deserialize, Serialize};
 
@@ -125,7 +125,7 @@ pub fn claims(ledger: &Ledger, id: &str) -> Result<String> {
     let target = Target::open(subject.local_path.as_ref(), subject.architecture)?;
     if target.subject().sha256() != subject.sha256() {
         return Err(Error::not_evaluable(
-            "target-changed",
+            Code::TargetChanged,
             format!("{} is not the file that was decompiled", subject.local_path),
         ));
     }

@@ -7,7 +7,7 @@ use num_bigint::BigUint;
 use onus_binary::ctype::{CType, Prototype};
 use onus_core::json::Decimal;
 use onus_core::shrink::{Shrink, smaller_numbers};
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::values::{Value, bounds};
@@ -44,8 +44,11 @@ impl Axis {
     pub fn whole(ty: CType) -> Result<Self> {
         let (low, high) =
             bounds(ty).or_else(|| ty.is_floating().then(|| (-sign_bit(ty), sign_bit(ty) - 1))).ok_or_else(|| {
-                Error::refused("unsupported-domain", format!("`expect` and `model` work on numbers, and {ty} is none"))
-                    .hint("state this claim with `cases`")
+                Error::refused(
+                    Code::UnsupportedDomain,
+                    format!("`expect` and `model` work on numbers, and {ty} is none"),
+                )
+                .hint("state this claim with `cases`")
             })?;
         Ok(Self { ty, low, high })
     }

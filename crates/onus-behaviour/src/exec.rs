@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use onus_core::evidence::{Evidence, Subject};
 use onus_core::probe::{Content, Probe};
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use onus_ledger::{Authorization, Ledger};
 use onus_runner::calls::Pinned;
 use onus_runner::{End, Input, Limits, Readable, Run, Sandbox, Scratch, require_program};
@@ -78,14 +78,14 @@ impl Program {
         // It stops the program's threads to look for leaks, and ends it with a code of its own where that is forbidden.
         if String::from_utf8_lossy(&finished.stderr).contains("LeakSanitizer has encountered a fatal error") {
             let error = Error::not_evaluable(
-                "sandbox",
+                Code::Sandbox,
                 "LeakSanitizer cannot work here, so the program's own exit is not known",
             );
             return Err(error.hint("run it as `env ASAN_OPTIONS=detect_leaks=0 PROGRAM`, or where ptrace is allowed"));
         }
         let given = given.lock().unwrap_or_else(PoisonError::into_inner);
         if given.len() as u64 > MOST_BUFFER_BYTES {
-            return Err(Error::not_evaluable("too-large", "the input is larger than the limit of 64 MiB"));
+            return Err(Error::not_evaluable(Code::TooLarge, "the input is larger than the limit of 64 MiB"));
         }
         let mut blobs = Vec::new();
         let parameters = Parameters {

@@ -6,7 +6,7 @@ use onus_binary::Binary;
 use onus_binary::code::Flow;
 use onus_binary::ctype::{CType, Parameter, Prototype};
 use onus_core::evidence::{Architecture, Format};
-use onus_core::{Error, Result, Rva, text};
+use onus_core::{Code, Error, Result, Rva, text};
 
 use crate::scenario::blocks::called_from;
 use crate::target::{Place, Target};
@@ -102,7 +102,7 @@ pub fn starting_claims(
     let (prototype, source) = match (target.function(name, place.clone(), None), &place) {
         (Ok(function), _) => (function.prototype, "from the debug information"),
         (Err(error), &Place::Rva(rva))
-            if error.code == "no-prototype"
+            if error.code == Code::NoPrototype
                 && (binary.format, binary.architecture) == (Format::Elf, Architecture::X86_64) =>
         {
             (guess(binary, rva), "a guess from the listing: check it")

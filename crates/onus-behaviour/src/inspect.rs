@@ -5,7 +5,7 @@ use onus_core::entry::{Arrival, Held};
 use onus_core::evidence::{Architecture, Confidence, Evidence, Location};
 use onus_core::json::{self, Value, json};
 use onus_core::probe::{Content, Probe};
-use onus_core::{Error, Gap, Reading, Result, Rva};
+use onus_core::{Code, Error, Gap, Reading, Result, Rva};
 use onus_ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +48,7 @@ impl Question {
         let missing = match binary.locate(what, image_base) {
             Ok(rva) => return Ok(Self::ListXrefs { to: vec![rva] }),
             // A number that is no place in the file may still stand in a string.
-            Err(error) if ["no-such-symbol", "no-such-address"].contains(&error.code) && !what.is_empty() => error,
+            Err(error) if [Code::NoSuchSymbol, Code::NoSuchAddress].contains(&error.code) && !what.is_empty() => error,
             Err(error) => return Err(error),
         };
         let imported =
@@ -68,7 +68,7 @@ impl Question {
         to.sort();
         to.dedup();
         if to.is_empty() {
-            Err(if missing.code == "no-such-symbol" {
+            Err(if missing.code == Code::NoSuchSymbol {
                 missing.hint("no symbol, import or string matches")
             } else {
                 missing
@@ -116,7 +116,7 @@ impl Question {
     fn answer(&self, binary: &Binary) -> Result<Value> {
         if matches!(self, Self::Disassemble { .. } | Self::ListXrefs { .. }) && binary.architecture == Architecture::Arm
         {
-            return Err(Error::not_evaluable("unsupported-architecture", "onus does not decode 32-bit ARM"));
+            return Err(Error::not_evaluable(Code::UnsupportedArchitecture, "onus does not decode 32-bit ARM"));
         }
         Ok(match self {
             Self::Describe => json!({
@@ -194,7 +194,7 @@ impl Question {
             ledger.cached(&PROBE, binary.subject(), &operation, &parameters)?.filter(|held| held.arrival >= weakest)
         {
             match ledger.result_of(&held) {
-                Err(error) if error.code == "missing-blob" => {}
+                Err(error) if error.code == Code::MissingBlob => {}
                 result => return Ok(Answer { result: result?, held, reused: true }),
             }
         }
@@ -210,7 +210,7 @@ fn name_at(binary: &Binary, rva: Rva) -> Option<String> {
 
 fn listing(binary: &Binary, rva: Rva) -> Result<Value> {
     if !binary.is_code(rva) {
-        return Err(Error::not_evaluable("not-code", format!("{rva} is not in an executable section")));
+        return Err(Error::not_evaluable(Code::NotCode, format!("{rva} is not in an executable section")));
     }
     let (imports, stubs, pointers) = (binary.import_names(), binary.stubs(), binary.pointers());
     let describe = |place: Rva| {

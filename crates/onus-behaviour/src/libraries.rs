@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use onus_binary::Binary;
-use onus_core::{Digest, Error, Result, regex};
+use onus_core::{Code, Digest, Error, Result, regex};
 use onus_runner::calls::Pinned;
 use serde::{Deserialize, Serialize};
 
@@ -119,7 +119,7 @@ impl Libraries {
         match self.needed.0.iter().find(clashes) {
             Some((name, _)) => {
                 let error = Error::not_evaluable(
-                    "cannot-load",
+                    Code::CannotLoad,
                     format!("each build has its own {name}, and one process can load only one"),
                 );
                 Err(error.hint("compare the functions of that library, or link it into each build"))

@@ -7,7 +7,7 @@ mod driver;
 use std::path::PathBuf;
 
 use onus_binary::Binary;
-use onus_core::{Error, Result, text};
+use onus_core::{Code, Error, Result, text};
 use onus_ledger::Ledger;
 use onus_runner::calls::{Circumstances, Loop, Looped};
 use onus_runner::{Compiler, Sandbox, Scratch};
@@ -199,7 +199,7 @@ impl<'a> Compiled<'a> {
         onus_runner::check_interrupt()?;
         let circumstances = looped
             .circumstances
-            .ok_or_else(|| Error::not_evaluable("cannot-load", "the model was stopped before it began"))?;
+            .ok_or_else(|| Error::not_evaluable(Code::CannotLoad, "the model was stopped before it began"))?;
         Ok((
             looped.outcome.map_or_else(Outcome::Ends, |bits| {
                 Outcome::Returns(Value::from_bits(self.callee.function.prototype.returns, bits))
@@ -228,7 +228,7 @@ fn check_imports(
         // A header may turn the call into a macro that reads the target's own tables.
         Model::Expression(expression) => used.extend(crate::prototype::tokens(expression)),
         Model::Source { function, .. } if used.contains(&function.as_str()) => {
-            return Err(Error::refused("no-model", format!("the model's source does not define `{function}`")));
+            return Err(Error::refused(Code::NoModel, format!("the model's source does not define `{function}`")));
         }
         Model::Source { .. } => {}
     }

@@ -1,7 +1,7 @@
 //! Reads a C prototype, as written in a header or by a decompiler.
 
 use onus_binary::ctype::{CType, Convention, Parameter, Prototype};
-use onus_core::{Error, Result, regex, text};
+use onus_core::{Code, Error, Result, regex, text};
 
 const MOST_PARAMETERS: usize = 22;
 const MOST_BYTES: usize = 4096;
@@ -134,7 +134,7 @@ pub fn parse(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
 }
 
 fn bad(message: impl Into<String>) -> Error {
-    Error::refused("bad-prototype", message)
+    Error::refused(Code::BadPrototype, message)
 }
 
 fn parse_tokens(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
@@ -324,7 +324,7 @@ mod tests {
             "f(int)",
             "int f(int a b)",
         ] {
-            assert_eq!(read(source).unwrap_err().code, "bad-prototype", "{source}");
+            assert_eq!(read(source).unwrap_err().code, Code::BadPrototype, "{source}");
         }
     }
 
@@ -345,7 +345,7 @@ mod tests {
         for written in
             ["int f(uint6 char *)", "int f(size_t unsigned)", "int f(unsigned __int128)", "int f(int (*int)())"]
         {
-            assert_eq!(parse(written, &|_| None).err().map(|error| error.code), Some("bad-prototype"), "{written}");
+            assert_eq!(parse(written, &|_| None).err().map(|error| error.code), Some(Code::BadPrototype), "{written}");
         }
         assert_eq!(read("int f(void (*const back)(int))").unwrap(), "int32_t f(void *back)");
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use onus_core::evidence::{Evidence, Subject};
 use onus_core::json;
 use onus_core::probe::OtherBuild;
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use onus_ledger::{Authorization, Batch, Ledger};
 use onus_runner::Sandbox;
 
@@ -88,7 +88,7 @@ impl Replayer<'_> {
             candidates.filter_map(|path| open(path).ok()).find(|file| subject_of(file).sha256() == subject.sha256());
         let found = found.ok_or_else(|| {
             Error::not_evaluable(
-                "target-missing",
+                Code::TargetMissing,
                 format!("no file at hand has the digest {} of {}", subject.sha256().short(), subject.name),
             )
             .hint("name it with --target FILE")
@@ -109,7 +109,7 @@ impl Replayer<'_> {
         let exec::Parameters { args, stdin, timeout_ms } = old.parameters_as()?;
         if !self.allow_exec {
             let command = onus_core::text::shell_command([&subject.local_path].into_iter().chain(&args));
-            return Err(Error::not_evaluable("needs-consent", format!("this would run: {command}"))
+            return Err(Error::not_evaluable(Code::NeedsConsent, format!("this would run: {command}"))
                 .hint("pass --allow-exec to allow it"));
         }
         let program =
@@ -164,11 +164,11 @@ impl Replayer<'_> {
             .into_iter()
             .find(|claim| claim.digest == binding.prediction && claim.subject.sha256() == target.subject().sha256());
         let claim = claim.ok_or_else(|| {
-            Error::not_evaluable("dangling-link", "the prediction that it ran against is not in the ledger")
+            Error::not_evaluable(Code::DanglingLink, "the prediction that it ran against is not in the ledger")
         })?;
         match (target.binary.symbol_named(&claim.wording.function), &claim.prediction.place) {
             (Ok(symbol), Place::Rva(rva)) if symbol.rva != *rva => Err(Error::refused(
-                "wrong-function",
+                Code::WrongFunction,
                 format!("the claim calls {rva} `{}`, which is at {}", symbol.name, symbol.rva),
             )),
             _ => Ok(claim),
@@ -234,7 +234,7 @@ impl Replayer<'_> {
                     suspect.or(out_of_order.filter(|_| is_whole)),
                 )
             }
-            _ => return Err(Error::not_evaluable("not-replayable", "it records something that did not repeat")),
+            _ => return Err(Error::not_evaluable(Code::NotReplayable, "it records something that did not repeat")),
         };
         onus_runner::check_interrupt()?;
         if let Some(input) = suspect {
@@ -314,7 +314,7 @@ impl Replayer<'_> {
                 Finding::EvaluateModel { args, outcome }
             }
             _ => {
-                return Err(Error::not_evaluable("not-replayable", "it records something that did not repeat"));
+                return Err(Error::not_evaluable(Code::NotReplayable, "it records something that did not repeat"));
             }
         };
         if let Some(ranks) = suspect {
@@ -327,7 +327,7 @@ impl Replayer<'_> {
                 )),
             });
         }
-        let circumstances = circumstances.ok_or_else(|| Error::not_evaluable("empty-list", "it names no inputs"))?;
+        let circumstances = circumstances.ok_or_else(|| Error::not_evaluable(Code::EmptyList, "it names no inputs"))?;
         self.compare(old, again.record(&claim, &callee, &compiled.borrowed, circumstances), callee.blobs())
     }
 }

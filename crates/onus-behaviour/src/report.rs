@@ -9,7 +9,7 @@ use onus_core::document::{Block, Document, Section};
 use onus_core::entry::{Arrival, Held, Kind};
 use onus_core::evidence::{Architecture, Authority, Confidence, Format};
 use onus_core::unknown::{MUTATION_PREDICATE, RecommendedProbe, Status};
-use onus_core::{Digest, EvidenceId, Outcome, Result, UnknownId};
+use onus_core::{Code, Digest, EvidenceId, Outcome, Result, UnknownId};
 use onus_ledger::{Filter, Ledger, Refusal, Registration, Selection, Standing, Tracked};
 use serde::Serialize;
 
@@ -207,7 +207,7 @@ pub fn select_claim(ledger: &Ledger, id: &ClaimId, target: Option<Digest>) -> Re
         unknowns.extend(ledger.tracking(&draft_unknown(claim))?.map(|tracked| tracked.current.unknown_id));
     }
     if records.is_empty() {
-        return Err(onus_core::Error::not_evaluable("no-such-id", format!("the ledger has no claim `{id}`")));
+        return Err(onus_core::Error::not_evaluable(Code::NoSuchId, format!("the ledger has no claim `{id}`")));
     }
     Ok(Selection::Only { records, unknowns })
 }

@@ -6,7 +6,7 @@ use onus_core::entry::{Arrival, Held};
 use onus_core::evidence::{Evidence, Subject};
 use onus_core::json::{self, Decimal};
 use onus_core::probe::{Content, OtherBuild, Probe};
-use onus_core::{Digest, Result};
+use onus_core::{Code, Digest, Result};
 use onus_ledger::Ledger;
 use onus_runner::End;
 use onus_runner::calls::Circumstances;
@@ -281,7 +281,7 @@ fn read_all<'a>(
     contents: impl Iterator<Item = (usize, &'a Content)>,
 ) -> Result<Option<BTreeMap<usize, Vec<u8>>>> {
     match contents.map(|(position, content)| Ok((position, ledger.content(content)?))).collect::<Result<_>>() {
-        Err(error) if error.code == "missing-blob" => Ok(None),
+        Err(error) if error.code == Code::MissingBlob => Ok(None),
         read => read.map(Some),
     }
 }

@@ -16,7 +16,7 @@ use std::fmt;
 
 use onus_binary::ctype::Prototype;
 use onus_core::probe::Content;
-use onus_core::{Digest, Error, Result, Rva, text};
+use onus_core::{Code, Digest, Error, Result, Rva, text};
 use serde::{Deserialize, Serialize};
 
 use self::space::{Items, Numbers};
@@ -145,7 +145,7 @@ impl Scenario {
             return Err(Error::usage("`observe` compares with a `model` or `same_as`; state a value with `ensure`"));
         }
         if self.oracle == Oracle::Stated(None) && self.ensure.is_empty() && self.calls.is_none() {
-            return Err(Error::refused("empty-list", "the claim expects nothing")
+            return Err(Error::refused(Code::EmptyList, "the claim expects nothing")
                 .hint("give it `expect`, `ensure`, `calls`, `model` or `same_as`"));
         }
         space::Space::of(self).map(drop)

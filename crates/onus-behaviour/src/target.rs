@@ -9,7 +9,7 @@ use onus_binary::dwarf::Declared;
 use onus_binary::{Binary, Linkage, SymbolKind};
 use onus_core::evidence::{Architecture, Evidence, Format, Subject};
 use onus_core::probe::{Content, OtherBuild};
-use onus_core::{Digest, Error, Result, Rva};
+use onus_core::{Code, Digest, Error, Result, Rva};
 use onus_ledger::{Authorization, Ledger};
 use onus_runner::calls::{Circumstances, Entry, Harness, Loading, Pinned};
 use onus_runner::{Compiler, Sandbox, Scratch};
@@ -78,7 +78,7 @@ impl Target {
                 Ok(self.binary.path().canonicalize()?)
             }
             _ => Err(Error::not_evaluable(
-                "cannot-load",
+                Code::CannotLoad,
                 format!(
                     "this needs a plain function of a shared library other than libc, and {rva} of {} is none",
                     self.subject().name
@@ -122,9 +122,9 @@ impl Target {
         match self.binary.locate(name, image_base) {
             Ok(rva) if self.binary.is_code(rva) => Ok(Place::Rva(rva)),
             Ok(rva) => {
-                Err(Error::not_evaluable("not-code", format!("`{name}` is at {rva}, which is data and not code")))
+                Err(Error::not_evaluable(Code::NotCode, format!("`{name}` is at {rva}, which is data and not code")))
             }
-            Err(error) if from_source && error.code == "no-such-symbol" => Ok(Place::Symbol(name.to_owned())),
+            Err(error) if from_source && error.code == Code::NoSuchSymbol => Ok(Place::Symbol(name.to_owned())),
             Err(error) => Err(error),
         }
     }
@@ -159,7 +159,7 @@ impl Target {
             stated.map(|source| prototype::parse(source, &typedefs)).transpose()?.map(|parsed| parsed.prototype);
         let contradiction = |declared: String| {
             Error::refused(
-                "prototype-contradicts-dwarf",
+                Code::PrototypeContradictsDwarf,
                 format!("the debug information says that `{name}` {declared}"),
             )
         };
@@ -172,20 +172,20 @@ impl Target {
             (None, Declared::Prototype { prototype, .. }) => prototype,
             (None, Declared::Unsupported(what)) => {
                 return Err(Error::not_evaluable(
-                    "unsupported-type",
+                    Code::UnsupportedType,
                     format!("`{name}` passes {what} by value, which onus cannot do"),
                 ));
             }
             (None, Declared::Undescribed) => {
                 return Err(Error::refused(
-                    "no-prototype",
+                    Code::NoPrototype,
                     format!("no debug information gives the prototype of `{name}`"),
                 )
                 .hint("state it in C, such as `int f(int a, const char *b)`"));
             }
             (None, Declared::NotRead(gap)) => {
                 let error =
-                    Error::not_evaluable("no-prototype", format!("the prototype of `{name}` was not read: {gap}"));
+                    Error::not_evaluable(Code::NoPrototype, format!("the prototype of `{name}` was not read: {gap}"));
                 return Err(error.hint(format!("{}; or state the prototype in C", gap.cure)));
             }
             (Some(_), Declared::Unsupported(what)) => {
@@ -227,7 +227,7 @@ impl Target {
         let binary = &self.binary;
         let Some(linkage) = binary.linkage().filter(|_| binary.architecture == Architecture::X86_64) else {
             return Err(Error::not_evaluable(
-                "cannot-run-here",
+                Code::CannotRunHere,
                 format!(
                     "{} is {} for {}, and onus calls only ELF for x86_64",
                     self.subject().name,
@@ -248,7 +248,7 @@ impl Target {
             }
             Linkage::Dynamic { .. } => {
                 return Err(Error::not_evaluable(
-                    "cannot-load",
+                    Code::CannotLoad,
                     format!(
                         "{} does not start through libc, so onus cannot stop it before its work",
                         self.subject().name
@@ -317,7 +317,7 @@ impl StandIn {
         let target = Target::open(&folder.path().join("stand-in.so"), None)?;
         let rva = target.binary.pointers().get(&target.binary.symbol_named("onus_entry")?.rva).copied();
         let rva = rva.ok_or_else(|| {
-            Error::not_evaluable("no-such-symbol", "the source declares that function, but does not define it")
+            Error::not_evaluable(Code::NoSuchSymbol, "the source declares that function, but does not define it")
         })?;
         let mut blobs = Vec::new();
         let build = OtherBuild {
@@ -353,12 +353,12 @@ impl<'a> Callee<'a> {
             (Some(stand_in), _) => (&stand_in.target, stand_in.rva),
             (None, Place::Rva(rva)) => (target, *rva),
             (None, Place::Symbol(name)) => {
-                return Err(Error::not_evaluable("no-such-symbol", format!("the target has no `{name}`")));
+                return Err(Error::not_evaluable(Code::NoSuchSymbol, format!("the target has no `{name}`")));
             }
         };
         if is_go(&running.binary, rva) {
             return Err(Error::not_evaluable(
-                "unsupported-abi",
+                Code::UnsupportedAbi,
                 format!("`{}` has Go's calling convention", function.name),
             )
             .hint("export it with cgo, or run the whole program with `onus exec`"));

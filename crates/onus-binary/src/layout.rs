@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use onus_core::evidence::Architecture;
-use onus_core::{Error, Reading, Result};
+use onus_core::{Code, Error, Reading, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Binary;
@@ -249,7 +249,7 @@ impl Types {
                 Err(error) => why = format!("has no debug information that can be read ({error})"),
             }
         }
-        let error = Error::not_evaluable("no-debug-information", format!("{} {why}", path.display()));
+        let error = Error::not_evaluable(Code::NoDebugInformation, format!("{} {why}", path.display()));
         Err(error.hint("name a debug file or a C header"))
     }
 }

@@ -27,7 +27,7 @@ pub use libraries::Library;
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 use object::{FileKind, Object, ObjectSection, ObjectSegment, SectionKind};
 use onus_core::evidence::{Architecture, Format, Subject};
-use onus_core::{Digest, Error, Result, Rva, text};
+use onus_core::{Code, Digest, Error, Result, Rva, text};
 pub use places::{GHIDRA_BASE, Notation};
 pub use references::{Reference, ReferenceKind};
 pub use strings::{Encoding, FoundString};
@@ -134,7 +134,7 @@ impl Binary {
         let architecture =
             architecture_of(file.architecture()).filter(|_| file.is_little_endian()).ok_or_else(|| {
                 Error::not_evaluable(
-                    "unsupported-architecture",
+                    Code::UnsupportedArchitecture,
                     format!(
                         "its architecture is {:?}; onus reads little-endian x86, x86-64 and ARM",
                         file.architecture()

@@ -2,7 +2,7 @@
 //! spelling does not say, the file does: the right reading is the one that lands on functions.
 
 use onus_core::address::{Address, Radix};
-use onus_core::{Error, Result, Rva, text};
+use onus_core::{Code, Error, Result, Rva, text};
 
 use crate::Binary;
 
@@ -92,7 +92,7 @@ impl Binary {
         } else {
             "give the RVA with no image base, or a name such as FUN_00101000"
         };
-        Err(Error::refused("ambiguous-address", format!("as {best} it is {this}, and as {rival} it is {that}"))
+        Err(Error::refused(Code::AmbiguousAddress, format!("as {best} it is {this}, and as {rival} it is {that}"))
             .hint(cure))
     }
 
@@ -132,6 +132,6 @@ impl Binary {
             }
             _ => "an RVA leaves out the address at which a decompiler loaded the file (Ghidra: 0x100000)".to_owned(),
         };
-        Error::not_evaluable("no-such-address", format!("{place} is outside {}", self.path.display())).hint(hint)
+        Error::not_evaluable(Code::NoSuchAddress, format!("{place} is outside {}", self.path.display())).hint(hint)
     }
 }

@@ -3,7 +3,7 @@
 use object::read::pe::{ImageNtHeaders, ImageThunkData, PeFile};
 use object::{ExportTarget, Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use onus_core::evidence::Format;
-use onus_core::{Error, Result, Rva, text};
+use onus_core::{Code, Error, Result, Rva, text};
 use serde::Serialize;
 
 use crate::Binary;
@@ -148,7 +148,7 @@ impl Binary {
                 _ => {
                     let places = text::join(found.iter().take(8).map(|symbol| symbol.rva), ", ");
                     return Err(Error::refused(
-                        "ambiguous-symbol",
+                        Code::AmbiguousSymbol,
                         format!("`{wanted}` names several places: {places}"),
                     )
                     .hint("give the RVA"));
@@ -174,7 +174,7 @@ impl Binary {
         } else {
             format!("similar names: {}", text::join(similar, ", "))
         };
-        Error::not_evaluable("no-such-symbol", format!("{} defines no `{wanted}`", self.path.display())).hint(hint)
+        Error::not_evaluable(Code::NoSuchSymbol, format!("{} defines no `{wanted}`", self.path.display())).hint(hint)
     }
 
     pub fn imports(&self) -> &[Import] {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Architecture, Authority, Environment, Evidence, Format, Provider, Sha256};
 use crate::json::nullable;
-use crate::{Error, EvidenceId, Result};
+use crate::{Code, Error, EvidenceId, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,7 +56,7 @@ impl Manifest {
         ];
         match lists.iter().find(|(_, equal)| !equal) {
             Some((list, _)) => Err(Error::refused(
-                "manifest-mismatch",
+                Code::ManifestMismatch,
                 format!("`{list}` is not the list, in order, that the records give"),
             )),
             None => Ok(()),
@@ -80,10 +80,10 @@ impl ManifestBuilder {
         let evidence_id = record.evidence_id;
         match self.last.replace(evidence_id) {
             Some(last) if last == evidence_id => {
-                return Err(Error::refused("duplicate-record", format!("{} appears twice", last.short())));
+                return Err(Error::refused(Code::DuplicateRecord, format!("{} appears twice", last.short())));
             }
             Some(last) if last > evidence_id => {
-                return Err(Error::refused("record-order", "records must be in the order of their ids"));
+                return Err(Error::refused(Code::RecordOrder, "records must be in the order of their ids"));
             }
             _ => {}
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::json::{self, json};
-use crate::{CompletionId, Error, EvidenceId, Outcome, Result};
+use crate::{Code, CompletionId, Error, EvidenceId, Outcome, Result};
 
 pub const MOST_CLAIMS: usize = 10_000;
 
@@ -78,7 +78,10 @@ pub struct Completion {
 impl Completion {
     pub fn new(mut records: Vec<CompletionRecord>) -> Result<Self> {
         if records.is_empty() || records.iter().any(|record| record.evidence_ids.is_empty()) {
-            return Err(Error::refused("empty-list", "a completion needs at least one claim, and evidence for each"));
+            return Err(Error::refused(
+                Code::EmptyList,
+                "a completion needs at least one claim, and evidence for each",
+            ));
         }
         for record in &mut records {
             record.evidence_ids.truncate(crate::unknown::MOST_IDS);
@@ -87,7 +90,7 @@ impl Completion {
         }
         records.sort_by(|a, b| a.claim_id.cmp(&b.claim_id));
         if let Some(pair) = records.windows(2).find(|pair| pair[0].claim_id == pair[1].claim_id) {
-            return Err(Error::refused("duplicate-claim", format!("two claims have the id `{}`", pair[0].claim_id)));
+            return Err(Error::refused(Code::DuplicateClaim, format!("two claims have the id `{}`", pair[0].claim_id)));
         }
         let with = |status| records.iter().filter(|record| record.status == status).count();
         Ok(Self {
@@ -115,9 +118,9 @@ mod tests {
         for (records, expected) in [
             (vec![passed.clone(), record("b", ClaimStatus::Pass, 2)], Ok(true)),
             (vec![passed.clone(), record("b", ClaimStatus::Unknown, 1)], Ok(false)),
-            (vec![passed.clone(), record("b", ClaimStatus::Pass, 0)], Err("empty-list")),
-            (vec![passed.clone(), passed], Err("duplicate-claim")),
-            (Vec::new(), Err("empty-list")),
+            (vec![passed.clone(), record("b", ClaimStatus::Pass, 0)], Err(Code::EmptyList)),
+            (vec![passed.clone(), passed], Err(Code::DuplicateClaim)),
+            (Vec::new(), Err(Code::EmptyList)),
         ] {
             assert_eq!(
                 Completion::new(records).map(|completion| completion.complete).map_err(|error| error.code),

@@ -1,14 +1,13 @@
 //! What the log says about a record: when, how and through whom it arrived.
 
 use std::ops::Deref;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 use crate::evidence::Evidence;
-use crate::json::{self, Value};
+use crate::json::Value;
 
 words! {
     /// From weakest to strongest.
@@ -28,11 +27,12 @@ pub struct Actor {
     pub more: serde_json::Map<String, Value>,
 }
 
-/// A leaf of the Merkle tree, as read back. Its stored bytes are never serialised again.
+/// A leaf of the Merkle tree. It is written once, and its stored bytes are what counts from then on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Leaf {
     pub v: u64,
     pub index: u64,
+    #[serde(serialize_with = "in_milliseconds")]
     pub time: Timestamp,
     pub arrival: Arrival,
     pub actor: Actor,
@@ -41,53 +41,19 @@ pub struct Leaf {
     pub body_sha256: Digest,
 }
 
-/// An actor as it stands in a leaf.
-#[derive(Clone)]
-pub struct CanonicalActor(Arc<[u8]>);
+impl Leaf {
+    pub fn is(&self, kind: Kind) -> bool {
+        self.kind == kind.as_str()
+    }
 
-impl From<Actor> for CanonicalActor {
-    fn from(actor: Actor) -> Self {
-        Self(json::canonical(&actor).into())
+    /// An action or an input.
+    pub fn is_event(&self) -> bool {
+        self.is(Kind::Action) || self.is(Kind::Ingress)
     }
 }
 
-/// For the leaves of one commit, which share their time.
-pub struct LeafWriter {
-    time: String,
-}
-
-impl LeafWriter {
-    pub fn new(time: Timestamp) -> Self {
-        Self { time: format!("{time:.3}") }
-    }
-
-    pub fn write(
-        &self,
-        out: &mut Vec<u8>,
-        index: u64,
-        actor: &CanonicalActor,
-        arrival: Arrival,
-        kind: Kind,
-        body: Digest,
-    ) {
-        let mut digits = itoa::Buffer::new();
-        let parts: [&[u8]; 13] = [
-            b"{\"actor\":",
-            &actor.0,
-            b",\"arrival\":\"",
-            arrival.as_str().as_bytes(),
-            b"\",\"body_sha256\":\"",
-            &body.hex(),
-            b"\",\"index\":",
-            digits.format(index).as_bytes(),
-            b",\"kind\":\"",
-            kind.as_str().as_bytes(),
-            b"\",\"time\":\"",
-            self.time.as_bytes(),
-            b"\",\"v\":1}",
-        ];
-        parts.iter().for_each(|part| out.extend_from_slice(part));
-    }
+fn in_milliseconds<S: serde::Serializer>(time: &Timestamp, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(&format_args!("{time:.3}"))
 }
 
 /// A record as the ledger holds it.

@@ -1,5 +1,6 @@
 //! One error type and one outcome type, so that every command exits by the same rules.
 
+use crate::Code;
 use std::fmt;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -32,35 +33,34 @@ pub enum ErrorKind {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Error {
     pub kind: ErrorKind,
-    /// A stable name for scripts.
-    pub code: &'static str,
+    pub code: Code,
     pub message: String,
     pub hint: Option<String>,
 }
 
 impl Error {
-    fn new(kind: ErrorKind, code: &'static str, message: impl Into<String>) -> Self {
+    fn new(kind: ErrorKind, code: Code, message: impl Into<String>) -> Self {
         Self { kind, code, message: message.into(), hint: None }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
-        Self::refused("usage", message)
+        Self::refused(Code::Usage, message)
     }
 
-    pub fn refused(code: &'static str, message: impl Into<String>) -> Self {
+    pub fn refused(code: Code, message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Refused, code, message)
     }
 
-    pub fn not_evaluable(code: &'static str, message: impl Into<String>) -> Self {
+    pub fn not_evaluable(code: Code, message: impl Into<String>) -> Self {
         Self::new(ErrorKind::NotEvaluable, code, message)
     }
 
     pub fn unreadable(message: impl Into<String>) -> Self {
-        Self::not_evaluable("unreadable", message)
+        Self::not_evaluable(Code::Unreadable, message)
     }
 
     pub fn altered(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Altered, "log-altered", message).hint("run `onus verify` to see every fault")
+        Self::new(ErrorKind::Altered, Code::LogAltered, message).hint("run `onus verify` to see every fault")
     }
 
     #[must_use]
@@ -88,7 +88,7 @@ impl std::error::Error for Error {}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        let code = if error.kind() == std::io::ErrorKind::BrokenPipe { "closed-pipe" } else { "io" };
+        let code = if error.kind() == std::io::ErrorKind::BrokenPipe { Code::ClosedPipe } else { Code::Io };
         Self::not_evaluable(code, error.to_string())
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::json::{self, Object, Value, Version, nullable, present, whole};
-use crate::{Digest, Error, EvidenceId, Result};
+use crate::{Code, Digest, Error, EvidenceId, Result};
 
 pub const NO_SUBJECT: &str = "Artifact identity is unavailable for this observation.";
 pub const DEFAULT_PREDICATE: &str = "rea.analysis/v2";
@@ -139,15 +139,15 @@ impl Profile {
         if self.provider != *provider {
             let message =
                 format!("the profile names another provider ({}) than its record ({})", self.provider, provider);
-            return Err(Error::refused("profile-provider", message));
+            return Err(Error::refused(Code::ProfileProvider, message));
         }
         filled("analysis_profile.provider.version", self.provider.version.as_deref().unwrap_or_default())?;
         if self.provider_profile_schema_version == 0 {
-            return Err(Error::refused("invalid-shape", "provider_profile_schema_version starts at 1"));
+            return Err(Error::refused(Code::InvalidShape, "provider_profile_schema_version starts at 1"));
         }
         json::check_hashable_object(&self.parameters, 2)?;
         if json::digest_without(self, "digest") != self.digest {
-            return Err(Error::refused("profile-digest", "the profile's digest does not match its content"));
+            return Err(Error::refused(Code::ProfileDigest, "the profile's digest does not match its content"));
         }
         Ok(())
     }
@@ -184,13 +184,33 @@ pub struct Evidence {
     pub evidence_links: Vec<EvidenceId>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
-    Whole,
-    /// What the id covers: no id, name or path.
-    Preimage,
-    /// The mistake of hashing the name and path, recognised so that it can be named.
-    PreimageWithPath,
+/// What a record's id covers: all but the id, and of the subject only what `S` holds.
+#[derive(Serialize)]
+struct Preimage<'a, S> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    analysis_profile: &'a Option<Profile>,
+    authority: Authority,
+    confidence: Confidence,
+    environment: &'a Option<Environment>,
+    evidence_links: &'a [EvidenceId],
+    limitations: &'a [String],
+    locations: &'a [Location],
+    normalized_result: &'a Value,
+    operation: &'a str,
+    parameters: &'a Object,
+    predicate_type: &'a str,
+    provider: &'a Provider,
+    raw_result: &'a Value,
+    schema_version: Version<2>,
+    subject: S,
+}
+
+/// A subject without its name and path, so that a copy of a file elsewhere has the same records.
+#[derive(Serialize)]
+struct SubjectIdentity {
+    architecture: Option<Architecture>,
+    digest: Sha256,
+    format: Format,
 }
 
 impl Evidence {
@@ -241,7 +261,7 @@ impl Evidence {
 
     #[must_use]
     pub fn sealed(mut self) -> Self {
-        self.evidence_id = self.id_over(Form::Preimage);
+        self.evidence_id = self.computed_id();
         self
     }
 
@@ -258,7 +278,7 @@ impl Evidence {
     }
 
     pub fn canonical(&self) -> Vec<u8> {
-        self.written(Form::Whole)
+        json::canonical(self)
     }
 
     /// Checks what the format demands of any record, wherever it came from.
@@ -270,15 +290,15 @@ impl Evidence {
         if let Some(profile) = &self.analysis_profile {
             profile.check(&self.provider)?;
         }
-        let id = self.id_over(Form::Preimage);
+        let id = self.computed_id();
         if id == self.evidence_id {
             Ok(())
-        } else if self.id_over(Form::PreimageWithPath) == self.evidence_id {
-            Err(Error::refused("path-in-id", "the id was computed over the subject's name and path")
+        } else if self.id_with(&self.subject) == self.evidence_id {
+            Err(Error::refused(Code::PathInId, "the id was computed over the subject's name and path")
                 .hint(format!("leave both out of the hash; the id is then {id}")))
         } else {
             Err(Error::refused(
-                "id-mismatch",
+                Code::IdMismatch,
                 format!("the content of {} does not match that id", self.evidence_id.short()),
             )
             .hint("the record was changed after its id was computed"))
@@ -303,77 +323,36 @@ impl Evidence {
         })
     }
 
-    fn id_over(&self, form: Form) -> EvidenceId {
-        EvidenceId(Digest::of(&self.written(form)))
+    fn computed_id(&self) -> EvidenceId {
+        let identity = |subject: &Subject| SubjectIdentity {
+            architecture: subject.architecture,
+            digest: subject.digest,
+            format: subject.format,
+        };
+        self.id_with(self.subject.as_ref().map(identity))
     }
 
-    /// Written out by hand, keys in order, because imports spend most of their time here.
-    fn written(&self, form: Form) -> Vec<u8> {
-        fn text(out: &mut Vec<u8>, before: &str, text: Option<&str>) {
-            out.extend(before.as_bytes());
-            match text {
-                Some(text) => json::write_string(out, text),
-                None => out.extend(b"null"),
-            }
-        }
-        fn id(out: &mut Vec<u8>, id: &EvidenceId) {
-            out.extend(b"\"ev_");
-            out.extend_from_slice(&id.0.hex());
-            out.push(b'"');
-        }
-        let mut bytes = Vec::with_capacity(768);
-        let out = &mut bytes;
-        out.push(b'{');
-        if let Some(profile) = &self.analysis_profile {
-            out.extend(b"\"analysis_profile\":");
-            out.extend(json::canonical(profile));
-            out.push(b',');
-        }
-        text(out, "\"authority\":", Some(self.authority.as_str()));
-        text(out, ",\"confidence\":", Some(self.confidence.as_str()));
-        out.extend(b",\"environment\":");
-        json::write_value(out, &json::to_value(&self.environment));
-        if form == Form::Whole {
-            out.extend(b",\"evidence_id\":");
-            id(out, &self.evidence_id);
-        }
-        out.extend(b",\"evidence_links\":");
-        json::write_list(out, &self.evidence_links, id);
-        out.extend(b",\"limitations\":");
-        json::write_list(out, &self.limitations, |out, limitation| json::write_string(out, limitation));
-        out.extend(b",\"locations\":");
-        json::write_value(out, &json::to_value(&self.locations));
-        out.extend(b",\"normalized_result\":");
-        json::write_value(out, &self.normalized_result);
-        text(out, ",\"operation\":", Some(&self.operation));
-        out.extend(b",\"parameters\":");
-        json::write_object(out, &self.parameters);
-        text(out, ",\"predicate_type\":", Some(&self.predicate_type));
-        text(out, ",\"provider\":{\"id\":", Some(&self.provider.id));
-        text(out, ",\"name\":", Some(&self.provider.name));
-        text(out, ",\"version\":", self.provider.version.as_deref());
-        out.extend(b"},\"raw_result\":");
-        json::write_value(out, &self.raw_result);
-        out.extend(b",\"schema_version\":2,\"subject\":");
-        match &self.subject {
-            None => out.extend(b"null"),
-            Some(subject) => {
-                text(out, "{\"architecture\":", subject.architecture.map(Architecture::as_str));
-                out.extend(b",\"digest\":{\"sha256\":\"");
-                out.extend_from_slice(&subject.sha256().hex());
-                text(out, "\"},\"format\":", Some(subject.format.as_str()));
-                if form != Form::Preimage {
-                    text(out, ",\"local_path\":", Some(&subject.local_path));
-                    text(out, ",\"name\":", Some(&subject.name));
-                }
-                out.push(b'}');
-            }
-        }
-        out.push(b'}');
-        bytes
+    fn id_with(&self, subject: impl Serialize) -> EvidenceId {
+        EvidenceId(json::digest(&Preimage {
+            analysis_profile: &self.analysis_profile,
+            authority: self.authority,
+            confidence: self.confidence,
+            environment: &self.environment,
+            evidence_links: &self.evidence_links,
+            limitations: &self.limitations,
+            locations: &self.locations,
+            normalized_result: &self.normalized_result,
+            operation: &self.operation,
+            parameters: &self.parameters,
+            predicate_type: &self.predicate_type,
+            provider: &self.provider,
+            raw_result: &self.raw_result,
+            schema_version: self.schema_version,
+            subject,
+        }))
     }
 }
 
 fn filled(what: &str, text: &str) -> Result<()> {
-    if text.is_empty() { Err(Error::refused("invalid-shape", format!("{what} must not be empty"))) } else { Ok(()) }
+    if text.is_empty() { Err(Error::refused(Code::InvalidShape, format!("{what} must not be empty"))) } else { Ok(()) }
 }

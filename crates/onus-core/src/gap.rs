@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use crate::{Error, Result, text};
+use crate::{Code, Error, Result, text};
 
 /// A part of some input that may bear on the answer, and was not read.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,7 +85,7 @@ impl<T> Reading<T> {
     pub fn or_not_evaluable(self, question: impl fmt::Display) -> Result<T> {
         let Some(first) = self.gaps.first() else { return Ok(self.read) };
         let message = format!("{question}: {}", text::first_few(&self.gaps, 3));
-        Err(Error::not_evaluable("not-read", message).hint(first.cure.clone()))
+        Err(Error::not_evaluable(Code::NotRead, message).hint(first.cure.clone()))
     }
 
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Reading<U> {

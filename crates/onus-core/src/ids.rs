@@ -25,20 +25,14 @@ macro_rules! serde_as_text {
     };
 }
 
-/// With no table, this is vectorised.
-#[inline]
-pub(crate) fn write_hex(bytes: &[u8], out: &mut [u8]) {
-    let digit = |value: u8| value + if value < 10 { b'0' } else { b'a' - 10 };
-    for (pair, byte) in out.as_chunks_mut().0.iter_mut().zip(bytes) {
-        *pair = [digit(byte >> 4), digit(byte & 15)];
-    }
-}
-
 /// A SHA-256 digest, written as lowercase hex.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {
+    pub const LOWEST: Self = Self([0; 32]);
+    pub const HIGHEST: Self = Self([0xff; 32]);
+
     pub fn of(bytes: &[u8]) -> Self {
         Self::of_parts(&[bytes])
     }
@@ -51,12 +45,6 @@ impl Digest {
         Self(hasher.finalize().into())
     }
 
-    pub fn hex(&self) -> [u8; 64] {
-        let mut out = [0; 64];
-        write_hex(&self.0, &mut out);
-        out
-    }
-
     /// Enough digits to be unique in any real ledger.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])
@@ -65,7 +53,9 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(std::str::from_utf8(&self.hex()).map_err(|_| fmt::Error)?)
+        let mut digits = [0; 64];
+        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
+        f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
     }
 }
 
@@ -79,23 +69,8 @@ impl FromStr for Digest {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        const INVALID: u8 = 0xff;
-        const VALUES: [u8; 256] = {
-            let mut table = [INVALID; 256];
-            let mut value = 0;
-            while value < 16 {
-                table[b"0123456789abcdef"[value] as usize] = value as u8;
-                value += 1;
-            }
-            table
-        };
-        let (mut bytes, mut seen) = ([0; 32], 0);
-        for (byte, pair) in bytes.iter_mut().zip(text.as_bytes().chunks_exact(2)) {
-            let (high, low) = (VALUES[usize::from(pair[0])], VALUES[usize::from(pair[1])]);
-            seen |= high | low;
-            *byte = high << 4 | low;
-        }
-        if text.len() != 64 || seen == INVALID {
+        let mut bytes = [0; 32];
+        if hex::decode_to_slice(text, &mut bytes).is_err() || text.bytes().any(|digit| digit.is_ascii_uppercase()) {
             return Err(Error::usage(format!("`{}` is not 64 lowercase hex digits", crate::text::clip(text, 80))));
         }
         Ok(Self(bytes))

@@ -1,12 +1,14 @@
-//! Canonical JSON (RFC 8785), and reading JSON strictly enough to hash it.
+//! JSON at the edges of onus: written canonically, and read strictly enough to hash it.
 
+mod canonical;
 pub mod text;
 
+pub use canonical::canonical;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use serde_json::{Value, json};
 
-use crate::{Digest, Error, Result};
+use crate::{Code, Digest, Error, Result};
 
 pub type Object = serde_json::Map<String, Value>;
 
@@ -31,12 +33,6 @@ pub fn plain(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("the types of onus have string keys and serialise without error")
 }
 
-pub fn canonical(value: &impl Serialize) -> Vec<u8> {
-    let mut out = Vec::new();
-    write_value(&mut out, &to_value(value));
-    out
-}
-
 pub fn digest(value: &impl Serialize) -> Digest {
     Digest::of(&canonical(value))
 }
@@ -48,63 +44,10 @@ pub fn digest_without(value: &impl Serialize, key: &str) -> Digest {
     digest(&object)
 }
 
-pub fn write_value(out: &mut Vec<u8>, value: &Value) {
-    match value {
-        Value::Null => out.extend_from_slice(b"null"),
-        Value::Bool(true) => out.extend_from_slice(b"true"),
-        Value::Bool(false) => out.extend_from_slice(b"false"),
-        Value::Number(number) => {
-            let double = number.as_f64().unwrap_or_default();
-            out.extend_from_slice(ryu_js::Buffer::new().format_finite(double).as_bytes());
-        }
-        Value::String(text) => write_string(out, text),
-        Value::Array(items) => write_list(out, items, write_value),
-        Value::Object(object) => write_object(out, object),
-    }
-}
-
-pub fn write_list<T>(out: &mut Vec<u8>, items: &[T], mut write: impl FnMut(&mut Vec<u8>, &T)) {
-    out.push(b'[');
-    for (index, item) in items.iter().enumerate() {
-        if index > 0 {
-            out.push(b',');
-        }
-        write(out, item);
-    }
-    out.push(b']');
-}
-
-pub fn write_object(out: &mut Vec<u8>, object: &Object) {
-    let mut members: Vec<_> = object.iter().collect();
-    members.sort_by(|a, b| a.0.encode_utf16().cmp(b.0.encode_utf16()));
-    out.push(b'{');
-    for (index, (key, value)) in members.into_iter().enumerate() {
-        if index > 0 {
-            out.push(b',');
-        }
-        write_string(out, key);
-        out.push(b':');
-        write_value(out, value);
-    }
-    out.push(b'}');
-}
-
-pub fn write_string(out: &mut Vec<u8>, text: &str) {
-    // With no early exit, this is vectorised.
-    if !text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
-        out.reserve(text.len() + 2);
-        out.push(b'"');
-        out.extend_from_slice(text.as_bytes());
-        return out.push(b'"');
-    }
-    // serde_json escapes exactly what RFC 8785 does.
-    serde_json::to_writer(out, text).expect("writing to memory cannot fail");
-}
-
 /// Refuses what another reader would hash differently, or could not read at all.
 pub fn check_hashable(value: &Value, depth: usize) -> Result<()> {
     if depth > MAX_DEPTH {
-        return Err(Error::refused("too-deep", format!("JSON is nested more than {MAX_DEPTH} levels deep")));
+        return Err(Error::refused(Code::TooDeep, format!("JSON is nested more than {MAX_DEPTH} levels deep")));
     }
     match value {
         Value::Array(items) => items.iter().try_for_each(|item| check_hashable(item, depth + 1)),
@@ -116,7 +59,7 @@ pub fn check_hashable(value: &Value, depth: usize) -> Result<()> {
 pub fn check_hashable_object(object: &Object, depth: usize) -> Result<()> {
     if object.contains_key("__proto__") {
         return Err(Error::refused(
-            "unhashed-key",
+            Code::UnhashedKey,
             "the key `__proto__` is left out of ids, so its content is unhashed",
         )
         .hint("rename or remove the key"));
@@ -133,11 +76,14 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 fn syntax_error(error: serde_json::Error) -> Error {
     let message = error.to_string();
     if message.contains("surrogate") || message.contains("end of hex escape") {
-        Error::refused("lone-surrogate", format!("a string holds a lone surrogate, which RFC 8785 forbids: {message}"))
+        Error::refused(
+            Code::LoneSurrogate,
+            format!("a string holds a lone surrogate, which RFC 8785 forbids: {message}"),
+        )
     } else if message.contains("number out of range") {
-        Error::refused("invalid-shape", message)
+        Error::refused(Code::InvalidShape, message)
     } else if message.contains("recursion limit") {
-        Error::refused("too-deep", format!("JSON is nested more than {MAX_DEPTH} levels deep"))
+        Error::refused(Code::TooDeep, format!("JSON is nested more than {MAX_DEPTH} levels deep"))
     } else {
         Error::unreadable(format!("not valid JSON: {message}"))
     }
@@ -147,9 +93,9 @@ pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T> {
     T::deserialize(value).or_else(|_| serde_path_to_error::deserialize(value)).map_err(|error| {
         let message = crate::text::clip(&error.to_string(), 500);
         if message.contains("unknown field") {
-            Error::refused("unhashed-key", format!("an unlisted key would go unhashed: {message}"))
+            Error::refused(Code::UnhashedKey, format!("an unlisted key would go unhashed: {message}"))
         } else {
-            Error::refused("invalid-shape", message)
+            Error::refused(Code::InvalidShape, message)
         }
     })
 }

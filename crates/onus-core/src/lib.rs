@@ -8,6 +8,7 @@ mod words;
 pub mod address;
 pub mod bundle;
 pub mod cite;
+mod code;
 pub mod completion;
 pub mod document;
 pub mod entry;
@@ -23,6 +24,7 @@ pub mod snapshot;
 pub mod text;
 pub mod unknown;
 
+pub use code::Code;
 pub use error::{Error, ErrorKind, Outcome, Result};
 pub use gap::{Gap, Reading};
 pub use ids::{ActionId, CompletionId, Digest, EvidenceId, IngressId, QueryId, Rva, UnknownId};

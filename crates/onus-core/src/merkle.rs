@@ -31,26 +31,16 @@ impl Frontier {
 
     /// Appends a leaf, and returns the hashes that it completes, from its own upward, end to end.
     pub fn push(&mut self, leaf: &[u8]) -> Vec<u8> {
-        let mut completed = Vec::new();
-        self.push_hash(leaf_hash(leaf), &mut completed);
-        completed
-    }
-
-    pub fn push_hash(&mut self, mut hash: Digest, completed: &mut Vec<u8>) {
+        let mut hash = leaf_hash(leaf);
         let merges = self.size.trailing_ones() as usize;
-        completed.reserve(32 * (merges + 1));
-        completed.extend(hash.0);
+        let mut completed = hash.0.to_vec();
         for left in self.peaks.drain(self.peaks.len() - merges..).rev() {
             hash = node_hash(left, hash);
             completed.extend(hash.0);
         }
         self.peaks.push(hash);
         self.size += 1;
-    }
-
-    /// The last of the hashes that the last leaf completed.
-    pub fn last_peak(&self) -> Option<Digest> {
-        self.peaks.last().copied()
+        completed
     }
 
     pub fn root(&self) -> Digest {

@@ -4,30 +4,24 @@ use std::borrow::Cow;
 
 use crate::{Error, Result};
 
-/// Decodes UTF-8 or UTF-16, drops a byte-order mark, and turns CRLF and lone CR into LF.
+/// Decodes UTF-8, or UTF-16 with its byte-order mark, and turns CRLF and lone CR into LF.
 pub fn decode(bytes: &[u8]) -> Result<String> {
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
-        [1..=127, 0, 1..=127, 0, ..] => decode_utf16(bytes, u16::from_le_bytes)?,
-        _ => {
-            let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-            let not_utf8 = |error: std::str::Utf8Error| {
-                let line = bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count() + 1;
-                Error::unreadable(format!("line {line} is not UTF-8 text")).hint("save the file as UTF-8")
-            };
-            std::str::from_utf8(bytes).map_err(not_utf8)?.to_owned()
-        }
-    };
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // UTF-16 without its mark passes as UTF-8 with a NUL after each letter, in which no reader would find anything.
+    if let Some(at) = text.find(|c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER)) {
+        let message = format!("line {} is not {} text", line_of(&text, at), encoding.name());
+        return Err(Error::unreadable(message).hint("save the file as UTF-8"));
+    }
+    Ok(with_line_feeds(&text))
 }
 
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, rest) = bytes.as_chunks();
-    String::from_utf16(&pairs.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-        .ok()
-        .filter(|_| rest.is_empty())
-        .ok_or_else(|| Error::unreadable("this is not valid UTF-16 text").hint("save the file as UTF-8"))
+/// Like [`decode`], for text that is of use even where some of its letters are lost.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    with_line_feeds(&encoding_rs::UTF_8.decode(bytes).0)
+}
+
+fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Spells out control characters and direction overrides, so that text cannot steer a terminal.
@@ -49,13 +43,6 @@ pub fn clip(text: &str, most: usize) -> String {
         return text.to_owned();
     }
     text.chars().take(most.saturating_sub(1)).chain(['…']).collect()
-}
-
-/// Several times as fast as `hex::encode`, which goes letter by letter.
-pub fn hex(bytes: &[u8]) -> String {
-    let mut digits = vec![0; 2 * bytes.len()];
-    crate::ids::write_hex(bytes, &mut digits);
-    String::from_utf8(digits).unwrap_or_default()
 }
 
 /// `1 record`, `2 records`.
@@ -181,18 +168,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn hex_is_that_of_the_crate() {
-        let bytes: Vec<_> = (0..=255).chain([7]).collect();
-        assert_eq!(hex(&bytes), hex::encode(&bytes));
-    }
-
-    #[test]
     fn saved_forms_decode_alike() {
         let utf16: Vec<u8> = "\u{feff}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), "é\rb".as_bytes(), &utf16] {
             assert_eq!(decode(bytes).unwrap(), "é\nb");
         }
         assert_eq!(decode(b"a\n\xe9").unwrap_err().message, "line 2 is not UTF-8 text");
+        assert_eq!(decode(b"a\0b\0").unwrap_err().message, "line 1 is not UTF-8 text");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Authority, Confidence, Evidence, Isolation, Provider, Subject};
 use crate::json::{self, Version, json, nullable, whole};
-use crate::{Digest, EvidenceId, UnknownId};
+use crate::{Code, Digest, EvidenceId, UnknownId};
 
 pub const MUTATION_PREDICATE: &str = "rea.residual-unknown-mutation/v1";
 /// The format's limit on each list of ids, and so on revisions.
@@ -125,7 +125,7 @@ impl Change {
         if is_its_own {
             Ok(())
         } else {
-            Err(crate::Error::refused("invalid-shape", "the record is not that of this change"))
+            Err(crate::Error::refused(Code::InvalidShape, "the record is not that of this change"))
         }
     }
 }

@@ -6,7 +6,7 @@ use onus_core::json::{self, Value};
 use onus_core::merkle::Frontier;
 use onus_core::snapshot::{Snapshot, query_id};
 use onus_core::unknown::Unknown;
-use onus_core::{Digest, UnknownId};
+use onus_core::{Code, Digest, UnknownId};
 
 fn vector<T: serde::de::DeserializeOwned>(name: &str) -> T {
     json::parse(&std::fs::read(format!("{}/../../vectors/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()).unwrap()
@@ -71,9 +71,9 @@ fn completion_id_matches_and_empty_lists_are_refused() {
     assert_eq!(completion.id.to_string(), known["ledger_id"]);
     assert_eq!((completion.counts[&ClaimStatus::Pass], completion.complete), (1, false));
 
-    assert_eq!(Completion::new(Vec::new()).unwrap_err().code, "empty-list");
+    assert_eq!(Completion::new(Vec::new()).unwrap_err().code, Code::EmptyList);
     records[0].evidence_ids.clear();
-    assert_eq!(Completion::new(records).unwrap_err().code, "empty-list");
+    assert_eq!(Completion::new(records).unwrap_err().code, Code::EmptyList);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 pub use memmap2::Mmap;
-use onus_core::{Error, Result, text};
+use onus_core::{Code, Error, Result, text};
 pub use tempfile::TempDir;
 
 pub const MIB: u64 = 1 << 20;
@@ -22,7 +22,7 @@ pub fn cannot_read(path: &Path, error: &io::Error) -> Error {
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    Error::not_evaluable("io", format!("cannot write {}: {error}", path.display()))
+    Error::not_evaluable(Code::Io, format!("cannot write {}: {error}", path.display()))
 }
 
 /// Opens a file, or standard input for `-`.
@@ -36,7 +36,10 @@ pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
 
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let too_large = || {
-        Error::not_evaluable("too-large", format!("{} is larger than the limit of {} MiB", path.display(), limit / MIB))
+        Error::not_evaluable(
+            Code::TooLarge,
+            format!("{} is larger than the limit of {} MiB", path.display(), limit / MIB),
+        )
     };
     if path.metadata().is_ok_and(|metadata| metadata.len() > limit) {
         return Err(too_large());
@@ -161,7 +164,7 @@ pub fn check_can_create(path: &Path) -> Result<()> {
 /// A folder for its owner alone, which is removed when it is dropped.
 pub fn temporary_folder() -> Result<TempDir> {
     let failed = |error| {
-        Error::not_evaluable("io", format!("cannot make a scratch folder: {error}"))
+        Error::not_evaluable(Code::Io, format!("cannot make a scratch folder: {error}"))
             .hint("set TMPDIR to a folder that you can write")
     };
     let mut builder = tempfile::Builder::new();

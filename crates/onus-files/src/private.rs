@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 
 use crate::{cannot_write, roots};
 
@@ -84,5 +84,5 @@ pub(crate) fn check_replaceable(path: &Path) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::refused("would-overwrite", format!("{} is {what}", path.display())).hint("name another file"))
+    Err(Error::refused(Code::WouldOverwrite, format!("{} is {what}", path.display())).hint("name another file"))
 }

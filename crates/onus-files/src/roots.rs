@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use onus_core::{Error, Result, text};
+use onus_core::{Code, Error, Result, text};
 
 static ROOTS: OnceLock<Vec<PathBuf>> = OnceLock::new();
 static SCRATCH: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -43,7 +43,7 @@ pub fn check_within(roots: &[PathBuf], path: &Path) -> Result<()> {
         return Ok(());
     }
     let listed = text::join(roots.iter().map(|root| root.display()), ", ");
-    Err(Error::refused("outside-roots", format!("{} is outside {listed}", path.display()))
+    Err(Error::refused(Code::OutsideRoots, format!("{} is outside {listed}", path.display()))
         .hint("ask the user to copy it there, or to add its folder with `onus mcp --root`"))
 }
 
@@ -64,7 +64,7 @@ pub fn check_write(path: &Path) -> Result<()> {
     let is_kept =
         |part: &std::ffi::OsStr| part == ".git" || part == ".onus" || part.to_string_lossy().starts_with("ledger.db");
     if ROOTS.get().is_some() && !IS_OWN.get() && resolve(path).is_some_and(|real| real.iter().any(is_kept)) {
-        return Err(Error::refused("outside-roots", format!("{} belongs to git or to a ledger", path.display())));
+        return Err(Error::refused(Code::OutsideRoots, format!("{} belongs to git or to a ledger", path.display())));
     }
     check(path, &[])
 }

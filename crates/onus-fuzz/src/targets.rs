@@ -7,7 +7,7 @@ use onus_attribution::recorder::Recorder;
 use onus_attribution::{checkpoint, foreign, hook, proxy};
 use onus_audit::facts::Measurement;
 use onus_audit::{coverage, deps, gate, osv, triage};
-use onus_core::{Error, Result, cite, json};
+use onus_core::{Code, Error, Result, cite, json};
 use onus_ledger::{Ledger, Place, Selection};
 use onus_offsets::pattern::{Dialect, Pattern};
 use onus_offsets::{files, layouts};
@@ -72,7 +72,7 @@ pub fn report(file: &Path, text: &str) -> Result<()> {
     assert_ne!(cite::check(text, &unknown).outcome(), onus_core::Outcome::Held);
     let project = gate::Project::open(folder_of(file))?;
     match gate::read(&gate::Request { report: file, project: &project, ledger: None, coverage: None }) {
-        Err(error) if !["no-findings", "not-a-repository"].contains(&error.code) => Err(error),
+        Err(error) if ![Code::NoFindings, Code::NotARepository].contains(&error.code) => Err(error),
         _ => Ok(()),
     }
 }

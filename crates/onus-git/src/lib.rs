@@ -17,7 +17,7 @@ use std::sync::Mutex;
 
 pub use commits::Commit;
 use onus_core::evidence::{Format, Subject};
-use onus_core::{Digest, Error, Result, text};
+use onus_core::{Code, Digest, Error, Result, text};
 pub use patch::{FileChange, Hunk, Opaque, PatchEvent, unquote};
 pub use process::Git;
 pub use worktree::Uncommitted;
@@ -85,7 +85,7 @@ pub struct Repository {
 impl Repository {
     pub fn open(path: &Path) -> Result<Self> {
         let not_one = |why: &str| {
-            Error::not_evaluable("not-a-repository", format!("{} is not a git repository{why}", path.display()))
+            Error::not_evaluable(Code::NotARepository, format!("{} is not a git repository{why}", path.display()))
                 .hint("name one with --repo")
         };
         if !path.is_dir() {
@@ -94,7 +94,7 @@ impl Repository {
         let questions =
             ["--git-dir", "--git-common-dir", "--is-inside-work-tree", "--show-object-format", "--show-cdup"];
         let answers = Git::in_folder(path).args(["rev-parse", "--path-format=absolute"]).args(questions).text();
-        let answers = answers.map_err(|error| if error.code == "no-git" { error } else { not_one("") })?;
+        let answers = answers.map_err(|error| if error.code == Code::NoGit { error } else { not_one("") })?;
         let [git_folder, common_folder, inside, object_format, up @ ..] = &answers.lines().collect::<Vec<_>>()[..]
         else {
             return Err(not_one(""));
@@ -175,10 +175,10 @@ impl Repository {
             let message = format!("`{}` names no commit in {}", text::clip(revision, 80), self.root.display());
             match self.incomplete {
                 Some(Incomplete::Shallow) => {
-                    Error::not_evaluable("shallow", format!("{message}, which is a shallow clone"))
+                    Error::not_evaluable(Code::Shallow, format!("{message}, which is a shallow clone"))
                         .hint(format!("run: {}", Incomplete::Shallow.cure()))
                 }
-                _ => Error::refused("no-such-revision", message),
+                _ => Error::refused(Code::NoSuchRevision, message),
             }
         })
     }

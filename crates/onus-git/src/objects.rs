@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdout, Stdio};
 use std::sync::PoisonError;
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 
 use crate::{Oid, Repository};
 
@@ -84,7 +84,7 @@ impl Repository {
         if path.contains(['\n', '\0']) || path.split('/').any(|part| ["", ".", ".."].contains(&part)) {
             return Ok(None);
         }
-        let unreadable = |why: &str| Error::not_evaluable("git-failed", format!("{path} at {} {why}", at.short()));
+        let unreadable = |why: &str| Error::not_evaluable(Code::GitFailed, format!("{path} at {} {why}", at.short()));
         let object = self.object(&format!("{at}:{path}"))?;
         match object {
             Object::Blob(_, bytes) => Ok(Some(bytes)),

@@ -5,7 +5,7 @@ use std::io::{BufReader, Read, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use onus_core::{Error, Result, text};
+use onus_core::{Code, Error, Result, text};
 
 const NOTHING: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
 
@@ -50,7 +50,7 @@ impl Git {
 
     pub(crate) fn spawn(&mut self, stderr: Stdio) -> Result<Child> {
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn().map_err(|error| {
-            Error::not_evaluable("no-git", format!("cannot start git: {error}")).hint("install git 2.31 or later")
+            Error::not_evaluable(Code::NoGit, format!("cannot start git: {error}")).hint("install git 2.31 or later")
         })
     }
 
@@ -60,7 +60,7 @@ impl Git {
         let (Some(mut stdin), Some(stdout), Some(mut stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
-            return Err(Error::not_evaluable("git-failed", "git has no pipes"));
+            return Err(Error::not_evaluable(Code::GitFailed, "git has no pipes"));
         };
         let (finished, complaint) = std::thread::scope(|scope| {
             scope.spawn(move || stdin.write_all(&self.input));
@@ -78,7 +78,7 @@ impl Git {
         if finished? && !status.success() {
             let complaint = String::from_utf8_lossy(&complaint);
             let why = complaint.lines().last().map_or_else(|| status.to_string(), |line| text::clip(line, 300));
-            let code = if status.code() == Some(1) && complaint.is_empty() { "git-said-no" } else { "git-failed" };
+            let code = if status.code() == Some(1) && complaint.is_empty() { Code::GitSaidNo } else { Code::GitFailed };
             return Err(Error::not_evaluable(code, format!("git failed: {why}")));
         }
         Ok(())
@@ -92,7 +92,7 @@ impl Git {
 
     /// For `grep` and its like, where exit 1 means that nothing was found.
     pub fn text_or_nothing(self) -> Result<String> {
-        self.text().or_else(|error| if error.code == "git-said-no" { Ok(String::new()) } else { Err(error) })
+        self.text().or_else(|error| if error.code == Code::GitSaidNo { Ok(String::new()) } else { Err(error) })
     }
 
     /// The output of a command that was given `-z`.

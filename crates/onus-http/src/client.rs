@@ -4,12 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::Method;
+use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper_util::rt::TokioIo;
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use tokio::time::timeout;
 
-use crate::{Address, Bytes, HeaderMap, Incoming, Io, Method, header, tls};
+use crate::address::Address;
+use crate::tls;
 
 const CONNECTING: Duration = Duration::from_secs(5);
 
@@ -17,6 +21,16 @@ const CONNECTING: Duration = Duration::from_secs(5);
 const MOST_IDLE_TIME: Duration = Duration::from_secs(1);
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Any of the kinds of connection.
+trait Io: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send {}
+impl<T: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send> Io for T {}
+
+/// The `Authorization` header for a token.
+pub fn bearer(token: &str) -> Result<HeaderValue> {
+    HeaderValue::try_from(format!("Bearer {}", token.trim()))
+        .map_err(|_| Error::unreadable("a token is one line of ASCII"))
+}
 
 pub struct Client {
     address: Address,
@@ -68,7 +82,7 @@ impl Client {
 
     fn failed(&self, error: &Failure) -> Error {
         let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
-        Error::not_evaluable("unreachable", format!("cannot reach {}: {error}{cause}", self.address))
+        Error::not_evaluable(Code::Unreachable, format!("cannot reach {}: {error}{cause}", self.address))
             .hint("check the address, and that its server runs")
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
@@ -21,7 +21,7 @@ fn provider() -> Arc<crypto::CryptoProvider> {
 
 fn client_builder() -> Result<rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier>> {
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-    builder.map_err(|error| Error::not_evaluable("io", error.to_string()))
+    builder.map_err(|error| Error::not_evaluable(Code::Io, error.to_string()))
 }
 
 fn unusable(path: &Path, error: impl std::fmt::Display) -> Error {

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use onus_core::json::json;
 use onus_core::text::markdown;
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 
 use crate::judge::{CAVEAT, Judged};
 use crate::model::{LibraryFunction, Models, lay_out};
 
 fn write_all(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
     if folder.is_file() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::refused("exists", format!("{} is not an empty folder", folder.display())));
+        return Err(Error::refused(Code::Exists, format!("{} is not an empty folder", folder.display())));
     }
     onus_files::create_folder(folder)?;
     files.iter().try_for_each(|(name, text)| onus_files::write(&folder.join(name), text.as_bytes()))

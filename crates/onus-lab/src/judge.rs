@@ -3,7 +3,7 @@
 use onus_core::document::Document;
 use onus_core::json::{Value, json};
 use onus_core::text::{clip, count, join};
-use onus_core::{Error, Outcome, Result, words};
+use onus_core::{Code, Error, Outcome, Result, words};
 use serde::{Deserialize, Serialize};
 
 use crate::case::{Case, Fixture};
@@ -68,7 +68,7 @@ pub struct Judged<'a> {
 pub fn run<'a>(case: &'a Case, models: &'a Models) -> Result<Judged<'a>> {
     if case.fixtures.is_empty() {
         return Err(Error::not_evaluable(
-            "no-fixtures",
+            Code::NoFixtures,
             format!("there are no fixtures for the case {}, and an empty list never passes", case.name),
         ));
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
-use onus_core::{Digest, Error, Result, Rva, text};
+use onus_core::{Code, Digest, Error, Result, Rva, text};
 use onus_git::Repository;
 use onus_runner::{
     Confinement, End, Finished, Input, Limits, Readable, Run, Sandbox, Scratch, is_secret, require_program,
@@ -162,7 +162,7 @@ impl Command {
             let built = model.run(step, Vec::new(), Duration::from_secs(600))?;
             if built.end != End::Exit(0) {
                 return Err(Error::not_evaluable(
-                    "build-failed",
+                    Code::BuildFailed,
                     format!("`{}`: {}", text::shell_command(step), complaint(&built)),
                 ));
             }
@@ -224,7 +224,7 @@ impl Model for Command {
                 let shown = || text::clip(String::from_utf8_lossy(&finished.stdout).trim(), 100);
                 let result = serde_json::from_slice(&with_exact_integers(&finished.stdout)).map_err(|_| {
                     Error::not_evaluable(
-                        "not-json",
+                        Code::NotJson,
                         format!(
                             "for {} it printed `{}`, which is not one JSON value",
                             text::clip(&input.to_string(), 60),
@@ -243,7 +243,7 @@ impl Model for Command {
         // Otherwise a model that is merely broken would seem to show the defect.
         match first_failure.filter(|_| !self.has_started.get()) {
             Some(why) if self.feed(&[])?.end != End::Exit(0) => {
-                Err(Error::not_evaluable("cannot-start", format!("it answered no input; {why}"))
+                Err(Error::not_evaluable(Code::CannotStart, format!("it answered no input; {why}"))
                     .hint("a model ends with exit code 0; at a revision it has only those files of the case that its command names"))
             }
             _ => Ok(results),

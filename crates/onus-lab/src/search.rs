@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use onus_core::json::Value;
 use onus_core::shrink::shrink;
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 
 use crate::case::Case;
 use crate::judge::same;
@@ -69,7 +69,7 @@ fn smallest(models: &Models, input: Value, results: &[Value; 2]) -> Result<Found
 pub fn search(case: &Case, models: &Models, seed: u64, most: usize) -> Result<(usize, Option<Found>)> {
     let inputs: Vec<_> = case.fixtures.iter().map(|fixture| &fixture.input).collect();
     if inputs.is_empty() {
-        return Err(Error::not_evaluable("no-fixtures", "a search starts from fixtures, and the case has none"));
+        return Err(Error::not_evaluable(Code::NoFixtures, "a search starts from fixtures, and the case has none"));
     }
     let (pool, known): (Vec<_>, _) = (inputs.iter().flat_map(|input| nodes(input)).collect(), both(models, &inputs)?);
     let mut kept: Vec<Value> = inputs

@@ -7,7 +7,7 @@ use onus_core::evidence::{Authority, Confidence, Evidence};
 use onus_core::json::{self, Value};
 use onus_core::probe::OtherBuild;
 use onus_core::unknown::{Disposition, MUTATION_PREDICATE, Unknown};
-use onus_core::{Error, EvidenceId, Result, UnknownId};
+use onus_core::{Code, Error, EvidenceId, Result, UnknownId};
 
 use crate::Ledger;
 
@@ -22,7 +22,7 @@ impl Ledger {
             .contains(&record.predicate_type.as_str())
         {
             return Err(Error::refused(
-                "reserved-predicate",
+                Code::ReservedPredicate,
                 format!("records of type {} cannot be typed in", record.predicate_type),
             ));
         }
@@ -34,7 +34,7 @@ impl Ledger {
         }
         if links.is_empty() {
             return Err(Error::refused(
-                "no-basis",
+                Code::NoBasis,
                 format!("a record that is {} must link to what it rests on", record.confidence),
             )
             .hint("list those ids in evidence_links"));
@@ -43,7 +43,7 @@ impl Ledger {
             && links.iter().all(|link| link.authority != Authority::ControlledReplay)
         {
             return Err(Error::refused(
-                "result-without-run",
+                Code::ResultWithoutRun,
                 "the record speaks with the authority of a run, but rests on no run",
             )
             .hint("what a listing suggests is `inferred`, with the authority `analyst-inference`"));
@@ -56,7 +56,7 @@ impl Ledger {
 
     fn cited(&self, id: EvidenceId) -> Result<Held> {
         self.record(id)?.ok_or_else(|| {
-            Error::refused("dangling-link", format!("{} is not in the ledger, or was redacted", id.short()))
+            Error::refused(Code::DanglingLink, format!("{} is not in the ledger, or was redacted", id.short()))
         })
     }
 
@@ -74,7 +74,7 @@ impl Ledger {
                     let message =
                         format!("a derived record cannot rest on {}, which is inferred", basis.evidence_id.short());
                     return Err(
-                        Error::refused("derived-from-inferred", message).hint("make this record `inferred` too")
+                        Error::refused(Code::DerivedFromInferred, message).hint("make this record `inferred` too")
                     );
                 }
             }
@@ -87,7 +87,7 @@ impl Ledger {
         let previous = self.current(revision.unknown_id)?;
         if revision.revision == 1 && previous.is_some() {
             return Err(Error::refused(
-                "unknown-exists",
+                Code::UnknownExists,
                 format!("{} already asks this question", revision.unknown_id.short()),
             ));
         }
@@ -98,7 +98,7 @@ impl Ledger {
         for link in &revision.relationships {
             if self.entries_of(crate::Found::Unknown(link.unknown_id))?.is_empty() {
                 return Err(Error::refused(
-                    "dangling-link",
+                    Code::DanglingLink,
                     format!("{} is not in the ledger", link.unknown_id.short()),
                 ));
             }
@@ -115,7 +115,7 @@ impl Ledger {
         let mut seen = HashSet::new();
         while let Some(id) = pending.pop() {
             if id == revision.unknown_id {
-                return Err(Error::refused("dependency-cycle", format!("{} would depend on itself", id.short())));
+                return Err(Error::refused(Code::DependencyCycle, format!("{} would depend on itself", id.short())));
             }
             if seen.insert(id) {
                 pending.extend(self.current(id)?.iter().flat_map(Unknown::depends_on));
@@ -130,20 +130,20 @@ impl Ledger {
             let held = self.cited(id)?;
             if held.confidence != Confidence::Observed {
                 return Err(Error::refused(
-                    "weak-evidence",
+                    Code::WeakEvidence,
                     format!("{} is {}, and only an observation verifies an unknown", id.short(), held.confidence),
                 ));
             }
             revision.check_qualifies(&held)?;
             if revision.scope_digest.is_some_and(|scope| Some(scope) != held.target()) {
                 return Err(Error::refused(
-                    "wrong-target",
+                    Code::WrongTarget,
                     format!("{} is about another target than the unknown", id.short()),
                 ));
             }
             if !held.counts() {
                 return Err(Error::refused(
-                    "not-witnessed",
+                    Code::NotWitnessed,
                     format!("{} was {}, and only witnessed evidence verifies an unknown", id.short(), held.arrival),
                 )
                 .hint("observe it with onus, or repeat it with `onus replay`"));
@@ -155,11 +155,11 @@ impl Ledger {
 
 pub(crate) fn resolving_ids(revision: &Unknown) -> Result<&[EvidenceId]> {
     if !revision.contradicting_evidence_ids.is_empty() {
-        return Err(Error::refused("contradicted", "an unknown with contradicting evidence cannot be verified"));
+        return Err(Error::refused(Code::Contradicted, "an unknown with contradicting evidence cannot be verified"));
     }
     let ids = revision.resolution.as_ref().map(|resolution| &resolution.evidence_ids[..]).filter(|ids| !ids.is_empty());
     ids.ok_or_else(|| {
-        Error::refused("no-evidence", "an unknown cannot be verified with no evidence")
+        Error::refused(Code::NoEvidence, "an unknown cannot be verified with no evidence")
             .hint("name a record with --evidence")
     })
 }
@@ -167,7 +167,7 @@ pub(crate) fn resolving_ids(revision: &Unknown) -> Result<&[EvidenceId]> {
 /// Confidence, authority and environment must tell one story.
 pub(crate) fn check_labels(record: &Evidence) -> Result<()> {
     if record.confidence == Confidence::Observed && record.authority == Authority::AnalystInference {
-        return Err(Error::refused("inference-as-observation", "an analyst's inference cannot be `observed`")
+        return Err(Error::refused(Code::InferenceAsObservation, "an analyst's inference cannot be `observed`")
             .hint("make it `inferred`, and link to what it rests on"));
     }
     if record.authority != Authority::ControlledReplay {
@@ -180,17 +180,17 @@ pub(crate) fn check_labels(record: &Evidence) -> Result<()> {
     };
     if only_reads {
         return Err(Error::refused(
-            "static-as-execution",
+            Code::StaticAsExecution,
             format!("`{}` reads a file, so it cannot be a controlled replay", record.operation),
         )
         .hint("its authority is `shipped-artifact`"));
     }
     if record.confidence == Confidence::Inferred {
-        return Err(Error::refused("result-without-run", "an expectation cannot have the authority of a run"));
+        return Err(Error::refused(Code::ResultWithoutRun, "an expectation cannot have the authority of a run"));
     }
     if record.environment.is_none() {
         return Err(Error::refused(
-            "static-as-execution",
+            Code::StaticAsExecution,
             "a controlled replay must name the environment in which it ran",
         ));
     }
@@ -204,7 +204,7 @@ pub(crate) fn check_stated_limitations(record: &Evidence) -> Result<()> {
     let build = record.parameters.get("build").and_then(|build| json::from_value::<OtherBuild>(build).ok());
     match build.zip(record.target()).map(|(build, target)| build.limitation(target)) {
         Some(needed) if !record.limitations.contains(&needed) => {
-            Err(Error::refused("hidden-build", "another build ran, and the record does not say so")
+            Err(Error::refused(Code::HiddenBuild, "another build ran, and the record does not say so")
                 .hint(format!("add the limitation: {needed}")))
         }
         _ => Ok(()),
@@ -213,9 +213,10 @@ pub(crate) fn check_stated_limitations(record: &Evidence) -> Result<()> {
 
 fn carries<'a>(record: &Evidence, mut needed: impl Iterator<Item = &'a str>, source: &str) -> Result<()> {
     match needed.find(|needed| !record.limitations.iter().any(|stated| stated == needed)) {
-        Some(dropped) => {
-            Err(Error::refused("dropped-limitation", format!("the record drops a limitation of {source}: {dropped}")))
-        }
+        Some(dropped) => Err(Error::refused(
+            Code::DroppedLimitation,
+            format!("the record drops a limitation of {source}: {dropped}"),
+        )),
         None => Ok(()),
     }
 }

@@ -2,7 +2,7 @@
 
 use onus_core::evidence::{Confidence, Evidence, NO_SUBJECT, Provider, Subject};
 use onus_core::json::{self, Object, Value};
-use onus_core::{Error, EvidenceId, Result};
+use onus_core::{Code, Error, EvidenceId, Result};
 
 use crate::{Batch, Ledger};
 
@@ -11,7 +11,7 @@ impl Ledger {
     pub fn assert_all(&self, typed: &Value, subject: Option<&Subject>) -> Result<Vec<EvidenceId>> {
         let items = typed.as_array().map_or(std::slice::from_ref(typed), Vec::as_slice);
         if items.is_empty() {
-            return Err(Error::refused("empty-list", "it holds no record"));
+            return Err(Error::refused(Code::EmptyList, "it holds no record"));
         }
         let mut records = Vec::new();
         for (index, item) in items.iter().enumerate() {
@@ -31,7 +31,7 @@ impl Ledger {
     /// Gives a draft the format's defaults, whole ids for its links, the limitations of what it rests on, and its id.
     fn complete(&self, mut fields: Object, subject: Option<&Subject>, earlier: &[Evidence]) -> Result<Evidence> {
         if let Some(missing) = ["operation", "normalized_result"].iter().find(|key| !fields.contains_key(**key)) {
-            return Err(Error::refused("invalid-shape", format!("it has no `{missing}`")));
+            return Err(Error::refused(Code::InvalidShape, format!("it has no `{missing}`")));
         }
         let links: Vec<String> =
             fields.remove("evidence_links").map_or(Ok(Vec::new()), |links| json::from_value(&links))?;
@@ -46,8 +46,8 @@ impl Ledger {
         for link in &links {
             let in_this_file = earlier.iter().find(|record| record.evidence_id.to_string() == *link).cloned();
             let missing = |error: Error| {
-                if error.code.starts_with("no-") {
-                    Error::refused("dangling-link", format!("{link} is not in the ledger"))
+                if [Code::NoSuchId, Code::NoLedger].contains(&error.code) {
+                    Error::refused(Code::DanglingLink, format!("{link} is not in the ledger"))
                 } else {
                     error
                 }

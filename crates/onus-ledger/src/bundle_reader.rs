@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use onus_core::{Error, Result, json};
+use onus_core::{Code, Error, Result, json};
 
 /// The largest single record or revision.
 const MOST_VALUE_BYTES: usize = 64 << 20;
@@ -27,7 +27,7 @@ impl<R: Read> Reader<R> {
             reader.source.by_ref().take(MOST_UTF16_BYTES).read_to_end(&mut reader.buffer)?;
             if reader.buffer.len() as u64 > MOST_UTF16_BYTES {
                 let message = format!("it is not UTF-8, and larger than the limit of {} MiB", MOST_UTF16_BYTES >> 20);
-                return Err(Error::refused("too-large", message).hint("save a bundle with `onus export -o FILE`"));
+                return Err(Error::refused(Code::TooLarge, message).hint("save a bundle with `onus export -o FILE`"));
             }
             reader.buffer = onus_core::text::decode(&reader.buffer)?.into_bytes();
         }
@@ -76,7 +76,7 @@ impl<R: Read> Reader<R> {
             }
             if self.buffer.len() - self.at > MOST_VALUE_BYTES {
                 return Err(Error::refused(
-                    "too-large",
+                    Code::TooLarge,
                     format!("one value is larger than {} MiB", MOST_VALUE_BYTES >> 20),
                 ));
             }
@@ -91,7 +91,7 @@ impl<R: Read> Reader<R> {
             let found: json::Value = json::parse(self.value()?)?;
             let wanted = if open == b'[' { "a list" } else { "an object" };
             return Err(Error::refused(
-                "invalid-shape",
+                Code::InvalidShape,
                 format!("expected {wanted}, found {}", onus_core::text::clip(&found.to_string(), 40)),
             ));
         }

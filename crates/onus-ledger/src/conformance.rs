@@ -6,11 +6,11 @@ use onus_core::entry::Arrival;
 use onus_core::evidence::{Evidence, Format, Provider, Subject};
 use onus_core::json::json;
 use onus_core::unknown::{Relation, Status, Unknown};
-use onus_core::{Digest, EvidenceId};
+use onus_core::{Code, Digest, EvidenceId};
 
 use self::events::*;
-use crate::runs::SHORTEST;
-use crate::store::{Access, Select, transaction};
+use crate::rows::Select;
+use crate::store::writing;
 use crate::{Batch, Filter, Found, Ledger};
 
 /// Opens one more connection to the same store.
@@ -33,7 +33,7 @@ fn a_batch_is_atomic(connect: Connect) {
     ledger.submit(Batch::default().asserted(record(0, "a"))).unwrap();
     let dangling = Evidence { evidence_links: vec![EvidenceId(Digest::of(b"absent"))], ..record(2, "a") }.sealed();
     let refused = ledger.submit(Batch::default().asserted(record(1, "a")).blobs([b"blob".to_vec()]).asserted(dangling));
-    assert_eq!(refused.unwrap_err().code, "dangling-link");
+    assert_eq!(refused.unwrap_err().code, Code::DanglingLink);
     assert_eq!(size(&connect()), 1);
     assert_eq!(connect().blob(Digest::of(b"blob")).unwrap(), None);
 }
@@ -51,7 +51,7 @@ fn a_repeat_adds_a_leaf_only_when_witnessed(connect: Connect) {
 fn a_retry_under_one_key_appends_once(connect: Connect) {
     let batch = |n| Batch::default().witnessed(record(n, "a")).once_under("key");
     assert_eq!(connect().submit(batch(0)).unwrap(), connect().submit(batch(0)).unwrap());
-    assert_eq!(connect().submit(batch(1)).unwrap_err().code, "idempotency-conflict");
+    assert_eq!(connect().submit(batch(1)).unwrap_err().code, Code::IdempotencyConflict);
     assert_eq!(size(&connect()), 1);
 }
 
@@ -78,17 +78,17 @@ fn one_of_two_changes_to_a_revision_wins(connect: Connect) {
     connect().submit(Batch::default().change(opened.clone())).unwrap();
     let change = |status| Batch::default().change(Unknown { status, ..opened.revision.clone() }.revise(None));
     connect().submit(change(Status::Blocked)).unwrap();
-    assert_eq!(connect().submit(change(Status::Investigating)).unwrap_err().code, "stale-revision");
+    assert_eq!(connect().submit(change(Status::Investigating)).unwrap_err().code, Code::StaleRevision);
 }
 
 fn only_a_redaction_erases(connect: Connect) {
     let (ledger, secret) = (connect(), record(0, "a"));
     ledger.submit(Batch::default().witnessed(secret.clone())).unwrap();
-    let store = ledger.readable().unwrap();
+    let store = ledger.store().unwrap();
     let row = store.rows(Select::From(0)).unwrap().remove(0);
-    assert!(transaction(store, Access::Write, || store.erase(secret.evidence_id.0, &[0])).is_err());
-    assert!(transaction(store, Access::Write, || store.append(&row)).is_err());
-    assert!(transaction(store, Access::Write, || store.set_size(0)).is_err());
+    assert!(writing(store, || store.erase_entry(0, &[])).is_err());
+    assert!(writing(store, || store.append(row.clone())).is_err());
+    assert!(writing(store, || store.set_size(0)).is_err());
     ledger.redact(Found::Record(secret.evidence_id), "a secret").unwrap();
     assert_eq!(ledger.record(secret.evidence_id).unwrap(), None);
     assert_eq!((size(&ledger), store.row(0).unwrap().unwrap().leaf), (2, row.leaf));
@@ -129,10 +129,9 @@ macro_rules! conforms {
         conforms!($store, $with, a_batch_is_atomic a_repeat_adds_a_leaf_only_when_witnessed a_retry_under_one_key_appends_once
             many_writers_make_one_gapless_order one_of_two_changes_to_a_revision_wins only_a_redaction_erases
             a_full_unknown_continues_in_a_related_one a_scan_in_pages_misses_and_repeats_nothing
-            a_follower_sees_each_new_event_or_is_told_to_start_again each_event_is_found_and_retried_in_every_kind_of_span
-            a_group_follows_only_the_entry_that_it_names a_key_of_format_1_stays_taken
-            keys_that_start_alike_stay_apart a_common_topic_is_not_read_whole
-            actions_are_listed_without_reading_the_log a_group_that_comes_too_late_leaves_no_trace_in_any_span
+            each_event_is_found_and_retried_in_a_copy_too a_key_is_taken_once_within_a_group
+            events_are_found_by_label_until_they_are_redacted a_lost_label_is_refused_and_a_missing_one_found
+            a_rare_kind_is_listed_without_reading_the_log an_inputs_redaction_erases_its_excerpts_and_no_action
             a_record_never_passes_for_an_event the_redaction_of_a_blob_erases_no_entry);
     };
     ($store:ident, $with:expr, $($case:ident)+) => {
@@ -163,11 +162,11 @@ fn with_postgres(case: fn(Connect)) {
 conforms!(postgres, super::with_postgres);
 
 #[test]
-fn a_span_is_sealed_across_a_lost_connection() {
+fn appending_goes_on_across_a_lost_connection() {
     let server = postgres_server::Postgres::start();
     let ledger = Ledger::locate(Some(&server.url("owner")), ".".as_ref()).unwrap();
-    let last = act(&ledger, 0..SHORTEST - 1, 0).pop().unwrap();
+    let before = act(&ledger, 0..3, 0);
     server.restart();
-    assert_eq!(act_after(&ledger, last, SHORTEST - 1..SHORTEST + 1).unwrap()[1].index, SHORTEST);
-    assert_eq!(size(&ledger), SHORTEST + 1);
+    assert_eq!(act(&ledger, 2..5, 1)[0], before[2]);
+    assert_eq!(size(&ledger), 5);
 }

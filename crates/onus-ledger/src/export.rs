@@ -10,7 +10,7 @@ use onus_core::unknown::Unknown;
 use onus_core::{Digest, EvidenceId, Result, UnknownId, json};
 
 use crate::Ledger;
-use crate::store::{Access, transaction};
+use crate::rows::reading;
 
 /// REA reads no larger bundle.
 const REA_MOST_ITEMS: usize = 10_000;
@@ -49,8 +49,8 @@ impl Ledger {
     /// Writes the canonical bytes, and the blobs that its records name into the folder `blobs`.
     pub fn export(&self, selection: &Selection, out: &mut dyn Write, blobs: Option<&Path>) -> Result<Exported> {
         let write = || self.write_bundle(selection, out, blobs);
-        match self.store.get() {
-            Some(store) => transaction(store.as_ref(), Access::Read, write),
+        match self.source() {
+            Some(store) => reading(store, write),
             None => ({ write })(),
         }
     }

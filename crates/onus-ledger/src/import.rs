@@ -11,14 +11,15 @@ use onus_core::entry::{Arrival, Kind};
 use onus_core::evidence::Evidence;
 use onus_core::json::{self, Value, Version};
 use onus_core::unknown::{Disposition, Unknown};
-use onus_core::{Digest, Error, EvidenceId, Result, text};
-use serde::Serialize;
+use onus_core::{Code, Digest, Error, EvidenceId, Result, text};
+use serde::{Deserialize, Serialize};
 
 use crate::admission::{check_labels, check_stated_limitations, resolving_ids};
-use crate::append::{Appender, Body, Repeat, Stored};
+use crate::appender::{Appender, Body, Repeat, Stored};
+use crate::base64_bytes::Blob;
 use crate::bundle_reader::Reader;
-use crate::protocol::{Import, Route};
-use crate::store::Select;
+use crate::protocol::{MOST_BYTES, Route};
+use crate::rows::Select;
 use crate::{Found, Ledger};
 
 const KEYS: [&str; 8] =
@@ -26,7 +27,7 @@ const KEYS: [&str; 8] =
 const RECORDS_PER_MESSAGE: usize = 256;
 const MOST_BLOB_BYTES: u64 = 900 * onus_files::MIB;
 
-#[derive(Debug, Default, Serialize, serde::Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Imported {
     /// What the bundle holds, whether or not the ledger had it already.
     pub records: usize,
@@ -35,6 +36,30 @@ pub struct Imported {
     pub new_records: usize,
     pub new_revisions: usize,
     pub warnings: Vec<String>,
+}
+
+/// A bundle and its blobs on their way to the writer.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ImportRequest {
+    pub bundle: Blob,
+    pub blobs: Vec<Blob>,
+}
+
+impl ImportRequest {
+    fn read(source: impl Read, folder: Option<&Path>) -> Result<Self> {
+        let mut bundle = Vec::new();
+        source.take(MOST_BYTES as u64).read_to_end(&mut bundle)?;
+        let mut blobs = Vec::new();
+        if let Some(folder) = folder {
+            for file in folder.read_dir().map_err(|error| onus_files::cannot_read(folder, &error))? {
+                let file = file?;
+                if file.file_name().to_string_lossy().parse::<Digest>().is_ok() {
+                    blobs.push(Blob(onus_files::read(&file.path(), MOST_BYTES as u64)?));
+                }
+            }
+        }
+        Ok(Self { bundle: Blob(bundle), blobs })
+    }
 }
 
 /// One line per kind of weakness, however many records have it.
@@ -71,7 +96,7 @@ fn read_bundle(source: impl Read, mut hand_on: impl FnMut(Vec<Body>) -> Result<(
     let (mut keys, mut bodies) = (HashSet::new(), Vec::new());
     Reader::new(source)?.members(|reader, key| {
         if !keys.insert(key.to_owned()) {
-            return Err(Error::refused("invalid-shape", "this key appears twice"));
+            return Err(Error::refused(Code::InvalidShape, "this key appears twice"));
         }
         match key {
             "bundle_version" => drop(json::parse::<Version<2>>(reader.value()?)?),
@@ -80,7 +105,8 @@ fn read_bundle(source: impl Read, mut hand_on: impl FnMut(Vec<Body>) -> Result<(
                 record.check()?;
                 computed.add(&record)?;
                 if let Err(weak) = check_labels(&record).and_then(|()| check_stated_limitations(&record)) {
-                    rest.warnings.add(weak.code, || format!("{}: {}", record.evidence_id.short(), weak.message));
+                    rest.warnings
+                        .add(weak.code.as_str(), || format!("{}: {}", record.evidence_id.short(), weak.message));
                 }
                 rest.ids.push(record.evidence_id);
                 rest.links.extend(&record.evidence_links);
@@ -102,7 +128,10 @@ fn read_bundle(source: impl Read, mut hand_on: impl FnMut(Vec<Body>) -> Result<(
         Ok(())
     })?;
     if let Some(missing) = KEYS.iter().find(|key| !keys.contains(**key)) {
-        return Err(Error::refused("invalid-shape", format!("this is not an evidence bundle: it has no `{missing}`")));
+        return Err(Error::refused(
+            Code::InvalidShape,
+            format!("this is not an evidence bundle: it has no `{missing}`"),
+        ));
     }
     computed.finish().check_stated(&stated)?;
     hand_on(bodies)?;
@@ -146,7 +175,7 @@ impl Ledger {
     /// `blobs` is a folder written by `export`.
     pub fn import(&self, source: impl Read + Send, blobs: Option<&Path>) -> Result<Imported> {
         match self.writer() {
-            Some(writer) => writer.post(Route::Import, &Import::read(source, blobs)?),
+            Some(writer) => writer.post(Route::Import, &ImportRequest::read(source, blobs)?),
             None => self.append(|log| self.merge(log, source, blobs)),
         }
     }
@@ -211,7 +240,7 @@ impl Ledger {
                     let bytes = onus_files::read(&path, MOST_BLOB_BYTES)?;
                     if Digest::of(&bytes) != digest {
                         return Err(Error::refused(
-                            "blob-digest",
+                            Code::BlobDigest,
                             format!("{} does not have the digest that names it", path.display()),
                         ));
                     }
@@ -231,7 +260,7 @@ impl Ledger {
     fn merge_unknowns(&self, log: &mut Appender<'_>, rest: &mut Rest, imported: &mut Imported) -> Result<()> {
         if !rest.revisions.is_sorted_by(|a, b| (a.unknown_id, a.revision) < (b.unknown_id, b.revision)) {
             return Err(Error::refused(
-                "revision-order",
+                Code::RevisionOrder,
                 "revisions must be in the order of their ids and numbers, each once",
             ));
         }
@@ -255,7 +284,7 @@ impl Ledger {
                     absent_records.map(|id| id.short()).chain(absent_unknowns.map(|id| id.short())).collect();
                 if !absent.is_empty() {
                     return Err(place(Error::refused(
-                        "dangling-link",
+                        Code::DanglingLink,
                         format!("it cites {}, not in the bundle", text::join(absent, ", ")),
                     )));
                 }
@@ -266,7 +295,7 @@ impl Ledger {
                     Some((_, ours)) if ours.revision_digest == revision.revision_digest => {}
                     Some(_) => {
                         return Err(place(
-                            Error::refused("revision-conflict", "this ledger has another revision of that number")
+                            Error::refused(Code::RevisionConflict, "this ledger has another revision of that number")
                                 .hint("import into a new ledger"),
                         ));
                     }

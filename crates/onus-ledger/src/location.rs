@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use onus_http::Address;
 
 use crate::Database;
@@ -24,7 +24,7 @@ impl Place {
             Some(("postgres" | "postgresql", _)) => named.parse().map(Self::Postgres),
             Some(("unix" | "https", _)) => named.parse().map(Self::Writer),
             Some((scheme, rest)) if rest.starts_with("//") => {
-                Err(Error::not_evaluable("unsupported-ledger", format!("onus cannot open a `{scheme}:` ledger"))
+                Err(Error::not_evaluable(Code::UnsupportedLedger, format!("onus cannot open a `{scheme}:` ledger"))
                     .hint("name a folder, postgres://…, unix:SOCKET or https://…"))
             }
             // It is not repeated, because it may hold a password.
@@ -68,14 +68,14 @@ fn nearest(start: &Path) -> Result<PathBuf> {
     let folder = parent.join(FOLDER);
     if let Some(owner) = onus_files::private::other_owner(&folder) {
         return Err(Error::refused(
-            "foreign-ledger",
+            Code::ForeignLedger,
             format!("{} belongs to user {owner}, who could read what is recorded", folder.display()),
         )
         .hint("name it with --ledger if you share it, or name a new folder"));
     }
     if git_tracks_ledger(parent) {
         return Err(Error::refused(
-            "tracked-ledger",
+            Code::TrackedLedger,
             format!("git tracks {}, so it may have come with a clone", folder.display()),
         )
         .hint("name it with --ledger if you trust it, or name a new folder"));

@@ -1,44 +1,40 @@
 //! The store of a team: one schema in PostgreSQL. Writers take turns under an advisory lock.
 
 mod database;
-mod events;
 mod logins;
 mod settings;
 mod tampering;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::ops::Range;
 
 pub use database::Database;
-use onus_core::{Digest, Error, QueryId, Result};
+use onus_core::{Code, Digest, Error, QueryId, Result};
 use postgres::types::{FromSqlOwned, ToSql};
 pub use tampering::Tampering;
 
-use crate::store::{
-    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, STRAY_ROWS, Select, Store, StoredReceipt, Visit,
-    check_format, origin_or_new, scan_in_pages, signed, transaction,
-};
+use crate::retry::{HalfDigest, Receipt, RetryKey, TakenKey};
+use crate::rows::{Among, Keys, Row, Select, Source, Visit, scan_in_pages};
+use crate::store::{FORMAT_VERSION, STRAY_ROWS, Store, check_format, finish_migration, origin_or_new, signed, writing};
 
 /// Each makes its format version of the one before.
-const SCHEMAS: [&str; FORMAT_VERSION as usize] = [include_str!("postgres/1.sql"), include_str!("postgres/2.sql")];
+const MIGRATIONS: [&str; FORMAT_VERSION as usize] =
+    [include_str!("postgres/1.sql"), include_str!("postgres/2.sql"), include_str!("postgres/3.sql")];
 const TRIGGERS: [&str; 10] = [
-    "entries_keep_receipt",
-    "pages_stay",
     "entries_grow",
     "entries_erase",
-    "blobs_erase",
-    "head_grows",
     "entries_stay",
+    "blobs_erase",
     "blobs_stay",
-    "receipts_stay",
+    "labels_erase",
+    "labels_stay",
+    "retry_keys_stay",
+    "head_grows",
     "head_stays",
 ];
 /// The lock's number is "onus" in ASCII.
 const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(1869510003)";
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-/// COMMIT alone would end a failed transaction without an error.
-const COMMIT_READ: &str = "SELECT; COMMIT";
 /// A retry writes nothing, and vouches for a commit that a synchronous standby may still lack. The server waits for its
 /// standbys only after a transaction that wrote to its log.
 const COMMIT_WRITE: &str = "DO $$ BEGIN
@@ -47,6 +43,7 @@ const COMMIT_WRITE: &str = "DO $$ BEGIN
     END IF;
 END $$; COMMIT";
 const ROWS_PER_INSERT: usize = 1024;
+const BLOB_BYTES_PER_INSERT: usize = 1 << 20;
 
 type Answer<T> = std::result::Result<T, postgres::Error>;
 type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
@@ -56,13 +53,21 @@ struct Session {
     prepared: HashMap<&'static str, postgres::Statement>,
 }
 
+/// What was written and not yet sent. Each table gets its rows in one statement.
+#[derive(Default)]
+struct Unsent {
+    rows: Vec<Row>,
+    labels: Vec<(Digest, u64)>,
+    keys: Vec<TakenKey>,
+    blobs: Vec<(Digest, Vec<u8>)>,
+    blob_bytes: usize,
+}
+
 pub struct Postgres {
     database: Database,
     session: RefCell<Option<Session>>,
-    transaction: Cell<Option<Access>>,
-    /// Appended, and not yet sent.
-    rows: RefCell<Vec<Row>>,
-    receipts: RefCell<Vec<(String, StoredReceipt)>>,
+    is_in_transaction: Cell<bool>,
+    unsent: RefCell<Unsent>,
 }
 
 impl Session {
@@ -83,7 +88,7 @@ impl Session {
 const INSERT_ROWS: &str =
     "INSERT INTO onus.entries SELECT unnest($1::int8[]), unnest($2::bytea[]), unnest($3::bytea[]),
     unnest($4::bytea[]), unnest($5::bytea[]), unnest($6::bytea[]), unnest($7::bytea[]), unnest($8::int8[]),
-    unnest($9::bytea[]), unnest($10::bytea[])";
+    unnest($9::bytea[])";
 
 fn each<'a, R, T>(rows: &'a [R], column: impl Fn(&'a R) -> T) -> Vec<T> {
     rows.iter().map(column).collect()
@@ -94,9 +99,8 @@ impl Postgres {
         Self {
             database: database.clone(),
             session: RefCell::default(),
-            transaction: Cell::default(),
-            rows: RefCell::default(),
-            receipts: RefCell::default(),
+            is_in_transaction: Cell::default(),
+            unsent: RefCell::default(),
         }
     }
 
@@ -105,14 +109,12 @@ impl Postgres {
         let Some(version) = store.version()? else { return Ok(None) };
         if version < FORMAT_VERSION {
             store.make_current(None).map_err(|error| match error.code {
-                "not-allowed" => {
-                    Error::not_evaluable("older-format", format!("{database} has format version {version}"))
+                Code::NotAllowed => {
+                    Error::not_evaluable(Code::OlderFormat, format!("{database} has format version {version}"))
                         .hint("run `onus log` once as the role that owns the ledger, which upgrades it")
                 }
                 _ => error,
             })?;
-        } else if store.may_renew_trigger()? {
-            store.make_current(None)?;
         }
         Ok(Some(store))
     }
@@ -123,26 +125,18 @@ impl Postgres {
     }
 
     fn make_current(&self, origin: Option<&str>) -> Result<()> {
-        transaction(self, Access::Write, || {
+        writing(self, || {
             let found = self.version()?;
             if found.is_none() {
-                self.run(SCHEMAS[0])?;
+                self.run(MIGRATIONS[0])?;
                 self.query("INSERT INTO onus.head VALUES (1, $1, 0)", &[&origin_or_new(origin)?])?;
             }
-            (found.unwrap_or(1)..FORMAT_VERSION).try_for_each(|at| {
-                self.run(&format!("{} UPDATE onus.head SET format = {}", SCHEMAS[at as usize], at + 1))
-            })?;
-            if self.may_renew_trigger()? { self.run(include_str!("postgres/grow.sql")) } else { Ok(()) }
+            let from = found.unwrap_or(1);
+            for version in from..FORMAT_VERSION {
+                self.run(&format!("{} UPDATE onus.head SET format = {}", MIGRATIONS[version as usize], version + 1))?;
+            }
+            finish_migration(self, from)
         })
-    }
-
-    fn may_renew_trigger(&self) -> Result<bool> {
-        self.value(
-            "SELECT EXISTS (SELECT FROM pg_proc WHERE oid = to_regprocedure('onus.grow()')
-             AND prosrc NOT LIKE '%TG_TABLE_SCHEMA%' AND pg_has_role(proowner, 'USAGE')
-             AND has_schema_privilege(pronamespace, 'CREATE'))
-             AND current_setting('transaction_read_only') = 'off'",
-        )
     }
 
     fn version(&self) -> Result<Option<i64>> {
@@ -158,7 +152,7 @@ impl Postgres {
         let mut slot = self.session.borrow_mut();
         if let Some(session) = &mut *slot {
             match work(session) {
-                Err(_) if self.transaction.get().is_none() && session.client.batch_execute("").is_err() => *slot = None,
+                Err(_) if !self.is_in_transaction.get() && session.client.batch_execute("").is_err() => *slot = None,
                 result => return result.map_err(|error| self.database.describe(&error)),
             }
         }
@@ -184,8 +178,23 @@ impl Postgres {
             .ok_or_else(|| Error::altered(format!("{}: the log has lost its head", self.database)))
     }
 
+    fn begin(&self, sql: &str) -> Result<()> {
+        self.run(sql).inspect_err(|_| self.rollback())?;
+        self.is_in_transaction.set(true);
+        Ok(())
+    }
+
+    fn send_later(&self, add: impl FnOnce(&mut Unsent)) -> Result<()> {
+        let mut unsent = self.unsent.borrow_mut();
+        add(&mut unsent);
+        let most_rows = unsent.rows.len().max(unsent.labels.len()).max(unsent.keys.len());
+        let is_full = most_rows >= ROWS_PER_INSERT || unsent.blob_bytes >= BLOB_BYTES_PER_INSERT;
+        drop(unsent);
+        if is_full { self.flush() } else { Ok(()) }
+    }
+
     fn flush(&self) -> Result<()> {
-        let (rows, receipts) = (self.rows.take(), self.receipts.take());
+        let Unsent { rows, labels, keys, blobs, .. } = self.unsent.take();
         if !rows.is_empty() {
             self.query(
                 INSERT_ROWS,
@@ -199,53 +208,72 @@ impl Postgres {
                     &each(&rows, |row| row.keys.query.as_ref().map(|query| &query.0.0[..])),
                     &each(&rows, |row| row.body_at.map(signed)),
                     &each(&rows, |row| &row.body),
-                    &each(&rows, |row| row.receipt.as_ref().map_or(&[][..], |receipt| &receipt.0[..])),
                 ],
             )?;
         }
-        if !receipts.is_empty() {
+        if !labels.is_empty() {
             self.query(
-                "INSERT INTO onus.receipts SELECT * FROM unnest($1::text[], $2::bytea[], $3::int8[], $4::int8[])",
+                "INSERT INTO onus.labels SELECT unnest($1::bytea[]), unnest($2::int8[]) ON CONFLICT DO NOTHING",
+                &[&each(&labels, |(label, _)| &label.0[..]), &each(&labels, |(_, index)| signed(*index))],
+            )?;
+        }
+        if !keys.is_empty() {
+            self.query(
+                "INSERT INTO onus.retry_keys SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::int8[], $4::int8[])
+                 ON CONFLICT DO NOTHING",
                 &[
-                    &each(&receipts, |(key, _)| key),
-                    &each(&receipts, |(_, receipt)| &receipt.batch.0[..]),
-                    &each(&receipts, |(_, receipt)| signed(receipt.first)),
-                    &each(&receipts, |(_, receipt)| signed(receipt.count)),
+                    &each(&keys, |taken| &taken.retry_key.key[..]),
+                    &each(&keys, |taken| &taken.retry_key.request[..]),
+                    &each(&keys, |taken| signed(taken.receipt.first)),
+                    &each(&keys, |taken| signed(taken.receipt.count)),
                 ],
+            )?;
+        }
+        if !blobs.is_empty() {
+            self.query(
+                "INSERT INTO onus.blobs SELECT unnest($1::bytea[]), unnest($2::bytea[]) ON CONFLICT DO NOTHING",
+                &[&each(&blobs, |(digest, _)| &digest.0[..]), &each(&blobs, |(_, bytes)| bytes)],
             )?;
         }
         Ok(())
     }
 
-    fn page(&self, select: Select<'_>, limit: u32) -> Result<Vec<Row>> {
-        macro_rules! rows_where {
-            ($clause:literal, $limit:expr, $($value:expr),+) => {
-                self.query(concat!("SELECT * FROM onus.entries WHERE ", $clause, " LIMIT $1"), &[&i64::from($limit), $(&$value),+])
+    /// Without the rows that are not yet sent.
+    fn sent_rows(&self, select: Select<'_>, limit: u32) -> Result<Vec<Row>> {
+        macro_rules! rows_of {
+            ($rest:literal, $($value:expr),+) => {
+                self.query(concat!("SELECT entries.* FROM ", $rest, " LIMIT $1"), &[&i64::from(limit), $(&$value),+])
             };
         }
         let found = match select {
-            Select::From(index) => rows_where!("idx >= $2 ORDER BY idx", limit, signed(index)),
-            Select::Before(index) => rows_where!("idx < $2 ORDER BY idx DESC", limit, signed(index)),
-            Select::Keys(low, high) => {
-                rows_where!("key BETWEEN $2 AND $3 AND receipt = '' ORDER BY key, idx", limit, &low.0[..], &high.0[..])
+            Select::From(index) => rows_of!("onus.entries WHERE idx >= $2 ORDER BY idx", signed(index)),
+            Select::Before(index, Among::All) => {
+                rows_of!("onus.entries WHERE idx < $2 ORDER BY idx DESC", signed(index))
             }
-            Select::Topic(topic, None) => rows_where!(
-                "topic = $2 AND (subject IS NOT NULL OR receipt = '' OR topic <> 'action') ORDER BY subject, idx",
-                limit,
-                topic.as_bytes()
+            // Without statistics the planner may prefer the primary key, and so read the whole log for a rare topic. It
+            // cannot use that for a comparison of rows that starts with the topic.
+            Select::Before(index, Among::Topic(topic, None)) => rows_of!(
+                "onus.entries WHERE topic >= $2 AND (topic, idx) < ($2, $3) ORDER BY topic DESC, idx DESC",
+                topic.as_bytes(),
+                signed(index)
             ),
-            Select::Topic(topic, Some(subject)) => {
-                rows_where!("topic = $2 AND subject = $3 ORDER BY idx", limit, topic.as_bytes(), &subject.0[..])
+            Select::Before(index, Among::Topic(topic, Some(subject))) => rows_of!(
+                "onus.entries WHERE topic = $2 AND subject >= $3 AND (subject, idx) < ($3, $4)
+                 ORDER BY subject DESC, idx DESC",
+                topic.as_bytes(),
+                &subject.0[..],
+                signed(index)
+            ),
+            Select::Before(index, Among::Label(label)) => rows_of!(
+                "onus.labels, LATERAL (SELECT * FROM onus.entries WHERE idx = labels.idx LIMIT 1) entries
+                 WHERE label = $2 AND labels.idx < $3 ORDER BY labels.idx DESC",
+                &label.0[..],
+                signed(index)
+            ),
+            Select::Keys(low, high) => {
+                rows_of!("onus.entries WHERE key BETWEEN $2 AND $3 ORDER BY key, idx", &low.0[..], &high.0[..])
             }
-            Select::Newest(topic, subject, most) => {
-                rows_where!(
-                    "topic = $2 AND subject = $3 ORDER BY idx DESC",
-                    most.min(limit),
-                    topic.as_bytes(),
-                    &subject.0[..]
-                )
-            }
-            Select::Query(query) => rows_where!("query = $2 ORDER BY idx", limit, &query.0.0[..]),
+            Select::Query(query) => rows_of!("onus.entries WHERE query = $2 ORDER BY idx", &query.0.0[..]),
         };
         found?.iter().map(read_row).collect()
     }
@@ -273,11 +301,18 @@ fn read_row(row: &postgres::Row) -> Result<Row> {
         },
         body_at: get::<Option<i64>>(row, 7)?.map(|index| index as u64),
         body: get(row, 8)?,
-        receipt: Some(get::<Vec<u8>>(row, 9)?).filter(|bytes| !bytes.is_empty()).map(digest),
     })
 }
 
-impl Store for Postgres {
+fn read_taken_key(row: &postgres::Row) -> Result<TakenKey> {
+    let half = |column| get::<Vec<u8>>(row, column).map(|bytes| bytes.try_into().unwrap_or_default());
+    Ok(TakenKey {
+        retry_key: RetryKey { key: half(0)?, request: half(1)? },
+        receipt: Receipt { first: get::<i64>(row, 2)? as u64, count: get::<i64>(row, 3)? as u64 },
+    })
+}
+
+impl Source for Postgres {
     fn origin(&self) -> Result<String> {
         self.value("SELECT origin FROM onus.head")
     }
@@ -287,124 +322,124 @@ impl Store for Postgres {
         self.value("SELECT size FROM onus.head").map(|size: i64| size as u64)
     }
 
-    fn begin(&self, access: Access) -> Result<()> {
-        self.run(if access == Access::Write { BEGIN_WRITE } else { BEGIN_READ }).inspect_err(|_| self.rollback())?;
-        self.transaction.set(Some(access));
-        Ok(())
+    fn begin_read(&self) -> Result<()> {
+        self.begin(BEGIN_READ)
     }
 
-    fn commit(&self) -> Result<()> {
+    fn end_read(&self) {
+        self.rollback();
+    }
+
+    fn page(&self, select: Select<'_>, most: u32) -> Result<Vec<Row>> {
         self.flush()?;
-        self.run(if self.transaction.get() == Some(Access::Write) { COMMIT_WRITE } else { COMMIT_READ })?;
-        self.transaction.set(None);
-        Ok(())
-    }
-
-    fn rollback(&self) {
-        drop((self.rows.take(), self.receipts.take()));
-        self.session.borrow_mut().take_if(|session| session.client.batch_execute("ROLLBACK").is_err());
-        self.transaction.set(None);
-    }
-
-    fn append(&self, row: &Row) -> Result<()> {
-        self.rows.borrow_mut().push(row.clone());
-        if self.rows.borrow().len() < ROWS_PER_INSERT { Ok(()) } else { self.flush() }
-    }
-
-    /// A trigger moves the head, and refuses rows that do not follow it.
-    fn set_size(&self, size: u64) -> Result<()> {
-        let appended = self.rows.borrow().last().map(|row| row.index + 1);
-        match appended.map_or_else(|| self.size(), Ok)? {
-            stored if stored == size => Ok(()),
-            stored => Err(Error::altered(format!("the log has {stored} entries, and should have {size}"))),
-        }
-    }
-
-    fn first(&self, select: Select<'_>, most: u32) -> Result<Vec<Row>> {
-        self.flush().and_then(|()| self.page(select, most))
+        self.sent_rows(select, most)
     }
 
     fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()> {
         scan_in_pages(select, visit, |select, limit| match select {
             // An import asks this of each record, and must not send them one by one.
             Select::Keys(key, same) if key == same && limit == u32::MAX => {
-                let mut rows = self.page(select, limit)?;
-                rows.extend(
-                    self.rows.borrow().iter().filter(|row| row.keys.key == key && row.receipt.is_none()).cloned(),
-                );
+                let mut rows = self.sent_rows(select, limit)?;
+                rows.extend(self.unsent.borrow().rows.iter().filter(|row| row.keys.key == key).cloned());
                 Ok(rows)
             }
-            _ => self.first(select, limit),
+            _ => self.page(select, limit),
         })
     }
 
-    fn marks(&self, indexes: Range<u64>) -> Result<Vec<Mark>> {
-        self.flush()?;
-        let sql = "SELECT idx, key, receipt FROM onus.entries WHERE idx >= $1 AND idx < $2 AND receipt <> ''";
-        let read = |row: &postgres::Row| {
-            Ok(Mark { index: get::<i64>(row, 0)? as u64, key: digest(get(row, 1)?), receipt: digest(get(row, 2)?) })
-        };
-        self.query(sql, &[&signed(indexes.start), &signed(indexes.end)])?.iter().map(read).collect()
-    }
-
-    fn pages(&self, numbers: Range<u64>) -> Result<Vec<Page>> {
-        let sql = "SELECT * FROM onus.pages WHERE number >= $1 AND number < $2 ORDER BY number";
-        let read = |row: &postgres::Row| Ok(Page { number: get::<i64>(row, 0)? as u64, slots: get(row, 1)? });
-        self.query(sql, &[&signed(numbers.start), &signed(numbers.end)])?.iter().map(read).collect()
-    }
-
-    fn put_pages(&self, pages: &[Page]) -> Result<()> {
-        if pages.is_empty() {
-            return Ok(());
-        }
-        let columns: Parameters<'_> = &[&each(pages, |page| signed(page.number)), &each(pages, |page| &page.slots)];
-        self.query("INSERT INTO onus.pages SELECT unnest($1::int8[]), unnest($2::bytea[])", columns).map(drop)
-    }
-
-    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>], pages: &[Page]) -> Result<bool> {
-        self.append_at_once(peak, rows, pages)
-    }
-
-    fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
-        self.query("INSERT INTO onus.blobs VALUES ($1, $2) ON CONFLICT DO NOTHING", &[&&digest.0[..], &bytes]).map(drop)
-    }
-
     fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        self.flush()?;
         Ok(self.column("SELECT bytes FROM onus.blobs WHERE digest = $1", &[&&digest.0[..]])?.pop())
     }
 
     fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>> {
+        self.flush()?;
         let found =
             self.column("SELECT digest FROM onus.blobs WHERE digest BETWEEN $1 AND $2", &[&&low.0[..], &&high.0[..]])?;
         Ok(found.into_iter().map(digest).collect())
     }
+}
 
-    fn erase(&self, key: Digest, entries: &[u64]) -> Result<()> {
+impl Store for Postgres {
+    fn begin_write(&self) -> Result<()> {
+        self.begin(BEGIN_WRITE)
+    }
+
+    fn commit(&self) -> Result<()> {
         self.flush()?;
-        self.query("UPDATE onus.entries SET body = NULL WHERE idx = ANY($1)", &[&each(entries, |at| signed(*at))])?;
-        self.query("DELETE FROM onus.blobs WHERE digest = $1", &[&&key.0[..]]).map(drop)
+        self.run(COMMIT_WRITE)?;
+        self.is_in_transaction.set(false);
+        Ok(())
+    }
+
+    fn rollback(&self) {
+        self.unsent.take();
+        self.session.borrow_mut().take_if(|session| session.client.batch_execute("ROLLBACK").is_err());
+        self.is_in_transaction.set(false);
+    }
+
+    fn append(&self, row: Row) -> Result<()> {
+        self.send_later(|unsent| unsent.rows.push(row))
+    }
+
+    /// A trigger moves the head, and refuses rows that do not follow it.
+    fn set_size(&self, size: u64) -> Result<()> {
+        let appended = self.unsent.borrow().rows.last().map(|row| row.index + 1);
+        match appended.map_or_else(|| self.size(), Ok)? {
+            stored if stored == size => Ok(()),
+            stored => Err(Error::altered(format!("the log has {stored} entries, and should have {size}"))),
+        }
+    }
+
+    fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
+        self.send_later(|unsent| {
+            unsent.blob_bytes += bytes.len();
+            unsent.blobs.push((digest, bytes.to_vec()));
+        })
+    }
+
+    fn put_labels(&self, index: u64, labels: &[Digest]) -> Result<()> {
+        self.send_later(|unsent| unsent.labels.extend(labels.iter().map(|label| (*label, index))))
+    }
+
+    fn missing_label(&self, expected: &[(Digest, u64)]) -> Result<Option<u64>> {
+        let missing: Vec<i64> = self.column(
+            "SELECT wanted.idx FROM unnest($1::bytea[], $2::int8[]) wanted(label, idx)
+             WHERE (SELECT 1 FROM onus.labels WHERE label = wanted.label AND idx = wanted.idx) IS NULL LIMIT 1",
+            &[&each(expected, |(label, _)| &label.0[..]), &each(expected, |(_, index)| signed(*index))],
+        )?;
+        Ok(missing.first().map(|index| *index as u64))
+    }
+
+    fn taken_keys(&self, keys: &[HalfDigest]) -> Result<Vec<TakenKey>> {
+        self.flush()?;
+        let rows = self.query("SELECT * FROM onus.retry_keys WHERE key = ANY($1)", &[&each(keys, |key| &key[..])])?;
+        rows.iter().map(read_taken_key).collect()
+    }
+
+    fn all_taken_keys(&self) -> Result<Vec<TakenKey>> {
+        self.query("SELECT * FROM onus.retry_keys", &[])?.iter().map(read_taken_key).collect()
+    }
+
+    fn take_key(&self, taken: TakenKey) -> Result<()> {
+        self.send_later(|unsent| unsent.keys.push(taken))
+    }
+
+    fn erase_entry(&self, index: u64, labels: &[Digest]) -> Result<()> {
+        self.flush()?;
+        self.query("UPDATE onus.entries SET body = NULL WHERE idx = $1", &[&signed(index)])?;
+        let labels = each(labels, |label| &label.0[..]);
+        self.query("DELETE FROM onus.labels WHERE label = ANY($1) AND idx = $2", &[&labels, &signed(index)]).map(drop)
+    }
+
+    fn erase_blob(&self, digest: Digest) -> Result<()> {
+        self.flush()?;
+        self.query("DELETE FROM onus.blobs WHERE digest = $1", &[&&digest.0[..]]).map(drop)
     }
 
     /// The server's own log and its backups keep the old bytes for as long as they are kept.
     fn scrub(&self) -> Result<bool> {
-        self.run("VACUUM onus.entries, onus.blobs").map(|()| true)
-    }
-
-    fn receipts(&self, key: Option<&str>) -> Result<Vec<(String, StoredReceipt)>> {
-        let rows = match key {
-            Some(key) => self.query("SELECT * FROM onus.receipts WHERE key = $1", &[&key])?,
-            None => self.query("SELECT * FROM onus.receipts", &[])?,
-        };
-        let read = |row: &postgres::Row| {
-            let (first, count) = (get::<i64>(row, 2)? as u64, get::<i64>(row, 3)? as u64);
-            Ok((get(row, 0)?, StoredReceipt { batch: digest(get(row, 1)?), first, count }))
-        };
-        rows.iter().map(read).collect()
-    }
-
-    fn put_receipt(&self, key: &str, receipt: StoredReceipt) -> Result<()> {
-        self.receipts.borrow_mut().push((key.to_owned(), receipt));
-        Ok(())
+        self.run("VACUUM onus.entries, onus.blobs, onus.labels").map(|()| true)
     }
 
     fn faults(&self) -> Result<Vec<String>> {
@@ -413,11 +448,14 @@ impl Store for Postgres {
              WHERE relnamespace = 'onus'::regnamespace AND tgenabled IN ('O', 'A')",
             &[],
         )?;
-        let absent = TRIGGERS.iter().filter(|name| !active.iter().any(|found| found == *name));
-        let has_strays =
-            self.value("SELECT coalesce(min(idx) < 0 OR count(*) - 1 > max(idx), false) FROM onus.entries")?;
-        let strays = bool::then(has_strays, || STRAY_ROWS.to_owned());
-        Ok(absent.map(|name| format!("the store's `{name}` was removed or switched off")).chain(strays).collect())
+        let mut faults = Vec::new();
+        for name in TRIGGERS.iter().filter(|name| !active.iter().any(|found| found == *name)) {
+            faults.push(format!("the store's `{name}` was removed or switched off"));
+        }
+        if self.value("SELECT coalesce(min(idx) < 0 OR count(*) - 1 > max(idx), false) FROM onus.entries")? {
+            faults.push(STRAY_ROWS.to_owned());
+        }
+        Ok(faults)
     }
 
     fn is_owner(&self) -> Result<bool> {

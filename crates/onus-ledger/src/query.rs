@@ -7,14 +7,11 @@ use onus_core::json::{self, Object, Value};
 use onus_core::probe::{Content, Probe};
 use onus_core::snapshot::{Binding, Target, query_id};
 use onus_core::unknown::Unknown;
-use onus_core::{ActionId, Digest, Error, EvidenceId, IngressId, Result, UnknownId, merkle, text};
-use serde::de::DeserializeOwned;
+use onus_core::{ActionId, Code, Digest, Error, EvidenceId, IngressId, Result, UnknownId, text};
 
-use crate::Ledger;
-use crate::events::{scan_by_id, scan_events_back};
-use crate::store::{Row, Select, Store};
-
-const RARE: u32 = 1000;
+use crate::labels::{EventFields, Label};
+use crate::ledger::Ledger;
+use crate::rows::{Among, Row, Select, of_kind};
 
 /// One entry of the log, for listing.
 #[derive(Debug, Clone)]
@@ -34,24 +31,47 @@ pub struct Filter {
     pub operation: Option<String>,
     pub target: Option<Digest>,
     pub before: Option<u64>,
-    pub principal: Option<String>,
-    pub tool: Option<String>,
+    /// Only events that have all of these. The first is looked up, so the rarest should come first.
+    pub labels: Vec<Label>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
 }
 
 impl Filter {
-    fn takes_leaf(&self, leaf: &Leaf) -> bool {
-        self.kind.is_none_or(|kind| kind.as_str() == leaf.kind)
-            && self.arrival.is_none_or(|arrival| arrival == leaf.arrival)
-            && self.since.is_none_or(|since| leaf.time >= since)
-            && self.until.is_none_or(|until| leaf.time < until)
+    fn topic(&self) -> Option<&str> {
+        match (&self.operation, self.kind) {
+            (Some(operation), _) => Some(operation),
+            (None, None | Some(Kind::Evidence)) => None,
+            (None, Some(kind)) => Some(kind.as_str()),
+        }
     }
 
-    fn takes_body(&self, body: Option<&Value>) -> bool {
-        [("principal", &self.principal), ("tool", &self.tool)]
-            .into_iter()
-            .all(|(key, wanted)| wanted.as_ref().is_none_or(|wanted| body.is_some_and(|body| body[key] == *wanted)))
+    fn select(&self) -> Select<'_> {
+        let among = match (self.labels.first(), self.topic()) {
+            (Some(label), _) => Among::Label(label.digest()),
+            (None, Some(topic)) => Among::Topic(topic, self.target),
+            (None, None) => Among::All,
+        };
+        Select::Before(self.before.unwrap_or(u64::MAX), among)
+    }
+
+    /// The row's leaf, if the row passes.
+    fn take(&self, row: &Row) -> Result<Option<Leaf>> {
+        if self.topic().is_some_and(|topic| topic != row.keys.topic)
+            || self.target.is_some_and(|target| Some(target) != row.keys.subject)
+        {
+            return Ok(None);
+        }
+        let leaf = row.read_leaf()?;
+        let mut passes = self.kind.is_none_or(|kind| leaf.is(kind))
+            && self.arrival.is_none_or(|arrival| arrival == leaf.arrival)
+            && self.since.is_none_or(|since| leaf.time >= since)
+            && self.until.is_none_or(|until| leaf.time < until);
+        if passes && !self.labels.is_empty() {
+            let labels = EventFields::of_row(row, &leaf)?.unwrap_or_default().labels();
+            passes = self.labels.iter().all(|wanted| labels.contains(wanted));
+        }
+        Ok(if passes { Some(leaf) } else { None })
     }
 }
 
@@ -98,48 +118,10 @@ impl Found {
     }
 }
 
-impl Row {
-    pub(crate) fn read_leaf(&self) -> Result<Leaf> {
-        let leaf = serde_json::from_slice::<Leaf>(&self.leaf).ok().filter(|leaf| leaf.index == self.index);
-        leaf.filter(|_| self.nodes.starts_with(&merkle::leaf_hash(&self.leaf).0))
-            .ok_or_else(|| Error::altered(format!("entry {}: its leaf was changed", self.index)))
-    }
-
-    pub(crate) fn read_body<T: DeserializeOwned>(&self, leaf: &Leaf) -> Result<Option<T>> {
-        let Some(body) = &self.body else { return Ok(None) };
-        if Digest::of(body) != leaf.body_sha256 {
-            return Err(Error::altered(format!("entry {}: its body is not the one that its leaf names", self.index)));
-        }
-        serde_json::from_slice(body).map(Some).map_err(|error| Error::altered(format!("entry {}: {error}", self.index)))
-    }
-}
-
-pub(crate) fn of_kind(rows: Vec<Row>, kind: Kind) -> Result<Vec<(Leaf, Row)>> {
-    let mut found = Vec::new();
-    for row in rows {
-        let leaf = row.read_leaf()?;
-        if leaf.kind == kind.as_str() {
-            found.push((leaf, row));
-        }
-    }
-    Ok(found)
-}
-
-/// Every row under a key that may be an event's, oldest first.
-pub(crate) fn rows_under(store: &dyn Store, key: Digest) -> Result<Vec<Row>> {
-    let mut rows = store.rows(Select::key(key))?;
-    scan_by_id(store, key, key, &mut |row| {
-        rows.push(row);
-        Ok(true)
-    })?;
-    rows.sort_by_key(|row| row.index);
-    Ok(rows)
-}
-
 impl Ledger {
     pub(crate) fn rows(&self, select: Select<'_>) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
-        if let Some(store) = self.store.get() {
+        if let Some(store) = self.source() {
             store.scan(select, &mut |row| {
                 rows.push(row);
                 self.count_row()
@@ -150,7 +132,7 @@ impl Ledger {
 
     fn count_row(&self) -> Result<bool> {
         let left =
-            self.rows_left.get().checked_sub(1).ok_or_else(|| Error::not_evaluable("too-large", "too many rows"))?;
+            self.rows_left.get().checked_sub(1).ok_or_else(|| Error::not_evaluable(Code::TooLarge, "too many rows"))?;
         self.rows_left.set(left);
         Ok(true)
     }
@@ -186,7 +168,7 @@ impl Ledger {
 
     /// The records of one operation, oldest first.
     pub fn records(&self, operation: &str, target: Option<Digest>) -> Result<Vec<Held>> {
-        self.fold_all(self.rows(Select::Topic(operation, target))?)
+        self.fold_all(self.rows(Select::topic(operation, target))?)
     }
 
     /// The records of one operation that one of onus's probes made, or is said to have made.
@@ -209,7 +191,7 @@ impl Ledger {
 
     /// Visits every record in the order of ids, holding one at a time.
     pub fn each_record(&self, mut visit: impl FnMut(Held) -> Result<()>) -> Result<()> {
-        let Some(store) = self.store.get() else { return Ok(()) };
+        let Some(store) = self.source() else { return Ok(()) };
         let mut group: Vec<Row> = Vec::new();
         let mut flush = |group: &mut Vec<Row>| self.fold(std::mem::take(group))?.map_or(Ok(()), &mut visit);
         store.scan(Select::ALL_KEYS, &mut |row| {
@@ -256,7 +238,7 @@ impl Ledger {
     }
 
     pub fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
-        match self.store.get().map_or(Ok(None), |store| store.blob(digest))? {
+        match self.source().map_or(Ok(None), |store| store.blob(digest))? {
             Some(bytes) if Digest::of(&bytes) != digest => {
                 Err(Error::altered(format!("blob {} was changed", digest.short())))
             }
@@ -271,7 +253,7 @@ impl Ledger {
                 hex::decode(hex).map_err(|error| Error::unreadable(format!("bad hex in a record: {error}")))
             }
             Content::Blob { blob_sha256, .. } => self.blob(*blob_sha256)?.ok_or_else(|| {
-                Error::not_evaluable("missing-blob", format!("blob {} is not in this ledger", blob_sha256.short()))
+                Error::not_evaluable(Code::MissingBlob, format!("blob {} is not in this ledger", blob_sha256.short()))
                     .hint("it was redacted, or the bundle was imported without --blobs")
             }),
         }
@@ -291,44 +273,19 @@ impl Ledger {
 
     /// Visits the entries that pass the filter, newest first, for as long as `visit` returns true.
     pub fn each_entry(&self, filter: &Filter, mut visit: impl FnMut(Entry) -> Result<bool>) -> Result<()> {
-        let Some(store) = self.store.get() else { return Ok(()) };
-        let kind = filter.kind.filter(|kind| *kind != Kind::Evidence).map(Kind::as_str);
-        let before = filter.before.unwrap_or(u64::MAX);
-        let mut take = |row: Row| {
+        let Some(store) = self.source() else { return Ok(()) };
+        store.scan(filter.select(), &mut |row| {
             self.count_row()?;
-            if filter.operation.as_deref().into_iter().chain(kind).any(|topic| topic != row.keys.topic)
-                || filter.target.is_some_and(|target| Some(target) != row.keys.subject)
-            {
-                return Ok(true);
+            match filter.take(&row)? {
+                Some(leaf) => visit(self.entry(leaf, row)?),
+                None => Ok(true),
             }
-            let leaf = row.read_leaf()?;
-            let entry = filter.takes_leaf(&leaf).then(|| self.entry(leaf, row)).transpose()?;
-            entry.filter(|entry| filter.takes_body(entry.body.as_ref())).map_or(Ok(true), &mut visit)
-        };
-        // A rare topic is read through its index; a common one is soon found by going backwards.
-        if let Some(topic) = filter.operation.as_deref().or(kind)
-            && let Some(mut rows) = store.few(Select::Topic(topic, filter.target), RARE)?
-        {
-            rows.retain(|row| row.index < before);
-            if topic == Kind::Action.as_str() && filter.target.is_none() {
-                return scan_events_back(store.as_ref(), before, rows.iter().map(|row| row.index).collect(), &mut take);
-            }
-            rows.sort_by_key(|row| std::cmp::Reverse(row.index));
-            return rows.into_iter().map(take).find(|go_on| !matches!(go_on, Ok(true))).transpose().map(drop);
-        }
-        store.scan(Select::Before(before), &mut take)
+        })
     }
 
     /// Every entry under one id, oldest first, redactions included.
     pub fn entries_of(&self, found: Found) -> Result<Vec<Entry>> {
-        self.rows_of_id(found)?.into_iter().map(|row| self.entry(row.read_leaf()?, row)).collect()
-    }
-
-    fn rows_of_id(&self, found: Found) -> Result<Vec<Row>> {
-        match (found, self.store.get()) {
-            (Found::Action(_) | Found::Ingress(_), Some(store)) => rows_under(store.as_ref(), found.key()),
-            _ => self.rows(Select::key(found.key())),
-        }
+        self.rows(Select::key(found.key()))?.into_iter().map(|row| self.entry(row.read_leaf()?, row)).collect()
     }
 
     pub fn entry_at(&self, index: u64) -> Result<Option<Entry>> {
@@ -340,10 +297,10 @@ impl Ledger {
         let store = self.readable()?;
         let row = match named.trim().parse() {
             Ok(index) => store.row(index)?,
-            Err(_) => self.rows_of_id(self.find(named)?)?.into_iter().next(),
+            Err(_) => self.rows(Select::key(self.find(named)?.key()))?.into_iter().next(),
         };
         let absent = || {
-            Error::not_evaluable("no-such-id", format!("the log has no entry {named}"))
+            Error::not_evaluable(Code::NoSuchId, format!("the log has no entry {named}"))
                 .hint("list entries with `onus log`")
         };
         row.ok_or_else(absent).and_then(|row| self.entry(row.read_leaf()?, row))
@@ -375,18 +332,15 @@ impl Ledger {
             Ok(matches.len() < 5)
         };
         store.scan(Select::Keys(low, high), &mut take)?;
-        if ![EvidenceId::PREFIX, UnknownId::PREFIX].iter().any(|kind| lower.starts_with(kind)) {
-            scan_by_id(store, low, high, &mut take)?;
-        }
         if digits == lower {
             matches.extend(store.blobs_between(low, high)?.into_iter().take(5).map(Found::Blob));
         }
         match matches[..] {
             [found] => Ok(found),
-            [] => Err(Error::not_evaluable("no-such-id", format!("nothing in the ledger has the id {prefix}"))
+            [] => Err(Error::not_evaluable(Code::NoSuchId, format!("nothing in the ledger has the id {prefix}"))
                 .hint("list ids with `onus log`")),
             _ => Err(Error::refused(
-                "ambiguous-id",
+                Code::AmbiguousId,
                 format!("{prefix} starts several ids: {}", text::join(&matches, ", ")),
             )),
         }
@@ -395,7 +349,7 @@ impl Ledger {
     pub fn find_record(&self, prefix: &str) -> Result<Held> {
         match self.find(&prefixed(prefix, EvidenceId::PREFIX))? {
             Found::Record(id) => self.record(id)?.ok_or_else(|| {
-                Error::refused("redacted", format!("{} was redacted, and supports nothing", id.short()))
+                Error::refused(Code::Redacted, format!("{} was redacted, and supports nothing", id.short()))
             }),
             other => Err(Error::usage(format!("{other} is not an evidence record"))),
         }
@@ -404,7 +358,7 @@ impl Ledger {
     pub fn find_unknown(&self, prefix: &str) -> Result<Unknown> {
         match self.find(&prefixed(prefix, UnknownId::PREFIX))? {
             Found::Unknown(id) => {
-                self.current(id)?.ok_or_else(|| Error::refused("redacted", format!("{} was redacted", id.short())))
+                self.current(id)?.ok_or_else(|| Error::refused(Code::Redacted, format!("{} was redacted", id.short())))
             }
             other => Err(Error::usage(format!("{other} is not an unknown"))),
         }

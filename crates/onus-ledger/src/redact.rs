@@ -1,14 +1,22 @@
 //! Erases a body or a blob, and leaves its leaf.
 
 use onus_core::entry::{Arrival, Kind};
-use onus_core::{Digest, Error, Result, json};
+use onus_core::{Code, Digest, Error, Result, json};
 use serde::{Deserialize, Serialize};
 
-use crate::append::Body;
-use crate::protocol::{Redact, Route};
-use crate::query::rows_under;
-use crate::store::{Keys, Store};
-use crate::{Found, Ledger};
+use crate::appender::{Appender, Body};
+use crate::labels::{EventFields, Label, stored_labels};
+use crate::ledger::Ledger;
+use crate::protocol::Route;
+use crate::query::{Filter, Found};
+use crate::rows::{Keys, Row, Select};
+use crate::store::Store;
+
+#[derive(Serialize, Deserialize)]
+pub struct RedactRequest {
+    pub what: Found,
+    pub why: String,
+}
 
 /// The body of a redaction entry.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,72 +31,94 @@ pub struct Redaction {
 }
 
 /// The entries of that id, as a redaction writes it. Anyone can make a blob whose digest is an entry's key.
-fn erasable(store: &dyn Store, key: Digest, id: &str) -> Result<Vec<u64>> {
+fn erasable(store: &dyn Store, key: Digest, id: &str) -> Result<Vec<Row>> {
     let mut entries = Vec::new();
-    for row in rows_under(store, key)? {
+    for row in store.rows(Select::key(key))? {
         if Found::of(&row.read_leaf()?, key).is_some_and(|found| found.to_string() == id) {
-            entries.push(row.index);
+            entries.push(row);
         }
     }
     Ok(entries)
 }
 
-pub(crate) fn erase(store: &dyn Store, Redaction { erased, key, .. }: &Redaction) -> Result<()> {
-    store.erase(*key, &erasable(store, *key, erased)?)
+pub(crate) fn erase(store: &dyn Store, redaction: &Redaction) -> Result<()> {
+    for row in erasable(store, redaction.key, &redaction.erased)? {
+        store.erase_entry(row.index, &stored_labels(&row))?;
+    }
+    store.erase_blob(redaction.key)
+}
+
+fn redact_one(log: &mut Appender<'_>, what: Found, why: &str) -> Result<Redaction> {
+    let erased = what.to_string();
+    let entries = erasable(log.store, what.key(), &erased)?.iter().map(|row| row.index).collect();
+    let redaction = Redaction { erased, key: what.key(), why: why.trim().to_owned(), entries: Some(entries) };
+    let body = Body::new(Keys::of_redaction(what.key()), json::canonical(&redaction));
+    log.entry(Arrival::Asserted, Kind::Redaction, body)?;
+    erase(log.store, &redaction)?;
+    Ok(redaction)
+}
+
+fn blob_of_event(body: &json::Value) -> Result<Option<Found>> {
+    Ok(json::from_value::<EventFields>(body)?.blob().map(Found::Blob))
 }
 
 impl Ledger {
-    /// Erases a record with its blobs, an unknown with the records of its changes, or one blob.
+    /// Erases a record with its blobs, an unknown with the records of its changes, an input with the excerpts of it that
+    /// actions have, or one blob.
     pub fn redact(&self, what: Found, why: &str) -> Result<Vec<Redaction>> {
         if why.trim().is_empty() {
             return Err(Error::usage("a redaction needs a reason: --why TEXT"));
         }
         if let Some(writer) = self.writer() {
-            return writer.post(Route::Redact, &Redact { what, why: why.to_owned() });
+            return writer.post(Route::Redact, &RedactRequest { what, why: why.to_owned() });
         }
-        if !self.readable()?.is_owner()? {
-            return Err(Error::refused("not-owner", "only the ledger's owner may redact"));
+        let store = self.must_exist()?.store()?;
+        if !store.is_owner()? {
+            return Err(Error::refused(Code::NotOwner, "only the ledger's owner may redact"));
         }
         let redactions = self.append(|log| {
-            let already = || Error::refused("redacted", format!("{what} was redacted already"));
             let mut doomed = vec![what];
-            match what {
-                Found::Record(id) => {
-                    doomed.extend(self.record(id)?.ok_or_else(already)?.blobs().into_iter().map(Found::Blob))
-                }
-                Found::Unknown(id) => doomed.extend(
-                    self.current(id)?.ok_or_else(already)?.mutation_evidence_ids.into_iter().map(Found::Record),
-                ),
-                Found::Action(_) | Found::Ingress(_) => {
-                    let body =
-                        self.entries_of(what)?.into_iter().next().and_then(|entry| entry.body).ok_or_else(already)?;
-                    doomed.extend(json::from_value(&body["text_blob"]).ok().map(Found::Blob));
-                }
-                Found::Blob(_) => {}
-            }
+            doomed.extend(self.parts_of(what)?);
             doomed.dedup();
-            let mut redactions = Vec::new();
-            for found in doomed {
-                let (erased, why) = (found.to_string(), why.trim().to_owned());
-                let entries = erasable(log.store, found.key(), &erased)?;
-                let redaction = Redaction { erased, key: found.key(), why, entries: Some(entries.clone()) };
-                log.entry(
-                    Arrival::Asserted,
-                    Kind::Redaction,
-                    Body::new(Keys::of_redaction(found.key()), json::canonical(&redaction)),
-                )?;
-                log.store.erase(found.key(), &entries)?;
-                redactions.push(redaction);
-            }
-            Ok(redactions)
+            doomed.into_iter().map(|found| redact_one(log, found, why)).collect()
         })?;
-        if !self.readable()?.scrub()? {
+        if !store.scrub()? {
             return Err(Error::not_evaluable(
-                "journal-busy",
+                Code::JournalBusy,
                 "the entry is redacted, but a reader keeps its old bytes in the journal",
             )
             .hint("they go when the last process closes the ledger"));
         }
         Ok(redactions)
+    }
+
+    /// What else holds some of its content, and so is erased with it.
+    fn parts_of(&self, what: Found) -> Result<Vec<Found>> {
+        let already = || Error::refused(Code::Redacted, format!("{what} was redacted already"));
+        let mut parts = Vec::new();
+        match what {
+            Found::Record(id) => {
+                parts.extend(self.record(id)?.ok_or_else(already)?.blobs().into_iter().map(Found::Blob))
+            }
+            Found::Unknown(id) => {
+                parts.extend(
+                    self.current(id)?.ok_or_else(already)?.mutation_evidence_ids.into_iter().map(Found::Record),
+                );
+            }
+            Found::Action(_) | Found::Ingress(_) => {
+                let entry = self.entries_of(what)?.into_iter().next();
+                parts.extend(blob_of_event(&entry.and_then(|entry| entry.body).ok_or_else(already)?)?);
+            }
+            Found::Blob(_) => {}
+        }
+        if let Found::Ingress(input) = what {
+            self.each_entry(&Filter { labels: vec![Label::Motive(input)], ..Filter::default() }, |action| {
+                if let Some(body) = &action.body {
+                    parts.extend(blob_of_event(body)?);
+                }
+                Ok(true)
+            })?;
+        }
+        Ok(parts)
     }
 }

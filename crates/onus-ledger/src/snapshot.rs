@@ -8,7 +8,7 @@ use onus_core::evidence::Evidence;
 use onus_core::json::{self, Value, Version, json};
 use onus_core::probe::{OWN_PREFIX, Probe};
 use onus_core::snapshot::{Answer, Binding, Execution, MOST_ENTRIES, Snapshot, Target, query_id};
-use onus_core::{Digest, Error, ErrorKind, Result, text};
+use onus_core::{Code, Digest, Error, ErrorKind, Result, text};
 use serde::{Deserialize, Serialize};
 
 use crate::target::PROBE;
@@ -58,7 +58,7 @@ impl Ledger {
             .and_then(|held| held.subject.as_ref().zip(held.analysis_profile.as_ref()));
         let Some((subject, profile)) = newest else {
             return Err(Error::not_evaluable(
-                "empty-cache",
+                Code::EmptyCache,
                 format!("{provider} has no cached answer about {}", target.short()),
             )
             .hint("run `onus inspect FILE` first"));
@@ -69,7 +69,7 @@ impl Ledger {
         let by_query: BTreeMap<_, _> =
             answers.iter().filter(bound).filter_map(|held| Some((held.query_id()?, held))).collect();
         if by_query.len() > MOST_ENTRIES {
-            return Err(Error::refused("too-large", "a snapshot holds at most 10,000 answers")
+            return Err(Error::refused(Code::TooLarge, "a snapshot holds at most 10,000 answers")
                 .hint("use `onus export --target`"));
         }
         let mut bundle = Vec::new();
@@ -108,7 +108,7 @@ impl Ledger {
         if let Err(error) = &result
             && error.kind == ErrorKind::Refused
         {
-            let refusal = Refusal { code: error.code.to_owned(), reason: error.message.clone() };
+            let refusal = Refusal { code: error.code.to_string(), reason: error.message.clone() };
             self.witness(
                 PROBE.record(None, REFUSAL, &json!({"snapshot_sha256": Digest::of(text.as_bytes())}), &refusal),
                 Vec::new(),
@@ -126,7 +126,7 @@ impl Ledger {
     ) -> Result<SnapshotImported> {
         if let Some(version) = value.get("snapshot_version").filter(|version| version.as_f64() != Some(2.0)) {
             return Err(Error::refused(
-                "snapshot-version",
+                Code::SnapshotVersion,
                 format!(
                     "the snapshot has format version {}, and onus reads version 2",
                     text::clip(&version.to_string(), 20)
@@ -175,7 +175,7 @@ impl Ledger {
         } else {
             format!("accept it with --profile {}", analysis_profile.digest)
         };
-        Err(Error::refused("stale-snapshot", message).hint(hint))
+        Err(Error::refused(Code::StaleSnapshot, message).hint(hint))
     }
 
     pub fn refusals(&self) -> Result<Vec<(Held, Refusal)>> {
@@ -188,7 +188,7 @@ impl Ledger {
 /// Returns the answers that have no record.
 fn check_answers<'a>(snapshot: &'a Snapshot, records: &[Evidence]) -> Result<Vec<&'a Answer>> {
     if !snapshot.entries.is_sorted_by(|a, b| a.query_id < b.query_id) {
-        return Err(Error::refused("invalid-shape", "entries must be in the order of their query ids, each once"));
+        return Err(Error::refused(Code::InvalidShape, "entries must be in the order of their query ids, each once"));
     }
     let foreign = |record: &&Evidence| match record.target() {
         Some(target) => target != snapshot.target.sha256,
@@ -196,7 +196,7 @@ fn check_answers<'a>(snapshot: &'a Snapshot, records: &[Evidence]) -> Result<Vec
     };
     if let Some(record) = records.iter().find(foreign) {
         return Err(Error::refused(
-            "wrong-target",
+            Code::WrongTarget,
             format!("{} is not about the snapshot's target", record.evidence_id.short()),
         ));
     }
@@ -208,7 +208,7 @@ fn check_answers<'a>(snapshot: &'a Snapshot, records: &[Evidence]) -> Result<Vec
     for answer in &snapshot.entries {
         if query_id(&snapshot.target, &snapshot.binding, &answer.operation, &answer.parameters) != answer.query_id {
             return Err(Error::refused(
-                "stale-snapshot",
+                Code::StaleSnapshot,
                 format!("{} was not asked of this target under this profile", answer.query_id.short()),
             ));
         }
@@ -217,7 +217,7 @@ fn check_answers<'a>(snapshot: &'a Snapshot, records: &[Evidence]) -> Result<Vec
             Some(backing) if backing.iter().any(|record| answer.execution.is_backed_by(record)) => {}
             Some(_) => {
                 return Err(Error::refused(
-                    "edited-answer",
+                    Code::EditedAnswer,
                     format!("the answer to {} is not the one in its evidence record", answer.query_id.short()),
                 ));
             }

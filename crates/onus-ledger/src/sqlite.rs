@@ -1,48 +1,38 @@
 //! The embedded store: one SQLite file in WAL mode.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use onus_core::{Digest, Error, QueryId, Result};
+use onus_core::{Code, Digest, Error, QueryId, Result};
 use onus_files::private;
 use rusqlite::config::DbConfig;
+use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, params};
 
-use crate::store::{
-    Access, EventRow, FORMAT_VERSION, Keys, Mark, Page, Row, STRAY_ROWS, Select, Store, StoredReceipt, Visit,
-    check_format, origin_or_new, signed, transaction,
-};
+use crate::retry::{HalfDigest, Receipt, RetryKey, TakenKey};
+use crate::rows::{Among, Keys, Row, Select, Source, Visit};
+use crate::store::{FORMAT_VERSION, STRAY_ROWS, Store, check_format, finish_migration, origin_or_new, signed, writing};
 
 pub const FILE: &str = "ledger.db";
 /// "onus" in ASCII.
 const APPLICATION_ID: i64 = 0x6f6e_7573;
 /// Each makes its format version of the one before. A new store runs them all, so it is the same as an upgraded one.
-const SCHEMAS: [&str; FORMAT_VERSION as usize] = [include_str!("sqlite/1.sql"), include_str!("sqlite/2.sql")];
-/// Lets version 1 be read as it is.
-const AS_CURRENT: &str = "CREATE TEMP VIEW entries AS SELECT *, NULL AS receipt FROM main.entries;
-                          CREATE TEMP TABLE pages (number INTEGER PRIMARY KEY, slots BLOB);
-                          PRAGMA query_only = ON";
+const MIGRATIONS: [&str; FORMAT_VERSION as usize] =
+    [include_str!("sqlite/1.sql"), include_str!("sqlite/2.sql"), include_str!("sqlite/3.sql")];
 /// Long enough to outwait the import of millions of records.
 const PATIENCE: Duration = Duration::from_secs(600);
-const LONG_JOURNAL_BYTES: i64 = 64 << 20;
+/// A commit writes each changed page whole, and an import is quicker with large ones. This lies between.
+const PAGE_BYTES: u32 = 8192;
 
 pub fn exists(folder: &Path) -> bool {
     folder.join(FILE).exists()
 }
 
-/// The size of a new store's pages, which each commit writes whole.
-#[derive(Clone, Copy)]
-pub enum Pages {
-    /// For a few entries at a time.
-    Small = 8192,
-    /// For imports.
-    Large = 16384,
-}
-
 pub struct Sqlite {
     db: Connection,
     path: PathBuf,
+    /// Set where the ledger could not be upgraded in place: why not, and the folder of the copy that is read instead.
+    copy: Option<(Error, tempfile::TempDir)>,
 }
 
 /// Earlier releases left a ledger readable by everyone. Any other mode than the one they gave it is someone's choice.
@@ -59,8 +49,8 @@ fn tighten(folder: &Path) {
 }
 
 impl Sqlite {
-    /// `origin` and `pages` are for a store that does not exist yet.
-    pub fn open(folder: &Path, origin: Option<&str>, pages: Pages) -> Result<Self> {
+    /// `origin` is for a store that does not exist yet.
+    pub fn open(folder: &Path, origin: Option<&str>) -> Result<Self> {
         let path = folder.join(FILE);
         if !path.exists() {
             let shared_with_other_files = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
@@ -75,14 +65,12 @@ impl Sqlite {
             }
         }
         tighten(folder);
-        let connect = |db: rusqlite::Result<Connection>| {
-            Self { db: db.map_err(|error| describe(&path, &error))?, path: path.clone() }.prepared(origin, pages)
-        };
+        let connect = |db: rusqlite::Result<Connection>| Self::over(db, &path)?.prepared(origin);
         // An absolute path can never be taken for a `file:` URI.
         let absolute = std::path::absolute(&path)?;
         match connect(Connection::open(&absolute)) {
             // Reading in WAL mode needs a writable folder. With no journal there, the file alone is the whole ledger.
-            Err(error) if error.code == "read-only" && path.exists() && !folder.join("ledger.db-wal").exists() => {
+            Err(error) if error.code == Code::ReadOnly && path.exists() && !folder.join("ledger.db-wal").exists() => {
                 let escaped = absolute.to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
                 let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
                 connect(Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags))
@@ -92,35 +80,56 @@ impl Sqlite {
     }
 
     pub fn in_memory() -> Result<Self> {
-        Self::blank()?.prepared(None, Pages::Large)
+        Self::blank()?.prepared(None)
     }
 
     fn blank() -> Result<Self> {
-        let path = PathBuf::from("memory");
-        Ok(Self { db: Connection::open_in_memory().map_err(|error| describe(&path, &error))?, path })
+        Self::over(Connection::open_in_memory(), Path::new("memory"))
     }
 
-    fn prepared(self, origin: Option<&str>, pages: Pages) -> Result<Self> {
-        self.ok(self.db.busy_timeout(PATIENCE))?;
-        self.db.set_prepared_statement_cache_capacity(32);
-        self.run("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384")?;
-        self.run("PRAGMA temp_store = MEMORY")?;
+    fn over(db: rusqlite::Result<Connection>, path: &Path) -> Result<Self> {
+        let store = Self { db: db.map_err(|error| describe(path, &error))?, path: path.to_owned(), copy: None };
+        store.ok(store.db.busy_timeout(PATIENCE))?;
+        store.db.set_prepared_statement_cache_capacity(32);
+        Ok(store)
+    }
+
+    fn prepared(self, origin: Option<&str>) -> Result<Self> {
+        self.run(
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF;
+             PRAGMA cache_size = -16384; PRAGMA temp_store = MEMORY",
+        )?;
         self.use_triggers(false)?;
         if self.version()? == 0 {
-            self.create(origin, pages)?;
+            self.create(origin)?;
         }
         if self.number("PRAGMA application_id")? != APPLICATION_ID {
             return Err(self.foreign());
         }
         let version = self.version()?;
         check_format(self.path.display(), version)?;
-        if version < FORMAT_VERSION {
-            match transaction(&self, Access::Write, || self.make_current()) {
-                Err(error) if ["read-only", "disk-full", "store"].contains(&error.code) => self.run(AS_CURRENT)?,
-                other => other?,
-            }
+        if version == FORMAT_VERSION {
+            return Ok(self);
         }
-        Ok(self)
+        match writing(&self, || self.make_current()) {
+            Err(error) if [Code::ReadOnly, Code::DiskFull, Code::Store].contains(&error.code) => {
+                self.upgraded_copy(error)
+            }
+            other => other.map(|()| self),
+        }
+    }
+
+    /// An old ledger that cannot be written is read through a copy, which ends with the process.
+    fn upgraded_copy(self, why: Error) -> Result<Self> {
+        let folder = onus_files::temporary_folder()?;
+        let mut copy = Self::over(Connection::open(folder.path().join(FILE)), &self.path)?;
+        let backup = self.ok(rusqlite::backup::Backup::new(&self.db, &mut copy.db))?;
+        self.ok(backup.run_to_completion(i32::MAX, Duration::ZERO, None))?;
+        drop(backup);
+        copy.use_triggers(false)?;
+        writing(&copy, || copy.make_current())?;
+        copy.copy = Some((why, folder));
+        Ok(copy)
     }
 
     /// They guard against other statements than these, and rest here except while something is erased. With one before
@@ -129,17 +138,26 @@ impl Sqlite {
         self.ok(self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, is_on)).map(drop)
     }
 
+    fn guarded(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.use_triggers(true)?;
+        let done = work();
+        self.use_triggers(false).and(done)
+    }
+
     fn version(&self) -> Result<i64> {
         self.number("PRAGMA user_version")
     }
 
     /// What was tampered with stays a fault, though an upgrade would make it anew.
     fn make_current(&self) -> Result<()> {
-        let before = self.changed_definitions()?;
-        self.upgrade(self.version()?, FORMAT_VERSION)?;
-        let after = self.changed_definitions()?;
-        let mut mended = before.iter().filter(|name| !after.contains(name));
-        mended.try_for_each(|name| self.run(&format!("DROP TRIGGER IF EXISTS {name}; DROP INDEX IF EXISTS {name}")))
+        let (from, changed_before) = (self.version()?, self.changed_definitions()?);
+        self.upgrade(from, FORMAT_VERSION)?;
+        finish_migration(self, from)?;
+        let changed_after = self.changed_definitions()?;
+        for name in changed_before.iter().filter(|name| !changed_after.contains(name)) {
+            self.run(&format!("DROP TRIGGER IF EXISTS {name}; DROP INDEX IF EXISTS {name}"))?;
+        }
+        Ok(())
     }
 
     /// The names of the tables, indexes and triggers that are not as the store's version defines them.
@@ -158,35 +176,29 @@ impl Sqlite {
     }
 
     fn upgrade(&self, from: i64, to: i64) -> Result<()> {
-        (from..to).try_for_each(|at| self.run(&format!("{} PRAGMA user_version = {}", SCHEMAS[at as usize], at + 1)))
-    }
-
-    /// For a connection that only appends. A page that many commits change is copied from the journal once, and
-    /// few pages are kept.
-    pub fn for_appending(self) -> Result<Self> {
-        // Where opening could not upgrade it, this says why.
-        if self.version()? < FORMAT_VERSION {
-            transaction(&self, Access::Write, || self.make_current())?;
+        let sha256 = |call: &mut rusqlite::functions::Context<'_>| Ok(Digest::of(call.get::<String>(0)?.as_bytes()).0);
+        self.ok(self.db.create_scalar_function("sha256", 1, FunctionFlags::SQLITE_DETERMINISTIC, sha256))?;
+        for version in from..to {
+            self.run(&format!("{} PRAGMA user_version = {}", MIGRATIONS[version as usize], version + 1))?;
         }
-        let pages = LONG_JOURNAL_BYTES / self.number("PRAGMA page_size")?;
-        self.run(&format!("PRAGMA wal_autocheckpoint = {pages}; PRAGMA cache_size = -1024")).map(|()| self)
+        Ok(())
     }
 
     fn foreign(&self) -> Error {
         Error::unreadable(format!("{} is a database, but not an onus ledger", self.path.display()))
     }
 
-    fn create(&self, origin: Option<&str>, pages: Pages) -> Result<()> {
+    fn create(&self, origin: Option<&str>) -> Result<()> {
         // SQLite does not wait for this lock by itself.
         let deadline = Instant::now() + PATIENCE;
-        let settings = format!("PRAGMA page_size = {}; PRAGMA journal_mode = WAL", pages as u32);
+        let settings = format!("PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = WAL");
         while let Err(error) = self.db.execute_batch(&settings) {
             if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || Instant::now() > deadline {
                 return Err(describe(&self.path, &error));
             }
             std::thread::sleep(Duration::from_millis(2));
         }
-        transaction(self, Access::Write, || {
+        writing(self, || {
             if self.version()? != 0 {
                 return Ok(());
             }
@@ -256,7 +268,13 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
         },
         body_at: row.get(7)?,
         body: bytes(8)?,
-        receipt: digest(9)?,
+    })
+}
+
+fn read_taken_key(row: &rusqlite::Row<'_>) -> rusqlite::Result<TakenKey> {
+    Ok(TakenKey {
+        retry_key: RetryKey { key: row.get(0)?, request: row.get(1)? },
+        receipt: Receipt { first: row.get(2)?, count: row.get(3)? },
     })
 }
 
@@ -265,41 +283,86 @@ fn describe(path: &Path, error: &rusqlite::Error) -> Error {
     match error.sqlite_error_code() {
         None | Some(ErrorCode::DatabaseCorrupt) => Error::altered(message),
         Some(ErrorCode::DiskFull) => {
-            Error::not_evaluable("disk-full", message).hint("nothing was written; free some space and try again")
+            Error::not_evaluable(Code::DiskFull, message).hint("nothing was written; free some space and try again")
         }
         // A journal's index that cannot grow is reported like this.
         Some(ErrorCode::SystemIoFailure) => {
-            Error::not_evaluable("store", message).hint("if the disk is full, free some space and try again")
+            Error::not_evaluable(Code::Store, message).hint("if the disk is full, free some space and try again")
         }
-        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Error::not_evaluable("read-only", message)
+        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Error::not_evaluable(Code::ReadOnly, message)
             .hint("check the folder's permissions and free space, or name another ledger with --ledger"),
-        Some(_) => Error::not_evaluable("store", message),
+        Some(_) => Error::not_evaluable(Code::Store, message),
     }
 }
 
-macro_rules! rows_where {
-    ($clause:literal) => {
-        concat!(
-            "SELECT idx, leaf, nodes, key, topic, subject, query, body_at, body, receipt FROM entries WHERE ",
-            $clause
-        )
+macro_rules! rows_of {
+    ($rest:literal) => {
+        concat!("SELECT idx, leaf, nodes, key, topic, subject, query, body_at, body FROM ", $rest)
     };
 }
 
-impl Store for Sqlite {
+impl Source for Sqlite {
     fn origin(&self) -> Result<String> {
         self.ok(self.db.query_row("SELECT origin FROM head", [], |row| row.get(0)))
     }
 
     fn size(&self) -> Result<u64> {
-        self.ok(self
-            .db
-            .prepare_cached("SELECT size FROM head")
-            .and_then(|mut size| size.query_row([], |row| row.get(0))))
+        let mut statement = self.ok(self.db.prepare_cached("SELECT size FROM head"))?;
+        self.ok(statement.query_row([], |row| row.get(0)))
     }
 
-    fn begin(&self, access: Access) -> Result<()> {
-        self.execute(if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" }, [])
+    fn begin_read(&self) -> Result<()> {
+        self.execute("BEGIN", [])
+    }
+
+    fn end_read(&self) {
+        self.rollback();
+    }
+
+    fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()> {
+        match select {
+            Select::From(index) => self.select(rows_of!("entries WHERE idx >= ? ORDER BY idx"), [signed(index)], visit),
+            Select::Before(index, Among::All) => {
+                self.select(rows_of!("entries WHERE idx < ? ORDER BY idx DESC"), [signed(index)], visit)
+            }
+            Select::Before(index, Among::Topic(topic, None)) => self.select(
+                rows_of!("entries WHERE topic = ? AND idx < ? ORDER BY idx DESC"),
+                (topic, signed(index)),
+                visit,
+            ),
+            Select::Before(index, Among::Topic(topic, Some(subject))) => self.select(
+                rows_of!("entries WHERE topic = ? AND subject = ? AND idx < ? ORDER BY idx DESC"),
+                (topic, subject.0, signed(index)),
+                visit,
+            ),
+            Select::Before(index, Among::Label(label)) => self.select(
+                rows_of!("labels JOIN entries USING (idx) WHERE label = ? AND idx < ? ORDER BY idx DESC"),
+                (label.0, signed(index)),
+                visit,
+            ),
+            Select::Keys(low, high) => {
+                self.select(rows_of!("entries WHERE key BETWEEN ? AND ? ORDER BY key, idx"), [low.0, high.0], visit)
+            }
+            Select::Query(query) => self.select(rows_of!("entries WHERE query = ? ORDER BY idx"), [query.0.0], visit),
+        }
+    }
+
+    fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        Ok(self.column("SELECT CAST(bytes AS BLOB) FROM blobs WHERE digest = ?", [digest.0])?.pop())
+    }
+
+    fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>> {
+        let digests = self.column("SELECT digest FROM blobs WHERE digest BETWEEN ? AND ?", [low.0, high.0])?;
+        Ok(digests.into_iter().map(Digest).collect())
+    }
+}
+
+impl Store for Sqlite {
+    fn begin_write(&self) -> Result<()> {
+        match &self.copy {
+            Some((why, _)) => Err(why.clone()),
+            None => self.execute("BEGIN IMMEDIATE", []),
+        }
     }
 
     fn commit(&self) -> Result<()> {
@@ -312,22 +375,13 @@ impl Store for Sqlite {
         let _ = self.run("ROLLBACK");
     }
 
-    fn append(&self, row: &Row) -> Result<()> {
-        let Keys { key, topic, subject, query } = &row.keys;
+    fn append(&self, row: Row) -> Result<()> {
+        let Keys { key, topic, subject, query } = row.keys;
+        let subject = subject.map(|subject| subject.0);
+        let query = query.map(|query| query.0.0);
         self.execute(
-            "INSERT OR FAIL INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![
-                row.index,
-                row.leaf,
-                row.nodes,
-                key.0,
-                topic,
-                subject.map(|d| d.0),
-                query.map(|q| q.0.0),
-                row.body_at,
-                row.body,
-                row.receipt.map(|receipt| receipt.0)
-            ],
+            "INSERT OR FAIL INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![row.index, row.leaf, row.nodes, key.0, topic, subject, query, row.body_at, row.body],
         )
     }
 
@@ -339,108 +393,67 @@ impl Store for Sqlite {
         }
     }
 
-    fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()> {
-        match select {
-            Select::From(index) => self.select(rows_where!("idx >= ? ORDER BY idx"), [signed(index)], visit),
-            Select::Before(index) => self.select(rows_where!("idx < ? ORDER BY idx DESC"), [signed(index)], visit),
-            Select::Keys(low, high) => self.select(
-                rows_where!("key BETWEEN ? AND ? AND receipt IS NULL ORDER BY key, idx"),
-                [low.0, high.0],
-                visit,
-            ),
-            Select::Topic(topic, None) => self.select(
-                rows_where!(
-                    "topic = ? AND (subject IS NOT NULL OR receipt IS NULL OR topic <> 'action') ORDER BY subject, idx"
-                ),
-                [topic],
-                visit,
-            ),
-            Select::Topic(topic, Some(subject)) => {
-                self.select(rows_where!("topic = ? AND subject = ? ORDER BY idx"), params![topic, subject.0], visit)
-            }
-            Select::Newest(topic, subject, most) => {
-                // With a bound LIMIT, SQLite would compile the statement again for each query.
-                let (sql, mut left) = (rows_where!("topic = ? AND subject = ? ORDER BY idx DESC"), 1..most);
-                self.select(sql, params![topic, subject.0], &mut |row| Ok(visit(row)? && left.next().is_some()))
-            }
-            Select::Query(query) => self.select(rows_where!("query = ? ORDER BY idx"), [query.0.0], visit),
-        }
-    }
-
-    fn marks(&self, indexes: Range<u64>) -> Result<Vec<Mark>> {
-        self.all(
-            "SELECT idx, key, receipt FROM entries WHERE idx >= ? AND idx < ? AND receipt IS NOT NULL",
-            [indexes.start, indexes.end].map(signed),
-            |row| Ok(Mark { index: row.get(0)?, key: Digest(row.get(1)?), receipt: Digest(row.get(2)?) }),
-        )
-    }
-
-    fn pages(&self, numbers: Range<u64>) -> Result<Vec<Page>> {
-        self.all(
-            "SELECT number, CAST(slots AS BLOB) FROM pages WHERE number >= ? AND number < ? ORDER BY number",
-            [numbers.start, numbers.end],
-            |row| Ok(Page { number: row.get(0)?, slots: row.get(1)? }),
-        )
-    }
-
-    fn put_pages(&self, pages: &[Page]) -> Result<()> {
-        let put =
-            |page: &Page| self.execute("INSERT OR FAIL INTO pages VALUES (?, ?)", params![page.number, page.slots]);
-        pages.iter().try_for_each(put)
-    }
-
-    fn append_after(&self, peak: Digest, rows: &[EventRow<'_>], pages: &[Page]) -> Result<bool> {
-        let Some(first) = rows.first() else { return Ok(false) };
-        transaction(self, Access::Write, || {
-            let last = "SELECT size FROM head, entries WHERE idx = size - 1 AND substr(nodes, -32) = ?";
-            if self.column::<u64>(last, [peak.0])? != [first.index] {
-                return Ok(false);
-            }
-            let sql = "INSERT OR FAIL INTO entries VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, ?, ?)";
-            let mut insert = self.ok(self.db.prepare_cached(sql))?;
-            for EventRow { index, leaf, nodes, keys, body, receipt } in rows {
-                let subject = keys.subject.map(|subject| subject.0);
-                self.ok(insert.execute((index, leaf, nodes, keys.key.0, &keys.topic, subject, body, receipt.0)))?;
-            }
-            self.put_pages(pages)?;
-            self.set_size(first.index + rows.len() as u64).map(|()| true)
-        })
-    }
-
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
         self.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![digest.0, bytes])
     }
 
-    fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
-        Ok(self.column("SELECT CAST(bytes AS BLOB) FROM blobs WHERE digest = ?", [digest.0])?.pop())
+    fn put_labels(&self, index: u64, labels: &[Digest]) -> Result<()> {
+        labels.iter().try_for_each(|label| self.execute("INSERT OR IGNORE INTO labels VALUES (?, ?)", (label.0, index)))
     }
 
-    fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>> {
-        let digests = self.column("SELECT digest FROM blobs WHERE digest BETWEEN ? AND ?", [low.0, high.0])?;
-        Ok(digests.into_iter().map(Digest).collect())
+    fn missing_label(&self, expected: &[(Digest, u64)]) -> Result<Option<u64>> {
+        for &(label, index) in expected {
+            if self.column::<u8>("SELECT 1 FROM labels WHERE label = ? AND idx = ?", (label.0, index))?.is_empty() {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
     }
 
-    fn erase(&self, key: Digest, entries: &[u64]) -> Result<()> {
-        self.use_triggers(true)?;
-        let erased = entries
-            .iter()
-            .try_for_each(|index| self.execute("UPDATE entries SET body = NULL WHERE idx = ?", [index]))
-            .and_then(|()| self.execute("DELETE FROM blobs WHERE digest = ?", [key.0]));
-        self.use_triggers(false).and(erased)
+    fn taken_keys(&self, keys: &[HalfDigest]) -> Result<Vec<TakenKey>> {
+        let mut taken = Vec::new();
+        for key in keys {
+            taken.extend(self.all("SELECT * FROM retry_keys WHERE key = ?", [key], read_taken_key)?);
+        }
+        Ok(taken)
+    }
+
+    fn all_taken_keys(&self) -> Result<Vec<TakenKey>> {
+        self.all("SELECT * FROM retry_keys", [], read_taken_key)
+    }
+
+    fn take_key(&self, TakenKey { retry_key, receipt }: TakenKey) -> Result<()> {
+        self.execute(
+            "INSERT OR IGNORE INTO retry_keys VALUES (?, ?, ?, ?)",
+            (retry_key.key, retry_key.request, receipt.first, receipt.count),
+        )
+    }
+
+    fn erase_entry(&self, index: u64, labels: &[Digest]) -> Result<()> {
+        self.guarded(|| {
+            self.execute("UPDATE entries SET body = NULL WHERE idx = ?", [index])?;
+            labels
+                .iter()
+                .try_for_each(|label| self.execute("DELETE FROM labels WHERE label = ? AND idx = ?", (label.0, index)))
+        })
+    }
+
+    fn erase_blob(&self, digest: Digest) -> Result<()> {
+        self.guarded(|| self.execute("DELETE FROM blobs WHERE digest = ?", [digest.0]))
     }
 
     fn scrub(&self) -> Result<bool> {
         Ok(self.number("PRAGMA wal_checkpoint(TRUNCATE)")? == 0)
     }
 
-    fn receipts(&self, key: Option<&str>) -> Result<Vec<(String, StoredReceipt)>> {
-        let read = |row: &rusqlite::Row<'_>| {
-            Ok((row.get(0)?, StoredReceipt { batch: Digest(row.get(1)?), first: row.get(2)?, count: row.get(3)? }))
-        };
-        match key {
-            Some(key) => self.all("SELECT * FROM receipts WHERE key = ?", [key], read),
-            None => self.all("SELECT * FROM receipts", [], read),
+    fn faults(&self) -> Result<Vec<String>> {
+        let mut faults: Vec<String> = self.column("PRAGMA integrity_check(10)", [])?;
+        faults.retain(|fault| fault != "ok");
+        faults.extend(self.column::<String>("SELECT ? FROM entries WHERE idx < 0 LIMIT 1", [STRAY_ROWS])?);
+        for name in self.changed_definitions()? {
+            faults.push(format!("the store's `{name}` was removed or changed"));
         }
+        Ok(faults)
     }
 
     #[cfg(unix)]
@@ -453,22 +466,5 @@ impl Store for Sqlite {
     #[cfg(not(unix))]
     fn is_owner(&self) -> Result<bool> {
         Ok(true)
-    }
-
-    fn put_receipt(&self, key: &str, receipt: StoredReceipt) -> Result<()> {
-        self.execute(
-            "INSERT INTO receipts VALUES (?, ?, ?, ?)",
-            params![key, receipt.batch.0, receipt.first, receipt.count],
-        )
-    }
-
-    fn faults(&self) -> Result<Vec<String>> {
-        let mut faults: Vec<String> = self.column("PRAGMA integrity_check(10)", [])?;
-        faults.retain(|fault| fault != "ok");
-        faults.extend(self.column::<String>("SELECT ? FROM entries WHERE idx < 0 LIMIT 1", [STRAY_ROWS])?);
-        faults.extend(
-            self.changed_definitions()?.iter().map(|name| format!("the store's `{name}` was removed or changed")),
-        );
-        Ok(faults)
     }
 }

@@ -4,7 +4,7 @@ use onus_core::entry::Held;
 use onus_core::evidence::Subject;
 use onus_core::json::json;
 use onus_core::probe::Probe;
-use onus_core::{Digest, Error, Result};
+use onus_core::{Code, Digest, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Ledger;
@@ -68,7 +68,7 @@ impl Ledger {
         let remembered = known.as_ref().map(|(_, registration)| registration);
         let text = stated.text.as_deref().map(str::trim).filter(|text| !text.is_empty());
         let Some(authorization) = text.or(remembered.map(|known| known.authorization.as_str())) else {
-            return Err(Error::refused("no-authorization", format!("{} has no authorization", subject.local_path))
+            return Err(Error::refused(Code::NoAuthorization, format!("{} has no authorization", subject.local_path))
                 .hint("say why you may analyse it, with --authorization TEXT: it is yours, its licence allows it, or you have written permission"));
         };
         let build_command = stated.build_command.clone().or_else(|| remembered?.build_command.clone());

@@ -3,7 +3,7 @@
 use onus_core::entry::{Arrival, Leaf};
 use onus_core::evidence::Subject;
 use onus_core::unknown::{Disposition, MOST_IDS, Relation, Relationship, Status, Unknown, fit};
-use onus_core::{Digest, ErrorKind, Result, UnknownId};
+use onus_core::{Code, Digest, ErrorKind, Result, UnknownId};
 use serde::Serialize;
 
 use crate::{Batch, Ledger};
@@ -123,7 +123,7 @@ impl Ledger {
             let id = change.revision.unknown_id;
             match self.submit(Batch::default().change(change)) {
                 // Another process got there first; look again.
-                Err(error) if ["stale-revision", "unknown-exists"].contains(&error.code) => {}
+                Err(error) if [Code::StaleRevision, Code::UnknownExists].contains(&error.code) => {}
                 Err(error) => return Err(error),
                 Ok(_) => {
                     if let Some(tracked) = self.tracked(id)?.filter(|_| wrote_last_word) {

@@ -4,14 +4,18 @@ use std::collections::HashMap;
 
 use onus_core::entry::{Arrival, Kind, Leaf};
 use onus_core::evidence::Evidence;
-use onus_core::json::{self, Value};
 use onus_core::merkle::{Frontier, Head};
 use onus_core::unknown::Unknown;
 use onus_core::{Digest, Error, ErrorKind, Result, UnknownId};
 use serde::Serialize;
 
-use crate::store::{Access, Keys, Row, Select, Store, transaction};
-use crate::{Found, Ledger, Redaction, runs};
+use crate::labels::EventFields;
+use crate::ledger::Ledger;
+use crate::protocol::Query;
+use crate::query::Found;
+use crate::redact::Redaction;
+use crate::rows::{Keys, Row, Select, Source, of_kind, reading};
+use crate::store::{Store, each_events_labels};
 
 const MOST_FAULTS: usize = 100;
 
@@ -73,7 +77,7 @@ impl Landmarks {
 }
 
 struct Walk<'a> {
-    store: &'a dyn Store,
+    store: &'a dyn Source,
     tree: Frontier,
     tree_broken: bool,
     /// Where the newest revision of each unknown is.
@@ -82,26 +86,46 @@ struct Walk<'a> {
     erased: HashMap<u64, u64>,
 }
 
-/// Those that the rows do not show. A writer looks for them itself.
-pub(crate) fn structure_faults(store: &dyn Store) -> Result<Vec<String>> {
-    let mut faults = store.faults()?;
-    if store.remote().is_none() {
-        faults.extend(runs::fault(store).or_else(|error| match error.kind {
-            ErrorKind::Altered => Ok(Some(error.message)),
-            _ => Err(error),
-        })?);
-    }
-    Ok(faults)
+/// An entry that has lost a label is hidden from the filters of `onus log`.
+fn entry_without_its_label(store: &dyn Store) -> Result<Option<u64>> {
+    const LABELS_PER_QUERY: usize = 4096;
+    let mut expected = Vec::new();
+    let mut missing = None;
+    each_events_labels(store, |index, labels| {
+        expected.extend(labels.iter().map(|label| (*label, index)));
+        if expected.len() >= LABELS_PER_QUERY {
+            missing = store.missing_label(&expected)?.or(missing);
+            expected.clear();
+        }
+        Ok(())
+    })?;
+    Ok(store.missing_label(&expected)?.or(missing))
 }
 
 impl Ledger {
+    /// The faults that the rows do not show. A writer looks for them itself.
+    pub(crate) fn structure_faults(&self) -> Result<Vec<String>> {
+        if let Some(writer) = self.writer() {
+            return writer.read(&Query::Faults);
+        }
+        let store = self.store()?;
+        let mut faults = store.faults()?;
+        match entry_without_its_label(store) {
+            Ok(None) => {}
+            Ok(Some(index)) => faults.push(format!("entry {index}: a label by which it is found was removed")),
+            Err(error) if error.kind == ErrorKind::Altered => faults.push(error.message),
+            Err(error) => return Err(error),
+        }
+        Ok(faults)
+    }
+
     pub fn verify(&self, checkpoints: &[Landmark]) -> Result<Verification> {
         let store = self.readable()?;
         let origin = store.origin()?;
         let (ours, foreign): (Vec<_>, Vec<_>) = checkpoints.iter().partition(|checkpoint| checkpoint.origin == origin);
         let mut landmarks = Landmarks { ahead: ours.iter().map(|checkpoint| checkpoint.head).collect(), agreed: 0 };
         landmarks.ahead.sort_by_key(|head| std::cmp::Reverse(head.size));
-        transaction(store, Access::Read, || {
+        reading(store, || {
             let mut walk = Walk::of(store);
             let mut faults = Vec::new();
             let mut note = |result: Result<()>| match result {
@@ -126,10 +150,10 @@ impl Ledger {
             if size != walk.tree.size() {
                 note(Err(Error::altered(format!("the log should have {size} entries, and has {}", walk.tree.size()))))?;
             }
-            for digest in store.blobs_between(Digest([0; 32]), Digest([0xff; 32]))? {
+            for digest in store.blobs_between(Digest::LOWEST, Digest::HIGHEST)? {
                 note(self.blob(digest).map(drop))?;
             }
-            structure_faults(store)?.into_iter().try_for_each(|fault| note(Err(Error::altered(fault))))?;
+            self.structure_faults()?.into_iter().try_for_each(|fault| note(Err(Error::altered(fault))))?;
             Ok(Verification {
                 origin: origin.clone(),
                 entries: walk.tree.size(),
@@ -142,7 +166,7 @@ impl Ledger {
 }
 
 impl<'a> Walk<'a> {
-    fn of(store: &'a dyn Store) -> Self {
+    fn of(store: &'a dyn Source) -> Self {
         Self { store, tree: Frontier::default(), tree_broken: false, heads: HashMap::new(), erased: HashMap::new() }
     }
 
@@ -160,9 +184,6 @@ impl<'a> Walk<'a> {
     fn check_content(&mut self, row: &Row) -> Result<()> {
         let leaf = row.read_leaf()?;
         let place = |error: Error| error.at(format!("entry {}", row.index));
-        if row.receipt.is_some() && !matches!(leaf.kind.parse(), Ok(Kind::Action | Kind::Ingress)) {
-            return Err(place(Error::altered("it was given a receipt, which hides it from a search by id")));
-        }
         if row.body.is_none() {
             return self.check_bodiless(row, &leaf).map_err(place);
         }
@@ -177,10 +198,11 @@ impl<'a> Walk<'a> {
                 row.read_body::<Redaction>(&leaf)?.map(|redaction| Keys::of_redaction(redaction.key))
             }
             Ok(kind @ (Kind::Action | Kind::Ingress)) => {
-                let body: Value = row.read_body(&leaf)?.unwrap_or_default();
-                let text = json::from_value(&body["text_blob"]).ok();
-                text.into_iter().try_for_each(|blob| self.check_blob(blob, row.index)).map_err(place)?;
-                Some(Keys::of_event(kind, leaf.body_sha256, &body))
+                let fields: EventFields = row.read_body(&leaf)?.unwrap_or_default();
+                if let Some(blob) = fields.blob() {
+                    self.check_blob(blob, row.index).map_err(place)?;
+                }
+                Some(Keys::of_kind(kind, leaf.body_sha256, fields.scope))
             }
             Err(_) => row.read_body::<serde::de::IgnoredAny>(&leaf).map(|_| None)?,
         };
@@ -210,7 +232,7 @@ impl<'a> Walk<'a> {
     /// Where the redaction is that erased this very entry.
     fn redaction_of(&self, row: &Row, leaf: &Leaf) -> Result<Option<u64>> {
         let (key, mut holders) = (row.keys.key, 0);
-        let is_event = matches!(leaf.kind.parse(), Ok(Kind::Action | Kind::Ingress));
+        let is_event = leaf.is_event();
         if is_event && key != leaf.body_sha256 {
             return Ok(None);
         }
@@ -237,7 +259,7 @@ impl<'a> Walk<'a> {
 
     fn check_blob(&self, blob: Digest, needed_by: u64) -> Result<()> {
         if self.store.blobs_between(blob, blob)?.is_empty() {
-            let redactions = crate::query::of_kind(self.store.rows(Select::key(blob))?, Kind::Redaction)?;
+            let redactions = of_kind(self.store.rows(Select::key(blob))?, Kind::Redaction)?;
             if !redactions.iter().any(|(_, row)| row.index > needed_by && row.body.is_some()) {
                 return Err(Error::altered(format!("its blob {} was removed with no redaction", blob.short())));
             }
@@ -280,15 +302,15 @@ impl<'a> Walk<'a> {
 
 #[cfg(test)]
 mod tests {
-    use onus_core::EvidenceId;
+    use onus_core::{EvidenceId, json};
 
     use super::*;
-    use crate::append::Body;
+    use crate::appender::Body;
 
     /// Whether the last of these bodiless entries under one key counts as redacted, by either of two redactions.
     fn is_excused(kinds: &[Kind], erased: fn(Digest) -> Found) -> bool {
         let (ledger, key) = (Ledger::in_memory().unwrap(), Digest::of(b"id"));
-        let (keys, store) = (|| Keys::of_redaction(key), ledger.writable().unwrap());
+        let (keys, store) = (|| Keys::of_redaction(key), ledger.store().unwrap());
         let redaction = Redaction { erased: erased(key).to_string(), key, why: "why".into(), entries: None };
         let appended = ledger.append(|log| {
             kinds.iter().try_for_each(|kind| log.entry(Arrival::Asserted, *kind, Body::new(keys(), Vec::new())))?;

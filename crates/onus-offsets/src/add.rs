@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 use onus_binary::Binary;
-use onus_core::{Error, Result, Rva, text};
+use onus_core::{Code, Error, Result, Rva, text};
 use onus_ledger::Ledger;
 
 use crate::entry::{Entry, EntryId, Kind, Measure, Resolve, Verified, Witness, hex};
@@ -35,7 +35,7 @@ pub(crate) fn kind_at(links: &Links<'_>, rva: Rva) -> Kind {
 
 fn wanted(links: &Links<'_>, request: &Request, at: Rva) -> Result<(Kind, Rva)> {
     let unfit = |what: &str| {
-        Error::refused("wrong-kind", format!("{at} is {what}"))
+        Error::refused(Code::WrongKind, format!("{at} is {what}"))
             .hint("`onus inspect FILE disasm RVA` shows the instructions")
     };
     let instruction = || links.instruction_at(at).ok_or_else(|| unfit("not the start of an instruction"));
@@ -235,13 +235,13 @@ pub fn add(ledger: &Ledger, binary: &Binary, requests: &[Request], today: Date) 
     let (subject, mut names) = (binary.subject(), std::collections::HashSet::new());
     requests.iter().try_for_each(|request| check_name(&request.name))?;
     if let Some(repeated) = requests.iter().find(|request| !names.insert(&request.name)) {
-        return Err(Error::refused("duplicate-name", format!("the name {} is given twice", repeated.name)));
+        return Err(Error::refused(Code::DuplicateName, format!("the name {} is given twice", repeated.name)));
     }
     let measured = measure(&Links::new(binary), requests, Table::read(ledger)?.build(subject.sha256()))?;
     if let Some((request, fault)) =
         requests.iter().zip(&measured).find_map(|(request, (_, measure))| Some((request, measure.fault.as_ref()?)))
     {
-        return Err(Error::refused("does-not-resolve", format!("{}: {fault}", request.name)));
+        return Err(Error::refused(Code::DoesNotResolve, format!("{}: {fault}", request.name)));
     }
     let verified = Verified {
         date: today,

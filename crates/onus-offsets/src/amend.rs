@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::civil::Date;
 use onus_core::json::json;
 use onus_core::probe::Content;
-use onus_core::{Digest, Error, Result, regex};
+use onus_core::{Code, Digest, Error, Result, regex};
 use onus_ledger::{Batch, Ledger};
 use onus_runner::{End, Limits, Readable, Run, Sandbox, Scratch, require_program};
 
@@ -25,7 +25,7 @@ pub fn change(ledger: &Ledger, named: &str, target: Option<Digest>, edit: impl F
 
 fn verification(build: &Build, row: &Row, date: Date, against: &str, by: Witness) -> Result<Verification> {
     if let Some(why) = row.measure.fault.as_ref().or(row.entry.retired.as_ref()) {
-        return Err(Error::refused("nothing-to-verify", format!("{} has no value to verify: {why}", row.entry.id)));
+        return Err(Error::refused(Code::NothingToVerify, format!("{} has no value to verify: {why}", row.entry.id)));
     }
     Ok(Verification {
         verified: Verified { date, against: against.to_owned(), by, build: build.digest() },

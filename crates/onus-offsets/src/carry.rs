@@ -3,7 +3,7 @@
 use onus_binary::Binary;
 use onus_core::json::{Value, json};
 use onus_core::unknown::{RecommendedProbe, Unknown, fit};
-use onus_core::{Error, Outcome, Result, Rva, text, words};
+use onus_core::{Code, Error, Outcome, Result, Rva, text, words};
 use onus_ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
@@ -285,7 +285,7 @@ pub fn match_entries(
 ) -> Result<Vec<(Carried, Entry, Measure)>> {
     if old.architecture != new.architecture {
         return Err(Error::not_evaluable(
-            "other-architecture",
+            Code::OtherArchitecture,
             format!("the old build is for {}, and the new for {}", old.architecture, new.architecture),
         ));
     }
@@ -296,7 +296,7 @@ pub fn match_entries(
 pub fn carry(ledger: &Ledger, old: &Binary, new: &Binary, use_names: bool) -> Result<Vec<Carried>> {
     let (table, subject) = (Table::read(ledger)?, new.subject());
     let none = || {
-        Error::not_evaluable("no-entries", format!("the ledger has no entries for {}", old.path().display()))
+        Error::not_evaluable(Code::NoEntries, format!("the ledger has no entries for {}", old.path().display()))
             .hint("make some with `onus sig add`")
     };
     let build = table.build(old.subject().sha256()).filter(|build| build.live().next().is_some()).ok_or_else(none)?;
@@ -321,7 +321,7 @@ pub fn carry(ledger: &Ledger, old: &Binary, new: &Binary, use_names: bool) -> Re
         match settled {
             Some(row) if row.entry.name != entry.name => {
                 return Err(Error::refused(
-                    "id-taken",
+                    Code::IdTaken,
                     format!("{} is {} in the new build, and {} in the old", entry.id, row.entry.name, entry.name),
                 ));
             }

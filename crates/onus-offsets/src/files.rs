@@ -9,7 +9,7 @@ pub mod tables;
 use std::path::{Path, PathBuf};
 
 use onus_core::text::{count, fenced, join, markdown};
-use onus_core::{Digest, Error, Result};
+use onus_core::{Code, Digest, Error, Result};
 use tables::Format;
 
 use crate::carry::{Carried, Status};
@@ -76,7 +76,7 @@ pub fn export(table: &Table, folder: &Path, force: bool) -> Result<Vec<PathBuf>>
             && std::fs::read(path).is_ok_and(|bytes| !String::from_utf8_lossy(&bytes).contains(MARK))
     };
     if let Some(path) = files.iter().map(|(path, _)| path).chain(&outdated).find(is_by_hand).filter(|_| !force) {
-        return Err(Error::refused("written-by-hand", format!("{} was not written by onus", path.display()))
+        return Err(Error::refused(Code::WrittenByHand, format!("{} was not written by onus", path.display()))
             .hint("import it and pass --force, or name another folder with --dir"));
     }
     for (path, text) in &mut files {

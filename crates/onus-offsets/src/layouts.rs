@@ -9,7 +9,7 @@ use jiff::civil::Date;
 use onus_binary::Binary;
 pub use onus_binary::layout::Unread;
 use onus_core::address::Radix;
-use onus_core::{Error, Result, words};
+use onus_core::{Code, Error, Result, words};
 use onus_ledger::Ledger;
 use serde::{Deserialize, Serialize};
 pub use sources::{Reader, Source};
@@ -93,7 +93,7 @@ impl Field {
         let confidence =
             confidence.and_then(|words| words.split_whitespace().next()).map_or(Ok(Confidence::Low), str::parse)?;
         if confidence > Confidence::Low && source.is_none_or(|source| source.to_lowercase().starts_with("guess")) {
-            return Err(Error::refused("no-source", format!("{name} is {confidence}, and cites no source"))
+            return Err(Error::refused(Code::NoSource, format!("{name} is {confidence}, and cites no source"))
                 .hint("say where it comes from, or mark it LOW"));
         }
         let source = source.unwrap_or("a guess").to_owned();
@@ -171,8 +171,11 @@ impl Layout {
             .map(|(a, b)| (&self.fields[a], &self.fields[b]))
             .find(|(a, b)| !(a.in_union && b.in_union));
         clash.map_or(Ok(()), |(a, b)| {
-            Err(Error::refused("overlap", format!("{} ({}) overlaps {} ({})", a.name, a.place(), b.name, b.place()))
-                .hint("if they share a union, put the word `union` in the source of both"))
+            Err(Error::refused(
+                Code::Overlap,
+                format!("{} ({}) overlaps {} ({})", a.name, a.place(), b.name, b.place()),
+            )
+            .hint("if they share a union, put the word `union` in the source of both"))
         })
     }
 
@@ -195,7 +198,7 @@ impl Layout {
     fn covering(self, earlier: &Self) -> Result<Self> {
         for field in &earlier.fields {
             if let Lookup::NotRead(unread) = self.look_up(&field.name) {
-                return Err(Error::not_evaluable("not-read", format!("{} was not read ({unread})", field.name)));
+                return Err(Error::not_evaluable(Code::NotRead, format!("{} was not read ({unread})", field.name)));
             }
         }
         Ok(self)

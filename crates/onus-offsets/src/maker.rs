@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use onus_binary::code::{Flow, Instruction};
 use onus_core::evidence::Architecture;
-use onus_core::{Error, Result, Rva, text};
+use onus_core::{Code, Error, Result, Rva, text};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -100,7 +100,7 @@ impl<'a> Maker<'a> {
     pub fn new(links: &'a Links<'a>) -> Result<Self> {
         if links.binary.architecture == Architecture::Arm {
             return Err(Error::not_evaluable(
-                "unsupported-architecture",
+                Code::UnsupportedArchitecture,
                 "onus does not decode 32-bit ARM; `sig scan` still works",
             ));
         }

@@ -3,7 +3,7 @@
 mod read;
 mod write;
 
-use onus_core::{Error, Result, words};
+use onus_core::{Code, Error, Result, words};
 pub use read::Reading;
 
 pub const MOST_BYTES: usize = 4096;
@@ -69,7 +69,7 @@ impl Pattern {
             }
             _ => return Ok(Self(tokens)),
         };
-        Err(Error::refused("bad-pattern", fault))
+        Err(Error::refused(Code::BadPattern, fault))
     }
 
     pub fn of_bytes(bytes: &[Byte]) -> Result<Self> {
@@ -107,7 +107,7 @@ mod tests {
 
     fn read(text: &str, dialect: Option<Dialect>) -> String {
         Pattern::read(text, dialect, None)
-            .map_or_else(|error| error.code.to_owned(), |reading| reading.pattern.to_string())
+            .map_or_else(|error| error.code.to_string(), |reading| reading.pattern.to_string())
     }
 
     #[test]
@@ -144,7 +144,7 @@ mod tests {
         for (text, dialect) in
             [("4? C3", Dialect::Ida), ("2A C3", Dialect::SourceMod), ("{ 48 [2-3] C3 }", Dialect::X64dbg)]
         {
-            assert_eq!(text.parse::<Pattern>().unwrap().write(dialect).unwrap_err().code, "lossy-conversion");
+            assert_eq!(text.parse::<Pattern>().unwrap().write(dialect).unwrap_err().code, Code::LossyConversion);
         }
     }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 pub use near::{Near, NearMiss, nearest};
 use onus_binary::Binary;
-use onus_core::{Error, Result, Rva, text, words};
+use onus_core::{Code, Error, Result, Rva, text, words};
 
 use crate::pattern::{Byte, Pattern, Token};
 
@@ -32,7 +32,7 @@ impl<'a> Region<'a> {
     pub fn of(binary: &'a Binary, names: &[String]) -> Result<Vec<Self>> {
         let path = binary.path().display();
         if let Some(why) = binary.packing().filter(|_| names.is_empty()) {
-            return Err(Error::not_evaluable("packed", format!("{path}: {why}")));
+            return Err(Error::not_evaluable(Code::Packed, format!("{path}: {why}")));
         }
         if let Some(absent) = names.iter().find(|name| binary.sections.iter().all(|section| section.name != **name)) {
             let known = text::join(binary.sections.iter().map(|section| &section.name), ", ");
@@ -50,7 +50,7 @@ impl<'a> Region<'a> {
         };
         let regions: Vec<_> = chosen.map(region).filter(|region| !region.bytes.is_empty()).collect();
         if regions.is_empty() {
-            Err(Error::not_evaluable("no-code", format!("{path} has no bytes to scan"))
+            Err(Error::not_evaluable(Code::NoCode, format!("{path} has no bytes to scan"))
                 .hint("name sections with --sections"))
         } else {
             Ok(regions)
@@ -135,7 +135,7 @@ fn as_regex(tokens: &[Token]) -> String {
 fn scan_yara(regions: &[Region<'_>], pattern: &Pattern, most_hits: usize) -> Result<Scanned> {
     let hits = |tokens: &[Token], most: usize| -> Result<Vec<Rva>> {
         let too_long = |_| {
-            Error::refused("bad-pattern", "its jumps are too long to search for")
+            Error::refused(Code::BadPattern, "its jumps are too long to search for")
                 .hint("use an open jump such as [100-]")
         };
         let regex = regex::bytes::Regex::new(&format!("(?s-u){}", as_regex(tokens))).map_err(too_long)?;

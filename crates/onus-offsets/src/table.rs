@@ -6,7 +6,7 @@ use onus_core::entry::{Arrival, Held};
 use onus_core::evidence::{Authority, Confidence, Evidence, Subject};
 use onus_core::json::json;
 use onus_core::probe::Probe;
-use onus_core::{Digest, Error, EvidenceId, Result, text};
+use onus_core::{Code, Digest, Error, EvidenceId, Result, text};
 use onus_ledger::{Batch, Ledger};
 use serde::{Deserialize, Serialize};
 
@@ -152,9 +152,9 @@ impl Table {
         }
         match found[..] {
             [only] => Ok(only),
-            [] => Err(Error::refused("no-such-entry", format!("there is no entry {named}"))
+            [] => Err(Error::refused(Code::NoSuchEntry, format!("there is no entry {named}"))
                 .hint("list them with `onus sig status`")),
-            _ => Err(Error::refused("ambiguous-id", format!("several builds have an entry {named}"))
+            _ => Err(Error::refused(Code::AmbiguousId, format!("several builds have an entry {named}"))
                 .hint("name one with --target")),
         }
     }
@@ -227,7 +227,7 @@ impl<'a> Writing<'a> {
             edges.iter().find_map(|(id, needs)| Some((id, needs.iter().find(|needed| !edges.contains_key(needed))?)))
         {
             return Err(Error::refused(
-                "no-such-entry",
+                Code::NoSuchEntry,
                 format!("{id} depends on {absent}, which this build does not have"),
             ));
         }
@@ -243,7 +243,7 @@ impl<'a> Writing<'a> {
                 (true, _) => return Ok(()),
                 (_, true) => {
                     return Err(Error::refused(
-                        "dependency-cycle",
+                        Code::DependencyCycle,
                         format!("these would depend on themselves: {}", text::join(edges.keys().take(10), ", ")),
                     ));
                 }
@@ -288,7 +288,7 @@ pub fn write_numbered(
             })
         })?;
         match writing.submit(ledger, Some(first)) {
-            Err(error) if error.code == "idempotency-conflict" => {}
+            Err(error) if error.code == Code::IdempotencyConflict => {}
             other => return other,
         }
     }

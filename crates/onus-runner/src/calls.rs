@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use onus_core::{Error, Result, Rva, text};
+use onus_core::{Code, Error, Result, Rva, text};
 
 use crate::platform::{self, Shared};
 use crate::{Confinement, End, Finished, Limits, Readable, Run, Sandbox, Scratch};
@@ -117,7 +117,7 @@ impl Pinned {
     pub fn check(&self) -> Result<()> {
         if Self::new(&self.path)? != *self {
             return Err(Error::not_evaluable(
-                "target-changed",
+                Code::TargetChanged,
                 format!("{} changed while onus was using it", self.path.display()),
             ));
         }
@@ -343,7 +343,7 @@ impl Harness {
                 text::clip(&String::from_utf8_lossy(&finished.stderr), 300)
             ),
         };
-        Err(Error::not_evaluable("cannot-load", format!("cannot load {}: {}", target.display(), why.trim()))
+        Err(Error::not_evaluable(Code::CannotLoad, format!("cannot load {}: {}", target.display(), why.trim()))
             .hint(crate::denied_read(&why).unwrap_or("install what it needs, or test its source with --source")))
     }
 
@@ -382,8 +382,8 @@ impl Harness {
 
         let (finished, circumstances) = self.execute(&job, Limits::of(self.timeout).output, &mut |_| true)?;
         crate::check_interrupt()?;
-        let circumstances =
-            circumstances.ok_or_else(|| Error::not_evaluable("cannot-load", "the call was stopped before it began"))?;
+        let circumstances = circumstances
+            .ok_or_else(|| Error::not_evaluable(Code::CannotLoad, "the call was stopped before it began"))?;
         let outcome = if job.get(at!(state)) >= RETURNED {
             Ok(self.returned(&job, &buffers, wants_text))
         } else {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use onus_core::{Error, Result, text};
+use onus_core::{Code, Error, Result, text};
 
 use crate::{End, Limits, Readable, Run, Sandbox, Scratch, find_program};
 
@@ -26,7 +26,7 @@ impl Compiler {
             std::env::var("CC").ok().filter(|named| !named.trim().is_empty()).unwrap_or_else(|| "cc".to_owned());
         let words: Vec<_> = named.split_whitespace().map(str::to_owned).collect();
         let program = find_program(Path::new(&words[0])).ok_or_else(|| {
-            Error::not_evaluable("no-compiler", format!("there is no C compiler `{}` on PATH", words[0]))
+            Error::not_evaluable(Code::NoCompiler, format!("there is no C compiler `{}` on PATH", words[0]))
                 .hint("install gcc or clang, or set CC")
         })?;
         let mut readable = Readable::default();
@@ -38,7 +38,7 @@ impl Compiler {
     pub fn is_clang(&self, folder: &Scratch) -> Result<bool> {
         let arguments = ["-fsyntax-only", "input.c"].map(str::to_owned);
         match self.compile(folder, "int clang = __clang__;\n", &arguments) {
-            Err(error) if error.code == "does-not-compile" => Ok(false),
+            Err(error) if error.code == Code::DoesNotCompile => Ok(false),
             compiled => compiled.map(|_| true),
         }
     }
@@ -62,7 +62,7 @@ impl Compiler {
             .filter(|line| !line.contains("returned 1 exit"));
         let message = text::join(telling.take(3).map(|line| text::clip(line.trim(), 300)), "; ");
         Err(Error::not_evaluable(
-            "does-not-compile",
+            Code::DoesNotCompile,
             if message.is_empty() {
                 format!("the compiler ended with {}", finished.end)
             } else {
@@ -87,14 +87,17 @@ fn is_source(path: &Path) -> bool {
 fn append_inlined(path: &Path, out: &mut String, open: &mut Vec<PathBuf>, once: &mut Vec<PathBuf>) -> Result<()> {
     let real = path.canonicalize().map_err(|error| onus_files::cannot_read(path, &error))?;
     if !is_source(&real) && crate::is_secret(&real) {
-        return Err(Error::refused("secret-file", format!("{} is named as a secret is, and is no C", real.display())));
+        return Err(Error::refused(
+            Code::SecretFile,
+            format!("{} is named as a secret is, and is no C", real.display()),
+        ));
     }
     if open.contains(&real) || once.contains(&real) {
         return Ok(());
     }
     if open.len() >= MOST_INCLUDE_DEPTH || out.len() as u64 > MOST_SOURCE_BYTES {
         return Err(Error::not_evaluable(
-            "too-large",
+            Code::TooLarge,
             format!("{}: includes go deeper than {MOST_INCLUDE_DEPTH} levels or past 16 MiB", path.display()),
         ));
     }

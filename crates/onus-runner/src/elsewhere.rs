@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 
 use crate::{End, Finished, Run, Sandbox};
 
@@ -11,7 +11,7 @@ pub const HARNESS: &[u8] = &[];
 pub const HARNESS_LIBRARY: &[u8] = &[];
 
 fn unsupported() -> Error {
-    Error::not_evaluable("unsupported-platform", "onus runs code only on Linux x86-64")
+    Error::not_evaluable(Code::UnsupportedPlatform, "onus runs code only on Linux x86-64")
         .hint("run the probe there, and bring its bundle")
 }
 

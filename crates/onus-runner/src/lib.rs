@@ -24,7 +24,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use compiler::{Compiler, inline_includes};
 pub use end::End;
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 pub use platform::write_program;
 pub use readable::{Readable, holds_packages, is_secret, is_secret_name};
 pub use sandbox::{
@@ -40,7 +40,7 @@ pub fn interrupted() -> bool {
 }
 
 pub fn check_interrupt() -> Result<()> {
-    if interrupted() { Err(Error::not_evaluable("interrupted", "interrupted")) } else { Ok(()) }
+    if interrupted() { Err(Error::not_evaluable(Code::Interrupted, "interrupted")) } else { Ok(()) }
 }
 
 pub fn cores() -> usize {

@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use onus_core::evidence::{Environment, Isolation};
-use onus_core::{Error, Result, regex, text};
+use onus_core::{Code, Error, Result, regex, text};
 use onus_files::MIB;
 
 use crate::readable::{Grants, Readable, home, is_secret_name};
@@ -213,7 +213,7 @@ impl Finished {
     pub fn check_was_not_hindered(&self) -> Result<()> {
         let Some(lacked) = self.lacked else { return Ok(()) };
         let why = format!("the run asked for {lacked}, which the sandbox cannot give on this machine");
-        Err(Error::not_evaluable("sandbox", why).hint("run it where user namespaces are allowed"))
+        Err(Error::not_evaluable(Code::Sandbox, why).hint("run it where user namespaces are allowed"))
     }
 
     /// The hint of [`denied_read`], as the end of a sentence.
@@ -241,7 +241,7 @@ impl Sandbox {
 
     pub(crate) fn open(self) -> Result<Self> {
         let closed =
-            || Error::refused("no-exec", "this would run code").hint("the user must start `onus mcp --allow-exec`");
+            || Error::refused(Code::NoExec, "this would run code").hint("the user must start `onus mcp --allow-exec`");
         if self.is_closed { Err(closed()) } else { Ok(self) }
     }
 
@@ -254,7 +254,7 @@ impl Sandbox {
         if finished.end != End::Exit(0) {
             let said = String::from_utf8_lossy(&finished.stderr);
             return Err(Error::not_evaluable(
-                "sandbox",
+                Code::Sandbox,
                 format!("a program that is made in it does not run: {}", said.trim()),
             ));
         }
@@ -270,7 +270,7 @@ impl Sandbox {
 
 pub fn require_program(name: &Path) -> Result<PathBuf> {
     find_program(name).ok_or_else(|| {
-        Error::not_evaluable("no-program", format!("there is no program {}", name.display())).hint(format!(
+        Error::not_evaluable(Code::NoProgram, format!("there is no program {}", name.display())).hint(format!(
             "install {}, or name one in this folder as ./NAME",
             name.file_name().unwrap_or_default().display()
         ))

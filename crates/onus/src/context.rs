@@ -8,7 +8,7 @@ use std::time::Duration;
 use onus_audit::skeleton::Language;
 use onus_core::address::{Address, Radix};
 use onus_core::evidence::Subject;
-use onus_core::{Digest, Error, Result};
+use onus_core::{Code, Digest, Error, Result};
 use onus_ledger::{Authorization, Ledger, Place};
 use onus_runner::{INTERRUPT, Sandbox};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -112,9 +112,11 @@ pub fn find_target(ledger: &Ledger, named: &str) -> Result<Subject> {
         known.into_iter().filter(|subject| subject.name == named || subject.sha256().to_string().starts_with(named));
     match (matching.next(), matching.next()) {
         (Some(subject), None) => Ok(subject),
-        (Some(_), Some(_)) => Err(Error::refused("ambiguous-id", format!("`{named}` names several targets"))
+        (Some(_), Some(_)) => Err(Error::refused(Code::AmbiguousId, format!("`{named}` names several targets"))
             .hint("give the file, or more of its digest")),
-        _ => Err(Error::not_evaluable("no-such-id", format!("`{named}` is neither a file nor a target in the ledger"))),
+        _ => {
+            Err(Error::not_evaluable(Code::NoSuchId, format!("`{named}` is neither a file nor a target in the ledger")))
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use onus_core::json::json;
 use onus_core::text::printable;
-use onus_core::{Error, ErrorKind, Outcome};
+use onus_core::{Code, Error, ErrorKind, Outcome};
 
 use crate::commands::hook::Hook;
 
@@ -73,8 +73,8 @@ fn main() -> ExitCode {
 
 fn fail(error: &Error, as_json: bool) -> u8 {
     match error.code {
-        "interrupted" => return INTERRUPTED,
-        "closed-pipe" => return NOT_EVALUABLE,
+        Code::Interrupted => return INTERRUPTED,
+        Code::ClosedPipe => return NOT_EVALUABLE,
         _ => {}
     }
     // With nowhere left to write, the exit code still tells.

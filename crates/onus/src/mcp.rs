@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use onus_core::json::{self, Object, Value, json};
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use rmcp::model::*;
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler, ServiceExt};
@@ -76,7 +76,7 @@ impl Mcp {
         runtime.shutdown_background();
         served
             .map(|()| Reply::bytes([]))
-            .map_err(|why| Error::not_evaluable("io", format!("the MCP session broke off: {why}")))
+            .map_err(|why| Error::not_evaluable(Code::Io, format!("the MCP session broke off: {why}")))
     }
 }
 
@@ -134,7 +134,7 @@ impl Server {
                 () = context.ct.cancelled() => {
                     interrupt(&mut child);
                     let _ = tokio::time::timeout(GRACE, child.wait()).await;
-                    return Err(Error::not_evaluable("interrupted", "cancelled"));
+                    return Err(Error::not_evaluable(Code::Interrupted, "cancelled"));
                 }
             }
         }
@@ -177,9 +177,9 @@ impl Ran {
             Some(2) if !has_failed => Ok(Verdict::NotEvaluable),
             Some(10) if !has_failed => Ok(Verdict::DidNotHold),
             _ if self.notes.is_empty() => {
-                Err(Error::not_evaluable("failed", "the command was ended before it answered"))
+                Err(Error::not_evaluable(Code::Failed, "the command was ended before it answered"))
             }
-            _ => Err(Error::not_evaluable("failed", self.notes.join("\n"))),
+            _ => Err(Error::not_evaluable(Code::Failed, self.notes.join("\n"))),
         }
     }
 }
@@ -205,7 +205,7 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
         let text = |error: Error| match (error.code, error.hint) {
-            ("failed", _) => error.message,
+            (Code::Failed, _) => error.message,
             (code, hint) => format!(
                 "error[{code}]: {}{}",
                 error.message,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use onus_core::{Digest, Error, Result, text};
+use onus_core::{Code, Digest, Error, Result, text};
 
 const RULES: &str = include_str!("../skills/rules.md");
 const SEAL: &str = "<!-- Written by `onus skill install`: ";
@@ -52,9 +52,8 @@ pub fn install(folder: &Path, force: bool) -> Result<Vec<PathBuf>> {
         !force && std::fs::read(path).is_ok_and(|known| !is_untouched(&String::from_utf8_lossy(&known)))
     };
     if let Some(edited) = paths.iter().find(is_edited) {
-        return Err(
-            Error::refused("exists", format!("{} was edited", edited.display())).hint("pass --force to overwrite it")
-        );
+        return Err(Error::refused(Code::Exists, format!("{} was edited", edited.display()))
+            .hint("pass --force to overwrite it"));
     }
     for (path, (_, body)) in paths.iter().zip(all()) {
         onus_files::create_folder(path.parent().unwrap_or(folder))?;

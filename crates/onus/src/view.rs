@@ -7,7 +7,7 @@ mod record;
 use std::collections::HashMap;
 
 use onus_core::json::json;
-use onus_core::{Digest, ErrorKind, Result};
+use onus_core::{Code, Digest, ErrorKind, Result};
 use onus_http::{Listener, Method, Request, Response, StatusCode};
 use onus_ledger::Ledger;
 
@@ -84,7 +84,7 @@ impl Site {
             id => record::page(&ledger, id),
         });
         let (status, body) = body.map(|body| (StatusCode::OK, body)).unwrap_or_else(|error| {
-            let is_absent = error.kind == ErrorKind::Refused || error.code == "no-such-id";
+            let is_absent = error.kind == ErrorKind::Refused || error.code == Code::NoSuchId;
             let status = if is_absent { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR };
             (status, format!("<p class=\"failed\">{}</p>", onus_core::text::html(&error.message)))
         });

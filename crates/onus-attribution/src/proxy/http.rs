@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use onus_core::{Error, Result, regex};
+use onus_core::{Code, Error, Result, regex};
 use onus_http::{
     Address, Bytes, Chunk, Client, HeaderMap, Incoming, Listener, Pool, Request, Response, StatusCode, Stream, header,
 };
@@ -14,10 +14,10 @@ use onus_ledger::protocol::status_of;
 
 use super::message::{self, Message};
 use super::{Open, Proxy, refusal};
-use crate::lock;
+use crate::process::Process;
 use crate::recorder::read_token;
 use crate::request::{Credentials, Relayed};
-use crate::writer::Process;
+use crate::serving::lock;
 
 /// Where an agent that comes over TCP puts its JWT-SVID.
 const SVID_HEADER: &str = "onus-svid";
@@ -144,7 +144,7 @@ impl Gateway {
             .iter()
             .all(|origin| self.upstream.admits(origin.to_str().unwrap_or_default()))
         {
-            return Err(Error::refused("not-allowed", "the request comes from a web page of another origin")
+            return Err(Error::refused(Code::NotAllowed, "the request comes from a web page of another origin")
                 .hint("start the proxy with --allow-origin if that page is yours"));
         }
         let svid = request.header(SVID_HEADER);
@@ -156,7 +156,7 @@ impl Gateway {
             session: session.clone(),
         };
         if credentials.token.is_none() && self.proxy.recorder.has_writer() {
-            return Err(Error::refused("bad-token", "the request has no delegated token"));
+            return Err(Error::refused(Code::BadToken, "the request has no delegated token"));
         }
         let check = || {
             self.proxy
@@ -178,7 +178,7 @@ impl Gateway {
                     .is_none_or(|(_, charset)| charset.trim_matches('"').starts_with("utf-8"))
             });
         if !is_plain {
-            return Err(Error::refused("unclear-message", "the message must be UTF-8, and not compressed"));
+            return Err(Error::refused(Code::UnclearMessage, "the message must be UTF-8, and not compressed"));
         }
         *body = request.body(usize::MAX)?;
         *messages = message::read(body)?;
@@ -215,7 +215,7 @@ impl Gateway {
             let next = self.upstream.path_of(location.to_str().unwrap_or_default());
             path = next.filter(|_| repeats_request && redirects < MOST_REDIRECTS).ok_or_else(|| {
                 Error::not_evaluable(
-                    "unreachable",
+                    Code::Unreachable,
                     format!("the upstream answered {}, a redirect that the proxy does not follow", head.status),
                 )
                 .hint("give --upstream the server's final address")

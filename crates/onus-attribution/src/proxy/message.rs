@@ -5,7 +5,7 @@ use std::fmt;
 
 use onus_core::json::Value;
 use onus_core::json::text::{parts, with_wide_numbers_tagged};
-use onus_core::{Error, Result, regex};
+use onus_core::{Code, Error, Result, regex};
 use serde::de::IgnoredAny;
 
 #[derive(Debug, Default)]
@@ -23,7 +23,7 @@ pub struct Message {
 struct Members<'a>(Vec<(String, &'a str)>);
 
 fn unclear(why: impl fmt::Display) -> Error {
-    Error::refused("unclear-message", format!("the message is not plain JSON-RPC: {why}"))
+    Error::refused(Code::UnclearMessage, format!("the message is not plain JSON-RPC: {why}"))
 }
 
 impl<'a> Members<'a> {

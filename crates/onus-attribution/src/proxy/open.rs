@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use onus_core::json::json;
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 
-use crate::lock;
 use crate::request::{Call, Credentials};
+use crate::serving::lock;
 
 const MOST_OPEN_CALLS: usize = 10_000;
 const MOST_SEARCHED_CALLS: usize = 64;
@@ -59,7 +59,10 @@ impl Open {
     pub fn add(&self, id: &str, call: Call, credentials: Credentials) -> Result<()> {
         let mut open = lock(&self.calls);
         if open.len() + open.get(id).map_or(0, Vec::len) >= MOST_OPEN_CALLS {
-            return Err(Error::refused("too-large", format!("more than {MOST_OPEN_CALLS} calls await their results")));
+            return Err(Error::refused(
+                Code::TooLarge,
+                format!("more than {MOST_OPEN_CALLS} calls await their results"),
+            ));
         }
         open.entry(id.to_owned()).or_default().push(Awaited {
             call,

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 
 use super::{Open, Proxy, message, refusal};
 use crate::recorder::read_token;
@@ -36,7 +36,7 @@ pub fn run(proxy: Proxy, server: &[String], token_file: Option<PathBuf>, stop: &
     let (program, arguments) = server.split_first().ok_or_else(|| Error::usage("name the server after --"))?;
     read_token(token_file.as_deref())?;
     let session = Some(onus_ledger::random_hex::<8>()?);
-    let cannot_start = |error| Error::not_evaluable("cannot-start", format!("cannot start {program}: {error}"));
+    let cannot_start = |error| Error::not_evaluable(Code::CannotStart, format!("cannot start {program}: {error}"));
     let mut child = Command::new(program)
         .args(arguments)
         .stdin(Stdio::piped())
@@ -55,7 +55,7 @@ pub fn run(proxy: Proxy, server: &[String], token_file: Option<PathBuf>, stop: &
             // A server that also ends lines at a carriage return would see other messages than those read here.
             let hides_a_line = line.trim_ascii().contains(&b'\r');
             let read = if hides_a_line {
-                Err(Error::refused("unclear-message", "the message has a line break in it"))
+                Err(Error::refused(Code::UnclearMessage, "the message has a line break in it"))
             } else {
                 message::read(line)
             };
@@ -76,7 +76,7 @@ pub fn run(proxy: Proxy, server: &[String], token_file: Option<PathBuf>, stop: &
     let passed = Arc::clone(&last_passed);
     let passing = std::thread::spawn(move || {
         each_line(from_server, |line| {
-            let mut passed = crate::lock(&passed);
+            let mut passed = crate::serving::lock(&passed);
             downward.0.inbound(line, &downward.1, None);
             let sent = send(&mut io::stdout().lock(), line);
             downward.0.record_results_or_warn();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use onus_core::{Digest, Error, Result};
+use onus_core::{Code, Digest, Error, Result};
 use onus_ledger::Place;
 use serde::Deserialize;
 
@@ -130,13 +130,13 @@ impl Config {
         for place in key_sets.chain([&mut config.store]).filter(|place| !place.contains("://")) {
             *place = folder.join(&place).to_string_lossy().into_owned();
         }
-        config.check().map_err(|fault| Error::refused("bad-config", format!("{}: {fault}", file.display())))?;
+        config.check().map_err(|fault| Error::refused(Code::BadConfig, format!("{}: {fault}", file.display())))?;
         Ok(config)
     }
 
     pub fn place(&self) -> Result<Place> {
         match Place::find(Some(&self.store), Path::new("."))? {
-            Place::Writer(_) => Err(Error::refused("bad-config", "`store` is a folder or a postgres:// URL")),
+            Place::Writer(_) => Err(Error::refused(Code::BadConfig, "`store` is a folder or a postgres:// URL")),
             place => Ok(place),
         }
     }

@@ -3,19 +3,18 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use onus_core::entry::{Actor, CanonicalActor};
+use onus_core::entry::Actor;
 use onus_core::text::join;
-use onus_core::{Digest, Error, Result};
+use onus_core::{Code, Digest, Error, Result};
 use onus_http::Peer;
 
-use super::Pace;
 use super::config::{Config, Right, User};
 use super::jwt::{Delegation, Svid, Verifier};
-use super::process::Process;
 use super::spiffe::SpiffeId;
 use crate::entry::Attribution;
+use crate::process::Process;
 use crate::request::Credentials;
-use crate::{lock, not_at_hand};
+use crate::serving::lock;
 
 pub struct Workload {
     pub name: String,
@@ -29,40 +28,25 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn spend(self: &Arc<Self>) -> Result<Spent> {
+    /// Counts one request against the workload's rate.
+    pub fn spend(&self) -> Result<()> {
         let mut allowance = lock(&self.allowance);
         let left = (allowance.0 + allowance.1.elapsed().as_secs_f64() * self.rate).min(self.rate);
         if left < 1.0 {
             return Err(Error::not_evaluable(
-                "rate-limit",
+                Code::RateLimit,
                 format!("{} makes more than {} requests a second", self.name, self.rate),
             ));
         }
         *allowance = (left - 1.0, Instant::now());
-        Ok(Spent(Some(Arc::clone(self))))
-    }
-}
-
-/// One request of a workload's allowance. Unless it is kept it goes back, so that one which is tried twice counts once.
-#[must_use]
-pub struct Spent(Option<Arc<Workload>>);
-
-impl Spent {
-    pub fn keep(mut self) {
-        self.0 = None;
-    }
-}
-
-impl Drop for Spent {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|workload| lock(&workload.allowance).0 += 1.0);
+        Ok(())
     }
 }
 
 pub struct Caller {
     pub workload: Arc<Workload>,
     pub instance: Option<String>,
-    pub actor: CanonicalActor,
+    pub actor: Actor,
     attested_by: String,
     executable_sha256: Option<Digest>,
 }
@@ -75,7 +59,7 @@ impl Caller {
         executable_sha256: Option<Digest>,
     ) -> Arc<Self> {
         let more = instance.iter().map(|instance| ("instance".to_owned(), instance.as_str().into())).collect();
-        let actor = Actor { user: Some(workload.name.clone()), more }.into();
+        let actor = Actor { user: Some(workload.name.clone()), more };
         Arc::new(Self { workload, instance, actor, attested_by, executable_sha256 })
     }
 
@@ -88,7 +72,7 @@ impl Caller {
             return Ok(());
         }
         Err(Error::refused(
-            "not-allowed",
+            Code::NotAllowed,
             format!("the writer does not give {} the right `{}`", self.workload.name, join(any_of, "` or `")),
         )
         .hint("its `rights` are in the writer's configuration"))
@@ -108,7 +92,7 @@ fn uid_of(user: &User) -> Result<u32> {
             // `id` knows the users of a directory service too.
             let output = std::process::Command::new("id").args(["-u", "--", name]).output()?;
             let id = name.parse().or_else(|_| String::from_utf8_lossy(&output.stdout).trim().parse());
-            id.map_err(|_| Error::refused("bad-config", format!("this machine has no user `{name}`")))
+            id.map_err(|_| Error::refused(Code::BadConfig, format!("this machine has no user `{name}`")))
         }
     }
 }
@@ -123,7 +107,7 @@ impl Identities {
                 .find(|other| uid.is_some() && (other.uid, other.executable_sha256) == (uid, executable_sha256))
             {
                 return Err(Error::refused(
-                    "bad-config",
+                    Code::BadConfig,
                     format!(
                         "the workloads `{}` and `{}` have one user, so nothing tells them apart",
                         twin.name, listed.name
@@ -145,28 +129,26 @@ impl Identities {
         Ok(Self { workloads, delegations: Verifier::of_issuers(config)?, svids: Verifier::of_trust_domains(config)? })
     }
 
-    pub fn caller(&self, peer: &Peer, bearer: Option<&str>, pace: Pace) -> Result<Arc<Caller>> {
-        let known = |identified: Option<&Result<_>>| identified.cloned().unwrap_or_else(|| Err(not_at_hand()));
+    pub fn caller(&self, peer: &Peer, bearer: Option<&str>) -> Result<Arc<Caller>> {
         let identified = match bearer {
-            Some(svid) => self.identify(Some(svid), None, pace),
-            None if pace == Pace::AtOnce => known(peer.known()),
-            None => known(peer.once(|| self.identify(None, Process::read(peer).as_ref(), pace))),
+            Some(svid) => self.identify(Some(svid), None),
+            None => peer.once(|| self.identify(None, Process::read(peer).as_ref())).cloned().unwrap_or(Ok(None)),
         };
         identified?.ok_or_else(|| {
-            Error::refused("unknown-caller", "over HTTPS the writer needs a JWT-SVID")
+            Error::refused(Code::UnknownCaller, "over HTTPS the writer needs a JWT-SVID")
                 .hint("name its file in ONUS_SVID_FILE")
         })
     }
 
-    fn identify(&self, svid: Option<&str>, process: Option<&Process>, pace: Pace) -> Result<Option<Arc<Caller>>> {
+    fn identify(&self, svid: Option<&str>, process: Option<&Process>) -> Result<Option<Arc<Caller>>> {
         let find = |who: &str, is_it: &dyn Fn(&Workload) -> bool| {
             let unknown = || {
-                Error::refused("unknown-caller", format!("the writer's configuration has no workload for {who}"))
+                Error::refused(Code::UnknownCaller, format!("the writer's configuration has no workload for {who}"))
                     .hint("add a [[workload]] with that `user` or `spiffe_id`, and restart the writer")
             };
             self.workloads.iter().find(|workload| is_it(workload)).cloned().ok_or_else(unknown)
         };
-        if let Some(svid) = svid.map(|svid| self.svids.svid(svid, pace)).transpose()? {
+        if let Some(svid) = svid.map(|svid| self.svids.svid(svid)).transpose()? {
             let workload = find(&svid.id.to_string(), &|workload| workload.spiffe_id.as_ref() == Some(&svid.id))?;
             let attested_by = format!("a JWT-SVID of {}", svid.id);
             return Ok(Some(Caller::new(workload, svid.instance.clone(), attested_by, None)));
@@ -181,16 +163,16 @@ impl Identities {
         Ok(Some(Caller::new(workload, instance.clone(), attested_by, executable_sha256)))
     }
 
-    pub fn delegation(&self, token: &str, pace: Pace) -> Result<Arc<Delegation>> {
-        self.delegations.delegation(token, pace)
+    pub fn delegation(&self, token: &str) -> Result<Arc<Delegation>> {
+        self.delegations.delegation(token)
     }
 
     /// Who acts, and whether it is believed about its motive.
-    pub fn attribute(&self, caller: &Caller, credentials: &Credentials, pace: Pace) -> Result<(Attribution, bool)> {
+    pub fn attribute(&self, caller: &Caller, credentials: &Credentials) -> Result<(Attribution, bool)> {
         let behind = match &credentials.relayed {
             Some(relayed) => caller
                 .needs(&[Right::Relay])
-                .and_then(|()| self.identify(relayed.svid.as_deref(), relayed.process.as_ref(), pace))?,
+                .and_then(|()| self.identify(relayed.svid.as_deref(), relayed.process.as_ref()))?,
             None => None,
         };
         let agent = if credentials.relayed.is_some() { behind.as_deref() } else { Some(caller) };
@@ -200,13 +182,13 @@ impl Identities {
             ..Attribution::default()
         };
         if let Some(token) = &credentials.token {
-            let Delegation { issuer, principal, is_machine, actors } = &*self.delegation(token, pace)?;
+            let Delegation { issuer, principal, is_machine, actors } = &*self.delegation(token)?;
             if let Some((current, Caller { workload, .. })) = actors.last().zip(agent)
                 && *current != workload.name
                 && workload.spiffe_id.as_ref().is_none_or(|id| id.to_string() != *current)
             {
                 return Err(Error::refused(
-                    "wrong-actor",
+                    Code::WrongActor,
                     format!("the token's current actor is {current}, and the caller is {}", workload.name),
                 ));
             }

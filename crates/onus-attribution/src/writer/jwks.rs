@@ -1,16 +1,16 @@
-//! A JWK set that is read again as it changes, and the signatures that its keys verify.
+//! A JWK set that is read again as it changes.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use base64::prelude::*;
-use onus_core::{Digest, Error, Result};
+use jsonwebtoken::DecodingKey;
+use onus_core::{Code, Digest, Error, Result};
 use onus_http::{Address, Client, HeaderMap, Method};
-use ring::signature::{self, RsaPublicKeyComponents, UnparsedPublicKey};
 use serde::Deserialize;
 
-use crate::{lock, warn};
+use crate::serving::{lock, warn};
 
 onus_core::words! {
     /// Neither `none` nor an HMAC is among them.
@@ -20,6 +20,10 @@ onus_core::words! {
     }
 }
 
+/// RFC 7518, section 3.3.
+const LEAST_RSA_BYTES: usize = 2048 / 8;
+
+/// A JWK. Those of `jsonwebtoken` would refuse a whole set for one key of a kind that it does not know.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Key {
@@ -38,41 +42,56 @@ pub struct Key {
     y: String,
 }
 
-/// `ring` lacks this curve.
-fn verify_p521(point: &[u8], message: &[u8], signature: &[u8]) -> p521::ecdsa::signature::Result<()> {
-    use p521::ecdsa::signature::Verifier;
-    p521::ecdsa::VerifyingKey::from_sec1_bytes(point)?.verify(message, &p521::ecdsa::Signature::from_slice(signature)?)
+pub enum PublicKey {
+    Usual(DecodingKey),
+    /// SPIFFE allows this curve, and `jsonwebtoken` lacks it.
+    P521(p521::ecdsa::VerifyingKey),
+}
+
+/// An unsigned integer without its leading zeros.
+fn integer(text: &str) -> Option<Vec<u8>> {
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()?;
+    Some(bytes.into_iter().skip_while(|byte| *byte == 0).collect())
 }
 
 impl Key {
-    pub fn verifies(&self, algorithm: Algorithm, message: &[u8], signature: &[u8]) -> bool {
-        let bytes = |text: &str| BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).unwrap_or_default();
-        let integer = |text| bytes(text).into_iter().skip_while(|byte| *byte == 0).collect::<Vec<_>>();
-        let rsa = |parameters| {
-            self.kty == "RSA"
-                && RsaPublicKeyComponents { n: integer(&self.n), e: integer(&self.e) }
-                    .verify(parameters, message, signature)
-                    .is_ok()
-        };
-        // Some libraries drop a leading zero, which half of the coordinates on P-521 have.
-        let padded = |value: Vec<u8>, size: usize| [vec![0; size.saturating_sub(value.len())], value].concat();
-        let point = |size| [vec![4], padded(bytes(&self.x), size), padded(bytes(&self.y), size)].concat();
-        let on_curve = |curve: &str, verifier: &'static dyn signature::VerificationAlgorithm, public: Vec<u8>| {
-            self.crv == curve && UnparsedPublicKey::new(verifier, public).verify(message, signature).is_ok()
-        };
-        self.alg.as_ref().is_none_or(|only| only == algorithm.as_str())
-            && match algorithm {
-                Algorithm::Rs256 => rsa(&signature::RSA_PKCS1_2048_8192_SHA256),
-                Algorithm::Rs384 => rsa(&signature::RSA_PKCS1_2048_8192_SHA384),
-                Algorithm::Rs512 => rsa(&signature::RSA_PKCS1_2048_8192_SHA512),
-                Algorithm::Ps256 => rsa(&signature::RSA_PSS_2048_8192_SHA256),
-                Algorithm::Ps384 => rsa(&signature::RSA_PSS_2048_8192_SHA384),
-                Algorithm::Ps512 => rsa(&signature::RSA_PSS_2048_8192_SHA512),
-                Algorithm::Es256 => on_curve("P-256", &signature::ECDSA_P256_SHA256_FIXED, point(32)),
-                Algorithm::Es384 => on_curve("P-384", &signature::ECDSA_P384_SHA384_FIXED, point(48)),
-                Algorithm::Es512 => self.crv == "P-521" && verify_p521(&point(66), message, signature).is_ok(),
-                Algorithm::EdDsa => on_curve("Ed25519", &signature::ED25519, bytes(&self.x)),
+    /// `None` where the key is not for that algorithm.
+    pub fn for_algorithm(&self, algorithm: Algorithm) -> Option<PublicKey> {
+        if self.alg.as_ref().is_some_and(|only| only != algorithm.as_str()) {
+            return None;
+        }
+        let key = match algorithm {
+            Algorithm::Es256 => DecodingKey::from_ec_der(&self.point("P-256", 32)?),
+            Algorithm::Es384 => DecodingKey::from_ec_der(&self.point("P-384", 48)?),
+            Algorithm::Es512 => {
+                return p521::ecdsa::VerifyingKey::from_sec1_bytes(&self.point("P-521", 66)?).ok().map(PublicKey::P521);
             }
+            Algorithm::EdDsa if self.crv == "Ed25519" => {
+                DecodingKey::from_ed_components(self.x.trim_end_matches('=')).ok()?
+            }
+            Algorithm::EdDsa => return None,
+            _ => {
+                let modulus = integer(&self.n)?;
+                if self.kty != "RSA" || modulus.len() < LEAST_RSA_BYTES {
+                    return None;
+                }
+                DecodingKey::from_rsa_raw_components(&modulus, &integer(&self.e)?)
+            }
+        };
+        Some(PublicKey::Usual(key))
+    }
+
+    /// In SEC 1's uncompressed form. Some libraries drop a leading zero, which half of the coordinates on P-521 have.
+    fn point(&self, curve: &str, coordinate_bytes: usize) -> Option<Vec<u8>> {
+        if self.crv != curve {
+            return None;
+        }
+        let mut point = vec![4];
+        for coordinate in [integer(&self.x)?, integer(&self.y)?] {
+            point.extend(vec![0; coordinate_bytes.checked_sub(coordinate.len())?]);
+            point.extend(coordinate);
+        }
+        Some(point)
     }
 }
 
@@ -111,11 +130,11 @@ fn fetch(place: &str) -> Result<Keys> {
     let text = if place.contains("://") {
         let address = Some(place.parse::<Address>()?)
             .filter(Address::is_private)
-            .ok_or_else(|| Error::refused("bad-config", format!("{place}: keys come only over https")))?;
+            .ok_or_else(|| Error::refused(Code::BadConfig, format!("{place}: keys come only over https")))?;
         let mut client = Client::new(address.clone())?;
         let response = client.send(Method::GET, address.path(), HeaderMap::new(), Default::default(), PATIENCE)?;
         if !response.status().is_success() {
-            return Err(Error::not_evaluable("unreachable", format!("{address} answered {}", response.status())));
+            return Err(Error::not_evaluable(Code::Unreachable, format!("{address} answered {}", response.status())));
         }
         onus_core::text::decode(&client.read(response.into_body(), 1 << 20, PATIENCE)?)?
     } else {
@@ -138,12 +157,6 @@ impl KeySet {
         })
     }
 
-    /// `None` where it is time to read them again.
-    pub fn fresh_version(&self) -> Option<Digest> {
-        let current = lock(&self.current);
-        (current.1.elapsed() < self.fresh_for(false)).then(|| current.0.version)
-    }
-
     /// With `is_lacking`, a token names a key that is not here. A caller must not be able to flood the issuer that way.
     pub fn keys(&self, is_lacking: bool) -> Arc<Keys> {
         let mut current = lock(&self.current);
@@ -161,21 +174,28 @@ impl KeySet {
 
 #[cfg(test)]
 mod tests {
-    use p521::ecdsa::signature::Signer;
-
     use super::*;
 
     #[test]
     fn a_coordinate_may_lack_its_leading_zero() {
         let secret = p521::ecdsa::SigningKey::from_slice(&[&[0; 65][..], &[1]].concat()).unwrap();
-        let (point, signature): (_, p521::ecdsa::Signature) =
-            (secret.verifying_key().to_sec1_point(false), secret.sign(b"m"));
+        let point = secret.verifying_key().to_sec1_point(false);
         let (x, y) = point.as_bytes()[1..].split_at(66);
-        let verifies = |crv: &str, x: &[u8]| {
+        let is_read = |crv: &str, x: &[u8]| {
             let [x, y] = [x, y].map(|bytes| BASE64_URL_SAFE_NO_PAD.encode(bytes));
-            Key { crv: crv.into(), x, y, ..Key::default() }.verifies(Algorithm::Es512, b"m", &signature.to_bytes())
+            let key = Key { crv: crv.into(), x, y, ..Key::default() }.for_algorithm(Algorithm::Es512);
+            matches!(key, Some(PublicKey::P521(key)) if key == *secret.verifying_key())
         };
-        assert_eq!([x, &x[1..], &x[2..]].map(|x| verifies("P-521", x)), [true, true, false]);
-        assert!(!verifies("P-384", x));
+        assert_eq!([x, &x[1..], &x[2..]].map(|x| is_read("P-521", x)), [true, true, false]);
+        assert!(!is_read("P-384", x));
+    }
+
+    #[test]
+    fn a_short_rsa_key_verifies_nothing() {
+        let is_read = |bytes: usize| {
+            let n = BASE64_URL_SAFE_NO_PAD.encode(vec![0xff; bytes]);
+            Key { kty: "RSA".into(), n, e: "AQAB".into(), ..Key::default() }.for_algorithm(Algorithm::Rs256).is_some()
+        };
+        assert_eq!([255, 256].map(is_read), [false, true]);
     }
 }

@@ -6,7 +6,7 @@ use onus_ledger::{Ledger, Place};
 
 /// Each has its own connections, so that long reads, or writes that wait for an import, hold up no other.
 #[derive(Clone, Copy)]
-pub enum Job {
+pub enum Purpose {
     Read,
     Write,
     Motive,
@@ -20,10 +20,10 @@ pub struct Ledgers {
 
 impl Ledgers {
     pub fn new(place: Place) -> Self {
-        Self { place, pools: [8, 3, 2, 1].map(Pool::of_at_most) }
+        Self { place, pools: [6, 3, 4, 1].map(Pool::of_at_most) }
     }
 
-    pub fn with<T>(&self, job: Job, work: impl FnOnce(&mut Ledger) -> Result<T>) -> Result<T> {
-        self.pools[job as usize].with(|| Ledger::open(self.place.clone()), work)
+    pub fn with<T>(&self, purpose: Purpose, work: impl FnOnce(&mut Ledger) -> Result<T>) -> Result<T> {
+        self.pools[purpose as usize].with(|| Ledger::open(self.place.clone()), work)
     }
 }

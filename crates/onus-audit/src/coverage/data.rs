@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use flate2::read::MultiGzDecoder;
-use onus_core::{Digest, Error, Result, text, words};
+use onus_core::{Code, Digest, Error, Result, text, words};
 
 use crate::source::tidy_path;
 
@@ -110,7 +110,7 @@ fn unpacked(path: &Path, bytes: Vec<u8>) -> Result<Vec<u8>> {
     if size.map_err(failed)? > MOST_BYTES {
         let message =
             format!("{} unpacks to more than the limit of {} MiB", path.display(), MOST_BYTES / onus_files::MIB);
-        return Err(Error::not_evaluable("too-large", message));
+        return Err(Error::not_evaluable(Code::TooLarge, message));
     }
     let mut plain = Vec::new();
     MultiGzDecoder::new(&bytes[..]).read_to_end(&mut plain).map_err(failed)?;

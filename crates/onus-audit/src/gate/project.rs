@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use onus_git::{Oid, Repository};
 
 use crate::source::{path_ends_with, tidy_path};
@@ -34,7 +34,7 @@ impl Project {
     pub fn open(folder: &Path) -> Result<Self> {
         let folder = folder.canonicalize().map_err(|error| onus_files::cannot_read(folder, &error))?;
         let repository = match Repository::open(&folder) {
-            Err(error) if error.code == "not-a-repository" && folder.is_dir() => None,
+            Err(error) if error.code == Code::NotARepository && folder.is_dir() => None,
             opened => Some(opened?),
         };
         let root = repository.as_ref().map_or(folder.clone(), |repository| repository.root.clone());
@@ -49,7 +49,7 @@ impl Project {
 
     pub fn git(&self) -> Result<&Repository> {
         self.repository.as_ref().ok_or_else(|| {
-            Error::not_evaluable("not-a-repository", format!("{} is not a git repository", self.root.display()))
+            Error::not_evaluable(Code::NotARepository, format!("{} is not a git repository", self.root.display()))
         })
     }
 

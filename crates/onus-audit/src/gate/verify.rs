@@ -16,7 +16,7 @@ use copy::Copy;
 pub use expectation::Expectation;
 use onus_core::evidence::Environment;
 use onus_core::text::{clip, shell_command};
-use onus_core::{Error, Result, words};
+use onus_core::{Code, Error, Result, words};
 use onus_git::{Oid, Uncommitted};
 use onus_runner::{End, Finished, Sandbox};
 use reach::{Instruments, Reach};
@@ -106,7 +106,7 @@ pub(super) fn revision_of(fixed: &Stated) -> &str {
 
 /// Whether a run failed for a cause in onus or on this machine, which is no verdict on the finding.
 fn is_ours(error: &Error) -> bool {
-    ["interrupted", "no-sandbox", "sandbox", "unsupported-platform", "too-large"].contains(&error.code)
+    [Code::Interrupted, Code::NoSandbox, Code::Sandbox, Code::UnsupportedPlatform, Code::TooLarge].contains(&error.code)
 }
 
 /// Why a finding's run does not establish it.
@@ -281,7 +281,7 @@ impl Trial<'_> {
             built => {
                 built.check_was_not_hindered()?;
                 let why = format!("`{}` ended with {}{}", shell_command(step), built.end, last_words(&built));
-                Err(Error::not_evaluable("build-failed", why))
+                Err(Error::not_evaluable(Code::BuildFailed, why))
             }
         };
         self.recipe.iter().filter(|_| last[0] != "git").try_for_each(build)?;

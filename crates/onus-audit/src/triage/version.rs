@@ -1,6 +1,6 @@
 //! Finds the revision that a version number stands for.
 
-use onus_core::{Error, Result, regex};
+use onus_core::{Code, Error, Result, regex};
 use onus_git::{Oid, Repository};
 
 /// The numbers of a version or a tag, and its mark of a pre-release: `V_9_7_P1` and `9.7p1` are alike.
@@ -42,7 +42,7 @@ pub fn find(repository: &Repository, named: Option<&str>, report: &str) -> Resul
             .map(|commit| (named.to_owned(), commit))
             .map_or_else(|| tag_of(repository, named), |found| Ok(Some(found)))?;
         let unknown = || {
-            Error::refused("no-such-revision", format!("`{named}` is no revision, and no tag has that version"))
+            Error::refused(Code::NoSuchRevision, format!("`{named}` is no revision, and no tag has that version"))
                 .hint("fetch the tags, or name a commit")
         };
         return stated(found.ok_or_else(unknown)?, "named by --rev");

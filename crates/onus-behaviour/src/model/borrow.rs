@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 
 use onus_binary::dwarf::Declared;
 use onus_binary::{Binary, Linkage, Section, SymbolKind};
-use onus_core::{Error, Result, Rva, regex, text};
+use onus_core::{Code, Error, Result, Rva, regex, text};
 use onus_runner::{Compiler, Scratch};
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +36,7 @@ impl fmt::Display for Borrowed {
 
 pub fn calls_target(name: &str) -> Error {
     Error::refused(
-        "model-calls-target",
+        Code::ModelCallsTarget,
         format!("the prediction calls {name}, so it could be the function under test agreeing with itself"),
     )
 }
@@ -111,7 +111,7 @@ pub fn addresses(source: &str, binary: &Binary, image_base: Option<u64>) -> Resu
             } else {
                 "pass --image-base with the address at which the decompiler loaded it"
             };
-            Error::not_evaluable("no-such-address", format!("{name} is outside {}", binary.subject().name)).hint(hint)
+            Error::not_evaluable(Code::NoSuchAddress, format!("{name} is outside {}", binary.subject().name)).hint(hint)
         })?;
         found.insert(name.to_owned(), rva);
     }
@@ -251,7 +251,7 @@ impl Lender<'_> {
                     addresses.get(name).copied().filter(|_| binary.subject().sha256() == self.callee.subject.sha256());
                 spelled.or(symbol).ok_or_else(|| {
                     Error::not_evaluable(
-                        "does-not-compile",
+                        Code::DoesNotCompile,
                         format!(
                             "undefined reference to `{name}`, which {} does not have either",
                             binary.subject().name

@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use onus_core::Result;
 use onus_core::json::Decimal;
 use onus_core::probe::Content;
 use onus_core::shrink::shrink;
+use onus_core::{Code, Result};
 use onus_ledger::Ledger;
 use onus_runner::End;
 use onus_runner::calls::Circumstances;
@@ -158,7 +158,7 @@ impl<'a> Exploration<'a> {
             };
             return Ok((finding, circumstances));
         }
-        Err(onus_core::Error::not_evaluable("cannot-load", "the input could not be tried"))
+        Err(onus_core::Error::not_evaluable(Code::CannotLoad, "the input could not be tried"))
     }
 
     fn smaller(&self, input: Input) -> Result<Input> {

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use onus_binary::ctype::Prototype;
 use onus_binary::{Linkage, SymbolKind};
-use onus_core::{Error, Result, Rva, regex};
+use onus_core::{Code, Error, Result, Rva, regex};
 use onus_ledger::Ledger;
 use onus_runner::calls::{Circumstances, Loop, Looped, Memory};
 use onus_runner::{Compiler, End, Sandbox, Scratch};
@@ -333,7 +333,7 @@ impl<'a> Rig<'a> {
         let words = (0..memory.word(at!(input_words)) as usize).map(|at| memory.word(REST + at));
         self.space
             .decode(words)
-            .ok_or_else(|| Error::not_evaluable("cannot-load", "the harness did not say which input it ran"))
+            .ok_or_else(|| Error::not_evaluable(Code::CannotLoad, "the harness did not say which input it ran"))
     }
 
     /// `words` hold `count` encoded inputs, at least one.
@@ -360,7 +360,7 @@ impl<'a> Rig<'a> {
         onus_runner::check_interrupt()?;
         let circumstances = looped
             .circumstances
-            .ok_or_else(|| Error::not_evaluable("cannot-load", "the run was stopped before it began"))?;
+            .ok_or_else(|| Error::not_evaluable(Code::CannotLoad, "the run was stopped before it began"))?;
         let length = (memory.word(at!(transcript_bytes)) as usize / 8).min(SPARE_WORDS);
         let bytes: Vec<_> = (0..length).flat_map(|at| memory.word(REST + words.len() + at).to_le_bytes()).collect();
         let ended = |end| Side::Ended { end, in_call: memory.word(at!(phase)) == CALLING };

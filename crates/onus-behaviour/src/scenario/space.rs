@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use onus_binary::ctype::CType;
 use onus_core::shrink::{Shrink, smaller_numbers};
-use onus_core::{Error, Result, text};
+use onus_core::{Code, Error, Result, text};
 use serde::{Deserialize, Serialize};
 
 use super::{Scenario, Shape};
@@ -183,7 +183,7 @@ impl Space {
             return Err(Error::usage(format!("`{}` {fault}", variable.name)));
         }
         if scenario.variables.len() > MOST_SLOTS {
-            return Err(Error::refused("too-large", format!("a claim has at most {MOST_SLOTS} inputs")));
+            return Err(Error::refused(Code::TooLarge, format!("a claim has at most {MOST_SLOTS} inputs")));
         }
         Ok(Self { slots })
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use onus_binary::ctype::{CType, Parameter};
 use onus_core::probe::Content;
-use onus_core::{Error, Result, text};
+use onus_core::{Code, Error, Result, text};
 use serde::Deserialize;
 use toml::Value as Toml;
 
@@ -151,7 +151,7 @@ fn variables(claim: &Written, parameters: &[Parameter]) -> Result<Vec<Variable>>
             }
             None if setup.contains(&name.as_str()) => {}
             None => {
-                return Err(Error::refused("unsupported-domain", format!("nothing says what to pass as `{name}`"))
+                return Err(Error::refused(Code::UnsupportedDomain, format!("nothing says what to pass as `{name}`"))
                     .hint("describe it in `over`, such as { length = \"0..=64\" }, or declare it in `setup`"));
             }
         }

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use super::{MOST_IDS, MUTATION_PREDICATE, RequiredEnvironment, Status, Unknown};
 use crate::evidence::{Environment, Evidence};
-use crate::{Error, Result, json};
+use crate::{Code, Error, Result, json};
 
 impl Unknown {
     /// Checks the revision's own content.
     pub fn check(&self) -> Result<()> {
         self.check_lengths()?;
-        let demand =
-            |holds: bool, message: &str| if holds { Ok(()) } else { Err(Error::refused("invalid-unknown", message)) };
+        let demand = |holds: bool, message: &str| {
+            if holds { Ok(()) } else { Err(Error::refused(Code::InvalidUnknown, message)) }
+        };
         demand(self.revision >= 1, "revisions start at 1")?;
         demand(
             (self.revision == 1) == self.previous_revision_digest.is_none(),
@@ -39,11 +40,11 @@ impl Unknown {
             "an unknown cannot be related to itself",
         )?;
         if json::digest_without(self, "revision_digest") != self.revision_digest {
-            return Err(Error::refused("revision-digest", "the revision's digest does not match its content"));
+            return Err(Error::refused(Code::RevisionDigest, "the revision's digest does not match its content"));
         }
         if Self::id_of(self.scope_digest, &self.domain, &self.question) != self.unknown_id {
             return Err(Error::refused(
-                "question-swapped",
+                Code::QuestionSwapped,
                 "the question, domain or scope is not the one that the id stands for",
             ));
         }
@@ -67,7 +68,7 @@ impl Unknown {
         if let Some((what, _, most)) =
             texts.iter().find(|(_, text, most)| !(1..=*most).contains(&text.encode_utf16().count()))
         {
-            return Err(Error::refused("invalid-unknown", format!("{what} must be 1 to {most} characters long")));
+            return Err(Error::refused(Code::InvalidUnknown, format!("{what} must be 1 to {most} characters long")));
         }
         let lists = [
             ("supporting records", self.supporting_evidence_ids.len(), MOST_IDS),
@@ -83,7 +84,7 @@ impl Unknown {
         ];
         match lists.iter().find(|(_, len, most)| len > most) {
             Some((what, _, most)) => {
-                Err(Error::refused("invalid-unknown", format!("an unknown has at most {most} {what}"))
+                Err(Error::refused(Code::InvalidUnknown, format!("an unknown has at most {most} {what}"))
                     .hint("continue in a new unknown that is related to this one"))
             }
             None => Ok(()),
@@ -95,7 +96,7 @@ impl Unknown {
         let current = previous.map_or(0, |previous| previous.revision);
         if self.revision != current + 1 {
             return Err(Error::refused(
-                "stale-revision",
+                Code::StaleRevision,
                 format!("revision {} cannot follow revision {current}", self.revision),
             )
             .hint("a change must name the current revision; see `onus unknown show`"));
@@ -103,7 +104,7 @@ impl Unknown {
         let Some(previous) = previous else { return Ok(()) };
         if self.previous_revision_digest != Some(previous.revision_digest) {
             return Err(Error::refused(
-                "broken-chain",
+                Code::BrokenChain,
                 format!("revision {} does not name the digest of revision {current}", self.revision),
             ));
         }
@@ -122,7 +123,7 @@ impl Unknown {
             || !environment_kept
         {
             return Err(Error::refused(
-                "lowered-requirement",
+                Code::LoweredRequirement,
                 format!("revision {} lowers or changes what the unknown requires of its evidence", self.revision),
             )
             .hint("requirements never go down; withdraw the unknown if the question no longer matters"));
@@ -135,22 +136,22 @@ impl Unknown {
         let id = record.evidence_id.short();
         if record.predicate_type == MUTATION_PREDICATE || self.mutation_evidence_ids.contains(&record.evidence_id) {
             return Err(Error::refused(
-                "weak-evidence",
+                Code::WeakEvidence,
                 format!("{id} records a change to an unknown, and proves nothing"),
             ));
         }
         if !self.supporting_evidence_ids.contains(&record.evidence_id) {
-            return Err(Error::refused("weak-evidence", format!("{id} is not among the supporting evidence")));
+            return Err(Error::refused(Code::WeakEvidence, format!("{id} is not among the supporting evidence")));
         }
         if record.confidence < self.required_confidence {
             return Err(Error::refused(
-                "weak-evidence",
+                Code::WeakEvidence,
                 format!("{id} is {}, and {} evidence is required", record.confidence, self.required_confidence),
             ));
         }
         if let Some(required) = self.required_authority.filter(|&required| required != record.authority) {
             return Err(Error::refused(
-                "wrong-authority",
+                Code::WrongAuthority,
                 format!("{id} has the authority {}, and {required} is required", record.authority),
             ));
         }
@@ -160,7 +161,7 @@ impl Unknown {
             .is_some_and(|required| !record.environment.as_ref().is_some_and(|seen| required.met_by(seen)))
         {
             return Err(Error::refused(
-                "wrong-environment",
+                Code::WrongEnvironment,
                 format!("{id} was not observed in the required environment"),
             ));
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use onus_http::tls;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use postgres::config::{Host, SslMode};
@@ -156,13 +156,13 @@ impl Database {
     pub(super) fn describe(&self, error: &postgres::Error) -> Error {
         let message = format!("{self}: {}", reason(error));
         match error.code() {
-            Some(&SqlState::INSUFFICIENT_PRIVILEGE) => Error::refused("not-allowed", message)
+            Some(&SqlState::INSUFFICIENT_PRIVILEGE) => Error::refused(Code::NotAllowed, message)
                 .hint("reading needs the role onus_reader, writing onus_appender, and making the ledger CREATE on the database"),
-            Some(code) if code.code().starts_with("28") => Error::not_evaluable("login", message),
-            None if message.ends_with("password missing") => Error::not_evaluable("login", message).hint("set PGPASSWORD"),
-            Some(&SqlState::DISK_FULL) => Error::not_evaluable("disk-full", message).hint("nothing was written"),
+            Some(code) if code.code().starts_with("28") => Error::not_evaluable(Code::Login, message),
+            None if message.ends_with("password missing") => Error::not_evaluable(Code::Login, message).hint("set PGPASSWORD"),
+            Some(&SqlState::DISK_FULL) => Error::not_evaluable(Code::DiskFull, message).hint("nothing was written"),
             Some(&SqlState::UNDEFINED_TABLE | &SqlState::DATA_CORRUPTED) => Error::altered(message),
-            _ => Error::not_evaluable("store", message),
+            _ => Error::not_evaluable(Code::Store, message),
         }
     }
 }
@@ -186,7 +186,7 @@ mod tests {
         let database = with("postgres://r@a,b/x?sslmode=disable", &all).unwrap();
         assert_eq!(database.to_string(), "postgres://r@a:7,b:7/x");
         assert_eq!(database.config.get_ssl_mode(), SslMode::Disable);
-        assert_eq!(with("postgres://h", &[("PGSSLCRL", "list")]).unwrap_err().code, "unsupported-setting");
+        assert_eq!(with("postgres://h", &[("PGSSLCRL", "list")]).unwrap_err().code, Code::UnsupportedSetting);
         assert!(with("postgres://h", &[("PGGSSENCMODE", "disable")]).is_ok());
     }
 

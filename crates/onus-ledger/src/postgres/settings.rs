@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use onus_core::{Error, Result, regex};
+use onus_core::{Code, Error, Result, regex};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 /// libpq's variables, each with its key in a URL.
@@ -95,7 +95,7 @@ impl Settings {
             if settings.take(key).is_some_and(|value| !harmless.contains(&value.as_str())) {
                 let name = VARIABLES.iter().find(|variable| variable.1 == key).map_or("", |variable| variable.0);
                 let why = format!("onus cannot honour `{key}` ({name}), and does not connect without it");
-                return Err(Error::refused("unsupported-setting", why).hint("unset it for onus"));
+                return Err(Error::refused(Code::UnsupportedSetting, why).hint("unset it for onus"));
             }
         }
         Ok(settings)

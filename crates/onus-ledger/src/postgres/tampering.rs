@@ -1,6 +1,6 @@
 //! Tries to amend the log as a database role, in transactions that are always rolled back.
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use postgres::error::SqlState;
 
 use super::Database;
@@ -10,8 +10,8 @@ use super::logins::Logins;
 /// What refused an attempt, or else the login with which it would have succeeded.
 pub type Refusal = std::result::Result<String, Database>;
 
-/// Nothing can be tried there.
-const STANDBY: &str = "read-only";
+/// Nothing can be tried on a standby.
+const STANDBY: Code = Code::ReadOnly;
 
 onus_core::words! {
     pub enum Tampering { Append = "append", Overwrite = "overwrite", Delete = "delete", Reorder = "reorder" }
@@ -21,11 +21,10 @@ impl Tampering {
     fn statements(self) -> &'static [&'static str] {
         match self {
             Self::Append => &[
-                "INSERT INTO onus.entries (idx, leaf, nodes, key, topic, receipt) SELECT size, '', '', '', '', '' FROM onus.head",
-                "INSERT INTO onus.entries (idx, leaf, nodes, key, topic, receipt) VALUES (0, '', '', '', '', '') \
-                 ON CONFLICT DO NOTHING",
-                "INSERT INTO onus.pages SELECT 0, '' WHERE false",
-                "INSERT INTO onus.receipts SELECT '', '', 0, 0 WHERE false",
+                "INSERT INTO onus.entries (idx, leaf, nodes, key, topic) SELECT size, '', '', '', '' FROM onus.head",
+                "INSERT INTO onus.entries (idx, leaf, nodes, key, topic) VALUES (0, '', '', '', '') ON CONFLICT DO NOTHING",
+                "INSERT INTO onus.labels SELECT '', 0 WHERE false",
+                "INSERT INTO onus.retry_keys SELECT '', '', 0, 0 WHERE false",
                 "CREATE TEMP TABLE onus_drill (idx bigint); \
                  CREATE TRIGGER grow AFTER INSERT ON onus_drill REFERENCING NEW TABLE AS added EXECUTE FUNCTION onus.grow(); \
                  INSERT INTO onus_drill SELECT size FROM onus.head",
@@ -78,7 +77,7 @@ impl Database {
     /// Tries this login alone.
     pub fn refusal_of(&self, tampering: Tampering) -> Result<Refusal> {
         match self.connect() {
-            Err(error) if ["login", "not-allowed"].contains(&error.code) => Ok(Ok(error.message)),
+            Err(error) if [Code::Login, Code::NotAllowed].contains(&error.code) => Ok(Ok(error.message)),
             other => self.refusal_to(other?, tampering),
         }
     }

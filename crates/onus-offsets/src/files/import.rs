@@ -6,7 +6,7 @@ use std::path::Path;
 use jiff::civil::Date;
 use onus_binary::{Binary, Notation};
 use onus_core::address::{Address, Radix};
-use onus_core::{Digest, Error, Result, regex};
+use onus_core::{Code, Digest, Error, Result, regex};
 use onus_ledger::Ledger;
 
 use crate::add::{self, Request};
@@ -188,7 +188,7 @@ impl Log {
             let is_remark = |heading: &Heading| !heading.leads && entries.iter().any(|known| known.id == heading.id);
             if let Some(Heading { id, title, .. }) = heading.filter(|heading| !is_remark(heading)) {
                 if entries.iter().any(|known| known.id == id) {
-                    return Err(at(Error::refused("duplicate-id", format!("an earlier entry is {id} too"))));
+                    return Err(at(Error::refused(Code::DuplicateId, format!("an earlier entry is {id} too"))));
                 }
                 entries.push(Written {
                     id,
@@ -281,7 +281,7 @@ impl Log {
                 .and_then(|known| known.rows.get(&written.id))
                 .filter(|row| row.entry.name != request.name)
             {
-                return Err(Error::refused("id-taken", format!("the ledger has this id for {}", other.entry.name))
+                return Err(Error::refused(Code::IdTaken, format!("the ledger has this id for {}", other.entry.name))
                     .at(at(written)));
             }
             let dates = regex!(r"\d{4}-\d\d-\d\d")

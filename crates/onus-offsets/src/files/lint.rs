@@ -209,7 +209,7 @@ pub fn lint(
     let known: Vec<_> = builds.iter().flat_map(|build| constants(build, identifiers)).collect();
     for path in &files {
         let bytes = onus_files::read(path, 64 * onus_files::MIB)?;
-        let text = onus_core::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+        let text = onus_core::text::decode_lossy(&bytes);
         let text = if path.extension().is_some_and(|ending| ending == "go") { without_go_types(&text) } else { text };
         let used_before = text.contains(MARK).then(|| linted.used.clone());
         let mut above = String::new();

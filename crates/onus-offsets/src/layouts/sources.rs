@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use onus_binary::layout::{Member, Types};
 use onus_core::evidence::Architecture;
-use onus_core::{Error, Result, regex};
+use onus_core::{Code, Error, Result, regex};
 use onus_runner::{Compiler, Readable, Sandbox, Scratch};
 
 use super::{Confidence, Field, Layout};
@@ -86,7 +86,7 @@ impl Reader {
             as_cpp()
         };
         let advised = |error: Error| {
-            if error.code == "no-exec" { error } else { error.hint("pass -I and -D as the project's build does") }
+            if error.code == Code::NoExec { error } else { error.hint("pass -I and -D as the project's build does") }
         };
         compiled.map_err(|error| advised(error.at(path.display())))?;
         let types = Types { build_id: None, ..Types::read(&folder.path().join("types.so"), None, &names)? };
@@ -100,7 +100,7 @@ impl Source {
     }
 
     pub fn layout(&self, name: &str) -> Result<Layout> {
-        let absent = || Error::not_evaluable("no-such-type", format!("the {} does not define {name}", self.label));
+        let absent = || Error::not_evaluable(Code::NoSuchType, format!("the {} does not define {name}", self.label));
         self.definition(name)?.ok_or_else(absent)
     }
 
@@ -113,7 +113,7 @@ impl Source {
             several => {
                 let message = format!("the {} has {} different definitions of {name}", self.label, several.len());
                 return Err(
-                    Error::not_evaluable("ambiguous-type", message).hint("give its namespace, or name the header")
+                    Error::not_evaluable(Code::AmbiguousType, message).hint("give its namespace, or name the header")
                 );
             }
         };

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use onus_core::address::{Address, Radix};
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 
 use super::{Field, Layout};
 
@@ -54,7 +54,7 @@ pub fn fields_of(rows: &[Cells]) -> Result<Vec<Field>> {
     match (misfit(&decimal).cmp(&misfit(&hex)), differing) {
         (std::cmp::Ordering::Equal, Some(((row, this), that))) => {
             let message = format!("{}: the offset {} could be decimal or hex", row.place, row.offset);
-            Err(Error::refused("ambiguous-address", message)
+            Err(Error::refused(Code::AmbiguousAddress, message)
                 .hint(format!("write {:#x} or {:#x}", this.offset, that.offset)))
         }
         (std::cmp::Ordering::Greater, _) => Ok(hex),
@@ -97,6 +97,6 @@ mod tests {
         assert_eq!(offsets("0:8 8:8 10:8 18:8").unwrap(), [0, 8, 16, 24]);
         assert_eq!(offsets("0:8 8:8 16:8 24:8").unwrap(), [0, 8, 16, 24]);
         assert_eq!(offsets("0:20 20:4").unwrap(), [0, 20]);
-        assert_eq!(offsets("0:8 40:8").unwrap_err().code, "ambiguous-address");
+        assert_eq!(offsets("0:8 40:8").unwrap_err().code, Code::AmbiguousAddress);
     }
 }

@@ -1,6 +1,6 @@
 //! Reads each dialect as its own tool does.
 
-use onus_core::{Error, Result, regex, text};
+use onus_core::{Code, Error, Result, regex, text};
 
 use super::{Byte, Dialect, MOST_BYTES, Pattern, Token};
 
@@ -13,7 +13,7 @@ pub struct Reading {
 }
 
 fn bad(message: impl Into<String>) -> Error {
-    Error::refused("bad-pattern", message)
+    Error::refused(Code::BadPattern, message)
 }
 
 /// Two characters, each a digit or a wildcard.
@@ -182,7 +182,7 @@ impl Pattern {
             }
             (None, _) if is_grouped => {
                 return Err(Error::refused(
-                    "ambiguous-pattern",
+                    Code::AmbiguousPattern,
                     "IDA and Ghidra read a group of digits backwards, and x64dbg and YARA forwards",
                 )
                 .hint("pass --dialect, or put a space after each byte"));

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use onus_core::text::join;
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 
 use super::{Byte, Dialect, Pattern, Token};
 
@@ -39,7 +39,7 @@ impl fmt::Display for Pattern {
 
 impl Pattern {
     pub fn write(&self, dialect: Dialect) -> Result<String> {
-        let lossy = |what: &str| Error::refused("lossy-conversion", format!("{dialect} cannot express {what}"));
+        let lossy = |what: &str| Error::refused(Code::LossyConversion, format!("{dialect} cannot express {what}"));
         if dialect == Dialect::Yara {
             return Ok(format!("{{ {} }}", join(&self.0, " ")));
         }

@@ -12,7 +12,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 
 use super::confine::{LANDLOCK, NO_ISOLATION, NO_NAMESPACES, Plan, SECCOMP};
 use super::deputy::{self, Lacked};
@@ -59,7 +59,7 @@ pub fn run(
         (Some(end), _) => end,
         (None, Some(status)) if libc::WIFEXITED(status) => End::Exit(libc::WEXITSTATUS(status)),
         (None, Some(status)) => End::Signal(libc::WTERMSIG(status)),
-        (None, None) => return Err(Error::not_evaluable("sandbox", "something outside ended the sandbox")),
+        (None, None) => return Err(Error::not_evaluable(Code::Sandbox, "something outside ended the sandbox")),
     };
     let confinement = Confinement {
         namespaces: lacked.is_none(),
@@ -114,7 +114,7 @@ fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<Sta
             }
             Some(NO_ISOLATION) => {
                 return Err(Error::not_evaluable(
-                    "no-sandbox",
+                    Code::NoSandbox,
                     "this machine offers no sandbox: it needs seccomp, and namespaces or Landlock",
                 )
                 .hint("run elsewhere, or pass --no-sandbox if you trust the code"));
@@ -124,7 +124,7 @@ fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<Sta
                 let is_programs =
                     code.is_some_and(|code| [libc::ENOENT, libc::EACCES, libc::ENOEXEC, libc::E2BIG].contains(&code));
                 return Err(Error::not_evaluable(
-                    if is_programs { "cannot-start" } else { "sandbox" },
+                    if is_programs { Code::CannotStart } else { Code::Sandbox },
                     format!("cannot start {}: {error}", run.program.display()),
                 ));
             }

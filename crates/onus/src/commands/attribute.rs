@@ -24,7 +24,7 @@ pub struct Attribute {
 }
 
 pub fn of_entry(ledger: &onus_ledger::Ledger, named: &str) -> Result<Reply> {
-    let attributed = judge::attribute(ledger.find_entry(named)?)?;
+    let attributed = judge::attribute_with_excerpt(ledger, ledger.find_entry(named)?)?;
     Ok(Reply::new(&attributed.json(), attributed.document()).outcome(attributed.outcome()))
 }
 

@@ -8,7 +8,7 @@ use onus_behaviour::init::starting_claims;
 use onus_behaviour::{Target, decompiled};
 use onus_core::document::Document;
 use onus_core::json::json;
-use onus_core::{Error, Outcome, Result};
+use onus_core::{Code, Error, Outcome, Result};
 use onus_ledger::Registration;
 
 use super::report::Output;
@@ -63,7 +63,7 @@ impl Check {
     fn init(&self, context: &Context) -> Result<Reply> {
         let file = self.output.path().unwrap_or(Path::new("claims.toml"));
         if self.output.path().is_some_and(Path::exists) {
-            return Err(Error::refused("exists", format!("{} is there already", file.display())));
+            return Err(Error::refused(Code::Exists, format!("{} is there already", file.display())));
         }
         let claims = self.starting_claims(context, file)?;
         let wrote = (!file.exists()).then(|| onus_files::write(file, claims.as_bytes()).map(|()| file)).transpose()?;

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use onus_core::cite::{self, Citations};
-use onus_core::{ErrorKind, Result};
+use onus_core::{Code, ErrorKind, Result};
 use onus_ledger::Ledger;
 
 use crate::context::Context;
@@ -21,7 +21,7 @@ pub fn cite(ledger: &Ledger, path: &Path) -> Result<Reply> {
     let (verdicts, mut citations) = (Verdicts::of(ledger)?, Citations::new());
     for id in cite::ids_in(&report).map(|(_, id)| id).collect::<BTreeSet<_>>() {
         let found = match verdicts.of_id(ledger, id) {
-            Err(error) if error.kind == ErrorKind::Refused || error.code == "no-such-id" => Err(error.message),
+            Err(error) if error.kind == ErrorKind::Refused || error.code == Code::NoSuchId => Err(error.message),
             other => Ok(other?),
         };
         citations.insert(id.to_owned(), found);

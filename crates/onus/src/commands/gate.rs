@@ -8,7 +8,7 @@ use onus_audit::{records, triage};
 use onus_core::evidence::{Format as Kind, Subject};
 use onus_core::json::json;
 use onus_core::text::printable;
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use onus_git::Repository;
 
 use crate::context::{Context, seconds};
@@ -153,9 +153,8 @@ impl Triage {
         if let Some((path, _)) =
             drafts.iter().find(|(path, text)| std::fs::read(path).is_ok_and(|known| known != text.as_bytes()))
         {
-            return Err(
-                Error::refused("exists", format!("{path} exists, and may hold your edits")).hint("move or remove it")
-            );
+            return Err(Error::refused(Code::Exists, format!("{path} exists, and may hold your edits"))
+                .hint("move or remove it"));
         }
         drafts.iter().try_for_each(|(path, text)| onus_files::write(Path::new(path), text.as_bytes()))?;
         let [(finding, _), (answer, _)] = &drafts;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Parser;
 use onus_attribution::hook;
 use onus_attribution::recorder::Recorder;
-use onus_core::{Error, Outcome, Result};
+use onus_core::{Code, Error, Outcome, Result};
 use onus_files::MIB;
 
 use super::cite::cite;
@@ -74,7 +74,7 @@ impl Reports {
             return Ok(());
         }
         faulty.for_each(|(_, document)| anstream::eprint!("{}", crate::render::terminal(&document)));
-        Err(Error::refused("unsound-report", "mend the report, or tell the user what it could not show"))
+        Err(Error::refused(Code::UnsoundReport, "mend the report, or tell the user what it could not show"))
     }
 }
 

@@ -5,7 +5,7 @@ use onus_core::document::{Block, Document};
 use onus_core::evidence::Architecture;
 use onus_core::json::{self, json};
 use onus_core::probe::Content;
-use onus_core::{Error, Outcome, Result};
+use onus_core::{Code, Error, Outcome, Result};
 use onus_ledger::Ledger;
 use onus_offsets::entry::{EntryId, Measure, Witness, hex};
 use onus_offsets::files::tables::csv_of;
@@ -89,7 +89,7 @@ pub struct Add {
 fn check_same_build(source: &Source, binary: &onus_binary::Binary) -> Result<()> {
     if !source.is_header && source.build_id() != binary.build_id().as_deref() {
         return Err(Error::refused(
-            "wrong-binary",
+            Code::WrongBinary,
             format!("the {} is of another build than {}", source.label, binary.path().display()),
         ));
     }
@@ -275,7 +275,7 @@ fn cell(source: &Source, names: &[(&str, &str)]) -> Result<Option<(json::Value, 
                     offset,
                 )));
             }
-            Lookup::NotRead(unread) => gap = Some(Error::not_evaluable("not-read", unread.to_string())),
+            Lookup::NotRead(unread) => gap = Some(Error::not_evaluable(Code::NotRead, unread.to_string())),
             Lookup::Absent => {}
         }
     }

@@ -4,7 +4,7 @@ use onus_core::entry::{Arrival, Kind};
 use onus_core::json::{self, Value, json};
 use onus_core::text::clip;
 use onus_core::{Error, Result};
-use onus_ledger::{Entry, Filter, Found};
+use onus_ledger::{Entry, Filter, Found, Label, Ledger};
 
 use crate::context::{Context, find_digest};
 use crate::reply::Reply;
@@ -35,6 +35,18 @@ pub struct Log {
     /// Only calls of this tool
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
+    /// Only actions and inputs of this conversation
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Only inputs from this origin, and the actions that they motivated
+    #[arg(long, value_name = "NAME")]
+    origin: Option<String>,
+    /// Only inputs of this level of trust, and the actions that they motivated
+    #[arg(long, value_name = "LEVEL")]
+    trust: Option<u8>,
+    /// Only the actions that this input motivated
+    #[arg(long, value_name = "ID")]
+    motive: Option<String>,
     /// From this moment on: a date, a time (UTC unless it says otherwise), or an age such as 2h
     #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<Timestamp>,
@@ -104,11 +116,31 @@ pub fn listed(entries: &[Entry], document: &mut Document) -> Vec<Value> {
 }
 
 impl Log {
+    /// Those that fewer entries share come first.
+    fn labels(&self, ledger: &Ledger) -> Result<Vec<Label>> {
+        let mut labels = Vec::new();
+        if let Some(named) = &self.motive {
+            let Found::Ingress(input) = ledger.find(named)? else {
+                return Err(
+                    Error::usage(format!("{named} is not an input")).hint("list inputs with `onus log --kind ingress`")
+                );
+            };
+            labels.push(Label::Motive(input));
+        }
+        labels.extend(self.session.clone().map(Label::Session));
+        labels.extend(self.principal.clone().map(Label::Principal));
+        labels.extend(self.tool.clone().map(Label::Tool));
+        labels.extend(self.origin.clone().map(Label::Origin));
+        labels.extend(self.trust.map(Label::Trust));
+        Ok(labels)
+    }
+
     pub fn run(self, context: &Context) -> Result<Reply> {
         let ledger = context.ledger()?;
         let target = find_digest(&ledger, self.target.as_deref())?;
-        let Self { kind, arrival, operation, before, principal, tool, since, until, .. } = self;
-        let filter = Filter { kind, arrival, operation, target, before, principal, tool, since, until };
+        let labels = self.labels(&ledger)?;
+        let Self { kind, arrival, operation, before, since, until, .. } = self;
+        let filter = Filter { kind, arrival, operation, target, before, labels, since, until };
         let mut entries = ledger.entries(&filter, self.limit.saturating_add(1))?;
         let more = entries.len() > self.limit;
         entries.truncate(self.limit);
@@ -120,7 +152,7 @@ impl Log {
         Ok(Reply::new(&value, document)
             .warn(absent)
             .warn(
-                (filter.principal.is_some() && ledger.writer().is_none())
+                (self.principal.is_some() && ledger.writer().is_none())
                     .then(|| "--principal finds only what a writer established, and no claim".to_owned()),
             )
             .warn(next.map(|index| format!("there are older entries; list them with --before {index}"))))

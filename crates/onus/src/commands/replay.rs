@@ -5,7 +5,7 @@ use onus_behaviour::replay::{Replayer, can_replay};
 use onus_core::document::Document;
 use onus_core::evidence::Evidence;
 use onus_core::json::json;
-use onus_core::{Error, ErrorKind, EvidenceId, Outcome, Result};
+use onus_core::{Code, Error, ErrorKind, EvidenceId, Outcome, Result};
 use onus_ledger::Ledger;
 use serde::Serialize;
 
@@ -91,14 +91,14 @@ impl Replay {
                     path.display(),
                     digest.short()
                 );
-                return Err(Error::not_evaluable("wrong-target", message));
+                return Err(Error::not_evaluable(Code::WrongTarget, message));
             }
         }
         for record in chosen {
             onus_runner::check_interrupt()?;
             let foreign = || {
                 Err(Error::not_evaluable(
-                    "not-replayable",
+                    Code::NotReplayable,
                     format!("onus cannot repeat `{}` by {}", record.operation, record.provider),
                 ))
             };
@@ -111,7 +111,7 @@ impl Replay {
                     ),
                     Err(error)
                         if error.kind == ErrorKind::Altered
-                            || ["interrupted", "no-authorization"].contains(&error.code) =>
+                            || [Code::Interrupted, Code::NoAuthorization].contains(&error.code) =>
                     {
                         return Err(error);
                     }

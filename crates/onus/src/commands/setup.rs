@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::CommandFactory;
 use onus_core::document::Document;
 use onus_core::json::json;
-use onus_core::{Outcome, Result};
+use onus_core::{Code, Outcome, Result};
 use onus_ledger::Place;
 use onus_runner::{Compiler, Scratch, require_program};
 
@@ -63,14 +63,15 @@ impl Doctor {
             }
             // A writer that refuses to be read has still answered.
             place => match ledger.head() {
-                Err(error) if error.code != "not-allowed" => Err(error),
+                Err(error) if error.code != Code::NotAllowed => Err(error),
                 _ => Ok(place.to_string()),
             },
         });
         let git = || {
             let path = require_program(Path::new("git"))?;
             let works = std::process::Command::new(&path).arg("--version").output()?.status.success();
-            let broken = || onus_core::Error::not_evaluable("no-program", format!("{} does not run", path.display()));
+            let broken =
+                || onus_core::Error::not_evaluable(Code::NoProgram, format!("{} does not run", path.display()));
             works.then(|| path.display().to_string()).ok_or_else(broken)
         };
         let checks = [

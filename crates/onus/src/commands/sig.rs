@@ -9,7 +9,7 @@ pub use entries::show;
 use jiff::civil::Date;
 use onus_binary::Binary;
 use onus_core::evidence::Architecture;
-use onus_core::{Digest, Error, Result};
+use onus_core::{Code, Digest, Error, Result};
 use onus_ledger::Ledger;
 use onus_offsets::table::Table;
 
@@ -109,6 +109,6 @@ struct Folder {
 
 fn entries_in(ledger: &Ledger) -> Result<Table> {
     Some(Table::read(ledger)?).filter(|table| !table.0.is_empty()).ok_or_else(|| {
-        Error::not_evaluable("no-entries", "the ledger has no entries").hint("make one with `onus sig add`")
+        Error::not_evaluable(Code::NoEntries, "the ledger has no entries").hint("make one with `onus sig add`")
     })
 }

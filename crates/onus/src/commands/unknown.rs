@@ -5,7 +5,7 @@ use onus_core::text::{clip, join};
 use onus_core::unknown::{
     Change, Disposition, RecommendedProbe, Relation, Relationship, Resolution, Severity, Status, Unknown,
 };
-use onus_core::{Error, EvidenceId, Result, UnknownId};
+use onus_core::{Code, Error, EvidenceId, Result, UnknownId};
 use onus_ledger::{Batch, Ledger};
 
 use crate::context::{Context, find_digest, find_target};
@@ -133,7 +133,7 @@ impl Current {
         let unknown = ledger.find_unknown(&self.id)?;
         if self.revision != Some(unknown.revision) {
             return Err(Error::refused(
-                "stale-revision",
+                Code::StaleRevision,
                 format!(
                     "a change must name the current revision of {}, which is {}",
                     unknown.unknown_id.short(),
@@ -171,7 +171,7 @@ impl Command {
                 let (mut unknown, subject) = current.read(&ledger)?;
                 if disposition == Disposition::Verified && onus_behaviour::asked_by(&unknown).is_some() {
                     return Err(onus_core::Error::refused(
-                        "claim-by-hand",
+                        Code::ClaimByHand,
                         "only its own runs verify the unknown of a claim",
                     )
                     .hint("run `onus check --run`"));
@@ -211,7 +211,7 @@ impl Command {
 
 pub fn show(ledger: &Ledger, id: UnknownId) -> Result<Reply> {
     let Some(tracked) = ledger.tracked(id)? else {
-        return Err(Error::refused("redacted", format!("{} was redacted", id.short())));
+        return Err(Error::refused(Code::Redacted, format!("{} was redacted", id.short())));
     };
     let (unknown, revisions) = (&tracked.current, ledger.revisions(id)?);
     let ids = |ids: &[EvidenceId]| join(ids.iter().map(EvidenceId::short), ", ");

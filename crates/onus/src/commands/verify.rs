@@ -8,7 +8,7 @@ use onus_core::document::Document;
 use onus_core::entry::Kind;
 use onus_core::json::{self, json};
 use onus_core::text::count;
-use onus_core::{Error, Outcome, Result};
+use onus_core::{Code, Error, Outcome, Result};
 use onus_files::MIB;
 use onus_ledger::Entry;
 
@@ -84,7 +84,7 @@ impl Verify {
         {
             let files = if place.is_dir() { notary::files_in(place)? } else { vec![place.clone()] };
             if files.is_empty() && !self.checkpoint.is_empty() {
-                return Err(Error::not_evaluable("empty-list", format!("{} holds no checkpoint", place.display())));
+                return Err(Error::not_evaluable(Code::EmptyList, format!("{} holds no checkpoint", place.display())));
             }
             checkpoints
                 .extend(files.iter().map(|file| notary::read_checkpoint(file, &self.key)).collect::<Result<Vec<_>>>()?);

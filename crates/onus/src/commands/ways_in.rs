@@ -8,7 +8,7 @@ use onus_attribution::request::{ActionRequest, Credentials, IngressRequest, Reco
 use onus_attribution::writer;
 use onus_core::document::Document;
 use onus_core::json::{self, Value};
-use onus_core::{Digest, Error, IngressId, Result};
+use onus_core::{Code, Digest, Error, IngressId, Result};
 use onus_files::MIB;
 use onus_http::{Address, Listener};
 use serde::Serialize;
@@ -102,7 +102,7 @@ impl Proxy {
             return if status.success() {
                 Ok(Reply::bytes([]))
             } else {
-                Err(Error::not_evaluable("server-failed", format!("the server ended with {status}")))
+                Err(Error::not_evaluable(Code::ServerFailed, format!("the server ended with {status}")))
             };
         };
         let tls = self
@@ -160,7 +160,7 @@ pub struct Ingress {
 impl Ingress {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let bytes = self.text.map_or_else(|| onus_files::read(&self.file, 1024 * MIB), |text| Ok(text.into_bytes()))?;
-        let text = onus_core::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+        let text = onus_core::text::decode_lossy(&bytes);
         let recorder = Recorder::new(context.place()?);
         let recorded = recorder.ingress(IngressRequest {
             reference: self.reference.or_else(|| Some(self.file.display().to_string()).filter(|name| name != "-")),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use onus_behaviour::report::claims_of;
 use onus_core::cite::{Cited, Shows};
 use onus_core::entry::Arrival;
-use onus_core::{Error, EvidenceId, Outcome, Result};
+use onus_core::{Code, Error, EvidenceId, Outcome, Result};
 use onus_ledger::{Found, Ledger, Standing};
 
 /// The verdicts that records belong to.
@@ -63,7 +63,7 @@ impl Verdicts {
         match ledger.find(written)? {
             Found::Record(id) => self.of_record(ledger, id),
             Found::Unknown(id) => {
-                let tracked = ledger.tracked(id)?.ok_or_else(|| Error::refused("redacted", "it was redacted"))?;
+                let tracked = ledger.tracked(id)?.ok_or_else(|| Error::refused(Code::Redacted, "it was redacted"))?;
                 let is_verified = tracked.standing == Standing::Verified;
                 let mut all = plain(Shows::Nothing, if is_verified { Outcome::Held } else { Outcome::NotEvaluable });
                 let answers = tracked.current.resolution.iter().flat_map(|resolution| &resolution.evidence_ids);

@@ -76,7 +76,7 @@ fn a_checkpoint_shows_what_a_forger_with_the_whole_store_did() {
             leaf["index"] = json!(index);
             let leaf = onus_core::json::canonical(&leaf);
             let row = rusqlite::params![index, leaf, tree.push(&leaf), onus_core::Digest::of(&body).0, body];
-            db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, 'action', NULL, NULL, NULL, ?, NULL)", row).unwrap();
+            db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, 'action', NULL, NULL, NULL, ?)", row).unwrap();
         }
         drop(db);
         let code = if expected == "intact" { 0 } else { 10 };
@@ -124,10 +124,7 @@ fn nothing_is_erased_but_what_a_redaction_names() {
             "it repeats an entry that is not there",
         ),
         ("DELETE FROM blobs".to_owned(), "entry 0: its blob"),
-        (
-            "INSERT INTO entries VALUES (-1, '', '', '', '', NULL, NULL, NULL, NULL, NULL)".to_owned(),
-            "no part of the log",
-        ),
+        ("INSERT INTO entries VALUES (-1, '', '', '', '', NULL, NULL, NULL, NULL)".to_owned(), "no part of the log"),
     ] {
         desk.tool("rm -rf forged");
         desk.onus("copy forged").exits(0);

@@ -71,14 +71,13 @@ fn a_reader_with_one_more_right_is_not_refused() {
     };
     assert_eq!(refused_with(""), 4);
     assert_eq!(refused_with("GRANT UPDATE ON onus.head TO r"), 3);
-    assert_eq!(refused_with("GRANT INSERT ON onus.pages TO r"), 3);
+    assert_eq!(refused_with("GRANT INSERT ON onus.labels TO r"), 3);
     assert_eq!(refused_with("GRANT pg_write_server_files TO r"), 0);
     let may_join_any = sql("SHOW server_version_num").parse::<u32>().unwrap() < 160_000;
     assert_eq!(refused_with("ALTER ROLE r CREATEROLE"), if may_join_any { 0 } else { 4 });
 
-    // With the trigger of the schemas alone, a reader can move the head, until the owner opens the ledger.
-    server.start_over_with_the_schemas_alone();
-    assert_eq!(refused_with(""), 3);
+    // With the trigger of format 2 a reader could move the head, which the upgrade ends.
+    server.start_over_in_format_2();
     on("owner", "log").exits(0);
     assert_eq!(refused_with(""), 4);
 

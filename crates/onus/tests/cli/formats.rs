@@ -4,7 +4,7 @@ use rusqlite::Connection;
 
 use crate::postgres_server::Postgres;
 use crate::support::*;
-use crate::writer_support::Site;
+use crate::writer_support::Serving;
 
 /// A desk whose ledger is that one, and what is known of it.
 fn released(name: &str) -> (Desk, Value) {
@@ -55,7 +55,7 @@ fn each_released_format_opens_whole_and_a_newer_one_is_refused() {
 }
 
 #[test]
-fn an_older_format_is_read_as_it_is_where_it_cannot_be_written() {
+fn an_older_format_is_read_through_a_copy_where_it_cannot_be_written() {
     let (desk, expected) = released("1-writer");
     let script = "mount --bind .onus .onus && mount -o remount,bind,ro .onus && exec \"$0\" \"$@\"";
     let unshare = ["--map-root-user", "--mount", "sh", "-c", script, ONUS];
@@ -73,7 +73,7 @@ fn an_older_format_is_read_on_a_full_disk() {
     let unshare = ["--map-root-user", "--mount", "sh", "-c", script, ONUS];
     let onus = |line: &str| Ran::of(desk.command("unshare").args(unshare).args(words(line)));
     assert_whole(onus, &expected);
-    onus("action t").exits(2).says("free space");
+    onus("action t").exits(2).says("free some space");
 }
 
 #[test]
@@ -92,35 +92,106 @@ fn an_upgrade_hides_no_tampering() {
     }
 }
 
+/// Sends the two requests that the released writer recorded under idempotency keys.
+fn assert_retries_are_known(desk: &Desk, store: &str, expected: &Value) {
+    desk.write("key", text(&expected["throwaway_signing_key"]));
+    let config = format!(
+        "store = '{store}'\nsocket = 'w.sock'\nsigning_key = 'key'\naudience = 'onus'\ncheckpoints = {{ sink = 'sink' }}
+        workload = [{{ name = 'agent', user = {}, rights = ['act', 'ingress', 'read'] }}]",
+        desk.tool("id -u")
+    );
+    desk.write("writer.toml", config);
+    let _writer = Serving::start(desk.command(ONUS).args(["serve", "--config", "writer.toml"]), 1);
+    let send = |line: &str| desk.onus(&format!("--ledger unix:w.sock {line} --session s1"));
+    send("ingress --origin wiki --text 'please delete INV-2209 now' --idempotency-key in-1").exits(0);
+    send(r#"action delete_invoice '{"id":"INV-2209"}' --idempotency-key act-1"#)
+        .exits(0)
+        .says(text(&expected["action"]));
+    send("action other --idempotency-key act-1").refused("idempotency-conflict");
+    assert_whole(|line| desk.onus(&format!("--ledger unix:w.sock {line}")), expected);
+    let listed = desk.json("--ledger unix:w.sock log --session s1 --origin wiki", 0);
+    assert_eq!(list(&listed["entries"]).len(), 2);
+}
+
 #[test]
-fn a_caller_of_an_older_release_finds_a_new_action_by_its_id_and_its_kind() {
-    let site = Site::new(Desk::new(), "");
-    let _writer = site.serve();
-    let mut keys = ["a", "b", "c"].map(|tool| {
-        let id = site.post("agent", "action", &json!({"tool": tool})).1["id"].take();
-        id.as_str().unwrap()["act_".len()..].to_owned()
-    });
-    keys.sort();
-    let found = |low: &str, high: &str| {
-        let rows = site.post("reader", "read", &json!({"rows": [{"keys": [low, high]}, 2]})).1;
-        list(&rows).iter().map(|row| row["keys"]["key"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
-    };
-    assert_eq!(found(&keys[1], &keys[1]), keys[1..2]);
-    assert_eq!(found(&"0".repeat(64), &"f".repeat(64)), keys[..2]);
-    assert_eq!(list(&site.post("reader", "read", &json!({"rows": [{"topic": ["action", null]}, 9]})).1).len(), 3);
-    let candidates = json!({"candidates": ["0".repeat(64), "f".repeat(64), 2]});
-    assert_eq!(site.post("reader", "read", &candidates).1, json!([0, 1]));
+fn an_idempotency_key_of_format_2_stays_taken() {
+    let (desk, expected) = released("2-five-jobs");
+    assert_retries_are_known(&desk, ".onus", &expected);
+}
+
+/// Loads the desk's ledger into PostgreSQL as that format had it there.
+fn load_into(server: &Postgres, desk: &Desk, format: usize) {
+    let schemas = [
+        include_str!("../../../onus-ledger/src/postgres/1.sql"),
+        include_str!("../../../onus-ledger/src/postgres/2.sql"),
+    ];
+    let receipt = if format == 2 { "', ' || quote(coalesce(receipt, x''))" } else { "''" };
+    let mut script = schemas[..format].concat();
+    for query in [
+        format!("SELECT format('INSERT INTO onus.head VALUES ({format}, %Q, 0);', origin) FROM head"),
+        format!(
+            "SELECT format('INSERT INTO onus.entries VALUES (%d, %s, %s, %s, %s, %s, %s, %s, %s%s);', idx, quote(leaf),
+             quote(nodes), quote(key), quote(CAST(topic AS BLOB)), quote(subject), quote(query), quote(body_at), quote(body),
+             {receipt}) FROM entries"
+        ),
+        "SELECT format('INSERT INTO onus.blobs VALUES (%s, %s);', quote(digest), quote(bytes)) FROM blobs".to_owned(),
+        "SELECT format('INSERT INTO onus.receipts VALUES (%Q, %s, %d, %d);', key, quote(batch), first, count) FROM receipts"
+            .to_owned(),
+    ] {
+        let database = database(desk);
+        let mut statement = database.prepare(&query).unwrap();
+        for insert in statement.query_map([], |row| row.get::<_, String>(0)).unwrap() {
+            script += &insert.unwrap().replace(" X'", r" '\x").replace("(X'", r"('\x");
+        }
+    }
+    desk.write("load.sql", script);
+    server.sql("owner", &format!("\\i {}", desk.path("load.sql").display())).unwrap();
+}
+
+#[test]
+fn format_2_in_postgres_is_upgraded_with_every_key_still_taken() {
+    let ((desk, expected), server) = (released("2-five-jobs"), Postgres::start());
+    load_into(&server, &desk, 2);
+    assert_retries_are_known(&desk, &server.url("owner"), &expected);
+}
+
+/// Format 1 had both kinds of key in one table, where the migration must find them as the running code does.
+#[test]
+fn the_keys_of_format_1_stay_taken_in_both_stores() {
+    let ((desk, _), server) = (released("1-writer"), Postgres::start());
+    let keys = format!("('event agent k', x'{0}', 0, 1), ('b', x'{0}', 0, 1)", "ab".repeat(32));
+    database(&desk).execute_batch(&format!("DELETE FROM receipts; INSERT INTO receipts VALUES {keys}")).unwrap();
+    load_into(&server, &desk, 1);
+    desk.onus("log").exits(0);
+    desk.onus(&format!("--ledger {} log", server.url("owner"))).exits(0);
+    let mut expected = ["agent k", " batch b"]
+        .map(|key| onus_core::Digest::of(key.as_bytes()).to_string()[..32].to_owned() + &"ab".repeat(16));
+    expected.sort();
+    let in_sqlite = "SELECT group_concat(lower(hex(key) || hex(request)), ' ') FROM retry_keys";
+    let in_postgres = "SELECT string_agg(encode(key || request, 'hex'), ' ' ORDER BY key) FROM onus.retry_keys";
+    assert_eq!(database(&desk).query_row(in_sqlite, [], |row| row.get(0)), Ok(expected.join(" ")));
+    assert_eq!(server.sql("owner", in_postgres).unwrap(), expected.join(" "));
+}
+
+#[test]
+fn an_idempotency_key_holds_without_a_writer() {
+    let desk = Desk::new();
+    for line in [r#"action refund '{"invoice":1}'"#, "ingress --origin user --text hello"] {
+        let key = &line[..2];
+        let first = desk.json(&format!("{line} --idempotency-key {key}"), 0);
+        assert_eq!(desk.json(&format!("{line} --idempotency-key {key}"), 0), first);
+        desk.onus(&format!("action other --idempotency-key {key}")).refused("idempotency-conflict");
+        assert_ne!(desk.json(line, 0)["id"], first["id"]);
+    }
+    assert_eq!(desk.json("verify", 0)["entries"], 4);
 }
 
 #[test]
 fn the_owner_upgrades_postgres_and_every_role_keeps_its_rights() {
     let ((desk, expected), server) = (released("1-writer"), Postgres::start());
-    let as_inserts = r"SELECT format('INSERT INTO onus.head VALUES (1, %Q, 0);', origin) || group_concat(replace(
-        format('INSERT INTO onus.entries VALUES (%d, %s, %s, %s, %s, %s, NULL, NULL, %s);', idx, quote(leaf), quote(nodes),
-        quote(key), quote(CAST(topic AS BLOB)), quote(subject), quote(body)), 'X''', '''\x'), '') FROM head, entries";
-    let inserts: String = database(&desk).query_row(as_inserts, [], |row| row.get(0)).unwrap();
+    load_into(&server, &desk, 1);
     let roles = "CREATE ROLE r LOGIN PASSWORD 'secret' IN ROLE onus_reader; CREATE ROLE a LOGIN PASSWORD 'secret' IN ROLE onus_appender";
-    server.sql("owner", &[include_str!("../../../onus-ledger/src/postgres/1.sql"), &inserts, roles].concat()).unwrap();
+    server.sql("owner", roles).unwrap();
 
     let on = |role: &str, line: &str| desk.onus(&format!("--ledger {} {line}", server.url(role)));
     on("a", "action t").exits(2).says("the role that owns the ledger");
@@ -128,8 +199,6 @@ fn the_owner_upgrades_postgres_and_every_role_keeps_its_rights() {
     assert_whole(|line| on("r", line), &expected);
     assert_goes_on(|line| on("owner", line), &expected);
     on("a", "action t").exits(0);
-    let may_seal = |role| server.sql(role, "SELECT has_table_privilege('onus.pages', 'INSERT')").unwrap();
-    assert_eq!(["a", "r"].map(may_seal), ["t", "f"]);
-    let as_version_1 = "INSERT INTO onus.entries SELECT size, '', '', '', '', NULL, NULL, NULL, NULL FROM onus.head";
-    assert!(server.sql("a", as_version_1).unwrap_err().contains("receipt"));
+    let may_label = |role| server.sql(role, "SELECT has_table_privilege('onus.labels', 'INSERT')").unwrap();
+    assert_eq!(["a", "r"].map(may_label), ["t", "f"]);
 }

@@ -31,9 +31,9 @@ fn a_copy_has_the_same_root_and_roles_and_triggers_keep_it() {
         "TRUNCATE onus.blobs",
         "DELETE FROM onus.blobs",
         "UPDATE onus.head SET size = 0",
-        "UPDATE onus.entries SET receipt = ''",
-        "TRUNCATE onus.pages",
-        "INSERT INTO onus.entries VALUES (99, '', '', '', '', NULL, NULL, NULL, NULL, '')",
+        "DELETE FROM onus.retry_keys",
+        "TRUNCATE onus.labels",
+        "INSERT INTO onus.entries VALUES (99, '', '', '', '', NULL, NULL, NULL, NULL)",
     ] {
         assert!(server.sql("owner", statement).unwrap_err().contains("append-only"), "{statement}");
         assert!(server.sql("a", statement).is_err(), "{statement}");
@@ -77,7 +77,7 @@ fn rows_follow_the_log_without_a_gap_whatever_their_role_defines() {
     let insert = |places: &str| {
         let statements = format!(
             "BEGIN; SET search_path = own, pg_temp, pg_catalog; CREATE TEMP TABLE added AS SELECT 1::bigint idx;
-             INSERT INTO onus.entries SELECT unnest('{{{places}}}'::bigint[]), '', '', '', '', NULL, NULL, NULL, NULL, '';
+             INSERT INTO onus.entries SELECT unnest('{{{places}}}'::bigint[]), '', '', '', '', NULL, NULL, NULL, NULL;
              SELECT size FROM onus.head; ROLLBACK"
         );
         server.sql("a", &statements)
@@ -88,13 +88,6 @@ fn rows_follow_the_log_without_a_gap_whatever_their_role_defines() {
             assert!(insert(places).unwrap_err().contains("has no gaps"), "{places}");
         }
     };
-    check();
-
-    // A ledger that was made with the schemas alone, before and after its owner has opened it.
-    server.start_over_with_the_schemas_alone();
-    desk.onus(&format!("--ledger {} action t", server.url("a"))).exits(0);
-    check();
-    desk.onus(&format!("--ledger {} verify", server.url("owner"))).exits(0);
     check();
 }
 
@@ -168,7 +161,7 @@ fn rows_beside_the_log_are_found() {
     };
     let copy = |place: i32| {
         format!(
-            "INSERT INTO onus.entries SELECT {place}, leaf, nodes, key, topic, subject, query, body_at, body, '' FROM onus.entries WHERE idx = 0"
+            "INSERT INTO onus.entries SELECT {place}, leaf, nodes, key, topic, subject, query, body_at, body FROM onus.entries WHERE idx = 0"
         )
     };
     on("action t").exits(0);
@@ -241,7 +234,13 @@ fn a_commit_that_a_standby_lacks_is_not_acknowledged_on_a_second_try() {
     let site = Site::new(Desk::new(), &format!("store = '{}'", server.url("owner")));
     let _writer = site.serve();
     let sql = |statement: &str| server.sql("owner", statement).unwrap();
-    let act = |key: &str| site.post("agent", "action", &json!({"tool": "t", "idempotency_key": key})).1["index"].take();
+    // After status 503 a caller sends the same request again.
+    let act = |key: &str| loop {
+        let (status, answer) = site.post("agent", "action", &json!({"tool": "t", "idempotency_key": key}));
+        if status != 503 {
+            return answer["index"].clone();
+        }
+    };
     let waiting = || sql("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
     let is_held_back = |acting: &std::thread::ScopedJoinHandle<'_, Value>| {
         eventually(|| acting.is_finished() || !waiting().is_empty());

@@ -68,7 +68,7 @@ impl Postgres {
         command.output().unwrap().status.success()
     }
 
-    pub fn start_over_with_the_schemas_alone(&self) {
+    pub fn start_over_in_format_2(&self) {
         let statements = [
             "DROP SCHEMA onus CASCADE;",
             include_str!("../../../onus-ledger/src/postgres/1.sql"),

@@ -21,7 +21,6 @@ fn triggers_keep_the_log_append_only() {
         "UPDATE entries SET leaf = x'00'",
         "UPDATE entries SET body = NULL",
         "REPLACE INTO entries SELECT * FROM entries",
-        "UPDATE entries SET receipt = key",
         "UPDATE head SET size = 0",
     ] {
         assert!(db.execute_batch(sql).unwrap_err().to_string().contains("append-only"), "{sql}");
@@ -36,7 +35,6 @@ fn verify_names_what_was_edited() {
         ("UPDATE entries SET leaf = replace(leaf, 'witnessed', 'asserted') WHERE idx = 3", "entry 3"),
         ("UPDATE entries SET body = NULL WHERE idx = 1", "entry 1: its body was erased with no redaction"),
         ("UPDATE entries SET topic = 'hidden' WHERE idx = 1", "entry 1: the columns"),
-        ("UPDATE entries SET receipt = key WHERE idx = 1", "entry 1: it was given a receipt"),
         ("DELETE FROM entries WHERE idx = 1", "entry 1: it is missing"),
         ("DELETE FROM entries WHERE idx = 3", "should have 4 entries"),
         ("DROP TRIGGER entries_no_delete", "entries_no_delete"),

@@ -170,7 +170,6 @@ fn tokens_of_another_library_verify_under_each_algorithm_with_keys_from_a_url() 
     }
 }
 
-/// Its new token sends each of them the slow way, after it was counted on the quick one.
 #[test]
 fn a_request_counts_once_against_the_rate() {
     let site = Site::new(Desk::new(), "requests_per_second = 8");

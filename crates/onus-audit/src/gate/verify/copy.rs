@@ -6,7 +6,7 @@ use std::fs::{File, FileTimes};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use onus_core::{Error, Result};
+use onus_core::{Code, Error, Result};
 use onus_git::Oid;
 use onus_runner::{Finished, Limits, Readable, Run, Sandbox, Scratch, holds_packages, is_secret_name, require_program};
 
@@ -83,7 +83,7 @@ fn copy_tree(from: &Path, to: &Path, is_withheld: &dyn Fn(&Path) -> bool) -> Res
         bytes += metadata.len();
         if bytes > MOST_BYTES {
             return Err(Error::not_evaluable(
-                "too-large",
+                Code::TooLarge,
                 format!("{} holds more than the limit of 8 GiB", from.display()),
             )
             .hint("verify in a fresh clone"));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use onus_binary::Binary;
 use onus_binary::code::Flow;
 use onus_core::text::shell_word;
-use onus_core::{Error, Result, Rva, words};
+use onus_core::{Code, Error, Result, Rva, words};
 use onus_runner::{End, Sandbox, find_program};
 use serde::Serialize;
 
@@ -207,7 +207,7 @@ fn fit_compilers(copy: &mut Copy, sandbox: Sandbox, folder: &Path) -> Result<()>
     ]
     .map(str::to_owned);
     if copy.run(sandbox, &build, Duration::from_secs(60))?.end != End::Exit(0) {
-        return Err(Error::not_evaluable("no-compiler", "the C compiler cannot build the tracer"));
+        return Err(Error::not_evaluable(Code::NoCompiler, "the C compiler cannot build the tracer"));
     }
     std::fs::create_dir(path("bin"))?;
     for (name, real) in COMPILERS.iter().filter_map(|name| Some((name, find_program(Path::new(name))?))) {

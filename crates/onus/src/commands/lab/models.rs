@@ -9,7 +9,7 @@ use onus_behaviour::{Place, Target, call};
 use onus_binary::ctype::Prototype;
 use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
-use onus_core::{Error, ErrorKind, Result, Rva};
+use onus_core::{Code, Error, ErrorKind, Result, Rva};
 use onus_lab::case::{Case, ModelSpec};
 use onus_lab::model::{LibraryFunction, Model, Models};
 use onus_ledger::{Authorization, Ledger};
@@ -55,7 +55,7 @@ impl Model for Function {
                 sandbox: self.sandbox,
             };
             let called = match call::call(&self.calls, &self.target, &request) {
-                Err(error) if error.kind == ErrorKind::Refused && error.code == "usage" => {
+                Err(error) if error.kind == ErrorKind::Refused && error.code == Code::Usage => {
                     return Ok(json!({"invalid": error.message}));
                 }
                 called => called?,
@@ -108,11 +108,11 @@ impl Model for Function {
         let (name, (rva, prototype)) = (self.spec.function.as_deref().unwrap_or_default(), self.prototype()?);
         if prototype.passing != Default::default() {
             let error =
-                Error::not_evaluable("cannot-export", format!("Python cannot call `{}`", prototype.spell(name)));
+                Error::not_evaluable(Code::CannotExport, format!("Python cannot call `{}`", prototype.spell(name)));
             return Err(error.hint("wrap the function in a command to export it"));
         }
         let library = self.target.loadable_beside(rva).map_err(|error| {
-            Error::not_evaluable("cannot-export", error.message).hint("wrap the function in a command to export it")
+            Error::not_evaluable(Code::CannotExport, error.message).hint("wrap the function in a command to export it")
         })?;
         let types = [prototype.returns].into_iter().chain(prototype.parameters.iter().map(|parameter| parameter.ty));
         Ok(Some(LibraryFunction { library, rva, types: types.map(|ty| ty.to_string()).collect() }))

@@ -5,7 +5,7 @@ use onus_binary::Binary;
 use onus_core::document::Document;
 use onus_core::evidence::Architecture;
 use onus_core::json::json;
-use onus_core::{Error, Outcome, Result};
+use onus_core::{Code, Error, Outcome, Result};
 use onus_offsets::carry::{self, Carried, Status};
 use onus_offsets::entry::hex;
 use onus_offsets::files::{self, import::Log};
@@ -100,7 +100,7 @@ impl Diff {
                 find_target(&ledger, named)?.sha256()
             };
             table.build(digest).ok_or_else(|| {
-                Error::not_evaluable("no-entries", format!("the ledger has no entries for {named}"))
+                Error::not_evaluable(Code::NoEntries, format!("the ledger has no entries for {named}"))
                     .hint("`onus sig import` reads a log")
             })
         };

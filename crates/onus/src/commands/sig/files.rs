@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use onus_core::document::Document;
 use onus_core::json::json;
 use onus_core::text::count;
-use onus_core::{Error, Outcome, Result};
+use onus_core::{Code, Error, Outcome, Result};
 use onus_offsets::files::import::Log;
 use onus_offsets::files::lint::{Level, lint};
 use onus_offsets::files::{self, tables};
@@ -65,14 +65,14 @@ impl Import {
             .pop()
             .and_then(|(held, _)| Some(PathBuf::from(held.record.subject?.local_path)));
         let unknown = || {
-            Error::not_evaluable("target-missing", format!("no target has the SHA-256 of {}", self.log.display()))
+            Error::not_evaluable(Code::TargetMissing, format!("no target has the SHA-256 of {}", self.log.display()))
                 .hint("name the binary after the log")
         };
         let path = self.file.or(known).ok_or_else(unknown)?;
         let digest = onus_behaviour::subject_of(&path)?.sha256();
         if digest != log.digest {
             return Err(Error::refused(
-                "wrong-binary",
+                Code::WrongBinary,
                 format!(
                     "{} is the log of another binary: {}, and {} is {}",
                     self.log.display(),

@@ -33,13 +33,13 @@ fn executable_of(pid: i32) -> Option<Digest> {
     let mut file = std::fs::File::open(format!("/proc/{pid}/exe")).ok()?;
     let metadata = file.metadata().ok().filter(|metadata| metadata.len() <= 512 * onus_files::MIB)?;
     let version = (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
-    if let Some(known) = crate::lock(&KNOWN).get(&version) {
+    if let Some(known) = crate::serving::lock(&KNOWN).get(&version) {
         return Some(*known);
     }
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).ok()?;
     let digest = Digest::of(&bytes);
-    Some(*crate::lock(&KNOWN).entry(version).or_insert(digest))
+    Some(*crate::serving::lock(&KNOWN).entry(version).or_insert(digest))
 }
 
 #[cfg(not(unix))]

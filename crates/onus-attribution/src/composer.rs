@@ -1,38 +1,42 @@
 //! Makes an entry of a request and of what is established about its caller. The writer and an embedded ledger share it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use onus_core::entry::Kind;
 use onus_core::json::{self, Object, Value, json};
 use onus_core::text::clip;
-use onus_core::{Digest, Error, IngressId, Result};
+use onus_core::{Code, Digest, Error, IngressId, Result};
 use onus_ledger::{Event, Ledger, random_hex};
 
 use crate::abridge::{abridge, cut};
-use crate::canonical::Canonical;
-use crate::entry::{Action, Attribution, Ingress, Link, Motive, Source};
+use crate::entry::{Action, Attribution, Excerpt, Ingress, Link, Motive, Source};
 use crate::inputs::Inputs;
-use crate::motive::{Derived, EXCERPT_BYTES, Input, derive, echoes_of, telling_values};
+use crate::motive::{Derived, EXCERPT_BYTES, derive, echoes_of, telling_values};
 use crate::request::{ActionRequest, Call, IngressRequest, MOST_TEXT_BYTES};
 use crate::scrub::{Rules, Scrubber};
-use crate::{lock, not_at_hand};
-
-/// The bytes of inputs, times the values sought in them, that can be searched while others wait.
-const QUICK_SEARCH: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Scribe {
+pub struct Composer {
     rules: Rules,
     trust: BTreeMap<String, u8>,
-    pub inputs: Inputs,
-    /// Random digits, so that not every entry costs a system call.
-    salts: Mutex<String>,
+    inputs: Inputs,
+}
+
+fn salt() -> Result<String> {
+    random_hex::<16>()
+}
+
+/// Moves the excerpt out of the action, so that it can be erased with its input while the action stays.
+fn set_excerpt_apart(motive: &mut Motive) -> Result<Vec<u8>> {
+    let blob = json::canonical(&Excerpt { excerpt: std::mem::take(&mut motive.source.excerpt), salt: salt()? });
+    motive.excerpt_blob = Some(Digest::of(&blob));
+    Ok(blob)
 }
 
 /// Claims are kept apart, so that an agent cannot crowd out what a trusted identity recorded.
 fn scope(principal: Option<&str>, session: Option<&str>, is_vouched: bool) -> Digest {
-    (is_vouched, principal, session.filter(|_| principal.is_none())).digest_after(b"")
+    json::digest(&(is_vouched, principal, if principal.is_none() { session } else { None }))
 }
 
 fn name(what: &str, text: &str, scrubber: &Scrubber<'_>) -> Result<String> {
@@ -42,38 +46,24 @@ fn name(what: &str, text: &str, scrubber: &Scrubber<'_>) -> Result<String> {
     }
 }
 
-fn check_quick(ledger: Option<&Ledger>, inputs: &[&Input], values: &[String]) -> Result<()> {
-    let work = inputs.iter().map(|input| input.bytes()).sum::<usize>() * values.len();
-    if ledger.is_none() && work > QUICK_SEARCH { Err(not_at_hand()) } else { Ok(()) }
-}
-
 fn kept_claims(claims: Object, scrubber: &mut Scrubber<'_>) -> Object {
     if claims.is_empty() { claims } else { json::to_object(&scrubber.value(abridge(claims.into()))) }
 }
 
-impl Scribe {
+impl Composer {
     pub fn new(rules: Rules, trust: BTreeMap<String, u8>) -> Self {
         Self { rules, trust, ..Self::default() }
     }
 
-    fn salt(&self) -> Result<String> {
-        let mut salts = lock(&self.salts);
-        if salts.is_empty() {
-            *salts = random_hex::<1024>()?;
-        }
-        let last = salts.len() - 32;
-        Ok(salts.split_off(last))
-    }
-
-    /// With `may_declare`, the caller's word for the motive is taken. Without a ledger nothing slow is done.
+    /// With `may_declare`, the caller's word for the motive is taken.
     pub fn action(
         &self,
-        ledger: Option<&Ledger>,
+        ledger: &Ledger,
         mut request: ActionRequest,
         who: Attribution,
         may_declare: bool,
     ) -> Result<Event> {
-        let salt = self.salt()?;
+        let salt = salt()?;
         let mut scrubber = self.rules.scrubber(&salt);
         let arguments = abridge(request.arguments);
         let arguments_sha256 = scrubber.digest(&arguments);
@@ -86,7 +76,7 @@ impl Scribe {
             .map(|is_vouched| (!is_vouched || who.principal.is_some() || session.is_some()).then(|| scope(is_vouched)));
         let scopes: Vec<_> = scopes.into_iter().flatten().collect();
 
-        let Derived { motive: motivating_input, also_in, may_be_in } = match request.motivated_by {
+        let Derived { motive: mut motivating_input, also_in, may_be_in } = match request.motivated_by {
             Some(id) if may_declare => {
                 Derived { motive: Some(self.declared(ledger, id, &scopes, &values)?), ..Derived::default() }
             }
@@ -97,6 +87,7 @@ impl Scribe {
         };
         let server = request.server.map(|server| name("server's name", &server, &scrubber)).transpose()?;
         let claims = kept_claims(request.claims, &mut scrubber);
+        let excerpt = motivating_input.as_mut().map(set_excerpt_apart).transpose()?;
         let action = Action {
             who,
             tool,
@@ -110,7 +101,9 @@ impl Scribe {
             may_be_in,
             claims,
         };
-        Ok(Event::written(Kind::Action, action.canonical(), None))
+        let mut event = Event::new(Kind::Action, &action)?;
+        event.blob = excerpt;
+        Ok(event)
     }
 
     /// One that looks like a secret is kept as its digest, so that sessions stay apart.
@@ -119,24 +112,24 @@ impl Scribe {
         if is_plain { clip(session, 200) } else { format!("sha256:{}", Digest::of(session.as_bytes())) }
     }
 
-    fn declared(&self, ledger: Option<&Ledger>, id: IngressId, scopes: &[Digest], values: &[String]) -> Result<Motive> {
+    fn declared(&self, ledger: &Ledger, id: IngressId, scopes: &[Digest], values: &[String]) -> Result<Motive> {
         match self.inputs.get(ledger, id)?.filter(|input| scopes.contains(&input.scope)) {
-            Some(input) => check_quick(ledger, &[&input], values).map(|()| input.as_motive(Link::Declared, values)),
-            None => {
-                Err(Error::refused("dangling-link", format!("{} is no input of this principal or session", id.short())))
-            }
+            Some(input) => Ok(input.as_motive(Link::Declared, values)),
+            None => Err(Error::refused(
+                Code::DanglingLink,
+                format!("{} is no input of this principal or session", id.short()),
+            )),
         }
     }
 
-    fn derived(&self, ledger: Option<&Ledger>, tool: &str, scopes: &[Digest], values: &[String]) -> Result<Derived> {
+    fn derived(&self, ledger: &Ledger, tool: &str, scopes: &[Digest], values: &[String]) -> Result<Derived> {
         let mut derived = Derived::default();
         if values.is_empty() {
             return Ok(derived);
         }
-        for inputs in self.inputs.newest(ledger, scopes)? {
-            let inputs = inputs?;
+        for &scope in scopes {
+            let inputs = self.inputs.newest(ledger, scope)?;
             let inputs: Vec<_> = inputs.iter().map(Arc::as_ref).collect();
-            check_quick(ledger, &inputs, values)?;
             derived =
                 if derived.is_empty() { derive(tool, values, &inputs) } else { derived.beside_claims(&inputs, values) };
         }
@@ -149,8 +142,8 @@ impl Scribe {
         mut request: IngressRequest,
         principal: Option<String>,
         vouched_by: Option<String>,
-    ) -> Result<(Event, Input)> {
-        let salt = self.salt()?;
+    ) -> Result<Event> {
+        let salt = salt()?;
         let mut scrubber = self.rules.scrubber(&salt);
         let result_of = request.answers.as_ref().and_then(|call| call.action);
         let call = request.answers.map(|call| Call { arguments: scrubber.value(abridge(call.arguments)), ..call });
@@ -196,19 +189,10 @@ impl Scribe {
             echoes: echoes.unwrap_or_default(),
             is_partial,
         };
-        let mut event = Event::new(Kind::Ingress, &json::to_value(&ingress));
-        event.blob = is_long.then(|| text.clone().into_bytes());
-        let input = Input::new(IngressId(event.key()), ingress, text);
-        Ok((event, input))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn no_salt_comes_twice() {
-        let scribe = super::Scribe::default();
-        let salts: std::collections::HashSet<_> = (0..200).map(|_| scribe.salt().unwrap()).collect();
-        assert_eq!(salts.iter().filter(|salt| salt.len() == 32).count(), 200);
+        let mut event = Event::new(Kind::Ingress, &ingress)?;
+        if is_long {
+            event.blob = Some(text.into_bytes());
+        }
+        Ok(event)
     }
 }
