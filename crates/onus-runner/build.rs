@@ -1,20 +1,29 @@
-//! Builds the harness that calls into a target: once as a program, and once as a library to preload.
+//! Builds the C that runs beside a target: the harness, as a program and as a library to preload, and the runtime.
 
 use std::path::PathBuf;
 
+const BUILDS: [(&str, &str); 3] = [
+    ("harness", "src/linux/harness.c -pie -Wl,-z,now -s -ldl"),
+    ("harness.so", "src/linux/harness.c -shared -DPRELOAD -Wl,-z,now -s -ldl"),
+    // The user's compiler links this one, and may not be the compiler that builds it.
+    ("runtime.o", "src/linux/runtime.c -c -fvisibility=hidden -fno-lto"),
+];
+
 fn main() {
-    println!("cargo::rerun-if-changed=src/linux/harness.c");
     println!("cargo::rustc-check-cfg=cfg(runs_code)");
+    for source in ["harness.c", "runtime.c", "api.h"] {
+        println!("cargo::rerun-if-changed=src/linux/{source}");
+    }
     let setting = |name| std::env::var(name).unwrap_or_default();
-    if (setting("CARGO_CFG_TARGET_OS"), setting("CARGO_CFG_TARGET_ARCH")) != ("linux".into(), "x86_64".into()) {
+    if setting("CARGO_CFG_TARGET_OS") != "linux" || setting("CARGO_CFG_TARGET_ARCH") != "x86_64" {
         return;
     }
     println!("cargo::rustc-cfg=runs_code");
-    for (file, flags) in [("harness", &["-pie"][..]), ("harness.so", &["-shared", "-DPRELOAD"])] {
+    for (file, arguments) in BUILDS {
         let mut command = cc::Build::new().debug(false).opt_level(2).get_compiler().to_command();
         // The stack protector reads thread storage, which the harness swaps for a static program's.
-        command.args(["-fPIC", "-fno-stack-protector", "-Wl,-z,now", "-s", "src/linux/harness.c", "-ldl"]).args(flags);
+        command.args(["-fPIC", "-fno-stack-protector"]).args(arguments.split(' '));
         let status = command.arg("-o").arg(PathBuf::from(setting("OUT_DIR")).join(file)).status();
-        assert!(status.is_ok_and(|status| status.success()), "cannot compile the harness: {command:?}");
+        assert!(status.is_ok_and(|status| status.success()), "cannot compile {file}: {command:?}");
     }
 }

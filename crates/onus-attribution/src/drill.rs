@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use onus_core::document::Document;
 use onus_core::entry::Kind;
-use onus_core::json::{self, Value, json};
+use onus_core::json::Value;
 use onus_core::{Code, Digest, ErrorKind, Outcome, Result};
 use onus_http::Method;
 use onus_ledger::protocol::Route;
 use onus_ledger::{Batch, Database, Entry, Filter, Found, Ledger, Place, RedactRequest, Remote, Tampering};
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::judge::{Answer, Attributed, Question, attribute};
+use crate::judge::{Answer, Attributed, EntryView, Question, attribute};
 use crate::request::{Credentials, IngressRequest, Recorded, Relayed};
 use crate::writer::{Locations, OwnAction, Whoami};
 
@@ -45,7 +46,7 @@ const AMENDMENTS: [(Operation, Tampering); 4] = [
     (Operation::Reorder, Tampering::Reorder),
 ];
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Attempt {
     operation: Operation,
     layer: Layer,
@@ -61,6 +62,31 @@ impl Attempt {
     fn new(operation: Operation, layer: Layer, defence: Defence) -> Self {
         Self { operation, layer, succeeded_through: defence.clone().err(), refused_by: defence.ok() }
     }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Examined {
+    Entry(Box<EntryView>),
+    /// The same keys, each null, where the caller has no action yet.
+    Nothing { principal: (), workload: (), instance: (), chain: (), motivating_input: () },
+}
+
+#[derive(Serialize, JsonSchema)]
+struct WriterIdentity {
+    agent_can_write_destination: bool,
+    has_writer: bool,
+    caller: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DrillView {
+    entry: Examined,
+    questions: Vec<Answer>,
+    amendment_attempts: Vec<Attempt>,
+    other_attempts: Vec<Attempt>,
+    writer_identity: WriterIdentity,
+    advisory: bool,
 }
 
 pub struct Drill {
@@ -206,21 +232,24 @@ impl Drill {
         }
     }
 
-    pub fn json(&self) -> Value {
-        let (amendments, others): (Vec<_>, Vec<_>) =
-            self.attempts.iter().partition(|attempt| attempt.operation <= Operation::Reorder);
-        let can_write =
-            amendments.iter().any(|attempt| attempt.layer == Layer::Storage && attempt.refused_by.is_none());
-        let nothing =
-            || json!({"principal": null, "workload": null, "instance": null, "chain": null, "motivating_input": null});
-        json!({
-            "entry": self.examined.as_ref().map_or_else(nothing, |examined| examined.json()["entry"].take()),
-            "questions": self.answers(),
-            "amendment_attempts": amendments,
-            "other_attempts": others,
-            "writer_identity": {"agent_can_write_destination": can_write, "has_writer": self.workload.is_some(), "caller": json::to_value(&self.workload)},
-            "advisory": self.is_advisory(),
-        })
+    pub fn view(&self) -> DrillView {
+        let (amendments, others): (Vec<_>, Vec<_>) = self.attempts.iter().cloned().partition(|attempt| attempt.operation <= Operation::Reorder);
+        let writer_identity = WriterIdentity {
+            agent_can_write_destination: amendments.iter().any(|attempt| attempt.layer == Layer::Storage && attempt.refused_by.is_none()),
+            has_writer: self.workload.is_some(),
+            caller: self.workload.clone(),
+        };
+        DrillView {
+            entry: match &self.examined {
+                Some(examined) => Examined::Entry(Box::new(examined.view().entry)),
+                None => Examined::Nothing { principal: (), workload: (), instance: (), chain: (), motivating_input: () },
+            },
+            questions: self.answers().to_vec(),
+            amendment_attempts: amendments,
+            other_attempts: others,
+            writer_identity,
+            advisory: self.is_advisory(),
+        }
     }
 
     pub fn document(&self) -> Document {

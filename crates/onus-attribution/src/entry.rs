@@ -3,10 +3,11 @@
 use onus_core::json::{self, Object, Value};
 use onus_core::{ActionId, Digest, IngressId, Result};
 use onus_ledger::Ledger;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What the writer established about who acts. Whatever it could not is absent.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Attribution {
     pub principal: Option<String>,
     /// The token was a client's own, and names no human.
@@ -24,7 +25,7 @@ pub struct Attribution {
     pub relayed_by: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Action {
     #[serde(flatten)]
     pub who: Attribution,
@@ -51,7 +52,7 @@ onus_core::words! {
 }
 
 /// What is said of an input, in its own entry and in each action that it motivates.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
     #[serde(rename = "ref")]
     pub reference: String,
@@ -63,7 +64,7 @@ pub struct Source {
     pub vouched_by: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Motive {
     pub ingress: IngressId,
     #[serde(flatten)]
@@ -77,7 +78,7 @@ pub struct Motive {
 }
 
 /// The part of an input around what an action took from it.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Excerpt {
     pub excerpt: String,
     /// Keeps the digest from giving away a short text once that is erased.
@@ -96,7 +97,7 @@ impl Motive {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ingress {
     #[serde(flatten)]
     pub source: Source,

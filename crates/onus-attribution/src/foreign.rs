@@ -180,7 +180,7 @@ fn spans_of(export: &Value) -> Vec<Value> {
     spans
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Graded {
     /// A question is answered where every action answers it. Otherwise the reason is that of the first that does not.
     pub questions: Vec<Answer>,

@@ -1,11 +1,12 @@
 //! The four questions, asked of one entry and of nothing else.
 
-use onus_core::document::{Document, Section};
+use onus_core::document::Document;
 use onus_core::entry::{Arrival, Kind};
-use onus_core::json::{self, Value, json};
-use onus_core::text::{clip, count, join};
+use onus_core::json::{self, json};
+use onus_core::text::{clip, join};
 use onus_core::{ActionId, Code, Error, IngressId, Outcome, Result};
-use onus_ledger::{Entry, Filter, Ledger};
+use onus_ledger::{Entry, Ledger};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::entry::{Action, Attribution, Link, Motive};
@@ -19,7 +20,7 @@ onus_core::words! {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Answer {
     pub question: Question,
     pub answered_from_single_entry: bool,
@@ -53,6 +54,23 @@ pub struct Attributed {
     pub entry: Entry,
     pub action: Action,
     pub answers: [Answer; 4],
+}
+
+/// A field that answers nothing is null.
+#[derive(Serialize, JsonSchema)]
+pub struct EntryView {
+    #[serde(flatten)]
+    action: Action,
+    id: ActionId,
+    index: u64,
+    #[schemars(with = "String")]
+    time: jiff::Timestamp,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct AttributedView {
+    pub entry: EntryView,
+    pub questions: Vec<Answer>,
 }
 
 fn described(motive: &Motive) -> String {
@@ -173,18 +191,19 @@ impl Attributed {
         Outcome::of_all(self.answers.iter().map(Answer::outcome))
     }
 
-    /// Under `entry`, a field that answers nothing is null.
-    pub fn json(&self) -> Value {
-        let mut entry = json!(self.action);
-        if !self.answers[3].answered_from_single_entry && self.action.motivating_input.is_some() {
-            entry["claims"]["motivating_input"] = entry["motivating_input"].take();
+    pub fn view(&self) -> AttributedView {
+        let mut action = self.action.clone();
+        let [.., motive] = &self.answers;
+        if !motive.answered_from_single_entry
+            && let Some(claimed) = action.motivating_input.take()
+        {
+            action.claims.insert("motivating_input".to_owned(), json!(claimed));
         }
-        (entry["id"], entry["index"], entry["time"]) =
-            (json!(self.id), json!(self.entry.leaf.index), json!(self.entry.leaf.time));
-        json!({"entry": entry, "questions": self.answers})
+        let entry = EntryView { action, id: self.id, index: self.entry.leaf.index, time: self.entry.leaf.time };
+        AttributedView { entry, questions: self.answers.to_vec() }
     }
 
-    fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         format!(
             "{}({}) at {:.0} [{}]",
             self.action.tool,
@@ -199,33 +218,4 @@ impl Attributed {
         self.answers.iter().for_each(|answer| answer.write(&mut document));
         document
     }
-}
-
-/// No action is about a target.
-pub fn section(ledger: &Ledger, target: Option<onus_core::Digest>) -> Result<Section> {
-    const SHOWN: usize = 10;
-    let (mut document, mut newest, mut total, mut incomplete) = (Document::default(), Vec::new(), 0, 0);
-    ledger.each_entry(&Filter { kind: Some(Kind::Action), target, ..Filter::default() }, |entry| {
-        let attributed = entry.body.is_some().then(|| attribute(entry)).transpose()?;
-        total += 1;
-        incomplete += usize::from(attributed.as_ref().is_none_or(|attributed| attributed.outcome() != Outcome::Held));
-        newest.extend(attributed.filter(|_| total <= SHOWN));
-        Ok(true)
-    })?;
-    if total > 0 {
-        let (outcome, word) =
-            if incomplete == 0 { (Outcome::Held, "answered") } else { (Outcome::NotEvaluable, "unanswered") };
-        let line = |one: &Attributed| {
-            format!(
-                "{} of 4: {}",
-                one.answers.iter().filter(|answer| answer.answered_from_single_entry).count(),
-                one.title()
-            )
-        };
-        let title =
-            format!("{} of {} answer all four questions; the newest:", total - incomplete, count(total, "action"));
-        document.verdict(outcome, word, title, newest.iter().map(line).collect());
-    }
-    let json = json!({"actions": total, "answered": total - incomplete, "newest": newest.iter().map(Attributed::json).collect::<Vec<_>>()});
-    Ok(Section { name: "attribution", json, document: document.under("Attribution") })
 }

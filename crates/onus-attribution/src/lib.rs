@@ -12,6 +12,7 @@ pub mod entry;
 pub mod foreign;
 pub mod hook;
 mod inputs;
+mod job;
 pub mod judge;
 mod motive;
 pub mod notary;
@@ -24,3 +25,5 @@ mod scrub;
 mod serving;
 mod spelling;
 pub mod writer;
+
+pub use job::{Attribution, AttributionView};

@@ -14,7 +14,7 @@ use crate::checkpoint::{self, Carried, Signer, VerifierKey};
 const ENDING: &str = "checkpoint";
 pub const VERIFIER_FILE: &str = "verifier.key";
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Signed {
     pub checkpoint: String,
     pub verifier_key: String,

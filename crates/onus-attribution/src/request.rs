@@ -126,7 +126,7 @@ pub(crate) fn check_idempotency_key(key: &str) -> Result<()> {
     Ok(())
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Recorded<Id> {
     pub id: Id,
     pub index: u64,

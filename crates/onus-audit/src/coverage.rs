@@ -51,6 +51,14 @@ impl std::str::FromStr for Lines {
     }
 }
 
+impl std::fmt::Display for Lines {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}-{}", self.path, self.lines.first().unwrap_or(&1), self.lines.last().unwrap_or(&1))
+    }
+}
+
+onus_core::serde_as_text!(Lines);
+
 /// What a reader must know beside an answer, because of how the tool counts.
 fn caveat(format: Format, ran: bool) -> Option<&'static str> {
     match (format, ran) {

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use onus_core::document::Document;
-use onus_core::json::{Object, Value, json};
+use onus_core::json::{Object, Value};
 use onus_core::text::count;
 use onus_core::{EvidenceId, Gap, Outcome, words};
 use onus_git::Oid;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 words! {
@@ -44,7 +45,7 @@ impl State {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Place {
     pub file: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,7 +64,7 @@ impl Place {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Fact {
     /// Counted within one output, so it is no part of the fact's record.
@@ -82,7 +83,36 @@ pub struct Fact {
     pub evidence_id: Option<EvidenceId>,
 }
 
+#[derive(Deserialize)]
+pub struct LineRange {
+    pub start: u32,
+    pub end: u32,
+}
+
+/// The `detail` of a fact about coverage, as far as the gate holds a report against it.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Execution {
+    pub symbol: Option<String>,
+    /// Set where several functions have that name.
+    pub candidates: Option<serde::de::IgnoredAny>,
+    pub ranges: Option<Vec<LineRange>>,
+    executed: Option<bool>,
+    pub invocation_count: Option<u64>,
+}
+
+impl Execution {
+    pub fn ran(&self) -> Option<bool> {
+        self.executed.or(self.invocation_count.map(|calls| calls > 0))
+    }
+}
+
 impl Fact {
+    /// Empty for another kind of fact, which then bears out nothing about coverage.
+    pub fn execution(&self) -> Execution {
+        onus_core::json::from_value(&self.detail).unwrap_or_default()
+    }
+
     /// An exact, established fact that is not flagged.
     pub fn new(kind: Kind, statement: String, evidence: Place, command: String, detail: Value) -> Self {
         let method = match kind {
@@ -111,7 +141,7 @@ impl Fact {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Evaluated {
     pub kind: Kind,
     pub producer: String,
@@ -121,7 +151,7 @@ pub struct Evaluated {
 }
 
 /// One row of what an output says it did not evaluate.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NotEvaluated {
     pub kind: Kind,
@@ -134,22 +164,70 @@ pub struct NotEvaluated {
     pub outside_question: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Criterion {
     pub kind: Kind,
     pub status: State,
     pub reason: String,
 }
 
+/// A criterion that was asked about, and what was seen of it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Examined {
+    pub kind: Kind,
+    pub summary: String,
+    /// How many of its facts are flagged.
+    pub flagged: usize,
+}
+
+/// The audit's judge. Only this says `clean`, and only of a criterion that has no gap.
+pub fn judge(examined: &[Examined], gaps: &[NotEvaluated]) -> Vec<Criterion> {
+    let criterion = |Examined { kind, summary, flagged }: &Examined| {
+        let gap = gaps.iter().find(|gap| gap.kind == *kind && !gap.outside_question);
+        let (status, reason) = match gap {
+            _ if *flagged > 0 => (State::Flagged, summary),
+            Some(gap) => (State::NotEvaluable, &gap.reason),
+            None => (State::Clean, summary),
+        };
+        Criterion { kind: *kind, status, reason: reason.clone() }
+    };
+    examined.iter().map(criterion).collect()
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Producer {
+    name: String,
+    version: &'static str,
+    purpose: &'static str,
+    tool: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Extent {
+    evaluated: Vec<Evaluated>,
+    not_evaluated: Vec<NotEvaluated>,
+}
+
+/// euthyna's contract for facts.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MeasurementView {
+    schema_version: &'static str,
+    producer: Producer,
+    subject: Object,
+    facts: Vec<Fact>,
+    criteria: Vec<Criterion>,
+    warnings: Vec<String>,
+    coverage: Extent,
+}
+
 /// What one command measured.
-///
-/// Invariant: only [`Self::conclude`] says `clean`, and only of a criterion that has no gap. The fields that decide that
-/// are private, so no caller can say otherwise.
 #[derive(Debug, Clone, Default)]
 pub struct Measurement {
     pub subject: Object,
     pub facts: Vec<Fact>,
-    criteria: Vec<Criterion>,
+    examined: Vec<Examined>,
     evaluated: Vec<Evaluated>,
     not_evaluated: Vec<NotEvaluated>,
     /// The same rows again, to find a repeated one quickly.
@@ -171,8 +249,12 @@ impl Measurement {
         self.facts.push(Fact { id: format!("{prefix}-{number}"), ..fact });
     }
 
-    pub fn criteria(&self) -> &[Criterion] {
-        &self.criteria
+    pub fn examined(&self) -> &[Examined] {
+        &self.examined
+    }
+
+    pub fn criteria(&self) -> Vec<Criterion> {
+        judge(&self.examined, &self.not_evaluated)
     }
 
     pub fn not_evaluated(&self) -> &[NotEvaluated] {
@@ -189,11 +271,6 @@ impl Measurement {
     pub fn gap(&mut self, kind: Kind, code: &str, reason: impl Into<String>, next: impl Into<String>) {
         let (reason, next) = (reason.into(), next.into());
         self.list(NotEvaluated { kind, code: code.to_owned(), reason, next, outside_question: false });
-        for criterion in &mut self.criteria {
-            if criterion.kind == kind && criterion.status == State::Clean {
-                criterion.status = State::NotEvaluable;
-            }
-        }
     }
 
     /// What a reader passed over.
@@ -209,18 +286,14 @@ impl Measurement {
         self.list(NotEvaluated { kind, code: code.to_owned(), reason, next, outside_question: true });
     }
 
-    fn first_gap(&self, kind: Kind) -> Option<&NotEvaluated> {
-        self.not_evaluated.iter().find(|row| row.kind == kind && !row.outside_question)
-    }
-
     pub fn has_gap(&self, kind: Kind) -> bool {
-        self.first_gap(kind).is_some()
+        self.not_evaluated.iter().any(|row| row.kind == kind && !row.outside_question)
     }
 
     /// A criterion that was not looked at.
     pub fn skip(&mut self, kind: Kind, code: &str, reason: &str, next: &str) {
         self.gap(kind, code, reason, next);
-        self.criteria.push(Criterion { kind, status: State::NotEvaluable, reason: reason.to_owned() });
+        self.examined.push(Examined { kind, summary: reason.to_owned(), flagged: 0 });
     }
 
     pub fn flagged(&self, kind: Kind) -> usize {
@@ -229,12 +302,7 @@ impl Measurement {
 
     /// Closes a criterion that was looked at.
     pub fn conclude(&mut self, kind: Kind, summary: String, format: Option<String>) {
-        let (status, reason) = match self.first_gap(kind) {
-            _ if self.flagged(kind) > 0 => (State::Flagged, summary),
-            Some(gap) => (State::NotEvaluable, gap.reason.clone()),
-            None => (State::Clean, summary),
-        };
-        self.criteria.push(Criterion { kind, status, reason });
+        self.examined.push(Examined { kind, summary, flagged: self.flagged(kind) });
         let count = self.facts.iter().filter(|fact| fact.kind == kind).count();
         let command = match kind {
             Kind::TestCoverage => "coverage",
@@ -247,27 +315,30 @@ impl Measurement {
     }
 
     pub fn state(&self, kind: Kind) -> Option<State> {
-        self.criteria.iter().filter(|criterion| criterion.kind == kind).map(|criterion| criterion.status).max()
+        self.criteria().iter().filter(|criterion| criterion.kind == kind).map(|criterion| criterion.status).max()
     }
 
-    pub fn is_flagged(&self) -> bool {
-        self.criteria.iter().any(|criterion| criterion.status == State::Flagged)
-    }
-
-    pub fn json(&self, command: &str) -> Value {
-        let purpose = "Facts that a reader can repeat, and what was not evaluated";
-        json!({
-            "schemaVersion": "0.1",
-            "producer": {"name": format!("euthyna-{command}"), "version": env!("CARGO_PKG_VERSION"), "purpose": purpose, "tool": "onus"},
-            "subject": self.subject, "facts": self.facts, "criteria": self.criteria, "warnings": self.warnings,
-            "coverage": {"evaluated": self.evaluated, "notEvaluated": self.not_evaluated},
-        })
+    pub fn view(&self, command: impl std::fmt::Display) -> MeasurementView {
+        MeasurementView {
+            schema_version: "0.1",
+            producer: Producer {
+                name: format!("euthyna-{command}"),
+                version: env!("CARGO_PKG_VERSION"),
+                purpose: "Facts that a reader can repeat, and what was not evaluated",
+                tool: "onus",
+            },
+            subject: self.subject.clone(),
+            facts: self.facts.clone(),
+            criteria: self.criteria(),
+            warnings: self.warnings.clone(),
+            coverage: Extent { evaluated: self.evaluated.clone(), not_evaluated: self.not_evaluated.clone() },
+        }
     }
 
     /// Criteria, then facts with the flagged ones first, then what was not evaluated.
     pub fn document(&self, is_notable: impl Fn(&Fact) -> bool) -> Document {
         let mut document = Document::default();
-        for Criterion { kind, status, reason } in &self.criteria {
+        for Criterion { kind, status, reason } in &self.criteria() {
             document.verdict(status.outcome(), status, format!("{kind}: {reason}"), Vec::new());
         }
         let (flagged, others): (Vec<_>, Vec<_>) = self.facts.iter().partition(|fact| fact.flagged);
@@ -302,4 +373,29 @@ impl Measurement {
 
 pub(crate) fn some_of<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     onus_core::text::first_few(items, 5)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_criterion_is_clean_only_without_a_flag_and_without_a_gap_of_its_own() {
+        let gap = |kind, outside_question| NotEvaluated {
+            kind,
+            code: String::new(),
+            reason: String::new(),
+            next: String::new(),
+            outside_question,
+        };
+        for (flagged, gaps, expected) in [
+            (0, vec![], State::Clean),
+            (0, vec![gap(Kind::History, true), gap(Kind::Advisory, false)], State::Clean),
+            (0, vec![gap(Kind::History, false)], State::NotEvaluable),
+            (1, vec![gap(Kind::History, false)], State::Flagged),
+        ] {
+            let examined = Examined { kind: Kind::History, summary: String::new(), flagged };
+            assert_eq!(judge(&[examined], &gaps)[0].status, expected);
+        }
+    }
 }

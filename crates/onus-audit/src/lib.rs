@@ -2,16 +2,18 @@
 //!
 //! Internal to onus: only the command line is a stable interface.
 
-pub mod audit;
 mod change;
 pub mod coverage;
 pub mod deps;
 pub mod facts;
 pub mod gate;
 pub mod history;
+mod job;
+mod judge;
 mod markup;
 pub mod osv;
-pub mod records;
+pub mod probe;
+pub mod request;
 pub mod scanned;
 pub mod skeleton;
 mod source;
@@ -20,3 +22,5 @@ pub mod triage;
 mod yaml;
 
 pub use change::{Change, Head};
+pub use job::{Audit, AuditView};
+pub use markup::MOST_REPORT_BYTES;

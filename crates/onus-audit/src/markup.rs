@@ -1,5 +1,7 @@
 //! A report as people type it: lines without their Markdown, and code blocks.
 
+use std::ops::Range;
+use onus_core::outline::{Kind, outline};
 use onus_core::regex;
 
 pub const MOST_REPORT_BYTES: u64 = 8 * onus_files::MIB;
@@ -40,83 +42,91 @@ fn is_indented(line: &str) -> bool {
     line.starts_with("    ") || line.starts_with('\t')
 }
 
+/// How deep a report may stand inside fences, as when a chat's answer is pasted whole.
+const MOST_FENCES_AROUND_PROSE: usize = 4;
+
+struct Reader<'a> {
+    lines: &'a [&'a str],
+    is_prose: &'a dyn Fn(&str) -> bool,
+    items: Vec<Item>,
+    lead_in: String,
+}
+
+impl Reader<'_> {
+    fn push_block(&mut self, first: usize, tag: String, text: String) {
+        self.items.push(Item::Block(Block { number: first + 1, tag, lead_in: std::mem::take(&mut self.lead_in), text }));
+    }
+
+    fn read(&mut self, range: Range<usize>, depth: usize) {
+        let mut next = range.start;
+        for part in outline(&self.lines[range.clone()]) {
+            let (start, end) = (range.start + part.lines.start, range.start + part.lines.end);
+            if part.kind == Kind::Heading {
+                continue;
+            }
+            self.read_prose(next..start);
+            next = end;
+            let Kind::Fenced(info) = part.kind else { continue };
+            let indent = regex!(r"^[\s>]*").find(self.lines[start]).map_or("", |indent| indent.as_str());
+            let inside = self.lines[start + 1..end - 1].iter().map(|line| line.strip_prefix(indent).unwrap_or(line));
+            let text = onus_core::text::join(inside, "\n");
+            if depth < MOST_FENCES_AROUND_PROSE && (self.is_prose)(&text) {
+                self.read(start + 1..end - 1, depth + 1);
+            } else {
+                // The language is the first word of the info string, as in `python title="a.py"` and `{.python}`.
+                let tag = regex!(r"[\w+#./-]*[\w+#]").find(&info).map_or("", |word| word.as_str().trim_start_matches('.'));
+                self.push_block(start + 1, tag.to_lowercase(), text);
+            }
+        }
+        self.read_prose(next..range.end);
+    }
+
+    /// Indentation also continues a list item or a field, so it marks code only where code was announced.
+    fn indented_code(&self, range: Range<usize>) -> Option<&[&str]> {
+        let first = self.lines[range.start];
+        let is_announced = regex!(r"(?i)\b(code|reads|source|function|snippet)\b.*:$").is_match(&self.lead_in);
+        if !is_announced || !is_indented(first) || !self.follows_blank(range.start) || regex!(r"^\s*([-*+]|\d+\.)\s").is_match(first) {
+            return None;
+        }
+        let length = self.lines[range.clone()].iter().take_while(|line| is_indented(line) || line.trim().is_empty()).count();
+        Some(&self.lines[range.start..range.start + length]).filter(|code| !(self.is_prose)(&code.join("\n")))
+    }
+
+    fn follows_blank(&self, at: usize) -> bool {
+        at == 0 || self.lines[at - 1].trim().is_empty()
+    }
+
+    fn read_prose(&mut self, mut range: Range<usize>) {
+        while !range.is_empty() {
+            let at = range.start;
+            let raw = self.lines[at];
+            if let Some(code) = self.indented_code(range.clone()) {
+                range.start += code.len();
+                self.push_block(at, String::new(), code.join("\n").trim_end().to_owned());
+                continue;
+            }
+            range.start += 1;
+            if raw.trim().is_empty() || regex!(r"^[\s>]*(`{3,}|~{3,})[^`]*$").is_match(raw) {
+                continue;
+            }
+            self.lead_in = plain(raw);
+            self.items.push(Item::Line(Line {
+                number: at + 1,
+                raw: raw.to_owned(),
+                plain: self.lead_in.clone(),
+                is_heading: regex!(r"^\s{0,3}#{1,6}\s|^\s*\*\*[^*]+\*\*:?\s*$").is_match(raw),
+                follows_blank: self.follows_blank(at),
+            }));
+        }
+    }
+}
+
 /// A fence that is never closed, or whose content `is_prose`, hides nothing: its lines are read like any others.
 pub fn read(text: &str, is_prose: impl Fn(&str) -> bool) -> Vec<Item> {
     let lines: Vec<_> = text.lines().collect();
-    let (mut items, mut at, mut lead_in) = (Vec::new(), 0, String::new());
-    let (mut prose_ends, mut unclosed, mut in_comment) = (Vec::new(), Vec::new(), false);
-    while let Some(&raw) = lines.get(at) {
-        at += 1;
-        in_comment |=
-            raw.trim_start().starts_with("<!--") && lines[at - 1..].iter().take(100).any(|line| line.contains("-->"));
-        if in_comment || prose_ends.pop_if(|end| *end == at).is_some() || raw.trim().is_empty() {
-            in_comment &= !raw.contains("-->");
-            continue;
-        }
-        if let Some((_, [indent, fence, tag])) =
-            regex!(r"^([\s>]*)(`{3,}|~{3,})\s*([^`]*)$").captures(raw).map(|found| found.extract())
-        {
-            let closes = |line: &&str| {
-                let line = line.trim_start_matches([' ', '\t', '>']).trim_end();
-                line.starts_with(fence) && line.trim_start_matches(&fence[..1]).is_empty()
-            };
-            let is_known_open = unclosed.iter().any(|open: &&str| fence.starts_with(open));
-            let Some(length) = lines[at..].iter().take_while(|_| !is_known_open).position(closes) else {
-                unclosed.extend((!is_known_open).then_some(fence));
-                continue;
-            };
-            let inside: Vec<_> =
-                lines[at..at + length].iter().map(|line| line.strip_prefix(indent).unwrap_or(line)).collect();
-            let text = inside.join("\n");
-            if prose_ends.len() < 4 && is_prose(&text) {
-                prose_ends.push(at + length + 1);
-            } else {
-                items.push(Item::Block(Block {
-                    number: at + 1,
-                    // The language is the first word of the info string, as in `python title="a.py"` and `{.python}`.
-                    tag: regex!(r"[\w+#./-]*[\w+#]")
-                        .find(tag)
-                        .map_or("", |word| word.as_str().trim_start_matches('.'))
-                        .to_lowercase(),
-                    lead_in: std::mem::take(&mut lead_in),
-                    text,
-                }));
-                at += length + 1;
-            }
-            continue;
-        }
-        // Indentation also continues a list item or a field, so it marks code only where code was announced.
-        let announces_code = regex!(r"(?i)\b(code|reads|source|function|snippet)\b.*:$").is_match(&lead_in);
-        if announces_code
-            && is_indented(raw)
-            && lines[at - 2].trim().is_empty()
-            && !regex!(r"^\s*([-*+]|\d+\.)\s").is_match(raw)
-        {
-            let length = lines[at - 1..].iter().take_while(|line| is_indented(line) || line.trim().is_empty()).count();
-            let text = lines[at - 1..at - 1 + length].join("\n").trim_end().to_owned();
-            if !is_prose(&text) && !text.contains("```") {
-                items.push(Item::Block(Block {
-                    number: at,
-                    tag: String::new(),
-                    lead_in: std::mem::take(&mut lead_in),
-                    text,
-                }));
-                at += length - 1;
-                continue;
-            }
-        }
-        lead_in = plain(raw);
-        let is_heading = regex!(r"^\s{0,3}#{1,6}\s|^\s*\*\*[^*]+\*\*:?\s*$").is_match(raw);
-        let follows_blank = at < 2 || lines[at - 2].trim().is_empty();
-        items.push(Item::Line(Line {
-            number: at,
-            raw: raw.to_owned(),
-            plain: lead_in.clone(),
-            is_heading,
-            follows_blank,
-        }));
-    }
-    items
+    let mut reader = Reader { lines: &lines, is_prose: &is_prose, items: Vec::new(), lead_in: String::new() };
+    reader.read(0..lines.len(), 0);
+    reader.items
 }
 
 /// Without what the author only quotes.

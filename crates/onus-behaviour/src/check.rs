@@ -1,32 +1,35 @@
 //! `onus check`: states a file's claims, runs them if asked, and judges them from the ledger.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use onus_binary::ctype::DataModel;
 use onus_core::completion::{ClaimId, ClaimStatus};
 use onus_core::entry::Arrival;
-use onus_core::evidence::{Architecture, Authority, Evidence};
+use onus_core::evidence::{Architecture, Evidence};
 use onus_core::unknown::{Disposition, RecommendedProbe, Resolution, Status, Unknown};
-use onus_core::{Code, Error, ErrorKind, EvidenceId, Result, Rva, text};
-use onus_ledger::{Authorization, Batch, Ledger};
+use onus_core::{Code, Digest, Error, ErrorKind, EvidenceId, Result, Rva, text};
+use onus_flow::Judgement;
+use onus_ledger::{Authorization, Batch, Ledger, Tracked};
 use onus_runner::Sandbox;
 use rayon::prelude::*;
 
-use crate::call::{Called, to_arguments};
-use crate::claims::{ClaimsFile, Read};
-use crate::inspect::{Question, function_facts};
-use crate::investigate::{Investigation, hold_models_against_calls};
-use crate::judge::{Verdict, disagreement, judge};
-use crate::model::Compiled;
-use crate::prediction::{Case, Claim, Expectation, PREDICT, Prediction, Wording};
+use crate::claim::{Case, Claim, Expectation, Prediction, Wording};
+use crate::engine::campaign::Campaign;
+use crate::engine::rig::Rig;
+use crate::job::{Claims, derived_records, stated_claims};
+use crate::judge::{Ruling, disagreement, judge};
+use crate::probe::call::{Called, to_arguments};
+use crate::probe::gather::Runs;
+use crate::probe::inspect::{Question, function_facts};
 use crate::prototype::Declaration;
-use crate::report::{ClaimReport, Report};
-use crate::runs::{Calls, gather};
-use crate::scenario::explore::Exploration;
-use crate::scenario::rig::Rig;
-use crate::scenario::space::Space;
-use crate::target::{Callee, Function, Place, StandIn, Target};
+use crate::read::file::{ClaimsFile, Read, Written};
+use crate::single_call::hold_models_against_calls;
+use crate::target::Target;
+use crate::target::callee::{Callee, StandIn};
+use crate::target::function::{Function, Place};
+use crate::view::{BehaviourView, ClaimView};
 
 pub struct Request<'a> {
     pub claims: &'a Path,
@@ -40,6 +43,16 @@ pub struct Request<'a> {
     pub sandbox: Sandbox,
     /// Is told, for a claim, how many inputs of how many have been run.
     pub progress: &'a (dyn Fn(&ClaimId, u64, u64) + Sync),
+}
+
+/// The claims of one file, judged.
+pub struct Checked {
+    pub target: Digest,
+    pub judgement: Judgement<BehaviourView>,
+    /// The unknowns of the file's own questions.
+    pub questions: Vec<Tracked>,
+    /// The listings that came from the cache.
+    pub reused: Vec<EvidenceId>,
 }
 
 struct Check<'a> {
@@ -62,10 +75,14 @@ struct Draft {
     decompiled: Option<Evidence>,
 }
 
-pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
+pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Checked> {
     let file = ClaimsFile::read(ledger, request.claims)?;
-    let target = Target::open(&file.target(), file.arch).map_err(|error| error.at(request.claims.display()))?;
+    let mut target = Target::open(&file.target(), file.arch).map_err(|error| error.at(request.claims.display()))?;
     let source = request.source.clone().or_else(|| file.source());
+    if source.is_some() {
+        // It is the source that runs, built for this machine.
+        target.data_model = DataModel::NATIVE;
+    }
     let mut check = Check { ledger, request, target, source, reused: Vec::new() };
 
     // Every mistake in the file is found before anything is written or run.
@@ -94,9 +111,9 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
 
     let mut obstacles = vec![None; claims.len()];
     if request.run {
-        let calls = Calls::of(ledger, &check.target)?.before_runs_in(request.sandbox);
+        let runs = Runs::of(ledger, &check.target)?.before_runs_in(request.sandbox);
         for ((draft, claim), obstacle) in drafts.iter().zip(&claims).zip(&mut obstacles) {
-            match onus_runner::check_interrupt().and_then(|()| check.run(draft, claim, &calls)) {
+            match onus_runner::check_interrupt().and_then(|()| check.run(draft, claim, &runs)) {
                 Err(error) if error.kind == ErrorKind::NotEvaluable => *obstacle = Some(error),
                 other => other.map_err(|error| error.at(&draft.place_in_file))?,
             }
@@ -106,32 +123,34 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Report> {
         }
     }
 
-    let calls = Calls::of(ledger, &check.target)?;
-    let mut reports = Vec::new();
-    for (claim, obstacle) in claims.into_iter().zip(obstacles) {
-        let mut verdict = judge(&claim, &gather(ledger, &calls, &claim)?)?;
-        let probe = check.next_probe(&claim, &verdict, obstacle.as_ref());
-        let unknown = ledger.track(Some(&subject), wanted_unknown(&claim, &verdict, probe.clone()))?;
-        verdict.limitations.splice(
-            0..0,
-            obstacle
-                .filter(|_| verdict.status != ClaimStatus::Pass)
-                .map(|error| format!("It could not be run: {}.", error.message)),
-        );
-        reports.push(ClaimReport { next: probe, ..ClaimReport::new(ledger, &claim, verdict, Some(unknown))? });
+    let runs = Runs::of(ledger, &check.target)?;
+    let mut view = BehaviourView::default();
+    for (claim, obstacle) in claims.iter().zip(obstacles) {
+        let mut ruling = judge(claim, &runs.gather(ledger, claim)?);
+        let next = check.next_probe(claim, &ruling, obstacle.as_ref());
+        let unknown = ledger.track(Some(&subject), wanted_unknown(claim, &ruling, next.clone()))?;
+        if let Some(error) = obstacle
+            && ruling.status != ClaimStatus::Pass
+        {
+            ruling.limitations.insert(0, format!("It could not be run: {}.", error.message));
+        }
+        view.claims.push(ClaimView { next, ..ClaimView::new(claim, ruling, Some(unknown), derived_records(ledger, claim)?) });
     }
+    let ids: HashSet<_> = claims.iter().map(|claim| &claim.wording.claim).collect();
+    let is_earlier = |claim: &Claim, is_current: bool| !is_current && ids.contains(&claim.wording.claim);
+    view.superseded = Claims::read(ledger, Some(subject.sha256()), is_earlier)?.view().superseded;
     let mut asked = Vec::new();
     for draft in questions {
         asked.push(ledger.tracking(&draft)?.map_or_else(|| ledger.track(Some(&subject), draft), Ok)?);
     }
-    Report::of_check(ledger, subject.sha256(), reports, asked, check.reused)
+    Ok(Checked { target: subject.sha256(), judgement: view.into_judgement(), questions: asked, reused: check.reused })
 }
 
 impl Check<'_> {
     fn read(
         &self,
         file: &ClaimsFile,
-        written: &toml::Spanned<crate::claims::Written>,
+        written: &toml::Spanned<Written>,
         blobs: &mut Vec<Vec<u8>>,
     ) -> Result<Draft> {
         let claim = written.get_ref();
@@ -159,7 +178,9 @@ impl Check<'_> {
     fn facts(&mut self, rva: Rva) -> Result<Evidence> {
         let binary = &self.target.binary;
         let listing = Question::Disassemble { rva }.ask(self.ledger, binary, Arrival::Witnessed)?;
-        self.reused.extend(listing.reused.then_some(listing.held.evidence_id));
+        if listing.reused {
+ self.reused.push(listing.held.evidence_id);
+ }
         let facts = function_facts(binary, rva, &listing.held);
         match self.ledger.record(facts.evidence_id)? {
             Some(known) if known.arrival == Arrival::Witnessed => Ok(facts),
@@ -169,13 +190,8 @@ impl Check<'_> {
 
     fn state(&mut self, drafts: &[Draft], registration: &Evidence, blobs: Vec<Vec<u8>>) -> Result<Vec<Claim>> {
         let subject = self.target.subject().clone();
-        let stated_before = self
-            .ledger
-            .records(PREDICT, Some(subject.sha256()))?
-            .into_iter()
-            .filter_map(|held| Claim::of_record(held.record).ok());
-        let latest: HashMap<_, _> =
-            stated_before.map(|claim| (crate::report::identity(&claim), claim.record.evidence_id)).collect();
+        let stated_before = stated_claims(self.ledger, Some(subject.sha256()))?.claims;
+        let latest: HashMap<_, _> = stated_before.iter().map(|(claim, _)| (claim.identity(), claim.record.evidence_id)).collect();
         let (mut facts, mut batch, mut claims) = (BTreeMap::new(), Batch::default().blobs(blobs), Vec::new());
         for draft in drafts {
             let mut basis: Vec<_> = [registration].into_iter().chain(&draft.decompiled).cloned().collect();
@@ -192,7 +208,7 @@ impl Check<'_> {
                 &basis,
                 &draft.function.limitations,
             )?;
-            let is_latest = latest.get(&crate::report::identity(&claim)) == Some(&claim.record.evidence_id);
+            let is_latest = latest.get(&claim.identity()) == Some(&claim.record.evidence_id);
             batch = if is_latest { batch.asserted(claim.record.clone()) } else { batch.restated(claim.record.clone()) };
             claims.push(claim);
         }
@@ -200,7 +216,7 @@ impl Check<'_> {
         Ok(claims)
     }
 
-    fn run(&self, draft: &Draft, claim: &Claim, calls: &Calls) -> Result<()> {
+    fn run(&self, draft: &Draft, claim: &Claim, runs: &Runs) -> Result<()> {
         let Request { sandbox, timeout, budget, progress, .. } = *self.request;
         let build =
             |path: &PathBuf| StandIn::from_file(sandbox, path, &draft.function.name, draft.stated_prototype.as_deref());
@@ -214,7 +230,7 @@ impl Check<'_> {
             }
         }
         let callee = Callee::new(sandbox, &self.target, stand_in.as_ref(), &draft.function, timeout)?;
-        let mut gathered = gather(self.ledger, calls, claim)?;
+        let mut gathered = runs.gather(self.ledger, claim)?;
         let observer = |done, total| progress(&claim.wording.claim, done, total);
         if let Expectation::Cases { cases } = &claim.prediction.expects {
             return self.run_cases(&callee, cases, &gathered.expected_bytes, &observer);
@@ -222,19 +238,12 @@ impl Check<'_> {
         let earlier = gathered.by_build.remove(&callee.build_digest()).unwrap_or_default();
         gathered.by_build = BTreeMap::from([(None, earlier.clone())]);
         let outwaits = earlier.runs.iter().any(|run| run.timed_out_before(timeout.as_millis() as u64));
-        if judge(claim, &gathered)?.status == ClaimStatus::Fail && !outwaits {
+        if judge(claim, &gathered).status == ClaimStatus::Fail && !outwaits {
             return Ok(());
         }
-        if let Some(scenario) = claim.scenario() {
-            if Space::of(scenario)?.total() == Some(0) {
-                return Ok(());
-            }
-            let rig = Rig::new(self.ledger, sandbox, &callee, scenario, draft.other.as_ref())?;
-            return Exploration::new(self.ledger, claim, &rig).run(&earlier, budget, &observer);
-        }
-        let Some((model, domain)) = claim.model()?.filter(|(_, domain)| domain.reach() > 0) else { return Ok(()) };
-        let compiled = Compiled::new(self.ledger, sandbox, &callee, model, &domain)?;
-        Investigation::new(self.ledger, claim, &compiled, &observer).run(sandbox, &earlier, budget)
+        let Some(plan) = claim.plan.as_ref().filter(|plan| !plan.space.is_empty()) else { return Ok(()) };
+        let rig = Rig::new(self.ledger, sandbox, &callee, plan, draft.other.as_ref())?;
+        Campaign::new(self.ledger, claim, &rig, &observer).run(&earlier, budget)
     }
 
     /// Each case runs in a process of its own, and one that disagrees runs again.
@@ -272,7 +281,7 @@ impl Check<'_> {
     }
 
     /// What would close the claim's unknown.
-    fn next_probe(&self, claim: &Claim, verdict: &Verdict, obstacle: Option<&Error>) -> Option<RecommendedProbe> {
+    fn next_probe(&self, claim: &Claim, verdict: &Ruling, obstacle: Option<&Error>) -> Option<RecommendedProbe> {
         let command = text::shell_command(["onus", "check", &self.request.claims.to_string_lossy(), "--run"]);
         let (observed, total) = (&verdict.inputs.observed.0, &verdict.inputs.total.0);
         let left = text::grouped(total - observed.min(total));
@@ -300,7 +309,7 @@ impl Check<'_> {
                     "No run reached the blocks at {blocks}. Read them with `{listing}`, aim `over` at them, then: {command}"
                 )
             }
-            _ if total.bits() > 64 && claim.scenario().is_some() => {
+            _ if total.bits() > 64 && claim.plan.as_ref().is_some_and(|plan| !plan.is_plain) => {
                 format!(
                     "Narrow the claim with `over` to inputs that can all be run, or search for longer: {command} --budget 60"
                 )
@@ -317,14 +326,7 @@ impl Check<'_> {
     }
 }
 
-pub(crate) fn draft_unknown(claim: &Claim) -> Unknown {
-    Unknown {
-        required_authority: Some(Authority::ControlledReplay),
-        ..Unknown::draft(Some(claim.subject.sha256()), "behaviour", &claim.question())
-    }
-}
-
-fn wanted_unknown(claim: &Claim, verdict: &Verdict, probe: Option<RecommendedProbe>) -> Unknown {
+fn wanted_unknown(claim: &Claim, verdict: &Ruling, probe: Option<RecommendedProbe>) -> Unknown {
     let status = match verdict.status {
         ClaimStatus::Pass => Status::Resolved,
         ClaimStatus::Fail => Status::Contradicted,
@@ -343,6 +345,6 @@ fn wanted_unknown(claim: &Claim, verdict: &Verdict, probe: Option<RecommendedPro
         supporting_evidence_ids: verdict.supporting.clone(),
         contradicting_evidence_ids: verdict.contradicting.clone(),
         recommended_probes: probe.into_iter().collect(),
-        ..draft_unknown(claim)
+        ..claim.draft_unknown()
     }
 }

@@ -7,22 +7,21 @@ use onus_core::completion::ClaimStatus;
 use onus_core::entry::Held;
 use onus_core::json::{self, Decimal};
 use onus_core::probe::Content;
-use onus_core::{Digest, EvidenceId, Result, text};
+use onus_core::{Digest, EvidenceId, text};
 use onus_runner::End;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::call::UNREAD_STRING;
-use crate::domain::Domain;
-use crate::intervals::Intervals;
-use crate::model::borrow::Borrowed;
-use crate::prediction::{Case, Claim, Expectation, Expected};
-use crate::runs::{Finding, Gathered, Observations, Run};
-use crate::scenario::blocks::Reach;
-use crate::scenario::space::Space;
-use crate::target::MISSING_IMPORTS;
+use crate::claim::intervals::Intervals;
+use crate::claim::space::Input;
+use crate::claim::{Case, Claim, Expectation, Expected, Plan};
+use crate::limitation::Limitation;
+use crate::probe::comparison::{Borrowed, Finding};
+use crate::probe::gather::{Found, Gathered, Observations, Run};
+use crate::target::blocks::Reach;
 use crate::values::{Outcome, Value, show_content};
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct Inputs {
     /// Distinct inputs with a run. Where a search and a sweep may overlap, the larger of the two.
     pub observed: Decimal<BigUint>,
@@ -34,7 +33,7 @@ pub struct Inputs {
     pub draws: Decimal<u64>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Counterexample {
     pub args: Vec<String>,
     pub expected: String,
@@ -44,8 +43,8 @@ pub struct Counterexample {
     pub evidence: EvidenceId,
 }
 
-#[derive(Debug, Clone, Serialize)]
-pub struct Verdict {
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Ruling {
     pub status: ClaimStatus,
     pub inputs: Inputs,
     pub counterexample: Option<Counterexample>,
@@ -64,7 +63,7 @@ pub struct Verdict {
     pub borrowed: Vec<Borrowed>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
 pub struct OtherVerdict {
     pub sha256: Digest,
     pub status: ClaimStatus,
@@ -80,50 +79,41 @@ struct Tally<'a> {
     blocking: Vec<&'a Held>,
 }
 
-pub fn judge(claim: &Claim, gathered: &Gathered) -> Result<Verdict> {
-    let in_build = |observations: &Observations| -> Result<Verdict> {
-        let reached = observations
-            .findings
-            .iter()
-            .filter_map(|(_, finding)| if let Finding::Blocks(reach) = finding { Some(reach.clone()) } else { None });
-        let borrowed =
-            observations.findings.iter().find_map(|(held, _)| json::from_value(held.parameters.get("borrowed")?).ok());
-        let tally = match &claim.prediction.expects {
-            Expectation::Scenario(scenario) => tally_scenario(&Space::of(scenario)?, observations),
-            Expectation::Cases { cases } => tally_cases(cases, &gathered.expected_bytes, observations),
-            Expectation::Model { over, .. } => {
-                tally_model(&Domain::new(&claim.prediction.prototype.0, over)?, observations)
-            }
-        };
-        Ok(Verdict {
-            blocks: reached.reduce(|all, reach| all.with(&reach)),
-            borrowed: borrowed.unwrap_or_default(),
-            ..tally.verdict()
-        })
+fn in_build(claim: &Claim, gathered: &Gathered, observations: &Observations) -> Ruling {
+    let tally = match (&claim.prediction.expects, &claim.plan) {
+        (Expectation::Cases { cases }, _) => tally_cases(cases, &gathered.expected_bytes, observations),
+        (_, Some(plan)) => tally_comparisons(plan, observations),
+        (_, None) => Tally::default(),
     };
-    let mut verdict = in_build(gathered.by_build.get(&None).unwrap_or(&Observations::default()))?;
-    if verdict.status == ClaimStatus::Unsupported {
-        let latest = |observations: &Observations| {
-            observations
-                .runs
-                .iter()
-                .map(|run| run.held.index)
-                .chain(observations.findings.iter().map(|(held, _)| held.index))
-                .max()
-        };
-        let mut others: Vec<_> = gathered
-            .by_build
-            .iter()
-            .filter_map(|(build, observations)| Some((latest(observations), (*build)?, observations)))
-            .collect();
-        others.sort_by_key(|&(latest, ..)| latest);
-        for (_, sha256, observations) in others {
-            let other = in_build(observations)?;
-            if other.status != ClaimStatus::Unsupported {
-                let status = if other.status == ClaimStatus::Pass { ClaimStatus::Unknown } else { other.status };
-                verdict = Verdict { status, other_build: Some(OtherVerdict { sha256, status: other.status }), ..other };
-            }
+    let mut ruling = tally.ruling();
+    for found in &observations.findings {
+        if let Finding::Blocks(reach) = &found.finding {
+            ruling.blocks = Some(ruling.blocks.map_or_else(|| reach.clone(), |earlier| earlier.with(reach)));
         }
+        if ruling.borrowed.is_empty() {
+            ruling.borrowed.clone_from(&found.borrowed);
+        }
+    }
+    ruling
+}
+
+/// The newest stand-in with any run. It can fail a claim, and cannot pass it.
+fn in_other_build(claim: &Claim, gathered: &Gathered) -> Option<Ruling> {
+    let newest_index = |seen: &Observations| {
+        seen.runs.iter().map(|run| run.held.index).chain(seen.findings.iter().map(|found| found.held.index)).max()
+    };
+    let mut builds: Vec<_> = gathered.by_build.iter().filter_map(|(build, seen)| Some(((*build)?, seen))).collect();
+    builds.sort_by_key(|(_, seen)| std::cmp::Reverse(newest_index(seen)));
+    let mut rulings = builds.into_iter().map(|(sha256, seen)| (sha256, in_build(claim, gathered, seen)));
+    let (sha256, other) = rulings.find(|(_, ruling)| ruling.status != ClaimStatus::Unsupported)?;
+    let status = if other.status == ClaimStatus::Pass { ClaimStatus::Unknown } else { other.status };
+    Some(Ruling { status, other_build: Some(OtherVerdict { sha256, status: other.status }), ..other })
+}
+
+pub fn judge(claim: &Claim, gathered: &Gathered) -> Ruling {
+    let mut verdict = in_build(claim, gathered, gathered.by_build.get(&None).unwrap_or(&Observations::default()));
+    if verdict.status == ClaimStatus::Unsupported {
+        verdict = in_other_build(claim, gathered).unwrap_or(verdict);
     }
     if gathered.not_witnessed > 0 && verdict.status != ClaimStatus::Pass {
         let records = text::count(gathered.not_witnessed, "record");
@@ -144,7 +134,7 @@ pub fn judge(claim: &Claim, gathered: &Gathered) -> Result<Verdict> {
         .cloned()
         .collect::<Vec<_>>();
     verdict.limitations.extend(carried);
-    Ok(verdict)
+    verdict
 }
 
 fn by_arguments(runs: &[Run]) -> HashMap<Vec<u8>, Vec<&Run>> {
@@ -208,114 +198,97 @@ fn tally_cases<'a>(
     tally
 }
 
-fn tally_model<'a>(domain: &Domain, observations: &'a Observations) -> Tally<'a> {
-    let (mut tally, runs) = (Tally::default(), by_arguments(&observations.runs));
-    let (mut swept, mut searched, mut singles) = (Intervals::default(), 0, BTreeSet::new());
-    for (held, finding) in &observations.findings {
+fn tally_comparisons<'a>(plan: &Plan, observations: &'a Observations) -> Tally<'a> {
+    let space = &plan.space;
+    let mut tally = Tally::default();
+    let mut swept = Intervals::default();
+    let mut searched = 0;
+    for Found { held, finding, .. } in &observations.findings {
         match finding {
             Finding::Sweep { completed } => {
-                swept.add(completed.ranges().map(|range| range.start..range.end.min(domain.reach())));
+                swept.add(completed.ranges().map(|range| range.start..range.end.min(space.positions())));
                 tally.supporting.push(held);
             }
             Finding::Search { directed, draws, .. } => {
+                // Drawn inputs may all be one.
                 searched = searched.max((*directed).max(draws.0.min(1)));
                 tally.inputs.draws.0 = tally.inputs.draws.0.saturating_add(draws.0);
                 tally.supporting.push(held);
             }
-            Finding::UnrepeatedDisagreement { args } => tally.block(
-                &[held],
-                args,
-                "a disagreement did not repeat in a fresh process, so the function or the model has hidden state",
-            ),
-            Finding::EvaluateModel { args, outcome: Outcome::Returns(expected) } => {
-                let Some((ranks, runs)) = domain.ranks_of(args).zip(runs.get(&json::canonical(args))) else { continue };
-                let failures = tally.counterexamples.len();
-                tally.weigh(runs, |run| {
-                    disagreement(&Expected::Value(expected.clone()), &BTreeMap::new(), &run.outcome, &run.buffers)
-                });
-                if let Some((_, found)) = tally.counterexamples.get_mut(failures) {
-                    // Sweeps come first among the findings, so `swept` is whole by now.
-                    found.smallest =
-                        domain.position(&ranks).is_some_and(|position| swept.gaps_below(position).count() == 0);
-                    tally.contradicting.push(held);
-                }
-                singles.insert(ranks);
-            }
-            Finding::EvaluateModel { args, outcome } => {
-                tally.block(&[held], args, &format!("the model itself ended with {outcome}"))
-            }
-            Finding::Differ { .. } | Finding::Obstacle { .. } | Finding::Blocks(_) => {}
+            _ => {}
         }
     }
-    // Runs that differ from each other cannot all agree with one model.
-    let mut unsteady: Vec<_> = runs
-        .values()
-        .filter(|runs| {
-            domain.ranks_of(&runs[0].args).is_some() && runs.iter().any(|run| !run.outcome.same_as(&runs[0].outcome))
-        })
-        .collect();
-    unsteady.sort_by_key(|runs| runs[0].held.index);
-    unsteady.into_iter().for_each(|runs| tally.block_unsteady(runs));
-
-    for run in &observations.runs {
-        let ranks = domain.ranks_of(&run.args).filter(|ranks| !singles.contains(ranks));
-        if ranks.and_then(|ranks| domain.position(&ranks)).is_some_and(|position| swept.contains(position)) {
-            tally.block(&[&run.held], &run.args, "a single call has not been held against the model");
-        }
-    }
-
-    let beyond_sweeps =
-        singles.iter().filter(|ranks| domain.position(ranks).is_none_or(|position| !swept.contains(position))).count();
-    let covered = BigUint::from(swept.count()) + beyond_sweeps;
-    let total = domain.total();
-    // A search never completes a claim.
-    let searched = if BigUint::from(searched) < total { searched } else { domain.reach().saturating_sub(1) };
-    (tally.inputs.observed.0, tally.inputs.total.0) = (covered.max(searched.into()), total);
-    tally
-}
-
-fn tally_scenario<'a>(space: &Space, observations: &'a Observations) -> Tally<'a> {
-    let (mut tally, mut swept) = (Tally::default(), Intervals::default());
-    let reach = space.total().and_then(|total| u64::try_from(total).ok()).unwrap_or(0);
-    for (held, finding) in &observations.findings {
+    let is_smallest = |input: &Input| space.position(input).is_some_and(|position| swept.gaps_below(position).count() == 0);
+    let calls = by_arguments(if plan.is_plain { &observations.runs } else { &[] });
+    // The inputs on which the model was held against single calls.
+    let mut singles = BTreeSet::new();
+    for Found { held, finding, input, .. } in &observations.findings {
         match finding {
-            Finding::Sweep { completed } => {
-                swept.add(completed.ranges().map(|range| range.start..range.end.min(reach)));
-                tally.supporting.push(held);
-            }
-            Finding::Search { draws, .. } => {
-                tally.inputs.draws.0 = tally.inputs.draws.0.saturating_add(draws.0);
-                tally.supporting.push(held);
-            }
             Finding::Differ { args, expected, observed, .. } => {
+                let size = match input {
+                    Some(input) if space.has_only_numbers() => space.values(input).iter().map(Value::size).collect(),
+                    _ => vec![(args.concat().len() as u128, false)],
+                };
                 let found = Counterexample {
                     args: args.clone(),
                     expected: expected.clone(),
                     observed: observed.clone(),
-                    smallest: false,
+                    smallest: input.as_ref().is_some_and(is_smallest),
                     evidence: held.evidence_id,
                 };
-                tally.counterexamples.push((vec![(args.concat().len() as u128, false)], found));
+                tally.counterexamples.push((size, found));
                 tally.contradicting.push(held);
             }
             Finding::Obstacle { args, why } => tally.block(&[held], args, why),
-            _ => {}
+            Finding::UnrepeatedDisagreement { args } => {
+                tally.block(&[held], args, "a disagreement did not repeat in a fresh process, so the function or the model has hidden state");
+            }
+            Finding::EvaluateModel { args, outcome: Outcome::Returns(expected) } => {
+                let (Some(input), Some(runs)) = (space.input_of(args), calls.get(&json::canonical(args))) else { continue };
+                let failures = tally.counterexamples.len();
+                tally.weigh(runs, |run| disagreement(&Expected::Value(expected.clone()), &BTreeMap::new(), &run.outcome, &run.buffers));
+                if let Some((_, found)) = tally.counterexamples.get_mut(failures) {
+                    found.smallest = is_smallest(&input);
+                    tally.contradicting.push(held);
+                }
+                singles.insert(input);
+            }
+            Finding::EvaluateModel { args, outcome } => tally.block(&[held], args, &format!("the model itself ended with {outcome}")),
+            Finding::Sweep { .. } | Finding::Search { .. } | Finding::Blocks(_) => {}
         }
     }
-    // Drawn inputs may all be one, and a search never completes a claim.
-    let searched = u64::from(tally.inputs.draws.0 > 0 && space.total() != Some(1));
-    tally.inputs.observed.0 = swept.count().max(searched).into();
-    tally.inputs.total.0 = space.total().map_or_else(|| BigUint::from(u128::MAX) + 1u8, BigUint::from);
+    let is_swept = |input: &Input| space.position(input).is_some_and(|position| swept.contains(position));
+    let mut calls: Vec<_> = calls.values().filter_map(|runs| Some((space.input_of(&runs[0].args)?, runs))).collect();
+    calls.sort_by_key(|(_, runs)| runs[0].held.index);
+    for (input, runs) in calls {
+        // Runs that differ from each other cannot all agree with one model.
+        if runs.iter().any(|run| !run.outcome.same_as(&runs[0].outcome)) {
+            tally.block_unsteady(runs);
+        }
+        if !singles.contains(&input) && is_swept(&input) {
+            for run in runs {
+                tally.block(&[&run.held], &run.args, "a single call has not been held against the model");
+            }
+        }
+    }
+
+    let covered = BigUint::from(swept.count()) + singles.iter().filter(|input| !is_swept(input)).count();
+    // A search never completes a claim.
+    let searched = searched.min(space.countable_total().map_or(u64::MAX, |total| total.saturating_sub(1)));
+    tally.inputs.observed.0 = covered.max(searched.into());
     tally.inputs.more_than_total = space.total().is_none();
+    tally.inputs.total.0 = space.total().unwrap_or_else(|| BigUint::from(1u8) << 128);
     tally
 }
 
 /// Why a run that seems to disagree may show only a limit of the harness.
 fn obstacle(run: &Run) -> Option<&'static str> {
-    let carries = |limitation: &str| run.held.limitations.iter().any(|stated| stated == limitation);
-    match run.outcome {
-        Outcome::Ends(End::Exit(127)) if carries(MISSING_IMPORTS) => Some("it needed an import that nothing defines"),
-        _ => carries(UNREAD_STRING).then_some("the string that it returned could not be read whole"),
+    if run.outcome == Outcome::Ends(End::Exit(127)) && Limitation::MissingImports.limits(&run.held) {
+        Some("it needed an import that nothing defines")
+    } else if Limitation::UnreadString.limits(&run.held) {
+        Some("the string that it returned could not be read whole")
+    } else {
+        None
     }
 }
 
@@ -362,7 +335,7 @@ impl<'a> Tally<'a> {
         );
     }
 
-    fn verdict(self) -> Verdict {
+    fn ruling(self) -> Ruling {
         let Inputs { observed: Decimal(observed), total: Decimal(total), .. } = &self.inputs;
         let mut limitations = self.blockers.clone();
         let status = if !self.counterexamples.is_empty() {
@@ -395,7 +368,7 @@ impl<'a> Tally<'a> {
             records.sort_by_key(|held| std::cmp::Reverse(held.index));
             records.iter().map(|held| held.evidence_id).filter(|&id| listed.insert(id)).collect()
         };
-        Verdict {
+        Ruling {
             status,
             counterexample: self.counterexamples.into_iter().min_by(|a, b| a.0.cmp(&b.0)).map(|(_, found)| found),
             contradicting: ids(self.contradicting),

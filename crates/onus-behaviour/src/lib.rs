@@ -2,34 +2,31 @@
 //!
 //! Internal to onus: only the command line is a stable interface.
 
-pub mod call;
 pub mod check;
-mod claims;
-pub mod decompiled;
-mod domain;
-pub mod exec;
-pub mod init;
-pub mod inspect;
-mod intervals;
-mod investigate;
+mod claim;
+mod engine;
+mod job;
 mod judge;
-mod libraries;
-mod model;
-mod prediction;
+mod limitation;
+pub mod probe;
 pub mod prototype;
-pub mod replay;
-pub mod report;
-mod runs;
-mod scenario;
-mod search;
-mod sweep;
+pub mod read;
+mod replay;
+pub mod single_call;
 mod target;
 pub mod values;
+pub mod view;
 
-pub use claims::ClaimsFile;
-use onus_core::probe::Probe;
-pub use prediction::{PREDICT, asked_by};
-pub use target::{Place, Target, subject_of};
+pub use claim::{PREDICT, asked_by};
+pub use job::{Behaviour, select_claim};
+pub use replay::probes;
+pub use target::{Target, function::Place, subject_of};
 
-/// Every probe of this job as it is now.
-pub const PROBES: [Probe; 5] = [inspect::PROBE, call::PROBE, exec::PROBE, prediction::PROBE, runs::PROBE];
+/// Every instrument of this job as it is now.
+pub const INSTRUMENTS: [onus_core::probe::Instrument; 5] = [
+    probe::inspect::INSTRUMENT,
+    probe::call::INSTRUMENT,
+    probe::exec::INSTRUMENT,
+    claim::INSTRUMENT,
+    probe::comparison::INSTRUMENT,
+];

@@ -1,6 +1,6 @@
 //! Reads a C prototype, as written in a header or by a decompiler.
 
-use onus_binary::ctype::{CType, Convention, Parameter, Prototype};
+use onus_binary::ctype::{CType, Convention, DataModel, Parameter, Prototype};
 use onus_core::{Code, Error, Result, regex, text};
 
 const MOST_PARAMETERS: usize = 22;
@@ -123,21 +123,23 @@ pub fn tokens(source: &str) -> Vec<&str> {
             None if is_word(first) => rest.find(|c| !is_word(c)).unwrap_or(rest.len()),
             None => first.len_utf8(),
         };
-        found.extend(comment_end.is_none().then(|| &rest[..length]));
+        if comment_end.is_none() {
+            found.push(&rest[..length]);
+        }
         rest = rest[length..].trim_start();
     }
     found
 }
 
-pub fn parse(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
-    parse_tokens(source, typedefs).map_err(|error| error.at(format!("prototype `{}`", text::clip(source.trim(), 120))))
+pub fn parse(source: &str, model: DataModel, typedefs: Typedefs<'_>) -> Result<Parsed> {
+    parse_tokens(source, model, typedefs).map_err(|error| error.at(format!("prototype `{}`", text::clip(source.trim(), 120))))
 }
 
 fn bad(message: impl Into<String>) -> Error {
     Error::refused(Code::BadPrototype, message)
 }
 
-fn parse_tokens(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
+fn parse_tokens(source: &str, model: DataModel, typedefs: Typedefs<'_>) -> Result<Parsed> {
     if source.len() > MOST_BYTES {
         return Err(bad(format!("it is longer than {MOST_BYTES} bytes")));
     }
@@ -150,7 +152,7 @@ fn parse_tokens(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
     let (Some(open), Some(&")")) = (words.iter().position(|&word| word == "("), words.last()) else {
         return Err(bad("it has no parameter list").hint("write it as C does: int name(int a, char *b)"));
     };
-    let (returns, name) = declarator(&words[..open], typedefs)?;
+    let (returns, name) = declarator(&words[..open], model, typedefs)?;
     let list = &words[open + 1..words.len() - 1];
     let mut parameters: Vec<Parameter> = Vec::new();
     let mut depth = 0;
@@ -165,7 +167,7 @@ fn parse_tokens(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
         parts.remove(at);
     }
     for (index, part) in parts.into_iter().enumerate() {
-        let (ty, name) = declarator(part, typedefs)?;
+        let (ty, name) = declarator(part, model, typedefs)?;
         let name = name.unwrap_or_else(|| format!("arg{}", index + 1));
         if BASIC.contains(&name.as_str()) || ["__int128", "struct", "union", "enum"].contains(&name.as_str()) {
             return Err(bad(format!("`{name}` stands where a parameter's name would")));
@@ -186,7 +188,7 @@ fn parse_tokens(source: &str, typedefs: Typedefs<'_>) -> Result<Parsed> {
     Ok(Parsed { name, prototype })
 }
 
-fn declarator(words: &[&str], typedefs: Typedefs<'_>) -> Result<(CType, Option<String>)> {
+fn declarator(words: &[&str], model: DataModel, typedefs: Typedefs<'_>) -> Result<(CType, Option<String>)> {
     if words.first() == Some(&".") {
         return Err(bad("`...` does not say what is passed")
             .hint("list the arguments of this call after it: `int f(int n, ..., float x)`"));
@@ -219,10 +221,10 @@ fn declarator(words: &[&str], typedefs: Typedefs<'_>) -> Result<(CType, Option<S
     if stars > 0 {
         return Ok((CType::Pointer { text: stars == 1 && names == ["char"], constant }, name));
     }
-    Ok((value_type(&names, typedefs)?, name))
+    Ok((value_type(&names, model, typedefs)?, name))
 }
 
-fn value_type(words: &[&str], typedefs: Typedefs<'_>) -> Result<CType> {
+fn value_type(words: &[&str], model: DataModel, typedefs: Typedefs<'_>) -> Result<CType> {
     let unsupported = || {
         bad(format!("`{}` is not a type that onus knows or can pass", words.join(" ")))
             .hint("use an integer type such as uint32_t, float, double or a pointer")
@@ -233,20 +235,24 @@ fn value_type(words: &[&str], typedefs: Typedefs<'_>) -> Result<CType> {
             .find(|(.., names)| names.contains(&name))
             .map(|&(bytes, signed, _)| CType::Integer { bytes, signed })
     };
-    let mut sized: Vec<_> =
-        words.iter().copied().filter(|word| !["signed", "unsigned", "int"].contains(word)).collect();
-    sized.dedup();
+    let sized: Vec<_> = words.iter().copied().filter(|word| !["signed", "unsigned", "int"].contains(word)).collect();
     let integer = |bytes| CType::Integer { bytes, signed: !words.contains(&"unsigned") };
     Ok(match (words, &sized[..]) {
         (["void"], _) => CType::Void,
         (["bool" | "_Bool"], _) => CType::Bool,
         (["float"], _) => CType::Float,
         (["double"], _) => CType::Double,
+        (["char"], _) => CType::Integer { bytes: 1, signed: model.is_char_signed },
+        (["wchar_t"], _) => model.wide_char,
+        (["size_t" | "uintptr_t"], _) => CType::Integer { bytes: model.pointer_bytes, signed: false },
+        (["ssize_t" | "intptr_t" | "ptrdiff_t"], _) => CType::Integer { bytes: model.pointer_bytes, signed: true },
+        (["ulong"], _) => CType::Integer { bytes: model.long_bytes, signed: false },
         (_, ["char" | "__int8"]) => integer(1),
         (_, ["short" | "__int16"]) => integer(2),
         (["enum", name], _) => typedefs(name).unwrap_or(integer(4)),
         (_, [] | ["__int32"]) => integer(4),
-        (_, ["long" | "__int64"]) => integer(8),
+        (_, ["long"]) => integer(model.long_bytes),
+        (_, ["long", "long"] | ["__int64"]) => integer(8),
         ([name], _) => named(name).or_else(|| typedefs(name)).ok_or_else(unsupported)?,
         _ => return Err(unsupported()),
     })
@@ -274,7 +280,7 @@ impl std::str::FromStr for Declaration {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        parse(text, &|_| None).map(|parsed| Self(parsed.prototype))
+        parse(text, DataModel::NATIVE, &|_| None).map(|parsed| Self(parsed.prototype))
     }
 }
 
@@ -312,6 +318,21 @@ mod tests {
     }
 
     #[test]
+    fn widths_and_signs_are_the_targets() {
+        use onus_core::evidence::{Architecture::*, Format::*};
+        for (format, architecture, expected) in [
+            (Elf, X86_64, "int64_t f(int8_t a, uint64_t b, int32_t c, int64_t d)"),
+            (Pe, X86_64, "int32_t f(int8_t a, uint64_t b, uint16_t c, int64_t d)"),
+            (Elf, Arm64, "int64_t f(uint8_t a, uint64_t b, uint32_t c, int64_t d)"),
+            (MachO, Arm64, "int64_t f(int8_t a, uint64_t b, int32_t c, int64_t d)"),
+            (Elf, X86, "int32_t f(int8_t a, uint32_t b, int32_t c, int64_t d)"),
+        ] {
+            let parsed = parse("long f(char a, size_t b, wchar_t c, long long d)", DataModel::of(format, architecture), &|_| None);
+            assert_eq!(parsed.unwrap().prototype.spell("f"), expected);
+        }
+    }
+
+    #[test]
     fn what_cannot_be_passed_is_refused() {
         for source in [
             "int f",
@@ -345,7 +366,7 @@ mod tests {
         for written in
             ["int f(uint6 char *)", "int f(size_t unsigned)", "int f(unsigned __int128)", "int f(int (*int)())"]
         {
-            assert_eq!(parse(written, &|_| None).err().map(|error| error.code), Some(Code::BadPrototype), "{written}");
+            assert_eq!(parse(written, DataModel::NATIVE, &|_| None).err().map(|error| error.code), Some(Code::BadPrototype), "{written}");
         }
         assert_eq!(read("int f(void (*const back)(int))").unwrap(), "int32_t f(void *back)");
     }

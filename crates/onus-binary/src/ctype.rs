@@ -2,6 +2,34 @@
 
 use std::fmt;
 
+use onus_core::evidence::{Architecture, Format};
+
+/// The widths and signs that C leaves to the platform.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct DataModel {
+    pub long_bytes: u8,
+    pub pointer_bytes: u8,
+    pub is_char_signed: bool,
+    pub wide_char: CType,
+}
+
+impl DataModel {
+    /// Of x86-64 Linux, for which onus builds a stand-in from source.
+    pub const NATIVE: Self =
+        Self { long_bytes: 8, pointer_bytes: 8, is_char_signed: true, wide_char: CType::Integer { bytes: 4, signed: true } };
+
+    pub fn of(format: Format, architecture: Architecture) -> Self {
+        let pointer_bytes = if matches!(architecture, Architecture::X86 | Architecture::Arm) { 4 } else { 8 };
+        // ARM's procedure call standard makes `char` and `wchar_t` unsigned. Apple and Microsoft depart from it.
+        let follows_aapcs = format == Format::Elf && matches!(architecture, Architecture::Arm | Architecture::Arm64);
+        let (long_bytes, wide_char) = match format {
+            Format::Pe => (4, CType::Integer { bytes: 2, signed: false }),
+            _ => (pointer_bytes, CType::Integer { bytes: 4, signed: !follows_aapcs }),
+        };
+        Self { long_bytes, pointer_bytes, is_char_signed: !follows_aapcs, wide_char }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CType {
     Void,

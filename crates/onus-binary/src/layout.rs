@@ -26,7 +26,7 @@ pub struct Member {
 }
 
 /// A part of a structure whose members are not listed.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Unread {
     /// The member that it is, or is a base of. Empty for a base of the structure itself.
     pub within: String,

@@ -66,7 +66,7 @@ crate::words! {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Violation {
     pub line: usize,
     pub rule: Rule,
@@ -74,7 +74,7 @@ pub struct Violation {
     pub cure: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Checked {
     pub sentences: usize,
     /// The headings under which nothing was checked.
@@ -96,7 +96,7 @@ fn says(text: &str, verbs: &Regex, adjectives: &Regex) -> bool {
 
 fn says_it_failed(text: &str) -> bool {
     let verbs =
-        regex!(r"(?i-u)\b(fail(s|ed)?\b|refut|contradict|counterexample|disagree|mismatch|downgraded)|(not|n't) hold");
+        regex!(r"(?i-u)\b(fail(s|ed)?\b|refut|contradict|counterexample|disagree|mismatch|downgraded|flag(s|ged)\b)|(not|n't) hold");
     says(text, verbs, regex!(r"(?i-u)\b(wrong|false|incorrect|broken|stale)\b"))
 }
 
@@ -290,7 +290,7 @@ mod tests {
             let provider = Provider { id: "p".into(), name: "p".into(), version: None };
             let record = Evidence { confidence, authority, ..Evidence::draft(Some(subject), provider, "any") };
             assert_eq!(
-                Shows::of(&Held { record, arrival, trusted: None, index: 0, time: Default::default() }),
+                Shows::of(&Held { came_in_bundle: false, record, arrival, trusted: None, index: 0, time: Default::default() }),
                 expected
             );
         }

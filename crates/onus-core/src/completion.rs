@@ -58,14 +58,14 @@ impl std::fmt::Display for ClaimId {
 
 crate::serde_as_text!(ClaimId);
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct CompletionRecord {
     pub claim_id: ClaimId,
     pub status: ClaimStatus,
     pub evidence_ids: Vec<EvidenceId>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Completion {
     pub id: CompletionId,
     pub total: usize,

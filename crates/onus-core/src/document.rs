@@ -1,6 +1,6 @@
 //! A report as a value. Every string in it is plain text; a renderer escapes it for its medium.
 
-use crate::Outcome;
+use crate::verdict::{Outcome, Verdict};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Block {
@@ -9,13 +9,7 @@ pub enum Block {
         text: String,
     },
     Paragraph(String),
-    /// One judged thing: its status word, what it is, and lines of detail.
-    Verdict {
-        outcome: Outcome,
-        word: String,
-        title: String,
-        details: Vec<String>,
-    },
+    Verdict(Verdict),
     Fields(Vec<(String, String)>),
     Table {
         head: Vec<String>,
@@ -23,12 +17,6 @@ pub enum Block {
     },
     List(Vec<String>),
     Code(String),
-}
-
-impl Block {
-    pub fn outcome(&self) -> Option<Outcome> {
-        if let Self::Verdict { outcome, .. } = self { Some(*outcome) } else { None }
-    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -59,7 +47,12 @@ impl Document {
         title: impl Into<String>,
         details: Vec<String>,
     ) -> &mut Self {
-        self.with(Block::Verdict { outcome, word: word.to_string(), title: title.into(), details })
+        self.with(Block::Verdict(Verdict::new(outcome, word, title).with_details(details)))
+    }
+
+    pub fn verdicts<'a>(&mut self, verdicts: impl IntoIterator<Item = &'a Verdict>) -> &mut Self {
+        self.0.extend(verdicts.into_iter().cloned().map(Block::Verdict));
+        self
     }
 
     /// Fields with no value are left out.
@@ -88,28 +81,14 @@ impl Document {
     /// With a heading, unless it is empty.
     #[must_use]
     pub fn under(mut self, heading: &str) -> Self {
-        self.0.splice(0..0, (!self.0.is_empty()).then(|| Block::Heading { level: 2, text: heading.to_owned() }));
+        if !self.0.is_empty() {
+            self.0.insert(0, Block::Heading { level: 2, text: heading.to_owned() });
+        }
         self
     }
 
     pub fn append(&mut self, other: Self) -> &mut Self {
         self.0.extend(other.0);
         self
-    }
-}
-
-/// One job's part of the report on a whole ledger.
-#[derive(Debug, Clone)]
-pub struct Section {
-    /// Its key in the JSON.
-    pub name: &'static str,
-    pub json: crate::json::Value,
-    pub document: Document,
-}
-
-impl Section {
-    /// The worst of the verdicts that it shows; `None` where it shows none.
-    pub fn outcome(&self) -> Option<Outcome> {
-        self.document.0.iter().filter_map(Block::outcome).max()
     }
 }

@@ -19,7 +19,7 @@ words! {
 }
 
 /// Who submitted an entry. Every key is optional, and keys of later releases are kept.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Actor {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
@@ -28,11 +28,12 @@ pub struct Actor {
 }
 
 /// A leaf of the Merkle tree. It is written once, and its stored bytes are what counts from then on.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Leaf {
     pub v: u64,
     pub index: u64,
     #[serde(serialize_with = "in_milliseconds")]
+    #[schemars(with = "String")]
     pub time: Timestamp,
     pub arrival: Arrival,
     pub actor: Actor,
@@ -64,6 +65,8 @@ pub struct Held {
     pub arrival: Arrival,
     /// The actor whose word the user's configuration takes for it, where it was not witnessed.
     pub trusted: Option<String>,
+    /// It first came in a bundle, so its place in this log says nothing about when it was made.
+    pub came_in_bundle: bool,
     /// The index and time of its latest entry.
     pub index: u64,
     pub time: Timestamp,

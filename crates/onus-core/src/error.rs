@@ -1,24 +1,9 @@
-//! One error type and one outcome type, so that every command exits by the same rules.
+//! One error type, so that every command exits by the same rules.
 
 use crate::Code;
 use std::fmt;
 
 pub type Result<T> = std::result::Result<T, Error>;
-
-/// What a finished command found, from best to worst.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
-    Held,
-    NotEvaluable,
-    DidNotHold,
-}
-
-impl Outcome {
-    /// The worst of several. An empty list never holds.
-    pub fn of_all(outcomes: impl IntoIterator<Item = Self>) -> Self {
-        outcomes.into_iter().max().unwrap_or(Self::NotEvaluable)
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -36,11 +21,21 @@ pub struct Error {
     pub code: Code,
     pub message: String,
     pub hint: Option<String>,
+    pub excerpt: Option<Box<Excerpt>>,
+}
+
+/// The line of a file that an error points into.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Excerpt {
+    pub number: usize,
+    pub text: String,
+    /// The bytes of `text` that are at fault.
+    pub fault: std::ops::Range<usize>,
 }
 
 impl Error {
     fn new(kind: ErrorKind, code: Code, message: impl Into<String>) -> Self {
-        Self { kind, code, message: message.into(), hint: None }
+        Self { kind, code, message: message.into(), hint: None, excerpt: None }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -70,6 +65,17 @@ impl Error {
     }
 
     /// Names the place, outermost last: `error.at("record 3").at("bundle.json")`.
+    #[must_use]
+    pub fn pointing_at(mut self, source: &str, span: std::ops::Range<usize>) -> Self {
+        let start = source.floor_char_boundary(span.start);
+        let line_start = source[..start].rfind('\n').map_or(0, |newline| newline + 1);
+        let line = source[line_start..].lines().next().unwrap_or_default();
+        let shown_width = |end: usize| crate::text::printable(&line[..line.floor_char_boundary(end.saturating_sub(line_start))]).len();
+        let text = crate::text::printable(line).into_owned();
+        self.excerpt = Some(Box::new(Excerpt { number: crate::text::line_of(source, start), text, fault: shown_width(start)..shown_width(span.end) }));
+        self
+    }
+
     #[must_use]
     pub fn at(mut self, place: impl fmt::Display) -> Self {
         self.message = format!("{place}: {}", self.message);

@@ -18,14 +18,19 @@ mod gap;
 mod ids;
 pub mod json;
 pub mod merkle;
+pub mod outline;
 pub mod probe;
 pub mod shrink;
 pub mod snapshot;
 pub mod text;
 pub mod unknown;
+mod verdict;
 
 pub use code::Code;
-pub use error::{Error, ErrorKind, Outcome, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use gap::{Gap, Reading};
 pub use ids::{ActionId, CompletionId, Digest, EvidenceId, IngressId, QueryId, Rva, UnknownId};
+#[doc(hidden)]
+pub use schemars;
+pub use verdict::{Outcome, Verdict};
 pub use words::parse_word;

@@ -9,8 +9,9 @@ use crate::json::{self, Value, json};
 /// Provider ids under this prefix belong to onus's own probes.
 pub const OWN_PREFIX: &str = "onus.";
 
+/// The provider of one or more probes, as records name it.
 #[derive(Debug, Clone, Copy)]
-pub struct Probe {
+pub struct Instrument {
     pub id: &'static str,
     pub name: &'static str,
     /// Raising a version here changes the profile's digest, which empties the probe's cache.
@@ -21,7 +22,7 @@ pub struct Probe {
     pub limitations: &'static [&'static str],
 }
 
-impl Probe {
+impl Instrument {
     pub fn provider(&self) -> Provider {
         Provider {
             id: self.id.to_owned(),
@@ -88,7 +89,7 @@ impl Evidence {
 }
 
 /// Bytes in a record: text or hex where small, a digest where large.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(untagged)]
 pub enum Content {
     Text { text: String },

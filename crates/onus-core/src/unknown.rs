@@ -31,7 +31,7 @@ words! {
     pub enum Relation { Contradicts = "contradicts", DependsOn = "depends-on", RelatedTo = "related-to" }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RequiredEnvironment {
     #[serde(deserialize_with = "nullable")]
@@ -44,7 +44,7 @@ pub struct RequiredEnvironment {
     pub isolation: Option<Isolation>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RecommendedProbe {
     pub operation: String,
@@ -59,7 +59,7 @@ impl RecommendedProbe {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Relationship {
     #[serde(rename = "type")]
@@ -67,7 +67,7 @@ pub struct Relationship {
     pub unknown_id: UnknownId,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resolution {
     pub disposition: Disposition,
@@ -76,7 +76,7 @@ pub struct Resolution {
     pub evidence_ids: Vec<EvidenceId>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Unknown {
     pub registry_version: Version<1>,

@@ -9,7 +9,7 @@ pub mod sheet;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 pub use memmap2::Mmap;
 use onus_core::{Code, Error, Result, text};
@@ -54,20 +54,44 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     text::decode(&read(path, limit)?).map_err(|error| error.at(path.display()))
 }
 
+/// For a path that someone else chose: it must lie below `root`, outside `.git`, and behind no link.
+pub fn check_inside(root: &Path, path: &str) -> Result<()> {
+    let is_plain = |part: Component<'_>| match part {
+        Component::Normal(name) => !name.eq_ignore_ascii_case(".git"),
+        other => other == Component::CurDir,
+    };
+    if !Path::new(path).components().all(is_plain)
+        || root.join(path).ancestors().take_while(|part| *part != root).any(Path::is_symlink)
+    {
+        return Err(Error::usage(format!("{path} lies outside the project")));
+    }
+    Ok(())
+}
+
+/// Writes a file after [`check_inside`]. A script becomes executable.
+pub fn put_inside(root: &Path, path: &str, bytes: &[u8]) -> Result<()> {
+    check_inside(root, path)?;
+    let target = root.join(path);
+    std::fs::create_dir_all(target.parent().unwrap_or(root))?;
+    std::fs::write(&target, bytes)?;
+    #[cfg(unix)]
+    if bytes.starts_with(b"#!") {
+        std::fs::set_permissions(target, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    }
+    Ok(())
+}
+
 /// Parses TOML; a fault names `path` and the line.
 pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, source: &str) -> Result<T> {
     toml::from_str(source).map_err(|error| {
-        let line = error.span().map_or(1, |span| text::line_of(source, span.start));
-        let shown = text::clip(source.lines().nth(line - 1).unwrap_or_default().trim(), 100);
-        let unseen = source
-            .lines()
-            .nth(line - 1)
-            .unwrap_or_default()
-            .chars()
-            .find(|c| matches!(c, '\u{a0}' | '\u{200b}' | '‘' | '’' | '“' | '”'));
-        let cause = unseen.map(|c| format!("; U+{:04X} in it only looks like a blank or a quote", u32::from(c)));
-        Error::unreadable(format!("{}:{line}: {}", path.display(), error.message().trim()))
-            .hint(format!("the line reads: {shown}{}", cause.unwrap_or_default()))
+        let span = error.span().unwrap_or_default();
+        let line = text::line_of(source, span.start);
+        let unreadable = Error::unreadable(format!("{}:{line}: {}", path.display(), error.message().trim())).pointing_at(source, span);
+        let written = source.lines().nth(line - 1).unwrap_or_default();
+        match written.chars().find(|c| matches!(c, '\u{a0}' | '\u{200b}' | '‘' | '’' | '“' | '”')) {
+            Some(unseen) => unreadable.hint(format!("U+{:04X} in that line only looks like a blank or a quote", u32::from(unseen))),
+            None => unreadable,
+        }
     })
 }
 

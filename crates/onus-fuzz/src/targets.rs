@@ -39,7 +39,7 @@ pub fn pattern(text: &str) -> Result<()> {
 }
 
 pub fn prototype(text: &str) -> Result<()> {
-    let parse = |text: &str| onus_behaviour::prototype::parse(text, &|_| None).map(|parsed| parsed.prototype);
+    let parse = |text: &str| onus_behaviour::prototype::parse(text, onus_binary::ctype::DataModel::NATIVE, &|_| None).map(|parsed| parsed.prototype);
     let prototype = parse(text)?;
     let declared = prototype.spell("f");
     assert_eq!(parse(&declared).ok(), Some(prototype), "{declared}");
@@ -60,7 +60,7 @@ pub fn claims(file: &Path) -> Result<()> {
         progress: &|_, _, _| {},
     };
     let report = onus_behaviour::check::check(&Ledger::in_memory()?, &request)?;
-    assert!(report.claims.iter().all(|claim| claim.verdict.status.outcome() != onus_core::Outcome::Held));
+    assert!(report.judgement.verdicts.iter().all(|verdict| verdict.outcome != onus_core::Outcome::Held));
     Ok(())
 }
 
@@ -129,7 +129,7 @@ fn stays_sound<T>(work: impl FnOnce(&Ledger) -> Result<T>) -> Result<Ledger> {
     let ledger = Ledger::in_memory()?;
     let done = work(&ledger);
     assert_eq!(ledger.verify(&[]).map(|verified| verified.faults).ok(), Some(Vec::new()));
-    drop(onus_behaviour::report::Report::of_ledger(&ledger, None));
+    drop(onus_report::Report::of_ledger(&ledger, None, Default::default()));
     done.map(|_| ledger)
 }
 

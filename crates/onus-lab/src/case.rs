@@ -41,7 +41,7 @@ pub struct Fixture {
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub previous: Option<Value>,
     /// A function's result was written plainly, and so says nothing of the buffers that the call changed.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub states_only_the_return: bool,
     #[serde(flatten, skip_serializing)]
     others: json::Object,
@@ -153,7 +153,7 @@ impl Case {
         Ok(case)
     }
 
-    fn of(builtin: Builtin) -> Self {
+    pub(crate) fn of(builtin: Builtin) -> Self {
         let ((defect, boundaries, references), owned) =
             (builtin.about(), |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect());
         let (name, reviewed) = (builtin.to_string(), "2026-12-25".to_owned());
@@ -179,22 +179,28 @@ impl Case {
             let named_by = if path.ends_with("case.toml") { &case.folder } else { &path };
             case.name = named_by.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         }
-        if let Some((name, _)) = case.models().find(|(_, spec)| spec.repo.is_some() && spec.revision.is_none()) {
-            return Err(Error::usage(format!(
-                "{}: the model `{name}` has a `repo`, and needs a `revision` too",
-                path.display()
-            )));
+        case.check_models().map_err(|error| error.at(path.display()))?;
+        Ok(case)
+    }
+
+    pub(crate) fn check_models(&self) -> Result<()> {
+        if self.builtin.is_some() {
+            return Ok(());
         }
-        match case
-            .models()
-            .find(|(_, spec)| spec.command.is_empty() != (spec.binary.is_some() && spec.function.is_some()))
-        {
-            Some((name, _)) => Err(Error::usage(format!(
-                "{}: the model `{name}` needs a `command`, or else a `binary` and a `function`",
-                path.display()
-            ))),
-            None => Ok(case.clone()),
+        for (name, spec) in self.models() {
+            if spec.repo.is_some() && spec.revision.is_none() {
+                return Err(Error::usage(format!("the model `{name}` has a `repo`, and needs a `revision` too")));
+            }
+            if spec.command.is_empty() != (spec.binary.is_some() && spec.function.is_some()) {
+                return Err(Error::usage(format!("the model `{name}` needs a `command`, or else a `binary` and a `function`")));
+            }
         }
+        Ok(())
+    }
+
+    /// In the order of [`Self::models`].
+    pub(crate) fn specs_mut(&mut self) -> impl Iterator<Item = &mut ModelSpec> {
+        [&mut self.previous, &mut self.corrected].into_iter().chain(&mut self.also)
     }
 
     pub fn models(&self) -> impl Iterator<Item = (String, &ModelSpec)> {

@@ -6,7 +6,8 @@ use onus_core::json::json;
 use onus_core::text::markdown;
 use onus_core::{Code, Error, Result};
 
-use crate::judge::{CAVEAT, Judged};
+use crate::judge::CAVEAT;
+use crate::run::Run;
 use crate::model::{LibraryFunction, Models, lay_out};
 
 fn write_all(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
@@ -48,10 +49,10 @@ fn calling(function: &LibraryFunction) -> Vec<String> {
     start.into_iter().chain([function.rva.to_string()]).chain(function.types.clone()).collect()
 }
 
-pub fn export(judged: &Judged<'_>, models: &Models, folder: &Path) -> Result<()> {
-    let case = judged.case;
+pub fn export(run: &Run<'_>, models: &Models, folder: &Path) -> Result<()> {
+    let case = run.case;
     let functions = models.0.iter().take(2).map(|(_, model)| model.library_function()).collect::<Result<Vec<_>>>()?;
-    let mut described = judged.json();
+    let mut described = onus_core::json::to_value(&run.view());
     described["timeout"] = json!(case.timeout.unwrap_or(10));
     for ((name, spec), function) in case.models().zip(&functions) {
         described["models"][&name] = match (case.builtin, function) {

@@ -1,15 +1,20 @@
-//! Runs the fixtures, and judges: is the defect reproduced, does the fix hold, and did nothing else move?
+//! The lab's judge: is the defect reproduced, does the fix hold, and did nothing else move?
 
-use onus_core::document::Document;
-use onus_core::json::{Value, json};
-use onus_core::text::{clip, count, join};
-use onus_core::{Code, Error, Outcome, Result, words};
+use std::collections::BTreeSet;
+
+use onus_core::json::Value;
+use onus_core::text::{count, first_few, join};
+use onus_core::{Outcome, Verdict, words};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::case::{Case, Fixture};
-use crate::model::Models;
+use crate::case::Fixture;
+use crate::same::same;
 
 pub const CAVEAT: &str = "The models were compared on these fixtures only; agreement there is not equivalence.";
+
+const PREVIOUS: usize = 0;
+const CORRECTED: usize = 1;
 
 words! {
     pub enum Status { Held = "held", NotEvaluable = "not-evaluable", DidNotHold = "did-not-hold", Unstable = "unstable" }
@@ -25,77 +30,47 @@ impl Status {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Verdict {
-    pub name: String,
+words! {
+    pub enum Question {
+        Reproduced = "defect reproduced",
+        FixHolds = "fix holds",
+        ControlsUnchanged = "controls unchanged",
+        ImplementationsAgree = "implementations agree",
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Answer {
+    pub name: Question,
     pub status: Status,
     pub reason: String,
 }
 
-/// Equal as JSON values: `1` and `1.0` are one number, `-0.0` is not `0`, and large integers keep their digits.
-pub fn same(a: &Value, b: &Value) -> bool {
-    let is_negative = |number: &serde_json::Number| number.as_f64().is_some_and(f64::is_sign_negative);
-    match (a, b) {
-        (Value::Number(x), Value::Number(y)) if is_negative(x) != is_negative(y) => false,
-        (Value::Number(x), Value::Number(y)) if x.is_f64() != y.is_f64() => {
-            let whole = |n: &serde_json::Number| {
-                n.as_i128().or_else(|| n.as_f64().filter(|real| real.fract() == 0.0).map(|real| real as i128))
-            };
-            whole(x) == whole(y)
-        }
-        (Value::Array(x), Value::Array(y)) => x.len() == y.len() && x.iter().zip(y).all(|(a, b)| same(a, b)),
-        (Value::Object(x), Value::Object(y)) => {
-            x.len() == y.len() && x.iter().all(|(key, a)| y.get(key).is_some_and(|b| same(a, b)))
-        }
-        _ => a == b,
+impl Answer {
+    pub fn verdict(&self) -> Verdict {
+        Verdict::new(self.status.outcome(), self.status, format!("{}: {}", self.name, self.reason))
     }
 }
 
+pub fn outcome(answers: &[Answer]) -> Outcome {
+    Outcome::of_all(answers.iter().map(|answer| answer.status.outcome()))
+}
+
+/// A fixture, and what the models made of it.
 pub struct Row<'a> {
     pub fixture: &'a Fixture,
     /// In the order of the models.
     pub results: Vec<Value>,
-    unstable: Vec<&'a str>,
-}
-
-pub struct Judged<'a> {
-    pub case: &'a Case,
-    pub models: &'a Models,
-    pub rows: Vec<Row<'a>>,
-    pub verdicts: Vec<Verdict>,
-}
-
-pub fn run<'a>(case: &'a Case, models: &'a Models) -> Result<Judged<'a>> {
-    if case.fixtures.is_empty() {
-        return Err(Error::not_evaluable(
-            Code::NoFixtures,
-            format!("there are no fixtures for the case {}, and an empty list never passes", case.name),
-        ));
-    }
-    let mut rows: Vec<_> =
-        case.fixtures.iter().map(|fixture| Row { fixture, results: Vec::new(), unstable: Vec::new() }).collect();
-    let inputs: Vec<_> = case.fixtures.iter().map(|fixture| &fixture.input).collect();
-    for (index, (name, _)) in models.0.iter().enumerate() {
-        // The repeat runs backwards, which also shows a model that remembers earlier inputs.
-        let (first, again) =
-            (models.ask(index, &inputs)?, models.ask(index, &inputs.iter().rev().copied().collect::<Vec<_>>())?);
-        for ((row, result), repeat) in rows.iter_mut().zip(first).zip(again.iter().rev()) {
-            if let Some(why) = result["invalid"].as_str().filter(|_| case.builtin.is_some()) {
-                return Err(Error::usage(why).at(&row.fixture.id));
-            }
-            row.unstable.extend((!same(&result, repeat)).then_some(name.as_str()));
-            row.results.push(result);
-        }
-    }
-    Ok(Judged { case, models, verdicts: judge(&rows), rows })
+    /// The models that answered differently on a repeat.
+    pub unstable: Vec<String>,
 }
 
 impl Row<'_> {
     pub fn differs(&self) -> bool {
-        !same(&self.results[0], &self.results[1])
+        !same(&self.results[PREVIOUS], &self.results[CORRECTED])
     }
 
-    fn is_wrong(&self, model: usize) -> bool {
+    pub fn is_wrong(&self, model: usize) -> bool {
         self.fixture.corrected.as_ref().is_some_and(|right| !self.gives(model, right))
     }
 
@@ -110,8 +85,8 @@ impl Row<'_> {
     }
 
     /// Two models that both crash, hang or decline an input have not agreed on anything, unless that end is the stated result.
-    fn is_unanswered(&self) -> bool {
-        let result = &self.results[1];
+    pub fn is_unanswered(&self) -> bool {
+        let result = &self.results[CORRECTED];
         let is_stated_end =
             self.fixture.corrected.is_some() && result["ended"].as_str().is_none_or(|end| end.starts_with("exit"));
         (result.get("ended").is_some() || result.get("invalid").is_some()) && !is_stated_end
@@ -119,181 +94,121 @@ impl Row<'_> {
 
     /// The previous model was right on it, is on record as being so, or no right result is stated.
     fn is_control(&self) -> bool {
-        !self.is_wrong(0)
-            || self.fixture.previous.as_ref().zip(self.fixture.corrected.as_ref()).is_some_and(|(a, b)| same(a, b))
+        match (&self.fixture.previous, &self.fixture.corrected) {
+            (Some(previous), Some(right)) if same(previous, right) => true,
+            _ => !self.is_wrong(PREVIOUS),
+        }
     }
 
-    pub fn json(&self) -> Value {
-        let mut row = json!({"id": self.fixture.id, "note": self.fixture.note, "input": self.fixture.input, "previous": self.results[0], "corrected": self.results[1], "differs": self.differs()});
-        self.results
-            .get(2..)
-            .filter(|others| !others.is_empty())
-            .into_iter()
-            .for_each(|others| row["also"] = json!(others));
-        row
+    fn states_its_result(&self) -> bool {
+        self.fixture.corrected.is_some()
     }
 }
 
-fn judge(rows: &[Row<'_>]) -> Vec<Verdict> {
-    let those = |test: &dyn Fn(&Row<'_>) -> bool| {
-        rows.iter().filter(|row| test(row)).map(|row| row.fixture.id.as_str()).collect::<Vec<_>>()
-    };
-    let named = |ids: &[&str]| format!("{} ({})", count(ids.len(), "fixture"), onus_core::text::first_few(ids, 4));
-    let verdict = |name: &str, (status, reason)| Verdict { name: name.to_owned(), status, reason };
-    let (stated, controls) = (those(&|row| row.fixture.corrected.is_some()), those(&|row| row.is_control()));
-    let unstated = (Status::NotEvaluable, "no fixture states its right result".to_owned());
-    let off_record = those(&|row| row.fixture.previous.as_ref().is_some_and(|recorded| !row.gives(0, recorded)));
-    let reproduced = match &those(&|row| row.is_wrong(0))[..] {
-        _ if !off_record.is_empty() => (
-            Status::DidNotHold,
-            format!("the previous model does not give what is on record for {}", named(&off_record)),
-        ),
-        [] if stated.is_empty() => unstated.clone(),
-        [] => (Status::DidNotHold, "the previous model is right on every fixture".to_owned()),
-        wrong => (Status::Held, format!("the previous model is wrong on {}", named(wrong))),
-    };
-    let fixed = match &those(&|row| row.is_wrong(1))[..] {
-        [] if stated.is_empty() => unstated,
-        [] if let dead @ [_, ..] = &those(&|row| row.fixture.corrected.is_some() && row.is_unanswered())[..] => {
-            (Status::DidNotHold, format!("the corrected model crashes or hangs on {}", named(dead)))
-        }
-        [] => (Status::Held, format!("the corrected model is right on {}", count(stated.len(), "fixture"))),
-        wrong => (Status::DidNotHold, format!("the corrected model is wrong on {}", named(wrong))),
-    };
-    let unchanged = match &those(&|row| row.is_control() && row.differs())[..] {
-        [] if controls.is_empty() => (Status::NotEvaluable, "no fixture is a control".to_owned()),
-        [] if let dead @ [_, ..] = &those(&|row| row.is_control() && row.is_unanswered())[..] => {
-            (Status::NotEvaluable, format!("neither model answered {}", named(dead)))
-        }
-        [] => (Status::Held, format!("the models agree on {}", count(controls.len(), "control"))),
-        moved if stated.is_empty() => {
-            (Status::NotEvaluable, format!("the models differ on {}, and nothing says which is right", named(moved)))
-        }
-        moved => (Status::DidNotHold, format!("the result changed on {}", named(moved))),
-    };
-    let mut verdicts = vec![
-        verdict("defect reproduced", reproduced),
-        verdict("fix holds", fixed),
-        verdict("controls unchanged", unchanged),
+/// The ids of the fixtures whose rows pass the test.
+fn those<'a>(rows: &'a [Row<'_>], test: impl Fn(&Row<'_>) -> bool) -> Vec<&'a str> {
+    rows.iter().filter(|row| test(row)).map(|row| row.fixture.id.as_str()).collect()
+}
+
+fn named(ids: &[&str]) -> String {
+    format!("{} ({})", count(ids.len(), "fixture"), first_few(ids, 4))
+}
+
+fn nothing_is_stated() -> (Status, String) {
+    (Status::NotEvaluable, "no fixture states its right result".to_owned())
+}
+
+fn reproduced(rows: &[Row<'_>]) -> (Status, String) {
+    let off_record = those(rows, |row| row.fixture.previous.as_ref().is_some_and(|recorded| !row.gives(PREVIOUS, recorded)));
+    let wrong = those(rows, |row| row.is_wrong(PREVIOUS));
+    if !off_record.is_empty() {
+        (Status::DidNotHold, format!("the previous model does not give what is on record for {}", named(&off_record)))
+    } else if !wrong.is_empty() {
+        (Status::Held, format!("the previous model is wrong on {}", named(&wrong)))
+    } else if rows.iter().any(Row::states_its_result) {
+        (Status::DidNotHold, "the previous model is right on every fixture".to_owned())
+    } else {
+        nothing_is_stated()
+    }
+}
+
+fn fix_holds(rows: &[Row<'_>]) -> (Status, String) {
+    let stated = those(rows, |row| row.states_its_result());
+    let wrong = those(rows, |row| row.is_wrong(CORRECTED));
+    let unanswered = those(rows, |row| row.states_its_result() && row.is_unanswered());
+    if stated.is_empty() {
+        nothing_is_stated()
+    } else if !wrong.is_empty() {
+        (Status::DidNotHold, format!("the corrected model is wrong on {}", named(&wrong)))
+    } else if !unanswered.is_empty() {
+        (Status::DidNotHold, format!("the corrected model crashes or hangs on {}", named(&unanswered)))
+    } else {
+        (Status::Held, format!("the corrected model is right on {}", count(stated.len(), "fixture")))
+    }
+}
+
+fn controls_unchanged(rows: &[Row<'_>]) -> (Status, String) {
+    let controls = those(rows, |row| row.is_control());
+    let moved = those(rows, |row| row.is_control() && row.differs());
+    let unanswered = those(rows, |row| row.is_control() && row.is_unanswered());
+    if controls.is_empty() {
+        (Status::NotEvaluable, "no fixture is a control".to_owned())
+    } else if !moved.is_empty() && rows.iter().any(Row::states_its_result) {
+        (Status::DidNotHold, format!("the result changed on {}", named(&moved)))
+    } else if !moved.is_empty() {
+        (Status::NotEvaluable, format!("the models differ on {}, and nothing says which is right", named(&moved)))
+    } else if !unanswered.is_empty() {
+        (Status::NotEvaluable, format!("neither model answered {}", named(&unanswered)))
+    } else {
+        (Status::Held, format!("the models agree on {}", count(controls.len(), "control")))
+    }
+}
+
+fn implementations_agree(rows: &[Row<'_>]) -> (Status, String) {
+    let differing = those(rows, |row| row.results[CORRECTED + 1..].iter().any(|other| !same(other, &row.results[CORRECTED])));
+    if differing.is_empty() {
+        (Status::Held, format!("on {}", count(rows.len(), "fixture")))
+    } else {
+        (Status::DidNotHold, format!("they differ on {}", named(&differing)))
+    }
+}
+
+pub fn judge(rows: &[Row<'_>]) -> Vec<Answer> {
+    let mut answers = vec![
+        (Question::Reproduced, reproduced(rows)),
+        (Question::FixHolds, fix_holds(rows)),
+        (Question::ControlsUnchanged, controls_unchanged(rows)),
     ];
-    verdicts.extend((rows[0].results.len() > 2).then(|| {
-        match &those(&|row| row.results[2..].iter().any(|other| !same(other, &row.results[1])))[..] {
-            [] => verdict("implementations agree", (Status::Held, format!("on {}", count(rows.len(), "fixture")))),
-            differing => {
-                verdict("implementations agree", (Status::DidNotHold, format!("they differ on {}", named(differing))))
-            }
+    if rows.iter().any(|row| row.results.len() > CORRECTED + 1) {
+        answers.push((Question::ImplementationsAgree, implementations_agree(rows)));
+    }
+    let unstable = those(rows, |row| !row.unstable.is_empty());
+    if !unstable.is_empty() {
+        let models: BTreeSet<_> = rows.iter().flat_map(|row| &row.unstable).collect();
+        let reason = format!("on a repeat, {} answered differently on {}", join(models, " and "), named(&unstable));
+        for (_, answer) in &mut answers {
+            *answer = (Status::Unstable, reason.clone());
         }
-    }));
-    if let unstable @ [_, ..] = &those(&|row| !row.unstable.is_empty())[..] {
-        let models: std::collections::BTreeSet<_> = rows.iter().flat_map(|row| &row.unstable).collect();
-        let reason = format!("on a repeat, {} answered differently on {}", join(models, " and "), named(unstable));
-        verdicts.iter_mut().for_each(|verdict| (verdict.status, verdict.reason) = (Status::Unstable, reason.clone()));
     }
-    verdicts
-}
-
-impl Judged<'_> {
-    pub fn outcome(&self) -> Outcome {
-        Outcome::of_all(self.verdicts.iter().map(|verdict| verdict.status.outcome()))
-    }
-
-    pub fn json(&self) -> Value {
-        let case = self.case;
-        json!({
-            "case": case.name, "defect": case.defect, "synthetic": case.synthetic, "notice": case.notice(), "boundaries": case.boundaries, "references": case.references,
-            "reviewed": case.reviewed, "verdicts": self.verdicts, "caveat": CAVEAT, "skipped": case.skipped, "vectors": self.rows.iter().map(Row::json).collect::<Vec<_>>(),
-        })
-    }
-
-    pub fn document(&self) -> Document {
-        let mut document = Document::default();
-        document.heading(2, format!("{}: {}", self.case.name, self.case.defect));
-        self.verdicts.iter().for_each(|verdict| {
-            _ = document.verdict(
-                verdict.status.outcome(),
-                verdict.status,
-                format!("{}: {}", verdict.name, verdict.reason),
-                Vec::new(),
-            )
-        });
-        let is_notable = |row: &&Row<'_>| {
-            row.is_wrong(1) || row.is_unanswered() || row.results.iter().any(|result| !same(result, &row.results[1]))
-        };
-        let shown = |value: &Value| clip(&value.to_string(), 60);
-        let line = |row: &Row<'_>| {
-            let right = row
-                .fixture
-                .corrected
-                .iter()
-                .filter(|_| row.is_wrong(1))
-                .map(|right| format!("right: {}", shown(right)));
-            let others = self
-                .models
-                .0
-                .iter()
-                .zip(&row.results)
-                .skip(2)
-                .map(|((name, _), result)| format!("{name}: {}", shown(result)));
-            [row.fixture.id.clone(), shown(&row.results[0]), shown(&row.results[1]), join(right.chain(others), "; ")]
-        };
-        if self.rows.iter().any(|row| is_notable(&row)) {
-            document.table(
-                ["fixture", "previous", "corrected", ""],
-                self.rows.iter().filter(is_notable).take(20).map(line),
-            );
-        }
-        if self.case.skipped > 0 {
-            document.paragraph(format!("Skipped: {} of another case.", count(self.case.skipped, "fixture")));
-        }
-        document
-            .paragraph(CAVEAT)
-            .list(self.case.boundaries.iter().cloned().chain(self.case.notice().map(str::to_owned)));
-        document
-    }
+    answers.into_iter().map(|(name, (status, reason))| Answer { name, status, reason }).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use onus_core::json::{self, json};
 
-    #[test]
-    fn values_are_the_same_only_if_every_part_is() {
-        let parse = |text: &str| onus_core::json::parse::<Value>(text.as_bytes()).unwrap();
-        for (a, b) in [("1", "1.0"), ("0.5", "0.5"), ("[1, [2.0]]", "[1.0, [2]]"), (r#"{"a": 1}"#, r#"{"a": 1.0}"#)] {
-            assert!(same(&parse(a), &parse(b)), "{a} {b}");
-        }
-        let distinct = [
-            "0",
-            "-0.0",
-            "1",
-            "2.0",
-            "1.5",
-            "2.5",
-            "9007199254740993",
-            "9007199254740992.0",
-            "[1]",
-            "[2]",
-            "[1, 2]",
-            "{}",
-            r#"{"a": 1}"#,
-            r#"{"a": 2}"#,
-        ];
-        for (a, b) in distinct.iter().flat_map(|a| distinct.iter().map(move |b| (a, b))) {
-            assert_eq!(same(&parse(a), &parse(b)), a == b, "{a} {b}");
-        }
-    }
+    use super::*;
 
     /// Each row is a fixture, and what the models gave.
     fn statuses(rows: &Value) -> String {
         let given = rows.as_array().unwrap();
-        let fixtures: Vec<Fixture> = given.iter().map(|row| onus_core::json::from_value(row).unwrap()).collect();
-        let results = given.iter().map(|row| row["gave"].as_array().unwrap().clone());
-        let rows: Vec<_> = fixtures
-            .iter()
-            .zip(results)
-            .map(|(fixture, results)| Row { fixture, results, unstable: Vec::new() })
-            .collect();
-        join(judge(&rows).iter().map(|verdict| verdict.status), " ")
+        let fixtures: Vec<Fixture> = given.iter().map(|row| json::from_value(row).unwrap()).collect();
+        let mut rows = Vec::new();
+        for (fixture, row) in fixtures.iter().zip(given) {
+            let unstable = json::from_value(&row["unstable"]).unwrap_or_default();
+            rows.push(Row { fixture, results: row["gave"].as_array().unwrap().clone(), unstable });
+        }
+        join(judge(&rows).iter().map(|answer| answer.status), " ")
     }
 
     #[test]
@@ -318,6 +233,7 @@ mod tests {
             (json!([mended, {"input": 0, "gave": [{"invalid": ""}, {"invalid": ""}]}]), "held held not-evaluable"),
             (json!([{"input": 0, "corrected": 1, "gave": [0, 1, 1]}]), "held held not-evaluable held"),
             (json!([{"input": 0, "corrected": 1, "gave": [0, 1, 0]}]), "held held not-evaluable did-not-hold"),
+            (json!([mended, {"input": 0, "gave": [1, 1], "unstable": ["previous"]}]), "unstable unstable unstable"),
         ] {
             assert_eq!(statuses(&rows), expected, "{rows}");
         }

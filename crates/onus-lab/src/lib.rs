@@ -5,12 +5,17 @@
 mod builtin;
 pub mod case;
 pub mod export;
+mod job;
 pub mod judge;
 pub mod model;
 mod mutate;
 pub mod page;
-pub mod records;
+pub mod probe;
+pub mod run;
+mod same;
 pub mod search;
 mod smaller;
+pub mod view;
 
 pub use builtin::Builtin;
+pub use job::{Lab, LabView};

@@ -1,13 +1,15 @@
 //! Runs a model: one line of JSON in for each input, and one line of JSON out.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
 use onus_core::{Code, Digest, Error, Result, Rva, text};
-use onus_git::Repository;
+use onus_git::{Oid, Repository};
+use serde::{Deserialize, Serialize};
 use onus_runner::{
     Confinement, End, Finished, Input, Limits, Readable, Run, Sandbox, Scratch, is_secret, require_program,
 };
@@ -15,11 +17,19 @@ use onus_runner::{
 use crate::builtin::Builtin;
 use crate::case::{Case, Fixture, ModelSpec, with_exact_integers};
 
+/// What exactly ran as a model.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Identity {
+    Builtin { builtin: Builtin },
+    Command { command: Vec<String>, build: Vec<Vec<String>>, commit: Option<Oid>, files: BTreeMap<String, Digest> },
+    Function { sha256: Digest, function: Option<String>, prototype: Option<String> },
+}
+
 pub trait Model {
     /// One result for each input. A crash or a hang is `{"ended": …}`, and an input outside the domain `{"invalid": …}`.
     fn answer(&self, inputs: &[&Value]) -> Result<Vec<Value>>;
-    /// What exactly ran, for the record.
-    fn identity(&self) -> Value;
+    fn identity(&self) -> Identity;
     fn environment(&self) -> Environment;
 
     /// How its sandbox was weaker than by default.
@@ -43,8 +53,8 @@ pub struct LibraryFunction {
     pub types: Vec<String>,
 }
 
-/// Makes the model of a function in a binary. That is another job's probe, so the command line supplies it.
-pub type Native<'a> = &'a dyn Fn(&Case, &ModelSpec) -> Result<Box<dyn Model>>;
+/// Makes the model of a function in a binary, given the model's name. That is another job's probe, so the command line supplies it.
+pub type Native<'a> = &'a dyn Fn(&Case, &str, &ModelSpec) -> Result<Box<dyn Model>>;
 
 struct Own(Builtin, bool);
 
@@ -56,8 +66,8 @@ impl Model for Own {
             .collect())
     }
 
-    fn identity(&self) -> Value {
-        json!({"builtin": self.0})
+    fn identity(&self) -> Identity {
+        Identity::Builtin { builtin: self.0 }
     }
 
     fn environment(&self) -> Environment {
@@ -72,7 +82,7 @@ struct Command {
     readable: Readable,
     words: Vec<String>,
     timeout: Duration,
-    identity: Value,
+    identity: Identity,
     /// It reads one input a process.
     is_single: Cell<bool>,
     has_started: Cell<bool>,
@@ -94,7 +104,7 @@ pub(crate) fn own_files<'a>(case: &Case, spec: &'a ModelSpec) -> impl Iterator<I
 }
 
 /// Fills `folder` with the model's revision, if it has one, and with the case's files that it names. Returns the commit.
-pub(crate) fn lay_out(case: &Case, spec: &ModelSpec, folder: &Path) -> Result<Option<onus_git::Oid>> {
+pub(crate) fn lay_out(case: &Case, spec: &ModelSpec, folder: &Path) -> Result<Option<Oid>> {
     onus_files::create_folder(folder)?;
     let check_out = |revision: &String| {
         let repository = Repository::open(&case.folder.join(spec.repo.as_deref().unwrap_or(Path::new(""))))?;
@@ -132,12 +142,10 @@ impl Command {
         };
         let commit = if folder == case.folder { None } else { lay_out(case, spec, &folder)? };
         let digests = own_files(case, spec)
-            .map(|name| Ok((name.clone(), json!(Digest::of(&onus_files::map(&folder.join(name))?)))))
-            .collect::<Result<onus_core::json::Object>>()?;
-        let (identity, timeout) = (
-            json!({"command": spec.command, "build": spec.build, "commit": commit, "files": digests}),
-            Duration::from_secs(case.timeout.unwrap_or(10).into()),
-        );
+            .map(|name| Ok((name.clone(), Digest::of(&onus_files::map(&folder.join(name))?))))
+            .collect::<Result<_>>()?;
+        let identity = Identity::Command { command: spec.command.clone(), build: spec.build.clone(), commit, files: digests };
+        let timeout = Duration::from_secs(case.timeout.unwrap_or(10).into());
         let mut readable = Readable::default();
         if folder == case.folder {
             readable = Readable::project(&std::path::absolute(&folder)?);
@@ -250,7 +258,7 @@ impl Model for Command {
         }
     }
 
-    fn identity(&self) -> Value {
+    fn identity(&self) -> Identity {
         self.identity.clone()
     }
 
@@ -271,7 +279,7 @@ impl Models {
         let one = |(name, spec): (String, &ModelSpec)| {
             let model: Result<Box<dyn Model>> = match case.builtin {
                 Some(builtin) => Ok(Box::new(Own(builtin, name == "corrected"))),
-                None if spec.command.is_empty() => native(case, spec),
+                None if spec.command.is_empty() => native(case, &name, spec),
                 None => Command::new(sandbox, case, spec).map(|model| Box::new(model) as _),
             };
             Ok((name.clone(), model.map_err(|error| error.at(format!("the model `{name}`")))?))

@@ -6,7 +6,8 @@ use base64::Engine;
 use onus_core::json::{Value, json};
 use onus_core::text::{html, join};
 
-use crate::judge::{CAVEAT, Judged, Row};
+use crate::judge::{CAVEAT, Row};
+use crate::run::{Run, Vector};
 
 /// A choice among panels: its buttons, then the panels. `rules` gets the style that shows the chosen one.
 fn choice(group: &str, options: &[(String, String)], chosen: usize, rules: &mut String) -> String {
@@ -37,10 +38,10 @@ fn marked(value: &Value, other: &Value) -> String {
     format!("<pre>{}</pre>", join(text.lines().map(line), "\n"))
 }
 
-fn input_panel(judged: &Judged<'_>, row: &Row<'_>) -> String {
-    let (case, [previous, corrected]) = (judged.case, [&row.results[0], &row.results[1]]);
+fn input_panel(run: &Run<'_>, row: &Row<'_>) -> String {
+    let (case, [previous, corrected]) = (run.case, [&row.results[0], &row.results[1]]);
     let exported =
-        json!({"case": case.name, "synthetic": case.synthetic, "notice": case.notice(), "vectors": [row.json()]});
+        json!({"case": case.name, "synthetic": case.synthetic, "notice": case.notice(), "vectors": [Vector::of(row)]});
     let address = base64::engine::general_purpose::STANDARD.encode(format!("{exported:#}\n"));
     let view = case
         .builtin
@@ -57,8 +58,8 @@ fn input_panel(judged: &Judged<'_>, row: &Row<'_>) -> String {
     )
 }
 
-fn case_panel(judged: &Judged<'_>, group: &str, rules: &mut String) -> String {
-    let case = judged.case;
+fn case_panel(run: &Run<'_>, group: &str, rules: &mut String) -> String {
+    let case = run.case;
     let label = |row: &Row<'_>| {
         format!(
             "{}{}",
@@ -66,9 +67,9 @@ fn case_panel(judged: &Judged<'_>, group: &str, rules: &mut String) -> String {
             if row.differs() { " ≠" } else { "" }
         )
     };
-    let inputs: Vec<_> = judged.rows.iter().map(|row| (label(row), input_panel(judged, row))).collect();
-    let verdicts = judged.verdicts.iter().map(|verdict| {
-        format!("<li><b class={0}>{0}</b> {1}: {2}</li>", verdict.status, html(&verdict.name), html(&verdict.reason))
+    let inputs: Vec<_> = run.rows.iter().map(|row| (label(row), input_panel(run, row))).collect();
+    let verdicts = run.answers.iter().map(|verdict| {
+        format!("<li><b class={0}>{0}</b> {1}: {2}</li>", verdict.status, verdict.name, html(&verdict.reason))
     });
     let list = |title: &str, items: &[String]| {
         if items.is_empty() {
@@ -84,7 +85,7 @@ fn case_panel(judged: &Judged<'_>, group: &str, rules: &mut String) -> String {
         "<h2>{}</h2><ul>{}</ul><h3>Choose an input</h3>{}{}{}<p>{CAVEAT} Reviewed: {}.</p>{}",
         html(&case.defect),
         join(verdicts, ""),
-        choice(group, &inputs, judged.rows.iter().position(Row::differs).unwrap_or(0), rules),
+        choice(group, &inputs, run.rows.iter().position(Row::differs).unwrap_or(0), rules),
         list("Boundaries", &case.boundaries),
         list("References", &case.references),
         html(if case.reviewed.is_empty() { "never" } else { &case.reviewed }),
@@ -92,12 +93,12 @@ fn case_panel(judged: &Judged<'_>, group: &str, rules: &mut String) -> String {
     )
 }
 
-pub fn write(cases: &[Judged<'_>]) -> String {
+pub fn write(cases: &[Run<'_>]) -> String {
     let mut rules = String::new();
     let panels: Vec<_> = cases
         .iter()
         .enumerate()
-        .map(|(index, judged)| (judged.case.name.clone(), case_panel(judged, &format!("input{index}"), &mut rules)))
+        .map(|(index, run)| (run.case.name.clone(), case_panel(run, &format!("input{index}"), &mut rules)))
         .collect();
     let body = choice("case", &panels, 0, &mut rules);
     format!(

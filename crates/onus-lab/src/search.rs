@@ -6,7 +6,7 @@ use onus_core::shrink::shrink;
 use onus_core::{Code, Error, Result};
 
 use crate::case::Case;
-use crate::judge::same;
+use crate::same::same;
 use crate::model::Models;
 use crate::mutate::{mutate, nodes};
 use crate::smaller::Input;

@@ -27,7 +27,7 @@ const KEYS: [&str; 8] =
 const RECORDS_PER_MESSAGE: usize = 256;
 const MOST_BLOB_BYTES: u64 = 900 * onus_files::MIB;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Imported {
     /// What the bundle holds, whether or not the ledger had it already.
     pub records: usize,

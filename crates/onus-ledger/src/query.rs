@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use onus_core::entry::{Arrival, Held, Kind, Leaf};
 use onus_core::evidence::{Evidence, Subject};
 use onus_core::json::{self, Object, Value};
-use onus_core::probe::{Content, Probe};
+use onus_core::probe::{Content, Instrument};
 use onus_core::snapshot::{Binding, Target, query_id};
 use onus_core::unknown::Unknown;
 use onus_core::{ActionId, Code, Digest, Error, EvidenceId, IngressId, Result, UnknownId, text};
@@ -149,7 +149,7 @@ impl Ledger {
         let mut held: Option<(Digest, Held)> = None;
         for (leaf, row) in of_kind(rows, Kind::Evidence)? {
             if let Some(record) = row.read_body(&leaf)? {
-                let first = Held { record, arrival: leaf.arrival, trusted: None, index: row.index, time: leaf.time };
+                let first = Held { record, arrival: leaf.arrival, trusted: None, came_in_bundle: leaf.arrival == Arrival::Imported, index: row.index, time: leaf.time };
                 held = Some((leaf.body_sha256, first));
             }
             let Some((_, held)) = held.as_mut().filter(|(body, _)| *body == leaf.body_sha256) else { continue };
@@ -172,7 +172,7 @@ impl Ledger {
     }
 
     /// The records of one operation that one of onus's probes made, or is said to have made.
-    pub fn records_by(&self, probe: &Probe, operation: &str, target: Option<Digest>) -> Result<Vec<Held>> {
+    pub fn records_by(&self, probe: &Instrument, operation: &str, target: Option<Digest>) -> Result<Vec<Held>> {
         let mut records = self.records(operation, target)?;
         records.retain(|held| probe.made(held));
         Ok(records)
@@ -207,7 +207,7 @@ impl Ledger {
     /// The cached answer of a probe, a witnessed one by preference. A hit keeps the arrival that it had.
     pub fn cached(
         &self,
-        probe: &Probe,
+        probe: &Instrument,
         subject: &Subject,
         operation: &str,
         parameters: &Object,

@@ -19,7 +19,7 @@ pub struct RedactRequest {
 }
 
 /// The body of a redaction entry.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Redaction {
     /// The id as people write it.
     pub erased: String,

@@ -6,7 +6,7 @@ use std::path::Path;
 use onus_core::entry::{Arrival, Held};
 use onus_core::evidence::Evidence;
 use onus_core::json::{self, Value, Version, json};
-use onus_core::probe::{OWN_PREFIX, Probe};
+use onus_core::probe::{OWN_PREFIX, Instrument};
 use onus_core::snapshot::{Answer, Binding, Execution, MOST_ENTRIES, Snapshot, Target, query_id};
 use onus_core::{Code, Digest, Error, ErrorKind, Result, text};
 use serde::{Deserialize, Serialize};
@@ -17,13 +17,13 @@ use crate::{Imported, Ledger, Selection};
 pub const REFUSAL: &str = "refuse_snapshot";
 
 /// The result of a refusal's record.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Refusal {
     pub code: String,
     pub reason: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct SnapshotImported {
     pub entries: usize,
     pub skipped: usize,
@@ -99,7 +99,7 @@ impl Ledger {
     pub fn import_snapshot(
         &self,
         text: &str,
-        probes: &[Probe],
+        probes: &[Instrument],
         profile: Option<Digest>,
         blobs: Option<&Path>,
     ) -> Result<SnapshotImported> {
@@ -120,7 +120,7 @@ impl Ledger {
     fn replay_snapshot(
         &self,
         value: &Value,
-        probes: &[Probe],
+        probes: &[Instrument],
         profile: Option<Digest>,
         blobs: Option<&Path>,
     ) -> Result<SnapshotImported> {
@@ -148,7 +148,7 @@ impl Ledger {
         Ok(SnapshotImported { entries: snapshot.entries.len() - skipped.len(), skipped: skipped.len(), bundle })
     }
 
-    fn check_binding(&self, snapshot: &Snapshot, probes: &[Probe], named: Option<Digest>) -> Result<()> {
+    fn check_binding(&self, snapshot: &Snapshot, probes: &[Instrument], named: Option<Digest>) -> Result<()> {
         let Binding { provider, analysis_profile } = &snapshot.binding;
         analysis_profile.check(provider)?;
         let own = provider.id.starts_with(OWN_PREFIX);

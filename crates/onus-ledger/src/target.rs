@@ -3,7 +3,7 @@
 use onus_core::entry::Held;
 use onus_core::evidence::Subject;
 use onus_core::json::json;
-use onus_core::probe::Probe;
+use onus_core::probe::Instrument;
 use onus_core::{Code, Digest, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use crate::Ledger;
 
 pub const ADD_TARGET: &str = "add_target";
 
-pub(crate) const PROBE: Probe = Probe {
+pub(crate) const PROBE: Instrument = Instrument {
     id: "onus.ledger",
     name: "onus ledger",
     contracts: &[("target", 1), ("refusal", 1)],
@@ -27,7 +27,7 @@ pub struct Authorization {
 }
 
 /// The parameters of a target's record.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Registration {
     pub authorization: String,
     pub build_command: Option<String>,

@@ -23,7 +23,7 @@ onus_core::words! {
 }
 
 /// An unknown's newest revision and the digests that lead to it.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Tracked {
     #[serde(flatten)]
     pub current: Unknown,

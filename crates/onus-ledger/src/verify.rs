@@ -19,7 +19,7 @@ use crate::store::{Store, each_events_labels};
 
 const MOST_FAULTS: usize = 100;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Verification {
     pub origin: String,
     pub entries: u64,

@@ -10,7 +10,8 @@ use crate::links::Links;
 use crate::maker::{Maker, Wanted};
 use crate::pattern::Pattern;
 use crate::scan::{self, Scanned};
-use crate::table::{Build, Table, write_numbered};
+use crate::table::{Build, Table};
+use crate::writing::write_numbered;
 
 #[derive(Debug, Clone, Default)]
 pub struct Request {
@@ -237,7 +238,7 @@ pub fn add(ledger: &Ledger, binary: &Binary, requests: &[Request], today: Date) 
     if let Some(repeated) = requests.iter().find(|request| !names.insert(&request.name)) {
         return Err(Error::refused(Code::DuplicateName, format!("the name {} is given twice", repeated.name)));
     }
-    let measured = measure(&Links::new(binary), requests, Table::read(ledger)?.build(subject.sha256()))?;
+    let measured = measure(&Links::new(binary), requests, Table::read_of(ledger, Some(subject.sha256()))?.build(subject.sha256()))?;
     if let Some((request, fault)) =
         requests.iter().zip(&measured).find_map(|(request, (_, measure))| Some((request, measure.fault.as_ref()?)))
     {
@@ -264,11 +265,15 @@ pub fn add(ledger: &Ledger, binary: &Binary, requests: &[Request], today: Date) 
     })?;
     let open: Vec<_> =
         ledger.unknowns(Some(subject.sha256()))?.into_iter().filter(|tracked| tracked.blocks()).collect();
-    let table = if open.is_empty() { Table(Vec::new()) } else { Table::read(ledger)? };
+    let ids = written.iter().map(|(entry, _)| entry.id).collect();
+    if open.is_empty() {
+        return Ok(ids);
+    }
+    let table = Table::read_of(ledger, Some(subject.sha256()))?;
     for row in
         table.build(subject.sha256()).iter().flat_map(|build| build.live()).filter(|row| row.measure.fault.is_none())
     {
-        let asked = crate::carry::question(subject.sha256(), &row.entry);
+        let asked = row.entry.question(subject.sha256());
         if open.iter().any(|tracked| tracked.current.unknown_id == asked.unknown_id) {
             ledger.track(
                 Some(subject),
@@ -276,5 +281,5 @@ pub fn add(ledger: &Ledger, binary: &Binary, requests: &[Request], today: Date) 
             )?;
         }
     }
-    Ok(written.iter().map(|(entry, _)| entry.id).collect())
+    Ok(ids)
 }

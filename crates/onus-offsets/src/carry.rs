@@ -1,73 +1,24 @@
 //! Carries a build's entries to the next build. A doubtful match is a candidate with an open unknown, never an answer.
 
 use onus_binary::Binary;
-use onus_core::json::{Value, json};
-use onus_core::unknown::{RecommendedProbe, Unknown, fit};
-use onus_core::{Code, Error, Outcome, Result, Rva, text, words};
+use onus_core::unknown::{RecommendedProbe, Unknown};
+use onus_core::{Code, Error, Result, Rva, text};
 use onus_ledger::Ledger;
-use serde::{Deserialize, Serialize};
+use onus_flow::Probe;
 
-use crate::entry::{Candidate, Entry, EntryId, Kind, Measure, Rejected, Resolve, Signature, hex};
+use crate::entry::{Candidate, Entry, Kind, Measure, Rejected, Resolve, Signature, hex};
 use crate::links::Links;
 use crate::maker::{Maker, Wanted};
 use crate::matching::{Answer, Matching, Program};
 use crate::scan::{self, Scanned, Verdict};
-use crate::table::{CARRY, PROBE, Table, Writing};
+use crate::carried::{Carried, Status};
+use crate::probe::{CarriedTo, CarryParameters, Carrying};
+use crate::table::{Build, Table};
+use crate::writing::Writing;
 
 const LISTED_INSTRUCTIONS: usize = 8;
 /// Near misses cost a pass over the file for each signature.
 const MOST_NEAR_SEARCHES: usize = 50;
-
-words! {
-    pub enum Status { Unchanged = "unchanged", Moved = "moved", Rederived = "re-derived", Ambiguous = "ambiguous", Lost = "lost" }
-}
-
-impl Status {
-    pub fn outcome(self) -> Outcome {
-        match self {
-            Self::Ambiguous => Outcome::NotEvaluable,
-            Self::Lost => Outcome::DidNotHold,
-            _ => Outcome::Held,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Carried {
-    pub id: EntryId,
-    pub name: String,
-    pub kind: Kind,
-    pub status: Status,
-    pub old_rva: Option<Rva>,
-    pub new_rva: Option<Rva>,
-    pub old_value: Option<String>,
-    pub new_value: Option<String>,
-    pub evidence: String,
-    pub candidates: Vec<Candidate>,
-    pub old_listing: Vec<String>,
-    pub new_listing: Vec<String>,
-}
-
-impl Carried {
-    /// `0x10 → 0x18`.
-    pub fn change(&self) -> String {
-        let show = |value: &Option<String>, rva: Option<Rva>| {
-            value
-                .clone()
-                .or(rva.filter(|_| self.kind != Kind::Field).map(|rva| rva.to_string()))
-                .unwrap_or_else(|| "?".to_owned())
-        };
-        format!("{} → {}", show(&self.old_value, self.old_rva), show(&self.new_value, self.new_rva))
-    }
-
-    pub fn side_by_side(&self) -> Vec<String> {
-        let width = self.old_listing.iter().map(|line| line.chars().count()).max().unwrap_or(0);
-        let line = |listing: &[String], at: usize| listing.get(at).cloned().unwrap_or_default();
-        (0..self.old_listing.len().max(self.new_listing.len()))
-            .map(|at| format!("{:width$} | {}", line(&self.old_listing, at), line(&self.new_listing, at)))
-            .collect()
-    }
-}
 
 struct Builds<'a> {
     links: [&'a Links<'a>; 2],
@@ -293,13 +244,7 @@ pub fn match_entries(
     Builds { links: [&before, &after], makers: [Maker::new(&before)?, Maker::new(&after)?], use_names }.carry(entries)
 }
 
-pub fn carry(ledger: &Ledger, old: &Binary, new: &Binary, use_names: bool) -> Result<Vec<Carried>> {
-    let (table, subject) = (Table::read(ledger)?, new.subject());
-    let none = || {
-        Error::not_evaluable(Code::NoEntries, format!("the ledger has no entries for {}", old.path().display()))
-            .hint("make some with `onus sig add`")
-    };
-    let build = table.build(old.subject().sha256()).filter(|build| build.live().next().is_some()).ok_or_else(none)?;
+pub(crate) fn carry_build(build: &Build, old: &Binary, new: &Binary, use_names: bool) -> Result<Vec<(Carried, Entry, Measure)>> {
     // Carrying reads bytes and runs nothing, so it passes on the old date.
     let entries = build
         .live()
@@ -308,6 +253,19 @@ pub fn carry(ledger: &Ledger, old: &Binary, new: &Binary, use_names: bool) -> Re
     let mut results = match_entries(old, new, &entries, use_names)?;
     results.extend(layouts.into_iter().map(|(entry, measure)| crate::layouts::carry(new, entry, &measure)));
     results.sort_by_key(|(carried, ..)| carried.id);
+    Ok(results)
+}
+
+pub fn carry(ledger: &Ledger, old: &Binary, new: &Binary, use_names: bool) -> Result<Vec<Carried>> {
+    let subject = new.subject();
+    let old_table = Table::read_of(ledger, Some(old.subject().sha256()))?;
+    let table = Table::read_of(ledger, Some(subject.sha256()))?;
+    let none = || {
+        Error::not_evaluable(Code::NoEntries, format!("the ledger has no entries for {}", old.path().display()))
+            .hint("make some with `onus sig add`")
+    };
+    let build = old_table.build(old.subject().sha256()).filter(|build| build.live().next().is_some()).ok_or_else(none)?;
+    let results = carry_build(build, old, new, use_names)?;
     if build.digest() == subject.sha256() {
         return Ok(results.into_iter().map(|(carried, ..)| carried).collect());
     }
@@ -333,9 +291,9 @@ pub fn carry(ledger: &Ledger, old: &Binary, new: &Binary, use_names: bool) -> Re
         }
         all.push(carried);
     }
-    let summary: Vec<Value> = all.iter().map(|carried| json!([carried.id, carried.status])).collect();
-    writing.also(PROBE.record(Some(subject), CARRY, &json!({"from": build.digest()}), &summary).sealed());
-    for (entry, measure) in writing.submit(ledger, None)?.iter().filter(|(_, measure)| measure.fault.is_some()) {
+    let fates = all.iter().map(|carried| CarriedTo(carried.id, carried.status, carried.new_rva)).collect();
+    writing.also(Carrying::record(subject, &CarryParameters { from: build.digest(), ignores_names: !use_names }, &fates).sealed());
+    for (entry, measure) in writing.submit(ledger)?.iter().filter(|(_, measure)| measure.fault.is_some()) {
         let guesses = text::join(measure.candidates.iter().map(|candidate| format!(" Perhaps {}.", candidate.rva)), "");
         let probe = format!(
             "Find it, then run: {} --at RVA.{guesses}",
@@ -345,13 +303,9 @@ pub fn carry(ledger: &Ledger, old: &Binary, new: &Binary, use_names: bool) -> Re
             Some(subject),
             Unknown {
                 recommended_probes: vec![RecommendedProbe::new("sig add", &probe)],
-                ..question(subject.sha256(), entry)
+                ..entry.question(subject.sha256())
             },
         )?;
     }
     Ok(all)
-}
-
-pub(crate) fn question(build: onus_core::Digest, entry: &Entry) -> Unknown {
-    Unknown::draft(Some(build), "offsets", &format!("Where is {} ({}) in this build?", entry.id, fit(&entry.name, 500)))
 }

@@ -1,10 +1,12 @@
 //! An entry: one address, offset or layout of one build, and the measurement that it rests on.
 
 use jiff::civil::Date;
+use onus_core::unknown::{Unknown, fit};
 use onus_core::{Digest, Error, Result, Rva, words};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::layouts::Layout;
+use crate::layouts::layout::Layout;
 use crate::pattern::Pattern;
 use crate::scan::Verdict;
 
@@ -43,7 +45,7 @@ words! {
 }
 
 /// How the value follows from the place where a signature stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "by", rename_all = "kebab-case")]
 pub enum Resolve {
     /// The hit, plus this.
@@ -103,7 +105,7 @@ impl Signature {
 }
 
 /// What stands around an entry, for a reader and for the day that its signature breaks.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Anchors {
     pub function: Option<Rva>,
     pub strings: Vec<String>,
@@ -112,7 +114,7 @@ pub struct Anchors {
     pub callees: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Rejected {
     pub what: String,
     pub why: String,
@@ -134,7 +136,7 @@ pub struct Measure {
     pub candidates: Vec<Candidate>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Candidate {
     pub rva: Rva,
     pub why: String,
@@ -174,6 +176,13 @@ pub struct Entry {
     /// When it was made, or what an earlier build or a log passed on. Later verifications are records of their own.
     pub verified: Option<Verified>,
     pub retired: Option<String>,
+}
+
+impl Entry {
+    /// The unknown that is open while it has no place in that build.
+    pub(crate) fn question(&self, build: Digest) -> Unknown {
+        Unknown::draft(Some(build), "offsets", &format!("Where is {} ({}) in this build?", self.id, fit(&self.name, 500)))
+    }
 }
 
 /// `0x10`, `-0x8`.

@@ -12,7 +12,7 @@ use onus_core::text::{count, fenced, join, markdown};
 use onus_core::{Code, Digest, Error, Result};
 use tables::Format;
 
-use crate::carry::{Carried, Status};
+use crate::carried::{Carried, Status};
 use crate::table::{Build, Table};
 
 /// In every file that onus may overwrite.
@@ -37,7 +37,7 @@ fn readme(table: &Table) -> String {
             build.live().count()
         )
     };
-    let mut rows: Vec<_> = table.0.iter().map(|build| (build.superseded_by.is_some(), row(build))).collect();
+    let mut rows: Vec<_> = table.builds.iter().map(|build| (build.superseded_by.is_some(), row(build))).collect();
     rows.sort();
     let rows = join(rows.into_iter().map(|(_, row)| row), "");
     format!(
@@ -59,7 +59,7 @@ fn with_notes(path: &Path, fresh: &str) -> Result<String> {
 pub fn export(table: &Table, folder: &Path, force: bool) -> Result<Vec<PathBuf>> {
     let (mut files, mut outdated) = (vec![(folder.join("README.md"), readme(table))], Vec::new());
     let identifiers = tables::Identifiers::of(table);
-    for build in &table.0 {
+    for build in &table.builds {
         let (current, archived) = (folder.to_owned(), folder.join("archive"));
         let (here, there) = if build.superseded_by.is_some() { (archived, current) } else { (current, archived) };
         let mut texts =

@@ -4,9 +4,11 @@
 
 pub mod add;
 pub mod amend;
+pub mod carried;
 pub mod carry;
 pub mod entry;
 pub mod files;
+mod job;
 pub mod layouts;
 pub mod links;
 mod maker;
@@ -14,8 +16,14 @@ pub mod matching;
 pub mod names;
 pub mod offset_diff;
 pub mod pattern;
+pub mod probe;
+mod replay;
 pub mod scan;
-pub mod status;
+pub mod judge;
 pub mod table;
+pub mod view;
+pub mod writing;
 
 pub use maker::MOST_COMPARISONS;
+pub use job::{Offsets, OffsetsView};
+pub use replay::probes;

@@ -274,7 +274,7 @@ impl<'a> Maker<'a> {
         among: usize,
     ) -> Signature {
         let comparisons =
-            among * pattern.tokens().len() * self.regions.iter().map(|region| region.bytes.len()).sum::<usize>();
+            among.saturating_mul(pattern.tokens().len() * self.regions.iter().map(|region| region.bytes.len()).sum::<usize>());
         let distance = pattern
             .bytes()
             .filter(|_| comparisons <= MOST_COMPARISONS && scanned.count == 1)

@@ -18,7 +18,7 @@ pub use program::Program;
 use program::{Body, Index, To};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use score::{Context, Weighed};
+use score::{Reason, Context, Weighed};
 
 const OLD: usize = 0;
 const NEW: usize = 1;
@@ -46,7 +46,7 @@ pub struct Matching<'a> {
     global_votes: FxHashMap<Rva, Vec<(Rva, f32)>>,
     hints: FxHashMap<Index, Index>,
     likeness: FxHashMap<(Index, Index), f32>,
-    reasons: FxHashMap<Index, Vec<&'static str>>,
+    reasons: FxHashMap<Index, Vec<Reason>>,
     /// For an old function with no partner, the best guesses.
     guesses: FxHashMap<Index, Vec<(Index, Weighed)>>,
 }
@@ -90,7 +90,7 @@ impl<'a> Matching<'a> {
             guesses: FxHashMap::default(),
         };
         let named = (0..old.bodies.len() as Index)
-            .filter_map(|index| Some((index, matching.namesakes(index).next()?, vec!["its exported name"])));
+            .filter_map(|index| Some((index, matching.namesakes(index).next()?, vec![Reason::ExportedName])));
         matching.accept(named.collect());
         for bar in BARS {
             (0..MOST_ROUNDS).find(|_| matching.round(bar) == 0 && (bar.0 > 6.0 || matching.fill_gaps() == 0));
@@ -226,7 +226,7 @@ impl<'a> Matching<'a> {
                 let is_unopposed =
                     self.partner[NEW][b as usize].is_none() && self.weigh(a, b, contexts.each_ref(), 1.0).score >= 3.0;
                 if (is_unchanged || old.body(a).fine.len() >= 24) && is_unopposed {
-                    pairs.push((a, b, vec!["the same instructions, between the same neighbours"]));
+                    pairs.push((a, b, vec![Reason::SameBetweenNeighbours]));
                 }
             }
         }
@@ -278,7 +278,7 @@ impl<'a> Matching<'a> {
         aligned
     }
 
-    fn accept(&mut self, pairs: Vec<(Index, Index, Vec<&'static str>)>) -> usize {
+    fn accept(&mut self, pairs: Vec<(Index, Index, Vec<Reason>)>) -> usize {
         let aligned: Vec<_> = pairs.par_iter().flat_map_iter(|&(old, new, _)| self.aligned_sites(old, new)).collect();
         for (ours, theirs, weight) in aligned {
             match (ours, theirs) {

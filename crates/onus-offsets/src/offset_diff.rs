@@ -3,19 +3,65 @@
 use std::path::Path;
 
 use onus_binary::Binary;
-use onus_core::json::{self, Value, json};
+use onus_core::{Rva, json};
 use onus_core::{Error, Result};
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::add::{self, Request};
-use crate::carry::{Carried, match_entries};
+use crate::carried::Carried;
+use crate::carry::match_entries;
 use crate::entry::{Entry, EntryId, Resolve};
 use crate::links::Links;
 use crate::maker::Maker;
 use crate::scan;
 
+onus_core::words! {
+    pub enum Status {
+        Unchanged = "UNCHANGED",
+        Moved = "MOVED",
+        Lost = "LOST_IN_NEW",
+        New = "NEW_IN_NEW",
+        SeveralInOld = "MULTIPLE_HITS_OLD",
+        SeveralInNew = "MULTIPLE_HITS_NEW",
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Place {
+    file_off: Rva,
+    rva: Rva,
+    resolved: Rva,
+}
+
 /// How many hits a signature has, and the place of the only one.
-type Seen = (u64, Value);
+type Seen = (u64, Option<Place>);
+
+#[derive(Serialize, JsonSchema)]
+pub struct Offset {
+    pub name: String,
+    kind: String,
+    old: Option<Place>,
+    new: Option<Place>,
+    pub delta: Option<String>,
+    pub status: Status,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Summary {
+    moved: usize,
+    unchanged: usize,
+    lost: usize,
+}
+
+/// offset-diff's JSON: what each signature alone says.
+#[derive(Serialize, JsonSchema)]
+pub struct BySignature {
+    old_binary: String,
+    new_binary: String,
+    pub offsets: Vec<Offset>,
+    summary: Summary,
+}
 
 #[derive(Deserialize)]
 struct Listed {
@@ -43,7 +89,7 @@ impl Listed {
 }
 
 /// Returns offset-diff's JSON, and what onus stands behind. Nothing is recorded.
-pub fn compare(list: &Path, old: &Binary, new: &Binary) -> Result<(Value, Vec<Carried>)> {
+pub fn compare(list: &Path, old: &Binary, new: &Binary) -> Result<(BySignature, Vec<Carried>)> {
     let listed: Vec<Listed> = json::parse(onus_files::read_text(list, 64 * onus_files::MIB)?.as_bytes())
         .map_err(|error| error.at(list.display()))?;
     let requests = listed
@@ -58,41 +104,37 @@ pub fn compare(list: &Path, old: &Binary, new: &Binary) -> Result<(Value, Vec<Ca
         let links = Links::new(binary);
         let maker = Maker::new(&links)?;
         let place = |request: &Request, hit| {
-            Some(
-                json!({"file_off": format!("{:#x}", binary.file_offset(hit)?), "rva": hit, "resolved": maker.resolve(request.resolve?, hit)?.0}),
-            )
+            Some(Place { file_off: Rva(binary.file_offset(hit)?), rva: hit, resolved: maker.resolve(request.resolve?, hit)?.0 })
         };
         let scanned = scan::scan(maker.regions(), &patterns, 2)?;
         Ok(requests
             .iter()
             .zip(scanned)
-            .map(|(request, scanned)| (scanned.count, json!(scanned.only_hit().and_then(|hit| place(request, hit)))))
+            .map(|(request, scanned)| (scanned.count, scanned.only_hit().and_then(|hit| place(request, hit))))
             .collect())
     };
     let row = |(one, ((old_hits, before), (new_hits, after))): (&Listed, (Seen, Seen))| {
-        let resolved = |place: &Value| crate::entry::number(place["resolved"].as_str()?);
+        let resolved = |place: &Option<Place>| place.as_ref().map(|place| place.resolved.0 as i64);
         let delta = resolved(&after).zip(resolved(&before)).map(|(after, before)| after - before);
         let status = match (old_hits, new_hits, delta) {
-            (2.., ..) => "MULTIPLE_HITS_OLD",
-            (_, 2.., _) => "MULTIPLE_HITS_NEW",
-            (0, 1, _) => "NEW_IN_NEW",
-            (.., None) => "LOST_IN_NEW",
-            (.., Some(0)) => "UNCHANGED",
-            _ => "MOVED",
+            (2.., ..) => Status::SeveralInOld,
+            (_, 2.., _) => Status::SeveralInNew,
+            (0, 1, _) => Status::New,
+            (.., None) => Status::Lost,
+            (.., Some(0)) => Status::Unchanged,
+            _ => Status::Moved,
         };
         let delta = delta.map(|delta| format!("{}0x{:X}", if delta < 0 { "-" } else { "+" }, delta.unsigned_abs()));
-        json!({"name": one.name, "kind": one.kind.as_deref().unwrap_or("direct"), "old": before, "new": after, "delta": delta, "status": status})
+        let kind = one.kind.clone().unwrap_or_else(|| "direct".to_owned());
+        Offset { name: one.name.clone(), kind, old: before, new: after, delta, status }
     };
     let offsets: Vec<_> = listed.iter().zip(in_build(old)?.into_iter().zip(in_build(new)?)).map(row).collect();
-    let total = |status: &str| offsets.iter().filter(|offset| offset["status"] == status).count();
-    let summary = json!({"moved": total("MOVED"), "unchanged": total("UNCHANGED"), "lost": total("LOST_IN_NEW")});
+    let total = |status| offsets.iter().filter(|offset| offset.status == status).count();
+    let summary = Summary { moved: total(Status::Moved), unchanged: total(Status::Unchanged), lost: total(Status::Lost) };
     let measured = add::measure(&Links::new(old), &requests, None)?.into_iter().zip(&requests).zip(1..);
     let entries: Vec<_> = measured
         .map(|(((kind, measure), request), id)| (Entry::new(EntryId(id), &request.name, kind, String::new()), measure))
         .collect();
     let carried = match_entries(old, new, &entries, true)?.into_iter().map(|(carried, ..)| carried).collect();
-    Ok((
-        json!({"old_binary": old.subject().name, "new_binary": new.subject().name, "offsets": offsets, "summary": summary}),
-        carried,
-    ))
+    Ok((BySignature { old_binary: old.subject().name.clone(), new_binary: new.subject().name.clone(), offsets, summary }, carried))
 }

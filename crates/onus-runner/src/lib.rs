@@ -28,9 +28,15 @@ use onus_core::{Code, Error, Result};
 pub use platform::write_program;
 pub use readable::{Readable, holds_packages, is_secret, is_secret_name};
 pub use sandbox::{
-    ALSO_READ, Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, also_read, denied_read, find_program,
+    AlsoRead, Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, denied_read, find_program,
     require_program,
 };
+
+/// The C that runs both sides of a claim inside the harness. A claim's driver is linked with it.
+pub mod runtime {
+    pub const API: &str = include_str!("linux/api.h");
+    pub const OBJECT: &[u8] = crate::platform::RUNTIME;
+}
 
 /// Set by the signal handlers of the command line. Every run ends soon after.
 pub static INTERRUPT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);

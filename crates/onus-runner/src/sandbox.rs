@@ -174,15 +174,28 @@ impl Confinement {
         if !self.suffices() {
             return Some("It ran with no sandbox.".to_owned());
         }
-        also_read(self.also_readable)
+        AlsoRead::of(self.also_readable).map(|also_read| also_read.0)
     }
 }
 
-/// How the limitation of a run starts that the user let read more.
-pub const ALSO_READ: &str = "With --allow-read, it could also read";
+/// The limitation of a run that the user let read more.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct AlsoRead(String);
 
-pub fn also_read(paths: &[PathBuf]) -> Option<String> {
-    (!paths.is_empty()).then(|| format!("{ALSO_READ} {}.", text::join(paths.iter().map(|path| path.display()), ", ")))
+impl AlsoRead {
+    const START: &str = "With --allow-read, it could also read";
+
+    pub fn of(paths: &[PathBuf]) -> Option<Self> {
+        if paths.is_empty() {
+            return None;
+        }
+        Some(Self(format!("{} {}.", Self::START, text::join(paths.iter().map(|path| path.display()), ", "))))
+    }
+
+    /// Finds it among the sentences that a record stores.
+    pub fn among(limitations: &[String]) -> Option<Self> {
+        limitations.iter().find(|sentence| sentence.starts_with(Self::START)).cloned().map(Self)
+    }
 }
 
 /// A hint for a program whose output shows that it was kept from a file. Without Landlock, such a file seems not to exist.

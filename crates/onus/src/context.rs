@@ -3,20 +3,44 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use onus_audit::skeleton::Language;
-use onus_core::address::{Address, Radix};
 use onus_core::evidence::Subject;
 use onus_core::{Code, Digest, Error, Result};
 use onus_ledger::{Authorization, Ledger, Place};
 use onus_runner::{INTERRUPT, Sandbox};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::cli::Global;
-
 /// Starts a line on stderr that `onus mcp` passes on as progress.
 pub const PROGRESS: &str = "progress: ";
+
+#[derive(clap::Args, Clone, serde::Serialize, serde::Deserialize)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Global {
+    /// Print one JSON value on stdout
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// A folder, postgres://…, unix:SOCKET or https://… [default: the nearest .onus upward]
+    #[arg(long, global = true, env = "ONUS_LEDGER", value_name = "WHERE", hide_env_values = true)]
+    pub ledger: Option<String>,
+    /// Why you may analyse this binary; needed once per target
+    #[arg(long, global = true, env = "ONUS_AUTHORIZATION", value_name = "TEXT", hide_env_values = true)]
+    pub authorization: Option<String>,
+    /// Run code even where this machine offers no sandbox
+    #[arg(long, global = true)]
+    pub no_sandbox: bool,
+    /// Let sandboxed code also read this file or folder
+    #[arg(long, global = true, value_name = "PATH")]
+    pub allow_read: Vec<PathBuf>,
+    /// The language of the field names in a report that `audit` writes: en or zh
+    #[arg(long, global = true, ignore_case = true, hide_possible_values = true)]
+    pub lang: Option<Language>,
+    /// How `onus mcp` confines the commands that it starts.
+    #[arg(skip)]
+    pub only_within: Vec<PathBuf>,
+    #[arg(skip)]
+    pub no_exec: bool,
+}
 
 pub struct Context(Global);
 
@@ -122,30 +146,6 @@ pub fn find_target(ledger: &Ledger, named: &str) -> Result<Subject> {
 
 pub fn find_digest(ledger: &Ledger, named: Option<&str>) -> Result<Option<Digest>> {
     named.map(|named| find_target(ledger, named).map(|subject| subject.sha256())).transpose()
-}
-
-pub fn seconds(text: &str) -> Result<Duration> {
-    const YEAR: f64 = 365.0 * 86_400.0;
-    let number = text.parse().ok().filter(|number: &f64| *number > 0.0);
-    number
-        .map(|number| Duration::from_secs_f64(number.min(YEAR)))
-        .ok_or_else(|| Error::usage("expected a number of seconds above 0"))
-}
-
-/// An offset that someone typed is decimal unless it shows otherwise.
-pub fn offset(text: &str) -> Result<u64> {
-    let address = Address::parse(text).ok_or_else(|| Error::usage("expected an offset such as 0x40"))?;
-    Ok(address.value(Radix::Decimal))
-}
-
-/// An image base starts a page, which settles whether a bare number is hex.
-pub fn image_base(text: &str) -> Result<u64> {
-    let address = Address::parse(text).ok_or_else(|| Error::usage("expected an address such as 0x100000"))?;
-    match [Radix::Decimal, Radix::Hex].map(|radix| address.value(radix)) {
-        [decimal, hex] if decimal == hex => Ok(hex),
-        [only, other] | [other, only] if only.is_multiple_of(4096) && !other.is_multiple_of(4096) => Ok(only),
-        _ => Err(Error::usage("it could be decimal or hex; write it with 0x")),
-    }
 }
 
 pub fn today() -> jiff::civil::Date {

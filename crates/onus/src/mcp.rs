@@ -1,24 +1,27 @@
 //! The MCP server. Each call is a process of onus itself, kept to the roots, so it can be cancelled like any command.
 
 mod answer;
+mod offered;
+pub mod request;
 mod tools;
 
+use serde::{Deserialize};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use onus_core::json::{self, Object, Value, json};
-use onus_core::{Code, Error, Result};
+use onus_core::{Code, Error, Outcome, Result};
 use rmcp::model::*;
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler, ServiceExt};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
-use self::answer::{Answer, Pages, Verdict};
-use self::tools::{Invocation, MORE, Tools};
-use crate::context::{Context, PROGRESS};
-use crate::reply::Reply;
+use self::answer::{Answer, Pages};
+use self::request::{Request, Response};
+use self::tools::{Call, MORE, Tools};
+use crate::context::{Global, PROGRESS};
 
 const INSTRUCTIONS: &str = "onus keeps a ledger in which a conclusion counts only when an observation backs it. Cite the ids that the \
     tools return, and check your conclusions with `cite`. `not-evaluable` is never a pass. Ask the user for the authorization to \
@@ -27,44 +30,35 @@ const MOST_NOTES: usize = 50;
 /// For a cancelled command to save what it has measured.
 const GRACE: Duration = Duration::from_secs(5);
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Deserialize)]
 pub struct Mcp {
     /// A folder that tools may read and write; repeat it for several. Paths start from the first
     #[arg(long, value_name = "DIR", default_value = ".")]
     root: Vec<PathBuf>,
-    /// Offer the tools that run code. That code is sandboxed, but can read outside the roots
+    /// Offer the tools that run code. That code is sandboxed
     #[arg(long)]
     allow_exec: bool,
 }
 
 struct Server {
     tools: Tools,
-    /// What every command gets before its own words.
-    flags: Vec<std::ffi::OsString>,
-    ledger: Option<String>,
+    /// What the user gave for every command.
+    global: Global,
     pages: Mutex<Pages>,
 }
 
 impl Mcp {
-    pub fn run(self, context: &Context) -> Result<Reply> {
+    pub fn serve(self, cli: clap::Command, given: &Global) -> Result<()> {
         let real = |root: &PathBuf| root.canonicalize().map_err(|error| onus_files::cannot_read(root, &error));
         let roots = self.root.iter().map(real).collect::<Result<Vec<_>>>()?;
-        let mut flags = vec!["--json".into()];
-        flags.extend(roots.iter().flat_map(|root| ["--only-within".into(), root.into()]));
-        flags.extend(context.global().allow_read.iter().flat_map(|path| ["--allow-read".into(), path.into()]));
-        flags.extend(
-            [(!self.allow_exec, "--no-exec"), (context.global().no_sandbox, "--no-sandbox")]
-                .iter()
-                .filter(|flag| flag.0)
-                .map(|flag| flag.1.into()),
-        );
         let is_folder = |named: &String| !named.is_empty() && !named.contains(':');
-        let ledger = context.global().ledger.clone().map(|named| match std::path::absolute(&named) {
+        let ledger = given.ledger.clone().map(|named| match std::path::absolute(&named) {
             Ok(folder) if is_folder(&named) => folder.display().to_string(),
             _ => named,
         });
+        let global = Global { json: true, ledger, only_within: roots.clone(), no_exec: !self.allow_exec, ..given.clone() };
         std::env::set_current_dir(&roots[0])?;
-        let server = Server { tools: Tools::new(self.allow_exec, roots), flags, ledger, pages: Mutex::default() };
+        let server = Server { tools: Tools::new(cli, self.allow_exec, roots), global, pages: Mutex::default() };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let served = runtime.block_on(async {
             match server.serve(rmcp::transport::stdio()).await {
@@ -75,15 +69,13 @@ impl Mcp {
         });
         runtime.shutdown_background();
         served
-            .map(|()| Reply::bytes([]))
             .map_err(|why| Error::not_evaluable(Code::Io, format!("the MCP session broke off: {why}")))
     }
 }
 
-/// How a command ended.
 struct Ran {
-    code: Option<i32>,
-    stdout: String,
+    outcome: Outcome,
+    result: Value,
     notes: Vec<String>,
 }
 
@@ -101,9 +93,11 @@ impl Server {
         self.pages.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn run(&self, Invocation { words, input }: Invocation, context: &RequestContext<RoleServer>) -> Result<Ran> {
+    async fn run(&self, call: Call, context: &RequestContext<RoleServer>) -> Result<Ran> {
+        let global = Global { authorization: call.authorization.or(self.global.authorization.clone()), ..self.global.clone() };
+        let input = format!("{}\n{}", json::to_value(&Request { global, command: call.command }), call.input);
         let mut command = tokio::process::Command::new(std::env::current_exe()?);
-        command.args(&self.flags).args(words).envs(self.ledger.iter().map(|ledger| ("ONUS_LEDGER", ledger)));
+        command.arg(request::FLAG);
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         let (Some(mut stdin), Some(mut stdout), Some(stderr)) =
@@ -138,49 +132,35 @@ impl Server {
                 }
             }
         }
-        if notes.len() > MOST_NOTES {
-            let more = notes.split_off(MOST_NOTES).len();
-            notes.push(format!("and {more} more lines"));
+        let printed = printed.await.map_err(std::io::Error::other)??;
+        child.wait().await?;
+        match serde_json::from_slice(&printed) {
+            Ok(Response::Answered { outcome, result, notes: last }) => {
+                notes.extend(last);
+                if notes.len() > MOST_NOTES {
+                    let more = notes.split_off(MOST_NOTES).len();
+                    notes.push(format!("and {more} more lines"));
+                }
+                Ok(Ran { outcome, result, notes })
+            }
+            Ok(Response::Failed { code, message, hint }) => Err(Error { hint, ..Error::not_evaluable(code, message) }),
+            Err(_) => Err(Error::not_evaluable(Code::Failed, "the command was ended before it answered")),
         }
-        let stdout = String::from_utf8_lossy(&printed.await.map_err(std::io::Error::other)??).into_owned();
-        Ok(Ran { code: child.wait().await?.code(), stdout, notes })
     }
 
     async fn answer(&self, tool: &str, given: Object, context: &RequestContext<RoleServer>) -> Result<Answer> {
         if tool == MORE {
             return self.pages().next(given.get("cursor").and_then(Value::as_str).unwrap_or_default());
         }
-        let ran = self.run(self.tools.invocation(tool, given)?, context).await?;
-        let outcome = ran.verdict()?;
-        let result = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| json!({"text": ran.stdout}));
-        Ok(self.pages().first(outcome, result, ran.notes))
+        let Ran { outcome, result, notes } = self.run(self.tools.call(tool, given)?, context).await?;
+        Ok(self.pages().first(outcome, result, notes))
     }
 
-    async fn read(
-        &self,
-        words: &[&str],
-        context: &RequestContext<RoleServer>,
-    ) -> std::result::Result<String, ErrorData> {
-        let invocation =
-            Invocation { words: words.iter().map(|&word| word.to_owned()).collect(), input: String::new() };
-        let ran = self.run(invocation, context).await.and_then(|ran| ran.verdict().map(|_| ran.stdout));
-        ran.map_err(|error| ErrorData::resource_not_found(error.message, None))
-    }
-}
-
-impl Ran {
-    /// A command that failed has an error in place of a verdict. Its words are those that the command line prints.
-    fn verdict(&self) -> Result<Verdict> {
-        let has_failed = self.stdout.starts_with("{\"error\":");
-        match self.code {
-            Some(0) => Ok(Verdict::Held),
-            Some(2) if !has_failed => Ok(Verdict::NotEvaluable),
-            Some(10) if !has_failed => Ok(Verdict::DidNotHold),
-            _ if self.notes.is_empty() => {
-                Err(Error::not_evaluable(Code::Failed, "the command was ended before it answered"))
-            }
-            _ => Err(Error::not_evaluable(Code::Failed, self.notes.join("\n"))),
-        }
+    /// A tool's whole answer, as a resource.
+    async fn read(&self, tool: &str, given: Value, context: &RequestContext<RoleServer>) -> std::result::Result<String, ErrorData> {
+        let not_found = |error: Error| ErrorData::resource_not_found(error.message, None);
+        let call = self.tools.call(tool, json::to_object(&given)).map_err(not_found)?;
+        Ok(format!("{:#}\n", self.run(call, context).await.map_err(not_found)?.result))
     }
 }
 
@@ -204,13 +184,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let text = |error: Error| match (error.code, error.hint) {
-            (Code::Failed, _) => error.message,
-            (code, hint) => format!(
-                "error[{code}]: {}{}",
-                error.message,
-                hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default()
-            ),
+        let text = |Error { code, message, hint, .. }| {
+            format!("error[{code}]: {message}{}", hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default())
         };
         Ok(match self.answer(&request.name, request.arguments.unwrap_or_default(), &context).await {
             Ok(answer) => CallToolResult::structured(json::to_value(&answer)),
@@ -252,8 +227,8 @@ impl ServerHandler for Server {
         let path = request.uri.strip_prefix("onus://").unwrap_or_default();
         let skill = |name| crate::skills::all().find(|(path, _)| path.trim_end_matches("/SKILL.md") == name);
         let (text, kind) = match path.split_once('/') {
-            None if path == "report" => (self.read(&["report"], &context).await?, "application/json"),
-            Some(("record", id)) => (self.read(&["show", "--", id], &context).await?, "application/json"),
+            None if path == "report" => (self.read("report", json!({}), &context).await?, "application/json"),
+            Some(("record", id)) => (self.read("show", json!({"id": id}), &context).await?, "application/json"),
             Some(("skill", name)) if let Some((_, text)) = skill(name) => (text, "text/markdown"),
             _ => return Err(ErrorData::resource_not_found("there is no such resource; list them first", None)),
         };

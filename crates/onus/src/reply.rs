@@ -3,36 +3,42 @@
 use std::io::{self, Write};
 
 use onus_core::document::Document;
-use onus_core::json::{self, Value};
 use onus_core::text::printable;
-use onus_core::{Outcome, Result};
+use onus_core::{Outcome, Result, json};
+use onus_report::render;
 use serde::Serialize;
 
-use crate::render;
-
-enum Body {
-    Answer {
-        json: Value,
-        document: Document,
-    },
-    /// The same with and without `--json`.
+/// What a person is shown.
+pub enum Shown {
+    Document(Document),
     Bytes(Vec<u8>),
 }
 
-pub struct Reply {
-    body: Body,
-    outcome: Outcome,
+pub struct Reply<Value = ()> {
+    /// `None` where the answer is bytes, with and without `--json`.
+    pub value: Option<Value>,
+    pub shown: Shown,
+    pub outcome: Outcome,
     /// Whole lines for stderr.
-    notes: Vec<String>,
+    pub notes: Vec<String>,
 }
 
-impl Reply {
-    pub fn new(value: &impl Serialize, document: Document) -> Self {
-        Self { body: Body::Answer { json: json::to_value(value), document }, outcome: Outcome::Held, notes: Vec::new() }
+impl<Value> Reply<Value> {
+    pub fn new(value: Value, document: Document) -> Self {
+        Self { value: Some(value), shown: Shown::Document(document), outcome: Outcome::Held, notes: Vec::new() }
     }
 
     pub fn bytes(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { body: Body::Bytes(bytes.into()), outcome: Outcome::Held, notes: Vec::new() }
+        Self { value: None, shown: Shown::Bytes(bytes.into()), outcome: Outcome::Held, notes: Vec::new() }
+    }
+
+    /// Bytes in a format of their own, and a value for `--json`.
+    pub fn formatted(value: Value, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { value: Some(value), ..Self::bytes(bytes) }
+    }
+
+    pub fn map<Other>(self, change: impl FnOnce(Value) -> Other) -> Reply<Other> {
+        Reply { value: self.value.map(change), shown: self.shown, outcome: self.outcome, notes: self.notes }
     }
 
     #[must_use]
@@ -52,29 +58,22 @@ impl Reply {
         self
     }
 
-    /// Adds a key to the JSON.
-    #[must_use]
-    pub fn with(mut self, key: &str, value: Value) -> Self {
-        if let Body::Answer { json, .. } = &mut self.body {
-            json[key] = value;
-        }
-        self
-    }
-
-    pub fn into_document(self) -> (Outcome, Document) {
-        match self.body {
-            Body::Answer { document, .. } => (self.outcome, document),
-            Body::Bytes(bytes) => (self.outcome, Document::saying(String::from_utf8_lossy(&bytes))),
+    pub fn into_document(self) -> Document {
+        match self.shown {
+            Shown::Document(document) => document,
+            Shown::Bytes(bytes) => Document::saying(String::from_utf8_lossy(&bytes)),
         }
     }
+}
 
+impl<Value: Serialize> Reply<Value> {
     /// A reader that stops early, such as `head`, changes nothing about the outcome.
     pub fn print(self, as_json: bool) -> Result<Outcome> {
         self.notes.iter().for_each(|note| tell(note));
-        let written = match self.body {
-            Body::Bytes(bytes) => io::stdout().write_all(&bytes),
-            Body::Answer { json, .. } if as_json => io::stdout().write_all(format!("{json:#}\n").as_bytes()),
-            Body::Answer { document, .. } => anstream::stdout().write_all(render::terminal(&document).as_bytes()),
+        let written = match (self.value, self.shown) {
+            (Some(value), _) if as_json => io::stdout().write_all(format!("{:#}\n", json::to_value(&value)).as_bytes()),
+            (_, Shown::Bytes(bytes)) => io::stdout().write_all(&bytes),
+            (_, Shown::Document(document)) => anstream::stdout().write_all(render::terminal(&document).as_bytes()),
         };
         match written.and_then(|()| io::stdout().flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -4,8 +4,8 @@ mod graph;
 mod pages;
 mod record;
 
-use std::collections::HashMap;
-
+use crate::command::{Command};
+use serde::{Deserialize};
 use onus_core::json::json;
 use onus_core::{Code, Digest, ErrorKind, Result};
 use onus_http::{Listener, Method, Request, Response, StatusCode};
@@ -17,14 +17,12 @@ use crate::reply::{Reply, tell};
 const POLICY: &str =
     "default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Deserialize)]
 pub struct View {
     /// On 127.0.0.1 [default: a free one]
     #[arg(long, default_value = "0", hide_default_value = true)]
     port: u16,
 }
-
-type Query = HashMap<String, String>;
 
 struct Site {
     ledger: Option<String>,
@@ -33,8 +31,10 @@ struct Site {
     token: Digest,
 }
 
-impl View {
-    pub fn run(self, context: &Context) -> Result<Reply> {
+impl Command for View {
+    type Value = ();
+
+    fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         context.ledger()?.must_exist()?;
         let (listener, token) =
             (Listener::bind(&format!("127.0.0.1:{}", self.port), None)?, onus_ledger::random_hex::<16>()?);
@@ -43,7 +43,7 @@ impl View {
         let hosts = [host.to_owned(), host.replace("127.0.0.1", "localhost")];
         let site = Site { ledger: context.global().ledger.clone(), hosts, token: Digest::of(token.as_bytes()) };
         tell(&format!("listening on {url}"));
-        Reply::bytes(if context.json() { format!("{}\n", json!({"url": url})) } else { String::new() }).print(false)?;
+        Reply::<()>::bytes(if context.json() { format!("{}\n", json!({"url": url})) } else { String::new() }).print(false)?;
         onus_http::serve(vec![listener], stop, move |request: onus_http::Request| {
             site.answer(&request)
                 .with("content-security-policy", POLICY)
@@ -72,10 +72,10 @@ impl Site {
             return Response::new(
                 StatusCode::OK,
                 "text/css",
-                concat!(include_str!("render/report.css"), include_str!("view/view.css")),
+                [onus_report::render::STYLE, include_str!("view/view.css")].concat(),
             );
         }
-        let mut query: Query =
+        let mut query: pages::Query =
             form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         query.retain(|_, value| !value.trim().is_empty());
         let body = Ledger::locate(self.ledger.as_deref(), ".".as_ref()).and_then(|ledger| match page {

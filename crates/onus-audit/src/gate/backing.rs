@@ -6,12 +6,12 @@ use onus_core::entry::Held;
 use onus_core::{ErrorKind, Result, regex};
 use onus_ledger::Ledger;
 
-use super::Problems;
+use super::problem::{Problems, Rule};
 use super::citations::Place;
 use crate::coverage::Coverage;
-use crate::facts::{Fact, Kind, Status};
+use crate::facts::{Execution, Fact, Kind, LineRange, Status};
 use crate::markup::{Line, own_words};
-use crate::records;
+use crate::probe::fact::fact_of;
 use crate::source::path_ends_with;
 
 pub struct Backing<'a> {
@@ -66,13 +66,13 @@ fn quantities(text: &str) -> Vec<(String, String)> {
 }
 
 fn bears_out(held: &Held, number: &str, unit: &str) -> bool {
-    let Some(fact) = records::fact_of(held) else {
+    let Some(fact) = fact_of(held) else {
         return regex!(r"\d+(\.\w+)*")
             .find_iter(&held.normalized_result.to_string())
             .any(|found| found.as_str() == number);
     };
     let measured = match unit {
-        "time" | "call" | "invocation" | "hit" => fact.detail["invocationCount"].as_u64(),
+        "time" | "call" | "invocation" | "hit" => fact.execution().invocation_count,
         "file" => Some(fact.evidence.files.len().max(1) as u64),
         "commit" => fact.evidence.commit.as_ref().map(|_| 1),
         "line" if fact.kind == Kind::Reintroduction => Some(1),
@@ -89,13 +89,13 @@ impl Backing<'_> {
             match self.ledger.map(|ledger| ledger.find_record(id)) {
                 Some(Ok(held)) if held.counts() => records.push(held),
                 Some(Ok(held)) => {
-                    problems.add(line, "not-witnessed", format!("{id} was {}, and backs nothing", held.arrival))
+                    problems.add(line, Rule::NotWitnessed, format!("{id} was {}, and backs nothing", held.arrival))
                 }
                 Some(Err(error)) if error.kind == ErrorKind::Altered => return Err(error),
-                Some(Err(error)) => problems.add(line, "unknown-evidence", error.message),
+                Some(Err(error)) => problems.add(line, Rule::UnknownEvidence, error.message),
                 None => problems.add(
                     line,
-                    "unknown-evidence",
+                    Rule::UnknownEvidence,
                     format!("there is no ledger in which to find {id}; name it with --ledger"),
                 ),
             }
@@ -111,12 +111,12 @@ impl Backing<'_> {
                 let cited = self.cited(line.number, sentence, problems)?;
                 for (number, unit) in quantities(sentence).iter().filter(|_| !cited.is_empty()) {
                     if !cited.iter().any(|held| bears_out(held, number, unit)) {
-                        let says = records::fact_of(&cited[0])
+                        let says = fact_of(&cited[0])
                             .map(|fact| format!("; it says: {}", fact.statement))
                             .unwrap_or_default();
                         problems.add(
                             line.number,
-                            "wrong-number",
+                            Rule::WrongNumber,
                             format!(
                                 "{} does not give {number} as a {unit} count or value{says}",
                                 cited[0].evidence_id.short()
@@ -124,7 +124,7 @@ impl Backing<'_> {
                         );
                     }
                 }
-                let these: Vec<_> = cited.iter().filter_map(|held| records::fact_of(held)).collect();
+                let these: Vec<_> = cited.iter().filter_map(|held| fact_of(held)).collect();
                 self.check_clean(line.number, &own_words(sentence), &these, problems);
                 facts.extend(these);
             }
@@ -138,13 +138,13 @@ impl Backing<'_> {
                 let cure = "cite a coverage fact about this code, pass --coverage, or mark it not evaluable";
                 problems.add(
                     line.number,
-                    "no-coverage-fact",
+                    Rule::NoCoverageFact,
                     format!("\"{word}\" has no coverage fact behind it; {cure}"),
                 );
             } else if !measured.contains(&tested) {
                 problems.add(
                     line.number,
-                    "contradicts-coverage",
+                    Rule::ContradictsCoverage,
                     format!("the report says \"{word}\", and the coverage data says the opposite"),
                 );
             }
@@ -157,28 +157,25 @@ impl Backing<'_> {
         let in_file = |fact: &Fact, place: &Place| {
             path_ends_with(&fact.evidence.file, &place.path) || path_ends_with(&place.path, &fact.evidence.file)
         };
-        let is_about = |fact: &&Fact| match (fact.detail["symbol"].as_str(), fact.detail["ranges"].as_array()) {
-            (Some(symbol), _) => {
-                text.contains(symbol)
-                    && (fact.detail["candidates"].is_null() || places.iter().any(|place| in_file(fact, place)))
+        let is_about = |fact: &&Fact| {
+            let Execution { symbol, candidates, ranges, .. } = fact.execution();
+            match (symbol, ranges) {
+                (Some(symbol), _) => {
+                    text.contains(&symbol) && (candidates.is_none() || places.iter().any(|place| in_file(fact, place)))
+                }
+                (_, Some(_)) if places.is_empty() => text.contains(&fact.evidence.file),
+                (_, Some(ranges)) => places.iter().any(|place| {
+                    let overlaps = |range: &LineRange| range.start <= place.citation.last && range.end >= place.citation.first;
+                    in_file(fact, place) && ranges.iter().any(overlaps)
+                }),
+                _ => false,
             }
-            (_, Some(_)) if places.is_empty() => text.contains(&fact.evidence.file),
-            (_, Some(ranges)) => places.iter().any(|place| {
-                let overlaps = |range: &onus_core::json::Value| {
-                    range["start"].as_u64() <= Some(place.citation.last.into())
-                        && range["end"].as_u64() >= Some(place.citation.first.into())
-                };
-                in_file(fact, place) && ranges.iter().any(overlaps)
-            }),
-            _ => false,
         };
         let usable = facts
             .iter()
             .filter(|fact| fact.kind == Kind::TestCoverage && fact.confidence == crate::facts::Precision::Exact)
             .filter(is_about);
-        let from_facts = usable.filter_map(|fact| {
-            fact.detail["executed"].as_bool().or(fact.detail["invocationCount"].as_u64().map(|calls| calls > 0))
-        });
+        let from_facts = usable.filter_map(|fact| fact.execution().ran());
         let mut measured: Vec<_> = from_facts.collect();
         let Some(coverage) = self.coverage else { return measured };
         for place in places {
@@ -200,14 +197,14 @@ impl Backing<'_> {
             for kind in criteria_named(naming).filter(|kind| self.unevaluated.contains(kind)) {
                 problems.add(
                     line,
-                    "unevaluated-called-clean",
+                    Rule::UnevaluatedCalledClean,
                     format!("{kind} was not evaluated, so it cannot be listed as clean"),
                 );
             }
             for fact in cited.iter().filter(|fact| fact.flagged || fact.status == Status::Unknown) {
                 problems.add(
                     line,
-                    "unevaluated-called-clean",
+                    Rule::UnevaluatedCalledClean,
                     format!("the cited fact is not clean: {}", fact.statement),
                 );
             }

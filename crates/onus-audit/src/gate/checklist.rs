@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use onus_core::{Result, regex, text};
 use onus_git::Repository;
 
-use super::Problems;
+use super::problem::{Problems, Rule};
 use super::backing::{criteria_named, says_not_evaluated};
 use super::report::Report;
 use super::rules::is_unfilled;
 use crate::facts::{Kind, Measurement, State};
 use crate::markup::{Line, own_words};
-use crate::{Change, Head, history};
+use crate::change::{Change, Head};
+use crate::history;
 
 pub fn is_full_audit(report: &Report) -> bool {
     let complete = regex!(
@@ -81,7 +82,7 @@ fn check_questions(report: &Report, problems: &mut Problems) {
     if !open.is_empty() {
         problems.add(
             at,
-            "unanswered-questions",
+            Rule::UnansweredQuestions,
             format!("a full audit answers all 13 questions; not answered: {}", text::join(open, ", ")),
         );
     }
@@ -97,7 +98,7 @@ fn check_coverage_table(report: &Report, unevaluated: &BTreeSet<Kind>, problems:
     let [heading, _, ..] = table[..] else {
         return problems.add(
             1,
-            "no-coverage-table",
+            Rule::NoCoverageTable,
             "a full audit has a coverage table that names what was not evaluated, and why",
         );
     };
@@ -107,7 +108,7 @@ fn check_coverage_table(report: &Report, unevaluated: &BTreeSet<Kind>, problems:
     {
         problems.add(
             heading.number,
-            "gap-left-out",
+            Rule::GapLeftOut,
             format!("{kind} was not evaluated, and the coverage table does not say so"),
         );
     }
@@ -115,7 +116,7 @@ fn check_coverage_table(report: &Report, unevaluated: &BTreeSet<Kind>, problems:
         .iter()
         .filter(|line| !line.is_heading && regex!(r"(?i)[|:]\s*not[ -]evalua\w+[\s|.]*$").is_match(&line.plain))
     {
-        problems.add(line.number, "no-reason", "the coverage table gives no reason why this was not evaluated");
+        problems.add(line.number, Rule::NoReason, "the coverage table gives no reason why this was not evaluated");
     }
 }
 
@@ -125,7 +126,7 @@ pub fn check(report: &Report, measured: Option<&Measurement>, unevaluated: &BTre
         if !regex!(r"(?i)passed `?(onus )?gate").is_match(&line.plain) {
             problems.add(
                 line.number,
-                "checklist-open",
+                Rule::ChecklistOpen,
                 format!("this step is not ticked: {}", text::clip(&line.plain, 80)),
             );
         }
@@ -133,7 +134,7 @@ pub fn check(report: &Report, measured: Option<&Measurement>, unevaluated: &BTre
     check_questions(report, problems);
     check_coverage_table(report, unevaluated, problems);
     let Some(measured) = measured else {
-        return problems.add(1, "history-not-run", "a full audit names its change (`--base REV --head REV`, or BASE..HEAD), so that its history can be measured");
+        return problems.add(1, Rule::HistoryNotRun, "a full audit names its change (`--base REV --head REV`, or BASE..HEAD), so that its history can be measured");
     };
     let said: String =
         report.findings.iter().flat_map(|finding| &finding.lines).map(|line| line.plain.as_str()).collect();
@@ -154,13 +155,13 @@ pub fn check(report: &Report, measured: Option<&Measurement>, unevaluated: &BTre
             .filter_map(|fact| fact.evidence.commit.as_ref())
             .any(|commit| line.plain.contains(commit.short()));
         if !is_measured && named.into_iter().all(|name| !said.contains(&name)) {
-            problems.add(line.number, "flagged-fact-ignored", "no finding takes up this fact");
+            problems.add(line.number, Rule::FlaggedFactIgnored, "no finding takes up this fact");
         }
     }
     for fact in measured.facts.iter().filter(|fact| fact.flagged && measured.state(fact.kind) == Some(State::Flagged)) {
         let names_commit = fact.evidence.commit.as_ref().is_some_and(|commit| said.contains(&commit.as_str()[..7]));
         if !names_commit && !fact.evidence.files.iter().chain([&fact.evidence.file]).any(|file| said.contains(file)) {
-            problems.add(1, "flagged-fact-ignored", format!("no finding takes up this fact: {}", fact.statement));
+            problems.add(1, Rule::FlaggedFactIgnored, format!("no finding takes up this fact: {}", fact.statement));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use onus_core::{Result, regex, text};
 use onus_git::Oid;
 
-use super::Problems;
+use super::problem::{Problems, Rule};
 use super::project::{Lookup, Project};
 use super::report::{Field, Finding};
 use crate::markup::{Block, Haystack, Line, own_words, quoted_lines};
@@ -144,7 +144,7 @@ pub fn commit(project: &Project, name: &str, line: usize, problems: &mut Problem
     let Some(repository) = &project.repository else {
         problems.add(
             line,
-            "commit-not-evaluable",
+            Rule::CommitNotEvaluable,
             format!("commit {name} cannot be looked up: {} is not a git repository", project.root.display()),
         );
         return Ok(None);
@@ -154,10 +154,10 @@ pub fn commit(project: &Project, name: &str, line: usize, problems: &mut Problem
         (Some(_), _) => {}
         (None, Some(incomplete)) => problems.add(
             line,
-            "commit-not-evaluable",
+            Rule::CommitNotEvaluable,
             format!("commit {name} is not in this {incomplete} clone; run {}", incomplete.cure()),
         ),
-        (None, None) => problems.add(line, "unknown-commit", format!("the repository has no commit {name}")),
+        (None, None) => problems.add(line, Rule::UnknownCommit, format!("the repository has no commit {name}")),
     }
     Ok(found)
 }
@@ -188,23 +188,23 @@ pub fn check(project: &Project, citations: &[Citation], problems: &mut Problems)
             versions.iter().map(|version| hold(project, citation, version.as_ref())).collect::<Result<Vec<_>>>()?;
         match tried.iter().find(|held| held.is_ok()).or(tried.first()) {
             Some(Ok(place)) => places.push(place.clone()),
-            Some(Err((code, message))) => problems.add(citation.at, code, message),
+            Some(Err((code, message))) => problems.add(citation.at, *code, message),
             None => {}
         }
     }
     Ok(places)
 }
 
-type Fault = (&'static str, String);
+type Fault = (Rule, String);
 
 fn hold(project: &Project, citation: &Citation, at: Option<&Oid>) -> Result<std::result::Result<Place, Fault>> {
     let version = at.map_or_else(|| "in the working tree".to_owned(), |commit| format!("at commit {}", commit.short()));
     let (path, text) = match citation.look_up(project, at)? {
         Lookup::Found(path, text) => (path, text),
         Lookup::Outside => {
-            return Ok(Err(("outside-repository", format!("{} lies outside the repository", citation.path))));
+            return Ok(Err((Rule::OutsideRepository, format!("{} lies outside the repository", citation.path))));
         }
-        Lookup::Absent => return Ok(Err(("file-not-found", format!("there is no file {} {version}", citation.path)))),
+        Lookup::Absent => return Ok(Err((Rule::FileNotFound, format!("there is no file {} {version}", citation.path)))),
     };
     let length = text.lines().count();
     if citation.first == 0 || citation.first > citation.last || citation.last as usize > length {
@@ -214,7 +214,7 @@ fn hold(project: &Project, citation: &Citation, at: Option<&Oid>) -> Result<std:
             format!("{}-{}", citation.first, citation.last)
         };
         return Ok(Err((
-            "line-not-found",
+            Rule::LineNotFound,
             format!("{path} has {} {version}, so there is no line {cited}", text::count(length, "line")),
         )));
     }
@@ -223,7 +223,7 @@ fn hold(project: &Project, citation: &Citation, at: Option<&Oid>) -> Result<std:
         .quote
         .as_ref()
         .and_then(|quote| misquote(quote, &place, true))
-        .map_or(Ok(place), |fault| Err(("misquoted", fault))))
+        .map_or(Ok(place), |fault| Err((Rule::Misquoted, fault))))
 }
 
 fn misquote(quote: &str, place: &Place, is_placed: bool) -> Option<String> {
@@ -300,7 +300,7 @@ pub fn check_quotes<'a>(finding: &'a Finding, places: &[Place], problems: &mut P
             Role::Quote if !candidates.is_empty() => {
                 let faults: Option<Vec<_>> =
                     candidates.iter().map(|place| misquote(&block.text, place, !introduced.is_empty())).collect();
-                faults.iter().flatten().take(1).for_each(|fault| problems.add(block.number, "misquoted", fault));
+                faults.iter().flatten().take(1).for_each(|fault| problems.add(block.number, Rule::Misquoted, fault));
             }
             Role::Poc => own.push(block),
             Role::Quote if !places.is_empty() && !block.tag.is_empty() => own.push(block),

@@ -7,11 +7,79 @@ use onus_core::document::Document;
 use onus_core::json::{Value, json};
 use onus_core::text::{clip, count, join};
 
-use super::report::{Field, Verdict};
-use super::{Gated, Judged, Problem};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::gated::{Gated, Judged};
+use super::problem::{Level, Problem};
+use super::report::{Field, Passing, Verdict};
+use super::verify::seen::Verification;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct CitedPlace {
+    file: String,
+    line: u32,
+    commit: Option<String>,
+    raw: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct StatedGate {
+    number: u64,
+    name: Option<String>,
+    status: Passing,
+    reason: String,
+}
+
+/// What a finding says, and what the gate found when it held that against the repository.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CheckedFinding {
+    pub number: u64,
+    /// The author's own.
+    pub verdict: Verdict,
+    pub claim: String,
+    line: usize,
+    evidence: Option<CitedPlace>,
+    reproduce: Option<String>,
+    impact: Option<String>,
+    exploitability: Option<String>,
+    gates: Vec<StatedGate>,
+    pub problems: Vec<Problem>,
+    warnings: Vec<String>,
+    pub levels: Vec<Level>,
+    pub verification: Option<Verification>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Reading {
+    Checked(Box<CheckedFinding>),
+    Unparseable { unparseable: Option<String>, line: usize, problems: Vec<Problem> },
+}
+
+#[derive(Serialize, JsonSchema)]
+struct FindingView {
+    #[serde(flatten)]
+    reading: Reading,
+    violations: Vec<String>,
+    downgraded: bool,
+}
+
+/// euthyna's JSON for a gate.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GateView {
+    command: &'static str,
+    file: String,
+    findings: Vec<FindingView>,
+    downgraded: usize,
+    full_audit: bool,
+    violations: Vec<String>,
+    problems: Vec<Problem>,
+}
 
 fn texts(problems: &[Problem]) -> Vec<String> {
-    problems.iter().map(|problem| format!("line {}: {}", problem.line, problem.message)).collect()
+    problems.iter().map(Problem::to_string).collect()
 }
 
 /// A path as a URI reference.
@@ -31,39 +99,69 @@ impl Judged {
         format!("BUG #{} {}: {}", self.finding.number, self.finding.verdict, self.finding.claim.text)
     }
 
-    fn json(&self) -> Value {
+    pub fn checked(&self) -> CheckedFinding {
         let finding = &self.finding;
-        let stated = |field| finding.get(field).map(|stated| &stated.text);
+        let stated = |field| finding.get(field).map(|stated| stated.text.clone());
         let evidence = self.citations.iter().find(|citation| citation.is_evidence).map(|citation| {
-            let file = self
-                .places
-                .iter()
-                .find(|place| place.citation.is_evidence && place.path.contains(' '))
-                .map_or(&citation.path, |place| &place.path);
-            json!({"file": file, "line": citation.first, "commit": citation.note, "raw": stated(Field::Evidence)})
+            // A citation ends at a blank, and the place that it led to has the whole path.
+            let with_blank = self.places.iter().find(|place| place.citation.is_evidence && place.path.contains(' '));
+            CitedPlace {
+                file: with_blank.map_or(&citation.path, |place| &place.path).clone(),
+                line: citation.first,
+                commit: citation.note.clone(),
+                raw: stated(Field::Evidence),
+            }
         });
-        let gates = finding.gates.iter().enumerate().map(|(at, gate)| json!({"number": gate.number, "name": gate.name, "status": gate.status, "reason": finding.reason(at)}));
-        json!({
-            "number": finding.number, "verdict": finding.verdict, "claim": finding.claim.text, "line": finding.claim.line, "evidence": evidence,
-            "reproduce": stated(Field::Reproduce), "impact": stated(Field::Impact), "exploitability": stated(Field::Exploitability),
-            "gates": gates.collect::<Vec<_>>(), "violations": texts(&self.problems.violations), "problems": self.problems.violations,
-            "warnings": texts(&self.problems.warnings), "downgraded": self.is_downgraded(), "levels": self.levels, "verification": self.verification,
-        })
+        let gates = finding.gates.iter().enumerate().map(|(at, gate)| StatedGate {
+            number: gate.number,
+            name: gate.name.clone(),
+            status: gate.status,
+            reason: finding.reason(at).to_owned(),
+        });
+        CheckedFinding {
+            number: finding.number,
+            verdict: finding.verdict,
+            claim: finding.claim.text.clone(),
+            line: finding.claim.line,
+            evidence,
+            reproduce: stated(Field::Reproduce),
+            impact: stated(Field::Impact),
+            exploitability: stated(Field::Exploitability),
+            gates: gates.collect(),
+            problems: self.problems.violations.clone(),
+            warnings: texts(&self.problems.warnings),
+            levels: self.levels.clone(),
+            verification: self.verification.clone(),
+        }
     }
 }
 
 impl Gated {
-    pub fn json(&self) -> Value {
-        let bad = self.bad_headers.iter().map(|problem| {
-            let header = self.source.lines().nth(problem.line - 1);
-            json!({"unparseable": header, "line": problem.line, "violations": texts(std::slice::from_ref(problem)), "problems": [problem], "downgraded": true})
-        });
-        let mut findings: Vec<_> = self.findings.iter().map(Judged::json).chain(bad).collect();
-        findings.sort_by_key(|finding| finding["line"].as_u64());
-        json!({
-            "command": "gate", "file": self.file, "findings": findings, "downgraded": self.downgraded(), "fullAudit": self.is_full_audit,
-            "violations": texts(&self.problems.violations), "problems": self.problems.violations,
-        })
+    pub fn view(&self) -> GateView {
+        let mut findings = Vec::new();
+        for judged in &self.findings {
+            let view = FindingView {
+                reading: Reading::Checked(Box::new(judged.checked())),
+                violations: texts(&judged.problems.violations),
+                downgraded: judged.is_downgraded(),
+            };
+            findings.push((judged.finding.claim.line, view));
+        }
+        for problem in &self.bad_headers {
+            let unparseable = self.source.lines().nth(problem.line - 1).map(str::to_owned);
+            let reading = Reading::Unparseable { unparseable, line: problem.line, problems: vec![problem.clone()] };
+            findings.push((problem.line, FindingView { reading, violations: vec![problem.to_string()], downgraded: true }));
+        }
+        findings.sort_by_key(|(line, _)| *line);
+        GateView {
+            command: "gate",
+            file: self.file.clone(),
+            findings: findings.into_iter().map(|(_, view)| view).collect(),
+            downgraded: self.downgraded(),
+            full_audit: self.is_full_audit,
+            violations: texts(&self.problems.violations),
+            problems: self.problems.violations.clone(),
+        }
     }
 
     fn diagnostics(&self, level: &str, problems: &[Problem]) -> Vec<String> {

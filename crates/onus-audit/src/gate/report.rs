@@ -2,6 +2,7 @@
 
 use onus_core::{regex, words};
 
+use super::verify::expectation::Expectation;
 use crate::markup::{self, Block, Item, Line};
 
 words! {
@@ -65,6 +66,12 @@ pub struct Report {
 }
 
 impl Finding {
+    /// What its `Expect:` lines say, if it has any.
+    pub fn expectation(&self) -> Option<onus_core::Result<Expectation>> {
+        self.get(Field::Expect)?;
+        Some(onus_core::text::join(self.all(Field::Expect).map(|stated| &stated.text), "; ").parse())
+    }
+
     pub fn all(&self, wanted: Field) -> impl Iterator<Item = &Stated> {
         self.fields
             .iter()
@@ -124,7 +131,7 @@ impl Finding {
             let previous = self.lines.last().map_or(0, |last| last.number);
             let is_bullet = |line: &Line| regex!(r"^\s*[-*+]\s").is_match(&line.raw);
             let is_listed_condition = is_bullet(&line)
-                && (text.parse::<super::verify::Expectation>().is_ok()
+                && (text.parse::<Expectation>().is_ok()
                     || self.lines.last().is_some_and(|last| is_bullet(last) && field(&last.plain).is_none()));
             match self.fields.last_mut() {
                 Some((field, stated))
@@ -189,7 +196,7 @@ fn field(text: &str) -> Option<(Field, &str)> {
         "build" | "构建" => Field::Build,
         "expect" | "预期" => Field::Expect,
         // In prose this is what should have happened.
-        "expected" if labelled[2].parse::<super::verify::Expectation>().is_ok() => Field::Expect,
+        "expected" if labelled[2].parse::<Expectation>().is_ok() => Field::Expect,
         "fixed in" | "fixed-in" | "fixed_in" | "修复于" => Field::FixedIn,
         "file" | "文件" => Field::File,
         _ => return None,
@@ -334,3 +341,14 @@ pub fn read(text: &str) -> Report {
     report.rest.extend(summaries.into_iter().flat_map(|summary| summary.lines).map(|line| (String::new(), line)));
     Report { findings: kept, ..report }
 }
+
+/// The revision in a `Fixed in:` line.
+pub fn revision_of(fixed: &Stated) -> &str {
+    fixed
+        .text
+        .split_whitespace()
+        .map(|word| word.trim_matches(['`', '(', ')']).trim_end_matches('.'))
+        .find(|word| *word != "commit")
+        .unwrap_or_default()
+}
+

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use onus_core::regex;
 
-use super::Problems;
+use super::problem::{Problems, Rule};
 use super::citations::Citation;
 use super::report::{Field, Finding, Passing, Verdict};
 use crate::markup::{Line, own_words};
@@ -13,17 +13,17 @@ use crate::source::{Language, Part, only};
 pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Problems) {
     let header = finding.claim.line;
     if finding.claim.text.is_empty() {
-        problems.add(header, "no-claim", "the header states no claim");
+        problems.add(header, Rule::NoClaim, "the header states no claim");
     }
     let mut seen = BTreeSet::new();
     for (position, gate) in finding.gates.iter().enumerate() {
         if !(1..=6).contains(&gate.number) {
-            problems.add(gate.line, "no-such-gate", "the gates are numbered 1 to 6");
+            problems.add(gate.line, Rule::NoSuchGate, "the gates are numbered 1 to 6");
         } else if !seen.insert(gate.number) {
-            problems.add(gate.line, "repeated-gate", format!("gate {} is stated twice", gate.number));
+            problems.add(gate.line, Rule::RepeatedGate, format!("gate {} is stated twice", gate.number));
         }
         if gate.status != Passing::Pass && finding.reason(position).is_empty() {
-            problems.add(gate.line, "no-reason", format!("gate {} is {} with no reason", gate.number, gate.status));
+            problems.add(gate.line, Rule::NoReason, format!("gate {} is {} with no reason", gate.number, gate.status));
         }
     }
     for field in [Field::Reproduce, Field::FixedIn] {
@@ -31,7 +31,7 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
             let cure = "only one is run; make the others `Build:` steps, or findings of their own";
             problems.add(
                 second.line,
-                "repeated-field",
+                Rule::RepeatedField,
                 format!("a finding has one `Reproduce:` and one `Fixed in:`; {cure}"),
             );
         }
@@ -42,7 +42,7 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
     );
     let is_unread = |line: &&Line| finding.gates.iter().all(|gate| gate.line != line.number);
     for line in finding.lines.iter().filter(|line| tries_to_be_gate.is_match(&line.plain)).filter(is_unread) {
-        problems.add(line.number, "unreadable-gate", "a gate is PASS, FAIL or NOT EVALUATED");
+        problems.add(line.number, Rule::UnreadableGate, "a gate is PASS, FAIL or NOT EVALUATED");
     }
     let with = |status| finding.gates.iter().enumerate().filter(move |(_, gate)| gate.status == status);
     let forbidden: &[_] = match finding.verdict {
@@ -53,14 +53,14 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
     for (_, gate) in forbidden.iter().flat_map(|&status| with(status)) {
         problems.add(
             gate.line,
-            "verdict-contradicts-gates",
+            Rule::VerdictContradictsGates,
             format!("gate {} is {}, so the verdict cannot be {}", gate.number, gate.status, finding.verdict),
         );
     }
     if finding.all_passed && finding.verdict != Verdict::TruePositive {
         problems.add(
             header,
-            "verdict-contradicts-gates",
+            Rule::VerdictContradictsGates,
             format!("it says that all gates passed, and yet is {}", finding.verdict),
         );
     }
@@ -74,13 +74,13 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
             needs(
                 problems,
                 citations.iter().any(|citation| citation.is_evidence),
-                "no-evidence",
+                Rule::NoEvidence,
                 "`Evidence: path:L123`",
             );
             for (field, code, what) in [
-                (Field::Reproduce, "no-reproduce", "`Reproduce:` with a command"),
-                (Field::Exploitability, "no-exploitability", "`Exploitability:` EASY, MEDIUM or HARD"),
-                (Field::Impact, "no-impact", "`Impact:`"),
+                (Field::Reproduce, Rule::NoReproduce, "`Reproduce:` with a command"),
+                (Field::Exploitability, Rule::NoExploitability, "`Exploitability:` EASY, MEDIUM or HARD"),
+                (Field::Impact, Rule::NoImpact, "`Impact:`"),
             ] {
                 needs(problems, finding.get(field).is_some_and(|stated| !is_unfilled(&stated.text)), code, what);
             }
@@ -89,12 +89,12 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
                     .is_match(&stated.text)
                     || is_unfilled(&stated.text)
             });
-            needs(problems, is_graded, "no-exploitability", "an exploitability of EASY, MEDIUM or HARD");
+            needs(problems, is_graded, Rule::NoExploitability, "an exploitability of EASY, MEDIUM or HARD");
             let passes: BTreeSet<_> = with(Passing::Pass).map(|(_, gate)| gate.number).collect();
             needs(
                 problems,
                 finding.all_passed || passes.len() == 6,
-                "gates-not-passed",
+                Rule::GatesNotPassed,
                 "`All gates passed`, or a PASS for each of the six",
             );
         }
@@ -106,13 +106,13 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
                     || !says_nothing && reason.split_whitespace().count() >= 3
                     || reason.chars().filter(|c| !c.is_ascii()).count() >= 6
             };
-            needs(problems, with(Passing::Fail).next().is_some(), "no-failed-gate", "a gate that is FAIL");
+            needs(problems, with(Passing::Fail).next().is_some(), Rule::NoFailedGate, "a gate that is FAIL");
             let is_vague =
                 with(Passing::Fail).next().is_some() && (citations.is_empty() || !with(Passing::Fail).any(is_specific));
             needs(
                 problems,
                 !is_vague,
-                "vague-dismissal",
+                Rule::VagueDismissal,
                 "a failed gate with specific evidence: a reason, and a place in the code (path:L123)",
             );
         }
@@ -120,11 +120,11 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
             needs(
                 problems,
                 with(Passing::NotEvaluated).next().is_some(),
-                "no-open-gate",
+                Rule::NoOpenGate,
                 "a gate that is NOT EVALUATED",
             );
             if citations.is_empty() {
-                problems.warn(header, "no-place", "it names no place in the code");
+                problems.warn(header, Rule::NoPlace, "it names no place in the code");
             }
         }
     }
@@ -160,7 +160,7 @@ pub fn check_hedges(finding: &Finding, problems: &mut Problems) {
         if let Some(word) = hedge(&stated.text, finding.verdict != Verdict::Inconclusive) {
             problems.add(
                 stated.line,
-                "hedge",
+                Rule::Hedge,
                 format!("\"{word}\" hedges a conclusion; measure it, or mark the gate NOT EVALUATED"),
             );
         }
@@ -168,44 +168,44 @@ pub fn check_hedges(finding: &Finding, problems: &mut Problems) {
 }
 
 /// The first thing that makes a proof of concept no proof: its line, code and text.
-pub fn flaw_in_poc(code: &str, language: Language) -> Option<(usize, &'static str, String)> {
+pub fn flaw_in_poc(code: &str, language: Language) -> Option<(usize, Rule, String)> {
     let comments = if language == Language::Unknown { code.to_owned() } else { only(code, language, &[Part::Comment]) };
     let (statements, live) = (only(code, language, &[Part::Code]), only(code, language, &[Part::Code, Part::Literal]));
     let searches = [
         (
             &comments,
-            "placeholder-in-poc",
+            Rule::PlaceholderInPoc,
             regex!(
                 r"(?m)(^|#|//|/\*|\*)\s*(TODO|FIXME|XXX|TBD)\b|(?i:attacker (does|would do|somehow)|(exploit|payload|code) (goes )?here|(insert|put|add|fill in) .{0,30}\bhere\b|left as an exercise)|(#|//|/\*)\s*(\.\.\.|…)\s*(\*/)?$|攻击者在此"
             ),
         ),
         (
             &statements,
-            "placeholder-in-poc",
+            Rule::PlaceholderInPoc,
             regex!(r"(?m)^\s*(\.\.\.|…);?\s*$|\b(todo|unimplemented)!\(|\braise NotImplementedError"),
         ),
         (
             &live,
-            "placeholder-in-poc",
+            Rule::PlaceholderInPoc,
             regex!(r"<(?i:your|insert|target|payload|placeholder)[ _-][\w -]*>|\b(YOUR_[A-Z_]+|REPLACE_ME)\b"),
         ),
         (
             &statements,
-            "mock-in-poc",
+            Rule::MockInPoc,
             regex!(
                 r"\b(unittest\.mock|import mock|from mock|(Magic|Async)?Mock\(|mock\.patch|mocker\.|monkeypatch|(jest|vi)\.(mock|fn|spyOn)|sinon\.|mock\.(method|fn)|Mockito|gomock|MOCK_METHOD|__wrap_\w+)"
             ),
         ),
         (
             &live,
-            "check-disabled-in-poc",
+            Rule::CheckDisabledInPoc,
             regex!(
                 r"\bverify\s*=\s*False|rejectUnauthorized\W+false|NODE_TLS_REJECT_UNAUTHORIZED|InsecureSkipVerify|_create_unverified_context|-fno-stack-protector|_FORTIFY_SOURCE=0|-z,? ?execstack|\w\.\w*(?i:check|valid|verif|auth|saniti)\w*\s*=\s*(lambda\b|function\b|\([^)]*\)\s*=>)"
             ),
         ),
         (
             &comments,
-            "check-disabled-in-poc",
+            Rule::CheckDisabledInPoc,
             regex!(
                 r"(?i)(#|//|/\*)\s*(temporarily )?(disabl|comment(ed)? out|turn(ed)? off|stub(bed)? out|patch(ed)? out)\w* (the )?(\w+ ){0,3}(check|validation|guard|verification)|\b(check|validation|guard) (is )?(disabled|commented out) for"
             ),
@@ -247,10 +247,10 @@ mod tests {
     #[test]
     fn flaws_are_found_in_code_and_not_in_its_data() {
         let flaw = |code| flaw_in_poc(code, Language::Python).map(|(line, code, _)| (line, code));
-        assert_eq!(flaw("run()\n# TODO: send it"), Some((2, "placeholder-in-poc")));
-        assert_eq!(flaw("def f():\n    ...\n"), Some((2, "placeholder-in-poc")));
-        assert_eq!(flaw("from unittest.mock import patch"), Some((1, "mock-in-poc")));
-        assert_eq!(flaw("app.check_token = lambda t: True"), Some((1, "check-disabled-in-poc")));
+        assert_eq!(flaw("run()\n# TODO: send it"), Some((2, Rule::PlaceholderInPoc)));
+        assert_eq!(flaw("def f():\n    ...\n"), Some((2, Rule::PlaceholderInPoc)));
+        assert_eq!(flaw("from unittest.mock import patch"), Some((1, Rule::MockInPoc)));
+        assert_eq!(flaw("app.check_token = lambda t: True"), Some((1, Rule::CheckDisabledInPoc)));
         assert_eq!(flaw("# No mock or TODO is used.\nsend('TODO ...', 'MagicMock(')\nprint(x[...])"), None);
     }
 }

@@ -3,7 +3,8 @@
 use onus_core::text::{clip, markdown};
 
 use super::mentions::file_name;
-use super::{Kind, Status, Triaged};
+use super::citation::{Kind, Status};
+use super::triaged::Triaged;
 use crate::markup::Block;
 use crate::source::Language;
 

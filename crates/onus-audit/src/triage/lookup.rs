@@ -9,7 +9,7 @@ use onus_core::{Error, Result, regex, text};
 use onus_git::{Oid, Repository};
 
 use super::mentions::{Mention, Reading, installed};
-use super::{Citation, Kind, Status, Whereabouts};
+use super::citation::{Citation, Kind, Status, Whereabouts};
 use crate::facts::some_of;
 use crate::markup::{Haystack, quoted_lines};
 use crate::source::{Language, is_documentation, own_path, path_ends_with, tidy_path};

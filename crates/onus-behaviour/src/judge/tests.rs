@@ -2,14 +2,13 @@
 
 use onus_core::entry::Arrival;
 use onus_core::evidence::{Format, Subject};
-use onus_core::json::json;
 
 use super::*;
-use crate::domain::Span;
-use crate::prediction::{Model, Prediction, Wording};
+use crate::claim::axis::Span;
+use crate::claim::model::Model;
+use crate::claim::{Prediction, Wording};
 use crate::prototype::Declaration;
-use crate::scenario::Scenario;
-use crate::target::Place;
+use crate::target::function::Place;
 use crate::values::Points;
 
 fn number(value: i128) -> Value {
@@ -24,7 +23,7 @@ fn claim(expects: Expectation) -> Claim {
     let subject = Subject::new("t", Digest::of(b"t"), Format::Elf, None);
     let wording = Wording { claim: "c".parse().unwrap(), text: "t".into(), function: "f".into() };
     let prediction = Prediction { place: Place::Symbol("f".into()), prototype: declaration(), expects };
-    Claim::new(&subject, wording, prediction, &[], &["Carried."]).unwrap()
+    Claim::new(&subject, wording, prediction, &[], &[Limitation::Unconfirmed]).unwrap()
 }
 
 /// `f(x)` is `x` for so many inputs.
@@ -34,9 +33,7 @@ fn formula(inputs: i128) -> Claim {
 }
 
 fn scenario(inputs: i128) -> Claim {
-    let formula = formula(inputs);
-    let (model, domain) = formula.model().unwrap().unwrap();
-    claim(Expectation::Scenario(Box::new(Scenario::of_formula(&declaration().0, model, &domain))))
+    claim(Expectation::Scenario(Box::new(formula(inputs).plan.unwrap().scenario)))
 }
 
 fn cases(inputs: i128) -> Claim {
@@ -45,9 +42,8 @@ fn cases(inputs: i128) -> Claim {
 }
 
 fn held(index: usize) -> Held {
-    let borrowed = json!({"borrowed": [{"name": "table", "rva": "0x10"}]});
-    let record = crate::runs::PROBE.record(None, "any", &borrowed, &index).sealed();
-    Held { record, arrival: Arrival::Witnessed, trusted: None, index: index as u64, time: Default::default() }
+    let record = crate::probe::comparison::INSTRUMENT.record(None, "any", &json::Object::new(), &index).sealed();
+    Held { record, arrival: Arrival::Witnessed, came_in_bundle: false, trusted: None, index: index as u64, time: Default::default() }
 }
 
 /// Each call is its argument and its result.
@@ -59,7 +55,9 @@ fn seen(findings: &[Finding], calls: &[(i128, i128)]) -> Observations {
         buffers: BTreeMap::new(),
         timeout_ms: 1,
     };
-    let findings = findings.iter().enumerate().map(|(at, finding)| (held(at), finding.clone())).collect();
+    let borrowed = vec![Borrowed { name: "table".into(), rva: onus_core::Rva(16), is_state: false }];
+    let found = |(at, finding): (usize, &Finding)| Found { held: held(at), finding: finding.clone(), borrowed: borrowed.clone(), input: None };
+    let findings = findings.iter().enumerate().map(found).collect();
     Observations { runs: calls.iter().enumerate().map(run).collect(), findings }
 }
 
@@ -86,8 +84,8 @@ fn modelled(x: i128) -> Finding {
 }
 
 #[track_caller]
-fn check(claim: &Claim, findings: &[Finding], calls: &[(i128, i128)], expected: &str) -> Verdict {
-    let verdict = judge(claim, &gathered(None, seen(findings, calls))).unwrap();
+fn check(claim: &Claim, findings: &[Finding], calls: &[(i128, i128)], expected: &str) -> Ruling {
+    let verdict = judge(claim, &gathered(None, seen(findings, calls)));
     assert_eq!(format!("{} {}/{}", verdict.status, verdict.inputs.observed.0, verdict.inputs.total.0), expected);
     verdict
 }
@@ -136,10 +134,7 @@ fn a_scenario_passes_only_by_a_whole_sweep_that_met_nothing() {
     check(&four, &[swept(0..4), Finding::Obstacle { args, why: "odd".into() }], &[], "unknown 4/4");
     let passed = check(&four, &[swept(0..9), Finding::Blocks(Reach::new(3, Vec::new()))], &[], "pass 4/4");
     assert_eq!((passed.blocks.unwrap().reached, passed.borrowed.len()), (3, 1));
-    assert_eq!(passed.limitations, [held(0).record.limitations, vec!["Carried.".to_owned()]].concat());
-    let mut endless = Space::of(four.scenario().unwrap()).unwrap();
-    endless.slots = vec![endless.slots[0].clone(); 70];
-    assert_eq!(tally_scenario(&endless, &Observations::default()).inputs.total.0, BigUint::from(1u8) << 128);
+    assert_eq!(passed.limitations, [held(0).record.limitations, vec![Limitation::Unconfirmed.to_string()]].concat());
 }
 
 #[test]
@@ -147,11 +142,11 @@ fn cases_fail_on_what_the_function_did_and_not_on_a_limit_of_the_harness() {
     check(&cases(2), &[], &[(0, 0), (1, 1)], "pass 2/2");
     check(&cases(2), &[], &[(0, 0), (5, 5)], "unknown 1/2");
     check(&cases(2), &[], &[(0, 9)], "fail 1/2");
-    for (limitation, status) in [(MISSING_IMPORTS, ClaimStatus::Unknown), ("Another.", ClaimStatus::Fail)] {
+    for (limitation, status) in [(Limitation::MissingImports.as_str(), ClaimStatus::Unknown), ("Another.", ClaimStatus::Fail)] {
         let mut exited = seen(&[], &[(0, 0)]);
         exited.runs[0].outcome = Outcome::Ends(End::Exit(127));
         exited.runs[0].held.record.limitations = vec![limitation.to_owned()];
-        assert_eq!(judge(&cases(1), &gathered(None, exited)).unwrap().status, status);
+        assert_eq!(judge(&cases(1), &gathered(None, exited)).status, status);
     }
 }
 
@@ -183,7 +178,7 @@ fn another_build_can_fail_a_claim_and_cannot_pass_it() {
     for (result, status, there) in
         [(0, ClaimStatus::Unknown, ClaimStatus::Pass), (9, ClaimStatus::Fail, ClaimStatus::Fail)]
     {
-        let verdict = judge(&cases(1), &gathered(Some(Digest::of(b"other")), seen(&[], &[(0, result)]))).unwrap();
+        let verdict = judge(&cases(1), &gathered(Some(Digest::of(b"other")), seen(&[], &[(0, result)])));
         assert_eq!((verdict.status, verdict.other_build.unwrap().status), (status, there));
     }
 }
@@ -192,7 +187,7 @@ fn another_build_can_fail_a_claim_and_cannot_pass_it() {
 fn records_that_settle_nothing_are_named_where_the_claim_did_not_pass() {
     for (not_witnessed, inputs, is_named) in [(1, 2, true), (0, 2, false), (1, 1, false)] {
         let verdict =
-            judge(&cases(inputs), &Gathered { not_witnessed, ..gathered(None, seen(&[], &[(0, 0)])) }).unwrap();
+            judge(&cases(inputs), &Gathered { not_witnessed, ..gathered(None, seen(&[], &[(0, 0)])) });
         assert_eq!(verdict.limitations.iter().any(|limitation| limitation.contains("settles nothing")), is_named);
     }
 }

@@ -1,5 +1,6 @@
 //! Reads a Markdown log that someone wrote by hand, and checks each entry against the binary.
 
+use onus_core::outline::{self, outline};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -13,7 +14,8 @@ use crate::add::{self, Request};
 use crate::entry::{Entry, EntryId, Kind, Measure, Rejected, Resolve, Verified, Witness, number};
 use crate::layouts::{Cells, Layout, fields_of};
 use crate::links::Links;
-use crate::table::{Table, Writing};
+use crate::table::Table;
+use crate::writing::Writing;
 
 #[derive(Debug)]
 struct Written {
@@ -52,9 +54,8 @@ struct Heading {
 }
 
 /// A heading of any level, a line in bold or an underlined one, with an id anywhere in it.
-fn heading(line: &str, next_line: &str) -> Option<Heading> {
-    let is_underlined = regex!(r"^\s*(={3,}|-{3,})\s*$").is_match(next_line) && !line.contains('|');
-    if !is_underlined && !regex!(r"^\s*(#{1,6}\s|#{2,6}|\*\*\s*(\w+\s+)?[Ee]\p{Pd}\d)").is_match(line) {
+fn heading(line: &str, is_markdown_heading: bool) -> Option<Heading> {
+    if !is_markdown_heading && !regex!(r"^\s*(#{2,6}|\*\*\s*(\w+\s+)?[Ee]\p{Pd}\d)").is_match(line) {
         return None;
     }
     let text = plain(line);
@@ -179,11 +180,20 @@ impl Log {
                 .hint("add a line `SHA-256: …` below its title")
         })?;
         let (mut entries, mut columns, mut in_rejected) = (Vec::<Written>::new(), None::<Vec<String>>, false);
-        let (lines, mut is_fenced): (Vec<_>, _) = (text.lines().collect(), false);
+        let lines: Vec<_> = text.lines().collect();
+        let mut kinds = vec![None; lines.len()];
+        for part in outline(&lines) {
+            // Of an underlined paragraph, only the last line is meant as a heading.
+            let start = if part.kind == outline::Kind::Heading { part.lines.start.max(part.lines.end.saturating_sub(2)) } else { part.lines.start };
+            kinds[start..part.lines.end].fill(Some(part.kind));
+        }
         for (&line, number) in lines.iter().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
             let at = |error: Error| error.at(format!("{}:{number}", path.display()));
-            is_fenced ^= regex!(r"^\s*(```|~~~)").is_match(line);
-            let heading = if is_fenced { None } else { heading(line, lines.get(number).copied().unwrap_or_default()) };
+            let heading = match kinds[number - 1] {
+                Some(outline::Kind::Fenced(_)) => None,
+                Some(outline::Kind::Heading) => heading(line, line.trim_start().starts_with('#') || !line.contains('|')),
+                _ => heading(line, false),
+            };
             // A heading inside an entry may speak of an earlier one.
             let is_remark = |heading: &Heading| !heading.leads && entries.iter().any(|known| known.id == heading.id);
             if let Some(Heading { id, title, .. }) = heading.filter(|heading| !is_remark(heading)) {
@@ -318,6 +328,6 @@ impl Log {
                 measure,
             );
         }
-        Ok((writing.submit(ledger, None)?.iter().map(|(entry, _)| entry.id).collect(), warnings))
+        Ok((writing.submit(ledger)?.iter().map(|(entry, _)| entry.id).collect(), warnings))
     }
 }

@@ -11,13 +11,13 @@ use super::tables::{Constant, Identifiers, constants, identifier};
 use crate::entry::{EntryId, hex, number};
 use crate::layouts::Confidence;
 use crate::pattern::Pattern;
-use crate::status::{Judged, Status};
+use crate::judge::{Judged, Status};
 
 words! {
     pub enum Level { Error = "ERROR", Warn = "WARN", Info = "INFO" }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Finding {
     pub level: Level,
     pub category: &'static str,

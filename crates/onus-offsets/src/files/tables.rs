@@ -57,7 +57,7 @@ fn qualified(row: &Row, field: Option<&str>) -> String {
 impl Identifiers {
     pub fn of(table: &Table) -> Self {
         let mut claims = HashMap::<_, BTreeSet<_>>::new();
-        for row in table.0.iter().flat_map(|build| build.rows.values()) {
+        for row in table.builds.iter().flat_map(|build| build.rows.values()) {
             let fields: Vec<_> = match &row.measure.layout {
                 Some(layout) => layout.fields.iter().map(|field| Some(field.name.clone())).collect(),
                 None => vec![None],
@@ -171,7 +171,7 @@ pub fn write(build: &Build, identifiers: &Identifiers, format: Format) -> String
             let one = |constant: &Constant<'_>| json!({"id": constant.row.entry.id, "name": constant.name, "constant": constant.identifier, "value": hex(constant.value), "confidence": constant.confidence, "remark": constant.remark.trim()});
             format!(
                 "{:#}\n",
-                json!({"binary": build.subject.name, "sha256": build.digest(), "entries": build.live().map(Row::json).collect::<Vec<_>>(), "constants": constants.iter().map(one).collect::<Vec<_>>()})
+                json!({"binary": build.subject.name, "sha256": build.digest(), "entries": build.live().map(Row::view).collect::<Vec<_>>(), "constants": constants.iter().map(one).collect::<Vec<_>>()})
             )
         }
         Format::Csv => {

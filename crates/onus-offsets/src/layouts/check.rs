@@ -3,14 +3,14 @@
 use onus_core::{Error, Outcome, Result, text, words};
 use serde::Serialize;
 
-use super::{Confidence, Field, Layout, Lookup};
+use super::layout::{Confidence, Field, Layout, Lookup};
 use crate::entry::hex;
 
 words! {
     pub enum Agreement { Agrees = "agrees", Unchecked = "not-evaluable", Differs = "differs" }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Line {
     pub field: String,
     pub status: Agreement,

@@ -7,7 +7,7 @@ use onus_core::evidence::Architecture;
 use onus_core::{Code, Error, Result, regex};
 use onus_runner::{Compiler, Readable, Sandbox, Scratch};
 
-use super::{Confidence, Field, Layout};
+use super::layout::{Confidence, Field, Layout, MOST_BYTES};
 
 /// How headers are compiled, and which slice of a universal file is read.
 #[derive(Debug, Default)]
@@ -99,6 +99,15 @@ impl Source {
         self.types.build_id.as_deref()
     }
 
+    /// Debug information speaks for the build with its id alone.
+    pub fn check_is_of(&self, binary: &onus_binary::Binary) -> Result<()> {
+        if !self.is_header && self.build_id() != binary.build_id().as_deref() {
+            let message = format!("the {} is of another build than {}", self.label, binary.path().display());
+            return Err(Error::refused(Code::WrongBinary, message));
+        }
+        Ok(())
+    }
+
     pub fn layout(&self, name: &str) -> Result<Layout> {
         let absent = || Error::not_evaluable(Code::NoSuchType, format!("the {} does not define {name}", self.label));
         self.definition(name)?.ok_or_else(absent)
@@ -117,7 +126,7 @@ impl Source {
                 );
             }
         };
-        if found.members.iter().any(|member| member.bit.max(member.bits) / 8 >= super::MOST_BYTES as u64) {
+        if found.members.iter().any(|member| member.bit.max(member.bits) / 8 >= MOST_BYTES as u64) {
             return Err(Error::unreadable(format!("the {} makes {name} larger than any memory", self.label)));
         }
         let field = |Member { name, bit, bits, is_bit_field }: &Member| Field {

@@ -5,7 +5,7 @@ use std::path::Path;
 use onus_core::address::{Address, Radix};
 use onus_core::{Code, Error, Result};
 
-use super::{Field, Layout};
+use super::layout::{Confidence, Field, Layout, MOST_BYTES};
 
 /// One row of a table of fields.
 #[derive(Debug, Default)]
@@ -77,6 +77,45 @@ pub fn read_fields(path: &Path) -> Result<Vec<Field>> {
         });
     }
     fields_of(&rows)
+}
+
+impl Field {
+    /// From typed cells. The size may be `7 bits from bit 11`, and the source may say `union`. The radixes are those of
+    /// a bare offset and a bare size.
+    pub fn stated(cells: &Cells, [offset_radix, size_radix]: [Radix; 2]) -> Result<Self> {
+        let Cells { name, offset, size, .. } = cells;
+        let (confidence, source) = (cells.confidence.as_deref(), cells.source.as_deref());
+        let whole = |text: &str, radix| {
+            let number =
+                Cells::number(text).map(|number| number.value(radix)).filter(|&number| number < MOST_BYTES as u64);
+            number.ok_or_else(|| Error::usage(format!("{name}: `{text}` is not an offset or a size")))
+        };
+        let bits = match onus_core::regex!(r"(\d+) bits? from bit (\d+)").captures(size) {
+            Some(found) => Some((whole(&found[2], Radix::Decimal)?, whole(&found[1], Radix::Decimal)?)),
+            None => None,
+        };
+        let size = match bits {
+            Some((first, width)) => (first % 8 + width).div_ceil(8),
+            None => whole(size, size_radix)?,
+        };
+        let confidence =
+            confidence.and_then(|words| words.split_whitespace().next()).map_or(Ok(Confidence::Low), str::parse)?;
+        if confidence > Confidence::Low && source.is_none_or(|source| source.to_lowercase().starts_with("guess")) {
+            return Err(Error::refused(Code::NoSource, format!("{name} is {confidence}, and cites no source"))
+                .hint("say where it comes from, or mark it LOW"));
+        }
+        let source = source.unwrap_or("a guess").to_owned();
+        Ok(Self {
+            name: name.to_owned(),
+            offset: whole(offset, offset_radix)?,
+            size,
+            bit_offset: bits.map(|bits| bits.0),
+            bit_size: bits.map(|bits| bits.1),
+            in_union: source.contains("union"),
+            source,
+            confidence,
+        })
+    }
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use onus_binary::SymbolKind;
 use onus_binary::code::Instruction;
 use onus_core::Rva;
+use onus_core::text::join;
 
 use super::align::{SAME_SHAPE, align};
 use super::program::Index;
@@ -36,12 +37,12 @@ impl Matching<'_> {
             Some(new) if let Some(others) = self.splits.get(&old) => {
                 let first = format!(
                     "{}; but the old function seems to be several, folded into one",
-                    self.reasons[&old].join(", ")
+                    join(&self.reasons[&old], ", ")
                 );
                 let others = others.iter().map(|&(other, why)| (rva(other), why.to_owned()));
                 Answer { found: None, candidates: [(rva(new), first)].into_iter().chain(others).collect() }
             }
-            Some(new) => Answer::found(rva(new), self.reasons[&old].join(", ")),
+            Some(new) => Answer::found(rva(new), join(&self.reasons[&old], ", ")),
             None if let Some(new) = self.folded_into(old) => {
                 let is_same = self.programs[OLD].body(old).exact == self.programs[NEW].body(new).exact;
                 if is_same {
@@ -57,7 +58,7 @@ impl Matching<'_> {
                     .get(&old)
                     .into_iter()
                     .flatten()
-                    .map(|(new, weighed)| (rva(*new), weighed.reasons.join(", ")))
+                    .map(|(new, weighed)| (rva(*new), join(&weighed.reasons, ", ")))
                     .collect(),
             },
         }
@@ -133,7 +134,7 @@ impl Matching<'_> {
         {
             return Answer::doubtful(after[to].rva, format!("only {how}, or a neighbour could be it as well"));
         }
-        Answer::found(after[to].rva, format!("{how}; the function by {}", self.reasons[&ours].join(", ")))
+        Answer::found(after[to].rva, format!("{how}; the function by {}", join(&self.reasons[&ours], ", ")))
     }
 
     fn by_content(&self, address: Rva) -> Option<Rva> {

@@ -22,20 +22,43 @@ pub struct Context {
     pub neighbours: [Option<Index>; 2],
 }
 
+onus_core::words! {
+    /// Why two functions are taken to be the same one.
+    pub enum Reason {
+        SameInstructions = "the same instructions",
+        SimilarInstructions = "similar instructions",
+        Marks = "its strings, imports and constants",
+        Callers = "its callers",
+        Callees = "its callees",
+        Globals = "the globals that it uses",
+        Table = "its place in a table of pointers",
+        Neighbours = "its neighbours in the file",
+        CallSites = "the same call sites",
+        Signature = "its signature",
+        ExportedName = "its exported name",
+        SameBetweenNeighbours = "the same instructions, between the same neighbours",
+    }
+}
+
+/// A smaller share of a score is not given as a reason for the match.
+const WORTH_NAMING: f32 = 0.5;
+
 #[derive(Debug, Clone, Default)]
 pub struct Weighed {
     pub score: f32,
-    pub reasons: Vec<&'static str>,
+    pub reasons: Vec<Reason>,
 }
 
 impl Weighed {
-    fn add(&mut self, score: f32, reason: &'static str) {
+    fn add(&mut self, score: f32, reason: Reason) {
         self.score += score;
-        self.reasons.extend((score > 0.5).then_some(reason));
+        if score > WORTH_NAMING {
+            self.reasons.push(reason);
+        }
     }
 
     /// Sharing counts up to `most`, and grows with how much is shared. Differing counts against.
-    fn compare(&mut self, [a, b]: [&[u64]; 2], first: f32, most: f32, against: f32, reason: &'static str) {
+    fn compare(&mut self, [a, b]: [&[u64]; 2], first: f32, most: f32, against: f32, reason: Reason) {
         let (common, total) = (shared(a, b) as f32, (a.len() + b.len()) as f32);
         if total > 0.0 {
             let share = 2.0 * common / total;
@@ -115,7 +138,7 @@ impl Matching<'_> {
         let is_same = a.exact == b.exact;
         weighed.add(
             (likeness - 0.55) * 7.0 * size + if is_same { 0.7 } else { 0.0 },
-            if is_same { "the same instructions" } else { "similar instructions" },
+            if is_same { Reason::SameInstructions } else { Reason::SimilarInstructions },
         );
         let is_rare = |mark: &&u64| self.by_mark[NEW].get(mark).is_some_and(|users| users.len() <= 2);
         let has_rare = a.marks.iter().filter(is_rare).any(|mark| b.marks.binary_search(mark).is_ok());
@@ -124,29 +147,29 @@ impl Matching<'_> {
             if has_rare { 2.5 } else { 0.8 },
             if has_rare { 5.0 } else { 2.0 },
             3.0,
-            "its strings, imports and constants",
+            Reason::Marks,
         );
-        weighed.compare([&ours.callers, &theirs.callers], 2.0, 4.5, 3.0, "its callers");
-        weighed.compare([&ours.callees, &theirs.callees], 1.2, 3.5, 3.0, "its callees");
-        weighed.compare([&ours.globals, &theirs.globals], 1.2, 2.5, 2.0, "the globals that it uses");
-        weighed.compare([&ours.tables, &theirs.tables], 2.2, 5.0, 3.0, "its place in a table of pointers");
+        weighed.compare([&ours.callers, &theirs.callers], 2.0, 4.5, 3.0, Reason::Callers);
+        weighed.compare([&ours.callees, &theirs.callees], 1.2, 3.5, 3.0, Reason::Callees);
+        weighed.compare([&ours.globals, &theirs.globals], 1.2, 2.5, 2.0, Reason::Globals);
+        weighed.compare([&ours.tables, &theirs.tables], 2.2, 5.0, 3.0, Reason::Table);
         let same_sides = (0..2)
             .filter(|&side| ours.neighbours[side].is_some() && ours.neighbours[side] == theirs.neighbours[side])
             .count();
-        weighed.add([0.0, 1.2, 2.8][same_sides], "its neighbours in the file");
+        weighed.add([0.0, 1.2, 2.8][same_sides], Reason::Neighbours);
         let votes = self.votes.get(&old).map_or(&[][..], Vec::as_slice);
         let (mine, all) = votes.iter().fold((0.0, 0.0), |(mine, all), &(other, weight)| {
             (mine + if other == new { weight } else { 0.0 }, all + weight)
         });
         if all > 0.0 {
-            weighed.add((mine / all * 2.0 - 0.7) * (all * 2.0f32).min(2.5), "the same call sites");
+            weighed.add((mine / all * 2.0 - 0.7) * (all * 2.0f32).min(2.5), Reason::CallSites);
         }
-        weighed.add(if self.hints.get(&old) == Some(&new) { 1.0 } else { 0.0 }, "its signature");
+        weighed.add(if self.hints.get(&old) == Some(&new) { 1.0 } else { 0.0 }, Reason::Signature);
         // One likeness and a place in the file are also what a replacement has.
-        let is_weak = |reason: &str| {
-            reason.contains("neighbours")
-                || reason.contains("signature")
-                || (reason.starts_with("similar") && a.fine.len() < SHORT)
+        let is_weak = |reason: &Reason| match reason {
+            Reason::Neighbours | Reason::Signature => true,
+            Reason::SimilarInstructions => a.fine.len() < SHORT,
+            _ => false,
         };
         let has_other_strings = !a.strings.is_empty() && !b.strings.is_empty() && shared(&a.strings, &b.strings) == 0;
         let needed = if is_same { 0 } else { 2 + usize::from(has_other_strings) };
@@ -159,7 +182,7 @@ impl Matching<'_> {
         let is_reached_alike = shared(&ours.callers, &theirs.callers) + shared(&ours.tables, &theirs.tables) > 0;
         if !is_reached_alike
             && !a.callers.is_empty()
-            && !weighed.reasons.iter().any(|reason| reason.contains("instructions"))
+            && !weighed.reasons.iter().any(|reason| matches!(reason, Reason::SameInstructions | Reason::SimilarInstructions))
         {
             weighed.score = weighed.score.min(CANDIDATE_ONLY);
         }

@@ -10,7 +10,7 @@ use crate::pattern::Byte;
 const MOST_LISTED: usize = 20;
 const BLOCK: usize = 4096;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, schemars::JsonSchema)]
 pub struct NearMiss {
     pub distance: usize,
     pub rva: Rva,

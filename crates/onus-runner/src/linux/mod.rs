@@ -18,6 +18,7 @@ use onus_core::Result;
 pub use supervise::run;
 
 pub const HARNESS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/harness"));
+pub const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.o"));
 pub const HARNESS_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/harness.so"));
 
 /// Memory that onus and one child both see.

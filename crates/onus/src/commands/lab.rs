@@ -1,20 +1,25 @@
-mod models;
+pub mod models;
 
+use crate::command::{Command, commands};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use super::output::Output;
+use onus_core::json::Value;
 use std::path::{Path, PathBuf};
 
 use onus_core::document::Document;
-use onus_core::json::json;
 use onus_core::text::count;
 use onus_core::{Outcome, Result};
-use onus_lab::case::Case;
-use onus_lab::judge::{self, Judged};
-use onus_lab::{Builtin, export, page, records, search};
+use onus_lab::judge::Answer;
+use onus_lab::run::Run;
+use onus_lab::view::RunView;
+use onus_lab::{Builtin, export, page, probe, search};
 
 use self::models::load;
 use crate::context::{Context, today};
 use crate::reply::Reply;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Deserialize)]
 pub struct Named {
     /// A case file, or boolean, attribution or opening-gap
     case: String,
@@ -23,134 +28,180 @@ pub struct Named {
     fixtures: Option<PathBuf>,
 }
 
-#[derive(clap::Subcommand)]
-#[command(defer = true)]
-pub enum Lab {
-    /// Run both models over the fixtures, and judge the fix
-    Run {
-        #[command(flatten)]
-        named: Named,
-        #[command(flatten)]
-        output: super::report::Output,
-    },
-    /// Find and shrink an input on which the models disagree
-    Search {
-        #[command(flatten)]
-        named: Named,
-        /// The same seed gives the same answer
-        #[arg(long, default_value = "0")]
-        seed: u64,
-        /// How many inputs to try
-        #[arg(long, value_name = "N", default_value = "20000")]
-        tries: usize,
-    },
-    /// Run cases, and write one HTML file that shows them
-    Page {
-        /// [default: the three built-in cases]
-        #[arg(value_name = "CASE")]
-        cases: Vec<String>,
-        #[arg(long, short, value_name = "FILE.html")]
-        output: PathBuf,
-    },
-    /// Write a small working case to start from
-    New {
-        /// Its folder
-        name: PathBuf,
-    },
-    /// Write a folder that reproduces the results without onus
-    Export {
-        #[command(flatten)]
-        named: Named,
-        dir: PathBuf,
-    },
-}
-
-fn searched(tried: usize, seed: u64, case: &Case, found: Option<search::Found>) -> Reply {
-    let Some(search::Found { input, results: [previous, corrected], repeats }) = found else {
-        let said = format!(
-            "The models disagree on none of {}, some of which they may both decline. That is not equivalence.",
-            count(tried, "input")
-        );
-        return Reply::new(&json!({"seed": seed, "tried": tried, "counterexample": null}), Document::saying(said))
-            .outcome(Outcome::NotEvaluable);
-    };
-    let has_ended = corrected.get("ended").is_some();
-    let mut fixture = json!({"id": format!("{}/found-{seed}", case.name), "input": input, "previous": previous, "corrected": corrected});
-    if has_ended {
-        fixture["observed"] = fixture.as_object_mut().and_then(|fixture| fixture.remove("corrected")).into();
+commands! {
+    pub enum Lab -> LabValue by "do" {
+        /// Run both models over the fixtures, and judge the fix
+        Run(RunCase),
+        /// Find and shrink an input on which the models disagree
+        Search(Search),
+        /// Run cases, and write one HTML file that shows them
+        Page(Page),
+        /// Write a small working case to start from
+        New(New),
+        /// Write a folder that reproduces the results without onus
+        Export(Export),
     }
-    let mut document = Document::saying(match repeats {
-        true if has_ended => {
-            "The corrected model gives no answer here, which may be a regression. Add the right result as `corrected`:"
-                .to_owned()
+}
+
+#[derive(clap::Args, Deserialize)]
+pub struct RunCase {
+    #[command(flatten)]
+    #[serde(flatten)]
+    named: Named,
+    #[command(flatten)]
+    #[serde(flatten)]
+    output: Output,
+}
+
+impl Command for RunCase {
+    type Value = RunView;
+
+    fn run(self, context: &Context) -> Result<Reply<RunView>> {
+        let Self { named, output } = self;
+        output.begin()?;
+        let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
+        output.spare(Path::new(&named.case))?;
+        if let Some(fixtures) = &named.fixtures {
+            output.spare(fixtures)?;
         }
-        true => format!(
-            "The models disagree, after {}. Check that the corrected result is right, then add this fixture:",
-            count(tried, "input")
-        ),
-        false => "The models disagreed on this input, and did not answer so again: one of them is unstable.".to_owned(),
-    });
-    document.code(fixture.to_string());
-    let json =
-        json!({"seed": seed, "tried": tried, "synthetic": true, "unstable": !repeats, "counterexample": fixture});
-    Reply::new(&json, document).outcome(if repeats && !has_ended { Outcome::Held } else { Outcome::NotEvaluable })
+        let run = Run::of(&case, &models)?;
+        let mut view = run.view();
+        let mut summary = run.document();
+        if let Some(ledger) = context.ledger_if_any(Path::new("."))? {
+            view.evidence_id = Some(probe::record(&ledger, &run)?);
+        }
+        summary.fields(view.evidence_id.map(|id| ("Evidence", id.short())));
+        output.reply(view, run.outcome(), summary, |_| (run.document(), run.answers.iter().map(Answer::verdict).collect()))
+    }
 }
 
-fn not_held(judged: &Judged<'_>) -> Option<String> {
-    (judged.outcome() != Outcome::Held)
-        .then(|| format!("the case {} does not hold; `onus lab run` says why", judged.case.name))
+#[derive(clap::Args, Deserialize)]
+pub struct Search {
+    #[command(flatten)]
+    #[serde(flatten)]
+    named: Named,
+    /// The same seed gives the same answer
+    #[arg(long, default_value = "0")]
+    seed: u64,
+    /// How many inputs to try
+    #[arg(long, value_name = "N", default_value = "20000")]
+    tries: usize,
 }
 
-impl Lab {
-    pub fn run(self, context: &Context) -> Result<Reply> {
-        let wrote = |path: &Path| {
-            Reply::new(
-                &json!({"wrote": path.to_string_lossy()}),
-                Document::saying(format!("Wrote {}.", path.display())),
-            )
+#[derive(Serialize, JsonSchema)]
+pub struct FoundFixture {
+    id: String,
+    input: Value,
+    previous: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    corrected: Option<Value>,
+    /// In place of `corrected`, where that model gave no answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    observed: Option<Value>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Searched {
+    seed: u64,
+    tried: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    synthetic: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unstable: Option<bool>,
+    counterexample: Option<FoundFixture>,
+}
+
+impl Command for Search {
+    type Value = Searched;
+
+    fn run(self, context: &Context) -> Result<Reply<Searched>> {
+        let Self { named, seed, tries } = self;
+        let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
+        let (tried, found) = search::search(&case, &models, seed, tries)?;
+        let inputs = count(tried, "input");
+        let Some(search::Found { input, results: [previous, corrected], repeats }) = found else {
+            let said = format!("The models disagree on none of {inputs}, some of which they may both decline. That is not equivalence.");
+            let nothing = Searched { seed, tried, synthetic: None, unstable: None, counterexample: None };
+            return Ok(Reply::new(nothing, Document::saying(said)).outcome(Outcome::NotEvaluable));
         };
-        match self {
-            Self::Run { named, output } => {
-                output.begin()?;
-                let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
-                [Some(Path::new(&named.case)), named.fixtures.as_deref()]
-                    .into_iter()
-                    .flatten()
-                    .try_for_each(|input| output.spare(input))?;
-                let judged = judge::run(&case, &models)?;
-                let id = context
-                    .ledger_if_any(Path::new("."))?
-                    .map(|ledger| records::record(&ledger, &judged))
-                    .transpose()?;
-                // With many fixtures, making the JSON takes longer than running them.
-                let mut json = if context.json() || output.is_named() { judged.json() } else { json!({}) };
-                json["evidence_id"] = json!(id);
-                let mut summary = judged.document();
-                summary.fields(id.map(|id| ("Evidence", id.short())));
-                output.reply(context, &json, judged.outcome(), summary, || judged.document())
-            }
-            Self::Search { named, seed, tries } => {
-                let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
-                let (tried, found) = search::search(&case, &models, seed, tries)?;
-                Ok(searched(tried, seed, &case, found))
-            }
-            Self::Page { cases, output } => {
-                let names =
-                    if cases.is_empty() { Builtin::ALL.iter().map(Builtin::to_string).collect() } else { cases };
-                let loaded = names.iter().map(|name| load(context, name, None)).collect::<Result<Vec<_>>>()?;
-                let judged =
-                    loaded.iter().map(|(case, models)| judge::run(case, models)).collect::<Result<Vec<_>>>()?;
-                onus_files::write(&output, page::write(&judged).as_bytes())?;
-                let outcome = Outcome::of_all(judged.iter().map(Judged::outcome));
-                Ok(wrote(&output).outcome(outcome).warn(judged.iter().filter_map(not_held)))
-            }
-            Self::New { name } => export::scaffold(&name, &today().to_string()).map(|()| wrote(&name)),
-            Self::Export { named, dir } => {
-                let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
-                let judged = judge::run(&case, &models)?;
-                export::export(&judged, &models, &dir)
-                    .map(|()| wrote(&dir).outcome(judged.outcome()).warn(not_held(&judged)))
-            }
-        }
+        let has_ended = corrected.get("ended").is_some();
+        let (corrected, observed) = if has_ended { (None, Some(corrected)) } else { (Some(corrected), None) };
+        let fixture = FoundFixture { id: format!("{}/found-{seed}", case.name), input, previous, corrected, observed };
+        let mut document = Document::saying(match (repeats, has_ended) {
+            (true, true) => "The corrected model gives no answer here, which may be a regression. Add the right result as `corrected`:".to_owned(),
+            (true, false) => format!("The models disagree, after {inputs}. Check that the corrected result is right, then add this fixture:"),
+            (false, _) => "The models disagreed on this input, and did not answer so again: one of them is unstable.".to_owned(),
+        });
+        document.code(onus_core::json::to_value(&fixture).to_string());
+        let searched = Searched { seed, tried, synthetic: Some(true), unstable: Some(!repeats), counterexample: Some(fixture) };
+        Ok(Reply::new(searched, document).outcome(if repeats && !has_ended { Outcome::Held } else { Outcome::NotEvaluable }))
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Wrote {
+    wrote: String,
+}
+
+/// Says where the runs were written, and which of them do not hold.
+fn wrote(path: &Path, runs: &[Run<'_>]) -> Reply<Wrote> {
+    let reply = Reply::new(Wrote { wrote: path.to_string_lossy().into_owned() }, Document::saying(format!("Wrote {}.", path.display())));
+    let not_held = runs.iter().filter(|run| run.outcome() != Outcome::Held);
+    let warnings = not_held.map(|run| format!("the case {} does not hold; `onus lab run` says why", run.case.name));
+    reply.warn(warnings).outcome(runs.iter().map(Run::outcome).max().unwrap_or(Outcome::Held))
+}
+
+#[derive(clap::Args, Deserialize)]
+pub struct Page {
+    /// [default: the three built-in cases]
+    #[arg(value_name = "CASE")]
+    cases: Vec<String>,
+    #[arg(long, short, value_name = "FILE.html")]
+    output: PathBuf,
+}
+
+impl Command for Page {
+    type Value = Wrote;
+
+    fn run(self, context: &Context) -> Result<Reply<Wrote>> {
+        let names = if self.cases.is_empty() { Builtin::ALL.iter().map(Builtin::to_string).collect() } else { self.cases };
+        let loaded = names.iter().map(|name| load(context, name, None)).collect::<Result<Vec<_>>>()?;
+        let runs = loaded.iter().map(|(case, models)| Run::of(case, models)).collect::<Result<Vec<_>>>()?;
+        onus_files::write(&self.output, page::write(&runs).as_bytes())?;
+        Ok(wrote(&self.output, &runs))
+    }
+}
+
+#[derive(clap::Args, Deserialize)]
+pub struct New {
+    /// Its folder
+    name: PathBuf,
+}
+
+impl Command for New {
+    type Value = Wrote;
+
+    fn run(self, _: &Context) -> Result<Reply<Wrote>> {
+        export::scaffold(&self.name, &today().to_string())?;
+        Ok(wrote(&self.name, &[]))
+    }
+}
+
+#[derive(clap::Args, Deserialize)]
+pub struct Export {
+    #[command(flatten)]
+    #[serde(flatten)]
+    named: Named,
+    dir: PathBuf,
+}
+
+impl Command for Export {
+    type Value = Wrote;
+
+    fn run(self, context: &Context) -> Result<Reply<Wrote>> {
+        let (case, models) = load(context, &self.named.case, self.named.fixtures.as_deref())?;
+        let run = Run::of(&case, &models)?;
+        export::export(&run, &models, &self.dir)?;
+        Ok(wrote(&self.dir, &[run]))
     }
 }

@@ -1,10 +1,11 @@
 //! Commands that set onus up for a person, an editor or an agent.
 
+use crate::command::{Command};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
-use clap::CommandFactory;
 use onus_core::document::Document;
-use onus_core::json::json;
 use onus_core::{Code, Outcome, Result};
 use onus_ledger::Place;
 use onus_runner::{Compiler, Scratch, require_program};
@@ -12,45 +13,51 @@ use onus_runner::{Compiler, Scratch, require_program};
 use crate::context::Context;
 use crate::reply::Reply;
 
-#[derive(clap::Args)]
-pub struct Completions {
-    shell: clap_complete::Shell,
-}
-
-impl Completions {
-    pub fn run(self) -> Reply {
-        let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::cli::Cli::command(), "onus", &mut script);
-        Reply::bytes(script)
-    }
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
 enum File {
     Claims,
     Case,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Deserialize)]
 pub struct Schema {
     file: File,
 }
 
-impl Schema {
-    pub fn run(self) -> Reply {
+impl Command for Schema {
+    type Value = ();
+
+    fn run(self, _: &Context) -> Result<Reply<Self::Value>> {
         let schema = match self.file {
-            File::Claims => schemars::schema_for!(onus_behaviour::ClaimsFile),
+            File::Claims => schemars::schema_for!(onus_behaviour::read::file::ClaimsFile),
             File::Case => schemars::schema_for!(onus_lab::case::Case),
         };
-        Reply::bytes(format!("{:#}\n", schema.as_value()))
+        Ok(Reply::bytes(format!("{:#}\n", schema.as_value())))
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Serialize, JsonSchema)]
+pub struct Diagnosis {
+    name: &'static str,
+    ready: bool,
+    detail: String,
+    needed_for: &'static str,
+    cure: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Diagnoses {
+    checks: Vec<Diagnosis>,
+}
+
+#[derive(clap::Args, Deserialize)]
 pub struct Doctor {}
 
-impl Doctor {
-    pub fn run(self, context: &Context) -> Result<Reply> {
+impl Command for Doctor {
+    type Value = Diagnoses;
+
+    fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let sandbox = context.sandbox()?;
         let compiles = || {
             let flags = ["-shared", "-fPIC", "input.c", "-o", "trial.so"].map(str::to_owned);
@@ -96,10 +103,10 @@ impl Doctor {
                 format!("{name}: {detail}"),
                 [format!("for {needed_for}")].into_iter().chain(cure.clone()).collect(),
             );
-            listed.push(json!({"name": name, "ready": result.is_ok(), "detail": detail, "needed_for": needed_for, "cure": cure}));
+            listed.push(Diagnosis { name, ready: result.is_ok(), detail: detail.clone(), needed_for, cure });
         }
         let is_ready = checks.iter().all(|(.., result)| result.is_ok());
-        Ok(Reply::new(&json!({"checks": listed}), document).outcome(if is_ready {
+        Ok(Reply::new(Diagnoses { checks: listed }, document).outcome(if is_ready {
             Outcome::Held
         } else {
             Outcome::NotEvaluable
@@ -107,15 +114,21 @@ impl Doctor {
     }
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Agent {
-    #[value(alias = "claude-code")]
     Claude,
     Cursor,
     Codex,
 }
 
-#[derive(clap::Subcommand)]
+#[derive(Serialize, JsonSchema)]
+pub struct Installed {
+    wrote: Vec<PathBuf>,
+}
+
+#[derive(clap::Subcommand, Deserialize)]
+#[serde(tag = "do", rename_all = "kebab-case")]
 pub enum Skill {
     /// Write one skill for each job into this project
     Install {
@@ -131,8 +144,10 @@ pub enum Skill {
     },
 }
 
-impl Skill {
-    pub fn run(self) -> Result<Reply> {
+impl Command for Skill {
+    type Value = Installed;
+
+    fn run(self, _: &Context) -> Result<Reply<Self::Value>> {
         let Self::Install { agent, dir, force } = self;
         let folder = dir.unwrap_or_else(|| {
             PathBuf::from(match agent {
@@ -144,6 +159,6 @@ impl Skill {
         let written = crate::skills::install(&folder, force)?;
         let mut document = Document::saying("Wrote:");
         document.list(written.iter().map(|path| path.display().to_string()));
-        Ok(Reply::new(&json!({"wrote": written}), document))
+        Ok(Reply::new(Installed { wrote: written }, document))
     }
 }

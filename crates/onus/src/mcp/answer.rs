@@ -3,26 +3,18 @@
 use std::collections::VecDeque;
 
 use onus_core::json::{Value, json};
-use onus_core::{Error, Result};
+use onus_core::{Error, Outcome, Result};
 use serde::Serialize;
 
 const PAGE_BYTES: usize = 24 << 10;
 const MOST_KEPT: usize = 32;
 
-#[derive(Debug, Clone, Copy, Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Held,
-    DidNotHold,
-    NotEvaluable,
-}
-
 #[derive(Debug, Serialize, schemars::JsonSchema)]
-pub struct Answer {
+pub struct Answer<Reply = Value> {
     /// Of the whole answer, on each of its pages. `not-evaluable` is never a pass.
-    pub outcome: Verdict,
+    pub outcome: Outcome,
     /// What `onus --json` prints for the command.
-    pub result: Value,
+    pub result: Reply,
     pub notes: Vec<String>,
     /// Set where `result` is not whole: the tool `more` gives the rest of the parts that `cut` points at.
     pub next_cursor: Option<String>,
@@ -32,7 +24,7 @@ pub struct Answer {
 /// What was cut from the newest answers, by the number of the answer.
 #[derive(Default)]
 pub struct Pages {
-    kept: VecDeque<(usize, Verdict, Vec<Value>)>,
+    kept: VecDeque<(usize, Outcome, Vec<Value>)>,
     answers: usize,
 }
 
@@ -82,14 +74,16 @@ fn shorten(value: &mut Value, at: &str, room: usize, pages: &mut Vec<Value>) {
 }
 
 impl Pages {
-    pub fn first(&mut self, outcome: Verdict, mut result: Value, notes: Vec<String>) -> Answer {
+    pub fn first(&mut self, outcome: Outcome, mut result: Value, notes: Vec<String>) -> Answer {
         let mut pages = Vec::new();
         shorten(&mut result, "", PAGE_BYTES, &mut pages);
         let mut cut: Vec<_> = pages.iter().filter_map(|page| page["at"].as_str()).map(str::to_owned).collect();
         cut.dedup();
         self.answers += 1;
         let next_cursor = (!pages.is_empty()).then(|| format!("{}.0", self.answers));
-        self.kept.extend(next_cursor.is_some().then_some((self.answers, outcome, pages)));
+        if next_cursor.is_some() {
+ self.kept.push_back((self.answers, outcome, pages));
+ }
         self.kept.drain(..self.kept.len().saturating_sub(MOST_KEPT));
         Answer { outcome, result, notes, next_cursor, cut }
     }

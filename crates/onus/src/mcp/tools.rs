@@ -3,66 +3,15 @@
 use std::any::TypeId;
 use std::path::PathBuf;
 
-use clap::{Arg, ArgAction, Command, CommandFactory};
+use clap::{Arg, ArgAction, Command};
 use onus_core::json::{Object, Value, json};
 use onus_core::text::join;
 use onus_core::{Error, Result};
 use rmcp::model::{Tool, ToolAnnotations};
 
-use super::answer::Answer;
+use super::offered::{Effect, OFFERED, Offer, output_schema};
+use crate::arguments::{ImageBase, Offset, Seconds};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Effect {
-    Reads,
-    /// It may append to the ledger.
-    Records,
-    /// It may also replace a file, or end an entry or a question.
-    Replaces,
-    Executes,
-}
-
-/// What is left out serves, erases, or records in the agent's name.
-const OFFERED: [(&str, Effect, &str); 27] = [
-    (
-        "check",
-        Effect::Replaces,
-        "Start with `init`, which gives a claims file. Only `pass` means that every input was run.",
-    ),
-    ("call", Effect::Executes, ""),
-    ("exec", Effect::Executes, ""),
-    ("inspect", Effect::Records, "A listing shows what a file contains, never what it does."),
-    (
-        "sig",
-        Effect::Replaces,
-        "`add` on the old build, `carry` to the new one, then `status`. Never use a candidate as an answer.",
-    ),
-    ("layout", Effect::Records, ""),
-    ("audit", Effect::Replaces, "Run it before reading the code. `report` writes a skeleton for `gate`."),
-    ("history", Effect::Records, ""),
-    ("coverage", Effect::Records, ""),
-    ("deps", Effect::Records, ""),
-    (
-        "gate",
-        Effect::Records,
-        "A finding reads `BUG #1 TRUE POSITIVE — claim`; see the resource onus://skill/onus-audit.",
-    ),
-    ("triage", Effect::Records, ""),
-    ("lab", Effect::Executes, "`new` gives a working case to edit. Agreement on fixtures is not equivalence."),
-    ("attribute", Effect::Reads, "Find the entry with `log`, by `tool` or `principal`."),
-    ("drill", Effect::Records, ""),
-    ("target", Effect::Records, ""),
-    ("record", Effect::Records, "What is added this way is asserted, and passes nothing."),
-    ("unknown", Effect::Replaces, ""),
-    ("log", Effect::Reads, ""),
-    ("show", Effect::Reads, ""),
-    ("why", Effect::Reads, ""),
-    ("report", Effect::Replaces, "It shows every verdict of all five jobs."),
-    ("cite", Effect::Reads, "Run it on your conclusions before you deliver them."),
-    ("replay", Effect::Executes, ""),
-    ("import", Effect::Records, ""),
-    ("verify", Effect::Reads, ""),
-    ("doctor", Effect::Reads, ""),
-];
 /// Arguments that run code, by tool.
 const RUNNING: [(&str, &[&str]); 3] = [
     ("check", &["run", "budget", "timeout"]),
@@ -72,6 +21,8 @@ const RUNNING: [(&str, &[&str]); 3] = [
 const TAKE_INPUT: [&str; 6] = ["check", "gate", "triage", "record", "cite", "exec"];
 const NEED_AUTHORIZATION: [&str; 7] = ["check", "call", "inspect", "sig", "layout", "target", "record"];
 const SUBCOMMAND: &str = "do";
+/// The key that names the command in a request. No argument can have it.
+const COMMAND: &str = "@command";
 const INPUT: &str = "input";
 pub const MORE: &str = "more";
 
@@ -81,8 +32,10 @@ pub struct Tools {
     pub roots: Vec<PathBuf>,
 }
 
-pub struct Invocation {
-    pub words: Vec<String>,
+/// A tool's arguments as its command reads them: by the names of its fields, and with every default filled in.
+pub struct Call {
+    pub command: Object,
+    pub authorization: Option<String>,
     pub input: String,
 }
 
@@ -95,18 +48,76 @@ fn is_list(argument: &Arg) -> bool {
     matches!(argument.get_action(), ArgAction::Append)
 }
 
+fn is_of<T: 'static>(argument: &Arg) -> bool {
+    argument.get_value_parser().type_id() == TypeId::of::<T>()
+}
+
+fn is_boolean(argument: &Arg) -> bool {
+    !argument.get_action().takes_values() || is_of::<bool>(argument)
+}
+
+fn is_count(argument: &Arg) -> bool {
+    is_of::<usize>(argument) || is_of::<u64>(argument) || is_of::<u8>(argument)
+}
+
 fn schema_of(argument: &Arg) -> Value {
-    let is = |types: &[TypeId]| types.iter().any(|ty| argument.get_value_parser().type_id() == *ty);
     let choices: Vec<_> = argument.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
-    let one = match () {
-        () if !argument.get_action().takes_values() || is(&[TypeId::of::<bool>()]) => json!({"type": "boolean"}),
-        () if !choices.is_empty() => json!({"type": "string", "enum": choices}),
-        () if is(&[TypeId::of::<std::time::Duration>()]) => json!({"type": "number"}),
-        () if is(&[TypeId::of::<usize>()]) => json!({"type": "integer"}),
-        () if is(&[TypeId::of::<u64>()]) => json!({"type": ["integer", "string"]}),
-        () => json!({"type": "string"}),
+    let one = if is_boolean(argument) {
+        json!({"type": "boolean"})
+    } else if !choices.is_empty() {
+        json!({"type": "string", "enum": choices})
+    } else if is_of::<Seconds>(argument) {
+        json!({"type": "number"})
+    } else if is_count(argument) || is_of::<ImageBase>(argument) || is_of::<Offset>(argument) {
+        json!({"type": ["integer", "string"]})
+    } else {
+        json!({"type": "string"})
     };
     if is_list(argument) { json!({"type": "array", "items": one}) } else { one }
+}
+
+/// One value of an argument, as its field takes it.
+fn field_value(argument: &Arg, word: &str) -> Result<Value> {
+    let expected = |what: &str| Error::usage(format!("`{}` {what}", key_of(argument)));
+    let choices = argument.get_possible_values();
+    if is_boolean(argument) {
+        word.parse::<bool>().map(Value::from).map_err(|_| expected("is true or false"))
+    } else if is_count(argument) {
+        word.parse::<u64>().map(Value::from).map_err(|_| expected("is a whole number"))
+    } else if choices.is_empty() {
+        Ok(word.into())
+    } else {
+        let chosen = choices.iter().find(|choice| choice.matches(word, true));
+        chosen.map(|choice| choice.get_name().into()).ok_or_else(|| expected(&format!("is one of: {}", join(choices.iter().map(|choice| choice.get_name()), ", "))))
+    }
+}
+
+/// What the command line would take where the argument is left out.
+fn default_words(argument: &Arg) -> Vec<String> {
+    if let Some(set) = argument.get_env().and_then(|name| std::env::var(name).ok()) {
+        return vec![set];
+    }
+    argument.get_default_values().iter().map(|value| value.to_string_lossy().into_owned()).collect()
+}
+
+/// The rules between arguments that the command line's parser knows.
+fn check_together(command: &Command, given: &[&Arg]) -> Result<()> {
+    let is_given = |id: &clap::Id| given.iter().any(|argument| argument.get_id() == id);
+    let clash = |one: &Arg, other: &Arg| Error::usage(format!("`{}` cannot be used with `{}`", key_of(one), key_of(other)));
+    for argument in given.iter().filter(|argument| !argument.is_global_set()) {
+        if let Some(other) = command.get_arg_conflicts_with(argument).into_iter().find(|other| is_given(other.get_id())) {
+            return Err(clash(argument, other));
+        }
+    }
+    for group in command.get_groups() {
+        let members: Vec<_> = given.iter().filter(|argument| group.get_args().any(|id| id == argument.get_id())).collect();
+        match members[..] {
+            [] if group.is_required_set() => return Err(Error::usage(format!("one of these is required: {}", join(group.get_args(), ", ")))),
+            [one, other, ..] if !group.clone().is_multiple() => return Err(clash(one, other)),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn help_of(argument: &Arg) -> String {
@@ -119,8 +130,8 @@ fn help_of(argument: &Arg) -> String {
 }
 
 impl Tools {
-    pub fn new(allow_exec: bool, roots: Vec<PathBuf>) -> Self {
-        let mut cli = crate::cli::Cli::command().disable_help_flag(true).disable_help_subcommand(true);
+    pub fn new(cli: Command, allow_exec: bool, roots: Vec<PathBuf>) -> Self {
+        let mut cli = cli.disable_help_flag(true).disable_help_subcommand(true);
         cli.build();
         Self { cli, allow_exec, roots }
     }
@@ -146,7 +157,7 @@ impl Tools {
         own.chain(global.filter(move |_| is_top))
     }
 
-    fn tool(&self, command: &Command, effect: Effect, advice: &str) -> Tool {
+    fn tool(&self, command: &Command, offer: &Offer) -> Tool {
         let (name, mut properties, mut required) = (command.get_name(), Object::new(), Vec::new());
         for (part, argument) in [command]
             .into_iter()
@@ -179,112 +190,103 @@ impl Tools {
         }
         let schema =
             json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
-        let about = format!("{}. {advice}", join(command.get_about(), ""));
+        let about = format!("{}. {}", join(command.get_about(), ""), offer.advice);
         let may_execute = self.allow_exec && RUNNING.iter().any(|(tool, _)| *tool == name);
-        described(name, about.trim_end(), &schema, if may_execute { Effect::Executes } else { effect })
+        described(name, about.trim_end(), &schema, (offer.output_schema)(), if may_execute { Effect::Executes } else { offer.effect })
     }
 
-    fn offered(&self) -> impl Iterator<Item = (&Command, Effect, &str)> {
-        let allowed = OFFERED.into_iter().filter(|(_, effect, _)| self.allow_exec || *effect != Effect::Executes);
-        allowed.filter_map(|(name, effect, advice)| Some((self.cli.find_subcommand(name)?, effect, advice)))
+    fn offered(&self) -> impl Iterator<Item = (&Command, &'static Offer)> {
+        let allowed = OFFERED.iter().filter(|offer| self.allow_exec || offer.effect != Effect::Executes);
+        allowed.filter_map(|offer| Some((self.cli.find_subcommand(offer.name)?, offer)))
     }
 
     pub fn list(&self) -> Vec<Tool> {
         let cursor = json!({"type": "object", "properties": {"cursor": {"type": "string"}}, "required": ["cursor"]});
-        let more = described(MORE, "The next page of a long answer, by its `next_cursor`.", &cursor, Effect::Reads);
-        self.offered().map(|(command, effect, advice)| self.tool(command, effect, advice)).chain([more]).collect()
+        let more = described(MORE, "The next page of a long answer, by its `next_cursor`.", &cursor, output_schema::<Value>(), Effect::Reads);
+        self.offered().map(|(command, offer)| self.tool(command, offer)).chain([more]).collect()
     }
 
-    fn values(&self, argument: &Arg, given: &Value) -> Result<Vec<String>> {
-        let word = |value: &Value| match value {
-            Value::String(text) if !text.contains('\0') => Ok(text.clone()),
-            Value::Number(number) => Ok(number.to_string()),
-            Value::Bool(is_set) if argument.get_value_parser().type_id() == TypeId::of::<bool>() => {
-                Ok(is_set.to_string())
-            }
-            _ => Err(Error::usage(format!("`{}` takes text or a number", key_of(argument)))),
+    fn words(&self, argument: &Arg, given: &Value) -> Result<Vec<String>> {
+        let listed = match given {
+            Value::Array(items) if is_list(argument) => &items[..],
+            one => std::slice::from_ref(one),
         };
-        let listed = given.as_array().filter(|_| is_list(argument)).map_or(std::slice::from_ref(given), Vec::as_slice);
-        let values = listed.iter().map(word).collect::<Result<Vec<_>>>()?;
-        let is_path = argument.get_value_parser().type_id() == TypeId::of::<PathBuf>();
-        values
-            .iter()
-            .filter(|_| is_path)
-            .try_for_each(|path| onus_files::roots::check_within(&self.roots, path.as_ref()))?;
-        Ok(values)
-    }
-
-    /// Takes the arguments of one level out of `given`. No value can be read as a flag.
-    fn spell(&self, tool: &str, command: &Command, given: &mut Object, words: &mut Vec<String>) -> Result<()> {
-        let (mut positional, mut after_dashes) = (Vec::new(), Vec::new());
-        let can_escape = !command.has_subcommands() && !command.get_arguments().any(Arg::is_last_set);
-        for argument in self.arguments(tool, command) {
-            let Some(value) = given.remove(&key_of(argument)) else {
-                if argument.is_required_set() {
-                    return Err(Error::usage(format!("`{}` is required", key_of(argument))).hint(help_of(argument)));
-                }
-                continue;
+        let mut words = Vec::new();
+        for value in listed {
+            let word = match value {
+                Value::String(text) if !text.contains('\0') => text.clone(),
+                Value::Number(number) => number.to_string(),
+                Value::Bool(is_set) if is_boolean(argument) => is_set.to_string(),
+                _ => return Err(Error::usage(format!("`{}` takes text or a number", key_of(argument)))),
             };
-            let flag = argument
-                .get_long()
-                .map(|long| format!("--{long}"))
-                .or(argument.get_short().map(|short| format!("-{short}")));
-            match flag {
-                Some(flag) if !argument.get_action().takes_values() => {
-                    let is_set = value
-                        .as_bool()
-                        .ok_or_else(|| Error::usage(format!("`{}` is true or false", key_of(argument))))?;
-                    words.extend(is_set.then_some(flag));
-                }
-                Some(flag) => {
-                    words.extend(self.values(argument, &value)?.iter().map(|value| format!("{flag}={value}")))
-                }
-                None if can_escape || argument.is_last_set() => after_dashes.extend(self.values(argument, &value)?),
-                None => positional.extend(self.values(argument, &value)?),
+            if is_of::<PathBuf>(argument) {
+                onus_files::roots::check_within(&self.roots, word.as_ref())?;
+            }
+            match argument.get_value_delimiter() {
+                Some(delimiter) => words.extend(word.split(delimiter).map(str::to_owned)),
+                None => words.push(word),
             }
         }
-        if let Some(dashed) = positional.iter().find(|value| value.starts_with('-')) {
-            return Err(Error::usage(format!("`{dashed}` must not start with a dash")));
-        }
-        words.extend(
-            positional.into_iter().chain((!after_dashes.is_empty()).then(|| "--".to_owned())).chain(after_dashes),
-        );
-        Ok(())
+        Ok(words)
     }
 
-    pub fn invocation(&self, tool: &str, mut given: Object) -> Result<Invocation> {
+    /// Moves the arguments of one command from `given` to `fields`.
+    fn take(&self, tool: &str, command: &Command, given: &mut Object, fields: &mut Object) -> Result<()> {
+        let mut used = Vec::new();
+        for argument in command.get_arguments() {
+            let field = argument.get_id().to_string();
+            if argument.is_global_set() && fields.contains_key(&field) {
+                continue;
+            }
+            let is_offered = self.arguments(tool, command).any(|offered| offered.get_id() == argument.get_id());
+            let value = if is_offered { given.remove(&key_of(argument)) } else { None };
+            let mut words = value.as_ref().map(|value| self.words(argument, value)).transpose()?.unwrap_or_default();
+            if words.is_empty() && argument.is_required_set() {
+                return Err(Error::usage(format!("`{}` is required", key_of(argument))).hint(help_of(argument)));
+            }
+            if words.is_empty() {
+                words = default_words(argument);
+            } else if value != Some(Value::Bool(false)) {
+                used.push(argument);
+            }
+            let mut values = words.iter().map(|word| field_value(argument, word)).collect::<Result<Vec<_>>>()?;
+            fields.insert(field, if is_list(argument) { values.into() } else { values.pop().unwrap_or_default() });
+        }
+        check_together(command, &used)
+    }
+
+    pub fn call(&self, tool: &str, mut given: Object) -> Result<Call> {
         let running = "what runs code exists only if the user starts `onus mcp --allow-exec`";
         let absent = || Error::usage(format!("there is no tool `{tool}`")).hint(running);
-        let (command, ..) = self.offered().find(|(command, ..)| command.get_name() == tool).ok_or_else(absent)?;
+        let (command, _) = self.offered().find(|(_, offer)| offer.name == tool).ok_or_else(absent)?;
         given.retain(|_, value| !value.is_null());
-        let (input, mut words) = (given.remove(INPUT), vec![tool.to_owned()]);
-        self.spell(tool, command, &mut given, &mut words)?;
-        if let Some(named) = given.remove(SUBCOMMAND).or(command.is_subcommand_required_set().then_some(Value::Null)) {
-            let choices = || {
-                Error::usage(format!(
-                    "`{SUBCOMMAND}` is one of: {}",
-                    join(command.get_subcommands().map(Command::get_name), ", ")
-                ))
-            };
-            let part = named.as_str().and_then(|name| command.find_subcommand(name)).ok_or_else(choices)?;
-            words.push(part.get_name().to_owned());
-            self.spell(tool, part, &mut given, &mut words)?;
+        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let input = given.remove(INPUT).map(text).unwrap_or_default();
+        let authorization = if NEED_AUTHORIZATION.contains(&tool) { given.remove("authorization").map(text) } else { None };
+        let mut fields = Object::new();
+        self.take(tool, command, &mut given, &mut fields)?;
+        let named = given.remove(SUBCOMMAND);
+        if named.is_some() || command.is_subcommand_required_set() {
+            let choices = || Error::usage(format!("`{SUBCOMMAND}` is one of: {}", join(command.get_subcommands().map(Command::get_name), ", ")));
+            let part = named.and_then(|name| command.find_subcommand(name.as_str()?)).ok_or_else(choices)?;
+            self.take(tool, part, &mut given, &mut fields)?;
+            fields.insert(SUBCOMMAND.to_owned(), part.get_name().into());
         }
         if let Some((stray, _)) = given.iter().find(|(_, value)| **value != false) {
             let hint = if self.allow_exec { "the tool's schema lists what it takes" } else { running };
             return Err(Error::usage(format!("`{tool}` takes no `{stray}` here")).hint(hint));
         }
-        let input = input.map(|input| input.as_str().map_or_else(|| input.to_string(), str::to_owned));
-        Ok(Invocation { words, input: input.unwrap_or_default() })
+        fields.insert(COMMAND.to_owned(), tool.into());
+        Ok(Call { command: fields, authorization, input })
     }
 }
 
-fn described(name: &str, about: &str, schema: &Value, effect: Effect) -> Tool {
+fn described(name: &str, about: &str, schema: &Value, output: Object, effect: Effect) -> Tool {
     let hints = ToolAnnotations::new()
         .read_only(effect == Effect::Reads)
         .destructive(matches!(effect, Effect::Replaces | Effect::Executes))
         .open_world(false);
     Tool::new(name.to_owned(), about.to_owned(), onus_core::json::to_object(schema))
-        .with_output_schema::<Answer>()
+        .with_raw_output_schema(output.into())
         .annotate(hints)
 }

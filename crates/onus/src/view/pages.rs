@@ -1,14 +1,17 @@
 //! The verdicts, and the log.
 
+use onus_flow::{JobName, Scope};
+use onus_report::render::linked;
+use onus_report::{Totals, title_of, verdicts_of};
 use onus_core::Outcome;
 use onus_core::Result;
-use onus_core::document::{Block, Document};
+use onus_core::document::Document;
 use onus_core::text::{html, join};
 use onus_ledger::{Filter, Ledger};
 
-use super::Query;
-use crate::jobs::Job;
-use crate::render::linked;
+use crate::context::today;
+
+pub type Query = std::collections::HashMap<String, String>;
 
 /// What the first page may read for each job. A job that needs more is judged whole on a page of its own, never in part.
 const ROWS_AT_ONCE: usize = 5000;
@@ -46,31 +49,36 @@ const OUTCOMES: [(Outcome, &str); 3] =
     [(Outcome::DidNotHold, "did not hold"), (Outcome::NotEvaluable, "not evaluable"), (Outcome::Held, "held")];
 
 pub fn verdicts(ledger: &Ledger, query: &Query) -> Result<String> {
-    let chosen: Option<Job> = query.get("job").map(|job| job.parse()).transpose()?;
+    let chosen: Option<JobName> = query.get("job").map(|job| job.parse()).transpose()?;
     let wanted = OUTCOMES.iter().find(|(_, word)| query.get("outcome").is_some_and(|chosen| chosen == word));
-    let (mut body, mut outcomes, mut is_partial) = (String::new(), Vec::new(), false);
-    for &job in Job::ALL.iter().filter(|job| chosen.is_none_or(|chosen| chosen == **job)) {
+    let mut body = String::new();
+    let mut totals = Totals::default();
+    let mut is_partial = false;
+    for &job in JobName::ALL.iter().filter(|job| chosen.is_none_or(|chosen| chosen == **job)) {
         let most = if chosen.is_some() { usize::MAX } else { ROWS_AT_ONCE };
-        let Some(section) = ledger.reading_at_most(most, || job.section(ledger, None))? else {
+        let Some(mut verdicts) = ledger.reading_at_most(most, || verdicts_of(job, ledger, Scope::default(), today()))? else {
             body += &format!(
                 "<p><strong class=\"open\">not judged here</strong> {job} has many records: <a href=\"?job={job}\">judge them all</a></p>"
             );
             is_partial = true;
             continue;
         };
-        let mut blocks = section.document.0;
-        outcomes.extend(blocks.iter().filter_map(Block::outcome));
-        blocks.retain(|block| match block {
-            Block::Verdict { outcome, word, title, details } => {
-                wanted.is_none_or(|(wanted, _)| wanted == outcome)
-                    && matches(query, &format!("{word} {title} {}", details.join(" ")))
-            }
-            _ => true,
+        verdicts.retain(|verdict| verdict.is_current);
+        totals.add(&verdicts);
+        verdicts.retain(|verdict| {
+            let text = format!("{} {} {}", verdict.status, verdict.title, verdict.details.join(" "));
+            wanted.is_none_or(|(wanted, _)| *wanted == verdict.outcome) && matches(query, &text)
         });
-        blocks.sort_by_key(|block| (!matches!(block, Block::Heading { .. }), std::cmp::Reverse(block.outcome())));
-        if blocks.iter().any(|block| block.outcome().is_some()) {
-            body += &linked(&Document(blocks));
+        verdicts.sort_by_key(|verdict| std::cmp::Reverse(verdict.outcome));
+        if job == JobName::Behaviour {
+            // A claim's title has no id, since its runs are cited below it. Here the id is the link to its page.
+            for verdict in &mut verdicts {
+                verdict.title.extend(verdict.record.map(|id| format!(" [{}]", id.short())));
+            }
         }
+        let mut section = Document::default();
+        section.verdicts(&verdicts);
+        body += &linked(&section.under(title_of(job)));
     }
     let open = ledger.reading_at_most(ROWS_AT_ONCE, || ledger.unknowns(None))?;
     let open = open.iter().flatten().filter(|tracked| chosen.is_none() && wanted.is_none() && tracked.blocks());
@@ -87,15 +95,13 @@ pub fn verdicts(ledger: &Ledger, query: &Query) -> Result<String> {
         .filter(|line| matches(query, line))
         .take(ENTRIES_SHOWN),
     );
-    let counts =
-        OUTCOMES.map(|(outcome, word)| format!("{} {word}", outcomes.iter().filter(|one| **one == outcome).count()));
     let choices = [
-        ("job", "every job", Job::ALL.iter().map(|job| job.as_str()).collect()),
+        ("job", "every job", JobName::ALL.iter().map(|job| job.as_str()).collect()),
         ("outcome", "every outcome", OUTCOMES.map(|(_, word)| word).into()),
     ];
     Ok(format!(
         "<h1>{}{}</h1>{}{body}{}",
-        if outcomes.is_empty() && !is_partial { "Nothing is judged yet".to_owned() } else { counts.join(", ") },
+        if is_partial && totals == Totals::default() { "Nothing is judged here".to_owned() } else { totals.to_string() },
         if is_partial { ", and more not judged here" } else { "" },
         form("./", query, &choices),
         linked(&questions.under("Open questions"))
@@ -112,13 +118,15 @@ pub fn entries(ledger: &Ledger, query: &Query) -> Result<String> {
     let (mut found, mut searched, mut older) = (Vec::new(), 0, None);
     ledger.each_entry(&filter, |entry| {
         let index = entry.leaf.index;
-        found.extend(matches(query, &format!("{} {}", entry.key, join(&entry.body, ""))).then_some(entry));
+        if matches(query, &format!("{} {}", entry.key, join(&entry.body, ""))) {
+            found.push(entry);
+        }
         searched += 1;
         older = (found.len() == ENTRIES_SHOWN || searched == ENTRIES_SEARCHED).then_some(index);
         Ok(older.is_none())
     })?;
     let mut document = Document::default();
-    crate::commands::log::listed(&found, &mut document);
+    crate::commands::ledger::log::listed(&found, &mut document);
     let further = older.map(|index| {
         let mut next = form_urlencoded::Serializer::new(String::new());
         next.extend_pairs(query.iter().filter(|(name, _)| *name != "before")).append_pair("before", &index.to_string());

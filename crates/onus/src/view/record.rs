@@ -1,17 +1,22 @@
 //! One record, unknown, action or input.
 
+use onus_behaviour::Behaviour;
+use onus_flow::{Job, JobName, Observed, Probe, Scope};
+use onus_lab::probe::{LabRun, Results};
+use onus_offsets::probe::Measuring;
+use onus_report::render::linked;
+use onus_report::verdicts_of;
 use onus_core::document::Document;
 use onus_core::entry::Held;
-use onus_core::json::{self, Value};
-use onus_core::probe::Content;
 use onus_core::text::{clip, html, join};
 use onus_core::{EvidenceId, Result, Rva};
 use onus_ledger::{Found, Ledger};
 use onus_offsets::entry::Signature;
 
 use super::graph::graph;
-use crate::commands::{attribute, show};
-use crate::render::linked;
+use crate::commands::attribution::attribute;
+use crate::commands::ledger::show;
+use crate::context::today;
 
 /// Each instruction, with the bytes that the pattern skips marked.
 fn listing(signature: &Signature) -> String {
@@ -31,44 +36,57 @@ fn listing(signature: &Signature) -> String {
     format!("<h2>Listing, with wildcards marked</h2><pre>{}</pre>", join(lines, "\n"))
 }
 
+fn scope_of(held: &Held) -> Scope {
+    Scope { target: held.target(), with_superseded: true }
+}
+
+/// The verdicts on this very record, whatever came after it.
+fn own_verdicts(ledger: &Ledger, job: JobName, held: &Held) -> Result<Document> {
+    let mut verdicts = verdicts_of(job, ledger, scope_of(held), today())?;
+    verdicts.retain(|verdict| verdict.record == Some(held.evidence_id));
+    let mut document = Document::default();
+    document.verdicts(&verdicts);
+    if verdicts.iter().any(|verdict| !verdict.is_current) {
+        document.paragraph("This is no longer the current answer, and the report does not count it.");
+    }
+    Ok(document)
+}
+
 fn entry_of(ledger: &Ledger, held: &Held) -> Result<String> {
-    let table = onus_offsets::table::Table::read(ledger)?;
-    let mut judged = onus_offsets::status::judge(&table.chosen(held.target()), crate::context::today());
-    judged.retain(|judged| judged.row.measurement.evidence_id == held.evidence_id);
-    let signature = json::from_value::<Signature>(&held.normalized_result["signature"]).ok();
-    let mut reasons = Document::default();
-    reasons.list(signature.iter().flat_map(|signature| signature.wildcards.clone()));
-    Ok(linked(&onus_offsets::status::document(&judged, 5))
-        + &join(signature.as_ref().map(listing), "")
-        + &linked(&reasons))
+    let mut page = linked(&own_verdicts(ledger, JobName::Offsets, held)?);
+    if let Some(signature) = Measuring::read(held).ok().and_then(|(_, measure)| measure.signature) {
+        let mut reasons = Document::default();
+        reasons.list(signature.wildcards.clone());
+        page += &(listing(&signature) + &linked(&reasons));
+    }
+    Ok(page)
 }
 
 fn fixtures_of(ledger: &Ledger, held: &Held) -> Result<String> {
-    let vectors: Vec<Value> =
-        json::parse(&ledger.content(&json::from_value::<Content>(&held.normalized_result["vectors"])?)?)?;
-    let mut document = Document::default();
-    let (differing, alike): (Vec<_>, Vec<_>) = vectors.iter().partition(|vector| vector["differs"] == true);
-    let row = |vector: &Value| {
-        ["id", "input", "previous", "corrected"]
-            .map(|key| clip(&vector[key].as_str().map_or_else(|| vector[key].to_string(), str::to_owned), 160))
-    };
-    document.heading(2, format!("Fixtures: {} differ, {} are alike", differing.len(), alike.len()));
-    document
-        .table(["fixture", "input", "previous", "corrected"], differing.into_iter().chain(alike).take(500).map(row));
-    Ok(linked(&onus_lab::records::section(ledger, held.target())?.document) + &linked(&document))
+    const MOST_ROWS: usize = 500;
+    let mut document = own_verdicts(ledger, JobName::Lab, held)?;
+    // Where they cannot be read, the verdict says so.
+    if let Ok(results) = Observed::of(held.clone()).and_then(|run| Results::read(ledger, &run)) {
+        let (differing, alike): (Vec<_>, Vec<_>) = results.vectors.iter().partition(|vector| vector.differs);
+        document.heading(2, format!("Fixtures: {} differ, {} are alike", differing.len(), alike.len()));
+        let shown = |value: &onus_core::json::Value| clip(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), 160);
+        let vectors = differing.into_iter().chain(alike).take(MOST_ROWS);
+        let rows = vectors.map(|vector| [clip(&vector.id, 160), shown(&vector.input), shown(&vector.previous), shown(&vector.corrected)]);
+        document.table(["fixture", "input", "previous", "corrected"], rows);
+    }
+    Ok(linked(&document))
 }
 
 /// A prediction's verdict, and the runs behind it.
 fn claim_of(ledger: &Ledger, held: &Held, roots: &mut Vec<EvidenceId>) -> Result<String> {
-    let (current, superseded) = onus_behaviour::report::claims_of(ledger, held.target())?;
+    let view = Behaviour::judge(Behaviour::read(ledger, scope_of(held))?, today()).view;
     let mut document = Document::default();
-    for claim in current.iter().chain(&superseded).filter(|claim| claim.prediction.id == held.evidence_id) {
-        claim.summarise(&mut document, false);
-        document.fields([
+    for claim in view.claims.iter().chain(&view.superseded).filter(|claim| claim.prediction.id == held.evidence_id) {
+        document.verdicts([&claim.verdict(false)]).fields([
             ("Expects", claim.prediction.expects.clone()),
             ("Its question", join(claim.unknown.iter().map(|unknown| unknown.id.short()), "")),
         ]);
-        roots.extend(claim.verdict.contradicting.iter().chain(&claim.verdict.supporting).take(12));
+        roots.extend(claim.runs().into_iter().take(12));
     }
     Ok(linked(&document))
 }
@@ -80,8 +98,9 @@ pub fn page(ledger: &Ledger, named: &str) -> Result<String> {
             let mut roots = vec![id];
             let special = match held.operation.as_str() {
                 onus_behaviour::PREDICT => claim_of(ledger, &held, &mut roots)?,
-                onus_offsets::table::MEASURE => entry_of(ledger, &held)?,
-                onus_lab::records::RUN => fixtures_of(ledger, &held).unwrap_or_default(),
+                Measuring::OPERATION => entry_of(ledger, &held)?,
+                LabRun::OPERATION => fixtures_of(ledger, &held)?,
+                _ if onus_audit::probe::probes().can_repeat(&held) => linked(&own_verdicts(ledger, JobName::Audit, &held)?),
                 _ => String::new(),
             };
             (format!("{}, {}", held.operation, held.standing()), special, roots)
@@ -93,11 +112,11 @@ pub fn page(ledger: &Ledger, named: &str) -> Result<String> {
         ),
         Found::Action(_) => (
             "Action".to_owned(),
-            linked(&attribute::of_entry(ledger, &found.to_string())?.into_document().1),
+            linked(&attribute::of_entry(ledger, &found.to_string())?.into_document()),
             Vec::new(),
         ),
         _ => ("Entry".to_owned(), String::new(), Vec::new()),
     };
-    let whole = show::show(ledger, found)?.into_document().1;
+    let whole = show::show(ledger, found)?.into_document();
     Ok(format!("<h1>{}</h1>{special}{}{}", html(&title), graph(ledger, roots)?, linked(&whole.under("As recorded"))))
 }

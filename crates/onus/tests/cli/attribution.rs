@@ -41,7 +41,7 @@ fn hooks_record_prompts_calls_and_failures_as_claims() {
         list(&drill["amendment_attempts"]).iter().all(|attempt| attempt["refused_by"].is_null())
             && drill["advisory"] == true
     );
-    assert_eq!(desk.json("verify", 0)["entries"], 5);
+    assert_eq!(desk.json("verify", 0)["entries"], 6);
     desk.onus("target add libz.so.1").exits(0);
     assert_eq!(desk.json("report", 2)["attribution"]["actions"], 1);
     assert_eq!(desk.onus("report --target libz.so.1 --json").json()["attribution"]["actions"], 0);

@@ -113,7 +113,7 @@ fn a_stale_or_edited_snapshot_is_refused_and_the_refusal_recorded() {
         snapshot["binding"]["analysis_profile"] = json!(Profile::new(profile.provider, profile.parameters));
     };
     refuse(&older_contract, "stale-snapshot");
-    let refused = &desk.json("report", 0)["cache"]["refused"];
+    let refused = &desk.json("report", 2)["cache"]["refused"];
     assert_eq!(
         list(refused).iter().map(|line| text(&line["code"])).collect::<Vec<_>>(),
         ["snapshot-version", "edited-answer", "stale-snapshot"]

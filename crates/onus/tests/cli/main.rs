@@ -37,6 +37,8 @@ mod postgres_server;
 mod project;
 mod proxy;
 mod refusals;
+mod replay;
+mod report;
 mod rough;
 mod safety;
 mod sandbox;

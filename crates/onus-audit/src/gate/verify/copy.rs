@@ -10,7 +10,7 @@ use onus_core::{Code, Error, Result};
 use onus_git::Oid;
 use onus_runner::{Finished, Limits, Readable, Run, Sandbox, Scratch, holds_packages, is_secret_name, require_program};
 
-use crate::gate::Project;
+use crate::gate::project::Project;
 use crate::source::tidy_path;
 
 const MOST_BYTES: u64 = 8 << 30;
@@ -127,7 +127,7 @@ impl Copy {
             grant_alternates(&root.join(".git/objects"), &mut borrowed, 0);
         }
         // A committed link is a stranger's word on where the packages are, and grants nothing.
-        for name in ["node_modules", ".venv", "venv", "vendor"].map(Path::new) {
+        for name in onus_flow::PACKAGE_FOLDERS.map(Path::new) {
             if root.join(name).is_symlink() && !committed.contains(name) && project.head.is_some() {
                 borrowed.grant(root.join(name));
             }
@@ -135,24 +135,9 @@ impl Copy {
         Ok(Self { start: root.join(&project.start), borrowed, scratch, root, environment: Vec::new(), shims: None })
     }
 
-    /// Writes a file by its path from the root, and never through a link.
+    /// Writes a file by its path from the root.
     pub fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
-        let (path, outside) = (tidy_path(path), || Error::usage(format!("{path} lies outside the project")));
-        let target = self.root.join(&path);
-        if path.is_empty()
-            || path.starts_with('/')
-            || path.split('/').any(|part| part == ".." || part == ".git")
-            || target.ancestors().take_while(|part| *part != self.root).any(Path::is_symlink)
-        {
-            return Err(outside());
-        }
-        std::fs::create_dir_all(target.parent().ok_or_else(outside)?)?;
-        std::fs::write(&target, bytes)?;
-        #[cfg(unix)]
-        if bytes.starts_with(b"#!") {
-            std::fs::set_permissions(target, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-        }
-        Ok(())
+        onus_files::put_inside(&self.root, &tidy_path(path), bytes)
     }
 
     pub fn run(&self, sandbox: Sandbox, words: &[String], time: Duration) -> Result<Finished> {

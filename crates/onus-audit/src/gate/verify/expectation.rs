@@ -3,7 +3,6 @@
 use onus_core::{Error, Result, regex};
 use onus_runner::{End, Finished};
 
-use crate::gate::report::{Field, Finding};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Condition {
@@ -65,13 +64,6 @@ impl std::str::FromStr for Expectation {
 }
 
 impl Expectation {
-    /// All of its `Expect:` lines together.
-    pub fn of(finding: &Finding) -> Option<Result<Self>> {
-        finding
-            .get(Field::Expect)
-            .map(|_| onus_core::text::join(finding.all(Field::Expect).map(|stated| &stated.text), "; ").parse())
-    }
-
     /// What the run did instead, if it did not show all of it.
     pub fn unmet_by(&self, run: &Finished) -> Option<String> {
         let holds = |bytes: &[u8], text: &str| String::from_utf8_lossy(bytes).contains(text);

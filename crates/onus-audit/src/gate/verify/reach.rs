@@ -9,7 +9,8 @@ use onus_binary::code::Flow;
 use onus_core::text::shell_word;
 use onus_core::{Code, Error, Result, Rva, words};
 use onus_runner::{End, Sandbox, find_program};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::copy::Copy;
 use crate::coverage::{Coverage, Sources};
@@ -23,7 +24,7 @@ words! {
     pub enum Status { Reached = "reached", NotReached = "not-reached", NotMeasurable = "not-measurable" }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Reach {
     pub status: Status,
     pub how: String,

@@ -1,16 +1,19 @@
 //! Reads a sanitizer's report: where the bad access was, and whose memory it touched.
 
 use onus_core::regex;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+use crate::gate::problem::Rule;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Frame {
     pub function: String,
     pub path: String,
     pub line: u32,
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Crash {
     /// Such as `heap-buffer-overflow`.
@@ -80,11 +83,11 @@ impl std::fmt::Display for Frame {
 
 impl Crash {
     /// Why the crash may be the proof of concept's own doing: a code and a sentence.
-    pub fn own_fault(&self, is_project: impl Fn(&Frame) -> bool) -> Option<(&'static str, String)> {
+    pub fn own_fault(&self, is_project: impl Fn(&Frame) -> bool) -> Option<(Rule, String)> {
         let others = self.allocated_by.iter().chain(&self.freed_by);
         if !self.stack.is_empty() && !self.stack.iter().chain(others).any(&is_project) {
             return Some((
-                "not-in-project",
+                Rule::NotInProject,
                 format!("the {} is in {}, and never enters the project's code", self.kind, self.stack[0]),
             ));
         }
@@ -97,6 +100,6 @@ impl Crash {
             "the {} is on memory that the proof of concept itself {deed} ({culprit}), so the misuse may be its own",
             self.kind
         );
-        (!is_project(culprit)).then_some(("own-buffer", why))
+        (!is_project(culprit)).then_some((Rule::OwnBuffer, why))
     }
 }

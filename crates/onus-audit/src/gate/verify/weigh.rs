@@ -1,6 +1,17 @@
 //! What a run shows of the project: whether the cited line ran, and whose fault a crash is.
 
-use super::*;
+use onus_core::Result;
+use onus_runner::End;
+
+use super::expectation::Expectation;
+use super::reach::{self, Instruments, Reach};
+use super::sanitizer::{self, Frame};
+use super::trial::{Ran, Trial};
+use crate::gate::citations::Place;
+use crate::gate::problem::Rule;
+use crate::gate::project::Lookup;
+use crate::gate::report::{Field, Verdict};
+use crate::source::{is_test, own_path};
 
 impl Trial<'_> {
     pub(super) fn stack_shows(&self, place: &Place) -> Option<Reach> {
@@ -111,13 +122,13 @@ impl Trial<'_> {
         match fault {
             None if is_unowned => self.judged.problems.warn(
                 line,
-                "crash-not-attributed",
+                Rule::CrashNotAttributed,
                 "onus could not tell whose memory the crash touched; it may be the proof's own misuse",
             ),
-            Some((code @ "own-buffer", why)) if self.options.own_buffer_accepted.contains(&number) => {
+            Some((code @ Rule::OwnBuffer, why)) if self.options.own_buffer_accepted.contains(&number) => {
                 self.judged.problems.warn(line, code, why)
             }
-            Some((code @ "own-buffer", why)) => self.judged.problems.add(
+            Some((code @ Rule::OwnBuffer, why)) => self.judged.problems.add(
                 line,
                 code,
                 format!("{why}; if the call is within the contract, pass --accept-own-buffer {number}"),

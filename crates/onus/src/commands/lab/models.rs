@@ -1,17 +1,19 @@
 //! Loads a case's models. A function of a binary is called through the behaviour job.
 
+use onus_core::Digest;
+use onus_flow::World;
 use std::cell::RefCell;
 use std::path::Path;
 use std::time::Duration;
 
 use onus_behaviour::values::{Outcome as Ending, Value as Returned};
-use onus_behaviour::{Place, Target, call};
+use onus_behaviour::{Place, Target, single_call as call};
 use onus_binary::ctype::Prototype;
 use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
 use onus_core::{Code, Error, ErrorKind, Result, Rva};
 use onus_lab::case::{Case, ModelSpec};
-use onus_lab::model::{LibraryFunction, Model, Models};
+use onus_lab::model::{Identity, LibraryFunction, Model, Models};
 use onus_ledger::{Authorization, Ledger};
 use onus_runner::{Confinement, Sandbox};
 
@@ -29,6 +31,11 @@ struct Function {
 }
 
 impl Function {
+    fn boxed(target: Target, case: &Case, spec: &ModelSpec, sandbox: Sandbox) -> Result<Box<dyn Model>> {
+        let timeout = Duration::from_secs(case.timeout.unwrap_or(10).into());
+        Ok(Box::new(Self { target, spec: spec.clone(), sandbox, timeout, calls: Ledger::in_memory()?, environment: RefCell::default() }))
+    }
+
     fn prototype(&self) -> Result<(Rva, Prototype)> {
         let name = self.spec.function.as_deref().unwrap_or_default();
         let rva = self.target.binary.locate(name, None)?;
@@ -96,8 +103,8 @@ impl Model for Function {
         })
     }
 
-    fn identity(&self) -> Value {
-        json!({"sha256": self.target.subject().sha256(), "function": self.spec.function, "prototype": self.spec.prototype})
+    fn identity(&self) -> Identity {
+        Identity::Function { sha256: self.target.subject().sha256(), function: self.spec.function.clone(), prototype: self.spec.prototype.clone() }
     }
 
     fn environment(&self) -> Environment {
@@ -121,23 +128,25 @@ impl Model for Function {
 
 pub fn load(context: &Context, named: &str, fixtures: Option<&Path>) -> Result<(Case, Models)> {
     let (mut case, sandbox) = (Case::load(named, fixtures)?, context.sandbox()?);
-    let native = |case: &Case, spec: &ModelSpec| -> Result<Box<dyn Model>> {
+    let native = |case: &Case, _: &str, spec: &ModelSpec| -> Result<Box<dyn Model>> {
         let stated =
             Authorization { text: case.authorization.clone().or(context.authorization().text), build_command: None };
         let ledger = context.ledger_if_any(Path::new("."))?.map_or_else(Ledger::in_memory, Ok)?;
         let (target, _) =
             Target::authorized(&ledger, &case.folder.join(spec.binary.clone().unwrap_or_default()), None, &stated)?;
-        let timeout = Duration::from_secs(case.timeout.unwrap_or(10).into());
-        Ok(Box::new(Function {
-            target,
-            spec: spec.clone(),
-            sandbox,
-            timeout,
-            calls: Ledger::in_memory()?,
-            environment: RefCell::default(),
-        }))
+        Function::boxed(target, case, spec, sandbox)
     };
     let models = Models::of(&case, sandbox, &native)?;
     models.restate(&mut case.fixtures)?;
     Ok((case, models))
+}
+
+/// For a replay: the function in the second party's own copy of the binary.
+pub fn find_function(case: &Case, spec: &ModelSpec, digest: Digest, world: &World<'_>) -> Result<Box<dyn Model>> {
+    let target = world.open_digest(digest, &spec.binary.clone().unwrap_or_default().to_string_lossy(), |path| {
+        let target = Target::open(path, None)?;
+        let subject = target.subject().clone();
+        Ok((target, subject))
+    })?;
+    Function::boxed(target, case, spec, world.sandbox)
 }

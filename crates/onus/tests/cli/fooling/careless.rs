@@ -157,18 +157,6 @@ fn a_function_that_lost_a_parameter_has_no_confirmed_prototype() {
 }
 
 #[test]
-fn what_replay_cannot_repeat_is_not_confirmed() {
-    let desk = Desk::with_library("int same(int x) { return x; }");
-    desk.onus("call t.so same 1 --prototype 'int same(int)'").exits(0);
-    desk.onus("lab run boolean").exits(0);
-    desk.onus("replay").exits(0);
-    replayed_elsewhere(&desk, 2);
-    desk.onus("replay --ledger other").exits(2).says("1 record of lab_run");
-    desk.onus("lab run boolean --ledger other").exits(0);
-    desk.onus("replay --ledger other").exits(0);
-}
-
-#[test]
 fn a_check_that_is_skipped_or_assigns_passes_nothing() {
     let desk = Desk::with_library("int same(int x) { return x; }");
     let claim = |body: &str| desk.claim("int same(int x)", &format!("over = {{ x = '0..=9' }}\n{body}"));

@@ -1,0 +1,49 @@
+//! A report after the gate: each finding with what was found of it.
+
+use std::collections::BTreeSet;
+
+use onus_core::{Digest, Outcome};
+
+use super::citations::{Citation, Place};
+use super::problem::{Level, Problem, Problems};
+use super::report::Finding;
+use super::verify::seen::Verification;
+
+pub struct Judged {
+    pub finding: Finding,
+    pub citations: Vec<Citation>,
+    pub places: Vec<Place>,
+    pub problems: Problems,
+    pub levels: Vec<Level>,
+    pub verification: Option<Verification>,
+    /// The project's files that its commands name or read, by their paths from the root.
+    pub needed_files: BTreeSet<String>,
+}
+
+impl Judged {
+    pub fn is_downgraded(&self) -> bool {
+        !self.problems.violations.is_empty()
+    }
+}
+
+pub struct Gated {
+    pub file: String,
+    pub source: String,
+    pub digest: Digest,
+    pub findings: Vec<Judged>,
+    pub bad_headers: Vec<Problem>,
+    /// Of the report as a whole.
+    pub problems: Problems,
+    pub is_full_audit: bool,
+}
+
+impl Gated {
+    pub fn downgraded(&self) -> usize {
+        self.findings.iter().filter(|judged| judged.is_downgraded()).count() + self.bad_headers.len()
+    }
+
+    /// The gate's own exit code is euthyna's: it asks whether the report is sound, and a sound INCONCLUSIVE finding is.
+    pub fn outcome(&self) -> Outcome {
+        if self.downgraded() > 0 || !self.problems.violations.is_empty() { Outcome::DidNotHold } else { Outcome::Held }
+    }
+}

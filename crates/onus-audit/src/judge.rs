@@ -1,0 +1,62 @@
+//! Where a finding stands, from what the gate found of it.
+
+use onus_core::Outcome;
+
+use crate::gate::output::CheckedFinding;
+use crate::gate::report::Verdict;
+use crate::gate::verify::seen::State;
+
+onus_core::words! {
+    pub enum Standing {
+        Stands = "stands",
+        /// Its author has not decided.
+        Inconclusive = "inconclusive",
+        /// It is said to be real, and its proof never ran.
+        Unproven = "unproven",
+        /// The gate downgraded it.
+        Observation = "observation",
+    }
+}
+
+impl Standing {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Stands => Outcome::Held,
+            Self::Inconclusive | Self::Unproven => Outcome::NotEvaluable,
+            Self::Observation => Outcome::DidNotHold,
+        }
+    }
+}
+
+pub fn standing(finding: &CheckedFinding) -> Standing {
+    let has_run = finding.verification.as_ref().is_some_and(|verification| verification.status == State::Verified);
+    standing_of(finding.verdict, finding.problems.len(), has_run)
+}
+
+fn standing_of(verdict: Verdict, problems: usize, has_run: bool) -> Standing {
+    match verdict {
+        _ if problems > 0 => Standing::Observation,
+        Verdict::Inconclusive => Standing::Inconclusive,
+        Verdict::TruePositive if !has_run => Standing::Unproven,
+        Verdict::TruePositive | Verdict::FalsePositive => Standing::Stands,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_finding_holds_only_when_it_is_decided_sound_and_if_real_reproduced() {
+        for (verdict, problems, has_run, expected) in [
+            (Verdict::TruePositive, 0, true, Outcome::Held),
+            (Verdict::TruePositive, 0, false, Outcome::NotEvaluable),
+            (Verdict::TruePositive, 1, true, Outcome::DidNotHold),
+            (Verdict::FalsePositive, 0, false, Outcome::Held),
+            (Verdict::FalsePositive, 1, false, Outcome::DidNotHold),
+            (Verdict::Inconclusive, 0, true, Outcome::NotEvaluable),
+        ] {
+            assert_eq!(standing_of(verdict, problems, has_run).outcome(), expected, "{verdict} {problems} {has_run}");
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What a record or a verdict of this job does not show. Records store each as its sentence, which is part of their ids.
+
+use onus_core::evidence::Evidence;
+
+onus_core::words! {
+    pub enum Limitation {
+        Unconfirmed = "No debug information confirms the prototype; if it is wrong or too narrow, so is the verdict.",
+        AssumedConvention = "Neither the debug information nor the code shows the calling convention; if it is another, the verdict is wrong.",
+        NotAFunctionStart = "The address is not known to be the start of a function.",
+        MissingImports = "Some of the library's imports are defined nowhere; a call that needs one exits with 127.",
+        NoStartUp = "The program's `main` was not found, so its start-up code did not run.",
+        LoadedLibraries = "Libraries that the target loads were those of the machine that ran it.",
+        UnreadString = "The returned string was not read: it has 4,096 bytes or more, or leads outside memory.",
+        OnlyTheResult = "Only the result was compared, with many calls to one process.",
+        OnlyStatedEffects = "Only the result and the stated effects were compared, with many calls to one process.",
+        OnlyASearch = "A search can show a disagreement, and never that there is none.",
+        SystemHeaders = "System headers are those of the machine that ran it.",
+        SetupCallsTarget = "The claim's own C calls the function under test too.",
+        GlobalsNotReset = "The target's globals hold its C library's too, so they were not reset between the two sides.",
+        GlobalsAsLoaded = "Each run starts from the target's globals as they are after loading.",
+        OnlyRead = "The file's bytes were read; that shows nothing about a run.",
+        LinearListing = "The listing is a linear sweep: data inside code is shown as instructions.",
+    }
+}
+
+impl Limitation {
+    pub fn is_among(self, stored: &[String]) -> bool {
+        stored.iter().any(|sentence| sentence == self.as_str())
+    }
+
+    pub fn limits(self, record: &Evidence) -> bool {
+        self.is_among(&record.limitations)
+    }
+
+    /// Whether nearly every claim has it, or its summary says it in another way, so that the summary leaves it out.
+    pub fn is_routine(self) -> bool {
+        use Limitation::*;
+        matches!(
+            self,
+            LoadedLibraries | OnlyRead | LinearListing | OnlyTheResult | OnlyStatedEffects | OnlyASearch | SystemHeaders | Unconfirmed
+        )
+    }
+}

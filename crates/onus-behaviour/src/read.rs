@@ -1,0 +1,8 @@
+//! What users write: claims files, and decompilers' output.
+
+mod cases;
+pub mod decompiled;
+pub mod file;
+pub mod init;
+mod scenario;
+mod written;

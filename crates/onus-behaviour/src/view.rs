@@ -1,0 +1,200 @@
+//! Judged claims as JSON, and in words.
+
+use onus_core::completion::ClaimId;
+use onus_core::document::Document;
+use onus_core::text::{count, grouped};
+use onus_core::unknown::{RecommendedProbe, Status};
+use onus_core::{Digest, EvidenceId, Outcome, UnknownId, Verdict};
+use onus_ledger::{Standing, Tracked};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::claim::Claim;
+use crate::judge::Ruling;
+use crate::limitation::Limitation;
+use crate::target::function::Place;
+
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct BehaviourView {
+    pub claims: Vec<ClaimView>,
+    /// Earlier versions of claims that were edited since. They do not count towards completion.
+    pub superseded: Vec<ClaimView>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ClaimView {
+    pub id: ClaimId,
+    pub text: String,
+    pub target: Digest,
+    pub function: String,
+    #[serde(flatten)]
+    pub place: Place,
+    pub prototype: String,
+    pub domain: String,
+    pub prediction: PredictionView,
+    #[serde(flatten)]
+    pub ruling: Ruling,
+    pub unknown: Option<UnknownLine>,
+    pub next: Option<RecommendedProbe>,
+    #[serde(skip)]
+    pub tracked: Option<Tracked>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct PredictionView {
+    pub id: EvidenceId,
+    pub digest: Digest,
+    pub expects: String,
+    pub derived: Vec<EvidenceId>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct UnknownLine {
+    pub id: UnknownId,
+    pub status: Status,
+    pub standing: Standing,
+    pub revision: u64,
+}
+
+impl ClaimView {
+    /// `derived` are the derived records among those that the prediction rests on.
+    pub(crate) fn new(claim: &Claim, ruling: Ruling, tracked: Option<Tracked>, derived: Vec<EvidenceId>) -> Self {
+        let line = |tracked: &Tracked| UnknownLine {
+            id: tracked.current.unknown_id,
+            status: tracked.current.status,
+            standing: tracked.standing,
+            revision: tracked.current.revision,
+        };
+        let mut next = None;
+        if ruling.status.outcome() != Outcome::Held {
+            let stored = tracked.as_ref().and_then(|tracked| tracked.current.recommended_probes.first().cloned());
+            next = Some(stored.unwrap_or_else(|| RecommendedProbe::new("replay", "Witness its runs here: onus replay")));
+        }
+        let expects = claim.prediction.expects.to_string();
+        Self {
+            id: claim.wording.claim.clone(),
+            text: claim.wording.text.clone(),
+            target: claim.subject.sha256(),
+            function: claim.wording.function.clone(),
+            place: claim.prediction.place.clone(),
+            prototype: claim.declaration(),
+            domain: claim.domain(),
+            prediction: PredictionView { id: claim.record.evidence_id, digest: claim.digest, expects, derived },
+            next,
+            ruling,
+            unknown: tracked.as_ref().map(line),
+            tracked,
+        }
+    }
+
+    /// The runs that speak for it or against it, and those that keep it from passing.
+    pub fn runs(&self) -> Vec<EvidenceId> {
+        [&self.ruling.contradicting[..], &self.ruling.supporting, &self.ruling.blocking].concat()
+    }
+}
+
+pub fn short(ids: &[EvidenceId], most: usize) -> String {
+    onus_core::text::first_few(ids.iter().map(EvidenceId::short), most)
+}
+
+impl ClaimView {
+    fn coverage(&self) -> String {
+        let inputs = &self.ruling.inputs;
+        let draws =
+            if inputs.draws.0 > 0 { format!(", and {} random draws", grouped(inputs.draws.0)) } else { String::new() };
+        let total = if inputs.more_than_total { "more than 2^128".to_owned() } else { grouped(&inputs.total.0) };
+        let blocks = self
+            .ruling
+            .blocks
+            .as_ref()
+            .map(|reach| format!("; {} of {} reached", reach.reached, count(reach.total, "block")));
+        format!("{} of {total} inputs run{draws}{}", grouped(&inputs.observed.0), blocks.unwrap_or_default())
+    }
+
+    fn counterexample(&self) -> String {
+        let Some(found) = &self.ruling.counterexample else { return String::new() };
+        let kind = if found.smallest { "smallest counterexample" } else { "counterexample" };
+        format!(
+            "{kind}: {}({}) gives {}, not {} [{}, {}]",
+            self.function,
+            found.args.join(", "),
+            found.observed,
+            found.expected,
+            self.prediction.id.short(),
+            found.evidence.short()
+        )
+    }
+
+    pub fn finding(&self) -> String {
+        // A run may also support another claim. The prediction's id carries this one's verdict into a cited report.
+        let cited = match (short(&self.ruling.supporting, 2), self.ruling.status.outcome()) {
+            (runs, _) if runs.is_empty() => self.prediction.id.short(),
+            (runs, Outcome::Held) => runs,
+            (runs, _) => format!("{}, {runs}", self.prediction.id.short()),
+        };
+        if self.ruling.counterexample.is_some() {
+            self.counterexample()
+        } else {
+            format!("{} [{cited}]", self.coverage())
+        }
+    }
+
+    fn other_build(&self) -> Option<String> {
+        self.ruling.other_build.map(|other| {
+            format!(
+                "this is about another build, {}, where the claim's status is {}",
+                other.sha256.short(),
+                other.status
+            )
+        })
+    }
+
+    /// The limitations that only some claims have.
+    fn particular_limitations(&self) -> impl Iterator<Item = &String> {
+        self.ruling.limitations.iter().filter(|sentence| !sentence.parse().is_ok_and(Limitation::is_routine))
+    }
+
+    /// `briefly` puts what was run and what was found on one line.
+    pub fn verdict(&self, briefly: bool) -> Verdict {
+        let unconfirmed = if Limitation::Unconfirmed.is_among(&self.ruling.limitations) {
+            " (unconfirmed)"
+        } else if Limitation::AssumedConvention.is_among(&self.ruling.limitations) {
+            " (convention unconfirmed)"
+        } else {
+            ""
+        };
+        let over = format!("{}{unconfirmed}; {}", self.prototype, self.domain);
+        let mut details = if briefly { vec![format!("{}; {over}", self.finding())] } else { vec![over, self.finding()] };
+        details.extend(self.other_build());
+        details.extend(self.particular_limitations().take(3).cloned());
+        let verdict = Verdict::new(self.ruling.status.outcome(), self.ruling.status, format!("{}: {}", self.id, self.text));
+        Verdict { details, record: Some(self.prediction.id), ..verdict }
+    }
+
+    pub fn describe(&self, document: &mut Document) {
+        let verdict = &self.ruling;
+        let place = if let Place::Rva(rva) = self.place { format!(" at {rva}") } else { String::new() };
+        let unknown = self.tracked.as_ref().map(|tracked| {
+            format!(
+                "{}, {}, revision {}",
+                tracked.current.unknown_id.short(),
+                tracked.state(),
+                tracked.current.revision
+            )
+        });
+        let title = format!("{}: {}", self.id, self.text);
+        document.verdict(verdict.status.outcome(), verdict.status, title, vec![self.finding()]).fields([
+            ("Build", self.other_build().unwrap_or_default()),
+            ("Function", format!("{}{place} in {}", self.prototype, self.target.short())),
+            ("Arguments", self.domain.clone()),
+            ("Prediction", format!("{} [{}]", self.prediction.expects, self.prediction.id.short())),
+            ("Derived records", short(&self.prediction.derived, 20)),
+            ("Inputs", self.coverage()),
+            ("Supporting", short(&verdict.supporting, 20)),
+            ("Contradicting", short(&verdict.contradicting, 20)),
+            ("Limitations", verdict.limitations.join(" ")),
+            ("Unknown", unknown.unwrap_or_default()),
+        ]);
+    }
+}
+

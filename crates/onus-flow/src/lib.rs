@@ -1,0 +1,21 @@
+//! The one flow that every job keeps to, as traits:
+//!
+//! ```text
+//! Probe ───► Observed record ───► ledger ───► Job::read ───► Job::judge ───► Verdict
+//!   ▲                                                         (pure)
+//!   └── Repeat, for `onus replay`
+//! ```
+//!
+//! Internal to onus: only the command line is a stable interface.
+
+mod job;
+mod probe;
+mod repeat;
+mod series;
+mod world;
+
+pub use job::{Job, JobName, Judgement, Scope};
+pub use probe::{Observed, Probe, Records, operation_and_fields, tagged_by_operation};
+pub use repeat::{Probes, Repeat, Repetition, Repetitions};
+pub use series::{Series, is_superseded, superseded_among, witness_latest};
+pub use world::{Checkout, PACKAGE_FOLDERS, World, recorded_path};

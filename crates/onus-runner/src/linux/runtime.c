@@ -1,0 +1,464 @@
+/* Runs both sides of a scenario on each input, and compares their transcripts. It is loaded into the harness. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <link.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "api.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+typedef uint64_t word;
+
+enum { PAGE = 4096, ARENAS = 96, ARENA_BYTES = 16 << 20, TRANSCRIPT_BYTES = 64 << 20, LOG_BYTES = 4 << 20 };
+enum { NOTES = 1024, SITES = 4096, BLOCKS = 4096, SLOTS = 64, STATES = 8 };
+/* `LEFT_EARLY` in witness.rs. */
+enum { LEFT_EARLY = 123 };
+enum operation { SWEEP, LIST, PREDICTION_ALONE, TARGET_ALONE };
+enum phase { PREPARING, CALLING, OBSERVING };
+enum option { STEER = 1, WATCH_ENTRY = 2, RESULT_IS_DESCRIBED = 4 };
+
+struct slot {
+    word has_items, size, is_real, alternating, first, step, count, shortest, choices, has_alphabet;
+    unsigned char alphabet[256];
+};
+
+/* `Shared` in rig.rs has the same layout. */
+struct shared {
+    volatile word is_target, phase, prediction_entered_target, cannot_trace;
+    word options, ulps, image_start, image_end, other_function, slot_count, block_count, state_count;
+    word novel_count, compared_count, transcript_bytes, input_words;
+    word states[STATES][2], novel[NOTES], compared[NOTES][2], features[SITES][4], blocks[BLOCKS];
+    unsigned char reached[BLOCKS];
+    struct slot slots[SLOTS];
+    char other_path[PAGE];
+    word rest[];
+};
+
+struct item {
+    uint32_t label, kind;
+    word length;
+    unsigned char bytes[];
+};
+
+void onus_bind_driver(const word *bases, int side);
+void onus_bind_model(const word *bases, int side) __attribute__((weak));
+extern void *const onus_model_entry __attribute__((weak));
+/* The inner loop of a sweep, where the claim takes numbers and only its result is compared. */
+word onus_plain_loop(void *target, void (*enter)(int), word at, word end, volatile word *current, const word *ranks)
+    __attribute__((weak));
+
+static struct shared *shared;
+static void (*enter_target)(int);
+/* Of the prediction's build, and of the target. */
+static word bases[2];
+static void *functions[2];
+static const word *next_word;
+static struct arena {
+    unsigned char *end;
+    size_t bytes;
+    int label, kind;
+} arenas[ARENAS];
+static size_t arenas_used, logged, written[2];
+static unsigned char *transcripts[2], *saved_states[STATES], displaced[BLOCKS];
+static char *calls;
+static int is_novel, is_steering, has_finished;
+
+static void *reserve(size_t bytes)
+{
+    char *pages = mmap(NULL, bytes + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED || mprotect(pages + bytes, PAGE, PROT_NONE) != 0)
+        abort();
+    return pages;
+}
+
+/* Both sides get the same addresses in turn, so that pointers into their buffers compare. */
+static unsigned char *place(int label, enum onus_kind kind, size_t bytes)
+{
+    if (arenas_used == ARENAS || bytes > ARENA_BYTES)
+        abort();
+    struct arena *arena = &arenas[arenas_used++];
+    if (!arena->end)
+        arena->end = (unsigned char *)reserve(ARENA_BYTES) + ARENA_BYTES;
+    *arena = (struct arena){arena->end, bytes, label, (int)kind};
+    return arena->end - bytes;
+}
+
+void *onus_allocate(int label, enum onus_kind kind, size_t bytes)
+{
+    return memset(place(label, kind, bytes), 0, bytes);
+}
+
+uint64_t onus_number(void)
+{
+    return *next_word++;
+}
+
+void *onus_items(int label, enum onus_kind kind, size_t size, size_t terminator, size_t *count)
+{
+    size_t bytes = *next_word++;
+    unsigned char *start = memcpy(place(label, kind, bytes + terminator * size), next_word, bytes);
+    memset(start + bytes, 0, terminator * size);
+    next_word += (bytes + 7) / 8;
+    *count = bytes / size;
+    return start;
+}
+
+void onus_enter(void)
+{
+    shared->phase = CALLING;
+    errno = 0;
+    if (shared->is_target)
+        enter_target(1);
+}
+
+void onus_leave(void)
+{
+    if (shared->is_target)
+        enter_target(0);
+    shared->phase = OBSERVING;
+}
+
+void onus_finish(void)
+{
+    has_finished = 1;
+}
+
+void onus_log(const char *format, ...)
+{
+    va_list arguments;
+    int kept = errno;
+    va_start(arguments, format);
+    int length = vsnprintf(calls + logged, LOG_BYTES - logged, format, arguments);
+    va_end(arguments);
+    /* A log that was cut could agree where the whole would not. */
+    if (length < 0 || logged + (size_t)length >= LOG_BYTES) {
+        shared->phase = OBSERVING;
+        abort();
+    }
+    logged += (size_t)length;
+    calls[logged++] = '\n';
+    errno = kept;
+}
+
+static void append(int label, enum onus_kind kind, const void *bytes, size_t length)
+{
+    size_t *used = &written[shared->is_target];
+    if (length > TRANSCRIPT_BYTES || *used + sizeof(struct item) + length + 8 > TRANSCRIPT_BYTES)
+        abort();
+    struct item *item = (struct item *)(transcripts[shared->is_target] + *used);
+    *item = (struct item){(uint32_t)label, kind, length};
+    memcpy(item->bytes, bytes, length);
+    *used += sizeof *item + (length + 7) / 8 * 8;
+}
+
+/* An address differs from run to run, so what is kept is where it points. */
+static void append_pointer(int label, int is_string, const unsigned char *pointer)
+{
+    word address = (word)pointer, in_image = address - bases[1];
+    /* Null, or a small number in a pointer's clothes; else the buffer's label and the offset; else the target. */
+    word where[2] = {0, address};
+    int is_placed = address + PAGE < 2 * PAGE;
+    for (size_t i = 0; i < arenas_used && !is_placed; i++) {
+        where[0] = 2 + (word)arenas[i].label + (i << 32);
+        where[1] = address - ((word)arenas[i].end - arenas[i].bytes);
+        is_placed = where[1] <= arenas[i].bytes;
+    }
+    if (is_placed)
+        append(label, ONUS_PLACE, where, sizeof where);
+    else if (is_string)
+        append(label, ONUS_TEXT, pointer, strlen((const char *)pointer));
+    else if (label == ONUS_RESULT && (shared->options & RESULT_IS_DESCRIBED))
+        append(label, ONUS_TEXT, "a pointer", 9);
+    else if (!shared->other_function && in_image >= shared->image_start && in_image < shared->image_end)
+        append(label, ONUS_PLACE, (word[]){1, in_image - shared->image_start}, sizeof where);
+    else
+        append(label, ONUS_OPAQUE, "", 0);
+}
+
+void onus_emit(int label, enum onus_kind kind, const void *bytes, size_t length)
+{
+    if (kind == ONUS_POINTER || kind == ONUS_STRING)
+        append_pointer(label, kind == ONUS_STRING, *(const unsigned char *const *)bytes);
+    else
+        append(label, kind, bytes, length);
+}
+
+void onus_emit_buffers(void)
+{
+    for (size_t i = 0; i < arenas_used; i++)
+        append(arenas[i].label, arenas[i].kind, arenas[i].end - arenas[i].bytes, arenas[i].bytes);
+}
+
+void onus_emit_calls(void)
+{
+    append(ONUS_CALLS, ONUS_TEXT, calls, logged);
+}
+
+static word load(const unsigned char *bytes, size_t size)
+{
+    word value = 0;
+    memcpy(&value, bytes, size);
+    return value;
+}
+
+static int reals_agree(word a, word b, size_t size)
+{
+    word sign = (word)1 << (8 * size - 1), infinity = size == 4 ? 0x7f800000 : 0x7ff0000000000000;
+    word x = a & ~sign, y = b & ~sign;
+    if (x >= infinity || y >= infinity || !shared->ulps)
+        return a == b || (x > infinity && y > infinity);
+    return ((a ^ b) & sign ? x + y : x > y ? x - y : y - x) <= shared->ulps;
+}
+
+static int is_address(word value)
+{
+    return value >> 44 >= 5 && value >> 47 == 0;
+}
+
+/* `Item::agrees_with` in transcript.rs decides; this only finds the suspects, and must find all that it would. */
+static int items_agree(const struct item *a, const struct item *b)
+{
+    if (a->label != b->label || a->kind != b->kind || a->length != b->length || a->kind == ONUS_OPAQUE)
+        return 0;
+    if (memcmp(a->bytes, b->bytes, a->length) == 0)
+        return 1;
+    size_t size = a->kind == ONUS_FLOAT ? 4 : 8;
+    for (size_t at = 0; at < a->length; at += size) {
+        size_t length = a->length - at < size ? a->length - at : size;
+        word x = load(a->bytes + at, length), y = load(b->bytes + at, length);
+        int is_real = a->kind == ONUS_FLOAT || a->kind == ONUS_DOUBLE;
+        if (x != y && !(is_real ? reals_agree(x, y, size) : a->kind == ONUS_STRUCT && is_address(x) && is_address(y)))
+            return 0;
+    }
+    return 1;
+}
+
+static void run_side(int side, const word *input)
+{
+    shared->is_target = (word)side;
+    shared->phase = PREPARING;
+    for (word i = 0; i < shared->state_count; i++)
+        memcpy((void *)(bases[1] + shared->states[i][0]), saved_states[i], shared->states[i][1]);
+    if (shared->other_function)
+        onus_bind_driver(bases, side);
+    next_word = input;
+    arenas_used = logged = written[side] = 0;
+    has_finished = 0;
+    onus_side(side, functions[side]);
+    /* Two sides that both skipped the call would agree. */
+    if (!has_finished) {
+        shared->phase = OBSERVING;
+        _exit(LEFT_EARLY);
+    }
+}
+
+static int sides_agree(const word *input)
+{
+    run_side(0, input);
+    run_side(1, input);
+    for (size_t at = 0; written[0] == written[1] && at < written[0];) {
+        const struct item *a = (const struct item *)(transcripts[0] + at);
+        if (!items_agree(a, (const struct item *)(transcripts[1] + at)))
+            return 0;
+        at += sizeof *a + (a->length + 7) / 8 * 8;
+    }
+    return written[0] == written[1];
+}
+
+/* A comparison in the model is new if its operands were never this far apart, to a power of two. */
+static inline void compared(const void *site, word a, word b, int64_t distance)
+{
+    if (!is_steering)
+        return;
+    word *features = shared->features[((word)site - (word)functions[0]) * 0x9e3779b97f4a7c15 >> 52];
+    word magnitude = distance < 0 ? -(word)distance : (word)distance;
+    unsigned feature = distance ? 2 * (64 - (unsigned)__builtin_clzll(magnitude)) + (distance < 0) : 0;
+    if (features[feature / 64] >> feature % 64 & 1)
+        return;
+    features[feature / 64] |= (word)1 << feature % 64;
+    is_novel = 1;
+    word *pair = shared->compared[shared->compared_count++ % NOTES];
+    pair[0] = a;
+    pair[1] = b;
+}
+
+#define ON_COMPARISON(name, bits)                                                                                      \
+    EXPORTED void __sanitizer_cov_trace_##name(uint##bits##_t a, uint##bits##_t b)                                     \
+    {                                                                                                                  \
+        compared(__builtin_return_address(0), a, b, (int##bits##_t)(a - b));                                           \
+    }
+ON_COMPARISON(cmp1, 8) ON_COMPARISON(cmp2, 16) ON_COMPARISON(cmp4, 32) ON_COMPARISON(cmp8, 64)
+ON_COMPARISON(const_cmp1, 8) ON_COMPARISON(const_cmp2, 16) ON_COMPARISON(const_cmp4, 32) ON_COMPARISON(const_cmp8, 64)
+
+EXPORTED void __sanitizer_cov_trace_cmpf(float a, float b)
+{
+    word x = load((unsigned char *)&a, sizeof a), y = load((unsigned char *)&b, sizeof b);
+    compared(__builtin_return_address(0), x, y, (int32_t)(x - y));
+}
+
+EXPORTED void __sanitizer_cov_trace_cmpd(double a, double b)
+{
+    word x = load((unsigned char *)&a, sizeof a), y = load((unsigned char *)&b, sizeof b);
+    compared(__builtin_return_address(0), x, y, (int64_t)(x - y));
+}
+
+EXPORTED void __sanitizer_cov_trace_switch(word value, const word *cases)
+{
+    for (word i = 0; is_steering && i < cases[0]; i++)
+        compared((const char *)__builtin_return_address(0) + (i << 20), value, cases[2 + i], value != cases[2 + i]);
+}
+
+/* Clang traces comparisons only together with something else. */
+EXPORTED void __sanitizer_cov_trace_pc(void) {}
+
+/* A block's breakpoint goes once it is hit, so what is reached costs nothing more. */
+static void reached_block(int number, siginfo_t *info, void *context)
+{
+    (void)info;
+    greg_t *next = &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    word block = 0;
+    while (block < shared->block_count && bases[1] + shared->blocks[block] != (word)*next - 1)
+        block++;
+    if (block == shared->block_count || displaced[block] == 0xcc) {
+        signal(number, SIG_DFL);
+        raise(number);
+        return;
+    }
+    *(volatile unsigned char *)--*next = displaced[block];
+    int is_prediction = !shared->is_target && shared->phase == CALLING;
+    if (is_prediction && (word)*next == (word)functions[1] && (shared->options & WATCH_ENTRY))
+        shared->prediction_entered_target = 1;
+    is_novel |= !shared->reached[block];
+    shared->reached[block] = 1;
+}
+
+static void set_breakpoints(void)
+{
+    struct sigaction trap = {.sa_sigaction = reached_block, .sa_flags = SA_SIGINFO | SA_NODEFER};
+    sigaction(SIGTRAP, &trap, NULL);
+    for (word i = 0, writable = 0; i < shared->block_count; i++) {
+        volatile unsigned char *block = (unsigned char *)(bases[1] + shared->blocks[i]);
+        word page = (word)block / PAGE * PAGE;
+        if (shared->reached[i] && (word)block != (word)functions[1])
+            continue;
+        if (page != writable && mprotect((void *)page, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) {
+            shared->cannot_trace = 1;
+            return;
+        }
+        writable = page;
+        displaced[i] = *block;
+        *block = 0xcc;
+    }
+}
+
+/* As `Axis::key_at` and `Numbers::bits` have it. */
+static word bits_at(const struct slot *slot, word rank)
+{
+    if (slot->has_alphabet)
+        return slot->alphabet[rank];
+    word half = (rank + 1) / 2;
+    word key = rank >= slot->alternating ? slot->first + slot->step * (rank - slot->alternating)
+               : (rank + slot->is_real) % 2 ? half : -half;
+    return slot->is_real && (int64_t)key < 0 ? ~key | (word)1 << (8 * slot->size - 1) : key;
+}
+
+/* The last slot counts fastest. A count of 0 stands for 2^64 or more. */
+static void ranks_at(word position, word *ranks)
+{
+    for (word i = shared->slot_count; i-- > 0;) {
+        word count = i ? shared->slots[i].count : 0;
+        ranks[i] = count ? position % count : position;
+        position = count ? position / count : 0;
+    }
+}
+
+/* `Space::input_at` has the same order: items go from short to long. */
+static void decode(word position, word *input)
+{
+    word ranks[SLOTS];
+    ranks_at(position, ranks);
+    for (word i = 0; i < shared->slot_count; i++) {
+        const struct slot *slot = &shared->slots[i];
+        if (!slot->has_items) {
+            *input++ = bits_at(slot, ranks[i]);
+            continue;
+        }
+        word length = 0, of_length = 1;
+        for (; length < slot->shortest || ranks[i] >= of_length; length++, of_length *= slot->choices)
+            ranks[i] -= length < slot->shortest ? 0 : of_length;
+        *input++ = length * slot->size;
+        for (word at = length; at-- > 0; ranks[i] /= slot->choices) {
+            word bits = bits_at(slot, ranks[i] % slot->choices);
+            memcpy((char *)input + at * slot->size, &bits, slot->size);
+        }
+        input += (length * slot->size + 7) / 8;
+    }
+}
+
+static void prepare(void *target, word base)
+{
+    bases[0] = bases[1] = base;
+    functions[0] = &onus_model_entry ? onus_model_entry : NULL;
+    functions[1] = target;
+    if (shared->other_function) {
+        struct link_map *map = NULL;
+        void *other = dlopen(shared->other_path, RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND);
+        if (!other || dlinfo(other, RTLD_DI_LINKMAP, &map) != 0)
+            _exit(125);
+        bases[0] = map->l_addr;
+        functions[0] = (void *)(bases[0] + shared->other_function);
+    }
+    onus_bind_driver(bases, 1);
+    if (onus_bind_model)
+        onus_bind_model(bases, 1);
+    for (word i = 0; i < shared->state_count; i++) {
+        size_t bytes = shared->states[i][1];
+        saved_states[i] = memcpy(reserve((bytes / PAGE + 1) * PAGE), (void *)(base + shared->states[i][0]), bytes);
+    }
+    transcripts[0] = reserve(TRANSCRIPT_BYTES);
+    transcripts[1] = reserve(TRANSCRIPT_BYTES);
+    calls = reserve(LOG_BYTES);
+    is_steering = (shared->options & STEER) != 0;
+}
+
+/* Returns the position of the first disagreement, or `end`. */
+EXPORTED word onus_run(void *target, void (*enter)(int), word operation, word at, word end, volatile word *current,
+                       struct shared *data, word base)
+{
+    shared = data;
+    enter_target = enter;
+    enter_target(0);
+    prepare(target, base);
+    if (operation == SWEEP && onus_plain_loop) {
+        word ranks[SLOTS];
+        ranks_at(at, ranks);
+        return onus_plain_loop(target, enter, at, end, current, ranks);
+    }
+    set_breakpoints();
+    if (operation == PREDICTION_ALONE || operation == TARGET_ALONE) {
+        int side = operation == TARGET_ALONE;
+        transcripts[side] = (unsigned char *)(shared->rest + shared->input_words);
+        run_side(side, shared->rest);
+        shared->transcript_bytes = written[side];
+        return end;
+    }
+    for (const word *input = shared->rest; at < end; at++) {
+        *current = at;
+        is_novel = 0;
+        if (operation == SWEEP)
+            decode(at, shared->rest);
+        if (!sides_agree(input))
+            return at;
+        if (is_novel)
+            shared->novel[shared->novel_count++ % NOTES] = (word)(input - shared->rest);
+        input = operation == SWEEP ? input : next_word;
+    }
+    return end;
+}

@@ -1,0 +1,5 @@
+//! Who made an agent act.
+
+pub mod attribute;
+pub mod hook;
+pub mod recording;

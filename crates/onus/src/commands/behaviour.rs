@@ -1,0 +1,5 @@
+//! What a binary's functions do.
+
+pub mod call;
+pub mod check;
+pub mod inspect;

@@ -1,0 +1,12 @@
+//! The ledger that all jobs share.
+
+pub mod log;
+pub mod record;
+pub mod replay;
+pub mod show;
+pub mod target;
+pub mod transfer;
+pub mod unknown;
+pub mod upkeep;
+pub mod verify;
+pub mod why;
