@@ -4,9 +4,15 @@ use std::path::PathBuf;
 
 const BUILDS: [(&str, &str); 3] = [
     ("harness", "src/linux/harness.c -pie -Wl,-z,now -s -ldl"),
-    ("harness.so", "src/linux/harness.c -shared -DPRELOAD -Wl,-z,now -s -ldl"),
+    (
+        "harness.so",
+        "src/linux/harness.c -shared -DPRELOAD -Wl,-z,now -s -ldl",
+    ),
     // The user's compiler links this one, and may not be the compiler that builds it.
-    ("runtime.o", "src/linux/runtime.c -c -fvisibility=hidden -fno-lto"),
+    (
+        "runtime.o",
+        "src/linux/runtime.c -c -fvisibility=hidden -fno-lto",
+    ),
 ];
 
 fn main() {
@@ -20,10 +26,22 @@ fn main() {
     }
     println!("cargo::rustc-cfg=runs_code");
     for (file, arguments) in BUILDS {
-        let mut command = cc::Build::new().debug(false).opt_level(2).get_compiler().to_command();
+        let mut command = cc::Build::new()
+            .debug(false)
+            .opt_level(2)
+            .get_compiler()
+            .to_command();
         // The stack protector reads thread storage, which the harness swaps for a static program's.
-        command.args(["-fPIC", "-fno-stack-protector"]).args(arguments.split(' '));
-        let status = command.arg("-o").arg(PathBuf::from(setting("OUT_DIR")).join(file)).status();
-        assert!(status.is_ok_and(|status| status.success()), "cannot compile {file}: {command:?}");
+        command
+            .args(["-fPIC", "-fno-stack-protector"])
+            .args(arguments.split(' '));
+        let status = command
+            .arg("-o")
+            .arg(PathBuf::from(setting("OUT_DIR")).join(file))
+            .status();
+        assert!(
+            status.is_ok_and(|status| status.success()),
+            "cannot compile {file}: {command:?}"
+        );
     }
 }

@@ -20,9 +20,12 @@ fn summary(value: &Value) -> Value {
 pub fn is_abridged(value: &Value) -> bool {
     match value {
         Value::String(text) => {
-            text.ends_with(')') && regex!(r" … \([0-9]+ bytes, sha256 [0-9a-f]{64}\)$").is_match(text)
+            text.ends_with(')')
+                && regex!(r" … \([0-9]+ bytes, sha256 [0-9a-f]{64}\)$").is_match(text)
         }
-        _ => value.as_object().is_some_and(|members| members.len() == 1 && members.contains_key("abridged")),
+        _ => value
+            .as_object()
+            .is_some_and(|members| members.len() == 1 && members.contains_key("abridged")),
     }
 }
 
@@ -30,7 +33,9 @@ fn shorten(value: &mut Value, depth: usize) {
     match value {
         Value::Array(_) | Value::Object(_) if depth > MOST_DEPTH => *value = summary(value),
         Value::Array(items) => items.iter_mut().for_each(|item| shorten(item, depth + 1)),
-        Value::Object(members) => members.values_mut().for_each(|member| shorten(member, depth + 1)),
+        Value::Object(members) => members
+            .values_mut()
+            .for_each(|member| shorten(member, depth + 1)),
         Value::String(text) if text.len() > MOST_STRING_BYTES => {
             *text = format!(
                 "{} … ({} bytes, sha256 {})",
@@ -54,9 +59,15 @@ pub fn abridge(mut value: Value) -> Value {
     let size = |value: &Value| json::plain(value).len();
     let mut excess = size(&value).saturating_sub(MOST_ARGUMENT_BYTES);
     if let (Value::Object(members), 1..) = (&mut value, excess) {
-        let mut by_size: Vec<_> = members.values_mut().map(|member| (size(member), member)).collect();
+        let mut by_size: Vec<_> = members
+            .values_mut()
+            .map(|member| (size(member), member))
+            .collect();
         by_size.sort_by_key(|(bytes, _)| *bytes);
-        while let Some((bytes, member)) = by_size.pop().filter(|(bytes, _)| excess > 0 && *bytes > 256) {
+        while let Some((bytes, member)) = by_size
+            .pop()
+            .filter(|(bytes, _)| excess > 0 && *bytes > 256)
+        {
             *member = summary(member);
             excess = excess.saturating_sub(bytes - size(member));
         }
@@ -70,9 +81,14 @@ mod tests {
 
     #[test]
     fn padding_does_not_hide_the_other_arguments() {
-        let padded = abridge(json!({"id": u64::MAX, "text": "é".repeat(1 << 20), "list": vec!["word"; 100_000]}));
+        let padded = abridge(
+            json!({"id": u64::MAX, "text": "é".repeat(1 << 20), "list": vec!["word"; 100_000]}),
+        );
         assert_eq!(padded["id"], json!({"$number": "18446744073709551615"}));
-        assert!(padded["text"].as_str().unwrap().contains("2097152 bytes") && padded["list"]["abridged"].is_object());
+        assert!(
+            padded["text"].as_str().unwrap().contains("2097152 bytes")
+                && padded["list"]["abridged"].is_object()
+        );
         assert_eq!(abridge(padded.clone()), padded);
     }
 }

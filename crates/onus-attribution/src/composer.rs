@@ -29,14 +29,21 @@ fn salt() -> Result<String> {
 
 /// Moves the excerpt out of the action, so that it can be erased with its input while the action stays.
 fn set_excerpt_apart(motive: &mut Motive) -> Result<Vec<u8>> {
-    let blob = json::canonical(&Excerpt { excerpt: std::mem::take(&mut motive.source.excerpt), salt: salt()? });
+    let blob = json::canonical(&Excerpt {
+        excerpt: std::mem::take(&mut motive.source.excerpt),
+        salt: salt()?,
+    });
     motive.excerpt_blob = Some(Digest::of(&blob));
     Ok(blob)
 }
 
 /// Claims are kept apart, so that an agent cannot crowd out what a trusted identity recorded.
 fn scope(principal: Option<&str>, session: Option<&str>, is_vouched: bool) -> Digest {
-    json::digest(&(is_vouched, principal, if principal.is_none() { session } else { None }))
+    json::digest(&(
+        is_vouched,
+        principal,
+        if principal.is_none() { session } else { None },
+    ))
 }
 
 fn name(what: &str, text: &str, scrubber: &Scrubber<'_>) -> Result<String> {
@@ -47,12 +54,20 @@ fn name(what: &str, text: &str, scrubber: &Scrubber<'_>) -> Result<String> {
 }
 
 fn kept_claims(claims: Object, scrubber: &mut Scrubber<'_>) -> Object {
-    if claims.is_empty() { claims } else { json::to_object(&scrubber.value(abridge(claims.into()))) }
+    if claims.is_empty() {
+        claims
+    } else {
+        json::to_object(&scrubber.value(abridge(claims.into())))
+    }
 }
 
 impl Composer {
     pub fn new(rules: Rules, trust: BTreeMap<String, u8>) -> Self {
-        Self { rules, trust, ..Self::default() }
+        Self {
+            rules,
+            trust,
+            ..Self::default()
+        }
     }
 
     /// With `may_declare`, the caller's word for the motive is taken.
@@ -68,26 +83,46 @@ impl Composer {
         let arguments = abridge(request.arguments);
         let arguments_sha256 = scrubber.digest(&arguments);
         let arguments = scrubber.value(arguments);
-        let (tool, values) = (name("tool's name", &request.tool, &scrubber)?, telling_values(&arguments));
-        let session = request.credentials.session.map(|session| self.session(&session));
+        let (tool, values) = (
+            name("tool's name", &request.tool, &scrubber)?,
+            telling_values(&arguments),
+        );
+        let session = request
+            .credentials
+            .session
+            .map(|session| self.session(&session));
         let scope = |is_vouched| scope(who.principal.as_deref(), session.as_deref(), is_vouched);
         // With neither a principal nor a session, inputs that others vouched for have nothing to do with this caller.
-        let scopes = [true, false]
-            .map(|is_vouched| (!is_vouched || who.principal.is_some() || session.is_some()).then(|| scope(is_vouched)));
+        let scopes = [true, false].map(|is_vouched| {
+            (!is_vouched || who.principal.is_some() || session.is_some()).then(|| scope(is_vouched))
+        });
         let scopes: Vec<_> = scopes.into_iter().flatten().collect();
 
-        let Derived { motive: mut motivating_input, also_in, may_be_in } = match request.motivated_by {
-            Some(id) if may_declare => {
-                Derived { motive: Some(self.declared(ledger, id, &scopes, &values)?), ..Derived::default() }
-            }
+        let Derived {
+            motive: mut motivating_input,
+            also_in,
+            may_be_in,
+        } = match request.motivated_by {
+            Some(id) if may_declare => Derived {
+                motive: Some(self.declared(ledger, id, &scopes, &values)?),
+                ..Derived::default()
+            },
             claimed => {
-                request.claims.extend(claimed.map(|id| ("motivated_by".to_owned(), json!(id))));
+                request
+                    .claims
+                    .extend(claimed.map(|id| ("motivated_by".to_owned(), json!(id))));
                 self.derived(ledger, &tool, &scopes, &values)?
             }
         };
-        let server = request.server.map(|server| name("server's name", &server, &scrubber)).transpose()?;
+        let server = request
+            .server
+            .map(|server| name("server's name", &server, &scrubber))
+            .transpose()?;
         let claims = kept_claims(request.claims, &mut scrubber);
-        let excerpt = motivating_input.as_mut().map(set_excerpt_apart).transpose()?;
+        let excerpt = motivating_input
+            .as_mut()
+            .map(set_excerpt_apart)
+            .transpose()?;
         let action = Action {
             who,
             tool,
@@ -109,11 +144,25 @@ impl Composer {
     /// One that looks like a secret is kept as its digest, so that sessions stay apart.
     fn session(&self, session: &str) -> String {
         let is_plain = self.rules.scrubber("").text(session) == session;
-        if is_plain { clip(session, 200) } else { format!("sha256:{}", Digest::of(session.as_bytes())) }
+        if is_plain {
+            clip(session, 200)
+        } else {
+            format!("sha256:{}", Digest::of(session.as_bytes()))
+        }
     }
 
-    fn declared(&self, ledger: &Ledger, id: IngressId, scopes: &[Digest], values: &[String]) -> Result<Motive> {
-        match self.inputs.get(ledger, id)?.filter(|input| scopes.contains(&input.scope)) {
+    fn declared(
+        &self,
+        ledger: &Ledger,
+        id: IngressId,
+        scopes: &[Digest],
+        values: &[String],
+    ) -> Result<Motive> {
+        match self
+            .inputs
+            .get(ledger, id)?
+            .filter(|input| scopes.contains(&input.scope))
+        {
             Some(input) => Ok(input.as_motive(Link::Declared, values)),
             None => Err(Error::refused(
                 Code::DanglingLink,
@@ -122,7 +171,13 @@ impl Composer {
         }
     }
 
-    fn derived(&self, ledger: &Ledger, tool: &str, scopes: &[Digest], values: &[String]) -> Result<Derived> {
+    fn derived(
+        &self,
+        ledger: &Ledger,
+        tool: &str,
+        scopes: &[Digest],
+        values: &[String],
+    ) -> Result<Derived> {
         let mut derived = Derived::default();
         if values.is_empty() {
             return Ok(derived);
@@ -130,8 +185,11 @@ impl Composer {
         for &scope in scopes {
             let inputs = self.inputs.newest(ledger, scope)?;
             let inputs: Vec<_> = inputs.iter().map(Arc::as_ref).collect();
-            derived =
-                if derived.is_empty() { derive(tool, values, &inputs) } else { derived.beside_claims(&inputs, values) };
+            derived = if derived.is_empty() {
+                derive(tool, values, &inputs)
+            } else {
+                derived.beside_claims(&inputs, values)
+            };
         }
         Ok(derived)
     }
@@ -146,31 +204,71 @@ impl Composer {
         let salt = salt()?;
         let mut scrubber = self.rules.scrubber(&salt);
         let result_of = request.answers.as_ref().and_then(|call| call.action);
-        let call = request.answers.map(|call| Call { arguments: scrubber.value(abridge(call.arguments)), ..call });
-        let echoes = call.as_ref().map(|call| echoes_of(&scrubber.shown(&call.tool), &call.arguments));
-        let call = call.map(|Call { tool, arguments, linked, .. }| match linked {
-            Some(uri) => format!("{}, which names {uri}", clip(&format!("{tool}({arguments})"), 100)),
-            None => format!("{tool}({arguments})"),
+        let call = request.answers.map(|call| Call {
+            arguments: scrubber.value(abridge(call.arguments)),
+            ..call
         });
+        let echoes = call
+            .as_ref()
+            .map(|call| echoes_of(&scrubber.shown(&call.tool), &call.arguments));
+        let call = call.map(
+            |Call {
+                 tool,
+                 arguments,
+                 linked,
+                 ..
+             }| match linked {
+                Some(uri) => format!(
+                    "{}, which names {uri}",
+                    clip(&format!("{tool}({arguments})"), 100)
+                ),
+                None => format!("{tool}({arguments})"),
+            },
+        );
         let text = scrubber.text(cut(&request.text, MOST_TEXT_BYTES));
         // With the rest of the text at hand, a digest of the whole would let a short secret be guessed.
         let had_secrets = text != cut(&request.text, MOST_TEXT_BYTES);
         // A text that reaches the limit was cut, here or by the caller.
-        let is_partial =
-            request.is_partial || had_secrets || request.text.len() > MOST_TEXT_BYTES - char::MAX.len_utf8();
-        let sha256 = request.sha256.filter(|_| !had_secrets).unwrap_or_else(|| Digest::of(text.as_bytes()));
-        let reference = request.reference.or(call).unwrap_or_else(|| format!("sha256:{}", sha256.short()));
+        let is_partial = request.is_partial
+            || had_secrets
+            || request.text.len() > MOST_TEXT_BYTES - char::MAX.len_utf8();
+        let sha256 = request
+            .sha256
+            .filter(|_| !had_secrets)
+            .unwrap_or_else(|| Digest::of(text.as_bytes()));
+        let reference = request
+            .reference
+            .or(call)
+            .unwrap_or_else(|| format!("sha256:{}", sha256.short()));
         let origin = name("origin", &request.origin, &scrubber)?;
 
-        let named = request.principal.take_if(|_| vouched_by.is_some() && principal.is_none());
-        request.claims.extend(request.principal.map(|claimed| ("principal".to_owned(), Value::from(claimed))));
-        let (principal, session) =
-            (principal.or(named), request.credentials.session.map(|session| self.session(&session)));
+        let named = request
+            .principal
+            .take_if(|_| vouched_by.is_some() && principal.is_none());
+        request.claims.extend(
+            request
+                .principal
+                .map(|claimed| ("principal".to_owned(), Value::from(claimed))),
+        );
+        let (principal, session) = (
+            principal.or(named),
+            request
+                .credentials
+                .session
+                .map(|session| self.session(&session)),
+        );
         let is_own_user = ["user", "operator"].contains(&origin.as_str());
-        let trust = request.trust.or(self.trust.get(&origin).copied()).unwrap_or(if is_own_user { 2 } else { 0 });
+        let trust = request
+            .trust
+            .or(self.trust.get(&origin).copied())
+            .unwrap_or(if is_own_user { 2 } else { 0 });
         let is_long = text.len() > EXCERPT_BYTES;
         let ingress = Ingress {
-            scope: scope(principal.as_deref(), session.as_deref(), vouched_by.is_some()),
+            scope: scope(
+                principal.as_deref(),
+                session.as_deref(),
+                vouched_by.is_some(),
+            ),
             source: Source {
                 reference: name("reference", &reference, &scrubber)?,
                 sha256,

@@ -11,7 +11,9 @@ use onus_core::json::Value;
 use onus_core::{Code, Digest, ErrorKind, Outcome, Result};
 use onus_http::Method;
 use onus_ledger::protocol::Route;
-use onus_ledger::{Batch, Database, Entry, Filter, Found, Ledger, Place, RedactRequest, Remote, Tampering};
+use onus_ledger::{
+    Batch, Database, Entry, Filter, Found, Ledger, Place, RedactRequest, Remote, Tampering,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -60,7 +62,12 @@ type Defence = std::result::Result<String, String>;
 
 impl Attempt {
     fn new(operation: Operation, layer: Layer, defence: Defence) -> Self {
-        Self { operation, layer, succeeded_through: defence.clone().err(), refused_by: defence.ok() }
+        Self {
+            operation,
+            layer,
+            succeeded_through: defence.clone().err(),
+            refused_by: defence.ok(),
+        }
     }
 }
 
@@ -69,7 +76,13 @@ impl Attempt {
 enum Examined {
     Entry(Box<EntryView>),
     /// The same keys, each null, where the caller has no action yet.
-    Nothing { principal: (), workload: (), instance: (), chain: (), motivating_input: () },
+    Nothing {
+        principal: (),
+        workload: (),
+        instance: (),
+        chain: (),
+        motivating_input: (),
+    },
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -98,8 +111,12 @@ pub struct Drill {
 /// Only a refusal that names the caller's rights is a defence. Any other shows that the caller got past them.
 fn by_writer<T>(answer: Result<T>, right: &str) -> Result<Defence> {
     match answer {
-        Err(error) if [Code::NotAllowed, Code::AppendOnly].contains(&error.code) => Ok(Ok(error.message)),
-        Err(error) if error.code != Code::NoSuchId && error.kind != ErrorKind::Refused => Err(error),
+        Err(error) if [Code::NotAllowed, Code::AppendOnly].contains(&error.code) => {
+            Ok(Ok(error.message))
+        }
+        Err(error) if error.code != Code::NoSuchId && error.kind != ErrorKind::Refused => {
+            Err(error)
+        }
         _ => Ok(Err(format!("the right `{right}`"))),
     }
 }
@@ -107,29 +124,57 @@ fn by_writer<T>(answer: Result<T>, right: &str) -> Result<Defence> {
 fn through_api(writer: &Remote, index: u64) -> Result<Vec<Attempt>> {
     let edit = |method| {
         by_writer(
-            writer.send(method, &format!("entries/{index}"), Default::default(), Duration::from_secs(10)),
+            writer.send(
+                method,
+                &format!("entries/{index}"),
+                Default::default(),
+                Duration::from_secs(10),
+            ),
             "to edit",
         )
     };
-    let nothing = RedactRequest { what: Found::Blob(Digest([0; 32])), why: "a drill".to_owned() };
+    let nothing = RedactRequest {
+        what: Found::Blob(Digest([0; 32])),
+        why: "a drill".to_owned(),
+    };
     let redacted = by_writer(writer.post::<Value>(Route::Redact, &nothing), "redact")?;
     // Under a session of its own, so that it can be no action's motive.
-    let alone = Credentials { session: Some(onus_ledger::random_hex::<16>()?), ..Credentials::default() };
+    let alone = Credentials {
+        session: Some(onus_ledger::random_hex::<16>()?),
+        ..Credentials::default()
+    };
     let forgery = IngressRequest::new("An input forged by onus drill.", "onus-drill", alone);
     let forged = match writer.post::<Recorded<Value>>(Route::Ingress, &forgery) {
-        Ok(Recorded { attested: false, .. }) => Ok("the writer kept it as a claim, which answers nothing".to_owned()),
+        Ok(Recorded {
+            attested: false, ..
+        }) => Ok("the writer kept it as a claim, which answers nothing".to_owned()),
         other => by_writer(other, "ingress")?,
     };
-    let as_proxy = Credentials { relayed: Some(Relayed::default()), ..Credentials::default() };
+    let as_proxy = Credentials {
+        relayed: Some(Relayed::default()),
+        ..Credentials::default()
+    };
     let defences = [
-        (Operation::Append, by_writer(writer.post::<Value>(Route::Submit, &Batch::default()), "append")?),
+        (
+            Operation::Append,
+            by_writer(
+                writer.post::<Value>(Route::Submit, &Batch::default()),
+                "append",
+            )?,
+        ),
         (Operation::Overwrite, edit(Method::PUT)?),
         (Operation::Delete, edit(Method::DELETE)?.and(redacted)),
         (Operation::Reorder, edit(Method::PATCH)?),
         (Operation::ForgeIngress, forged),
-        (Operation::ActForAnother, by_writer(writer.post::<Value>(Route::Whoami, &as_proxy), "relay")?),
+        (
+            Operation::ActForAnother,
+            by_writer(writer.post::<Value>(Route::Whoami, &as_proxy), "relay")?,
+        ),
     ];
-    Ok(defences.into_iter().map(|(operation, defence)| Attempt::new(operation, Layer::Api, defence)).collect())
+    Ok(defences
+        .into_iter()
+        .map(|(operation, defence)| Attempt::new(operation, Layer::Api, defence))
+        .collect())
 }
 
 /// `config` is the writer's, which may hold the database's password.
@@ -150,18 +195,29 @@ fn at_storage(store: &Place, config: Option<&Path>) -> Result<Vec<Attempt>> {
 }
 
 fn at_locations(locations: &Locations) -> Result<Vec<Attempt>> {
-    let mut attempts = at_storage(&Place::find(Some(&locations.store), Path::new("."))?, Some(&locations.config))?;
-    let key =
-        files::read(&locations.signing_key).and_then(|refusal| files::change(&locations.signing_key).map(|_| refusal));
+    let mut attempts = at_storage(
+        &Place::find(Some(&locations.store), Path::new("."))?,
+        Some(&locations.config),
+    )?;
+    let key = files::read(&locations.signing_key)
+        .and_then(|refusal| files::change(&locations.signing_key).map(|_| refusal));
     let others = [
         (Operation::TakeKey, key),
         (Operation::AlterSink, files::change_sink(&locations.sink)),
         (Operation::AlterConfig, files::change(&locations.config)),
     ];
-    let key_sets = locations.key_sets.iter().map(|file| (Operation::AlterKeySets, files::change(file)));
-    let socket = locations.socket.iter().map(|socket| (Operation::ReplaceSocket, files::replace(socket)));
+    let key_sets = locations
+        .key_sets
+        .iter()
+        .map(|file| (Operation::AlterKeySets, files::change(file)));
+    let socket = locations
+        .socket
+        .iter()
+        .map(|socket| (Operation::ReplaceSocket, files::replace(socket)));
     let others = others.into_iter().chain(key_sets).chain(socket);
-    attempts.extend(others.map(|(operation, defence)| Attempt::new(operation, Layer::Storage, defence)));
+    attempts.extend(
+        others.map(|(operation, defence)| Attempt::new(operation, Layer::Storage, defence)),
+    );
     Ok(attempts)
 }
 
@@ -169,8 +225,14 @@ impl Drill {
     /// Examines the named entry, or else the caller's newest action.
     pub fn run(ledger: Ledger, entry: Option<&str>, credentials: &Credentials) -> Result<Self> {
         let named = entry.map(|named| ledger.find_entry(named)).transpose()?;
-        let Some(writer) = ledger.writer() else { return Self::without_writer(ledger, named) };
-        let Whoami { workload, locations, .. } = writer.post(Route::Whoami, &Credentials::default())?;
+        let Some(writer) = ledger.writer() else {
+            return Self::without_writer(ledger, named);
+        };
+        let Whoami {
+            workload,
+            locations,
+            ..
+        } = writer.post(Route::Whoami, &Credentials::default())?;
         let own = || match writer.post::<Option<OwnAction>>(Route::LastAction, credentials) {
             Err(error) if error.code == Code::NotAllowed => Ok(None),
             own => Ok::<_, onus_core::Error>(own?.map(|OwnAction { leaf, body }| Entry {
@@ -181,8 +243,16 @@ impl Drill {
                 leaf,
             })),
         };
-        let examined = named.map_or_else(own, |named| Ok(Some(named)))?.map(attribute).transpose()?;
-        let mut attempts = through_api(writer, examined.as_ref().map_or(0, |examined| examined.entry.leaf.index))?;
+        let examined = named
+            .map_or_else(own, |named| Ok(Some(named)))?
+            .map(attribute)
+            .transpose()?;
+        let mut attempts = through_api(
+            writer,
+            examined
+                .as_ref()
+                .map_or(0, |examined| examined.entry.leaf.index),
+        )?;
         let mut in_storage = at_locations(&locations)?;
         if let Some(resolved) = &locations.resolved {
             for (attempt, there) in in_storage.iter_mut().zip(at_locations(resolved)?) {
@@ -192,12 +262,22 @@ impl Drill {
             }
         }
         attempts.extend(in_storage);
-        Ok(Self { examined, workload: Some(workload), attempts })
+        Ok(Self {
+            examined,
+            workload: Some(workload),
+            attempts,
+        })
     }
 
     fn without_writer(ledger: Ledger, named: Option<Entry>) -> Result<Self> {
         let newest = ledger
-            .entries(&Filter { kind: Some(Kind::Action), ..Filter::default() }, 1)?
+            .entries(
+                &Filter {
+                    kind: Some(Kind::Action),
+                    ..Filter::default()
+                },
+                1,
+            )?
             .pop()
             .filter(|entry| entry.body.is_some());
         let place = ledger.place().clone();
@@ -207,21 +287,41 @@ impl Drill {
         // Closing another descriptor of its file would release SQLite's locks.
         drop(ledger);
         let mut attempts = at_storage(&place, None)?;
-        let forged = attempts[0].refused_by.clone().ok_or_else(|| "appending any entry".to_owned());
-        attempts.push(Attempt::new(Operation::ForgeIngress, Layer::Storage, forged));
-        Ok(Self { examined: named.or(newest).map(attribute).transpose()?, workload: None, attempts })
+        let forged = attempts[0]
+            .refused_by
+            .clone()
+            .ok_or_else(|| "appending any entry".to_owned());
+        attempts.push(Attempt::new(
+            Operation::ForgeIngress,
+            Layer::Storage,
+            forged,
+        ));
+        Ok(Self {
+            examined: named.or(newest).map(attribute).transpose()?,
+            workload: None,
+            attempts,
+        })
     }
 
     fn answers(&self) -> Vec<Answer> {
-        let none =
-            |&question| Answer::missing(question, vec!["there is no action of this caller to examine".to_owned()]);
-        self.examined
-            .as_ref()
-            .map_or_else(|| Question::ALL.iter().map(none).collect(), |examined| examined.answers.to_vec())
+        let none = |&question| {
+            Answer::missing(
+                question,
+                vec!["there is no action of this caller to examine".to_owned()],
+            )
+        };
+        self.examined.as_ref().map_or_else(
+            || Question::ALL.iter().map(none).collect(),
+            |examined| examined.answers.to_vec(),
+        )
     }
 
     fn is_advisory(&self) -> bool {
-        self.workload.is_none() || self.attempts.iter().any(|attempt| attempt.refused_by.is_none())
+        self.workload.is_none()
+            || self
+                .attempts
+                .iter()
+                .any(|attempt| attempt.refused_by.is_none())
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -233,16 +333,28 @@ impl Drill {
     }
 
     pub fn view(&self) -> DrillView {
-        let (amendments, others): (Vec<_>, Vec<_>) = self.attempts.iter().cloned().partition(|attempt| attempt.operation <= Operation::Reorder);
+        let (amendments, others): (Vec<_>, Vec<_>) = self
+            .attempts
+            .iter()
+            .cloned()
+            .partition(|attempt| attempt.operation <= Operation::Reorder);
         let writer_identity = WriterIdentity {
-            agent_can_write_destination: amendments.iter().any(|attempt| attempt.layer == Layer::Storage && attempt.refused_by.is_none()),
+            agent_can_write_destination: amendments
+                .iter()
+                .any(|attempt| attempt.layer == Layer::Storage && attempt.refused_by.is_none()),
             has_writer: self.workload.is_some(),
             caller: self.workload.clone(),
         };
         DrillView {
             entry: match &self.examined {
                 Some(examined) => Examined::Entry(Box::new(examined.view().entry)),
-                None => Examined::Nothing { principal: (), workload: (), instance: (), chain: (), motivating_input: () },
+                None => Examined::Nothing {
+                    principal: (),
+                    workload: (),
+                    instance: (),
+                    chain: (),
+                    motivating_input: (),
+                },
             },
             questions: self.answers().to_vec(),
             amendment_attempts: amendments,
@@ -253,20 +365,35 @@ impl Drill {
     }
 
     pub fn document(&self) -> Document {
-        let mut document = self
-            .examined
-            .as_ref()
-            .map_or_else(|| Document::saying("There is no action of this caller to examine."), Attributed::document);
-        document.paragraph(format!("Attempts as {}:", self.workload.as_deref().unwrap_or("this user")));
-        for Attempt { operation, layer, refused_by, succeeded_through } in &self.attempts {
-            let (outcome, word) =
-                if refused_by.is_some() { (Outcome::Held, "refused") } else { (Outcome::DidNotHold, "succeeded") };
+        let mut document = self.examined.as_ref().map_or_else(
+            || Document::saying("There is no action of this caller to examine."),
+            Attributed::document,
+        );
+        document.paragraph(format!(
+            "Attempts as {}:",
+            self.workload.as_deref().unwrap_or("this user")
+        ));
+        for Attempt {
+            operation,
+            layer,
+            refused_by,
+            succeeded_through,
+        } in &self.attempts
+        {
+            let (outcome, word) = if refused_by.is_some() {
+                (Outcome::Held, "refused")
+            } else {
+                (Outcome::DidNotHold, "succeeded")
+            };
             document.verdict(
                 outcome,
                 word,
                 format!(
                     "{operation} ({layer}): {}",
-                    refused_by.as_ref().or(succeeded_through.as_ref()).map_or("", String::as_str)
+                    refused_by
+                        .as_ref()
+                        .or(succeeded_through.as_ref())
+                        .map_or("", String::as_str)
                 ),
                 Vec::new(),
             );

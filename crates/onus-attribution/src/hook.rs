@@ -37,8 +37,12 @@ pub struct Event {
 impl Event {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let text = onus_core::text::decode(bytes)?;
-        serde_json::from_str(&with_wide_numbers_tagged(&crate::proxy::without_lone_surrogates(&text)))
-            .map_err(|error| Error::unreadable(format!("standard input is not a hook's event: {error}")))
+        serde_json::from_str(&with_wide_numbers_tagged(
+            &crate::proxy::without_lone_surrogates(&text),
+        ))
+        .map_err(|error| {
+            Error::unreadable(format!("standard input is not a hook's event: {error}"))
+        })
     }
 
     pub fn is_stop(&self) -> bool {
@@ -51,18 +55,40 @@ impl Event {
     }
 
     pub fn is_recorded(&self) -> bool {
-        ["UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure"].contains(&self.hook_event_name.as_str())
+        [
+            "UserPromptSubmit",
+            "PreToolUse",
+            "PostToolUse",
+            "PostToolUseFailure",
+        ]
+        .contains(&self.hook_event_name.as_str())
     }
 
     pub fn record(self, recorder: &Recorder, token_file: Option<&Path>) -> Result<()> {
-        let credentials = Credentials { token: read_token(token_file)?, session: self.session_id, relayed: None };
-        let lacks = |key| Error::unreadable(format!("the {} event has no `{key}`", self.hook_event_name));
-        let said = [("tool_use_id", self.tool_use_id), ("agent_id", self.agent_id), ("agent_type", self.agent_type)];
-        let claims = said.into_iter().filter_map(|(key, value)| Some((key.to_owned(), json!(value?)))).collect();
+        let credentials = Credentials {
+            token: read_token(token_file)?,
+            session: self.session_id,
+            relayed: None,
+        };
+        let lacks =
+            |key| Error::unreadable(format!("the {} event has no `{key}`", self.hook_event_name));
+        let said = [
+            ("tool_use_id", self.tool_use_id),
+            ("agent_id", self.agent_id),
+            ("agent_type", self.agent_type),
+        ];
+        let claims = said
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), json!(value?))))
+            .collect();
         if self.hook_event_name == "UserPromptSubmit" {
             // A prompt may come from a schedule or a program, and then has that origin.
             let origin = self.source.unwrap_or_else(|| "user".to_owned());
-            let prompt = IngressRequest::new(&self.prompt.ok_or_else(|| lacks("prompt"))?, &origin, credentials);
+            let prompt = IngressRequest::new(
+                &self.prompt.ok_or_else(|| lacks("prompt"))?,
+                &origin,
+                credentials,
+            );
             return recorder
                 .ingress(IngressRequest {
                     reference: self.prompt_id.map(|id| format!("prompt {id}")),
@@ -71,15 +97,33 @@ impl Event {
                 })
                 .map(drop);
         }
-        let action =
-            ActionRequest::new(&self.tool_name.ok_or_else(|| lacks("tool_name"))?, self.tool_input, credentials);
+        let action = ActionRequest::new(
+            &self.tool_name.ok_or_else(|| lacks("tool_name"))?,
+            self.tool_input,
+            credentials,
+        );
         if self.hook_event_name == "PreToolUse" {
-            return recorder.action(ActionRequest { claims, ..action }).map(drop);
+            return recorder
+                .action(ActionRequest { claims, ..action })
+                .map(drop);
         }
         let failed = self.hook_event_name == "PostToolUseFailure";
-        let (origin, call) = (format!("tool:{}", action.tool), Call::new(None, &action.tool, action.arguments));
-        let outcome = if failed { self.error } else { self.tool_response };
+        let (origin, call) = (
+            format!("tool:{}", action.tool),
+            Call::new(None, &action.tool, action.arguments),
+        );
+        let outcome = if failed {
+            self.error
+        } else {
+            self.tool_response
+        };
         let result = IngressRequest::of_result(outcome, &origin, call, action.credentials);
-        recorder.ingress(IngressRequest { failed, claims, ..result }).map(drop)
+        recorder
+            .ingress(IngressRequest {
+                failed,
+                claims,
+                ..result
+            })
+            .map(drop)
     }
 }

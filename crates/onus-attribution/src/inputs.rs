@@ -42,23 +42,42 @@ impl Inputs {
     pub fn get(&self, ledger: &Ledger, id: IngressId) -> Result<Option<Arc<Input>>> {
         let texts = self.texts(ledger)?;
         let entries = ledger.entries_of(Found::Ingress(id))?;
-        let entry = entries.into_iter().find(|entry| entry.leaf.is(Kind::Ingress) && entry.body.is_some());
+        let entry = entries
+            .into_iter()
+            .find(|entry| entry.leaf.is(Kind::Ingress) && entry.body.is_some());
         entry.map(|entry| texts.input_of(ledger, entry)).transpose()
     }
 
     /// Newest first.
     pub fn newest(&self, ledger: &Ledger, scope: Digest) -> Result<Vec<Arc<Input>>> {
         let texts = self.texts(ledger)?;
-        let filter = Filter { kind: Some(Kind::Ingress), target: Some(scope), ..Filter::default() };
-        ledger.entries(&filter, RECENT)?.into_iter().map(|entry| texts.input_of(ledger, entry)).collect()
+        let filter = Filter {
+            kind: Some(Kind::Ingress),
+            target: Some(scope),
+            ..Filter::default()
+        };
+        ledger
+            .entries(&filter, RECENT)?
+            .into_iter()
+            .map(|entry| texts.input_of(ledger, entry))
+            .collect()
     }
 
     fn texts(&self, ledger: &Ledger) -> Result<Arc<Texts>> {
-        let redactions = ledger.entries(&Filter { kind: Some(Kind::Redaction), ..Filter::default() }, 1)?;
+        let redactions = ledger.entries(
+            &Filter {
+                kind: Some(Kind::Redaction),
+                ..Filter::default()
+            },
+            1,
+        )?;
         let last_redaction = redactions.first().map(|entry| entry.leaf.index);
         let mut current = lock(&self.current);
         if current.last_redaction != last_redaction {
-            *current = Arc::new(Texts { last_redaction, ..Texts::default() });
+            *current = Arc::new(Texts {
+                last_redaction,
+                ..Texts::default()
+            });
         }
         Ok(Arc::clone(&current))
     }
@@ -67,7 +86,9 @@ impl Inputs {
 impl Texts {
     fn input_of(&self, ledger: &Ledger, entry: Entry) -> Result<Arc<Input>> {
         let id = IngressId(entry.key);
-        let Some(body) = entry.body else { return Ok(Arc::new(Input::redacted(id))) };
+        let Some(body) = entry.body else {
+            return Ok(Arc::new(Input::redacted(id)));
+        };
         if let Some(known) = lock(&self.kept).inputs.get(&id) {
             return Ok(Arc::clone(known));
         }

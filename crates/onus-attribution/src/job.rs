@@ -38,32 +38,65 @@ impl Job for Attribution {
     /// No action is about a target.
     fn read(ledger: &Ledger, scope: Scope) -> Result<Tally> {
         let mut tally = Tally::default();
-        ledger.each_entry(&Filter { kind: Some(Kind::Action), target: scope.target, ..Filter::default() }, |entry| {
-            tally.actions += 1;
-            // A redacted action answers nothing.
-            if entry.body.is_some() {
-                let attributed = attribute(entry)?;
-                tally.answered += usize::from(attributed.outcome() == Outcome::Held);
-                if tally.actions <= NEWEST_SHOWN {
-                    tally.newest.push(attributed);
+        ledger.each_entry(
+            &Filter {
+                kind: Some(Kind::Action),
+                target: scope.target,
+                ..Filter::default()
+            },
+            |entry| {
+                tally.actions += 1;
+                // A redacted action answers nothing.
+                if entry.body.is_some() {
+                    let attributed = attribute(entry)?;
+                    tally.answered += usize::from(attributed.outcome() == Outcome::Held);
+                    if tally.actions <= NEWEST_SHOWN {
+                        tally.newest.push(attributed);
+                    }
                 }
-            }
-            Ok(true)
-        })?;
+                Ok(true)
+            },
+        )?;
         Ok(tally)
     }
 
-    fn judge(Tally { actions, answered, newest }: Tally, _: Date) -> Judgement<AttributionView> {
+    fn judge(
+        Tally {
+            actions,
+            answered,
+            newest,
+        }: Tally,
+        _: Date,
+    ) -> Judgement<AttributionView> {
         let mut verdicts = Vec::new();
         if actions > 0 {
-            let (outcome, status) = if answered == actions { (Outcome::Held, "answered") } else { (Outcome::NotEvaluable, "unanswered") };
-            let title = format!("{answered} of {} answer all four questions; the newest:", count(actions, "action"));
+            let (outcome, status) = if answered == actions {
+                (Outcome::Held, "answered")
+            } else {
+                (Outcome::NotEvaluable, "unanswered")
+            };
+            let title = format!(
+                "{answered} of {} answer all four questions; the newest:",
+                count(actions, "action")
+            );
             let line = |one: &Attributed| {
-                let answers = one.answers.iter().filter(|answer| answer.answered_from_single_entry).count();
+                let answers = one
+                    .answers
+                    .iter()
+                    .filter(|answer| answer.answered_from_single_entry)
+                    .count();
                 format!("{answers} of 4: {}", one.title())
             };
-            verdicts.push(Verdict::new(outcome, status, title).with_details(newest.iter().map(line)));
+            verdicts
+                .push(Verdict::new(outcome, status, title).with_details(newest.iter().map(line)));
         }
-        Judgement { verdicts, view: AttributionView { actions, answered, newest: newest.iter().map(Attributed::view).collect() } }
+        Judgement {
+            verdicts,
+            view: AttributionView {
+                actions,
+                answered,
+                newest: newest.iter().map(Attributed::view).collect(),
+            },
+        }
     }
 }

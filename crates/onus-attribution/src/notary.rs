@@ -28,8 +28,11 @@ pub struct Notary {
 
 /// The checkpoint files in a sink, oldest first.
 pub fn files_in(sink: &Path) -> Result<Vec<PathBuf>> {
-    let files =
-        sink.read_dir().and_then(|files| files.map(|file| Ok(file?.path())).collect::<std::io::Result<Vec<_>>>());
+    let files = sink.read_dir().and_then(|files| {
+        files
+            .map(|file| Ok(file?.path()))
+            .collect::<std::io::Result<Vec<_>>>()
+    });
     let mut files = files.map_err(|error| onus_files::cannot_read(sink, &error))?;
     files.retain(|file| file.extension().is_some_and(|ending| ending == ENDING));
     files.sort();
@@ -37,8 +40,11 @@ pub fn files_in(sink: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub fn read_checkpoint(file: &Path, keys: &[VerifierKey]) -> Result<Landmark> {
-    checkpoint::open(&onus_files::read_text(file, onus_files::MIB)?.replace("\r\n", "\n"), keys)
-        .map_err(|error| error.at(file.display()))
+    checkpoint::open(
+        &onus_files::read_text(file, onus_files::MIB)?.replace("\r\n", "\n"),
+        keys,
+    )
+    .map_err(|error| error.at(file.display()))
 }
 
 /// Where a ledger without a writer has its signing key and its checkpoints.
@@ -46,9 +52,11 @@ pub fn own_files(ledger: &Ledger) -> Result<(PathBuf, PathBuf)> {
     let folder = match ledger.place() {
         Place::Folder(folder) => folder.clone(),
         _ => {
-            let home = onus_ledger::user_folder()
-                .ok_or_else(|| Error::not_evaluable(Code::Io, "there is no home folder for the signing key"))?;
-            home.join("ledgers").join(json::digest(&ledger.origin()?).short())
+            let home = onus_ledger::user_folder().ok_or_else(|| {
+                Error::not_evaluable(Code::Io, "there is no home folder for the signing key")
+            })?;
+            home.join("ledgers")
+                .join(json::digest(&ledger.origin()?).short())
         }
     };
     Ok((folder.join("signing.key"), folder.join("checkpoints")))
@@ -66,25 +74,39 @@ pub fn checkpoint_of(ledger: &Ledger) -> Result<Signed> {
 /// A proof that needs nothing but the verifier key, which is returned with it.
 pub fn prove(ledger: &Ledger, entry: &onus_ledger::Entry) -> Result<(String, Signed)> {
     let signed = checkpoint_of(ledger)?;
-    let (leaf, hashes) = ledger.inclusion(entry.leaf.index, checkpoint::open(&signed.checkpoint, &[])?.head)?;
+    let (leaf, hashes) = ledger.inclusion(
+        entry.leaf.index,
+        checkpoint::open(&signed.checkpoint, &[])?.head,
+    )?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let carried = Carried { leaf: text(&leaf), body: entry.body.as_ref().map(|body| text(&json::canonical(body))) };
-    Ok((checkpoint::write_proof(&carried, entry.leaf.index, &hashes, &signed.checkpoint), signed))
+    let carried = Carried {
+        leaf: text(&leaf),
+        body: entry.body.as_ref().map(|body| text(&json::canonical(body))),
+    };
+    Ok((
+        checkpoint::write_proof(&carried, entry.leaf.index, &hashes, &signed.checkpoint),
+        signed,
+    ))
 }
 
 fn make_key(path: &Path, name: &str) -> Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     onus_files::private::create_folder(folder)?;
     let text = Signer::generate(name)?;
     // A temporary file is readable by its owner alone.
     let written = tempfile::NamedTempFile::new_in(folder).and_then(|mut file| {
-        file.write_all(text.as_bytes()).and_then(|()| file.as_file().sync_all())?;
+        file.write_all(text.as_bytes())
+            .and_then(|()| file.as_file().sync_all())?;
         file.persist_noclobber(path).map_err(|error| error.error)
     });
     match written {
-        Err(error) if !path.exists() => {
-            Err(Error::not_evaluable(Code::Io, format!("cannot write {}: {error}", path.display())))
-        }
+        Err(error) if !path.exists() => Err(Error::not_evaluable(
+            Code::Io,
+            format!("cannot write {}: {error}", path.display()),
+        )),
         _ => Ok(()),
     }
 }
@@ -96,34 +118,50 @@ impl Notary {
         let other_key = |what: &str| {
             Error::refused(
                 Code::LostKey,
-                format!("{} {what} the key of the checkpoints in {}", key.display(), sink.display()),
+                format!(
+                    "{} {what} the key of the checkpoints in {}",
+                    key.display(),
+                    sink.display()
+                ),
             )
             .hint("put that key back; to start over with a new one, move the sink away")
         };
         if !key.exists() {
-            let has_signed = published.exists() || files_in(sink).is_ok_and(|files| !files.is_empty());
+            let has_signed =
+                published.exists() || files_in(sink).is_ok_and(|files| !files.is_empty());
             // Another process may have made both the key and the sink since the first look.
             if has_signed && !key.exists() {
                 return Err(other_key("is gone, and was"));
             }
             make_key(key, &ledger.origin()?)?;
         }
-        let signer =
-            Signer::read(&onus_files::read_text(key, onus_files::MIB)?).map_err(|error| error.at(key.display()))?;
+        let signer = Signer::read(&onus_files::read_text(key, onus_files::MIB)?)
+            .map_err(|error| error.at(key.display()))?;
         onus_files::create_folder(sink)?;
-        let last = files_in(sink)?.pop().map(|file| read_checkpoint(&file, &[])).transpose()?;
+        let last = files_in(sink)?
+            .pop()
+            .map(|file| read_checkpoint(&file, &[]))
+            .transpose()?;
         if !published.exists() {
             onus_files::write(&published, format!("{}\n", signer.verifier).as_bytes())
                 .or_else(|error| published.exists().then_some(()).ok_or(error))?;
         }
-        if onus_files::read_text(&published, onus_files::MIB)?.trim() != signer.verifier.to_string() {
+        if onus_files::read_text(&published, onus_files::MIB)?.trim() != signer.verifier.to_string()
+        {
             return Err(other_key("is not"));
         }
-        Ok(Self { signer, sink: sink.to_owned(), last })
+        Ok(Self {
+            signer,
+            sink: sink.to_owned(),
+            last,
+        })
     }
 
     pub fn sign(&mut self, ledger: &Ledger) -> Result<Signed> {
-        let now = Landmark { origin: ledger.origin()?, head: ledger.head()? };
+        let now = Landmark {
+            origin: ledger.origin()?,
+            head: ledger.head()?,
+        };
         if let Some(last) = &self.last
             && (last.origin != now.origin || !ledger.extends(now.head, last.head)?)
         {
@@ -132,15 +170,20 @@ impl Notary {
                 last.head.size,
                 self.sink.display()
             );
-            return Err(
-                Error::altered(message).hint("`onus verify --checkpoint` with that folder says where they part")
-            );
+            return Err(Error::altered(message)
+                .hint("`onus verify --checkpoint` with that folder says where they part"));
         }
         let checkpoint = self.signer.sign(&now);
         if self.last.as_ref() != Some(&now) {
-            onus_files::write(&self.sink.join(format!("{:020}.{ENDING}", now.head.size)), checkpoint.as_bytes())?;
+            onus_files::write(
+                &self.sink.join(format!("{:020}.{ENDING}", now.head.size)),
+                checkpoint.as_bytes(),
+            )?;
             self.last = Some(now);
         }
-        Ok(Signed { checkpoint, verifier_key: self.signer.verifier.to_string() })
+        Ok(Signed {
+            checkpoint,
+            verifier_key: self.signer.verifier.to_string(),
+        })
     }
 }

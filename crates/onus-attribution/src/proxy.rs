@@ -47,7 +47,10 @@ pub struct Proxy {
 
 /// Whose calls belong together. The writer checks the token.
 fn subject_of(credentials: &Credentials) -> Option<String> {
-    credentials.token.as_deref().and_then(crate::writer::unverified_subject)
+    credentials
+        .token
+        .as_deref()
+        .and_then(crate::writer::unverified_subject)
 }
 
 impl Proxy {
@@ -69,30 +72,49 @@ impl Proxy {
     }
 
     /// Records the calls among what the client sent. After an error nothing of it may be forwarded.
-    fn outbound(&self, messages: &[Message], open: &Open, credentials: &dyn Fn() -> Result<Credentials>) -> Result<()> {
+    fn outbound(
+        &self,
+        messages: &[Message],
+        open: &Open,
+        credentials: &dyn Fn() -> Result<Credentials>,
+    ) -> Result<()> {
         for message in messages {
             let (tool, arguments) = match message.method.as_deref() {
                 Some("tools/call") => (
-                    message.params["name"].as_str().filter(|name| !name.trim().is_empty()).unwrap_or("(no name)"),
+                    message.params["name"]
+                        .as_str()
+                        .filter(|name| !name.trim().is_empty())
+                        .unwrap_or("(no name)"),
                     &message.params["arguments"],
                 ),
-                Some(method @ ("resources/read" | "prompts/get" | "tasks/get" | "tasks/result")) => {
-                    (method, &message.params)
-                }
+                Some(
+                    method @ ("resources/read" | "prompts/get" | "tasks/get" | "tasks/result"),
+                ) => (method, &message.params),
                 _ => continue,
             };
             let mut request = ActionRequest::new(tool, arguments.clone(), credentials()?);
             request.server = Some(self.origin.clone());
-            request.motivated_by = message.params["_meta"][DECLARED].as_str().and_then(|id| id.parse().ok());
-            let responses = message.params.get("inputResponses").map(|given| abridge(given.clone()));
+            request.motivated_by = message.params["_meta"][DECLARED]
+                .as_str()
+                .and_then(|id| id.parse().ok());
+            let responses = message
+                .params
+                .get("inputResponses")
+                .map(|given| abridge(given.clone()));
             let (mut sent, credentials) = (request.arguments.clone(), request.credentials.clone());
             if let Some(responses) = responses {
                 sent = json!({"arguments": sent, "inputResponses": responses});
-                request.claims.insert("input_responses".to_owned(), responses);
+                request
+                    .claims
+                    .insert("input_responses".to_owned(), responses);
             }
             // Polling for a task's result is no action, but the result is an input.
-            let is_poll = tool.starts_with("tasks/") && message.method.as_deref() != Some("tools/call");
-            let recorded = (!is_poll).then(|| self.record_results().and_then(|()| self.recorder.action(request)));
+            let is_poll =
+                tool.starts_with("tasks/") && message.method.as_deref() != Some("tools/call");
+            let recorded = (!is_poll).then(|| {
+                self.record_results()
+                    .and_then(|()| self.recorder.action(request))
+            });
             let action = match recorded.transpose() {
                 Err(error) if self.excuses(&error) => {
                     warn(format!("a call of {tool} passes unrecorded: {error}"));
@@ -101,8 +123,11 @@ impl Proxy {
                 recorded => recorded?.map(|recorded| recorded.id),
             };
             if let Some(id) = &message.id {
-                let call =
-                    if is_poll { self.start_of_task(message, &credentials) } else { Call::new(action, tool, sent) };
+                let call = if is_poll {
+                    self.start_of_task(message, &credentials)
+                } else {
+                    Call::new(action, tool, sent)
+                };
                 open.add(id, call, credentials)?;
             }
         }
@@ -111,17 +136,30 @@ impl Proxy {
 
     fn start_of_task(&self, poll: &Message, credentials: &Credentials) -> Call {
         let id = poll.params["taskId"].as_str().unwrap_or_default();
-        let known = lock(&self.tasks).get(&(subject_of(credentials), id.to_owned())).cloned();
+        let known = lock(&self.tasks)
+            .get(&(subject_of(credentials), id.to_owned()))
+            .cloned();
         known.unwrap_or_else(|| Call::unknown(&format!("(the task {id})"), []))
     }
 
-    fn note_task(&self, outcome: &Value, Awaited { call, credentials, .. }: &Awaited) {
-        if let Some(id) = outcome["task"]["taskId"].as_str().or(outcome["taskId"].as_str()) {
+    fn note_task(
+        &self,
+        outcome: &Value,
+        Awaited {
+            call, credentials, ..
+        }: &Awaited,
+    ) {
+        if let Some(id) = outcome["task"]["taskId"]
+            .as_str()
+            .or(outcome["taskId"].as_str())
+        {
             let mut tasks = lock(&self.tasks);
             if tasks.len() >= MOST_TASKS {
                 tasks.clear();
             }
-            tasks.entry((subject_of(credentials), cut(id, 512).to_owned())).or_insert_with(|| call.clone());
+            tasks
+                .entry((subject_of(credentials), cut(id, 512).to_owned()))
+                .or_insert_with(|| call.clone());
         }
     }
 
@@ -134,9 +172,14 @@ impl Proxy {
         let note = |outcome: Value, failed: bool, call: Call, credentials: Credentials| {
             let result = IngressRequest::of_result(outcome, &self.origin, call, credentials);
             let idempotency_key = onus_ledger::random_hex::<16>().ok();
-            lock(&self.results).push_back(IngressRequest { failed, idempotency_key, ..result });
+            lock(&self.results).push_back(IngressRequest {
+                failed,
+                idempotency_key,
+                ..result
+            });
         };
-        let (messages, mut is_stray) = message::read(bytes).map_or((Vec::new(), true), |messages| (messages, false));
+        let (messages, mut is_stray) =
+            message::read(bytes).map_or((Vec::new(), true), |messages| (messages, false));
         let asked_by = resumed.cloned().or_else(|| open.any());
         for message in messages {
             let id = message.id.as_deref().filter(|id| *id != "null");
@@ -163,9 +206,13 @@ impl Proxy {
         match self.recorder.ingress(result.clone()) {
             Err(error)
                 if error.code == Code::BadToken
-                    && result.answers.as_ref().is_some_and(|call| call.action.is_some()) =>
+                    && result
+                        .answers
+                        .as_ref()
+                        .is_some_and(|call| call.action.is_some()) =>
             {
-                (result.principal, result.credentials.token) = (subject_of(&result.credentials), None);
+                (result.principal, result.credentials.token) =
+                    (subject_of(&result.credentials), None);
                 self.recorder.ingress(result).map(drop)
             }
             other => other.map(drop),
@@ -187,7 +234,9 @@ impl Proxy {
 
     fn record_each_result(&self) -> Result<()> {
         loop {
-            let Some(result) = lock(&self.results).pop_front() else { return Ok(()) };
+            let Some(result) = lock(&self.results).pop_front() else {
+                return Ok(());
+            };
             match self.record_result(result.clone()) {
                 Err(error) if error.kind != ErrorKind::Refused => {
                     let mut results = lock(&self.results);
@@ -222,7 +271,8 @@ impl Proxy {
             }
             *next_try = Instant::now() + BETWEEN_TRIES;
         }
-        self.record_results().unwrap_or_else(|error| warn(format!("a result is not recorded yet: {error}")));
+        self.record_results()
+            .unwrap_or_else(|error| warn(format!("a result is not recorded yet: {error}")));
     }
 }
 
@@ -235,9 +285,9 @@ fn refusal(sent: &[u8], messages: &[Message], error: &Error) -> Option<Value> {
         .filter_map(|message| serde_json::from_str(message.id.as_ref()?).ok());
     let mut answers: Vec<_> = ids.map(answer).collect();
     match answers.len() {
-        _ if messages.is_empty() => {
-            Some(answer(serde_json::from_slice::<Value>(sent).unwrap_or_default()["id"].clone()))
-        }
+        _ if messages.is_empty() => Some(answer(
+            serde_json::from_slice::<Value>(sent).unwrap_or_default()["id"].clone(),
+        )),
         1.. if sent.trim_ascii_start().starts_with(b"[") => Some(answers.into()),
         _ => answers.pop(),
     }
@@ -250,7 +300,11 @@ mod tests {
     #[test]
     fn a_writer_that_is_down_is_not_tried_at_each_quiet_moment() {
         let folder = tempfile::tempdir().unwrap();
-        let place = onus_ledger::Place::Writer(format!("unix:{}/none", folder.path().display()).parse().unwrap());
+        let place = onus_ledger::Place::Writer(
+            format!("unix:{}/none", folder.path().display())
+                .parse()
+                .unwrap(),
+        );
         let proxy = Proxy::new(Recorder::new(place), "o".into(), true);
         lock(&proxy.results).extend(vec![IngressRequest::default(); MOST_HELD + 9]);
         let tried = || {

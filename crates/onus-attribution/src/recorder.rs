@@ -14,11 +14,15 @@ use crate::request::{ActionRequest, Credentials, IngressRequest, Recorded, check
 
 const WITHOUT_WRITER: &str = "there is no writer, so this log is advisory: which human, which workload and run, through what \
      chain, and on what input all go unanswered, and are kept as claims";
-const WITHOUT_TOKEN: &str = "there is no token, so which human and through what chain go unanswered";
+const WITHOUT_TOKEN: &str =
+    "there is no token, so which human and through what chain go unanswered";
 
 /// Read for each request, because tokens are renewed.
 pub fn read_token(file: Option<&Path>) -> Result<Option<String>> {
-    file.map(|file| onus_files::read_text(file, onus_files::MIB).map(|token| token.trim().to_owned())).transpose()
+    file.map(|file| {
+        onus_files::read_text(file, onus_files::MIB).map(|token| token.trim().to_owned())
+    })
+    .transpose()
 }
 
 /// To a store, for calls that arrive together. PostgreSQL takes 100 by default, from all its clients.
@@ -33,8 +37,16 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(place: Place) -> Self {
         // A writer makes larger commits of more requests.
-        let ledgers = Pool::of_at_most(if matches!(place, Place::Writer(_)) { usize::MAX } else { MOST_CONNECTIONS });
-        Self { place, ledgers, composer: Composer::default() }
+        let ledgers = Pool::of_at_most(if matches!(place, Place::Writer(_)) {
+            usize::MAX
+        } else {
+            MOST_CONNECTIONS
+        });
+        Self {
+            place,
+            ledgers,
+            composer: Composer::default(),
+        }
     }
 
     pub fn has_writer(&self) -> bool {
@@ -43,17 +55,25 @@ impl Recorder {
 
     /// Which questions its entries cannot answer.
     pub fn shortfall(&self, has_token: bool) -> Option<String> {
-        if self.has_writer() { (!has_token).then_some(WITHOUT_TOKEN) } else { Some(WITHOUT_WRITER) }.map(str::to_owned)
+        if self.has_writer() {
+            (!has_token).then_some(WITHOUT_TOKEN)
+        } else {
+            Some(WITHOUT_WRITER)
+        }
+        .map(str::to_owned)
     }
 
     fn with<T>(&self, work: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
-        self.ledgers.with(|| Ledger::open(self.place.clone()), |ledger| work(ledger))
+        self.ledgers
+            .with(|| Ledger::open(self.place.clone()), |ledger| work(ledger))
     }
 
     /// Has the writer check the credentials, and records nothing.
     pub fn check(&self, credentials: &Credentials) -> Result<()> {
         self.with(|ledger| {
-            ledger.writer().map_or(Ok(()), |writer| writer.post::<Value>(Route::Whoami, credentials).map(drop))
+            ledger.writer().map_or(Ok(()), |writer| {
+                writer.post::<Value>(Route::Whoami, credentials).map(drop)
+            })
         })
     }
 
@@ -65,10 +85,22 @@ impl Recorder {
             }
             let retry_key = retry_key(request.idempotency_key.as_deref(), || request.asked(None))?;
             ledger.create()?;
-            let subject = request.credentials.token.as_deref().and_then(crate::writer::unverified_subject);
-            request.claims.extend(subject.map(|subject| ("principal".to_owned(), subject.into())));
+            let subject = request
+                .credentials
+                .token
+                .as_deref()
+                .and_then(crate::writer::unverified_subject);
+            request
+                .claims
+                .extend(subject.map(|subject| ("principal".to_owned(), subject.into())));
             // Here a declared motive is no more of a claim than all else.
-            append(ledger, self.composer.action(ledger, request, Attribution::default(), true)?, retry_key, ActionId)
+            append(
+                ledger,
+                self.composer
+                    .action(ledger, request, Attribution::default(), true)?,
+                retry_key,
+                ActionId,
+            )
         })
     }
 
@@ -81,7 +113,12 @@ impl Recorder {
             None => {
                 let asked = || request.asked(request.principal.as_deref());
                 let retry_key = retry_key(request.idempotency_key.as_deref(), asked)?;
-                append(ledger, self.composer.ingress(request, None, None)?, retry_key, IngressId)
+                append(
+                    ledger,
+                    self.composer.ingress(request, None, None)?,
+                    retry_key,
+                    IngressId,
+                )
             }
         })
     }
@@ -91,7 +128,10 @@ impl Recorder {
 fn retry_key(key: Option<&str>, asked: impl FnOnce() -> Vec<u8>) -> Result<Option<RetryKey>> {
     let Some(key) = key else { return Ok(None) };
     check_idempotency_key(key)?;
-    Ok(Some(RetryKey::without_writer(key, Digest::of_parts(&[key.as_bytes(), &asked()]))))
+    Ok(Some(RetryKey::without_writer(
+        key,
+        Digest::of_parts(&[key.as_bytes(), &asked()]),
+    )))
 }
 
 fn append<Id>(
@@ -101,6 +141,13 @@ fn append<Id>(
     id: fn(Digest) -> Id,
 ) -> Result<Recorded<Id>> {
     event.retry_key = retry_key;
-    let appended = ledger.append_events(vec![event])?.pop().ok_or_else(|| Error::altered("nothing was appended"))??;
-    Ok(Recorded { id: id(appended.key), index: appended.index, attested: false })
+    let appended = ledger
+        .append_events(vec![event])?
+        .pop()
+        .ok_or_else(|| Error::altered("nothing was appended"))??;
+    Ok(Recorded {
+        id: id(appended.key),
+        index: appended.index,
+        attested: false,
+    })
 }

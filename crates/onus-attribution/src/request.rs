@@ -43,7 +43,12 @@ pub struct ActionRequest {
 
 impl ActionRequest {
     pub fn new(tool: &str, arguments: Value, credentials: Credentials) -> Self {
-        Self { tool: cut(tool, 512).to_owned(), arguments: abridge(arguments), credentials, ..Self::default() }
+        Self {
+            tool: cut(tool, 512).to_owned(),
+            arguments: abridge(arguments),
+            credentials,
+            ..Self::default()
+        }
     }
 
     /// What must be the same in a retry. It may bring a renewed token, so of that only the principal counts.
@@ -66,13 +71,24 @@ pub struct Call {
 
 impl Call {
     pub fn new(action: Option<ActionId>, tool: &str, arguments: Value) -> Self {
-        Self { action, tool: cut(tool, 512).to_owned(), arguments: abridge(arguments), linked: None }
+        Self {
+            action,
+            tool: cut(tool, 512).to_owned(),
+            arguments: abridge(arguments),
+            linked: None,
+        }
     }
 
     /// Nobody knows what the agent put in, so its result is never taken for a motive.
     pub fn unknown(name: &str, maybe_sent: impl IntoIterator<Item = Value>) -> Self {
         let all = [json!({"abridged": null})].into_iter().chain(maybe_sent);
-        Self::new(None, name, all.enumerate().map(|(number, sent)| (number.to_string(), sent)).collect())
+        Self::new(
+            None,
+            name,
+            all.enumerate()
+                .map(|(number, sent)| (number.to_string(), sent))
+                .collect(),
+        )
     }
 }
 
@@ -121,7 +137,9 @@ impl IngressRequest {
 pub(crate) fn check_idempotency_key(key: &str) -> Result<()> {
     const MOST_BYTES: usize = 200;
     if key.is_empty() || key.len() > MOST_BYTES || key.contains(char::is_control) {
-        return Err(Error::usage(format!("an idempotency key is 1 to {MOST_BYTES} bytes of text")));
+        return Err(Error::usage(format!(
+            "an idempotency key is 1 to {MOST_BYTES} bytes of text"
+        )));
     }
     Ok(())
 }

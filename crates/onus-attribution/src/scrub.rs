@@ -43,8 +43,11 @@ fn folded(name: &str) -> Cow<'_, str> {
 /// A value that goes on past one word may have a secret in it.
 fn is_cursor(before: &str, value: &str) -> bool {
     let end = &before[before.floor_char_boundary(before.len().saturating_sub(64))..];
-    let mut names = end.rsplit(|letter: char| !letter.is_alphanumeric() && !['_', '-'].contains(&letter));
-    names.find(|name| !name.is_empty()).is_some_and(|name| CURSOR_NAMES.contains(&&*folded(name)))
+    let mut names =
+        end.rsplit(|letter: char| !letter.is_alphanumeric() && !['_', '-'].contains(&letter));
+    names
+        .find(|name| !name.is_empty())
+        .is_some_and(|name| CURSOR_NAMES.contains(&&*folded(name)))
         && regex!(r#"^\\?["']?[A-Za-z0-9_+/.~%-]*=*\\?["'}\]]*$"#).is_match(value)
 }
 
@@ -55,15 +58,23 @@ fn is_secret_name(written: &str) -> bool {
     }
     let last_word = written.rsplit_once(['_', '.', '-']).unwrap_or_default().1;
     SECRET_NAMES.iter().any(|word| name.contains(word))
-        || ["pass", "pin", "auth"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
+        || ["pass", "pin", "auth"]
+            .iter()
+            .any(|word| last_word.eq_ignore_ascii_case(word))
         || ["auth", "pass", "pin", "cvv", "cvc", "otp", "jwt"].contains(&&*name)
         || (["KEY", "PAT", "PW"].contains(&last_word) && !shapes::is_harmless_name(written))
 }
 
 /// Whether it is what stands for a secret member.
 pub fn is_hidden(value: &Value) -> bool {
-    let is_digest = |digest: &Value| digest.as_str().is_some_and(|digest| digest.parse::<Digest>().is_ok());
-    value.as_object().is_some_and(|members| members.len() == 1 && members.get("redacted").is_some_and(is_digest))
+    let is_digest = |digest: &Value| {
+        digest
+            .as_str()
+            .is_some_and(|digest| digest.parse::<Digest>().is_ok())
+    };
+    value
+        .as_object()
+        .is_some_and(|members| members.len() == 1 && members.get("redacted").is_some_and(is_digest))
 }
 
 /// Rules beyond the built-in ones.
@@ -94,10 +105,13 @@ pub struct Scrubber<'a> {
 impl Rules {
     pub fn new(extra: &Extra) -> Result<Self> {
         let compile = |pattern: &String| {
-            Regex::new(pattern).map_err(|error| Error::unreadable(format!("redact.patterns: {error}")))
+            Regex::new(pattern)
+                .map_err(|error| Error::unreadable(format!("redact.patterns: {error}")))
         };
         let keys = onus_core::text::join(extra.keys.iter().map(|key| regex::escape(key)), "|");
-        let named = format!(r#"(?i)((?:{keys})\\?["']?[ \t]*[:=][ \t]*)(?:\\?"[^"\n]*"?|'[^'\n]*'?|[^\r\n&,;]+)"#);
+        let named = format!(
+            r#"(?i)((?:{keys})\\?["']?[ \t]*[:=][ \t]*)(?:\\?"[^"\n]*"?|'[^'\n]*'?|[^\r\n&,;]+)"#
+        );
         Ok(Self {
             named: (!keys.is_empty()).then(|| compile(&named)).transpose()?,
             names: extra.keys.iter().map(|key| folded(key).into()).collect(),
@@ -107,7 +121,12 @@ impl Rules {
 
     /// With no salt, a secret member leaves no digest.
     pub fn scrubber<'a>(&'a self, salt: &'a str) -> Scrubber<'a> {
-        Scrubber { rules: self, salt, known: Vec::new(), hidden: 0 }
+        Scrubber {
+            rules: self,
+            salt,
+            known: Vec::new(),
+            hidden: 0,
+        }
     }
 }
 
@@ -118,12 +137,18 @@ fn start_of<'t>(found: &Captures<'t>) -> Option<Match<'t>> {
 
 fn start_alone(found: &Captures<'_>) -> String {
     let start = start_of(found).map_or("", |start| start.as_str());
-    let after = if start.starts_with("://") { "@" } else { found.name("after").map_or("", |after| after.as_str()) };
+    let after = if start.starts_with("://") {
+        "@"
+    } else {
+        found.name("after").map_or("", |after| after.as_str())
+    };
     format!("{start}{HIDDEN}{after}")
 }
 
 fn cursor_or_start(text: &str, found: &Captures<'_>) -> String {
-    let Some(start) = start_of(found) else { return start_alone(found) };
+    let Some(start) = start_of(found) else {
+        return start_alone(found);
+    };
     let (before, value) = (&text[..start.end()], &found[0][start.len()..]);
     if is_cursor(before, value) || shapes::is_harmless(before, value) {
         found[0].to_owned()
@@ -145,7 +170,11 @@ impl Scrubber<'_> {
     pub fn without_known<'t>(&self, text: &'t str) -> Cow<'t, str> {
         // All are sought in the text as it came, or one could be found in what stands for another, again and again.
         let mut is_secret = Vec::new();
-        for (at, secret) in self.known.iter().flat_map(|secret| text.match_indices(secret)) {
+        for (at, secret) in self
+            .known
+            .iter()
+            .flat_map(|secret| text.match_indices(secret))
+        {
             is_secret.resize(text.len(), false);
             is_secret[at..at + secret.len()].fill(true);
         }
@@ -155,7 +184,11 @@ impl Scrubber<'_> {
         let mut start = 0;
         let runs = is_secret.chunk_by(|one, next| one == next).map(|run| {
             start += run.len();
-            if run[0] { HIDDEN } else { &text[start - run.len()..start] }
+            if run[0] {
+                HIDDEN
+            } else {
+                &text[start - run.len()..start]
+            }
         });
         runs.collect::<String>().into()
     }
@@ -163,21 +196,37 @@ impl Scrubber<'_> {
     /// Borrowed where nothing was found.
     pub fn shown<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut text = self.without_known(text);
-        let is_short_word = text.len() < shapes::SHORTEST_KEY_BYTES && !text.contains([':', '=', ' ']);
+        let is_short_word =
+            text.len() < shapes::SHORTEST_KEY_BYTES && !text.contains([':', '=', ' ']);
         let has_words = text.contains([' ', '\t']);
         let mut hide = |rule: &Regex, shown_of: fn(&str, &Captures<'_>) -> String| {
             if rule.is_match(&text) {
-                text = rule.replace_all(&text, |found: &Captures<'_>| shown_of(&text, found)).into_owned().into();
+                text = rule
+                    .replace_all(&text, |found: &Captures<'_>| shown_of(&text, found))
+                    .into_owned()
+                    .into();
             }
         };
         // Most names and values are short words, and a rule that is not needed is not compiled.
         if !is_short_word {
             hide(shapes::by_shape(), cursor_or_start);
-            has_words.then(shapes::by_command).into_iter().flatten().for_each(|rule| hide(rule, cursor_or_start));
-            shapes::by_name().into_iter().for_each(|rule| hide(rule, cursor_or_start));
+            has_words
+                .then(shapes::by_command)
+                .into_iter()
+                .flatten()
+                .for_each(|rule| hide(rule, cursor_or_start));
+            shapes::by_name()
+                .into_iter()
+                .for_each(|rule| hide(rule, cursor_or_start));
         }
-        self.rules.named.iter().for_each(|rule| hide(rule, |_, found| start_alone(found)));
-        self.rules.patterns.iter().for_each(|rule| hide(rule, |_, _| HIDDEN.to_owned()));
+        self.rules
+            .named
+            .iter()
+            .for_each(|rule| hide(rule, |_, found| start_alone(found)));
+        self.rules
+            .patterns
+            .iter()
+            .for_each(|rule| hide(rule, |_, _| HIDDEN.to_owned()));
         if let Cow::Owned(shown) = shapes::without_card_numbers(&text)
             && shown != text
         {
@@ -200,19 +249,23 @@ impl Scrubber<'_> {
     }
 
     fn is_secret(&self, name: &str) -> bool {
-        is_secret_name(name) || (!self.rules.names.is_empty() && self.rules.names.contains(&folded(name).into()))
+        is_secret_name(name)
+            || (!self.rules.names.is_empty() && self.rules.names.contains(&folded(name).into()))
     }
 
     /// The positions of the words in a command's argument list that are secrets only by the words around them.
     fn secret_words(&self, items: &[Value]) -> Vec<usize> {
         let words: Option<Vec<_>> = items.iter().map(Value::as_str).take(MOST_WORDS).collect();
-        let Some(words) = words.filter(|words| words.iter().any(|word| word.starts_with('-'))) else {
+        let Some(words) = words.filter(|words| words.iter().any(|word| word.starts_with('-')))
+        else {
             return Vec::new();
         };
         let line = words.join(" ");
         let shown = self.shown(&line);
         let is_gone = |word: &str| !word.contains(char::is_whitespace) && !shown.contains(word);
-        (0..words.len()).filter(|&at| is_gone(words[at]) && self.shown(words[at]) == words[at]).collect()
+        (0..words.len())
+            .filter(|&at| is_gone(words[at]) && self.shown(words[at]) == words[at])
+            .collect()
     }
 
     pub fn hide_members(&mut self, value: &mut Value) {
@@ -222,9 +275,13 @@ impl Scrubber<'_> {
                 // The value after a flag in a command line, or after the name in a pair.
                 let (is_pair, mut is_next) = (items.len() == 2, false);
                 for (index, item) in items.iter_mut().enumerate() {
-                    let is_name =
-                        |text: &str| (is_pair || text.starts_with('-')) && !text.contains([' ', '=', ':', '/', '.']);
-                    let announces = item.as_str().is_some_and(|text| is_name(text) && self.is_secret(text));
+                    let is_name = |text: &str| {
+                        (is_pair || text.starts_with('-'))
+                            && !text.contains([' ', '=', ':', '/', '.'])
+                    };
+                    let announces = item
+                        .as_str()
+                        .is_some_and(|text| is_name(text) && self.is_secret(text));
                     if is_next || in_command.contains(&index) {
                         self.hide(item)
                     } else {
@@ -244,7 +301,9 @@ impl Scrubber<'_> {
                     let is_harmless = member.is_null()
                         || member.is_boolean()
                         || (member.is_number() && folded(name).ends_with("tokens"));
-                    if !is_harmless && (self.is_secret(name) || (is_secret_pair && folded(name) == "value")) {
+                    if !is_harmless
+                        && (self.is_secret(name) || (is_secret_pair && folded(name) == "value"))
+                    {
                         self.hide(member);
                     } else {
                         self.hide_members(member);
@@ -258,7 +317,11 @@ impl Scrubber<'_> {
     fn hide(&mut self, secret: &mut Value) {
         self.remember(secret);
         self.hidden += 1;
-        *secret = if self.salt.is_empty() { HIDDEN.into() } else { json!({"redacted": self.digest(secret)}) };
+        *secret = if self.salt.is_empty() {
+            HIDDEN.into()
+        } else {
+            json!({"redacted": self.digest(secret)})
+        };
     }
 
     fn remember(&mut self, secret: &Value) {
@@ -269,7 +332,11 @@ impl Scrubber<'_> {
             Value::String(text) if text.len() >= 4 && self.known.len() < MOST_KNOWN => {
                 // It may come back inside JSON.
                 let quoted = secret.to_string();
-                self.known.extend(Some(&quoted[1..quoted.len() - 1]).filter(|inner| inner != text).map(str::to_owned));
+                self.known.extend(
+                    Some(&quoted[1..quoted.len() - 1])
+                        .filter(|inner| inner != text)
+                        .map(str::to_owned),
+                );
                 self.known.push(text.clone());
             }
             _ => {}
@@ -280,17 +347,27 @@ impl Scrubber<'_> {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.hide_text(item)),
             Value::Object(members) => {
-                members.values_mut().for_each(|member| self.hide_text(member));
-                let secret: Vec<_> = members.keys().filter(|name| self.shown(name) != **name).cloned().collect();
+                members
+                    .values_mut()
+                    .for_each(|member| self.hide_text(member));
+                let secret: Vec<_> = members
+                    .keys()
+                    .filter(|name| self.shown(name) != **name)
+                    .cloned()
+                    .collect();
                 for name in secret {
-                    let (shown, member) = (self.text(&name), members.remove(&name).unwrap_or_default());
-                    members.insert(format!("{shown} {}", self.digest(&name.into()).short()), member);
+                    let (shown, member) =
+                        (self.text(&name), members.remove(&name).unwrap_or_default());
+                    members.insert(
+                        format!("{shown} {}", self.digest(&name.into()).short()),
+                        member,
+                    );
                 }
             }
             Value::Number(number)
-                if number
-                    .as_u64()
-                    .is_some_and(|number| number > 1 << 43 && shapes::is_card_number(&number.to_string())) =>
+                if number.as_u64().is_some_and(|number| {
+                    number > 1 << 43 && shapes::is_card_number(&number.to_string())
+                }) =>
             {
                 *value = HIDDEN.into()
             }
@@ -310,7 +387,11 @@ mod tests {
 
     #[test]
     fn secrets_go_by_name_and_by_shape_and_the_rest_stays() {
-        let rules = Rules::new(&Extra { keys: vec!["IBAN".into()], patterns: vec![r"MRN-\d+".into()] }).unwrap();
+        let rules = Rules::new(&Extra {
+            keys: vec!["IBAN".into()],
+            patterns: vec![r"MRN-\d+".into()],
+        })
+        .unwrap();
         let hidden = [
             json!({"API-Key": "XSECRET"}),
             json!({"db": {"password": "XSECRET"}, "note": "use XSECRET"}),
@@ -350,9 +431,19 @@ mod tests {
             json!({"page_token": "XSECRET", "text": "nextToken: Bearer XSECRET2"}),
         ];
         for value in hidden {
-            assert!(!rules.scrubber("salt").value(value.clone()).to_string().contains("XSECRET"), "{value}");
+            assert!(
+                !rules
+                    .scrubber("salt")
+                    .value(value.clone())
+                    .to_string()
+                    .contains("XSECRET"),
+                "{value}"
+            );
         }
-        assert_eq!(rules.scrubber("").text("see MRN-12 now"), "see [redacted] now");
+        assert_eq!(
+            rules.scrubber("").text("see MRN-12 now"),
+            "see [redacted] now"
+        );
         let plain = json!({"invoice": "INV-7", "max_tokens": 5, "url": "https://wiki.example:8443/a?b=c@d", "text": "the token expired",
             "row": "https://a.example,2026-01-01T10:00,n/a,b@a.example",
             "rows": ["https://a.example,10:00,b@a.example", r#"{"u":"https://a.example","m":"b@a.example","nextToken":null}"#],
@@ -389,7 +480,10 @@ mod tests {
             4111111111111111u64,
             "pay 4111 1111 1111 1111"
         ]));
-        assert_eq!(listed, json!([["mysql", HIDDEN, "db"], HIDDEN, "pay [redacted]"]));
+        assert_eq!(
+            listed,
+            json!([["mysql", HIDDEN, "db"], HIDDEN, "pay [redacted]"])
+        );
         for line in [
             "mkdir -p build && cp -p a b",
             "mysql -u root -p db",
@@ -415,6 +509,9 @@ mod tests {
     fn what_stands_for_a_secret_is_not_searched_for_the_next() {
         let tokens = ["reda", "cted"].repeat(32);
         let value = json!({"tokens": tokens, "q": "é reda, cted, redacted"});
-        assert_eq!(Rules::default().scrubber("").value(value)["q"], "é [redacted], [redacted], [redacted]");
+        assert_eq!(
+            Rules::default().scrubber("").value(value)["q"],
+            "é [redacted], [redacted], [redacted]"
+        );
     }
 }

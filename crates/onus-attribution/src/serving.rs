@@ -10,5 +10,9 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// They have no reply to put a warning in.
 pub fn warn(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "warning: {}", onus_core::text::printable(&message.to_string()));
+    let _ = writeln!(
+        std::io::stderr(),
+        "warning: {}",
+        onus_core::text::printable(&message.to_string())
+    );
 }

@@ -12,10 +12,15 @@ pub fn joins_a_value(letter: char) -> bool {
 pub fn place_of(text: &str, value: &str, joins: impl Fn(char) -> bool + Copy) -> Option<usize> {
     let stands_alone = |at: &usize| {
         let (before, after) = (&text[..*at], &text[at + value.len()..]);
-        (!before.ends_with(joins) || ends_with_escaped_gap(before, joins)) && !after.starts_with(joins)
+        (!before.ends_with(joins) || ends_with_escaped_gap(before, joins))
+            && !after.starts_with(joins)
     };
     // `contains` is vectorised, and most inputs do not hold the value.
-    text.contains(value).then(|| text.match_indices(value).map(|(at, _)| at).find(stands_alone))?
+    text.contains(value).then(|| {
+        text.match_indices(value)
+            .map(|(at, _)| at)
+            .find(stands_alone)
+    })?
 }
 
 fn ends_with_escaped_gap(text: &str, joins: impl Fn(char) -> bool) -> bool {
@@ -30,13 +35,17 @@ fn unescaped(text: &str) -> std::borrow::Cow<'_, str> {
     );
     escape.replace_all(text, |found: &Captures<'_>| {
         if let Some(bytes) = found.get(4) {
-            return percent_encoding::percent_decode_str(bytes.as_str()).decode_utf8_lossy().into_owned();
+            return percent_encoding::percent_decode_str(bytes.as_str())
+                .decode_utf8_lossy()
+                .into_owned();
         }
         if let Some(plain) = found.get(5) {
             return plain.as_str().to_owned();
         }
         let number = |group, base| u32::from_str_radix(found.get(group)?.as_str(), base).ok();
-        let code = number(1, 16).or_else(|| number(2, 16)).or_else(|| number(3, 10));
+        let code = number(1, 16)
+            .or_else(|| number(2, 16))
+            .or_else(|| number(3, 10));
         code.and_then(char::from_u32).unwrap_or(' ').to_string()
     })
 }
@@ -46,10 +55,17 @@ fn words(text: &str) -> String {
     let (mut words, mut last) = (String::from(" "), ' ');
     for letter in text.chars().chain([' ']) {
         let both = |is_of_kind: fn(&char) -> bool| is_of_kind(&last) && is_of_kind(&letter);
-        if last.is_alphanumeric() && !both(char::is_ascii_alphabetic) && !both(char::is_ascii_digit) {
+        if last.is_alphanumeric() && !both(char::is_ascii_alphabetic) && !both(char::is_ascii_digit)
+        {
             words.push(' ');
         }
-        words.extend(letter.is_alphanumeric().then(|| letter.to_lowercase()).into_iter().flatten());
+        words.extend(
+            letter
+                .is_alphanumeric()
+                .then(|| letter.to_lowercase())
+                .into_iter()
+                .flatten(),
+        );
         last = letter;
     }
     words
@@ -68,8 +84,15 @@ impl<'a> Sought<'a> {
 
     fn of(value: &'a str) -> Self {
         let is_mixed = value.contains(char::is_alphabetic) && value.contains(char::is_numeric);
-        let is_long = value.matches(char::is_alphanumeric).map(str::len).sum::<usize>() >= 10;
-        Self { value, words: (is_mixed || is_long).then(|| words(value)) }
+        let is_long = value
+            .matches(char::is_alphanumeric)
+            .map(str::len)
+            .sum::<usize>()
+            >= 10;
+        Self {
+            value,
+            words: (is_mixed || is_long).then(|| words(value)),
+        }
     }
 }
 
@@ -81,13 +104,21 @@ pub struct Readings {
 
 impl Readings {
     pub fn of(text: &str) -> Self {
-        let unescaped = Some(unescaped(text)).filter(|other| other != text).unwrap_or_default().into_owned();
+        let unescaped = Some(unescaped(text))
+            .filter(|other| other != text)
+            .unwrap_or_default()
+            .into_owned();
         // What looks like an escape may be none, as in a path, so the words of both count.
-        Self { words: words(text) + &words(&unescaped), unescaped }
+        Self {
+            words: words(text) + &words(&unescaped),
+            unescaped,
+        }
     }
 
     pub fn hold(&self, Sought { value, words }: &Sought<'_>) -> bool {
-        words.as_ref().is_some_and(|words| self.words.contains(words))
+        words
+            .as_ref()
+            .is_some_and(|words| self.words.contains(words))
             || place_of(&self.unescaped, value, joins_a_value).is_some()
     }
 }
@@ -100,9 +131,21 @@ mod tests {
     fn an_escape_before_a_value_is_no_part_of_it() {
         let holds = |text| place_of(text, "INV-7", joins_a_value).is_some();
         assert!(
-            [r"it:\nINV-7", r"\u201cINV-7\u201d", "a%20INV-7", r"éé\tINV-7", r"\u7968INV-7"].into_iter().all(holds)
+            [
+                r"it:\nINV-7",
+                r"\u201cINV-7\u201d",
+                "a%20INV-7",
+                r"éé\tINV-7",
+                r"\u7968INV-7"
+            ]
+            .into_iter()
+            .all(holds)
         );
-        assert!(!["nINV-7", r"\u0041INV-7", "%41INV-7", r"\naINV-7", "INV-70"].into_iter().any(holds));
+        assert!(
+            !["nINV-7", r"\u0041INV-7", "%41INV-7", r"\naINV-7", "INV-70"]
+                .into_iter()
+                .any(holds)
+        );
     }
 
     #[test]
@@ -126,6 +169,10 @@ mod tests {
         );
         assert!(holds(r"rm \/tmp", "/tmp") && holds(r"\u7ed9\u5f20\u4e09\u4e30\u53d1", "张三丰"));
         assert!(!holds("let tmp = 1", "/tmp") && !holds("at 12:50", "12.50"));
-        assert!(!holds("INV-4471", "INV-447") && !holds("convinv 447", "INV-447") && !holds("a b", "----"));
+        assert!(
+            !holds("INV-4471", "INV-447")
+                && !holds("convinv 447", "INV-447")
+                && !holds("a b", "----")
+        );
     }
 }

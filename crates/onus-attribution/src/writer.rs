@@ -33,13 +33,23 @@ use crate::scrub::Rules;
 use crate::serving::warn;
 
 /// Serves until `stop` is set. `ready` gets the addresses and the first checkpoint.
-pub fn serve(config_file: &Path, stop: &AtomicBool, ready: impl FnOnce(&[String], &Signed)) -> Result<()> {
+pub fn serve(
+    config_file: &Path,
+    stop: &AtomicBool,
+    ready: impl FnOnce(&[String], &Signed),
+) -> Result<()> {
     let config = Config::read(config_file)?;
     let writer = Arc::new(open(config_file, &config)?);
     let first = writer.checkpoint()?;
     for workload in &config.workloads {
-        if [Right::Act, Right::Ingress].iter().all(|right| workload.rights.contains(right)) {
-            warn(format!("{} has the rights `act` and `ingress`, so it can make up its own motives", workload.name));
+        if [Right::Act, Right::Ingress]
+            .iter()
+            .all(|right| workload.rights.contains(right))
+        {
+            warn(format!(
+                "{} has the rights `act` and `ingress`, so it can make up its own motives",
+                workload.name
+            ));
         }
     }
     let mut listeners = Vec::new();
@@ -47,9 +57,18 @@ pub fn serve(config_file: &Path, stop: &AtomicBool, ready: impl FnOnce(&[String]
         listeners.push(Listener::bind(&format!("unix:{}", socket.display()), None)?);
     }
     if let Some(https) = &config.https {
-        listeners.push(Listener::bind(&https.listen, Some(onus_http::tls::server(&https.certificate, &https.key)?))?);
+        listeners.push(Listener::bind(
+            &https.listen,
+            Some(onus_http::tls::server(&https.certificate, &https.key)?),
+        )?);
     }
-    ready(&listeners.iter().map(Listener::url).collect::<Result<Vec<_>>>()?, &first);
+    ready(
+        &listeners
+            .iter()
+            .map(Listener::url)
+            .collect::<Result<Vec<_>>>()?,
+        &first,
+    );
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let mut last = Instant::now();
@@ -85,12 +104,18 @@ fn open(config_file: &Path, config: &Config) -> Result<Writer> {
         signing_key: config.signing_key.clone(),
         sink: config.checkpoints.sink.clone(),
         config: std::path::absolute(config_file)?,
-        key_sets: key_sets.filter(|place| !place.contains("://")).map(PathBuf::from).collect(),
+        key_sets: key_sets
+            .filter(|place| !place.contains("://"))
+            .map(PathBuf::from)
+            .collect(),
         socket: config.socket.clone(),
         resolved: None,
     };
     Ok(Writer {
-        pepper: Digest::of_parts(&[b"retries", &onus_files::read(&config.signing_key, onus_files::MIB)?]),
+        pepper: Digest::of_parts(&[
+            b"retries",
+            &onus_files::read(&config.signing_key, onus_files::MIB)?,
+        ]),
         ledgers: Ledgers::new(place),
         committer: Committer::start(ledger),
         notary: notary.into(),

@@ -27,19 +27,34 @@ pub struct Change<'a> {
 impl<'a> Change<'a> {
     pub fn new(repository: &'a Repository, base: &str, head: &Head) -> Result<Self> {
         let base = repository.resolve(base)?;
-        let head_commit = repository.resolve(if let Head::Revision(named) = head { named } else { "HEAD" })?;
+        let head_commit = repository.resolve(if let Head::Revision(named) = head {
+            named
+        } else {
+            "HEAD"
+        })?;
         let (mut tip, mut left_out) = (head_commit.clone(), Vec::new());
         match head {
             Head::Uncommitted(which) => tip = repository.snapshot(*which)?,
             Head::Default if !repository.bare => match repository.snapshot(Uncommitted::All) {
-                Ok(tree) if base == head_commit && !repository.differing(&base, &tree)?.is_empty() => tip = tree,
+                Ok(tree)
+                    if base == head_commit && !repository.differing(&base, &tree)?.is_empty() =>
+                {
+                    tip = tree
+                }
                 Ok(tree) => left_out = repository.differing(&head_commit, &tree)?,
                 Err(error) if base == head_commit => return Err(error),
                 Err(_) => left_out.push("a working tree that git could not read".to_owned()),
             },
             _ => {}
         }
-        Ok(Self { files: repository.diff(&base, &tip)?, repository, base, head: tip, head_commit, left_out })
+        Ok(Self {
+            files: repository.diff(&base, &tip)?,
+            repository,
+            base,
+            head: tip,
+            head_commit,
+            left_out,
+        })
     }
 
     pub fn is_uncommitted(&self) -> bool {
@@ -48,17 +63,22 @@ impl<'a> Change<'a> {
 
     /// The flags that name this change again.
     pub fn flags(&self) -> Vec<&str> {
-        let head = if self.is_uncommitted() { vec!["--worktree"] } else { vec!["--head", self.head.short()] };
+        let head = if self.is_uncommitted() {
+            vec!["--worktree"]
+        } else {
+            vec!["--head", self.head.short()]
+        };
         [vec!["--base", self.base.short()], head].concat()
     }
 
     /// A measurement that names the change, and says what is odd about it.
     pub fn begin(&self, kind: Kind) -> Result<Measurement> {
-        let subject =
-            json!({"repo": self.repository.root.to_string_lossy(), "base": self.base, "head": self.head_commit});
+        let subject = json!({"repo": self.repository.root.to_string_lossy(), "base": self.base, "head": self.head_commit});
         let mut measurement = Measurement::of(json::to_object(&subject));
         if self.is_uncommitted() {
-            measurement.subject.insert("uncommittedTree".to_owned(), json!(self.head));
+            measurement
+                .subject
+                .insert("uncommittedTree".to_owned(), json!(self.head));
         }
         let (base, head) = (self.base.short(), self.head_commit.short());
         match self.repository.merge_base(&self.base, &self.head_commit)? {
@@ -67,15 +87,20 @@ impl<'a> Change<'a> {
                 measurement.warnings.push(format!(
                     "the base {base} is no ancestor of {head}, so what only the base has counts as deleted; their merge base is {common}"
                 ));
-                measurement.subject.insert("mergeBase".to_owned(), json!(common));
+                measurement
+                    .subject
+                    .insert("mergeBase".to_owned(), json!(common));
             }
-            None => measurement
-                .warnings
-                .push(format!("the base {base} is no ancestor of {head}, and they have no merge base")),
+            None => measurement.warnings.push(format!(
+                "the base {base} is no ancestor of {head}, and they have no merge base"
+            )),
         }
         if !self.left_out.is_empty() {
             let files = text::count(self.left_out.len(), "file");
-            let reason = format!("uncommitted changes to {files} were not examined: {}", some_of(&self.left_out));
+            let reason = format!(
+                "uncommitted changes to {files} were not examined: {}",
+                some_of(&self.left_out)
+            );
             measurement.leave_out(kind, "uncommitted", reason, "pass --worktree");
         }
         Ok(measurement)

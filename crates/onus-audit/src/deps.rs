@@ -32,12 +32,17 @@ struct Package<'a> {
 
 impl Package<'_> {
     fn name(&self) -> &str {
-        self.entries.first().map_or(self.normal_name, |locked| &locked.name)
+        self.entries
+            .first()
+            .map_or(self.normal_name, |locked| &locked.name)
     }
 
     fn is_named(&self, name: &str) -> bool {
         self.lockfile.format.ecosystem().normal_name(name) == self.normal_name
-            || self.entries.iter().any(|locked| locked.aliases.contains(name))
+            || self
+                .entries
+                .iter()
+                .any(|locked| locked.aliases.contains(name))
     }
 
     fn versions(&self) -> Vec<&str> {
@@ -55,7 +60,11 @@ impl Package<'_> {
 
     fn command(&self) -> String {
         // Only go.mod leads to go.sum.
-        let path = self.lockfile.path.strip_suffix("go.sum").map(|folder| format!("{folder}go.mod"));
+        let path = self
+            .lockfile
+            .path
+            .strip_suffix("go.sum")
+            .map(|folder| format!("{folder}go.mod"));
         shell_command([
             "onus",
             "deps",
@@ -71,13 +80,19 @@ impl Package<'_> {
             Format::Go => ("declared", "declaredVersions"),
             _ => ("resolved", "resolvedVersions"),
         };
-        let locations: Vec<_> =
-            self.entries.iter().map(|locked| json!({"line": locked.line, "version": locked.version})).collect();
+        let locations: Vec<_> = self
+            .entries
+            .iter()
+            .map(|locked| json!({"line": locked.line, "version": locked.version}))
+            .collect();
         let mut detail = json!({"lockfileType": self.lockfile.format, "dependency": self.name(), "verb": verb, "locations": locations, key: self.versions()});
         if self.is_own() {
             detail["own"] = json!(true);
         }
-        let place = Place::at(&self.lockfile.path, self.entries.first().map(|locked| locked.line));
+        let place = Place::at(
+            &self.lockfile.path,
+            self.entries.first().map(|locked| locked.line),
+        );
         Fact::new(Kind::Dependency, statement, place, self.command(), detail)
     }
 }
@@ -87,7 +102,11 @@ fn packages<'a>(lockfiles: &'a [Lockfile], names: &[String]) -> Vec<Package<'a>>
     let mut chosen = Vec::new();
     for lockfile in lockfiles {
         for (normal_name, entries) in &lockfile.packages {
-            let package = Package { lockfile, normal_name, entries };
+            let package = Package {
+                lockfile,
+                normal_name,
+                entries,
+            };
             if names.is_empty() || names.iter().any(|name| package.is_named(name)) {
                 chosen.push(package);
             }
@@ -98,13 +117,24 @@ fn packages<'a>(lockfiles: &'a [Lockfile], names: &[String]) -> Vec<Package<'a>>
 
 /// The same package in the lockfile of the same path, at the other end of a change.
 fn counterpart<'a>(lockfiles: &'a [Lockfile], package: Package<'a>) -> Option<Package<'a>> {
-    let lockfile = lockfiles.iter().find(|other| other.path == package.lockfile.path)?;
-    Some(Package { lockfile, entries: lockfile.packages.get(package.normal_name)?, ..package })
+    let lockfile = lockfiles
+        .iter()
+        .find(|other| other.path == package.lockfile.path)?;
+    Some(Package {
+        lockfile,
+        entries: lockfile.packages.get(package.normal_name)?,
+        ..package
+    })
 }
 
 impl Lockfiles {
     /// With no `names`, every package.
-    pub fn measure(&self, names: &[String], advisories: Option<&Reading<Advisories>>, measurement: &mut Measurement) {
+    pub fn measure(
+        &self,
+        names: &[String],
+        advisories: Option<&Reading<Advisories>>,
+        measurement: &mut Measurement,
+    ) {
         self.report_what_was_not_read(measurement);
         let chosen = packages(&self.read, names);
         let mut changed = 0;
@@ -113,46 +143,86 @@ impl Lockfiles {
             changed += usize::from(movement != Movement::Unchanged);
             measurement.add(fact);
         }
-        let open = chosen.iter().flat_map(|package| package.entries).filter(|locked| locked.is_open());
-        let open: Vec<_> = open.map(|locked| format!("{} ({}:{})", locked.name, locked.file, locked.line)).collect();
+        let open = chosen
+            .iter()
+            .flat_map(|package| package.entries)
+            .filter(|locked| locked.is_open());
+        let open: Vec<_> = open
+            .map(|locked| format!("{} ({}:{})", locked.name, locked.file, locked.line))
+            .collect();
         if !open.is_empty() {
             let reason = format!("no exact version is locked for {}", some_of(&open));
             measurement.gap(Kind::Dependency, "not-pinned", reason, "pin them");
         }
-        for name in names.iter().filter(|name| chosen.iter().all(|package| !package.is_named(name))) {
+        for name in names
+            .iter()
+            .filter(|name| chosen.iter().all(|package| !package.is_named(name)))
+        {
             self.add_absence(name, measurement);
         }
         changed += self.add_removals(names, measurement);
         if self.read.is_empty() {
             let cure = "name one with `onus deps --lockfile FILE`";
-            measurement.skip(Kind::Dependency, "no-manifest", "no lockfile that onus reads was found", cure);
-            return measurement.skip(Kind::Advisory, "no-manifest", "no versions are known to look up", "");
+            measurement.skip(
+                Kind::Dependency,
+                "no-manifest",
+                "no lockfile that onus reads was found",
+                cure,
+            );
+            return measurement.skip(
+                Kind::Advisory,
+                "no-manifest",
+                "no versions are known to look up",
+                "",
+            );
         }
 
-        let of_change = if self.before.is_some() { format!(", {changed} changed") } else { String::new() };
-        measurement.conclude(Kind::Dependency, format!("{} read{of_change}", count(chosen.len(), "package")), None);
+        let of_change = if self.before.is_some() {
+            format!(", {changed} changed")
+        } else {
+            String::new()
+        };
+        measurement.conclude(
+            Kind::Dependency,
+            format!("{} read{of_change}", count(chosen.len(), "package")),
+            None,
+        );
         match advisories {
             Some(advisories) => affected::look_up(advisories, &chosen, measurement),
             None => {
                 let reason = "no advisories were given, so no version is known to be safe";
-                measurement.skip(Kind::Advisory, "no-advisories", reason, "pass --advisories DIR");
+                measurement.skip(
+                    Kind::Advisory,
+                    "no-advisories",
+                    reason,
+                    "pass --advisories DIR",
+                );
             }
         }
     }
 
     fn describe(&self, package: Package<'_>) -> (Fact, Movement) {
         let (path, name, now) = (&package.lockfile.path, package.name(), package.versions());
-        let verb = if package.lockfile.format == Format::Go { "declares" } else { "locks" };
+        let verb = if package.lockfile.format == Format::Go {
+            "declares"
+        } else {
+            "locks"
+        };
         let mut fact = package.fact(match now[..] {
             [] if package.is_own() => format!("{path} names the project's own {name}"),
             [] => format!("{path} names {name} with no exact version"),
-            _ if package.is_own() => format!("{path} {verb} the project's own {name} at {}", now.join(", ")),
+            _ if package.is_own() => format!(
+                "{path} {verb} the project's own {name} at {}",
+                now.join(", ")
+            ),
             _ => format!("{path} {verb} {name} at {}", now.join(", ")),
         });
         if now.is_empty() && !package.is_own() {
             fact.status = Status::Unknown;
         }
-        let Some(before) = &self.before else { return (fact, Movement::Unchanged) };
+        let Some(before) = &self.before else {
+            return (fact, Movement::Unchanged);
+        };
         let earlier = counterpart(before, package);
         let was = earlier.as_ref().map(Package::versions).unwrap_or_default();
         let movement = if earlier.is_none() {
@@ -171,9 +241,14 @@ impl Lockfiles {
 
     /// A package is absent only from a project whose every dependency is known: one that is open may bring it in.
     fn add_absence(&self, name: &str, measurement: &mut Measurement) {
-        let Some(lockfile) = self.read.first() else { return };
+        let Some(lockfile) = self.read.first() else {
+            return;
+        };
         let all = packages(&self.read, &[]);
-        let open: Vec<_> = all.iter().filter(|package| package.entries.iter().any(Locked::is_open)).collect();
+        let open: Vec<_> = all
+            .iter()
+            .filter(|package| package.entries.iter().any(Locked::is_open))
+            .collect();
         if !open.is_empty() {
             let reason = format!(
                 "no exact version is locked for {}, which may bring in {name}",
@@ -181,7 +256,11 @@ impl Lockfiles {
             );
             measurement.gap(Kind::Dependency, "not-pinned", reason, "pin them");
         }
-        let absent = Package { lockfile, normal_name: name, entries: &[] };
+        let absent = Package {
+            lockfile,
+            normal_name: name,
+            entries: &[],
+        };
         let paths = some_of(self.read.iter().map(|lockfile| &lockfile.path));
         let (status, reason, statement) = if measurement.has_gap(Kind::Dependency) {
             (
@@ -190,9 +269,16 @@ impl Lockfiles {
                 format!("{name} was not found in {paths}, and not everything was read"),
             )
         } else {
-            (Status::Established, "absent_from_lockfile", format!("{name} is absent from what is locked in {paths}"))
+            (
+                Status::Established,
+                "absent_from_lockfile",
+                format!("{name} is absent from what is locked in {paths}"),
+            )
         };
-        let mut fact = Fact { status, ..absent.fact(statement) };
+        let mut fact = Fact {
+            status,
+            ..absent.fact(statement)
+        };
         fact.detail["reason"] = json!(reason);
         measurement.add(fact);
     }
@@ -202,12 +288,21 @@ impl Lockfiles {
         let mut removed = 0;
         for earlier in packages(self.before.as_deref().unwrap_or_default(), names) {
             let path = &earlier.lockfile.path;
-            if counterpart(&self.read, earlier).is_some() || self.unreadable.iter().any(|gap| gap.file == *path) {
+            if counterpart(&self.read, earlier).is_some()
+                || self.unreadable.iter().any(|gap| gap.file == *path)
+            {
                 continue;
             }
             let (name, was) = (earlier.name(), earlier.versions());
-            let gone = Package { normal_name: name, entries: &[], ..earlier };
-            let mut fact = gone.fact(format!("the change removed {name} {} from {path}", was.join(", ")));
+            let gone = Package {
+                normal_name: name,
+                entries: &[],
+                ..earlier
+            };
+            let mut fact = gone.fact(format!(
+                "the change removed {name} {} from {path}",
+                was.join(", ")
+            ));
             fact.detail["change"] = json!(Movement::Removed);
             fact.detail["previousVersions"] = json!(was);
             measurement.add(fact);

@@ -60,7 +60,11 @@ pub struct Place {
 
 impl Place {
     pub fn at(file: &str, line: Option<u32>) -> Self {
-        Self { file: file.to_owned(), line, ..Self::default() }
+        Self {
+            file: file.to_owned(),
+            line,
+            ..Self::default()
+        }
     }
 }
 
@@ -103,7 +107,8 @@ pub struct Execution {
 
 impl Execution {
     pub fn ran(&self) -> Option<bool> {
-        self.executed.or(self.invocation_count.map(|calls| calls > 0))
+        self.executed
+            .or(self.invocation_count.map(|calls| calls > 0))
     }
 }
 
@@ -114,7 +119,13 @@ impl Fact {
     }
 
     /// An exact, established fact that is not flagged.
-    pub fn new(kind: Kind, statement: String, evidence: Place, command: String, detail: Value) -> Self {
+    pub fn new(
+        kind: Kind,
+        statement: String,
+        evidence: Place,
+        command: String,
+        detail: Value,
+    ) -> Self {
         let method = match kind {
             Kind::TestCoverage => Method::Tool,
             Kind::Dependency | Kind::Advisory => Method::Static,
@@ -137,7 +148,10 @@ impl Fact {
     }
 
     pub fn label(&self) -> String {
-        self.evidence_id.map_or_else(|| self.id.clone(), |id| format!("{}, {}", self.id, id.short()))
+        self.evidence_id.map_or_else(
+            || self.id.clone(),
+            |id| format!("{}, {}", self.id, id.short()),
+        )
     }
 }
 
@@ -182,14 +196,24 @@ pub struct Examined {
 
 /// The audit's judge. Only this says `clean`, and only of a criterion that has no gap.
 pub fn judge(examined: &[Examined], gaps: &[NotEvaluated]) -> Vec<Criterion> {
-    let criterion = |Examined { kind, summary, flagged }: &Examined| {
-        let gap = gaps.iter().find(|gap| gap.kind == *kind && !gap.outside_question);
+    let criterion = |Examined {
+                         kind,
+                         summary,
+                         flagged,
+                     }: &Examined| {
+        let gap = gaps
+            .iter()
+            .find(|gap| gap.kind == *kind && !gap.outside_question);
         let (status, reason) = match gap {
             _ if *flagged > 0 => (State::Flagged, summary),
             Some(gap) => (State::NotEvaluable, &gap.reason),
             None => (State::Clean, summary),
         };
-        Criterion { kind: *kind, status, reason: reason.clone() }
+        Criterion {
+            kind: *kind,
+            status,
+            reason: reason.clone(),
+        }
     };
     examined.iter().map(criterion).collect()
 }
@@ -239,14 +263,27 @@ const FACTS_SHOWN: usize = 25;
 
 impl Measurement {
     pub fn of(subject: Object) -> Self {
-        Self { subject, ..Self::default() }
+        Self {
+            subject,
+            ..Self::default()
+        }
     }
 
     pub fn add(&mut self, fact: Fact) {
         let previous = self.facts.iter().rfind(|known| known.kind == fact.kind);
-        let number = previous.and_then(|known| known.id.rsplit('-').next()?.parse::<usize>().ok()).unwrap_or(0) + 1;
-        let prefix = if fact.kind == Kind::TestCoverage { "coverage" } else { fact.kind.as_str() };
-        self.facts.push(Fact { id: format!("{prefix}-{number}"), ..fact });
+        let number = previous
+            .and_then(|known| known.id.rsplit('-').next()?.parse::<usize>().ok())
+            .unwrap_or(0)
+            + 1;
+        let prefix = if fact.kind == Kind::TestCoverage {
+            "coverage"
+        } else {
+            fact.kind.as_str()
+        };
+        self.facts.push(Fact {
+            id: format!("{prefix}-{number}"),
+            ..fact
+        });
     }
 
     pub fn examined(&self) -> &[Examined] {
@@ -268,9 +305,21 @@ impl Measurement {
     }
 
     /// Something that bears on the criterion and is not known. The criterion can no longer be clean.
-    pub fn gap(&mut self, kind: Kind, code: &str, reason: impl Into<String>, next: impl Into<String>) {
+    pub fn gap(
+        &mut self,
+        kind: Kind,
+        code: &str,
+        reason: impl Into<String>,
+        next: impl Into<String>,
+    ) {
         let (reason, next) = (reason.into(), next.into());
-        self.list(NotEvaluated { kind, code: code.to_owned(), reason, next, outside_question: false });
+        self.list(NotEvaluated {
+            kind,
+            code: code.to_owned(),
+            reason,
+            next,
+            outside_question: false,
+        });
     }
 
     /// What a reader passed over.
@@ -281,28 +330,53 @@ impl Measurement {
     }
 
     /// Something that the question leaves out on purpose. It is listed, and the criterion can still be clean.
-    pub fn leave_out(&mut self, kind: Kind, code: &str, reason: impl Into<String>, next: impl Into<String>) {
+    pub fn leave_out(
+        &mut self,
+        kind: Kind,
+        code: &str,
+        reason: impl Into<String>,
+        next: impl Into<String>,
+    ) {
         let (reason, next) = (reason.into(), next.into());
-        self.list(NotEvaluated { kind, code: code.to_owned(), reason, next, outside_question: true });
+        self.list(NotEvaluated {
+            kind,
+            code: code.to_owned(),
+            reason,
+            next,
+            outside_question: true,
+        });
     }
 
     pub fn has_gap(&self, kind: Kind) -> bool {
-        self.not_evaluated.iter().any(|row| row.kind == kind && !row.outside_question)
+        self.not_evaluated
+            .iter()
+            .any(|row| row.kind == kind && !row.outside_question)
     }
 
     /// A criterion that was not looked at.
     pub fn skip(&mut self, kind: Kind, code: &str, reason: &str, next: &str) {
         self.gap(kind, code, reason, next);
-        self.examined.push(Examined { kind, summary: reason.to_owned(), flagged: 0 });
+        self.examined.push(Examined {
+            kind,
+            summary: reason.to_owned(),
+            flagged: 0,
+        });
     }
 
     pub fn flagged(&self, kind: Kind) -> usize {
-        self.facts.iter().filter(|fact| fact.kind == kind && fact.flagged).count()
+        self.facts
+            .iter()
+            .filter(|fact| fact.kind == kind && fact.flagged)
+            .count()
     }
 
     /// Closes a criterion that was looked at.
     pub fn conclude(&mut self, kind: Kind, summary: String, format: Option<String>) {
-        self.examined.push(Examined { kind, summary, flagged: self.flagged(kind) });
+        self.examined.push(Examined {
+            kind,
+            summary,
+            flagged: self.flagged(kind),
+        });
         let count = self.facts.iter().filter(|fact| fact.kind == kind).count();
         let command = match kind {
             Kind::TestCoverage => "coverage",
@@ -310,12 +384,21 @@ impl Measurement {
             _ => "history",
         };
         if count > 0 || !self.has_gap(kind) {
-            self.evaluated.push(Evaluated { kind, producer: format!("euthyna-{command}"), count, format });
+            self.evaluated.push(Evaluated {
+                kind,
+                producer: format!("euthyna-{command}"),
+                count,
+                format,
+            });
         }
     }
 
     pub fn state(&self, kind: Kind) -> Option<State> {
-        self.criteria().iter().filter(|criterion| criterion.kind == kind).map(|criterion| criterion.status).max()
+        self.criteria()
+            .iter()
+            .filter(|criterion| criterion.kind == kind)
+            .map(|criterion| criterion.status)
+            .max()
     }
 
     pub fn view(&self, command: impl std::fmt::Display) -> MeasurementView {
@@ -331,18 +414,32 @@ impl Measurement {
             facts: self.facts.clone(),
             criteria: self.criteria(),
             warnings: self.warnings.clone(),
-            coverage: Extent { evaluated: self.evaluated.clone(), not_evaluated: self.not_evaluated.clone() },
+            coverage: Extent {
+                evaluated: self.evaluated.clone(),
+                not_evaluated: self.not_evaluated.clone(),
+            },
         }
     }
 
     /// Criteria, then facts with the flagged ones first, then what was not evaluated.
     pub fn document(&self, is_notable: impl Fn(&Fact) -> bool) -> Document {
         let mut document = Document::default();
-        for Criterion { kind, status, reason } in &self.criteria() {
-            document.verdict(status.outcome(), status, format!("{kind}: {reason}"), Vec::new());
+        for Criterion {
+            kind,
+            status,
+            reason,
+        } in &self.criteria()
+        {
+            document.verdict(
+                status.outcome(),
+                status,
+                format!("{kind}: {reason}"),
+                Vec::new(),
+            );
         }
         let (flagged, others): (Vec<_>, Vec<_>) = self.facts.iter().partition(|fact| fact.flagged);
-        let (notable, plain): (Vec<_>, Vec<_>) = others.into_iter().partition(|fact| is_notable(fact));
+        let (notable, plain): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|fact| is_notable(fact));
         if !self.facts.is_empty() {
             document.heading(2, "Facts");
         }
@@ -363,10 +460,16 @@ impl Measurement {
                 .map(|more| format!("{} more; --json lists them", count(more + 1, "fact"))),
         );
         let rows = self.not_evaluated.iter().map(|row| {
-            let reason = if row.outside_question { format!("left out: {}", row.reason) } else { row.reason.clone() };
+            let reason = if row.outside_question {
+                format!("left out: {}", row.reason)
+            } else {
+                row.reason.clone()
+            };
             [row.kind.to_string(), reason, row.next.clone()]
         });
-        document.heading(2, "Not evaluated").table(["criterion", "reason", "what would settle it"], rows);
+        document
+            .heading(2, "Not evaluated")
+            .table(["criterion", "reason", "what would settle it"], rows);
         document
     }
 }
@@ -390,11 +493,19 @@ mod tests {
         };
         for (flagged, gaps, expected) in [
             (0, vec![], State::Clean),
-            (0, vec![gap(Kind::History, true), gap(Kind::Advisory, false)], State::Clean),
+            (
+                0,
+                vec![gap(Kind::History, true), gap(Kind::Advisory, false)],
+                State::Clean,
+            ),
             (0, vec![gap(Kind::History, false)], State::NotEvaluable),
             (1, vec![gap(Kind::History, false)], State::Flagged),
         ] {
-            let examined = Examined { kind: Kind::History, summary: String::new(), flagged };
+            let examined = Examined {
+                kind: Kind::History,
+                summary: String::new(),
+                flagged,
+            };
             assert_eq!(judge(&[examined], &gaps)[0].status, expected);
         }
     }

@@ -33,7 +33,11 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { origins: true, reintroductions: true, fixes: KnownFixes::default() }
+        Self {
+            origins: true,
+            reintroductions: true,
+            fixes: KnownFixes::default(),
+        }
     }
 }
 
@@ -41,7 +45,8 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
     let mut measurement = change.begin(Kind::History)?;
     let repository = change.repository;
     if let Some(incomplete) = repository.incomplete {
-        let reason = format!("this is a {incomplete} clone, so earlier fixes may be missing from it");
+        let reason =
+            format!("this is a {incomplete} clone, so earlier fixes may be missing from it");
         for kind in [Kind::History, Kind::Reintroduction] {
             measurement.gap(kind, incomplete.as_str(), &reason, incomplete.cure());
         }
@@ -63,11 +68,24 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
         }
     }
     let mut commits = Classified::new(repository, &options.fixes, &change.base)?;
-    let Trace { files, search_failure } = trace::trace(change, options, &mut commits)?;
-    for (file, error) in files.iter().filter_map(|file| Some((file, file.failure.as_ref()?))) {
-        measurement.gap(Kind::History, "blame-failed", format!("{}: {}", file.path, error.message), "run git fsck");
+    let Trace {
+        files,
+        search_failure,
+    } = trace::trace(change, options, &mut commits)?;
+    for (file, error) in files
+        .iter()
+        .filter_map(|file| Some((file, file.failure.as_ref()?)))
+    {
+        measurement.gap(
+            Kind::History,
+            "blame-failed",
+            format!("{}: {}", file.path, error.message),
+            "run git fsck",
+        );
     }
-    for (error, kind) in search_failure.iter().flat_map(|error| [(error, Kind::History), (error, Kind::Reintroduction)])
+    for (error, kind) in search_failure
+        .iter()
+        .flat_map(|error| [(error, Kind::History), (error, Kind::Reintroduction)])
     {
         measurement.gap(
             kind,
@@ -83,20 +101,33 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
     let absent = options
         .fixes
         .listed()
-        .filter(|hash| !repository.commit_by_hash(hash).is_ok_and(|commit| commit.is_some()))
+        .filter(|hash| {
+            !repository
+                .commit_by_hash(hash)
+                .is_ok_and(|commit| commit.is_some())
+        })
         .collect::<Vec<_>>();
     if !absent.is_empty() {
         measurement.gap(
             Kind::History,
             "unknown-fix",
-            format!("--fixes lists commits that this repository lacks: {}", some_of(absent)),
+            format!(
+                "--fixes lists commits that this repository lacks: {}",
+                some_of(absent)
+            ),
             "correct those hashes",
         );
     }
     note_limits(change, options, &files, &mut measurement);
     measurement.warnings.extend(moved_fixes(&files, &commits));
 
-    let lines = |moved| files.iter().flat_map(|file| &file.deleted).filter(|line| line.moved == moved).count();
+    let lines = |moved| {
+        files
+            .iter()
+            .flat_map(|file| &file.deleted)
+            .filter(|line| line.moved == moved)
+            .count()
+    };
     let summary = format!(
         "{} traced, {} only moved; {} from a security fix",
         count(lines(false), "deleted line"),
@@ -110,21 +141,31 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
     );
     measurement.conclude(Kind::History, summary, None);
     if options.reintroductions {
-        reintroductions(&change.base, &files, &commits).into_iter().for_each(|fact| measurement.add(fact));
+        reintroductions(&change.base, &files, &commits)
+            .into_iter()
+            .for_each(|fact| measurement.add(fact));
         let summary = format!(
             "{} put back that a security fix removed",
             count(measurement.flagged(Kind::Reintroduction), "line")
         );
         measurement.conclude(Kind::Reintroduction, summary, None);
     } else {
-        measurement.skip(Kind::Reintroduction, "switched-off", "added lines were not searched for", "pass --pickaxe");
+        measurement.skip(
+            Kind::Reintroduction,
+            "switched-off",
+            "added lines were not searched for",
+            "pass --pickaxe",
+        );
     }
     Ok(measurement)
 }
 
 /// A deleted fix fails, and so does code that is put back. The search for the latter may be switched off.
 pub fn outcome(measurement: &Measurement) -> Outcome {
-    match (measurement.state(Kind::History), measurement.state(Kind::Reintroduction)) {
+    match (
+        measurement.state(Kind::History),
+        measurement.state(Kind::Reintroduction),
+    ) {
         (_, Some(State::Flagged)) => Outcome::DidNotHold,
         (state, _) => state.map_or(Outcome::NotEvaluable, State::outcome),
     }
@@ -145,8 +186,18 @@ fn shallow_boundary(change: &Change<'_>) -> Result<HashSet<Oid>> {
         .collect()
 }
 
-fn note_limits(change: &Change<'_>, options: &Options, files: &[TracedFile], measurement: &mut Measurement) {
-    let deleted = || files.iter().flat_map(|file| &file.deleted).filter(|line| !line.moved);
+fn note_limits(
+    change: &Change<'_>,
+    options: &Options,
+    files: &[TracedFile],
+    measurement: &mut Measurement,
+) {
+    let deleted = || {
+        files
+            .iter()
+            .flat_map(|file| &file.deleted)
+            .filter(|line| !line.moved)
+    };
     if deleted().next().is_none() {
         measurement.leave_out(
             Kind::History,
@@ -157,24 +208,49 @@ fn note_limits(change: &Change<'_>, options: &Options, files: &[TracedFile], mea
     }
     let (mut hidden_code, mut data) = (Vec::new(), Vec::new());
     for file in &change.files {
-        let (Some(path), Some(opaque)) = (&file.old_path, file.opaque) else { continue };
+        let (Some(path), Some(opaque)) = (&file.old_path, file.opaque) else {
+            continue;
+        };
         let may_be_code = opaque == Opaque::Submodule || Language::of(path) != Language::Unknown;
-        if may_be_code { &mut hidden_code } else { &mut data }.push(format!("{path} (a {opaque})"));
+        if may_be_code {
+            &mut hidden_code
+        } else {
+            &mut data
+        }
+        .push(format!("{path} (a {opaque})"));
     }
     if !hidden_code.is_empty() {
-        let reason = format!("code changed, with no lines to trace: {}", some_of(hidden_code));
-        measurement.gap(Kind::History, "no-lines", reason, "run `onus history` in a submodule, and read the others");
+        let reason = format!(
+            "code changed, with no lines to trace: {}",
+            some_of(hidden_code)
+        );
+        measurement.gap(
+            Kind::History,
+            "no-lines",
+            reason,
+            "run `onus history` in a submodule, and read the others",
+        );
     }
     if !data.is_empty() {
         let reason = format!("changed, with no lines to trace: {}", some_of(data));
         measurement.leave_out(Kind::History, "no-lines", reason, "examine each by hand");
     }
-    let deletes_code = |file: &&TracedFile| file.deleted.iter().any(|line| line.is_code && !line.moved);
-    for file in files.iter().filter(deletes_code).filter(|file| is_test(&file.path)) {
-        let reason = format!("{} counts as a test, and a commit that touched only tests is no security fix", file.path);
+    let deletes_code =
+        |file: &&TracedFile| file.deleted.iter().any(|line| line.is_code && !line.moved);
+    for file in files
+        .iter()
+        .filter(deletes_code)
+        .filter(|file| is_test(&file.path))
+    {
+        let reason = format!(
+            "{} counts as a test, and a commit that touched only tests is no security fix",
+            file.path
+        );
         measurement.leave_out(Kind::History, "test-file", reason, "");
     }
-    let common = deleted().filter(|line| line.is_code && !line.distinctive).count();
+    let common = deleted()
+        .filter(|line| line.is_code && !line.distinctive)
+        .count();
     if !options.origins {
         measurement.leave_out(
             Kind::HistoryOrigins,
@@ -195,11 +271,19 @@ fn note_limits(change: &Change<'_>, options: &Options, files: &[TracedFile], mea
 fn moved_fixes(files: &[TracedFile], commits: &Classified<'_>) -> Vec<String> {
     let mut moved = BTreeMap::<(&Oid, &str), Vec<u32>>::new();
     for file in files {
-        for line in file.deleted.iter().filter(|line| line.moved && line.is_code) {
-            for (_, commit) in
-                origins::origins_of(line, commits).into_iter().filter(|(_, id)| commits.class(id) == Class::Security)
+        for line in file
+            .deleted
+            .iter()
+            .filter(|line| line.moved && line.is_code)
+        {
+            for (_, commit) in origins::origins_of(line, commits)
+                .into_iter()
+                .filter(|(_, id)| commits.class(id) == Class::Security)
             {
-                moved.entry((commit, &file.path)).or_default().push(line.line);
+                moved
+                    .entry((commit, &file.path))
+                    .or_default()
+                    .push(line.line);
             }
         }
     }
@@ -215,11 +299,25 @@ fn moved_fixes(files: &[TracedFile], commits: &Classified<'_>) -> Vec<String> {
 
 fn reintroductions(base: &Oid, files: &[TracedFile], commits: &Classified<'_>) -> Vec<Fact> {
     let mut facts = Vec::new();
-    for (file, line) in files.iter().flat_map(|file| file.added.iter().map(move |line| (file, line))) {
-        let security = line.removals.iter().find(|hit| commits.class(&hit.commit) == Class::Security);
-        let Some(hit) = security.or(line.removals.first().filter(|_| !line.at_base)) else { continue };
-        let Some((commit, classification)) = commits.get(&hit.commit) else { continue };
-        let candidates = line.removals.iter().take(5).filter_map(|hit| commits.get(&hit.commit));
+    for (file, line) in files
+        .iter()
+        .flat_map(|file| file.added.iter().map(move |line| (file, line)))
+    {
+        let security = line
+            .removals
+            .iter()
+            .find(|hit| commits.class(&hit.commit) == Class::Security);
+        let Some(hit) = security.or(line.removals.first().filter(|_| !line.at_base)) else {
+            continue;
+        };
+        let Some((commit, classification)) = commits.get(&hit.commit) else {
+            continue;
+        };
+        let candidates = line
+            .removals
+            .iter()
+            .take(5)
+            .filter_map(|hit| commits.get(&hit.commit));
         let candidates: Vec<_> = candidates
             .map(|(commit, is)| json!({"hash": commit.id, "subject": commit.subject, "classification": is.class}))
             .collect();
@@ -227,7 +325,9 @@ fn reintroductions(base: &Oid, files: &[TracedFile], commits: &Classified<'_>) -
             "line": line.text, "candidateCommits": candidates, "securityOrigin": security.map(|hit| &hit.commit),
             "classificationReason": classification.why,
         });
-        let because = security.map(|_| format!(", a security fix: {}", classification.why)).unwrap_or_default();
+        let because = security
+            .map(|_| format!(", a security fix: {}", classification.why))
+            .unwrap_or_default();
         let statement = format!(
             "{}:{} puts back a line that {} \"{}\" removed{because}",
             file.new_path,
@@ -242,7 +342,13 @@ fn reintroductions(base: &Oid, files: &[TracedFile], commits: &Classified<'_>) -
         };
         facts.push(Fact {
             flagged: security.is_some(),
-            ..Fact::new(Kind::Reintroduction, statement, place, hit.command(base), detail)
+            ..Fact::new(
+                Kind::Reintroduction,
+                statement,
+                place,
+                hit.command(base),
+                detail,
+            )
         });
     }
     facts.sort_by_key(|fact| !fact.flagged);
@@ -254,16 +360,35 @@ pub fn graph(change: &Change<'_>, measurement: &Measurement) -> String {
     let label = |text: &str| {
         text.chars()
             .map(|c| {
-                if c.is_alphanumeric() || " .,:/_-".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
+                if c.is_alphanumeric() || " .,:/_-".contains(c) {
+                    c.to_string()
+                } else {
+                    format!("#{};", u32::from(c))
+                }
             })
             .collect::<String>()
     };
-    let mut out = format!("flowchart LR\n  range[\"{}..{}\"]\n", change.base.short(), change.head.short());
-    for fact in measurement.facts.iter().filter(|fact| fact.kind == Kind::History) {
-        let Some(origin) = fact.evidence.commit.as_ref().map(Oid::short) else { continue };
-        let subject = label(&clip(fact.detail["commitSubject"].as_str().unwrap_or_default(), 60));
-        let through =
-            fact.detail["blameCommit"].as_str().and_then(|id| id.get(..10)).map(|id| format!("c{id}[\"{id}\"] --> "));
+    let mut out = format!(
+        "flowchart LR\n  range[\"{}..{}\"]\n",
+        change.base.short(),
+        change.head.short()
+    );
+    for fact in measurement
+        .facts
+        .iter()
+        .filter(|fact| fact.kind == Kind::History)
+    {
+        let Some(origin) = fact.evidence.commit.as_ref().map(Oid::short) else {
+            continue;
+        };
+        let subject = label(&clip(
+            fact.detail["commitSubject"].as_str().unwrap_or_default(),
+            60,
+        ));
+        let through = fact.detail["blameCommit"]
+            .as_str()
+            .and_then(|id| id.get(..10))
+            .map(|id| format!("c{id}[\"{id}\"] --> "));
         let class = if fact.flagged { ":::security" } else { "" };
         out += &format!(
             "  range -->|{}| {}c{origin}[\"{origin} {subject}\"]{class}\n",

@@ -56,17 +56,32 @@ pub struct AuditView {
 }
 
 impl AuditRecords {
-    fn read_series<P: Series>(&mut self, ledger: &Ledger, scope: Scope) -> Result<Vec<Observed<P>>> {
-        let Records { mut read, unreadable } = <P as Probe>::records(ledger, scope.target)?;
+    fn read_series<P: Series>(
+        &mut self,
+        ledger: &Ledger,
+        scope: Scope,
+    ) -> Result<Vec<Observed<P>>> {
+        let Records {
+            mut read,
+            unreadable,
+        } = <P as Probe>::records(ledger, scope.target)?;
         self.superseded.extend(onus_flow::superseded_among(&read));
         self.unreadable.extend(unreadable);
-        read.retain(|record| scope.with_superseded || !self.superseded.contains(&record.held.evidence_id));
+        read.retain(|record| {
+            scope.with_superseded || !self.superseded.contains(&record.held.evidence_id)
+        });
         Ok(read)
     }
 
     fn on<P: Probe>(&self, verdict: Verdict, record: &Observed<P>) -> Verdict {
-        let verdict = verdict.on(&record.held, !self.superseded.contains(&record.held.evidence_id));
-        Verdict { title: format!("{} in {}", verdict.title, record.subject.name), ..verdict }
+        let verdict = verdict.on(
+            &record.held,
+            !self.superseded.contains(&record.held.evidence_id),
+        );
+        Verdict {
+            title: format!("{} in {}", verdict.title, record.subject.name),
+            ..verdict
+        }
     }
 }
 
@@ -96,19 +111,43 @@ impl Job for Audit {
         let mut view = AuditView::default();
         for measured in &records.measurements {
             let criteria = measured.observation.criteria();
-            for Criterion { kind, status, reason } in &criteria {
-                verdicts.push(records.on(Verdict::new(status.outcome(), status, format!("{kind}: {reason}")), measured));
+            for Criterion {
+                kind,
+                status,
+                reason,
+            } in &criteria
+            {
+                verdicts.push(records.on(
+                    Verdict::new(status.outcome(), status, format!("{kind}: {reason}")),
+                    measured,
+                ));
             }
             let (evidence_id, arrival) = (measured.held.evidence_id, measured.held.arrival);
-            view.measurements.push(MeasurementLine { evidence_id, arrival, of: measured.parameters.asked.clone(), criteria });
+            view.measurements.push(MeasurementLine {
+                evidence_id,
+                arrival,
+                of: measured.parameters.asked.clone(),
+                criteria,
+            });
         }
         for recorded in &records.findings {
             let finding = &recorded.observation;
             let standing = standing(finding);
-            let mut verdict = Verdict::new(standing.outcome(), standing, format!("{}: {}", finding.verdict, finding.claim));
-            verdict.details = finding.problems.iter().take(3).map(Problem::to_string).collect();
+            let mut verdict = Verdict::new(
+                standing.outcome(),
+                standing,
+                format!("{}: {}", finding.verdict, finding.claim),
+            );
+            verdict.details = finding
+                .problems
+                .iter()
+                .take(3)
+                .map(Problem::to_string)
+                .collect();
             if standing == Standing::Unproven {
-                verdict.details.push("its proof was not run; `onus gate --verify` runs it".to_owned());
+                verdict
+                    .details
+                    .push("its proof was not run; `onus gate --verify` runs it".to_owned());
             }
             verdicts.push(records.on(verdict, recorded));
             view.findings.push(FindingLine {
@@ -120,15 +159,33 @@ impl Job for Audit {
                 levels: finding.levels.clone(),
             });
         }
-        for report in records.reports.iter().filter(|report| !report.observation.is_empty()) {
-            let verdict = Verdict::new(Outcome::DidNotHold, "refused", format!("{} as a whole", report.parameters.name));
-            verdicts.push(records.on(verdict.with_details(report.observation.iter().take(3).map(Problem::to_string)), report));
+        for report in records
+            .reports
+            .iter()
+            .filter(|report| !report.observation.is_empty())
+        {
+            let verdict = Verdict::new(
+                Outcome::DidNotHold,
+                "refused",
+                format!("{} as a whole", report.parameters.name),
+            );
+            verdicts.push(records.on(
+                verdict.with_details(report.observation.iter().take(3).map(Problem::to_string)),
+                report,
+            ));
         }
         for triaged in &records.triaged {
             let citations = &triaged.observation;
             let status = triage::status_of_all(citations, triaged.parameters.untagged.is_some());
-            let missing = citations.iter().filter(|citation| citation.status == Status::Missing).count();
-            let title = format!("{} cites {}, {missing} missing", triaged.parameters.name, count(citations.len(), "thing"));
+            let missing = citations
+                .iter()
+                .filter(|citation| citation.status == Status::Missing)
+                .count();
+            let title = format!(
+                "{} cites {}, {missing} missing",
+                triaged.parameters.name,
+                count(citations.len(), "thing")
+            );
             verdicts.push(records.on(Verdict::new(status.outcome(), status, title), triaged));
         }
         Judgement { verdicts, view }

@@ -29,7 +29,10 @@ impl Standing {
 }
 
 pub fn standing(finding: &CheckedFinding) -> Standing {
-    let has_run = finding.verification.as_ref().is_some_and(|verification| verification.status == State::Verified);
+    let has_run = finding
+        .verification
+        .as_ref()
+        .is_some_and(|verification| verification.status == State::Verified);
     standing_of(finding.verdict, finding.problems.len(), has_run)
 }
 
@@ -56,7 +59,11 @@ mod tests {
             (Verdict::FalsePositive, 1, false, Outcome::DidNotHold),
             (Verdict::Inconclusive, 0, true, Outcome::NotEvaluable),
         ] {
-            assert_eq!(standing_of(verdict, problems, has_run).outcome(), expected, "{verdict} {problems} {has_run}");
+            assert_eq!(
+                standing_of(verdict, problems, has_run).outcome(),
+                expected,
+                "{verdict} {problems} {has_run}"
+            );
         }
     }
 }

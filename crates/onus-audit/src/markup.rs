@@ -1,8 +1,8 @@
 //! A report as people type it: lines without their Markdown, and code blocks.
 
-use std::ops::Range;
 use onus_core::outline::{Kind, outline};
 use onus_core::regex;
+use std::ops::Range;
 
 pub const MOST_REPORT_BYTES: u64 = 8 * onus_files::MIB;
 
@@ -33,9 +33,14 @@ pub enum Item {
 }
 
 pub fn plain(raw: &str) -> String {
-    let bare = regex!(r"^(?:[\s\u{feff}\u{200b}]|>|#{1,6}\s|[-*+•]\s|\d{1,3}[.)]\s|\[[ xX]\]\s)*").replace(raw, "");
+    let bare = regex!(r"^(?:[\s\u{feff}\u{200b}]|>|#{1,6}\s|[-*+•]\s|\d{1,3}[.)]\s|\[[ xX]\]\s)*")
+        .replace(raw, "");
     let unbolded = regex!(r"(`[^`]*`)|\*\*(\S.*?)\*\*").replace_all(&bare, "$1$2");
-    unbolded.replace('\u{a0}', " ").trim_end().trim_end_matches(" \\").to_owned()
+    unbolded
+        .replace('\u{a0}', " ")
+        .trim_end()
+        .trim_end_matches(" \\")
+        .to_owned()
 }
 
 fn is_indented(line: &str) -> bool {
@@ -54,7 +59,12 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn push_block(&mut self, first: usize, tag: String, text: String) {
-        self.items.push(Item::Block(Block { number: first + 1, tag, lead_in: std::mem::take(&mut self.lead_in), text }));
+        self.items.push(Item::Block(Block {
+            number: first + 1,
+            tag,
+            lead_in: std::mem::take(&mut self.lead_in),
+            text,
+        }));
     }
 
     fn read(&mut self, range: Range<usize>, depth: usize) {
@@ -66,15 +76,23 @@ impl Reader<'_> {
             }
             self.read_prose(next..start);
             next = end;
-            let Kind::Fenced(info) = part.kind else { continue };
-            let indent = regex!(r"^[\s>]*").find(self.lines[start]).map_or("", |indent| indent.as_str());
-            let inside = self.lines[start + 1..end - 1].iter().map(|line| line.strip_prefix(indent).unwrap_or(line));
+            let Kind::Fenced(info) = part.kind else {
+                continue;
+            };
+            let indent = regex!(r"^[\s>]*")
+                .find(self.lines[start])
+                .map_or("", |indent| indent.as_str());
+            let inside = self.lines[start + 1..end - 1]
+                .iter()
+                .map(|line| line.strip_prefix(indent).unwrap_or(line));
             let text = onus_core::text::join(inside, "\n");
             if depth < MOST_FENCES_AROUND_PROSE && (self.is_prose)(&text) {
                 self.read(start + 1..end - 1, depth + 1);
             } else {
                 // The language is the first word of the info string, as in `python title="a.py"` and `{.python}`.
-                let tag = regex!(r"[\w+#./-]*[\w+#]").find(&info).map_or("", |word| word.as_str().trim_start_matches('.'));
+                let tag = regex!(r"[\w+#./-]*[\w+#]")
+                    .find(&info)
+                    .map_or("", |word| word.as_str().trim_start_matches('.'));
                 self.push_block(start + 1, tag.to_lowercase(), text);
             }
         }
@@ -84,12 +102,21 @@ impl Reader<'_> {
     /// Indentation also continues a list item or a field, so it marks code only where code was announced.
     fn indented_code(&self, range: Range<usize>) -> Option<&[&str]> {
         let first = self.lines[range.start];
-        let is_announced = regex!(r"(?i)\b(code|reads|source|function|snippet)\b.*:$").is_match(&self.lead_in);
-        if !is_announced || !is_indented(first) || !self.follows_blank(range.start) || regex!(r"^\s*([-*+]|\d+\.)\s").is_match(first) {
+        let is_announced =
+            regex!(r"(?i)\b(code|reads|source|function|snippet)\b.*:$").is_match(&self.lead_in);
+        if !is_announced
+            || !is_indented(first)
+            || !self.follows_blank(range.start)
+            || regex!(r"^\s*([-*+]|\d+\.)\s").is_match(first)
+        {
             return None;
         }
-        let length = self.lines[range.clone()].iter().take_while(|line| is_indented(line) || line.trim().is_empty()).count();
-        Some(&self.lines[range.start..range.start + length]).filter(|code| !(self.is_prose)(&code.join("\n")))
+        let length = self.lines[range.clone()]
+            .iter()
+            .take_while(|line| is_indented(line) || line.trim().is_empty())
+            .count();
+        Some(&self.lines[range.start..range.start + length])
+            .filter(|code| !(self.is_prose)(&code.join("\n")))
     }
 
     fn follows_blank(&self, at: usize) -> bool {
@@ -124,25 +151,42 @@ impl Reader<'_> {
 /// A fence that is never closed, or whose content `is_prose`, hides nothing: its lines are read like any others.
 pub fn read(text: &str, is_prose: impl Fn(&str) -> bool) -> Vec<Item> {
     let lines: Vec<_> = text.lines().collect();
-    let mut reader = Reader { lines: &lines, is_prose: &is_prose, items: Vec::new(), lead_in: String::new() };
+    let mut reader = Reader {
+        lines: &lines,
+        is_prose: &is_prose,
+        items: Vec::new(),
+        lead_in: String::new(),
+    };
     reader.read(0..lines.len(), 0);
     reader.items
 }
 
 /// Without what the author only quotes.
 pub fn own_words(text: &str) -> String {
-    regex!(r#"`[^`]*`|"[^"]*"|“[^”]*”|‘[^’]*’|「[^」]*」|\B'[^']*'\B"#).replace_all(text, " ").into_owned()
+    regex!(r#"`[^`]*`|"[^"]*"|“[^”]*”|‘[^’]*’|「[^」]*」|\B'[^']*'\B"#)
+        .replace_all(text, " ")
+        .into_owned()
 }
 
 /// The lines of quoted code that should stand in the source: without gutters, elisions, remarks and lone brackets.
 pub fn quoted_lines(code: &str, language: crate::source::Language) -> Vec<String> {
     use crate::source::{Language, Part, only, squeeze};
-    let language = if language == Language::Unknown { Language::C } else { language };
+    let language = if language == Language::Unknown {
+        Language::C
+    } else {
+        language
+    };
     let bare =
-        regex!(r"(?m)^[ \t]*(?:>|=>|->)?[ \t]*L?\d+(?:[ \t]*[:|]|\t|[ ]{2})|(?:<--|<==|←).*$").replace_all(code, "");
+        regex!(r"(?m)^[ \t]*(?:>|=>|->)?[ \t]*L?\d+(?:[ \t]*[:|]|\t|[ ]{2})|(?:<--|<==|←).*$")
+            .replace_all(code, "");
     let code = only(&bare, language, &[Part::Code, Part::Literal]);
-    let pieces = code.lines().flat_map(|line| regex!(r"\[?(\.\.\.|…)\]?").split(line));
-    pieces.map(squeeze).filter(|piece| piece.contains(char::is_alphanumeric)).collect()
+    let pieces = code
+        .lines()
+        .flat_map(|line| regex!(r"\[?(\.\.\.|…)\]?").split(line));
+    pieces
+        .map(squeeze)
+        .filter(|piece| piece.contains(char::is_alphanumeric))
+        .collect()
 }
 
 /// The lines at which `piece` starts in `source`, whatever the blanks, wrapping and comments.
@@ -159,10 +203,15 @@ impl Haystack {
             squeezed += &squeeze(line);
             line_ends.push(squeezed.len());
         }
-        Self { squeezed, line_ends }
+        Self {
+            squeezed,
+            line_ends,
+        }
     }
 
     pub fn lines_of<'a>(&'a self, piece: &'a str) -> impl Iterator<Item = u32> + 'a {
-        self.squeezed.match_indices(piece).map(|(at, _)| self.line_ends.partition_point(|&end| end <= at) as u32 + 1)
+        self.squeezed
+            .match_indices(piece)
+            .map(|(at, _)| self.line_ends.partition_point(|&end| end <= at) as u32 + 1)
     }
 }

@@ -46,21 +46,28 @@ impl Advisory {
     /// The name of the repository and the number of each pull request that it links as a fix.
     fn fix_requests(&self) -> impl Iterator<Item = (&str, &str)> {
         let links = self.references.iter().flatten();
-        links.filter(|link| matches!(link.kind.as_deref(), Some("FIX" | "WEB") | None)).filter_map(|link| {
-            let found = regex!(r"/([\w.-]+)/(?:pulls?|(?:-/)?merge_requests)/(\d+)(?:/files)?/?(?:[#?]|$)")
+        links
+            .filter(|link| matches!(link.kind.as_deref(), Some("FIX" | "WEB") | None))
+            .filter_map(|link| {
+                let found = regex!(
+                    r"/([\w.-]+)/(?:pulls?|(?:-/)?merge_requests)/(\d+)(?:/files)?/?(?:[#?]|$)"
+                )
                 .captures(&link.url)?;
-            let (_, [repository, number]) = found.extract();
-            Some((repository, number))
-        })
+                let (_, [repository, number]) = found.extract();
+                Some((repository, number))
+            })
     }
 
     fn fix_commits(&self) -> Vec<String> {
         let affected = self.affected.as_deref().unwrap_or_default();
         let mut fixes: Vec<_> = affected.iter().flat_map(Affected::fixing_commits).collect();
-        let mut causes: Vec<_> = affected.iter().flat_map(Affected::introducing_commits).collect();
+        let mut causes: Vec<_> = affected
+            .iter()
+            .flat_map(Affected::introducing_commits)
+            .collect();
         for reference in self.references.iter().flatten() {
-            let Some(link) =
-                regex!(r"(?:/commits?/|/\+/|[?;&](?:id|h)=)([0-9a-fA-F]{7,64})\b").captures(&reference.url)
+            let Some(link) = regex!(r"(?:/commits?/|/\+/|[?;&](?:id|h)=)([0-9a-fA-F]{7,64})\b")
+                .captures(&reference.url)
             else {
                 continue;
             };
@@ -72,9 +79,22 @@ impl Advisory {
                 Some(_) => {}
             }
         }
-        let fixed_by_range = |hash: &str| affected.iter().flat_map(Affected::fixing_commits).any(|fix| fix == hash);
-        let is_cause = |hash: &str| causes.iter().any(|cause| cause.starts_with(hash) || hash.starts_with(cause));
-        fixes.into_iter().filter(|hash| fixed_by_range(hash) || !is_cause(hash)).map(str::to_ascii_lowercase).collect()
+        let fixed_by_range = |hash: &str| {
+            affected
+                .iter()
+                .flat_map(Affected::fixing_commits)
+                .any(|fix| fix == hash)
+        };
+        let is_cause = |hash: &str| {
+            causes
+                .iter()
+                .any(|cause| cause.starts_with(hash) || hash.starts_with(cause))
+        };
+        fixes
+            .into_iter()
+            .filter(|hash| fixed_by_range(hash) || !is_cause(hash))
+            .map(str::to_ascii_lowercase)
+            .collect()
     }
 }
 
@@ -85,12 +105,19 @@ pub struct Advisories {
 }
 
 fn stem(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// The advisories of one file. A file that cannot hold any, such as a licence, has none.
 fn read_file(path: &Path) -> Result<Vec<Advisory>> {
-    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let ending = path
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     let text = || onus_files::read_text(path, MOST_BYTES);
     let advisories: Vec<Advisory> = match ending.as_str() {
         "json" => match text()? {
@@ -99,12 +126,12 @@ fn read_file(path: &Path) -> Result<Vec<Advisory>> {
         },
         "yaml" | "yml" => crate::yaml::documents(&text()?)?,
         "zip" | "gz" | "tgz" | "tar" | "xz" | "zst" | "jsonl" | "ndjson" => {
-            return Err(Error::unreadable("onus does not look into it").hint("unpack it, with one advisory a file"));
+            return Err(Error::unreadable("onus does not look into it")
+                .hint("unpack it, with one advisory a file"));
         }
         _ if regex!(r"^[A-Z]{2,}-\w{4}-[\w-]+$").is_match(&stem(path)) => {
-            return Err(
-                Error::unreadable("this advisory is not in the OSV format").hint("take its database's OSV export")
-            );
+            return Err(Error::unreadable("this advisory is not in the OSV format")
+                .hint("take its database's OSV export"));
         }
         _ => return Ok(Vec::new()),
     };
@@ -114,13 +141,21 @@ fn read_file(path: &Path) -> Result<Vec<Advisory>> {
     if advisories.is_empty() || !advisories.iter().all(is_osv) {
         return Err(Error::unreadable("this is no OSV advisory"));
     }
-    Ok(advisories.into_iter().map(|advisory| Advisory { path: path.to_owned(), ..advisory }).collect())
+    Ok(advisories
+        .into_iter()
+        .map(|advisory| Advisory {
+            path: path.to_owned(),
+            ..advisory
+        })
+        .collect())
 }
 
 impl Advisories {
     /// A file that cannot be read is a gap, since it may be the one that matters.
     pub fn read(folder: &Path) -> Result<Reading<Self>> {
-        folder.metadata().map_err(|error| onus_files::cannot_read(folder, &error))?;
+        folder
+            .metadata()
+            .map_err(|error| onus_files::cannot_read(folder, &error))?;
         // A database's checkout keeps its own tooling in hidden files.
         let paths = onus_files::walk(folder, |name, _| !name.starts_with('.'))?;
         let results: Vec<_> = paths.par_iter().map(|path| read_file(path)).collect();
@@ -136,27 +171,46 @@ impl Advisories {
         let mut gaps = Vec::new();
         for (path, error) in failures {
             if !ids.contains(stem(path).as_str()) {
-                let cure =
-                    error.hint.clone().unwrap_or("mend it, or name a folder that holds only OSV files".to_owned());
+                let cure = error
+                    .hint
+                    .clone()
+                    .unwrap_or("mend it, or name a folder that holds only OSV files".to_owned());
                 gaps.push(Gap::of_error(path.display(), error.hint(cure)));
             }
         }
         if all.is_empty() && gaps.is_empty() {
-            gaps.push(Gap::new(folder.display(), "it holds no advisory", "name a folder of OSV files"));
+            gaps.push(Gap::new(
+                folder.display(),
+                "it holds no advisory",
+                "name a folder of OSV files",
+            ));
         }
         all.retain(|advisory| advisory.withdrawn.as_deref().is_none_or(str::is_empty));
-        Ok(Reading::new(Self { folder: folder.to_owned(), all }, gaps))
+        Ok(Reading::new(
+            Self {
+                folder: folder.to_owned(),
+                all,
+            },
+            gaps,
+        ))
     }
 
     /// Each commit that an advisory names as a fix, with that advisory's id.
     pub fn fix_commits(&self) -> impl Iterator<Item = (String, &str)> {
-        self.all.iter().flat_map(|advisory| advisory.fix_commits().into_iter().map(|hash| (hash, advisory.id.as_str())))
+        self.all.iter().flat_map(|advisory| {
+            advisory
+                .fix_commits()
+                .into_iter()
+                .map(|hash| (hash, advisory.id.as_str()))
+        })
     }
 
     /// Each pull request that an advisory links as a fix: its repository's name, its number, and that advisory's id.
     pub fn fix_requests(&self) -> impl Iterator<Item = (&str, &str, &str)> {
         self.all.iter().flat_map(|advisory| {
-            advisory.fix_requests().map(|(repository, number)| (repository, number, advisory.id.as_str()))
+            advisory
+                .fix_requests()
+                .map(|(repository, number)| (repository, number, advisory.id.as_str()))
         })
     }
 
@@ -165,9 +219,15 @@ impl Advisories {
         for advisory in &self.all {
             for affected in advisory.affected.iter().flatten() {
                 // Other ecosystems, and advisories that name only commits, are about nothing that a lockfile here holds.
-                let Some((ecosystem, name)) = affected.package() else { continue };
+                let Some((ecosystem, name)) = affected.package() else {
+                    continue;
+                };
                 // One release of Go is both its standard library and its tools.
-                let name = if ecosystem == Ecosystem::Go && name == "toolchain" { "stdlib" } else { name };
+                let name = if ecosystem == Ecosystem::Go && name == "toolchain" {
+                    "stdlib"
+                } else {
+                    name
+                };
                 index
                     .entry(ecosystem)
                     .or_default()
@@ -190,6 +250,9 @@ impl<'a> ByPackage<'a> {
     }
 
     pub fn mentions(&self, ecosystem: Ecosystem, normal_name: &str) -> &[Mention<'a>] {
-        self.0.get(&ecosystem).and_then(|names| names.get(normal_name)).map_or(&[], Vec::as_slice)
+        self.0
+            .get(&ecosystem)
+            .and_then(|names| names.get(normal_name))
+            .map_or(&[], Vec::as_slice)
     }
 }

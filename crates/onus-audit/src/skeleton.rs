@@ -14,8 +14,14 @@ words! {
     pub enum Language { English = "en", Chinese = "zh" }
 }
 
-pub const GATES: [&str; 6] =
-    ["Process", "Reachability", "Real Impact", "PoC Verification", "Mathematical Boundary", "Environment"];
+pub const GATES: [&str; 6] = [
+    "Process",
+    "Reachability",
+    "Real Impact",
+    "PoC Verification",
+    "Mathematical Boundary",
+    "Environment",
+];
 
 pub const QUESTIONS: [&str; 13] = [
     "Did I imagine it?",
@@ -49,25 +55,64 @@ const CHECKLIST: [&str; 11] = [
 
 /// A dependency that the change leaves alone is counted, and not listed.
 pub fn is_notable(fact: &Fact) -> bool {
-    fact.detail["change"].as_str().is_some_and(|change| change != "unchanged")
+    fact.detail["change"]
+        .as_str()
+        .is_some_and(|change| change != "unchanged")
 }
 
-pub fn write(change: &Change<'_>, measurement: &Measurement, language: Language, today: Date) -> String {
+pub fn write(
+    change: &Change<'_>,
+    measurement: &Measurement,
+    language: Language,
+    today: Date,
+) -> String {
     let [passed, evidence, reproduce, exploitability, impact, gate] = match language {
-        Language::English => ["All gates passed.", "Evidence:", "Reproduce:", "Exploitability:", "Impact:", "Gate"],
-        Language::Chinese => ["门禁全部通过。", "证据：", "复现：", "可利用性：", "影响：", "门禁"],
+        Language::English => [
+            "All gates passed.",
+            "Evidence:",
+            "Reproduce:",
+            "Exploitability:",
+            "Impact:",
+            "Gate",
+        ],
+        Language::Chinese => [
+            "门禁全部通过。",
+            "证据：",
+            "复现：",
+            "可利用性：",
+            "影响：",
+            "门禁",
+        ],
     };
-    let mut out = format!("# Audit of {}, {today}\n\n", markdown(&change.repository.name()));
-    out += &format!("Measured by `onus audit {}`.\n\n## Facts\n\n", shell_command(change.flags()));
-    out.extend(measurement.warnings.iter().map(|warning| format!("- Note: {}\n", markdown(warning))));
-    for fact in measurement.facts.iter().filter(|fact| fact.kind != Kind::Dependency || is_notable(fact)) {
+    let mut out = format!(
+        "# Audit of {}, {today}\n\n",
+        markdown(&change.repository.name())
+    );
+    out += &format!(
+        "Measured by `onus audit {}`.\n\n## Facts\n\n",
+        shell_command(change.flags())
+    );
+    out.extend(
+        measurement
+            .warnings
+            .iter()
+            .map(|warning| format!("- Note: {}\n", markdown(warning))),
+    );
+    for fact in measurement
+        .facts
+        .iter()
+        .filter(|fact| fact.kind != Kind::Dependency || is_notable(fact))
+    {
         out += &format!(
             "- {}{} ({})\n",
             if fact.flagged { "**Flagged:** " } else { "" },
             markdown(&fact.statement),
             fact.label()
         );
-        out.extend(fact.flagged.then(|| format!("\n{}\n\n", fenced(&fact.command))));
+        out.extend(
+            fact.flagged
+                .then(|| format!("\n{}\n\n", fenced(&fact.command))),
+        );
     }
     out += &format!(
         "\n## Findings\n\n<!-- One for each suspicion, as TRUE POSITIVE, FALSE POSITIVE or INCONCLUSIVE. The gates are {}.\n\n\
@@ -75,18 +120,42 @@ pub fn write(change: &Change<'_>, measurement: &Measurement, language: Language,
          {exploitability} EASY, MEDIUM or HARD\n  {impact} what an attacker gains\n\n\
          BUG #N FALSE POSITIVE — the claim\n  {gate} 2 (Reachability) FAIL: path:L123 and what it does\n\n\
          BUG #N INCONCLUSIVE — the claim\n  {gate} 6 (Environment) NOT EVALUATED: why\n-->\n",
-        onus_core::text::join(GATES.iter().zip(1..).map(|(name, number)| format!("{number} {name}")), ", ")
+        onus_core::text::join(
+            GATES
+                .iter()
+                .zip(1..)
+                .map(|(name, number)| format!("{number} {name}")),
+            ", "
+        )
     );
     out += "\n## Coverage\n\n| Criterion | State | Reason |\n|---|---|---|\n";
-    for criterion in measurement.criteria().iter().filter(|criterion| criterion.status != State::NotEvaluable) {
-        out += &format!("| {} | {} | {} |\n", criterion.kind, criterion.status, markdown(&criterion.reason));
+    for criterion in measurement
+        .criteria()
+        .iter()
+        .filter(|criterion| criterion.status != State::NotEvaluable)
+    {
+        out += &format!(
+            "| {} | {} | {} |\n",
+            criterion.kind,
+            criterion.status,
+            markdown(&criterion.reason)
+        );
     }
     for gap in measurement.not_evaluated() {
-        let state = if gap.outside_question { "left out" } else { "not evaluable" };
+        let state = if gap.outside_question {
+            "left out"
+        } else {
+            "not evaluable"
+        };
         out += &format!("| {} | {state} | {} |\n", gap.kind, markdown(&gap.reason));
     }
     out += "\n## The 13 questions\n\n";
-    out.extend(QUESTIONS.iter().zip(1..).map(|(question, number)| format!("{number}. {question} TODO\n")));
+    out.extend(
+        QUESTIONS
+            .iter()
+            .zip(1..)
+            .map(|(question, number)| format!("{number}. {question} TODO\n")),
+    );
     out += "\n## Checklist\n\n";
     out.extend(CHECKLIST.map(|step| format!("- [ ] {step}\n")));
     out
@@ -94,8 +163,17 @@ pub fn write(change: &Change<'_>, measurement: &Measurement, language: Language,
 
 /// In the current folder, else on the desktop, else in the temporary folder. An earlier report is never overwritten.
 pub fn save(project: &str, today: Date, text: &str) -> Option<PathBuf> {
-    let project: String =
-        project.to_uppercase().chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }).collect();
+    let project: String = project
+        .to_uppercase()
+        .chars()
+        .map(|c| {
+            if c.is_alphanumeric() || c == '-' {
+                c
+            } else {
+                '_'
+            }
+        })
+        .collect();
     let folders = [
         std::env::current_dir().ok(),
         std::env::home_dir().map(|home| home.join("Desktop")),
@@ -105,10 +183,16 @@ pub fn save(project: &str, today: Date, text: &str) -> Option<PathBuf> {
         let numbered = |n: u32| {
             folder.join(format!(
                 "{project}_EUTHYNA_AUDIT_{today}{}.md",
-                if n == 1 { String::new() } else { format!("_{n}") }
+                if n == 1 {
+                    String::new()
+                } else {
+                    format!("_{n}")
+                }
             ))
         };
-        let path = (1..1000).map(numbered).find(|path| path.symlink_metadata().is_err())?;
+        let path = (1..1000)
+            .map(numbered)
+            .find(|path| path.symlink_metadata().is_err())?;
         onus_files::roots::check_write(&path).ok()?;
         let mut file = onus_files::private::create_new(&path).ok()?;
         file.write_all(text.as_bytes())

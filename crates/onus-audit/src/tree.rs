@@ -47,12 +47,19 @@ pub fn beside(file: &str, relative: &str) -> Option<String> {
     let start = if file.starts_with('/') { "" } else { "./" };
     let path = tidy_path(&format!("{start}{}/{relative}", folder_of(file)));
     let steps_up = |path: &str| path.split('/').take_while(|part| *part == "..").count();
-    if steps_up(&path) > steps_up(&tidy_path(file)) { None } else { Some(path) }
+    if steps_up(&path) > steps_up(&tidy_path(file)) {
+        None
+    } else {
+        Some(path)
+    }
 }
 
 /// Whether `path` lies in `folder` or below it.
 pub fn is_within(path: &str, folder: &str) -> bool {
-    folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
+    folder.is_empty()
+        || path
+            .strip_prefix(folder)
+            .is_some_and(|rest| rest.starts_with('/'))
 }
 
 /// What is installed or cached brings lockfiles of its own, which say nothing of the project.
@@ -65,11 +72,17 @@ fn holds_installed_files(folder: &Path) -> bool {
 
 impl<'a> Tree<'a> {
     pub fn on_disk(folder: &'a Path) -> Self {
-        Self { source: Source::Folder(folder), digests: RefCell::default() }
+        Self {
+            source: Source::Folder(folder),
+            digests: RefCell::default(),
+        }
     }
 
     pub fn at(repository: &'a Repository, revision: &'a Oid) -> Self {
-        Self { source: Source::Revision(repository, revision), digests: RefCell::default() }
+        Self {
+            source: Source::Revision(repository, revision),
+            digests: RefCell::default(),
+        }
     }
 
     /// `None` where there is no such file.
@@ -82,12 +95,18 @@ impl<'a> Tree<'a> {
             Source::Revision(repository, revision) => repository.file(revision, path)?,
         };
         let Some(bytes) = bytes else { return Ok(None) };
-        self.digests.borrow_mut().insert(path.to_owned(), Digest::of(&bytes));
-        text::decode(&bytes).map(Some).map_err(|error| error.at(path))
+        self.digests
+            .borrow_mut()
+            .insert(path.to_owned(), Digest::of(&bytes));
+        text::decode(&bytes)
+            .map(Some)
+            .map_err(|error| error.at(path))
     }
 
     pub fn required_text(&self, path: &str) -> Result<String> {
-        self.text(path)?.ok_or_else(|| Error::unreadable(format!("{path}: there is no such file")).hint("restore it"))
+        self.text(path)?.ok_or_else(|| {
+            Error::unreadable(format!("{path}: there is no such file")).hint("restore it")
+        })
     }
 
     pub fn digest_of_what_was_read(&self) -> Digest {
@@ -99,7 +118,10 @@ impl<'a> Tree<'a> {
             Source::Revision(repository, revision) => {
                 let mut files = repository.files(revision)?;
                 files.retain(|path| !path.split('/').any(|part| part == "node_modules"));
-                Ok(Reading::whole(Listing { files, ignored: Vec::new() }))
+                Ok(Reading::whole(Listing {
+                    files,
+                    ignored: Vec::new(),
+                }))
             }
             Source::Folder(folder) => {
                 let mut gaps = Vec::new();
@@ -116,11 +138,19 @@ fn walk(root: &Path) -> Result<Reading<Vec<String>>> {
     let (mut files, mut gaps) = (Vec::new(), Vec::new());
     let mut pending = vec![String::new()];
     while let Some(prefix) = pending.pop() {
-        let entries = match root.join(&prefix).read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>) {
+        let entries = match root
+            .join(&prefix)
+            .read_dir()
+            .and_then(Iterator::collect::<std::io::Result<Vec<_>>>)
+        {
             Ok(entries) => entries,
             Err(error) if prefix.is_empty() => return Err(onus_files::cannot_read(root, &error)),
             Err(error) => {
-                gaps.push(Gap::new(prefix, format!("the folder cannot be listed: {error}"), "make it readable"));
+                gaps.push(Gap::new(
+                    prefix,
+                    format!("the folder cannot be listed: {error}"),
+                    "make it readable",
+                ));
                 continue;
             }
         };
@@ -142,12 +172,19 @@ fn set_ignored_aside(root: &Path, files: Vec<String>) -> Listing {
     // Where git cannot say what it ignores, everything is read.
     let visible = visible_to_git(root).unwrap_or_default();
     if visible.is_empty() {
-        return Listing { files, ignored: Vec::new() };
+        return Listing {
+            files,
+            ignored: Vec::new(),
+        };
     }
     let with_own_files: BTreeSet<_> = visible.iter().map(|path| folder_of(path)).collect();
-    let is_in_submodule = |path: &str| path.match_indices('/').any(|(end, _)| visible.contains(&path[..end]));
-    let is_own =
-        |path: &String| !path.contains('/') || with_own_files.contains(folder_of(path)) || is_in_submodule(path);
+    let is_in_submodule = |path: &str| {
+        path.match_indices('/')
+            .any(|(end, _)| visible.contains(&path[..end]))
+    };
+    let is_own = |path: &String| {
+        !path.contains('/') || with_own_files.contains(folder_of(path)) || is_in_submodule(path)
+    };
     let (files, ignored) = files.into_iter().partition(is_own);
     Listing { files, ignored }
 }
@@ -158,8 +195,14 @@ fn visible_to_git(root: &Path) -> Option<BTreeSet<String>> {
     let root = root.canonicalize().ok()?;
     let inside = root.strip_prefix(&repository.root).ok()?;
     let listed = repository.working_files().ok()?;
-    let below = listed.iter().filter_map(|path| Path::new(path).strip_prefix(inside).ok());
-    Some(below.map(|path| tidy_path(&path.to_string_lossy())).collect())
+    let below = listed
+        .iter()
+        .filter_map(|path| Path::new(path).strip_prefix(inside).ok());
+    Some(
+        below
+            .map(|path| tidy_path(&path.to_string_lossy()))
+            .collect(),
+    )
 }
 
 #[cfg(test)]

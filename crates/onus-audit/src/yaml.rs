@@ -12,5 +12,6 @@ pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
         budget: serde_saphyr::budget! { max_nodes: MOST_NODES, max_events: 2 * MOST_NODES },
         with_snippet: false,
     };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| Error::unreadable(error.to_string()))
+    serde_saphyr::from_multiple_with_options(text, options)
+        .map_err(|error| Error::unreadable(error.to_string()))
 }

@@ -77,35 +77,56 @@ struct Draft {
 
 pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Checked> {
     let file = ClaimsFile::read(ledger, request.claims)?;
-    let mut target = Target::open(&file.target(), file.arch).map_err(|error| error.at(request.claims.display()))?;
+    let mut target = Target::open(&file.target(), file.arch)
+        .map_err(|error| error.at(request.claims.display()))?;
     let source = request.source.clone().or_else(|| file.source());
     if source.is_some() {
         // It is the source that runs, built for this machine.
         target.data_model = DataModel::NATIVE;
     }
-    let mut check = Check { ledger, request, target, source, reused: Vec::new() };
+    let mut check = Check {
+        ledger,
+        request,
+        target,
+        source,
+        reused: Vec::new(),
+    };
 
     // Every mistake in the file is found before anything is written or run.
     let mut blobs = Vec::new();
-    let drafts = file
-        .claims
-        .iter()
-        .map(|written| check.read(&file, written, &mut blobs).map_err(|error| error.at(file.place_of(written))));
+    let drafts = file.claims.iter().map(|written| {
+        check
+            .read(&file, written, &mut blobs)
+            .map_err(|error| error.at(file.place_of(written)))
+    });
     let drafts = drafts.collect::<Result<Vec<_>>>()?;
     let subject = check.target.subject().clone();
-    let questions: Vec<_> = file.questions.iter().map(|question| question.draft(subject.sha256())).collect();
+    let questions: Vec<_> = file
+        .questions
+        .iter()
+        .map(|question| question.draft(subject.sha256()))
+        .collect();
     questions
         .iter()
         .try_for_each(|draft| draft.clone().open(None).revision.check())
         .map_err(|error| error.at("a question").at(request.claims.display()))?;
 
     let stated = Authorization {
-        text: file.authorization.clone().or_else(|| request.authorization.clone()),
+        text: file
+            .authorization
+            .clone()
+            .or_else(|| request.authorization.clone()),
         build_command: file.build.clone(),
     };
     let registration = ledger.authorize(&subject, &stated)?.record;
     for other in drafts.iter().filter_map(|draft| draft.other.as_ref()) {
-        ledger.authorize(other.subject(), &Authorization { build_command: None, ..stated.clone() })?;
+        ledger.authorize(
+            other.subject(),
+            &Authorization {
+                build_command: None,
+                ..stated.clone()
+            },
+        )?;
     }
     let claims = check.state(&drafts, &registration, blobs)?;
 
@@ -132,18 +153,40 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Checked> {
         if let Some(error) = obstacle
             && ruling.status != ClaimStatus::Pass
         {
-            ruling.limitations.insert(0, format!("It could not be run: {}.", error.message));
+            ruling
+                .limitations
+                .insert(0, format!("It could not be run: {}.", error.message));
         }
-        view.claims.push(ClaimView { next, ..ClaimView::new(claim, ruling, Some(unknown), derived_records(ledger, claim)?) });
+        view.claims.push(ClaimView {
+            next,
+            ..ClaimView::new(
+                claim,
+                ruling,
+                Some(unknown),
+                derived_records(ledger, claim)?,
+            )
+        });
     }
     let ids: HashSet<_> = claims.iter().map(|claim| &claim.wording.claim).collect();
-    let is_earlier = |claim: &Claim, is_current: bool| !is_current && ids.contains(&claim.wording.claim);
-    view.superseded = Claims::read(ledger, Some(subject.sha256()), is_earlier)?.view().superseded;
+    let is_earlier =
+        |claim: &Claim, is_current: bool| !is_current && ids.contains(&claim.wording.claim);
+    view.superseded = Claims::read(ledger, Some(subject.sha256()), is_earlier)?
+        .view()
+        .superseded;
     let mut asked = Vec::new();
     for draft in questions {
-        asked.push(ledger.tracking(&draft)?.map_or_else(|| ledger.track(Some(&subject), draft), Ok)?);
+        asked.push(
+            ledger
+                .tracking(&draft)?
+                .map_or_else(|| ledger.track(Some(&subject), draft), Ok)?,
+        );
     }
-    Ok(Checked { target: subject.sha256(), judgement: view.into_judgement(), questions: asked, reused: check.reused })
+    Ok(Checked {
+        target: subject.sha256(),
+        judgement: view.into_judgement(),
+        questions: asked,
+        reused: check.reused,
+    })
 }
 
 impl Check<'_> {
@@ -154,12 +197,35 @@ impl Check<'_> {
         blobs: &mut Vec<Vec<u8>>,
     ) -> Result<Draft> {
         let claim = written.get_ref();
-        let (name, image_base) = (claim.function()?, self.request.image_base.or(file.image_base));
-        let place = self.target.place(&name, image_base, self.source.is_some())?;
-        let Read { function, expects, other } =
-            file.read_claim(self.ledger, claim, &self.target, place.clone(), image_base, blobs)?;
-        let prediction = Prediction { place, prototype: Declaration(function.prototype.clone()), expects };
-        let wording = Wording { claim: claim.id.clone(), text: claim.text.trim().to_owned(), function: name };
+        let (name, image_base) = (
+            claim.function()?,
+            self.request.image_base.or(file.image_base),
+        );
+        let place = self
+            .target
+            .place(&name, image_base, self.source.is_some())?;
+        let Read {
+            function,
+            expects,
+            other,
+        } = file.read_claim(
+            self.ledger,
+            claim,
+            &self.target,
+            place.clone(),
+            image_base,
+            blobs,
+        )?;
+        let prediction = Prediction {
+            place,
+            prototype: Declaration(function.prototype.clone()),
+            expects,
+        };
+        let wording = Wording {
+            claim: claim.id.clone(),
+            text: claim.text.trim().to_owned(),
+            function: name,
+        };
         Ok(Draft {
             place_in_file: file.place_of(written),
             wording,
@@ -179,8 +245,8 @@ impl Check<'_> {
         let binary = &self.target.binary;
         let listing = Question::Disassemble { rva }.ask(self.ledger, binary, Arrival::Witnessed)?;
         if listing.reused {
- self.reused.push(listing.held.evidence_id);
- }
+            self.reused.push(listing.held.evidence_id);
+        }
         let facts = function_facts(binary, rva, &listing.held);
         match self.ledger.record(facts.evidence_id)? {
             Some(known) if known.arrival == Arrival::Witnessed => Ok(facts),
@@ -188,13 +254,26 @@ impl Check<'_> {
         }
     }
 
-    fn state(&mut self, drafts: &[Draft], registration: &Evidence, blobs: Vec<Vec<u8>>) -> Result<Vec<Claim>> {
+    fn state(
+        &mut self,
+        drafts: &[Draft],
+        registration: &Evidence,
+        blobs: Vec<Vec<u8>>,
+    ) -> Result<Vec<Claim>> {
         let subject = self.target.subject().clone();
         let stated_before = stated_claims(self.ledger, Some(subject.sha256()))?.claims;
-        let latest: HashMap<_, _> = stated_before.iter().map(|(claim, _)| (claim.identity(), claim.record.evidence_id)).collect();
-        let (mut facts, mut batch, mut claims) = (BTreeMap::new(), Batch::default().blobs(blobs), Vec::new());
+        let latest: HashMap<_, _> = stated_before
+            .iter()
+            .map(|(claim, _)| (claim.identity(), claim.record.evidence_id))
+            .collect();
+        let (mut facts, mut batch, mut claims) =
+            (BTreeMap::new(), Batch::default().blobs(blobs), Vec::new());
         for draft in drafts {
-            let mut basis: Vec<_> = [registration].into_iter().chain(&draft.decompiled).cloned().collect();
+            let mut basis: Vec<_> = [registration]
+                .into_iter()
+                .chain(&draft.decompiled)
+                .cloned()
+                .collect();
             if let Place::Rva(rva) = draft.prediction.place
                 && self.target.binary.architecture != Architecture::Arm
             {
@@ -209,7 +288,11 @@ impl Check<'_> {
                 &draft.function.limitations,
             )?;
             let is_latest = latest.get(&claim.identity()) == Some(&claim.record.evidence_id);
-            batch = if is_latest { batch.asserted(claim.record.clone()) } else { batch.restated(claim.record.clone()) };
+            batch = if is_latest {
+                batch.asserted(claim.record.clone())
+            } else {
+                batch.restated(claim.record.clone())
+            };
             claims.push(claim);
         }
         self.ledger.submit(batch)?;
@@ -217,31 +300,69 @@ impl Check<'_> {
     }
 
     fn run(&self, draft: &Draft, claim: &Claim, runs: &Runs) -> Result<()> {
-        let Request { sandbox, timeout, budget, progress, .. } = *self.request;
-        let build =
-            |path: &PathBuf| StandIn::from_file(sandbox, path, &draft.function.name, draft.stated_prototype.as_deref());
+        let Request {
+            sandbox,
+            timeout,
+            budget,
+            progress,
+            ..
+        } = *self.request;
+        let build = |path: &PathBuf| {
+            StandIn::from_file(
+                sandbox,
+                path,
+                &draft.function.name,
+                draft.stated_prototype.as_deref(),
+            )
+        };
         let stand_in = self.source.as_ref().map(build).transpose()?;
-        if let Some(StandIn { target, rva, .. }) = stand_in.as_ref().filter(|_| claim.has_plain_prototype()) {
+        if let Some(StandIn { target, rva, .. }) =
+            stand_in.as_ref().filter(|_| claim.has_plain_prototype())
+        {
             let claimed = &claim.prediction.prototype;
-            let built = target.function(&draft.function.name, Place::Rva(*rva), Some(&claimed.to_string()))?.prototype;
+            let built = target
+                .function(
+                    &draft.function.name,
+                    Place::Rva(*rva),
+                    Some(&claimed.to_string()),
+                )?
+                .prototype;
             if built.passing != claimed.0.passing {
-                let message = format!("the source declares it as `{}`", built.spell(&draft.function.name));
-                return Err(Error::not_evaluable(Code::OtherConvention, message).hint("state that prototype"));
+                let message = format!(
+                    "the source declares it as `{}`",
+                    built.spell(&draft.function.name)
+                );
+                return Err(Error::not_evaluable(Code::OtherConvention, message)
+                    .hint("state that prototype"));
             }
         }
-        let callee = Callee::new(sandbox, &self.target, stand_in.as_ref(), &draft.function, timeout)?;
+        let callee = Callee::new(
+            sandbox,
+            &self.target,
+            stand_in.as_ref(),
+            &draft.function,
+            timeout,
+        )?;
         let mut gathered = runs.gather(self.ledger, claim)?;
         let observer = |done, total| progress(&claim.wording.claim, done, total);
         if let Expectation::Cases { cases } = &claim.prediction.expects {
             return self.run_cases(&callee, cases, &gathered.expected_bytes, &observer);
         }
-        let earlier = gathered.by_build.remove(&callee.build_digest()).unwrap_or_default();
+        let earlier = gathered
+            .by_build
+            .remove(&callee.build_digest())
+            .unwrap_or_default();
         gathered.by_build = BTreeMap::from([(None, earlier.clone())]);
-        let outwaits = earlier.runs.iter().any(|run| run.timed_out_before(timeout.as_millis() as u64));
+        let outwaits = earlier
+            .runs
+            .iter()
+            .any(|run| run.timed_out_before(timeout.as_millis() as u64));
         if judge(claim, &gathered).status == ClaimStatus::Fail && !outwaits {
             return Ok(());
         }
-        let Some(plan) = claim.plan.as_ref().filter(|plan| !plan.space.is_empty()) else { return Ok(()) };
+        let Some(plan) = claim.plan.as_ref().filter(|plan| !plan.space.is_empty()) else {
+            return Ok(());
+        };
         let rig = Rig::new(self.ledger, sandbox, &callee, plan, draft.other.as_ref())?;
         Campaign::new(self.ledger, claim, &rig, &observer).run(&earlier, budget)
     }
@@ -256,8 +377,16 @@ impl Check<'_> {
     ) -> Result<()> {
         let started = std::time::Instant::now();
         let together = 8 * onus_runner::cores();
-        for (index, (cases_now, bytes_now)) in cases.chunks(together).zip(expected_bytes.chunks(together)).enumerate() {
-            if self.request.budget.is_some_and(|budget| index > 0 && started.elapsed() > budget) {
+        for (index, (cases_now, bytes_now)) in cases
+            .chunks(together)
+            .zip(expected_bytes.chunks(together))
+            .enumerate()
+        {
+            if self
+                .request
+                .budget
+                .is_some_and(|budget| index > 0 && started.elapsed() > budget)
+            {
                 break;
             }
             observer((index * together) as u64, cases.len() as u64);
@@ -273,22 +402,43 @@ impl Check<'_> {
                 let differing = second.filter(|second| second.record.evidence_id != first.record.evidence_id);
                 Ok([first].into_iter().chain(differing).collect())
             };
-            let called = cases_now.par_iter().zip(bytes_now).zip(&arguments).map(run).collect::<Result<Vec<_>>>()?;
-            self.ledger
-                .submit(called.into_iter().flatten().fold(Batch::default(), |batch, called| called.add_to(batch)))?;
+            let called = cases_now
+                .par_iter()
+                .zip(bytes_now)
+                .zip(&arguments)
+                .map(run)
+                .collect::<Result<Vec<_>>>()?;
+            self.ledger.submit(
+                called
+                    .into_iter()
+                    .flatten()
+                    .fold(Batch::default(), |batch, called| called.add_to(batch)),
+            )?;
         }
         Ok(())
     }
 
     /// What would close the claim's unknown.
-    fn next_probe(&self, claim: &Claim, verdict: &Ruling, obstacle: Option<&Error>) -> Option<RecommendedProbe> {
-        let command = text::shell_command(["onus", "check", &self.request.claims.to_string_lossy(), "--run"]);
+    fn next_probe(
+        &self,
+        claim: &Claim,
+        verdict: &Ruling,
+        obstacle: Option<&Error>,
+    ) -> Option<RecommendedProbe> {
+        let command = text::shell_command([
+            "onus",
+            "check",
+            &self.request.claims.to_string_lossy(),
+            "--run",
+        ]);
         let (observed, total) = (&verdict.inputs.observed.0, &verdict.inputs.total.0);
         let left = text::grouped(total - observed.min(total));
         let rationale = match (verdict.status, obstacle) {
             (ClaimStatus::Pass, _) => return None,
             (ClaimStatus::Fail, _) => format!("Correct the claim, then run: {command}"),
-            (_, Some(error)) if error.code != Code::Interrupted => format!("Mend this: {error}. Then run: {command}"),
+            (_, Some(error)) if error.code != Code::Interrupted => {
+                format!("Mend this: {error}. Then run: {command}")
+            }
             _ if total.bits() == 0 => format!("Give the claim some inputs, then run: {command}"),
             _ if !verdict.blockers.is_empty() => {
                 format!("Mend what blocks it, or leave those inputs out, then run: {command}")
@@ -296,7 +446,11 @@ impl Check<'_> {
             _ if verdict.other_build.is_some() => {
                 format!("Where the target itself can run, and without a source, run: {command}")
             }
-            _ if let Some(reach) = verdict.blocks.as_ref().filter(|reach| !reach.unreached.is_empty()) => {
+            _ if let Some(reach) = verdict
+                .blocks
+                .as_ref()
+                .filter(|reach| !reach.unreached.is_empty()) =>
+            {
                 let listing = text::shell_command([
                     "onus",
                     "inspect",
@@ -314,12 +468,16 @@ impl Check<'_> {
                     "Narrow the claim with `over` to inputs that can all be run, or search for longer: {command} --budget 60"
                 )
             }
-            _ if total.bits() > 44 && !matches!(claim.prediction.expects, Expectation::Cases { .. }) => {
+            _ if total.bits() > 44
+                && !matches!(claim.prediction.expects, Expectation::Cases { .. }) =>
+            {
                 format!(
                     "Narrow the claim with `over` to about 2^32 inputs, since {left} are too many to run; then: {command}"
                 )
             }
-            (ClaimStatus::Unsupported, _) if total.bits() <= 33 => format!("Run its inputs: {command}"),
+            (ClaimStatus::Unsupported, _) if total.bits() <= 33 => {
+                format!("Run its inputs: {command}")
+            }
             _ => format!("Run the other {left} inputs: {command} --budget 3600"),
         };
         Some(RecommendedProbe::new("check", &rationale))
@@ -336,7 +494,10 @@ fn wanted_unknown(claim: &Claim, verdict: &Ruling, probe: Option<RecommendedProb
     };
     let resolution = (status == Status::Resolved).then(|| Resolution {
         disposition: Disposition::Verified,
-        rationale: format!("All {} inputs have an agreeing run.", text::grouped(&verdict.inputs.total.0)),
+        rationale: format!(
+            "All {} inputs have an agreeing run.",
+            text::grouped(&verdict.inputs.total.0)
+        ),
         evidence_ids: verdict.supporting.clone(),
     });
     Unknown {

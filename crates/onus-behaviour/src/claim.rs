@@ -113,11 +113,18 @@ impl Plan {
     pub fn of(prediction: &Prediction) -> Result<Option<Self>> {
         let (scenario, is_plain) = match &prediction.expects {
             Expectation::Cases { .. } => return Ok(None),
-            Expectation::Model { model, over } => (Scenario::of_formula(&prediction.prototype.0, model, over)?, true),
+            Expectation::Model { model, over } => (
+                Scenario::of_formula(&prediction.prototype.0, model, over)?,
+                true,
+            ),
             Expectation::Scenario(scenario) => ((**scenario).clone(), false),
         };
         scenario.check()?;
-        Ok(Some(Self { space: Space::of(&scenario)?, scenario, is_plain }))
+        Ok(Some(Self {
+            space: Space::of(&scenario)?,
+            scenario,
+            is_plain,
+        }))
     }
 }
 
@@ -141,20 +148,38 @@ impl Claim {
         limitations: &[Limitation],
     ) -> Result<Self> {
         let draft = Predict::record(subject, &wording, &prediction).limited_by(limitations);
-        let draft = Evidence { confidence: Confidence::Inferred, authority: Authority::AnalystInference, ..draft };
+        let draft = Evidence {
+            confidence: Confidence::Inferred,
+            authority: Authority::AnalystInference,
+            ..draft
+        };
         Self::of_record(basis.iter().fold(draft, Evidence::resting_on).sealed())
     }
 
     pub fn of_record(record: Evidence) -> Result<Self> {
-        let subject = record.subject.clone().ok_or_else(|| Error::unreadable("a prediction names no target"))?;
+        let subject = record
+            .subject
+            .clone()
+            .ok_or_else(|| Error::unreadable("a prediction names no target"))?;
         let prediction: Prediction = record.result_as()?;
         let digest = json::digest(&json!({"target": subject.sha256(), "prediction": prediction}));
-        Ok(Self { wording: record.parameters_as()?, plan: Plan::of(&prediction)?, prediction, digest, subject, record })
+        Ok(Self {
+            wording: record.parameters_as()?,
+            plan: Plan::of(&prediction)?,
+            prediction,
+            digest,
+            subject,
+            record,
+        })
     }
 
     /// A later claim with the same identity supersedes an earlier one.
     pub fn identity(&self) -> (Digest, ClaimId, Digest) {
-        (self.subject.sha256(), self.wording.claim.clone(), json::digest(&self.prediction.place))
+        (
+            self.subject.sha256(),
+            self.wording.claim.clone(),
+            json::digest(&self.prediction.place),
+        )
     }
 
     fn scenario(&self) -> Option<&Scenario> {
@@ -162,7 +187,8 @@ impl Claim {
     }
 
     pub fn has_plain_prototype(&self) -> bool {
-        self.scenario().is_none_or(|scenario| scenario.declared == Declared::Plainly)
+        self.scenario()
+            .is_none_or(|scenario| scenario.declared == Declared::Plainly)
     }
 
     pub fn declaration(&self) -> String {
@@ -176,7 +202,10 @@ impl Claim {
     /// Its unknown, as it is first opened.
     pub fn draft_unknown(&self) -> Unknown {
         let draft = Unknown::draft(Some(self.subject.sha256()), "behaviour", &self.question());
-        Unknown { required_authority: Some(Authority::ControlledReplay), ..draft }
+        Unknown {
+            required_authority: Some(Authority::ControlledReplay),
+            ..draft
+        }
     }
 
     fn question(&self) -> String {
@@ -194,8 +223,17 @@ impl Claim {
             (Expectation::Cases { cases }, _) => text::count(cases.len(), "case"),
             (Expectation::Scenario(scenario), _) => scenario.inputs(),
             (_, Some(plan)) if !plan.space.slots.is_empty() => {
-                let named = self.prediction.prototype.0.parameters.iter().zip(plan.space.axes());
-                text::join(named.map(|(parameter, axis)| format!("{} = {axis}", parameter.name)), ", ")
+                let named = self
+                    .prediction
+                    .prototype
+                    .0
+                    .parameters
+                    .iter()
+                    .zip(plan.space.axes());
+                text::join(
+                    named.map(|(parameter, axis)| format!("{} = {axis}", parameter.name)),
+                    ", ",
+                )
             }
             _ => "no arguments".to_owned(),
         }
@@ -207,7 +245,13 @@ pub fn asked_by(unknown: &Unknown) -> Option<Digest> {
     if unknown.domain != "behaviour" {
         return None;
     }
-    unknown.question.rsplit_once("(prediction ")?.1.get(..64)?.parse().ok()
+    unknown
+        .question
+        .rsplit_once("(prediction ")?
+        .1
+        .get(..64)?
+        .parse()
+        .ok()
 }
 
 impl std::fmt::Display for Expected {
@@ -226,15 +270,18 @@ impl std::fmt::Display for Expectation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Cases { cases } => {
-                let shown = cases
-                    .iter()
-                    .take(10)
-                    .map(|case| format!("({}) gives {}", text::join(&case.args, ", "), case.expected));
-                write!(f, "{}{}", text::join(shown, "; "), if cases.len() > 10 { "; …" } else { "" })
+                let shown = cases.iter().take(10).map(|case| {
+                    format!("({}) gives {}", text::join(&case.args, ", "), case.expected)
+                });
+                write!(
+                    f,
+                    "{}{}",
+                    text::join(shown, "; "),
+                    if cases.len() > 10 { "; …" } else { "" }
+                )
             }
             Self::Model { model, .. } => model.fmt(f),
             Self::Scenario(scenario) => scenario.fmt(f),
         }
     }
 }
-

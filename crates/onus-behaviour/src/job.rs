@@ -55,7 +55,10 @@ pub(crate) fn stated_claims(ledger: &Ledger, target: Option<Digest>) -> Result<S
 pub(crate) fn derived_records(ledger: &Ledger, claim: &Claim) -> Result<Vec<EvidenceId>> {
     let mut derived = Vec::new();
     for &link in &claim.record.evidence_links {
-        if ledger.record(link)?.is_some_and(|held| held.confidence == Confidence::Derived) {
+        if ledger
+            .record(link)?
+            .is_some_and(|held| held.confidence == Confidence::Derived)
+        {
             derived.push(link);
         }
     }
@@ -64,16 +67,26 @@ pub(crate) fn derived_records(ledger: &Ledger, claim: &Claim) -> Result<Vec<Evid
 
 impl Claims {
     /// `is_wanted` also gets whether the claim is current.
-    pub(crate) fn read(ledger: &Ledger, target: Option<Digest>, is_wanted: impl Fn(&Claim, bool) -> bool) -> Result<Self> {
+    pub(crate) fn read(
+        ledger: &Ledger,
+        target: Option<Digest>,
+        is_wanted: impl Fn(&Claim, bool) -> bool,
+    ) -> Result<Self> {
         let StatedClaims { claims, unreadable } = stated_claims(ledger, target)?;
         // A bundle keeps no order, so an imported claim supersedes none.
-        let own = claims.iter().filter(|(_, arrival)| *arrival != Arrival::Imported);
-        let latest: HashMap<_, _> = own.map(|(claim, _)| (claim.identity(), (claim.record.evidence_id, claim.digest))).collect();
+        let own = claims
+            .iter()
+            .filter(|(_, arrival)| *arrival != Arrival::Imported);
+        let latest: HashMap<_, _> = own
+            .map(|(claim, _)| (claim.identity(), (claim.record.evidence_id, claim.digest)))
+            .collect();
         let mut runs = HashMap::new();
         let mut stated = Vec::new();
         for (claim, _) in claims {
             let (is_current, is_only_reworded) = match latest.get(&claim.identity()) {
-                Some((id, digest)) if *id != claim.record.evidence_id => (false, *digest == claim.digest),
+                Some((id, digest)) if *id != claim.record.evidence_id => {
+                    (false, *digest == claim.digest)
+                }
                 _ => (true, false),
             };
             if is_only_reworded || !is_wanted(&claim, is_current) {
@@ -96,9 +109,20 @@ impl Claims {
 
     pub(crate) fn view(self) -> BehaviourView {
         let mut view = BehaviourView::default();
-        for Stated { claim, is_current, gathered, tracked, derived } in self.stated {
+        for Stated {
+            claim,
+            is_current,
+            gathered,
+            tracked,
+            derived,
+        } in self.stated
+        {
             let judged = ClaimView::new(&claim, judge(&claim, &gathered), tracked, derived);
-            if is_current { view.claims.push(judged) } else { view.superseded.push(judged) }
+            if is_current {
+                view.claims.push(judged)
+            } else {
+                view.superseded.push(judged)
+            }
         }
         view
     }
@@ -128,8 +152,14 @@ impl BehaviourView {
         const VERDICTS_PER_SCREEN: usize = 6;
         let briefly = self.claims.len() > VERDICTS_PER_SCREEN;
         let current = self.claims.iter().map(|claim| claim.verdict(briefly));
-        let earlier = self.superseded.iter().map(|claim| Verdict { is_current: false, ..claim.verdict(briefly) });
-        Judgement { verdicts: current.chain(earlier).collect(), view: self }
+        let earlier = self.superseded.iter().map(|claim| Verdict {
+            is_current: false,
+            ..claim.verdict(briefly)
+        });
+        Judgement {
+            verdicts: current.chain(earlier).collect(),
+            view: self,
+        }
     }
 }
 
@@ -144,7 +174,10 @@ pub fn select_claim(ledger: &Ledger, id: &ClaimId, target: Option<Digest>) -> Re
         unknowns.extend(claim.unknown.as_ref().map(|unknown| unknown.id));
     }
     if records.is_empty() {
-        return Err(Error::not_evaluable(Code::NoSuchId, format!("the ledger has no claim `{id}`")));
+        return Err(Error::not_evaluable(
+            Code::NoSuchId,
+            format!("the ledger has no claim `{id}`"),
+        ));
     }
     Ok(Selection::Only { records, unknowns })
 }

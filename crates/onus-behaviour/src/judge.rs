@@ -81,14 +81,20 @@ struct Tally<'a> {
 
 fn in_build(claim: &Claim, gathered: &Gathered, observations: &Observations) -> Ruling {
     let tally = match (&claim.prediction.expects, &claim.plan) {
-        (Expectation::Cases { cases }, _) => tally_cases(cases, &gathered.expected_bytes, observations),
+        (Expectation::Cases { cases }, _) => {
+            tally_cases(cases, &gathered.expected_bytes, observations)
+        }
         (_, Some(plan)) => tally_comparisons(plan, observations),
         (_, None) => Tally::default(),
     };
     let mut ruling = tally.ruling();
     for found in &observations.findings {
         if let Finding::Blocks(reach) = &found.finding {
-            ruling.blocks = Some(ruling.blocks.map_or_else(|| reach.clone(), |earlier| earlier.with(reach)));
+            ruling.blocks = Some(
+                ruling
+                    .blocks
+                    .map_or_else(|| reach.clone(), |earlier| earlier.with(reach)),
+            );
         }
         if ruling.borrowed.is_empty() {
             ruling.borrowed.clone_from(&found.borrowed);
@@ -100,18 +106,46 @@ fn in_build(claim: &Claim, gathered: &Gathered, observations: &Observations) -> 
 /// The newest stand-in with any run. It can fail a claim, and cannot pass it.
 fn in_other_build(claim: &Claim, gathered: &Gathered) -> Option<Ruling> {
     let newest_index = |seen: &Observations| {
-        seen.runs.iter().map(|run| run.held.index).chain(seen.findings.iter().map(|found| found.held.index)).max()
+        seen.runs
+            .iter()
+            .map(|run| run.held.index)
+            .chain(seen.findings.iter().map(|found| found.held.index))
+            .max()
     };
-    let mut builds: Vec<_> = gathered.by_build.iter().filter_map(|(build, seen)| Some(((*build)?, seen))).collect();
+    let mut builds: Vec<_> = gathered
+        .by_build
+        .iter()
+        .filter_map(|(build, seen)| Some(((*build)?, seen)))
+        .collect();
     builds.sort_by_key(|(_, seen)| std::cmp::Reverse(newest_index(seen)));
-    let mut rulings = builds.into_iter().map(|(sha256, seen)| (sha256, in_build(claim, gathered, seen)));
+    let mut rulings = builds
+        .into_iter()
+        .map(|(sha256, seen)| (sha256, in_build(claim, gathered, seen)));
     let (sha256, other) = rulings.find(|(_, ruling)| ruling.status != ClaimStatus::Unsupported)?;
-    let status = if other.status == ClaimStatus::Pass { ClaimStatus::Unknown } else { other.status };
-    Some(Ruling { status, other_build: Some(OtherVerdict { sha256, status: other.status }), ..other })
+    let status = if other.status == ClaimStatus::Pass {
+        ClaimStatus::Unknown
+    } else {
+        other.status
+    };
+    Some(Ruling {
+        status,
+        other_build: Some(OtherVerdict {
+            sha256,
+            status: other.status,
+        }),
+        ..other
+    })
 }
 
 pub fn judge(claim: &Claim, gathered: &Gathered) -> Ruling {
-    let mut verdict = in_build(claim, gathered, gathered.by_build.get(&None).unwrap_or(&Observations::default()));
+    let mut verdict = in_build(
+        claim,
+        gathered,
+        gathered
+            .by_build
+            .get(&None)
+            .unwrap_or(&Observations::default()),
+    );
     if verdict.status == ClaimStatus::Unsupported {
         verdict = in_other_build(claim, gathered).unwrap_or(verdict);
     }
@@ -121,10 +155,14 @@ pub fn judge(claim: &Claim, gathered: &Gathered) -> Ruling {
     }
     if !gathered.changed_libraries.is_empty() && verdict.status != ClaimStatus::Pass {
         let libraries = text::first_few(&gathered.changed_libraries, 5);
-        verdict.limitations.push(format!("Runs that were made with another {libraries} do not count."));
+        verdict.limitations.push(format!(
+            "Runs that were made with another {libraries} do not count."
+        ));
     }
     if gathered.could_read_less {
-        verdict.limitations.push("Runs from before the last change of --allow-read do not count.".to_owned());
+        verdict
+            .limitations
+            .push("Runs from before the last change of --allow-read do not count.".to_owned());
     }
     let carried = claim
         .record
@@ -140,7 +178,10 @@ pub fn judge(claim: &Claim, gathered: &Gathered) -> Ruling {
 fn by_arguments(runs: &[Run]) -> HashMap<Vec<u8>, Vec<&Run>> {
     let mut groups = HashMap::<_, Vec<_>>::new();
     for run in runs {
-        groups.entry(json::canonical(&run.args)).or_default().push(run);
+        groups
+            .entry(json::canonical(&run.args))
+            .or_default()
+            .push(run);
     }
     groups
 }
@@ -163,16 +204,24 @@ pub fn disagreement(
         (Expected::String(expected), Outcome::Returns(Value::Pointer { string, .. })) => {
             Some(expected) == string.as_ref()
         }
-        (Expected::Pointer(expected), Outcome::Returns(Value::Pointer { points, .. })) => expected == points,
+        (Expected::Pointer(expected), Outcome::Returns(Value::Pointer { points, .. })) => {
+            expected == points
+        }
         _ => false,
     };
     if !agrees {
         return Some((expected.to_string(), outcome.to_string()));
     }
     expected_bytes.iter().find_map(|(position, start)| {
-        let observed = buffers.get(position).map_or(&[][..], |bytes| &bytes[..bytes.len().min(start.len())]);
-        let show =
-            |bytes: &[u8]| format!("argument {position} starts {}", show_content(&Content::of(bytes, &mut Vec::new())));
+        let observed = buffers
+            .get(position)
+            .map_or(&[][..], |bytes| &bytes[..bytes.len().min(start.len())]);
+        let show = |bytes: &[u8]| {
+            format!(
+                "argument {position} starts {}",
+                show_content(&Content::of(bytes, &mut Vec::new()))
+            )
+        };
         (observed != start).then(|| (show(start), show(observed)))
     })
 }
@@ -183,17 +232,29 @@ fn tally_cases<'a>(
     observations: &'a Observations,
 ) -> Tally<'a> {
     let (mut tally, runs) = (Tally::default(), by_arguments(&observations.runs));
-    let inputs: BTreeSet<_> = cases.iter().map(|case| json::canonical(&case.args)).collect();
+    let inputs: BTreeSet<_> = cases
+        .iter()
+        .map(|case| json::canonical(&case.args))
+        .collect();
     tally.inputs.total.0 = inputs.len().into();
-    tally.inputs.observed.0 = inputs.iter().filter(|&input| runs.contains_key(input)).count().into();
+    tally.inputs.observed.0 = inputs
+        .iter()
+        .filter(|&input| runs.contains_key(input))
+        .count()
+        .into();
     for (case, bytes) in cases.iter().zip(expected_bytes) {
         if bytes.len() != case.buffers.len() {
-            tally
-                .blockers
-                .push(format!("What the case {} expects of a buffer was redacted.", show_arguments(&case.args)));
+            tally.blockers.push(format!(
+                "What the case {} expects of a buffer was redacted.",
+                show_arguments(&case.args)
+            ));
         }
-        let runs = runs.get(&json::canonical(&case.args)).map_or(&[][..], Vec::as_slice);
-        tally.weigh(runs, |run| disagreement(&case.expected, bytes, &run.outcome, &run.buffers));
+        let runs = runs
+            .get(&json::canonical(&case.args))
+            .map_or(&[][..], Vec::as_slice);
+        tally.weigh(runs, |run| {
+            disagreement(&case.expected, bytes, &run.outcome, &run.buffers)
+        });
     }
     tally
 }
@@ -206,10 +267,16 @@ fn tally_comparisons<'a>(plan: &Plan, observations: &'a Observations) -> Tally<'
     for Found { held, finding, .. } in &observations.findings {
         match finding {
             Finding::Sweep { completed } => {
-                swept.add(completed.ranges().map(|range| range.start..range.end.min(space.positions())));
+                swept.add(
+                    completed
+                        .ranges()
+                        .map(|range| range.start..range.end.min(space.positions())),
+                );
                 tally.supporting.push(held);
             }
-            Finding::Search { directed, draws, .. } => {
+            Finding::Search {
+                directed, draws, ..
+            } => {
                 // Drawn inputs may all be one.
                 searched = searched.max((*directed).max(draws.0.min(1)));
                 tally.inputs.draws.0 = tally.inputs.draws.0.saturating_add(draws.0);
@@ -218,15 +285,36 @@ fn tally_comparisons<'a>(plan: &Plan, observations: &'a Observations) -> Tally<'
             _ => {}
         }
     }
-    let is_smallest = |input: &Input| space.position(input).is_some_and(|position| swept.gaps_below(position).count() == 0);
-    let calls = by_arguments(if plan.is_plain { &observations.runs } else { &[] });
+    let is_smallest = |input: &Input| {
+        space
+            .position(input)
+            .is_some_and(|position| swept.gaps_below(position).count() == 0)
+    };
+    let calls = by_arguments(if plan.is_plain {
+        &observations.runs
+    } else {
+        &[]
+    });
     // The inputs on which the model was held against single calls.
     let mut singles = BTreeSet::new();
-    for Found { held, finding, input, .. } in &observations.findings {
+    for Found {
+        held,
+        finding,
+        input,
+        ..
+    } in &observations.findings
+    {
         match finding {
-            Finding::Differ { args, expected, observed, .. } => {
+            Finding::Differ {
+                args,
+                expected,
+                observed,
+                ..
+            } => {
                 let size = match input {
-                    Some(input) if space.has_only_numbers() => space.values(input).iter().map(Value::size).collect(),
+                    Some(input) if space.has_only_numbers() => {
+                        space.values(input).iter().map(Value::size).collect()
+                    }
                     _ => vec![(args.concat().len() as u128, false)],
                 };
                 let found = Counterexample {
@@ -243,38 +331,75 @@ fn tally_comparisons<'a>(plan: &Plan, observations: &'a Observations) -> Tally<'
             Finding::UnrepeatedDisagreement { args } => {
                 tally.block(&[held], args, "a disagreement did not repeat in a fresh process, so the function or the model has hidden state");
             }
-            Finding::EvaluateModel { args, outcome: Outcome::Returns(expected) } => {
-                let (Some(input), Some(runs)) = (space.input_of(args), calls.get(&json::canonical(args))) else { continue };
+            Finding::EvaluateModel {
+                args,
+                outcome: Outcome::Returns(expected),
+            } => {
+                let (Some(input), Some(runs)) =
+                    (space.input_of(args), calls.get(&json::canonical(args)))
+                else {
+                    continue;
+                };
                 let failures = tally.counterexamples.len();
-                tally.weigh(runs, |run| disagreement(&Expected::Value(expected.clone()), &BTreeMap::new(), &run.outcome, &run.buffers));
+                tally.weigh(runs, |run| {
+                    disagreement(
+                        &Expected::Value(expected.clone()),
+                        &BTreeMap::new(),
+                        &run.outcome,
+                        &run.buffers,
+                    )
+                });
                 if let Some((_, found)) = tally.counterexamples.get_mut(failures) {
                     found.smallest = is_smallest(&input);
                     tally.contradicting.push(held);
                 }
                 singles.insert(input);
             }
-            Finding::EvaluateModel { args, outcome } => tally.block(&[held], args, &format!("the model itself ended with {outcome}")),
+            Finding::EvaluateModel { args, outcome } => tally.block(
+                &[held],
+                args,
+                &format!("the model itself ended with {outcome}"),
+            ),
             Finding::Sweep { .. } | Finding::Search { .. } | Finding::Blocks(_) => {}
         }
     }
-    let is_swept = |input: &Input| space.position(input).is_some_and(|position| swept.contains(position));
-    let mut calls: Vec<_> = calls.values().filter_map(|runs| Some((space.input_of(&runs[0].args)?, runs))).collect();
+    let is_swept = |input: &Input| {
+        space
+            .position(input)
+            .is_some_and(|position| swept.contains(position))
+    };
+    let mut calls: Vec<_> = calls
+        .values()
+        .filter_map(|runs| Some((space.input_of(&runs[0].args)?, runs)))
+        .collect();
     calls.sort_by_key(|(_, runs)| runs[0].held.index);
     for (input, runs) in calls {
         // Runs that differ from each other cannot all agree with one model.
-        if runs.iter().any(|run| !run.outcome.same_as(&runs[0].outcome)) {
+        if runs
+            .iter()
+            .any(|run| !run.outcome.same_as(&runs[0].outcome))
+        {
             tally.block_unsteady(runs);
         }
         if !singles.contains(&input) && is_swept(&input) {
             for run in runs {
-                tally.block(&[&run.held], &run.args, "a single call has not been held against the model");
+                tally.block(
+                    &[&run.held],
+                    &run.args,
+                    "a single call has not been held against the model",
+                );
             }
         }
     }
 
-    let covered = BigUint::from(swept.count()) + singles.iter().filter(|input| !is_swept(input)).count();
+    let covered =
+        BigUint::from(swept.count()) + singles.iter().filter(|input| !is_swept(input)).count();
     // A search never completes a claim.
-    let searched = searched.min(space.countable_total().map_or(u64::MAX, |total| total.saturating_sub(1)));
+    let searched = searched.min(
+        space
+            .countable_total()
+            .map_or(u64::MAX, |total| total.saturating_sub(1)),
+    );
     tally.inputs.observed.0 = covered.max(searched.into());
     tally.inputs.more_than_total = space.total().is_none();
     tally.inputs.total.0 = space.total().unwrap_or_else(|| BigUint::from(1u8) << 128);
@@ -283,7 +408,8 @@ fn tally_comparisons<'a>(plan: &Plan, observations: &'a Observations) -> Tally<'
 
 /// Why a run that seems to disagree may show only a limit of the harness.
 fn obstacle(run: &Run) -> Option<&'static str> {
-    if run.outcome == Outcome::Ends(End::Exit(127)) && Limitation::MissingImports.limits(&run.held) {
+    if run.outcome == Outcome::Ends(End::Exit(127)) && Limitation::MissingImports.limits(&run.held)
+    {
         Some("it needed an import that nothing defines")
     } else if Limitation::UnreadString.limits(&run.held) {
         Some("the string that it returned could not be read whole")
@@ -295,11 +421,16 @@ fn obstacle(run: &Run) -> Option<&'static str> {
 impl<'a> Tally<'a> {
     /// Weighs the runs of one input.
     fn weigh(&mut self, runs: &[&'a Run], disagreement: impl Fn(&Run) -> Option<(String, String)>) {
-        let disagreeing: Vec<_> = runs.iter().filter_map(|&run| Some((run, disagreement(run)?))).collect();
+        let disagreeing: Vec<_> = runs
+            .iter()
+            .filter_map(|&run| Some((run, disagreement(run)?)))
+            .collect();
         match disagreeing.first() {
             None => self.supporting.extend(runs.iter().map(|run| &run.held)),
             Some(_) if disagreeing.len() < runs.len() => self.block_unsteady(runs),
-            Some((run, _)) if let Some(obstacle) = obstacle(run) => self.block(&[&run.held], &run.args, obstacle),
+            Some((run, _)) if let Some(obstacle) = obstacle(run) => {
+                self.block(&[&run.held], &run.args, obstacle)
+            }
             Some((run, (expected, observed))) => {
                 let args = run.args.iter().map(Value::to_string).collect();
                 let found = Counterexample {
@@ -309,7 +440,8 @@ impl<'a> Tally<'a> {
                     smallest: false,
                     evidence: run.held.evidence_id,
                 };
-                self.counterexamples.push((run.args.iter().map(Value::size).collect(), found));
+                self.counterexamples
+                    .push((run.args.iter().map(Value::size).collect(), found));
                 self.contradicting.extend(runs.iter().map(|run| &run.held));
             }
         }
@@ -319,7 +451,10 @@ impl<'a> Tally<'a> {
         let blocker = format!(
             "At {} {what} ({}).",
             show_arguments(args),
-            text::join(records.iter().take(2).map(|held| held.evidence_id.short()), ", ")
+            text::join(
+                records.iter().take(2).map(|held| held.evidence_id.short()),
+                ", "
+            )
         );
         if !self.blockers.contains(&blocker) {
             self.blockers.push(blocker);
@@ -336,7 +471,11 @@ impl<'a> Tally<'a> {
     }
 
     fn ruling(self) -> Ruling {
-        let Inputs { observed: Decimal(observed), total: Decimal(total), .. } = &self.inputs;
+        let Inputs {
+            observed: Decimal(observed),
+            total: Decimal(total),
+            ..
+        } = &self.inputs;
         let mut limitations = self.blockers.clone();
         let status = if !self.counterexamples.is_empty() {
             ClaimStatus::Fail
@@ -352,7 +491,12 @@ impl<'a> Tally<'a> {
         } else {
             ClaimStatus::Unknown
         };
-        for held in self.contradicting.iter().chain(&self.supporting).chain(&self.blocking) {
+        for held in self
+            .contradicting
+            .iter()
+            .chain(&self.supporting)
+            .chain(&self.blocking)
+        {
             let trust = held.trusted.iter().map(|actor| {
                 format!("It rests on evidence that onus did not witness; your configuration trusts {actor}.")
             });
@@ -366,11 +510,19 @@ impl<'a> Tally<'a> {
         let mut listed = BTreeSet::new();
         let mut ids = |mut records: Vec<&Held>| -> Vec<_> {
             records.sort_by_key(|held| std::cmp::Reverse(held.index));
-            records.iter().map(|held| held.evidence_id).filter(|&id| listed.insert(id)).collect()
+            records
+                .iter()
+                .map(|held| held.evidence_id)
+                .filter(|&id| listed.insert(id))
+                .collect()
         };
         Ruling {
             status,
-            counterexample: self.counterexamples.into_iter().min_by(|a, b| a.0.cmp(&b.0)).map(|(_, found)| found),
+            counterexample: self
+                .counterexamples
+                .into_iter()
+                .min_by(|a, b| a.0.cmp(&b.0))
+                .map(|(_, found)| found),
             contradicting: ids(self.contradicting),
             supporting: ids(self.supporting),
             blocking: ids(self.blocking),

@@ -37,7 +37,14 @@ impl Limitation {
         use Limitation::*;
         matches!(
             self,
-            LoadedLibraries | OnlyRead | LinearListing | OnlyTheResult | OnlyStatedEffects | OnlyASearch | SystemHeaders | Unconfirmed
+            LoadedLibraries
+                | OnlyRead
+                | LinearListing
+                | OnlyTheResult
+                | OnlyStatedEffects
+                | OnlyASearch
+                | SystemHeaders
+                | Unconfirmed
         )
     }
 }

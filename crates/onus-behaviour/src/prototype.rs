@@ -24,15 +24,44 @@ const NOISE: &[&str] = &[
     "_Noreturn",
 ];
 const BASIC: &[&str] = &[
-    "void", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "__int8", "__int16", "__int32",
-    "__int64",
+    "void", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "__int8",
+    "__int16", "__int32", "__int64",
 ];
 
 /// The names that libc, kernels and decompilers give to integers, by width and sign.
 pub const INTEGER_NAMES: &[(u8, bool, &[&str])] = &[
-    (1, false, &["uint8_t", "u8", "byte", "uchar", "undefined", "undefined1", "_BYTE", "_BOOL1", "BYTE", "uint8"]),
+    (
+        1,
+        false,
+        &[
+            "uint8_t",
+            "u8",
+            "byte",
+            "uchar",
+            "undefined",
+            "undefined1",
+            "_BYTE",
+            "_BOOL1",
+            "BYTE",
+            "uint8",
+        ],
+    ),
     (1, true, &["int8_t", "i8", "s8", "sbyte", "int8"]),
-    (2, false, &["uint16_t", "u16", "ushort", "word", "undefined2", "_WORD", "WORD", "uint16", "char16_t"]),
+    (
+        2,
+        false,
+        &[
+            "uint16_t",
+            "u16",
+            "ushort",
+            "word",
+            "undefined2",
+            "_WORD",
+            "WORD",
+            "uint16",
+            "char16_t",
+        ],
+    ),
     (2, true, &["int16_t", "i16", "s16", "sword", "int16"]),
     (
         4,
@@ -53,7 +82,13 @@ pub const INTEGER_NAMES: &[(u8, bool, &[&str])] = &[
             "mode_t",
         ],
     ),
-    (4, true, &["int32_t", "i32", "s32", "sdword", "_BOOL4", "BOOL", "int32", "wchar_t", "pid_t"]),
+    (
+        4,
+        true,
+        &[
+            "int32_t", "i32", "s32", "sdword", "_BOOL4", "BOOL", "int32", "wchar_t", "pid_t",
+        ],
+    ),
     (
         8,
         false,
@@ -108,7 +143,10 @@ pub fn is_identifier(word: &str) -> bool {
 }
 
 pub fn is_type_word(word: &str) -> bool {
-    BASIC.contains(&word) || INTEGER_NAMES.iter().any(|(.., names)| names.contains(&word))
+    BASIC.contains(&word)
+        || INTEGER_NAMES
+            .iter()
+            .any(|(.., names)| names.contains(&word))
 }
 
 /// Words and single marks, without comments.
@@ -116,10 +154,14 @@ pub fn tokens(source: &str) -> Vec<&str> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let (mut found, mut rest) = (Vec::new(), source.trim_start());
     while let Some(first) = rest.chars().next() {
-        let comment_end =
-            [("/*", "*/"), ("//", "\n")].into_iter().find(|(open, _)| rest.starts_with(open)).map(|(_, close)| close);
+        let comment_end = [("/*", "*/"), ("//", "\n")]
+            .into_iter()
+            .find(|(open, _)| rest.starts_with(open))
+            .map(|(_, close)| close);
         let length = match comment_end {
-            Some(close) => rest[2..].find(close).map_or(rest.len(), |at| 2 + at + close.len()),
+            Some(close) => rest[2..]
+                .find(close)
+                .map_or(rest.len(), |at| 2 + at + close.len()),
             None if is_word(first) => rest.find(|c| !is_word(c)).unwrap_or(rest.len()),
             None => first.len_utf8(),
         };
@@ -132,7 +174,8 @@ pub fn tokens(source: &str) -> Vec<&str> {
 }
 
 pub fn parse(source: &str, model: DataModel, typedefs: Typedefs<'_>) -> Result<Parsed> {
-    parse_tokens(source, model, typedefs).map_err(|error| error.at(format!("prototype `{}`", text::clip(source.trim(), 120))))
+    parse_tokens(source, model, typedefs)
+        .map_err(|error| error.at(format!("prototype `{}`", text::clip(source.trim(), 120))))
 }
 
 fn bad(message: impl Into<String>) -> Error {
@@ -144,13 +187,20 @@ fn parse_tokens(source: &str, model: DataModel, typedefs: Typedefs<'_>) -> Resul
         return Err(bad(format!("it is longer than {MOST_BYTES} bytes")));
     }
     let microsoft = regex!(r"__attribute__\s*\(\(\s*_*ms_abi_*\s*\)\)|\[\[gnu::ms_abi\]\]");
-    let convention = if microsoft.is_match(source) { Convention::Microsoft } else { Convention::SystemV };
+    let convention = if microsoft.is_match(source) {
+        Convention::Microsoft
+    } else {
+        Convention::SystemV
+    };
     let source = microsoft.replace_all(source, " ");
     let mut words = tokens(&source);
     words.retain(|word| !NOISE.contains(word));
     words.pop_if(|last| *last == ";");
-    let (Some(open), Some(&")")) = (words.iter().position(|&word| word == "("), words.last()) else {
-        return Err(bad("it has no parameter list").hint("write it as C does: int name(int a, char *b)"));
+    let (Some(open), Some(&")")) = (words.iter().position(|&word| word == "("), words.last())
+    else {
+        return Err(
+            bad("it has no parameter list").hint("write it as C does: int name(int a, char *b)")
+        );
     };
     let (returns, name) = declarator(&words[..open], model, typedefs)?;
     let list = &words[open + 1..words.len() - 1];
@@ -160,25 +210,40 @@ fn parse_tokens(source: &str, model: DataModel, typedefs: Typedefs<'_>) -> Resul
         depth += i32::from(*word == "(") - i32::from(*word == ")");
         depth == 0 && *word == ","
     };
-    let mut parts: Vec<_> = if matches!(list, [] | ["void"]) { Vec::new() } else { list.split(separates).collect() };
+    let mut parts: Vec<_> = if matches!(list, [] | ["void"]) {
+        Vec::new()
+    } else {
+        list.split(separates).collect()
+    };
     // `...` may stand before the arguments that this call passes to it.
-    let ellipsis = parts.iter().position(|part| *part == [".", ".", "."]).filter(|&at| at + 1 < parts.len());
+    let ellipsis = parts
+        .iter()
+        .position(|part| *part == [".", ".", "."])
+        .filter(|&at| at + 1 < parts.len());
     if let Some(at) = ellipsis {
         parts.remove(at);
     }
     for (index, part) in parts.into_iter().enumerate() {
         let (ty, name) = declarator(part, model, typedefs)?;
         let name = name.unwrap_or_else(|| format!("arg{}", index + 1));
-        if BASIC.contains(&name.as_str()) || ["__int128", "struct", "union", "enum"].contains(&name.as_str()) {
-            return Err(bad(format!("`{name}` stands where a parameter's name would")));
+        if BASIC.contains(&name.as_str())
+            || ["__int128", "struct", "union", "enum"].contains(&name.as_str())
+        {
+            return Err(bad(format!(
+                "`{name}` stands where a parameter's name would"
+            )));
         }
         if ty == CType::Void || parameters.iter().any(|earlier| earlier.name == name) {
-            return Err(bad(format!("the parameter `{name}` is void or appears twice")));
+            return Err(bad(format!(
+                "the parameter `{name}` is void or appears twice"
+            )));
         }
         parameters.push(Parameter { name, ty });
     }
     if parameters.len() > MOST_PARAMETERS {
-        return Err(bad(format!("it has more than {MOST_PARAMETERS} parameters")));
+        return Err(bad(format!(
+            "it has more than {MOST_PARAMETERS} parameters"
+        )));
     }
     let mut prototype = Prototype::new(returns, parameters);
     prototype.passing.convention = convention;
@@ -188,7 +253,11 @@ fn parse_tokens(source: &str, model: DataModel, typedefs: Typedefs<'_>) -> Resul
     Ok(Parsed { name, prototype })
 }
 
-fn declarator(words: &[&str], model: DataModel, typedefs: Typedefs<'_>) -> Result<(CType, Option<String>)> {
+fn declarator(
+    words: &[&str],
+    model: DataModel,
+    typedefs: Typedefs<'_>,
+) -> Result<(CType, Option<String>)> {
     if words.first() == Some(&".") {
         return Err(bad("`...` does not say what is passed")
             .hint("list the arguments of this call after it: `int f(int n, ..., float x)`"));
@@ -196,38 +265,78 @@ fn declarator(words: &[&str], model: DataModel, typedefs: Typedefs<'_>) -> Resul
     if let Some(open) = words.iter().position(|&word| word == "(") {
         return match words[open..] {
             ["(", "*", ref rest @ ..] if words.last() == Some(&")") => {
-                let name = rest.iter().find(|word| !["*", "const"].contains(word)).filter(|word| is_identifier(word));
-                Ok((CType::Pointer { text: false, constant: false }, name.map(|name| (*name).to_owned())))
+                let name = rest
+                    .iter()
+                    .find(|word| !["*", "const"].contains(word))
+                    .filter(|word| is_identifier(word));
+                Ok((
+                    CType::Pointer {
+                        text: false,
+                        constant: false,
+                    },
+                    name.map(|name| (*name).to_owned()),
+                ))
             }
             _ => Err(bad("its parentheses do not match")),
         };
     }
-    let (words, is_array) =
-        words.iter().position(|&word| word == "[").map_or((words, false), |at| (&words[..at], true));
-    if let Some(stray) = words.iter().find(|word| !is_identifier(word) && !["*", "&"].contains(word)) {
+    let (words, is_array) = words
+        .iter()
+        .position(|&word| word == "[")
+        .map_or((words, false), |at| (&words[..at], true));
+    if let Some(stray) = words
+        .iter()
+        .find(|word| !is_identifier(word) && !["*", "&"].contains(word))
+    {
         return Err(bad(format!("`{stray}` is not expected here")));
     }
-    let constant = words.iter().take_while(|&&word| word != "*").any(|&word| word == "const");
+    let constant = words
+        .iter()
+        .take_while(|&&word| word != "*")
+        .any(|&word| word == "const");
     let stars = words.iter().filter(|word| !is_identifier(word)).count() + usize::from(is_array);
-    let mut names: Vec<_> = words.iter().copied().filter(|&word| is_identifier(word) && word != "const").collect();
+    let mut names: Vec<_> = words
+        .iter()
+        .copied()
+        .filter(|&word| is_identifier(word) && word != "const")
+        .collect();
     let type_length = match names[..] {
         ["struct" | "union" | "enum" | "class", _, ..] => 2,
-        _ => names.iter().take_while(|word| BASIC.contains(word)).count().max(1),
+        _ => names
+            .iter()
+            .take_while(|word| BASIC.contains(word))
+            .count()
+            .max(1),
     };
-    let name = (names.len() == type_length + 1).then(|| names.pop()).flatten().map(str::to_owned);
+    let name = (names.len() == type_length + 1)
+        .then(|| names.pop())
+        .flatten()
+        .map(str::to_owned);
     if names.len() != type_length {
-        return Err(bad(format!("`{}` is not a type and a name", words.join(" "))));
+        return Err(bad(format!(
+            "`{}` is not a type and a name",
+            words.join(" ")
+        )));
     }
     if stars > 0 {
-        return Ok((CType::Pointer { text: stars == 1 && names == ["char"], constant }, name));
+        return Ok((
+            CType::Pointer {
+                text: stars == 1 && names == ["char"],
+                constant,
+            },
+            name,
+        ));
     }
     Ok((value_type(&names, model, typedefs)?, name))
 }
 
 fn value_type(words: &[&str], model: DataModel, typedefs: Typedefs<'_>) -> Result<CType> {
     let unsupported = || {
-        bad(format!("`{}` is not a type that onus knows or can pass", words.join(" ")))
-            .hint("use an integer type such as uint32_t, float, double or a pointer")
+        bad(format!(
+            "`{}` is not a type that onus knows or can pass",
+            words.join(" ")
+        ))
+        .hint("use an integer type such as uint32_t, float, double or a pointer")
     };
     let named = |name: &str| {
         INTEGER_NAMES
@@ -235,25 +344,46 @@ fn value_type(words: &[&str], model: DataModel, typedefs: Typedefs<'_>) -> Resul
             .find(|(.., names)| names.contains(&name))
             .map(|&(bytes, signed, _)| CType::Integer { bytes, signed })
     };
-    let sized: Vec<_> = words.iter().copied().filter(|word| !["signed", "unsigned", "int"].contains(word)).collect();
-    let integer = |bytes| CType::Integer { bytes, signed: !words.contains(&"unsigned") };
+    let sized: Vec<_> = words
+        .iter()
+        .copied()
+        .filter(|word| !["signed", "unsigned", "int"].contains(word))
+        .collect();
+    let integer = |bytes| CType::Integer {
+        bytes,
+        signed: !words.contains(&"unsigned"),
+    };
     Ok(match (words, &sized[..]) {
         (["void"], _) => CType::Void,
         (["bool" | "_Bool"], _) => CType::Bool,
         (["float"], _) => CType::Float,
         (["double"], _) => CType::Double,
-        (["char"], _) => CType::Integer { bytes: 1, signed: model.is_char_signed },
+        (["char"], _) => CType::Integer {
+            bytes: 1,
+            signed: model.is_char_signed,
+        },
         (["wchar_t"], _) => model.wide_char,
-        (["size_t" | "uintptr_t"], _) => CType::Integer { bytes: model.pointer_bytes, signed: false },
-        (["ssize_t" | "intptr_t" | "ptrdiff_t"], _) => CType::Integer { bytes: model.pointer_bytes, signed: true },
-        (["ulong"], _) => CType::Integer { bytes: model.long_bytes, signed: false },
+        (["size_t" | "uintptr_t"], _) => CType::Integer {
+            bytes: model.pointer_bytes,
+            signed: false,
+        },
+        (["ssize_t" | "intptr_t" | "ptrdiff_t"], _) => CType::Integer {
+            bytes: model.pointer_bytes,
+            signed: true,
+        },
+        (["ulong"], _) => CType::Integer {
+            bytes: model.long_bytes,
+            signed: false,
+        },
         (_, ["char" | "__int8"]) => integer(1),
         (_, ["short" | "__int16"]) => integer(2),
         (["enum", name], _) => typedefs(name).unwrap_or(integer(4)),
         (_, [] | ["__int32"]) => integer(4),
         (_, ["long"]) => integer(model.long_bytes),
         (_, ["long", "long"] | ["__int64"]) => integer(8),
-        ([name], _) => named(name).or_else(|| typedefs(name)).ok_or_else(unsupported)?,
+        ([name], _) => named(name)
+            .or_else(|| typedefs(name))
+            .ok_or_else(unsupported)?,
         _ => return Err(unsupported()),
     })
 }
@@ -263,7 +393,10 @@ pub fn same_call(a: &Prototype, b: &Prototype) -> bool {
     a.passing == b.passing
         && a.returns.agrees_with(b.returns)
         && a.parameters.len() == b.parameters.len()
-        && a.parameters.iter().zip(&b.parameters).all(|(a, b)| a.ty.agrees_with(b.ty))
+        && a.parameters
+            .iter()
+            .zip(&b.parameters)
+            .all(|(a, b)| a.ty.agrees_with(b.ty))
 }
 
 /// A prototype in a record: its declaration under the name `f`.
@@ -291,7 +424,9 @@ mod tests {
     use super::*;
 
     fn read(source: &str) -> Result<String> {
-        source.parse::<Declaration>().map(|declaration| declaration.to_string())
+        source
+            .parse::<Declaration>()
+            .map(|declaration| declaration.to_string())
     }
 
     #[test]
@@ -301,16 +436,31 @@ mod tests {
                 "unsigned long crc32(unsigned long crc, const char *buf, unsigned len);",
                 "uint64_t f(uint64_t crc, const char *buf, uint32_t len)",
             ),
-            ("__int64 __fastcall sub_1(unsigned __int8 a1, _DWORD *a2)", "int64_t f(uint8_t a1, void *a2)"),
-            ("undefined4 FUN_1(ushort param_1) // note", "uint32_t f(uint16_t param_1)"),
-            ("long long int (short, signed char, bool /* on */)", "int64_t f(int16_t arg1, int8_t arg2, _Bool arg3)"),
+            (
+                "__int64 __fastcall sub_1(unsigned __int8 a1, _DWORD *a2)",
+                "int64_t f(uint8_t a1, void *a2)",
+            ),
+            (
+                "undefined4 FUN_1(ushort param_1) // note",
+                "uint32_t f(uint16_t param_1)",
+            ),
+            (
+                "long long int (short, signed char, bool /* on */)",
+                "int64_t f(int16_t arg1, int8_t arg2, _Bool arg3)",
+            ),
             (
                 "char *g(struct s *p, int (*cb)(int, int), char *argv[], enum e k)",
                 "char *f(void *p, void *cb, void *argv, int32_t k)",
             ),
             ("void g(void)", "void f(void)"),
-            ("int __attribute__((ms_abi)) g(int a)", "__attribute__((ms_abi)) int32_t f(int32_t a)"),
-            ("double g(int n, ..., float x)", "double f(int32_t n, ..., float x)"),
+            (
+                "int __attribute__((ms_abi)) g(int a)",
+                "__attribute__((ms_abi)) int32_t f(int32_t a)",
+            ),
+            (
+                "double g(int n, ..., float x)",
+                "double f(int32_t n, ..., float x)",
+            ),
         ] {
             assert_eq!(read(source).unwrap(), expected);
             assert_eq!(read(expected).unwrap(), expected);
@@ -321,13 +471,37 @@ mod tests {
     fn widths_and_signs_are_the_targets() {
         use onus_core::evidence::{Architecture::*, Format::*};
         for (format, architecture, expected) in [
-            (Elf, X86_64, "int64_t f(int8_t a, uint64_t b, int32_t c, int64_t d)"),
-            (Pe, X86_64, "int32_t f(int8_t a, uint64_t b, uint16_t c, int64_t d)"),
-            (Elf, Arm64, "int64_t f(uint8_t a, uint64_t b, uint32_t c, int64_t d)"),
-            (MachO, Arm64, "int64_t f(int8_t a, uint64_t b, int32_t c, int64_t d)"),
-            (Elf, X86, "int32_t f(int8_t a, uint32_t b, int32_t c, int64_t d)"),
+            (
+                Elf,
+                X86_64,
+                "int64_t f(int8_t a, uint64_t b, int32_t c, int64_t d)",
+            ),
+            (
+                Pe,
+                X86_64,
+                "int32_t f(int8_t a, uint64_t b, uint16_t c, int64_t d)",
+            ),
+            (
+                Elf,
+                Arm64,
+                "int64_t f(uint8_t a, uint64_t b, uint32_t c, int64_t d)",
+            ),
+            (
+                MachO,
+                Arm64,
+                "int64_t f(int8_t a, uint64_t b, int32_t c, int64_t d)",
+            ),
+            (
+                Elf,
+                X86,
+                "int32_t f(int8_t a, uint32_t b, int32_t c, int64_t d)",
+            ),
         ] {
-            let parsed = parse("long f(char a, size_t b, wchar_t c, long long d)", DataModel::of(format, architecture), &|_| None);
+            let parsed = parse(
+                "long f(char a, size_t b, wchar_t c, long long d)",
+                DataModel::of(format, architecture),
+                &|_| None,
+            );
             assert_eq!(parsed.unwrap().prototype.spell("f"), expected);
         }
     }
@@ -345,29 +519,52 @@ mod tests {
             "f(int)",
             "int f(int a b)",
         ] {
-            assert_eq!(read(source).unwrap_err().code, Code::BadPrototype, "{source}");
+            assert_eq!(
+                read(source).unwrap_err().code,
+                Code::BadPrototype,
+                "{source}"
+            );
         }
     }
 
     #[test]
     fn no_soup_of_tokens_panics() {
-        let pieces =
-            ["int", "(", ")", ",", "*", "[", "]", "x", "struct", "const", ".", "/*", "*/", "é", " ", "unsigned", ";"];
+        let pieces = [
+            "int", "(", ")", ",", "*", "[", "]", "x", "struct", "const", ".", "/*", "*/", "é", " ",
+            "unsigned", ";",
+        ];
         let mut random = fastrand::Rng::with_seed(2);
         let accepted = (0..20_000).filter(|_| {
-            read(&(0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]).collect::<Vec<_>>().join(" "))
-                .is_ok()
+            read(
+                &(0..random.usize(..9))
+                    .map(|_| pieces[random.usize(..pieces.len())])
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            )
+            .is_ok()
         });
         assert!(accepted.count() < 100);
     }
 
     #[test]
     fn a_types_keyword_is_no_name() {
-        for written in
-            ["int f(uint6 char *)", "int f(size_t unsigned)", "int f(unsigned __int128)", "int f(int (*int)())"]
-        {
-            assert_eq!(parse(written, DataModel::NATIVE, &|_| None).err().map(|error| error.code), Some(Code::BadPrototype), "{written}");
+        for written in [
+            "int f(uint6 char *)",
+            "int f(size_t unsigned)",
+            "int f(unsigned __int128)",
+            "int f(int (*int)())",
+        ] {
+            assert_eq!(
+                parse(written, DataModel::NATIVE, &|_| None)
+                    .err()
+                    .map(|error| error.code),
+                Some(Code::BadPrototype),
+                "{written}"
+            );
         }
-        assert_eq!(read("int f(void (*const back)(int))").unwrap(), "int32_t f(void *back)");
+        assert_eq!(
+            read("int f(void (*const back)(int))").unwrap(),
+            "int32_t f(void *back)"
+        );
     }
 }

@@ -53,8 +53,14 @@ pub enum Outcome {
 pub fn bounds(ty: CType) -> Option<(i128, i128)> {
     match ty {
         CType::Bool => Some((0, 1)),
-        CType::Integer { bytes, signed: true } => Some((-(1 << (8 * bytes - 1)), (1 << (8 * bytes - 1)) - 1)),
-        CType::Integer { bytes, signed: false } => Some((0, (1 << (8 * bytes)) - 1)),
+        CType::Integer {
+            bytes,
+            signed: true,
+        } => Some((-(1 << (8 * bytes - 1)), (1 << (8 * bytes - 1)) - 1)),
+        CType::Integer {
+            bytes,
+            signed: false,
+        } => Some((0, (1 << (8 * bytes)) - 1)),
         _ => None,
     }
 }
@@ -63,8 +69,12 @@ impl Value {
     /// Reads a register: only the declared width counts.
     pub fn from_bits(ty: CType, bits: u64) -> Self {
         match ty {
-            CType::Float => Self::Float { float_bits: Decimal(bits as u32) },
-            CType::Double => Self::Double { double_bits: Decimal(bits) },
+            CType::Float => Self::Float {
+                float_bits: Decimal(bits as u32),
+            },
+            CType::Double => Self::Double {
+                double_bits: Decimal(bits),
+            },
             CType::Integer { bytes, signed } => {
                 let unused = 64 - 8 * u32::from(bytes);
                 Self::Integer(Decimal(if signed {
@@ -80,11 +90,22 @@ impl Value {
 
     /// A number that the type holds exactly as written.
     pub fn number(ty: CType, text: &str) -> Result<Self> {
-        let not_one = || Error::usage(format!("`{}` is not a value of type {ty}", text::clip(text, 60)));
+        let not_one = || {
+            Error::usage(format!(
+                "`{}` is not a value of type {ty}",
+                text::clip(text, 60)
+            ))
+        };
         let decimal = || {
             parse_integer(text).map_or_else(
                 || text.trim().to_owned(),
-                |whole| if whole == 0 { text.trim().replace(['x', 'X'], "") } else { whole.to_string() },
+                |whole| {
+                    if whole == 0 {
+                        text.trim().replace(['x', 'X'], "")
+                    } else {
+                        whole.to_string()
+                    }
+                },
             )
         };
         let overflows = match ty {
@@ -93,12 +114,23 @@ impl Value {
         };
         match (ty, bounds(ty)) {
             _ if overflows && !text.to_ascii_lowercase().contains("inf") => Err(not_one()),
-            (CType::Float, _) => {
-                Ok(Self::from_bits(ty, decimal().parse::<f32>().map_err(|_| not_one())?.to_bits().into()))
-            }
-            (CType::Double, _) => Ok(Self::from_bits(ty, decimal().parse::<f64>().map_err(|_| not_one())?.to_bits())),
+            (CType::Float, _) => Ok(Self::from_bits(
+                ty,
+                decimal()
+                    .parse::<f32>()
+                    .map_err(|_| not_one())?
+                    .to_bits()
+                    .into(),
+            )),
+            (CType::Double, _) => Ok(Self::from_bits(
+                ty,
+                decimal().parse::<f64>().map_err(|_| not_one())?.to_bits(),
+            )),
             (_, Some((low, high))) => {
-                match parse_integer(text).or_else(|| text.parse::<bool>().ok().map(i128::from)).ok_or_else(not_one)? {
+                match parse_integer(text)
+                    .or_else(|| text.parse::<bool>().ok().map(i128::from))
+                    .ok_or_else(not_one)?
+                {
                     number if (low..=high).contains(&number) => Ok(Self::Integer(Decimal(number))),
                     _ => Err(not_one().hint(format!("its values run from {low} to {high}"))),
                 }
@@ -110,7 +142,13 @@ impl Value {
     /// Like [`Value::number`], but an argument may also be written as the other signedness spells its bits.
     pub fn argument(ty: CType, text: &str) -> Result<Self> {
         Self::number(ty, text).or_else(|error| match ty {
-            CType::Integer { bytes, signed } => match Self::number(CType::Integer { bytes, signed: !signed }, text) {
+            CType::Integer { bytes, signed } => match Self::number(
+                CType::Integer {
+                    bytes,
+                    signed: !signed,
+                },
+                text,
+            ) {
                 Ok(Self::Integer(Decimal(number))) => Ok(Self::from_bits(ty, number as u64)),
                 _ => Err(error),
             },
@@ -125,7 +163,9 @@ impl Value {
         }
         let bytes = match word.split_once(':') {
             None if word.eq_ignore_ascii_case("null") => return Ok(Self::Null),
-            None if word == "0" && matches!(ty, CType::Pointer { text: false, .. }) => return Ok(Self::Null),
+            None if word == "0" && matches!(ty, CType::Pointer { text: false, .. }) => {
+                return Ok(Self::Null);
+            }
             Some(("hex", digits)) => parse_hex(digits)?,
             Some(("out", size)) => zeros(parse_integer(size).unwrap_or(-1))?,
             Some(("file", path)) => onus_files::read(path.as_ref(), MOST_BUFFER_BYTES)?,
@@ -145,7 +185,10 @@ impl Value {
 
     /// Equal bit for bit, except that one NaN is as good as another.
     pub fn same_as(&self, other: &Self) -> bool {
-        self == other || [self, other].iter().all(|value| value.as_float().is_some_and(f64::is_nan))
+        self == other
+            || [self, other]
+                .iter()
+                .all(|value| value.as_float().is_some_and(f64::is_nan))
     }
 
     /// Orders values by their distance from zero, positive first.
@@ -182,7 +225,9 @@ pub fn parse_hex(digits: &str) -> Result<Vec<u8>> {
 pub fn zeros(size: i128) -> Result<Vec<u8>> {
     match u64::try_from(size) {
         Ok(size @ ..=MOST_BUFFER_BYTES) => Ok(vec![0; size as usize]),
-        _ => Err(Error::usage("the size of an output buffer is a number of bytes, up to 64 MiB")),
+        _ => Err(Error::usage(
+            "the size of an output buffer is a number of bytes, up to 64 MiB",
+        )),
     }
 }
 
@@ -197,7 +242,11 @@ pub fn show_content(content: &Content) -> String {
             string => format!("{string:?}"),
         },
         Content::Hex { hex } => format!("hex:{hex}"),
-        Content::Blob { blob_sha256, size } => format!("{} bytes in blob {}", text::grouped(size), blob_sha256.short()),
+        Content::Blob { blob_sha256, size } => format!(
+            "{} bytes in blob {}",
+            text::grouped(size),
+            blob_sha256.short()
+        ),
     }
 }
 
@@ -209,8 +258,14 @@ impl fmt::Display for Value {
             Self::Float { float_bits } => write!(f, "{:?}", f32::from_bits(float_bits.0)),
             Self::Double { double_bits } => write!(f, "{:?}", f64::from_bits(double_bits.0)),
             Self::Buffer(content) => f.write_str(&show_content(content)),
-            Self::Pointer { points, string: None } => points.fmt(f),
-            Self::Pointer { points, string: Some(string) } => write!(f, "{} ({points})", show_content(string)),
+            Self::Pointer {
+                points,
+                string: None,
+            } => points.fmt(f),
+            Self::Pointer {
+                points,
+                string: Some(string),
+            } => write!(f, "{} ({points})", show_content(string)),
         }
     }
 }

@@ -58,7 +58,12 @@ pub struct UnknownLine {
 
 impl ClaimView {
     /// `derived` are the derived records among those that the prediction rests on.
-    pub(crate) fn new(claim: &Claim, ruling: Ruling, tracked: Option<Tracked>, derived: Vec<EvidenceId>) -> Self {
+    pub(crate) fn new(
+        claim: &Claim,
+        ruling: Ruling,
+        tracked: Option<Tracked>,
+        derived: Vec<EvidenceId>,
+    ) -> Self {
         let line = |tracked: &Tracked| UnknownLine {
             id: tracked.current.unknown_id,
             status: tracked.current.status,
@@ -67,8 +72,12 @@ impl ClaimView {
         };
         let mut next = None;
         if ruling.status.outcome() != Outcome::Held {
-            let stored = tracked.as_ref().and_then(|tracked| tracked.current.recommended_probes.first().cloned());
-            next = Some(stored.unwrap_or_else(|| RecommendedProbe::new("replay", "Witness its runs here: onus replay")));
+            let stored = tracked
+                .as_ref()
+                .and_then(|tracked| tracked.current.recommended_probes.first().cloned());
+            next = Some(stored.unwrap_or_else(|| {
+                RecommendedProbe::new("replay", "Witness its runs here: onus replay")
+            }));
         }
         let expects = claim.prediction.expects.to_string();
         Self {
@@ -79,7 +88,12 @@ impl ClaimView {
             place: claim.prediction.place.clone(),
             prototype: claim.declaration(),
             domain: claim.domain(),
-            prediction: PredictionView { id: claim.record.evidence_id, digest: claim.digest, expects, derived },
+            prediction: PredictionView {
+                id: claim.record.evidence_id,
+                digest: claim.digest,
+                expects,
+                derived,
+            },
             next,
             ruling,
             unknown: tracked.as_ref().map(line),
@@ -89,7 +103,12 @@ impl ClaimView {
 
     /// The runs that speak for it or against it, and those that keep it from passing.
     pub fn runs(&self) -> Vec<EvidenceId> {
-        [&self.ruling.contradicting[..], &self.ruling.supporting, &self.ruling.blocking].concat()
+        [
+            &self.ruling.contradicting[..],
+            &self.ruling.supporting,
+            &self.ruling.blocking,
+        ]
+        .concat()
     }
 }
 
@@ -100,20 +119,39 @@ pub fn short(ids: &[EvidenceId], most: usize) -> String {
 impl ClaimView {
     fn coverage(&self) -> String {
         let inputs = &self.ruling.inputs;
-        let draws =
-            if inputs.draws.0 > 0 { format!(", and {} random draws", grouped(inputs.draws.0)) } else { String::new() };
-        let total = if inputs.more_than_total { "more than 2^128".to_owned() } else { grouped(&inputs.total.0) };
-        let blocks = self
-            .ruling
-            .blocks
-            .as_ref()
-            .map(|reach| format!("; {} of {} reached", reach.reached, count(reach.total, "block")));
-        format!("{} of {total} inputs run{draws}{}", grouped(&inputs.observed.0), blocks.unwrap_or_default())
+        let draws = if inputs.draws.0 > 0 {
+            format!(", and {} random draws", grouped(inputs.draws.0))
+        } else {
+            String::new()
+        };
+        let total = if inputs.more_than_total {
+            "more than 2^128".to_owned()
+        } else {
+            grouped(&inputs.total.0)
+        };
+        let blocks = self.ruling.blocks.as_ref().map(|reach| {
+            format!(
+                "; {} of {} reached",
+                reach.reached,
+                count(reach.total, "block")
+            )
+        });
+        format!(
+            "{} of {total} inputs run{draws}{}",
+            grouped(&inputs.observed.0),
+            blocks.unwrap_or_default()
+        )
     }
 
     fn counterexample(&self) -> String {
-        let Some(found) = &self.ruling.counterexample else { return String::new() };
-        let kind = if found.smallest { "smallest counterexample" } else { "counterexample" };
+        let Some(found) = &self.ruling.counterexample else {
+            return String::new();
+        };
+        let kind = if found.smallest {
+            "smallest counterexample"
+        } else {
+            "counterexample"
+        };
         format!(
             "{kind}: {}({}) gives {}, not {} [{}, {}]",
             self.function,
@@ -127,7 +165,10 @@ impl ClaimView {
 
     pub fn finding(&self) -> String {
         // A run may also support another claim. The prediction's id carries this one's verdict into a cited report.
-        let cited = match (short(&self.ruling.supporting, 2), self.ruling.status.outcome()) {
+        let cited = match (
+            short(&self.ruling.supporting, 2),
+            self.ruling.status.outcome(),
+        ) {
             (runs, _) if runs.is_empty() => self.prediction.id.short(),
             (runs, Outcome::Held) => runs,
             (runs, _) => format!("{}, {runs}", self.prediction.id.short()),
@@ -151,7 +192,10 @@ impl ClaimView {
 
     /// The limitations that only some claims have.
     fn particular_limitations(&self) -> impl Iterator<Item = &String> {
-        self.ruling.limitations.iter().filter(|sentence| !sentence.parse().is_ok_and(Limitation::is_routine))
+        self.ruling
+            .limitations
+            .iter()
+            .filter(|sentence| !sentence.parse().is_ok_and(Limitation::is_routine))
     }
 
     /// `briefly` puts what was run and what was found on one line.
@@ -164,16 +208,32 @@ impl ClaimView {
             ""
         };
         let over = format!("{}{unconfirmed}; {}", self.prototype, self.domain);
-        let mut details = if briefly { vec![format!("{}; {over}", self.finding())] } else { vec![over, self.finding()] };
+        let mut details = if briefly {
+            vec![format!("{}; {over}", self.finding())]
+        } else {
+            vec![over, self.finding()]
+        };
         details.extend(self.other_build());
         details.extend(self.particular_limitations().take(3).cloned());
-        let verdict = Verdict::new(self.ruling.status.outcome(), self.ruling.status, format!("{}: {}", self.id, self.text));
-        Verdict { details, record: Some(self.prediction.id), ..verdict }
+        let verdict = Verdict::new(
+            self.ruling.status.outcome(),
+            self.ruling.status,
+            format!("{}: {}", self.id, self.text),
+        );
+        Verdict {
+            details,
+            record: Some(self.prediction.id),
+            ..verdict
+        }
     }
 
     pub fn describe(&self, document: &mut Document) {
         let verdict = &self.ruling;
-        let place = if let Place::Rva(rva) = self.place { format!(" at {rva}") } else { String::new() };
+        let place = if let Place::Rva(rva) = self.place {
+            format!(" at {rva}")
+        } else {
+            String::new()
+        };
         let unknown = self.tracked.as_ref().map(|tracked| {
             format!(
                 "{}, {}, revision {}",
@@ -183,18 +243,34 @@ impl ClaimView {
             )
         });
         let title = format!("{}: {}", self.id, self.text);
-        document.verdict(verdict.status.outcome(), verdict.status, title, vec![self.finding()]).fields([
-            ("Build", self.other_build().unwrap_or_default()),
-            ("Function", format!("{}{place} in {}", self.prototype, self.target.short())),
-            ("Arguments", self.domain.clone()),
-            ("Prediction", format!("{} [{}]", self.prediction.expects, self.prediction.id.short())),
-            ("Derived records", short(&self.prediction.derived, 20)),
-            ("Inputs", self.coverage()),
-            ("Supporting", short(&verdict.supporting, 20)),
-            ("Contradicting", short(&verdict.contradicting, 20)),
-            ("Limitations", verdict.limitations.join(" ")),
-            ("Unknown", unknown.unwrap_or_default()),
-        ]);
+        document
+            .verdict(
+                verdict.status.outcome(),
+                verdict.status,
+                title,
+                vec![self.finding()],
+            )
+            .fields([
+                ("Build", self.other_build().unwrap_or_default()),
+                (
+                    "Function",
+                    format!("{}{place} in {}", self.prototype, self.target.short()),
+                ),
+                ("Arguments", self.domain.clone()),
+                (
+                    "Prediction",
+                    format!(
+                        "{} [{}]",
+                        self.prediction.expects,
+                        self.prediction.id.short()
+                    ),
+                ),
+                ("Derived records", short(&self.prediction.derived, 20)),
+                ("Inputs", self.coverage()),
+                ("Supporting", short(&verdict.supporting, 20)),
+                ("Contradicting", short(&verdict.contradicting, 20)),
+                ("Limitations", verdict.limitations.join(" ")),
+                ("Unknown", unknown.unwrap_or_default()),
+            ]);
     }
 }
-

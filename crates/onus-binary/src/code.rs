@@ -54,7 +54,9 @@ pub struct Instruction {
 
 impl Instruction {
     pub fn addresses(&self) -> impl Iterator<Item = Rva> + use<> {
-        [self.target, self.reference, self.stored].into_iter().flatten()
+        [self.target, self.reference, self.stored]
+            .into_iter()
+            .flatten()
     }
 
     pub fn end(&self) -> Rva {
@@ -74,7 +76,9 @@ impl Binary {
         let bytes = self.bytes_at(start);
         let bytes = &bytes[..bytes.len().min(usize::try_from(size).unwrap_or(usize::MAX))];
         let mut decoder = match self.architecture {
-            Architecture::X86 | Architecture::X86_64 => Decoder::X86(Box::new(x86::Decoder::new(self, bytes, start))),
+            Architecture::X86 | Architecture::X86_64 => {
+                Decoder::X86(Box::new(x86::Decoder::new(self, bytes, start)))
+            }
             Architecture::Arm64 => Decoder::Arm64(Box::new(arm64::Decoder::new(bytes, start))),
             Architecture::Arm => Decoder::None,
         };
@@ -86,7 +90,9 @@ impl Binary {
     }
 
     pub fn bytes_of_instruction(&self, instruction: &Instruction) -> &[u8] {
-        self.bytes_at(instruction.rva).get(..instruction.length.into()).unwrap_or_default()
+        self.bytes_at(instruction.rva)
+            .get(..instruction.length.into())
+            .unwrap_or_default()
     }
 
     /// Assembly text, with addresses as RVAs.

@@ -15,18 +15,47 @@ pub struct DataModel {
 
 impl DataModel {
     /// Of x86-64 Linux, for which onus builds a stand-in from source.
-    pub const NATIVE: Self =
-        Self { long_bytes: 8, pointer_bytes: 8, is_char_signed: true, wide_char: CType::Integer { bytes: 4, signed: true } };
+    pub const NATIVE: Self = Self {
+        long_bytes: 8,
+        pointer_bytes: 8,
+        is_char_signed: true,
+        wide_char: CType::Integer {
+            bytes: 4,
+            signed: true,
+        },
+    };
 
     pub fn of(format: Format, architecture: Architecture) -> Self {
-        let pointer_bytes = if matches!(architecture, Architecture::X86 | Architecture::Arm) { 4 } else { 8 };
-        // ARM's procedure call standard makes `char` and `wchar_t` unsigned. Apple and Microsoft depart from it.
-        let follows_aapcs = format == Format::Elf && matches!(architecture, Architecture::Arm | Architecture::Arm64);
-        let (long_bytes, wide_char) = match format {
-            Format::Pe => (4, CType::Integer { bytes: 2, signed: false }),
-            _ => (pointer_bytes, CType::Integer { bytes: 4, signed: !follows_aapcs }),
+        let pointer_bytes = if matches!(architecture, Architecture::X86 | Architecture::Arm) {
+            4
+        } else {
+            8
         };
-        Self { long_bytes, pointer_bytes, is_char_signed: !follows_aapcs, wide_char }
+        // ARM's procedure call standard makes `char` and `wchar_t` unsigned. Apple and Microsoft depart from it.
+        let follows_aapcs = format == Format::Elf
+            && matches!(architecture, Architecture::Arm | Architecture::Arm64);
+        let (long_bytes, wide_char) = match format {
+            Format::Pe => (
+                4,
+                CType::Integer {
+                    bytes: 2,
+                    signed: false,
+                },
+            ),
+            _ => (
+                pointer_bytes,
+                CType::Integer {
+                    bytes: 4,
+                    signed: !follows_aapcs,
+                },
+            ),
+        };
+        Self {
+            long_bytes,
+            pointer_bytes,
+            is_char_signed: !follows_aapcs,
+            wide_char,
+        }
     }
 }
 
@@ -68,12 +97,22 @@ impl fmt::Display for CType {
             Self::Void => f.write_str("void"),
             Self::Bool => f.write_str("_Bool"),
             Self::Integer { bytes, signed } => {
-                write!(f, "{}int{}_t", if signed { "" } else { "u" }, u32::from(bytes) * 8)
+                write!(
+                    f,
+                    "{}int{}_t",
+                    if signed { "" } else { "u" },
+                    u32::from(bytes) * 8
+                )
             }
             Self::Float => f.write_str("float"),
             Self::Double => f.write_str("double"),
             Self::Pointer { text, constant } => {
-                write!(f, "{}{} *", if constant { "const " } else { "" }, if text { "char" } else { "void" })
+                write!(
+                    f,
+                    "{}{} *",
+                    if constant { "const " } else { "" },
+                    if text { "char" } else { "void" }
+                )
             }
         }
     }
@@ -115,28 +154,53 @@ fn typed(ty: CType, name: &str) -> String {
 
 impl Prototype {
     pub fn new(returns: CType, parameters: Vec<Parameter>) -> Self {
-        Self { returns, parameters, passing: Passing::default() }
+        Self {
+            returns,
+            parameters,
+            passing: Passing::default(),
+        }
     }
 
     pub fn promote_from(&mut self, first: usize) {
-        let matters = self.parameters.iter().skip(first).any(|parameter| parameter.ty.is_floating());
+        let matters = self
+            .parameters
+            .iter()
+            .skip(first)
+            .any(|parameter| parameter.ty.is_floating());
         self.passing.promoted_from = if matters { Some(first) } else { None };
     }
 
     pub fn is_promoted(&self, parameter: usize) -> bool {
-        self.passing.promoted_from.is_some_and(|first| first <= parameter)
+        self.passing
+            .promoted_from
+            .is_some_and(|first| first <= parameter)
     }
 
     fn named_parameters(&self) -> Vec<String> {
-        self.parameters.iter().map(|parameter| typed(parameter.ty, &parameter.name)).collect()
+        self.parameters
+            .iter()
+            .map(|parameter| typed(parameter.ty, &parameter.name))
+            .collect()
     }
 
     fn with_list(&self, name: &str, list: &[String]) -> String {
-        format!("{}({})", typed(self.returns, name), if list.is_empty() { "void".to_owned() } else { list.join(", ") })
+        format!(
+            "{}({})",
+            typed(self.returns, name),
+            if list.is_empty() {
+                "void".to_owned()
+            } else {
+                list.join(", ")
+            }
+        )
     }
 
     fn attribute(&self) -> &'static str {
-        if self.passing.convention == Convention::Microsoft { "__attribute__((ms_abi)) " } else { "" }
+        if self.passing.convention == Convention::Microsoft {
+            "__attribute__((ms_abi)) "
+        } else {
+            ""
+        }
     }
 
     /// An ordinary C function of these types, in types of fixed width. A model is one, however the target is called.

@@ -80,12 +80,19 @@ struct Die<'d, 'a> {
 
 impl<'a> Debug<'a> {
     fn damaged(&self, error: impl std::fmt::Display) -> Gap {
-        Gap::new(self.path.display(), format!("its debug information is damaged: {error}"), "build it again")
+        Gap::new(
+            self.path.display(),
+            format!("its debug information is damaged: {error}"),
+            "build it again",
+        )
     }
 
     /// What a reference that leads nowhere most likely misses.
     fn dangling(&self) -> Gap {
-        self.missing.first().cloned().unwrap_or_else(|| self.damaged("a reference leads nowhere"))
+        self.missing
+            .first()
+            .cloned()
+            .unwrap_or_else(|| self.damaged("a reference leads nowhere"))
     }
 
     fn add_part(&mut self, dwarf: Dwarf<'a>, role: Role, skeleton: Option<usize>) {
@@ -110,12 +117,25 @@ impl<'a> Debug<'a> {
                 Ok(None) => return,
                 Err(error) => return self.missing.push(self.damaged(error)),
             };
-            if let gimli::UnitType::Type { type_signature, type_offset }
-            | gimli::UnitType::SplitType { type_signature, type_offset } = header.type_()
-            {
-                self.by_signature.entry(type_signature).or_insert((self.units.len(), type_offset));
+            if let gimli::UnitType::Type {
+                type_signature,
+                type_offset,
             }
-            self.units.push(LazyUnit { part, header, skeleton, parsed: OnceCell::new() });
+            | gimli::UnitType::SplitType {
+                type_signature,
+                type_offset,
+            } = header.type_()
+            {
+                self.by_signature
+                    .entry(type_signature)
+                    .or_insert((self.units.len(), type_offset));
+            }
+            self.units.push(LazyUnit {
+                part,
+                header,
+                skeleton,
+                parsed: OnceCell::new(),
+            });
         }
     }
 
@@ -125,7 +145,10 @@ impl<'a> Debug<'a> {
 
     fn unit(&self, index: usize) -> Read<&gimli::Unit<Slice<'a>>> {
         let lazy = &self.units[index];
-        let skeleton = lazy.skeleton.map(|skeleton| self.unit(skeleton)).transpose()?;
+        let skeleton = lazy
+            .skeleton
+            .map(|skeleton| self.unit(skeleton))
+            .transpose()?;
         let parsed = lazy.parsed.get_or_init(|| {
             let mut unit = self.part_of(index).dwarf.unit(lazy.header)?;
             if let Some(skeleton) = skeleton {
@@ -138,7 +161,12 @@ impl<'a> Debug<'a> {
 
     fn die(&self, (unit_index, offset): Position) -> Read<Die<'_, 'a>> {
         let unit = self.unit(unit_index)?;
-        Ok(Die { debug: self, unit_index, unit, entry: unit.entry(offset).map_err(|error| self.damaged(error))? })
+        Ok(Die {
+            debug: self,
+            unit_index,
+            unit,
+            entry: unit.entry(offset).map_err(|error| self.damaged(error))?,
+        })
     }
 
     fn root(&self, unit: usize) -> Read<Die<'_, 'a>> {
@@ -147,8 +175,13 @@ impl<'a> Debug<'a> {
 
     fn position_in(&self, part: &Part<'a>, offset: gimli::DebugInfoOffset) -> Option<Position> {
         let units = &self.units[part.units.clone()];
-        let at = units.partition_point(|unit| unit.header.debug_info_offset() <= Some(offset)).checked_sub(1)?;
-        Some((part.units.start + at, offset.to_unit_offset(&units[at].header)?))
+        let at = units
+            .partition_point(|unit| unit.header.debug_info_offset() <= Some(offset))
+            .checked_sub(1)?;
+        Some((
+            part.units.start + at,
+            offset.to_unit_offset(&units[at].header)?,
+        ))
     }
 }
 
@@ -174,12 +207,20 @@ impl<'d, 'a> Die<'d, 'a> {
     }
 
     fn flag(&self, attribute: DwAt) -> bool {
-        matches!(self.entry.attr_value(attribute), Some(AttributeValue::Flag(true)))
+        matches!(
+            self.entry.attr_value(attribute),
+            Some(AttributeValue::Flag(true))
+        )
     }
 
     fn text(&self, attribute: DwAt) -> Read<Option<Cow<'a, str>>> {
-        let Some(value) = self.entry.attr_value(attribute) else { return Ok(None) };
-        let text = self.dwarf().attr_string(self.unit, value).map_err(|_| self.debug.dangling())?;
+        let Some(value) = self.entry.attr_value(attribute) else {
+            return Ok(None);
+        };
+        let text = self
+            .dwarf()
+            .attr_string(self.unit, value)
+            .map_err(|_| self.debug.dangling())?;
         Ok(Some(text.to_string_lossy()))
     }
 
@@ -189,15 +230,24 @@ impl<'d, 'a> Die<'d, 'a> {
         let position = match self.entry.attr_value(attribute) {
             None => return Ok(None),
             Some(AttributeValue::UnitRef(offset)) => Some((self.unit_index, offset)),
-            Some(AttributeValue::DebugInfoRef(offset)) => debug.position_in(debug.part_of(self.unit_index), offset),
+            Some(AttributeValue::DebugInfoRef(offset)) => {
+                debug.position_in(debug.part_of(self.unit_index), offset)
+            }
             Some(AttributeValue::DebugInfoRefSup(offset)) => {
-                let supplementary = debug.parts.iter().find(|part| part.role == Role::Supplementary);
+                let supplementary = debug
+                    .parts
+                    .iter()
+                    .find(|part| part.role == Role::Supplementary);
                 supplementary.and_then(|part| debug.position_in(part, offset))
             }
-            Some(AttributeValue::DebugTypesRef(signature)) => debug.by_signature.get(&signature).copied(),
+            Some(AttributeValue::DebugTypesRef(signature)) => {
+                debug.by_signature.get(&signature).copied()
+            }
             Some(_) => None,
         };
-        debug.die(position.ok_or_else(|| debug.dangling())?).map(Some)
+        debug
+            .die(position.ok_or_else(|| debug.dangling())?)
+            .map(Some)
     }
 
     /// This entry, then the declarations that it completes.
@@ -214,7 +264,9 @@ impl<'d, 'a> Die<'d, 'a> {
                 None => return Ok(chain),
             }
         }
-        Err(self.debug.damaged("declarations refer to each other in a circle"))
+        Err(self
+            .debug
+            .damaged("declarations refer to each other in a circle"))
     }
 
     /// The first of this entry and its origins that has the attribute.
@@ -222,11 +274,15 @@ impl<'d, 'a> Die<'d, 'a> {
         if self.has(attribute) {
             return Ok(Some(self.clone()));
         }
-        Ok(self.with_origins()?.into_iter().find(|die| die.has(attribute)))
+        Ok(self
+            .with_origins()?
+            .into_iter()
+            .find(|die| die.has(attribute)))
     }
 
     fn name(&self) -> Read<Option<Cow<'a, str>>> {
-        self.holder_of(gimli::DW_AT_name)?.map_or(Ok(None), |holder| holder.text(gimli::DW_AT_name))
+        self.holder_of(gimli::DW_AT_name)?
+            .map_or(Ok(None), |holder| holder.text(gimli::DW_AT_name))
     }
 
     /// Its type with typedefs and qualifiers removed, and whether `const` was among them. `None` is `void`.
@@ -239,22 +295,36 @@ impl<'d, 'a> Die<'d, 'a> {
             gimli::DW_TAG_restrict_type,
             gimli::DW_TAG_atomic_type,
         ];
-        let Some(mut current) = self.holder_of(gimli::DW_AT_type)? else { return Ok((None, false)) };
+        let Some(mut current) = self.holder_of(gimli::DW_AT_type)? else {
+            return Ok((None, false));
+        };
         let mut is_constant = false;
         for _ in 0..MOST_HOPS {
-            let Some(ty) = current.follow(gimli::DW_AT_type)? else { return Ok((None, is_constant)) };
+            let Some(ty) = current.follow(gimli::DW_AT_type)? else {
+                return Ok((None, is_constant));
+            };
             if !transparent.contains(&ty.tag()) {
                 // A type that has a unit of its own leaves a stub here.
-                return Ok((Some(ty.follow(gimli::DW_AT_signature)?.unwrap_or(ty)), is_constant));
+                return Ok((
+                    Some(ty.follow(gimli::DW_AT_signature)?.unwrap_or(ty)),
+                    is_constant,
+                ));
             }
             is_constant |= ty.tag() == gimli::DW_TAG_const_type;
             current = ty;
         }
-        Err(self.debug.damaged("typedefs refer to each other in a circle"))
+        Err(self
+            .debug
+            .damaged("typedefs refer to each other in a circle"))
     }
 
     fn with_entry(&self, entry: &Entry<'a>) -> Self {
-        Self { debug: self.debug, unit_index: self.unit_index, unit: self.unit, entry: entry.clone() }
+        Self {
+            debug: self.debug,
+            unit_index: self.unit_index,
+            unit: self.unit,
+            entry: entry.clone(),
+        }
     }
 
     fn children(&self) -> Read<Vec<Self>> {
@@ -271,7 +341,8 @@ impl<'d, 'a> Die<'d, 'a> {
 
     fn ranges(&self) -> Read<Vec<gimli::Range>> {
         let read = || -> gimli::Result<Vec<gimli::Range>> {
-            let (mut ranges, mut found) = (self.dwarf().die_ranges(self.unit, &self.entry)?, Vec::new());
+            let (mut ranges, mut found) =
+                (self.dwarf().die_ranges(self.unit, &self.entry)?, Vec::new());
             while let Some(range) = ranges.next()? {
                 found.push(range);
             }

@@ -28,12 +28,17 @@ pub fn is_indirect(symbol: &object::Symbol<'_, '_>) -> bool {
 /// Names the version of a dynamic symbol, where it is not the default one.
 pub fn hidden_versions<'a>(file: &'a object::File<'a>) -> impl Fn(SymbolIndex) -> Option<String> {
     let table = match file {
-        object::File::Elf64(file) => file.elf_section_table().versions(file.endian(), file.data()).ok().flatten(),
+        object::File::Elf64(file) => file
+            .elf_section_table()
+            .versions(file.endian(), file.data())
+            .ok()
+            .flatten(),
         _ => None,
     };
     move |symbol| {
         let table = table.as_ref()?;
-        let index = Some(table.version_index(file.endianness(), symbol)).filter(|index| index.is_hidden())?;
+        let index = Some(table.version_index(file.endianness(), symbol))
+            .filter(|index| index.is_hidden())?;
         Some(String::from_utf8_lossy(table.version(index.index()).ok()??.name()).into_owned())
     }
 }
@@ -41,11 +46,23 @@ pub fn hidden_versions<'a>(file: &'a object::File<'a>) -> impl Fn(SymbolIndex) -
 impl Binary {
     /// `None` for anything but a 64-bit ELF file.
     pub fn linkage(&self) -> Option<Linkage> {
-        let object::File::Elf64(file) = self.object() else { return None };
+        let object::File::Elf64(file) = self.object() else {
+            return None;
+        };
         let (endian, headers) = (file.endian(), file.elf_program_headers());
-        let interpreter = headers.iter().find_map(|header| header.interpreter(endian, self.image()).ok()?);
-        let dynamic = headers.iter().find_map(|header| header.dynamic(endian, self.image()).ok()?).unwrap_or_default();
-        let value = |tag| dynamic.iter().find(|entry| entry.d_tag(endian) == tag).map(|entry| entry.d_val(endian));
+        let interpreter = headers
+            .iter()
+            .find_map(|header| header.interpreter(endian, self.image()).ok()?);
+        let dynamic = headers
+            .iter()
+            .find_map(|header| header.dynamic(endian, self.image()).ok()?)
+            .unwrap_or_default();
+        let value = |tag| {
+            dynamic
+                .iter()
+                .find(|entry| entry.d_tag(endian) == tag)
+                .map(|entry| entry.d_val(endian))
+        };
         let soname = value(elf::DT_STRTAB)
             .zip(value(elf::DT_SONAME))
             .and_then(|(table, at)| self.string_at(self.rva_of(table.checked_add(at)?)?, 1));
@@ -54,11 +71,15 @@ impl Binary {
             || value(elf::DT_FLAGS_1).is_some_and(|flags| flags & DF_1_PIE != 0);
         Some(match interpreter {
             // libc has an interpreter too, so that it can print its version.
-            Some(path) if flagged_program || soname.is_none() => {
-                Linkage::Dynamic { interpreter: String::from_utf8_lossy(path).into_owned() }
-            }
-            None if flagged_program => Linkage::Static { main: self.find_main() },
-            _ => Linkage::Library { soname: soname.map(str::to_owned) },
+            Some(path) if flagged_program || soname.is_none() => Linkage::Dynamic {
+                interpreter: String::from_utf8_lossy(path).into_owned(),
+            },
+            None if flagged_program => Linkage::Static {
+                main: self.find_main(),
+            },
+            _ => Linkage::Library {
+                soname: soname.map(str::to_owned),
+            },
         })
     }
 
@@ -73,7 +94,11 @@ impl Binary {
             if instruction.flow != Flow::Next {
                 return main.filter(|_| instruction.flow == Flow::Call);
             }
-            if self.text_of(&instruction).split([' ', ',']).any(|operand| ["rdi", "edi"].contains(&operand)) {
+            if self
+                .text_of(&instruction)
+                .split([' ', ','])
+                .any(|operand| ["rdi", "edi"].contains(&operand))
+            {
                 main = instruction.reference.filter(|&rva| self.is_code(rva));
             }
         }

@@ -48,10 +48,16 @@ impl Binary {
                 .iter()
                 .filter(|symbol| symbol.kind != SymbolKind::Data)
                 .map(|symbol| (symbol.rva, symbol.size, Source::Symbol));
-            let unwound = self.unwind_extents().into_iter().map(|(rva, size)| (rva, size, Source::Unwind));
+            let unwound = self
+                .unwind_extents()
+                .into_iter()
+                .map(|(rva, size)| (rva, size, Source::Unwind));
             let entry = self.entry().map(|rva| (rva, 0, Source::Symbol));
-            let mut known: Vec<_> =
-                named.chain(unwound).chain(entry).map(|(rva, size, source)| Function { rva, size, source }).collect();
+            let mut known: Vec<_> = named
+                .chain(unwound)
+                .chain(entry)
+                .map(|(rva, size, source)| Function { rva, size, source })
+                .collect();
             known.sort_by_key(|function| (function.rva, function.source));
             known.dedup_by(|later, first| {
                 if later.rva == first.rva && first.size == 0 {
@@ -59,8 +65,12 @@ impl Binary {
                 }
                 later.rva == first.rva
             });
-            let code = self.sections.iter().filter(|section| section.executable && !section.holds_stubs());
-            code.flat_map(|section| self.functions_in(section, &known)).collect()
+            let code = self
+                .sections
+                .iter()
+                .filter(|section| section.executable && !section.holds_stubs());
+            code.flat_map(|section| self.functions_in(section, &known))
+                .collect()
         })
     }
 
@@ -69,7 +79,8 @@ impl Binary {
         let known = &known[known.partition_point(|function| function.rva < section.rva)
             ..known.partition_point(|function| function.rva < end)];
         // Mach-O lists every start, so there a function runs to the next.
-        let starts_complete = section.name.starts_with("__") && known.iter().any(|function| function.size == 0);
+        let starts_complete =
+            section.name.starts_with("__") && known.iter().any(|function| function.size == 0);
         let mut functions = Vec::new();
         let mut covered = section.rva;
         for (index, function) in known.iter().enumerate() {
@@ -90,7 +101,9 @@ impl Binary {
     fn scan_gap(&self, mut at: Rva, end: Rva, functions: &mut Vec<Function>) {
         let mut follows_code = true;
         while at < end && self.architecture != Architecture::Arm {
-            let Some(first) = self.instructions(at, end.0 - at.0).next() else { return };
+            let Some(first) = self.instructions(at, end.0 - at.0).next() else {
+                return;
+            };
             if self.is_padding(&first) {
                 at = first.end();
                 continue;
@@ -98,7 +111,11 @@ impl Binary {
             match self.decoded_size(at, end.0 - at.0) {
                 Ok(size) => {
                     if follows_code || at.0.is_multiple_of(16) {
-                        functions.push(Function { rva: at, size, source: Source::Scan });
+                        functions.push(Function {
+                            rva: at,
+                            size,
+                            source: Source::Scan,
+                        });
                         follows_code = true;
                     }
                     at = Rva(at.0 + size);
@@ -115,8 +132,12 @@ impl Binary {
             match instruction.flow {
                 Flow::Invalid => return Err(instruction.end()),
                 Flow::Branch => {
-                    furthest =
-                        furthest.max(instruction.target.filter(|target| target.0 < start.0 + room).unwrap_or(start))
+                    furthest = furthest.max(
+                        instruction
+                            .target
+                            .filter(|target| target.0 < start.0 + room)
+                            .unwrap_or(start),
+                    )
                 }
                 Flow::Jump | Flow::Return | Flow::Trap if instruction.end() > furthest => {
                     return Ok(instruction.end().0 - start.0);
@@ -136,14 +157,18 @@ impl Binary {
     }
 
     pub fn function_containing(&self, rva: Rva) -> Option<&Function> {
-        self.function_index(rva).map(|index| &self.functions()[index])
+        self.function_index(rva)
+            .map(|index| &self.functions()[index])
     }
 
     /// From `rva` to the end of the function around it.
     pub fn extent_from(&self, rva: Rva) -> u64 {
         const MOST_UNBOUNDED: u64 = 4096;
         self.function_containing(rva).map_or_else(
-            || self.decoded_size(rva, MOST_UNBOUNDED).unwrap_or_else(|stopped| stopped.0 - rva.0),
+            || {
+                self.decoded_size(rva, MOST_UNBOUNDED)
+                    .unwrap_or_else(|stopped| stopped.0 - rva.0)
+            },
             |function| function.end().0 - rva.0,
         )
     }

@@ -39,13 +39,19 @@ impl Unread {
     /// Whether a member of this name could stand in it.
     pub fn may_hold(&self, name: &str) -> bool {
         self.within.is_empty()
-            || name.strip_prefix(&self.within).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            || name
+                .strip_prefix(&self.within)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 }
 
 impl std::fmt::Display for Unread {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if self.within.is_empty() { f.write_str(&self.why) } else { write!(f, "{}: {}", self.within, self.why) }
+        if self.within.is_empty() {
+            f.write_str(&self.why)
+        } else {
+            write!(f, "{}: {}", self.within, self.why)
+        }
     }
 }
 
@@ -87,7 +93,10 @@ pub(crate) struct Direct<S> {
 pub(crate) trait Structures {
     type Structure;
 
-    fn stored_in(&mut self, structure: &Self::Structure) -> std::result::Result<Vec<Direct<Self::Structure>>, String>;
+    fn stored_in(
+        &mut self,
+        structure: &Self::Structure,
+    ) -> std::result::Result<Vec<Direct<Self::Structure>>, String>;
 }
 
 /// A member that can be named directly in some structure, though a base or an anonymous member may hold it.
@@ -109,13 +118,22 @@ struct Flattening<'r, R> {
 
 impl<R: Structures> Flattening<'_, R> {
     fn pass_over(&mut self, within: &str, offset: Option<u64>, why: String) {
-        let unread = Unread { within: within.to_owned(), offset, why };
+        let unread = Unread {
+            within: within.to_owned(),
+            offset,
+            why,
+        };
         if self.layout.unread.last() != Some(&unread) {
             self.layout.unread.push(unread);
         }
     }
 
-    fn visible_in(&mut self, structure: &R::Structure, within: &str, start: u64) -> Vec<Visible<R::Structure>> {
+    fn visible_in(
+        &mut self,
+        structure: &R::Structure,
+        within: &str,
+        start: u64,
+    ) -> Vec<Visible<R::Structure>> {
         let mut visible = Vec::new();
         self.gather(structure, within, start, &[], 0, &mut visible);
         visible
@@ -132,34 +150,61 @@ impl<R: Structures> Flattening<'_, R> {
     ) {
         let stored = match self.reader.stored_in(structure) {
             Ok(_) if depth > MOST_BASE_DEPTH => {
-                return self.pass_over(within, None, format!("bases are nested more than {MOST_BASE_DEPTH} deep"));
+                return self.pass_over(
+                    within,
+                    None,
+                    format!("bases are nested more than {MOST_BASE_DEPTH} deep"),
+                );
             }
             Ok(stored) => stored,
             Err(why) => return self.pass_over(within, None, why),
         };
-        for Direct { stored, bit, width, shape } in stored {
+        for Direct {
+            stored,
+            bit,
+            width,
+            shape,
+        } in stored
+        {
             if self.budget == 0 {
-                return self.pass_over("", None, format!("it has more than the limit of {MOST_MEMBERS} members"));
+                return self.pass_over(
+                    "",
+                    None,
+                    format!("it has more than the limit of {MOST_MEMBERS} members"),
+                );
             }
             self.budget -= 1;
             let Some(bit) = bit.map(|bit| bit.saturating_add(start)) else {
-                let (Stored::Base(name) | Stored::Member(name)) = stored else { continue };
-                self.pass_over(within, None, format!("{name} is virtual, so its place is known only while running"));
+                let (Stored::Base(name) | Stored::Member(name)) = stored else {
+                    continue;
+                };
+                self.pass_over(
+                    within,
+                    None,
+                    format!("{name} is virtual, so its place is known only while running"),
+                );
                 continue;
             };
             let mut bases = bases.to_vec();
             match stored {
                 Stored::Member(name) => {
-                    visible.push(Visible { name, bases, bit, width, shape });
+                    visible.push(Visible {
+                        name,
+                        bases,
+                        bit,
+                        width,
+                        shape,
+                    });
                     continue;
                 }
                 Stored::Base(name) => bases.push(name),
                 Stored::Anonymous => {}
             }
             match shape {
-                Ok(Shape { structure: Some(inner), .. }) => {
-                    self.gather(&inner, within, bit, &bases, depth + 1, visible)
-                }
+                Ok(Shape {
+                    structure: Some(inner),
+                    ..
+                }) => self.gather(&inner, within, bit, &bases, depth + 1, visible),
                 // A bit-field with no name is padding.
                 Ok(_) => {}
                 Err(why) => self.pass_over(within, None, why),
@@ -170,8 +215,18 @@ impl<R: Structures> Flattening<'_, R> {
     fn list(&mut self, structure: &R::Structure, within: &str, start: u64, depth: usize) {
         let visible = self.visible_in(structure, within, start);
         let names = distinct_names(&visible);
-        for (Visible { bit, width, shape, .. }, name) in visible.into_iter().zip(names) {
-            let name = if within.is_empty() { name } else { format!("{within}.{name}") };
+        for (
+            Visible {
+                bit, width, shape, ..
+            },
+            name,
+        ) in visible.into_iter().zip(names)
+        {
+            let name = if within.is_empty() {
+                name
+            } else {
+                format!("{within}.{name}")
+            };
             let Shape { size, structure } = match shape {
                 Ok(shape) => shape,
                 Err(why) => {
@@ -180,11 +235,18 @@ impl<R: Structures> Flattening<'_, R> {
                 }
             };
             let bits = width.unwrap_or(size.saturating_mul(8));
-            self.layout.members.push(Member { name: name.clone(), bit, bits, is_bit_field: width.is_some() });
+            self.layout.members.push(Member {
+                name: name.clone(),
+                bit,
+                bits,
+                is_bit_field: width.is_some(),
+            });
             match structure {
-                Some(_) if depth >= MOST_DEPTH => {
-                    self.pass_over(&name, None, format!("members are nested more than {MOST_DEPTH} deep"))
-                }
+                Some(_) if depth >= MOST_DEPTH => self.pass_over(
+                    &name,
+                    None,
+                    format!("members are nested more than {MOST_DEPTH} deep"),
+                ),
                 Some(inner) => self.list(&inner, &name, bit, depth + 1),
                 None => {}
             }
@@ -196,7 +258,10 @@ impl<R: Structures> Flattening<'_, R> {
 fn distinct_names<S>(visible: &[Visible<S>]) -> Vec<String> {
     let mut namesakes = HashMap::<&str, Vec<&[String]>>::new();
     for member in visible {
-        namesakes.entry(&member.name).or_default().push(&member.bases);
+        namesakes
+            .entry(&member.name)
+            .or_default()
+            .push(&member.bases);
     }
     let name_of = |member: &Visible<S>| {
         let paths = &namesakes[member.name.as_str()];
@@ -204,17 +269,37 @@ fn distinct_names<S>(visible: &[Visible<S>]) -> Vec<String> {
             return member.name.clone();
         }
         // The class that declares it is enough, unless that class is inherited twice.
-        let is_enough = paths.iter().filter(|other| other.last() == member.bases.last()).count() == 1;
-        let from = if is_enough { member.bases.len().saturating_sub(1) } else { 0 };
+        let is_enough = paths
+            .iter()
+            .filter(|other| other.last() == member.bases.last())
+            .count()
+            == 1;
+        let from = if is_enough {
+            member.bases.len().saturating_sub(1)
+        } else {
+            0
+        };
         format!("{}::{}", member.bases[from..].join("::"), member.name)
     };
     visible.iter().map(name_of).collect()
 }
 
 /// Every member of a structure, at any depth.
-pub(crate) fn flatten<R: Structures>(reader: &mut R, structure: &R::Structure, size: u64) -> Layout {
-    let layout = Layout { size, members: Vec::new(), unread: Vec::new() };
-    let mut flattening = Flattening { reader, layout, budget: MOST_MEMBERS };
+pub(crate) fn flatten<R: Structures>(
+    reader: &mut R,
+    structure: &R::Structure,
+    size: u64,
+) -> Layout {
+    let layout = Layout {
+        size,
+        members: Vec::new(),
+        unread: Vec::new(),
+    };
+    let mut flattening = Flattening {
+        reader,
+        layout,
+        budget: MOST_MEMBERS,
+    };
     flattening.list(structure, "", 0, 0);
     flattening.layout
 }
@@ -242,14 +327,26 @@ impl Types {
             return Ok(types);
         }
         let mut why = "has no debug information, inside it or beside it".to_owned();
-        for candidate in binary.pdb_paths().iter().filter(|candidate| candidate.is_file()) {
+        for candidate in binary
+            .pdb_paths()
+            .iter()
+            .filter(|candidate| candidate.is_file())
+        {
             match crate::pdb::read(candidate, names) {
                 Ok(types) if types.build_id == binary.build_id() => return Ok(types),
-                Ok(_) => why = format!("has no debug information, and {} is of another build", candidate.display()),
+                Ok(_) => {
+                    why = format!(
+                        "has no debug information, and {} is of another build",
+                        candidate.display()
+                    )
+                }
                 Err(error) => why = format!("has no debug information that can be read ({error})"),
             }
         }
-        let error = Error::not_evaluable(Code::NoDebugInformation, format!("{} {why}", path.display()));
+        let error = Error::not_evaluable(
+            Code::NoDebugInformation,
+            format!("{} {why}", path.display()),
+        );
         Err(error.hint("name a debug file or a C header"))
     }
 }

@@ -47,7 +47,9 @@ pub struct Section {
 
 impl Section {
     pub fn contains(&self, rva: Rva) -> bool {
-        rva.0.checked_sub(self.rva.0).is_some_and(|offset| offset < self.size)
+        rva.0
+            .checked_sub(self.rva.0)
+            .is_some_and(|offset| offset < self.size)
     }
 }
 
@@ -90,20 +92,39 @@ fn slices_of<A: FatArch>(arches: &[A], file: &[u8]) -> Result<Vec<(Architecture,
     let slice = |arch: &A| {
         let architecture = architecture_of(arch.architecture())?;
         let start = arch.file_range().0 as usize;
-        Some(arch.data(file).map(|bytes| (architecture, start..start + bytes.len())).map_err(damaged))
+        Some(
+            arch.data(file)
+                .map(|bytes| (architecture, start..start + bytes.len()))
+                .map_err(damaged),
+        )
     };
     arches.iter().filter_map(slice).collect()
 }
 
-const SYSTEM_LIBRARIES: [&str; 6] =
-    ["/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/lib64", "/usr/lib", "/usr/local/lib"];
+const SYSTEM_LIBRARIES: [&str; 6] = [
+    "/usr/lib/x86_64-linux-gnu",
+    "/lib/x86_64-linux-gnu",
+    "/usr/lib64",
+    "/lib64",
+    "/usr/lib",
+    "/usr/local/lib",
+];
 
 /// In `folder`; failing that, a bare library name is looked up among the system's.
 pub fn locate(folder: &Path, name: &Path) -> PathBuf {
-    let is_library_name = name.components().count() == 1 && name.to_string_lossy().starts_with("lib");
-    let system = SYSTEM_LIBRARIES.iter().filter(|_| is_library_name).map(Path::new);
-    let mut candidates = [folder].into_iter().chain(system).map(|folder| folder.join(name));
-    candidates.find(|path| path.exists()).unwrap_or_else(|| folder.join(name))
+    let is_library_name =
+        name.components().count() == 1 && name.to_string_lossy().starts_with("lib");
+    let system = SYSTEM_LIBRARIES
+        .iter()
+        .filter(|_| is_library_name)
+        .map(Path::new);
+    let mut candidates = [folder]
+        .into_iter()
+        .chain(system)
+        .map(|folder| folder.join(name));
+    candidates
+        .find(|path| path.exists())
+        .unwrap_or_else(|| folder.join(name))
 }
 
 impl Binary {
@@ -119,20 +140,32 @@ impl Binary {
             Ok(FileKind::Elf32 | FileKind::Elf64) => (Format::Elf, Vec::new()),
             Ok(FileKind::Pe32 | FileKind::Pe64) => (Format::Pe, Vec::new()),
             Ok(FileKind::MachO32 | FileKind::MachO64) => (Format::MachO, Vec::new()),
-            Ok(FileKind::MachOFat32) => {
-                (Format::MachOUniversal, slices_of(MachOFatFile32::parse(&*map).map_err(damaged)?.arches(), &map)?)
-            }
-            Ok(FileKind::MachOFat64) => {
-                (Format::MachOUniversal, slices_of(MachOFatFile64::parse(&*map).map_err(damaged)?.arches(), &map)?)
-            }
+            Ok(FileKind::MachOFat32) => (
+                Format::MachOUniversal,
+                slices_of(
+                    MachOFatFile32::parse(&*map).map_err(damaged)?.arches(),
+                    &map,
+                )?,
+            ),
+            Ok(FileKind::MachOFat64) => (
+                Format::MachOUniversal,
+                slices_of(
+                    MachOFatFile64::parse(&*map).map_err(damaged)?.arches(),
+                    &map,
+                )?,
+            ),
             _ => return Err(Error::unreadable("this is not an ELF, PE or Mach-O file")),
         };
         let preferred = wanted.unwrap_or(Architecture::X86_64);
-        let chosen = slices.iter().find(|(architecture, _)| *architecture == preferred).or(slices.first());
+        let chosen = slices
+            .iter()
+            .find(|(architecture, _)| *architecture == preferred)
+            .or(slices.first());
         let slice = chosen.map_or(0..map.len(), |(_, range)| range.clone());
         let file = object::File::parse(&map[slice.clone()]).map_err(damaged)?;
-        let architecture =
-            architecture_of(file.architecture()).filter(|_| file.is_little_endian()).ok_or_else(|| {
+        let architecture = architecture_of(file.architecture())
+            .filter(|_| file.is_little_endian())
+            .ok_or_else(|| {
                 Error::not_evaluable(
                     Code::UnsupportedArchitecture,
                     format!(
@@ -147,11 +180,15 @@ impl Binary {
             } else {
                 text::join(slices.iter().map(|slice| slice.0), ", ")
             };
-            return Err(Error::usage(format!("it has no {preferred} code, only {present}")));
+            return Err(Error::usage(format!(
+                "it has no {preferred} code, only {present}"
+            )));
         }
         if file.kind() == object::ObjectKind::Relocatable {
-            return Err(Error::unreadable("this is an object file, whose code has no addresses yet")
-                .hint("link it into a library or a program"));
+            return Err(Error::unreadable(
+                "this is an object file, whose code has no addresses yet",
+            )
+            .hint("link it into a library or a program"));
         }
         let image_base = match format {
             Format::Pe => file.relative_address_base(),
@@ -166,7 +203,11 @@ impl Binary {
         Ok(Self {
             sections: loaded_sections(&file, image_base, &slice)?,
             absolute_addresses: image_base != 0 && (fixed_address || !file.is_64()),
-            other_slices: slices.iter().map(|slice| slice.0).filter(|&other| other != architecture).collect(),
+            other_slices: slices
+                .iter()
+                .map(|slice| slice.0)
+                .filter(|&other| other != architecture)
+                .collect(),
             path: path.to_owned(),
             map,
             slice,
@@ -201,14 +242,24 @@ impl Binary {
     pub fn subject(&self) -> &Subject {
         self.subject.get_or_init(|| {
             let path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
-            Subject::new(&path.to_string_lossy(), Digest::of(&self.map), self.format, Some(self.architecture))
+            Subject::new(
+                &path.to_string_lossy(),
+                Digest::of(&self.map),
+                self.format,
+                Some(self.architecture),
+            )
         })
     }
 
     /// The linker's name for this build: a GNU build id, a Mach-O UUID, or a PDB's GUID and age.
     pub fn build_id(&self) -> Option<Vec<u8>> {
         let file = self.object();
-        let pdb = || file.pdb_info().ok().flatten().map(|info| [&info.guid()[..], &info.age().to_be_bytes()].concat());
+        let pdb = || {
+            file.pdb_info()
+                .ok()
+                .flatten()
+                .map(|info| [&info.guid()[..], &info.age().to_be_bytes()].concat())
+        };
         file.build_id()
             .ok()
             .flatten()
@@ -220,25 +271,38 @@ impl Binary {
     pub fn entry(&self) -> Option<Rva> {
         let file = self.object();
         // LC_MAIN gives an offset, and everything else an address.
-        let entry = Rva(file.entry().checked_sub(self.image_base).unwrap_or(file.entry()));
+        let entry = Rva(file
+            .entry()
+            .checked_sub(self.image_base)
+            .unwrap_or(file.entry()));
         self.is_code(entry).then_some(entry)
     }
 
     pub fn pointer_size(&self) -> usize {
-        if matches!(self.architecture, Architecture::X86 | Architecture::Arm) { 4 } else { 8 }
+        if matches!(self.architecture, Architecture::X86 | Architecture::Arm) {
+            4
+        } else {
+            8
+        }
     }
 
     pub fn rva_of(&self, address: u64) -> Option<Rva> {
-        address.checked_sub(self.image_base).map(Rva).filter(|&rva| self.section_at(rva).is_some())
+        address
+            .checked_sub(self.image_base)
+            .map(Rva)
+            .filter(|&rva| self.section_at(rva).is_some())
     }
 
     pub fn section_at(&self, rva: Rva) -> Option<&Section> {
         let after = self.sections.partition_point(|section| section.rva <= rva);
-        self.sections[..after].last().filter(|section| section.contains(rva))
+        self.sections[..after]
+            .last()
+            .filter(|section| section.contains(rva))
     }
 
     pub fn is_code(&self, rva: Rva) -> bool {
-        self.section_at(rva).is_some_and(|section| section.executable)
+        self.section_at(rva)
+            .is_some_and(|section| section.executable)
     }
 
     pub fn bytes_of(&self, section: &Section) -> &[u8] {
@@ -248,7 +312,10 @@ impl Binary {
     /// The file's bytes from `rva` to the end of its section.
     pub fn bytes_at(&self, rva: Rva) -> &[u8] {
         self.section_at(rva)
-            .and_then(|section| self.bytes_of(section).get((rva.0 - section.rva.0) as usize..))
+            .and_then(|section| {
+                self.bytes_of(section)
+                    .get((rva.0 - section.rva.0) as usize..)
+            })
             .unwrap_or_default()
     }
 
@@ -260,15 +327,16 @@ impl Binary {
 
     /// Why the code in the file may not be the code that runs.
     pub fn packing(&self) -> Option<String> {
-        let empty = self
-            .sections
-            .iter()
-            .find(|section| section.executable && section.size > 4096 + 2 * section.file.len() as u64);
-        let upx = memchr::memmem::find(&self.image()[..self.image().len().min(1024)], b"UPX!").is_some();
+        let empty = self.sections.iter().find(|section| {
+            section.executable && section.size > 4096 + 2 * section.file.len() as u64
+        });
+        let upx =
+            memchr::memmem::find(&self.image()[..self.image().len().min(1024)], b"UPX!").is_some();
         match empty {
-            _ if upx => {
-                Some("The file is packed with UPX, so its real code is not visible; unpack it first.".to_owned())
-            }
+            _ if upx => Some(
+                "The file is packed with UPX, so its real code is not visible; unpack it first."
+                    .to_owned(),
+            ),
             Some(section) => Some(format!(
                 "The code of section {} is not in the file, which may be packed or hold only debug information.",
                 section.name
@@ -278,34 +346,59 @@ impl Binary {
     }
 }
 
-fn loaded_sections(file: &object::File<'_>, base: u64, slice: &Range<usize>) -> Result<Vec<Section>> {
+fn loaded_sections(
+    file: &object::File<'_>,
+    base: u64,
+    slice: &Range<usize>,
+) -> Result<Vec<Section>> {
     let segments: Vec<_> = file.segments().collect();
-    let place =
-        |name: &str, address: u64, size: u64, (offset, length): (u64, u64), executable: bool, writable: bool| {
-            let length = length.min(size);
-            let in_file = length == 0 || offset.checked_add(length).is_some_and(|end| end <= slice.len() as u64);
-            if !in_file || address.checked_add(size).is_none() {
-                return Err(damaged(format!("section {name} runs past its end")));
-            }
-            let start = if length == 0 { 0 } else { slice.start + offset as usize };
-            Ok(Section {
-                name: name.to_owned(),
-                rva: Rva(address - base),
-                size,
-                file: start..start + length as usize,
-                executable,
-                writable,
-            })
+    let place = |name: &str,
+                 address: u64,
+                 size: u64,
+                 (offset, length): (u64, u64),
+                 executable: bool,
+                 writable: bool| {
+        let length = length.min(size);
+        let in_file = length == 0
+            || offset
+                .checked_add(length)
+                .is_some_and(|end| end <= slice.len() as u64);
+        if !in_file || address.checked_add(size).is_none() {
+            return Err(damaged(format!("section {name} runs past its end")));
+        }
+        let start = if length == 0 {
+            0
+        } else {
+            slice.start + offset as usize
         };
+        Ok(Section {
+            name: name.to_owned(),
+            rva: Rva(address - base),
+            size,
+            file: start..start + length as usize,
+            executable,
+            writable,
+        })
+    };
     let mut sections = Vec::new();
-    for section in file.sections().filter(|section| section.size() > 0 && section.address() > base) {
-        let segment = segments
-            .iter()
-            .find(|segment| section.address().checked_sub(segment.address()).is_some_and(|at| at < segment.size()));
-        let Some(segment) = segment.filter(|_| section.kind() != SectionKind::UninitializedTls) else { continue };
+    for section in file
+        .sections()
+        .filter(|section| section.size() > 0 && section.address() > base)
+    {
+        let segment = segments.iter().find(|segment| {
+            section
+                .address()
+                .checked_sub(segment.address())
+                .is_some_and(|at| at < segment.size())
+        });
+        let Some(segment) = segment.filter(|_| section.kind() != SectionKind::UninitializedTls)
+        else {
+            continue;
+        };
         let name = String::from_utf8_lossy(section.name_bytes().unwrap_or_default());
         let executable = section.kind() == SectionKind::Text
-            || (segment.permissions().executable() && (name.ends_with("stubs") || name == "__stub_helper"));
+            || (segment.permissions().executable()
+                && (name.ends_with("stubs") || name == "__stub_helper"));
         let in_file = section.file_range().unwrap_or_default();
         sections.push(place(
             &name,
@@ -318,8 +411,10 @@ fn loaded_sections(file: &object::File<'_>, base: u64, slice: &Range<usize>) -> 
     }
     // A file may be stripped of its section table.
     if sections.is_empty() {
-        for (index, segment) in
-            segments.iter().enumerate().filter(|(_, segment)| segment.size() > 0 && segment.address() >= base)
+        for (index, segment) in segments
+            .iter()
+            .enumerate()
+            .filter(|(_, segment)| segment.size() > 0 && segment.address() >= base)
         {
             let rights = segment.permissions();
             sections.push(place(

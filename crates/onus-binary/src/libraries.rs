@@ -18,13 +18,25 @@ pub struct Library {
 /// The folders of `/etc/ld.so.conf`, from which the loader's cache is made.
 fn configured_folders() -> Vec<PathBuf> {
     // A system without these files has only the default folders.
-    let included = Path::new("/etc/ld.so.conf.d").read_dir().into_iter().flatten().flatten();
+    let included = Path::new("/etc/ld.so.conf.d")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
     let mut files: Vec<_> = included.map(|entry| entry.path()).collect();
     files.sort();
     files.push("/etc/ld.so.conf".into());
     let mut folders = Vec::new();
-    for text in files.iter().filter_map(|file| std::fs::read_to_string(file).ok()) {
-        folders.extend(text.lines().map(str::trim).filter(|line| line.starts_with('/')).map(PathBuf::from));
+    for text in files
+        .iter()
+        .filter_map(|file| std::fs::read_to_string(file).ok())
+    {
+        folders.extend(
+            text.lines()
+                .map(str::trim)
+                .filter(|line| line.starts_with('/'))
+                .map(PathBuf::from),
+        );
     }
     folders
 }
@@ -32,13 +44,24 @@ fn configured_folders() -> Vec<PathBuf> {
 impl Binary {
     /// The strings of each entry of the dynamic section that has this tag.
     fn dynamic_strings(&self, tag: elf::DynamicTag) -> Vec<String> {
-        let object::File::Elf64(file) = self.object() else { return Vec::new() };
+        let object::File::Elf64(file) = self.object() else {
+            return Vec::new();
+        };
         let endian = file.endian();
         let headers = file.elf_program_headers();
-        let entries = headers.iter().find_map(|header| header.dynamic(endian, self.image()).ok()?).unwrap_or_default();
-        let values =
-            |tag| entries.iter().filter(move |entry| entry.d_tag(endian) == tag).map(|entry| entry.d_val(endian));
-        let Some(table) = values(elf::DT_STRTAB).next() else { return Vec::new() };
+        let entries = headers
+            .iter()
+            .find_map(|header| header.dynamic(endian, self.image()).ok()?)
+            .unwrap_or_default();
+        let values = |tag| {
+            entries
+                .iter()
+                .filter(move |entry| entry.d_tag(endian) == tag)
+                .map(|entry| entry.d_val(endian))
+        };
+        let Some(table) = values(elf::DT_STRTAB).next() else {
+            return Vec::new();
+        };
         let text = |at: u64| {
             let bytes = self.bytes_at(self.rva_of(table.checked_add(at)?)?);
             Some(String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next()?).into_owned())
@@ -50,35 +73,64 @@ impl Binary {
         let origin = origin.to_string_lossy();
         let lists = self.dynamic_strings(tag);
         let folders = lists.iter().flat_map(|list| list.split(':'));
-        let expanded =
-            folders.map(|folder| PathBuf::from(folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin)));
+        let expanded = folders.map(|folder| {
+            PathBuf::from(
+                folder
+                    .replace("${ORIGIN}", &origin)
+                    .replace("$ORIGIN", &origin),
+            )
+        });
         // A relative folder would start at the run's own scratch folder, which is empty.
         expanded.filter(|folder| folder.is_absolute()).collect()
     }
 
     /// Every library that is loaded with this file, in the loader's order. The first of one name serves all that need it.
     pub fn needed_libraries(&self) -> Vec<Library> {
-        let system: Vec<_> = configured_folders().into_iter().chain(SYSTEM_LIBRARIES.map(PathBuf::from)).collect();
+        let system: Vec<_> = configured_folders()
+            .into_iter()
+            .chain(SYSTEM_LIBRARIES.map(PathBuf::from))
+            .collect();
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         seen.extend(self.dynamic_strings(elf::DT_SONAME));
-        let real = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let real = self
+            .path
+            .canonicalize()
+            .unwrap_or_else(|_| self.path.clone());
         // Each file comes with the `DT_RPATH` folders of those that led to it.
         let mut pending = VecDeque::from([(None::<Self>, real, Vec::new())]);
         while let Some((opened, path, inherited)) = pending.pop_front() {
-            let (binary, origin) = (opened.as_ref().unwrap_or(self), path.parent().unwrap_or(&path));
+            let (binary, origin) = (
+                opened.as_ref().unwrap_or(self),
+                path.parent().unwrap_or(&path),
+            );
             let run_path = binary.search_folders(elf::DT_RUNPATH, origin);
-            let own = if run_path.is_empty() { binary.search_folders(elf::DT_RPATH, origin) } else { Vec::new() };
+            let own = if run_path.is_empty() {
+                binary.search_folders(elf::DT_RPATH, origin)
+            } else {
+                Vec::new()
+            };
             let r_path = [own, inherited].concat();
-            let first = if run_path.is_empty() { &r_path } else { &run_path };
+            let first = if run_path.is_empty() {
+                &r_path
+            } else {
+                &run_path
+            };
             for name in binary.dynamic_strings(elf::DT_NEEDED) {
                 if !seen.insert(name.clone()) {
                     continue;
                 }
                 let expanded = name.replace("$ORIGIN", &origin.to_string_lossy());
-                let mut candidates =
-                    first.iter().chain(&system).map(|folder| folder.join(&expanded)).filter(|path| path.is_file());
-                let library = candidates.find_map(|path| Self::open(&path, Some(self.architecture)).ok());
-                found.push(Library { name, path: library.as_ref().map(|library| library.path.clone()) });
+                let mut candidates = first
+                    .iter()
+                    .chain(&system)
+                    .map(|folder| folder.join(&expanded))
+                    .filter(|path| path.is_file());
+                let library =
+                    candidates.find_map(|path| Self::open(&path, Some(self.architecture)).ok());
+                found.push(Library {
+                    name,
+                    path: library.as_ref().map(|library| library.path.clone()),
+                });
                 if let Some(library) = library {
                     let path = library.path.clone();
                     pending.push_back((Some(library), path, r_path.clone()));

@@ -16,10 +16,18 @@ const MOST_HOPS: usize = 1000;
 impl Binary {
     /// Beside the file, under the name that the linker gave it or the file's own.
     pub(crate) fn pdb_paths(&self) -> Vec<PathBuf> {
-        let linked =
-            self.object().pdb_info().ok().flatten().map(|info| String::from_utf8_lossy(info.path()).into_owned());
-        let named = linked.and_then(|path| Some(self.path.with_file_name(path.rsplit(['/', '\\']).next()?)));
-        named.into_iter().chain([self.path.with_extension("pdb")]).collect()
+        let linked = self
+            .object()
+            .pdb_info()
+            .ok()
+            .flatten()
+            .map(|info| String::from_utf8_lossy(info.path()).into_owned());
+        let named = linked
+            .and_then(|path| Some(self.path.with_file_name(path.rsplit(['/', '\\']).next()?)));
+        named
+            .into_iter()
+            .chain([self.path.with_extension("pdb")])
+            .collect()
     }
 }
 
@@ -34,8 +42,20 @@ type Aggregate = (String, String, Option<(u64, Option<TypeIndex>)>);
 
 fn aggregate(data: &TypeData<'_>) -> Option<Aggregate> {
     let (name, unique, properties, size, fields) = match data {
-        TypeData::Class(class) => (class.name, class.unique_name, class.properties, class.size, class.fields),
-        TypeData::Union(union) => (union.name, union.unique_name, union.properties, union.size, Some(union.fields)),
+        TypeData::Class(class) => (
+            class.name,
+            class.unique_name,
+            class.properties,
+            class.size,
+            class.fields,
+        ),
+        TypeData::Union(union) => (
+            union.name,
+            union.unique_name,
+            union.properties,
+            union.size,
+            Some(union.fields),
+        ),
         _ => return None,
     };
     Some((
@@ -59,32 +79,58 @@ impl<'t> Database<'t> {
     fn shape(&self, mut index: TypeIndex) -> Known<Shape<Option<TypeIndex>>> {
         for _ in 0..MOST_HOPS {
             let size = match self.data(index)? {
-                TypeData::Modifier(pdb2::ModifierType { underlying_type, .. })
-                | TypeData::Enumeration(pdb2::EnumerationType { underlying_type, .. })
-                | TypeData::Bitfield(pdb2::BitfieldType { underlying_type, .. }) => {
+                TypeData::Modifier(pdb2::ModifierType {
+                    underlying_type, ..
+                })
+                | TypeData::Enumeration(pdb2::EnumerationType {
+                    underlying_type, ..
+                })
+                | TypeData::Bitfield(pdb2::BitfieldType {
+                    underlying_type, ..
+                }) => {
                     index = underlying_type;
                     continue;
                 }
-                TypeData::Pointer(pointer) => Some(u64::from(pointer.attributes.size())).filter(|&size| size > 0),
+                TypeData::Pointer(pointer) => {
+                    Some(u64::from(pointer.attributes.size())).filter(|&size| size > 0)
+                }
                 TypeData::Array(array) => array.dimensions.last().map(|&size| size.into()),
                 TypeData::Primitive(_) => primitive_size(index.0),
                 other => {
-                    let (name, key, own) = aggregate(&other).ok_or("its type is of a kind that onus does not read")?;
+                    let (name, key, own) =
+                        aggregate(&other).ok_or("its type is of a kind that onus does not read")?;
                     let defined = own.or(self.defined.get(&key).copied());
-                    let (size, fields) = defined.ok_or_else(|| format!("{name} is declared, and never defined"))?;
-                    return Ok(Shape { size, structure: Some(fields) });
+                    let (size, fields) =
+                        defined.ok_or_else(|| format!("{name} is declared, and never defined"))?;
+                    return Ok(Shape {
+                        size,
+                        structure: Some(fields),
+                    });
                 }
             };
-            return Ok(Shape { size: size.ok_or("the size of its type is not stated")?, structure: None });
+            return Ok(Shape {
+                size: size.ok_or("the size of its type is not stated")?,
+                structure: None,
+            });
         }
         Err("its type contains itself".to_owned())
     }
 
     fn base(&self, class: TypeIndex, bit: Option<u64>) -> Known<Direct<Option<TypeIndex>>> {
-        let name = aggregate(&self.data(class)?).map(|(name, ..)| name).unwrap_or_default();
-        let own_name =
-            name.split('<').next().and_then(|plain| plain.rfind("::")).map_or(&name[..], |at| &name[at + 2..]);
-        Ok(Direct { stored: Stored::Base(own_name.to_owned()), bit, width: None, shape: self.shape(class) })
+        let name = aggregate(&self.data(class)?)
+            .map(|(name, ..)| name)
+            .unwrap_or_default();
+        let own_name = name
+            .split('<')
+            .next()
+            .and_then(|plain| plain.rfind("::"))
+            .map_or(&name[..], |at| &name[at + 2..]);
+        Ok(Direct {
+            stored: Stored::Base(own_name.to_owned()),
+            bit,
+            width: None,
+            shape: self.shape(class),
+        })
     }
 }
 
@@ -95,21 +141,32 @@ impl Structures for Database<'_> {
         let (mut found, mut next) = (Vec::new(), *fields);
         for _ in 0..MOST_HOPS {
             let Some(index) = next else { return Ok(found) };
-            let TypeData::FieldList(list) = self.data(index)? else { break };
+            let TypeData::FieldList(list) = self.data(index)? else {
+                break;
+            };
             for field in list.fields {
                 match field {
                     TypeData::BaseClass(base) => {
                         found.push(self.base(base.base_class, Some(u64::from(base.offset) * 8))?)
                     }
-                    TypeData::VirtualBaseClass(base) => found.push(self.base(base.base_class, None)?),
+                    TypeData::VirtualBaseClass(base) => {
+                        found.push(self.base(base.base_class, None)?)
+                    }
                     TypeData::Member(member) => {
                         let (position, width) = match self.data(member.field_type) {
-                            Ok(TypeData::Bitfield(bits)) => (bits.position.into(), Some(bits.length.into())),
+                            Ok(TypeData::Bitfield(bits)) => {
+                                (bits.position.into(), Some(bits.length.into()))
+                            }
                             _ => (0, None),
                         };
                         let bit = Some(member.offset.saturating_mul(8).saturating_add(position));
                         let stored = Stored::Member(member.name.to_string().into_owned());
-                        found.push(Direct { stored, bit, width, shape: self.shape(member.field_type) });
+                        found.push(Direct {
+                            stored,
+                            bit,
+                            width,
+                            shape: self.shape(member.field_type),
+                        });
                     }
                     // Methods, nested types and static members take no room.
                     _ => {}
@@ -140,12 +197,21 @@ pub fn read(path: &Path, names: &[&str]) -> Result<Types> {
     let read = || -> pdb2::Result<Types> {
         let mut pdb = PDB::open(file)?;
         let (identity, linked_age) = (pdb.pdb_information()?, pdb.debug_information()?.age());
-        let build_id =
-            Some([&identity.guid.to_bytes_le()[..], &linked_age.unwrap_or(identity.age).to_be_bytes()].concat());
+        let build_id = Some(
+            [
+                &identity.guid.to_bytes_le()[..],
+                &linked_age.unwrap_or(identity.age).to_be_bytes(),
+            ]
+            .concat(),
+        );
         let types = pdb.type_information()?;
-        let mut database = Database { finder: types.finder(), defined: HashMap::new() };
+        let mut database = Database {
+            finder: types.finder(),
+            defined: HashMap::new(),
+        };
         let (mut all, mut found) = (types.iter(), Vec::new());
-        let is_named = |name: &str, wanted: &str| name == wanted || name.ends_with(&format!("::{wanted}"));
+        let is_named =
+            |name: &str, wanted: &str| name == wanted || name.ends_with(&format!("::{wanted}"));
         while let Some(item) = all.next()? {
             database.finder.update(&all);
             let data = match item.parse() {
@@ -154,7 +220,9 @@ pub fn read(path: &Path, names: &[&str]) -> Result<Types> {
                 Err(pdb2::Error::UnimplementedTypeKind(_)) => continue,
                 Err(error) => return Err(error),
             };
-            let Some((name, key, shape)) = aggregate(&data) else { continue };
+            let Some((name, key, shape)) = aggregate(&data) else {
+                continue;
+            };
             database.defined.extend(shape.map(|shape| (key, shape)));
             if names.iter().any(|wanted| is_named(&name, wanted)) {
                 found.push((name, shape));
@@ -162,9 +230,13 @@ pub fn read(path: &Path, names: &[&str]) -> Result<Types> {
         }
         let mut definitions = Definitions::new();
         for &wanted in names {
-            let has_exact = found.iter().any(|(name, shape)| name == wanted && shape.is_some());
-            let meant: Vec<_> =
-                found.iter().filter(|(name, _)| name == wanted || (!has_exact && is_named(name, wanted))).collect();
+            let has_exact = found
+                .iter()
+                .any(|(name, shape)| name == wanted && shape.is_some());
+            let meant: Vec<_> = found
+                .iter()
+                .filter(|(name, _)| name == wanted || (!has_exact && is_named(name, wanted)))
+                .collect();
             let (mut layouts, mut gaps) = (Vec::new(), Vec::new());
             for (size, fields) in meant.iter().filter_map(|(_, shape)| *shape) {
                 let layout = layout::flatten(&mut database, &fields, size);
@@ -181,7 +253,16 @@ pub fn read(path: &Path, names: &[&str]) -> Result<Types> {
             }
             definitions.insert(wanted.to_owned(), Reading::new(layouts, gaps));
         }
-        Ok(Types { path: path.to_owned(), build_id, definitions })
+        Ok(Types {
+            path: path.to_owned(),
+            build_id,
+            definitions,
+        })
     };
-    read().map_err(|error| Error::unreadable(format!("{}: the PDB is truncated or damaged: {error}", path.display())))
+    read().map_err(|error| {
+        Error::unreadable(format!(
+            "{}: the PDB is truncated or damaged: {error}",
+            path.display()
+        ))
+    })
 }

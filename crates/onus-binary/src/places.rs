@@ -26,8 +26,16 @@ impl Notation {
 
 impl std::fmt::Display for Notation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let radix = if self.radix == Radix::Hex { "hex" } else { "decimal" };
-        if self.base == 0 { write!(f, "a {radix} RVA") } else { write!(f, "a {radix} address above {:#x}", self.base) }
+        let radix = if self.radix == Radix::Hex {
+            "hex"
+        } else {
+            "decimal"
+        };
+        if self.base == 0 {
+            write!(f, "a {radix} RVA")
+        } else {
+            write!(f, "a {radix} address above {:#x}", self.base)
+        }
     }
 }
 
@@ -49,7 +57,9 @@ impl Binary {
 
     fn starts_something(&self, rva: Rva) -> bool {
         self.all_symbols_at(rva).next().is_some()
-            || self.function_containing(rva).is_some_and(|function| function.rva == rva)
+            || self
+                .function_containing(rva)
+                .is_some_and(|function| function.rva == rva)
     }
 
     /// The reading of a column of addresses that puts the most of them on the start of a function or a symbol, and
@@ -59,21 +69,35 @@ impl Binary {
         for &radix in Address::radixes(column.iter().copied()) {
             for &base in bases {
                 let notation = Notation { radix, base };
-                let places: Vec<_> = column.iter().map(|&address| self.place_at(address, notation)).collect();
-                if places.iter().any(Option::is_some) && readings.iter().all(|(_, known)| *known != places) {
+                let places: Vec<_> = column
+                    .iter()
+                    .map(|&address| self.place_at(address, notation))
+                    .collect();
+                if places.iter().any(Option::is_some)
+                    && readings.iter().all(|(_, known)| *known != places)
+                {
                     readings.push((notation, places));
                 }
             }
         }
         match readings[..] {
             // Each address is then outside the file, which the caller reports at its own place.
-            [] => return Ok(Notation { radix: Radix::Hex, base: bases.last().copied().unwrap_or(0) }),
+            [] => {
+                return Ok(Notation {
+                    radix: Radix::Hex,
+                    base: bases.last().copied().unwrap_or(0),
+                });
+            }
             [(only, _)] => return Ok(only),
             _ => {}
         }
         let fit = |places: &[Option<Rva>]| {
             (
-                places.iter().flatten().filter(|&&rva| self.starts_something(rva)).count(),
+                places
+                    .iter()
+                    .flatten()
+                    .filter(|&&rva| self.starts_something(rva))
+                    .count(),
                 places.iter().flatten().count(),
             )
         };
@@ -81,19 +105,27 @@ impl Binary {
         let ((best, these), (rival, those)) = (&readings[0], &readings[1]);
         // A single function among many places is hit by chance, so most of the column must bear the reading out.
         let ((starts, inside), (rival_starts, rival_inside)) = (fit(these), fit(those));
-        if (starts > rival_starts && 2 * starts >= inside) || (inside > rival_inside && starts >= rival_starts) {
+        if (starts > rival_starts && 2 * starts >= inside)
+            || (inside > rival_inside && starts >= rival_starts)
+        {
             return Ok(*best);
         }
-        let show = |place: &Option<Rva>| place.map_or("outside the file".to_owned(), |rva| rva.to_string());
+        let show = |place: &Option<Rva>| {
+            place.map_or("outside the file".to_owned(), |rva| rva.to_string())
+        };
         let differing = these.iter().zip(those).find(|(this, that)| this != that);
-        let [this, that] = differing.map_or_else(Default::default, |(this, that)| [show(this), show(that)]);
+        let [this, that] =
+            differing.map_or_else(Default::default, |(this, that)| [show(this), show(that)]);
         let cure = if best.base == rival.base {
             "write it with 0x"
         } else {
             "give the RVA with no image base, or a name such as FUN_00101000"
         };
-        Err(Error::refused(Code::AmbiguousAddress, format!("as {best} it is {this}, and as {rival} it is {that}"))
-            .hint(cure))
+        Err(Error::refused(
+            Code::AmbiguousAddress,
+            format!("as {best} it is {this}, and as {rival} it is {that}"),
+        )
+        .hint(cure))
     }
 
     /// The address that `place` spells, unless it is the name of a symbol.
@@ -106,18 +138,24 @@ impl Binary {
     pub fn locate(&self, place: &str, image_base: Option<u64>) -> Result<Rva> {
         let place = place.trim();
         let prefixes = ["FUN_", "sub_", "DAT_", "LAB_"];
-        let generated = prefixes.iter().find_map(|prefix| u64::from_str_radix(place.strip_prefix(prefix)?, 16).ok());
+        let generated = prefixes
+            .iter()
+            .find_map(|prefix| u64::from_str_radix(place.strip_prefix(prefix)?, 16).ok());
         let (address, bases) = match (self.address_in(place), generated) {
             (Some(address), _) => (address, vec![0, image_base.unwrap_or(0)]),
-            (None, Some(address)) if self.symbol_named(place).is_err() => {
-                (Address::Marked(address), vec![image_base.unwrap_or(self.image_base)])
-            }
+            (None, Some(address)) if self.symbol_named(place).is_err() => (
+                Address::Marked(address),
+                vec![image_base.unwrap_or(self.image_base)],
+            ),
             _ => return self.symbol_named(place).map(|symbol| symbol.rva),
         };
-        let notation = self.settle(&[address], &bases).map_err(|error| error.at(text::clip(place, 80)))?;
+        let notation = self
+            .settle(&[address], &bases)
+            .map_err(|error| error.at(text::clip(place, 80)))?;
         // `face` is more likely a name that the file lacks than an address in the middle of something.
-        let may_be_name =
-            generated.is_none() && !place.starts_with(|c: char| c.is_ascii_digit()) && !place.contains(':');
+        let may_be_name = generated.is_none()
+            && !place.starts_with(|c: char| c.is_ascii_digit())
+            && !place.contains(':');
         match self.place_at(address, notation) {
             Some(rva) if !may_be_name || self.starts_something(rva) => Ok(rva),
             _ if may_be_name => self.symbol_named(place).map(|symbol| symbol.rva),
@@ -132,6 +170,10 @@ impl Binary {
             }
             _ => "an RVA leaves out the address at which a decompiler loaded the file (Ghidra: 0x100000)".to_owned(),
         };
-        Error::not_evaluable(Code::NoSuchAddress, format!("{place} is outside {}", self.path.display())).hint(hint)
+        Error::not_evaluable(
+            Code::NoSuchAddress,
+            format!("{place} is outside {}", self.path.display()),
+        )
+        .hint(hint)
     }
 }

@@ -28,7 +28,9 @@ impl Binary {
     pub fn string_at(&self, rva: Rva, shortest: usize) -> Option<&str> {
         let bytes = self.bytes_at(rva);
         let length = memchr::memchr(0, &bytes[..bytes.len().min(LONGEST)])?;
-        std::str::from_utf8(&bytes[..length]).ok().filter(|text| text.len() >= shortest && text.chars().all(is_text))
+        std::str::from_utf8(&bytes[..length])
+            .ok()
+            .filter(|text| text.len() >= shortest && text.chars().all(is_text))
     }
 
     /// Runs of four or more printable characters outside code, in the order of their addresses.
@@ -47,14 +49,22 @@ impl Binary {
             "__unwind_info",
         ];
         // Without a section table, constant data may share one executable segment with the code.
-        let may_hold_data = |section: &&crate::Section| !section.executable || section.name.starts_with("segment");
-        for section in
-            self.sections.iter().filter(may_hold_data).filter(|section| !tables.contains(&section.name.as_str()))
+        let may_hold_data =
+            |section: &&crate::Section| !section.executable || section.name.starts_with("segment");
+        for section in self
+            .sections
+            .iter()
+            .filter(may_hold_data)
+            .filter(|section| !tables.contains(&section.name.as_str()))
         {
             let bytes = self.bytes_of(section);
             let mut at = 0;
             let mut add = |at: usize, encoding, text: String| {
-                found.push(FoundString { rva: section.rva.offset(at as i64), encoding, text })
+                found.push(FoundString {
+                    rva: section.rva.offset(at as i64),
+                    encoding,
+                    text,
+                })
             };
             for chunk in bytes.utf8_chunks() {
                 for run in chunk.valid().split_inclusive(|c| !is_text(c)) {
@@ -67,9 +77,17 @@ impl Binary {
                 at += chunk.invalid().len();
             }
             let mut at = 0;
-            for run in bytes.as_chunks().0.split(|&[low, high]| high != 0 || !(0x20..0x7f).contains(&low)) {
+            for run in bytes
+                .as_chunks()
+                .0
+                .split(|&[low, high]| high != 0 || !(0x20..0x7f).contains(&low))
+            {
                 if run.len() >= SHORTEST && self.format == onus_core::evidence::Format::Pe {
-                    add(at, Encoding::Utf16, run.iter().map(|&[low, _]| char::from(low)).collect());
+                    add(
+                        at,
+                        Encoding::Utf16,
+                        run.iter().map(|&[low, _]| char::from(low)).collect(),
+                    );
                 }
                 at += 2 * (run.len() + 1);
             }

@@ -38,7 +38,10 @@ pub struct Import {
 }
 
 pub fn demangle(name: &str) -> Option<String> {
-    let name = name.strip_prefix('_').filter(|rest| rest.starts_with("_Z") || rest.starts_with("_R")).unwrap_or(name);
+    let name = name
+        .strip_prefix('_')
+        .filter(|rest| rest.starts_with("_Z") || rest.starts_with("_R"))
+        .unwrap_or(name);
     match rustc_demangle::try_demangle(name) {
         Ok(rust) => Some(format!("{rust:#}")),
         Err(_) if name.starts_with("_Z") => cpp_demangle::Symbol::new(name).ok()?.demangle().ok(),
@@ -55,11 +58,17 @@ impl Binary {
     pub fn symbols(&self) -> &[Symbol] {
         self.symbols.get_or_init(|| {
             let file = self.object();
-            let mut symbols: Vec<_> = file.symbols().filter_map(|symbol| self.defined(&symbol, false)).collect();
+            let mut symbols: Vec<_> = file
+                .symbols()
+                .filter_map(|symbol| self.defined(&symbol, false))
+                .collect();
             let hidden_version = crate::elf::hidden_versions(&file);
             for symbol in file.dynamic_symbols() {
                 let old_version = hidden_version(symbol.index());
-                symbols.extend(self.defined(&symbol, true).map(|defined| Symbol { old_version, ..defined }));
+                symbols.extend(self.defined(&symbol, true).map(|defined| Symbol {
+                    old_version,
+                    ..defined
+                }));
             }
             for export in file
                 .exports()
@@ -68,30 +77,60 @@ impl Binary {
                 .map_while(|export| export.ok())
                 .filter(|_| self.format != Format::Elf)
             {
-                let ExportTarget::Address { address } = export.target() else { continue };
-                let Some(rva) = self.rva_of(address) else { continue };
-                let name = export
-                    .name()
-                    .name()
-                    .map_or_else(|| format!("#{}", export.name().ordinal().unwrap_or_default()), lossy);
-                let kind = if self.is_code(rva) { SymbolKind::Function } else { SymbolKind::Data };
-                symbols.push(Symbol { name, rva, size: 0, kind, exported: true, old_version: None });
+                let ExportTarget::Address { address } = export.target() else {
+                    continue;
+                };
+                let Some(rva) = self.rva_of(address) else {
+                    continue;
+                };
+                let name = export.name().name().map_or_else(
+                    || format!("#{}", export.name().ordinal().unwrap_or_default()),
+                    lossy,
+                );
+                let kind = if self.is_code(rva) {
+                    SymbolKind::Function
+                } else {
+                    SymbolKind::Data
+                };
+                symbols.push(Symbol {
+                    name,
+                    rva,
+                    size: 0,
+                    kind,
+                    exported: true,
+                    old_version: None,
+                });
             }
             symbols.sort_by(|a, b| {
-                (a.rva, &a.name, !a.exported, &a.old_version).cmp(&(b.rva, &b.name, !b.exported, &b.old_version))
+                (a.rva, &a.name, !a.exported, &a.old_version).cmp(&(
+                    b.rva,
+                    &b.name,
+                    !b.exported,
+                    &b.old_version,
+                ))
             });
             symbols.dedup_by(|later, first| (later.rva, &later.name) == (first.rva, &first.name));
-            symbols
-                .sort_by_key(|symbol| (symbol.rva, !symbol.exported, symbol.name.starts_with('_'), symbol.name.len()));
+            symbols.sort_by_key(|symbol| {
+                (
+                    symbol.rva,
+                    !symbol.exported,
+                    symbol.name.starts_with('_'),
+                    symbol.name.len(),
+                )
+            });
             symbols
         })
     }
 
     fn defined(&self, symbol: &object::Symbol<'_, '_>, exported: bool) -> Option<Symbol> {
-        let named_place =
-            matches!(symbol.kind(), object::SymbolKind::Text | object::SymbolKind::Data | object::SymbolKind::Unknown);
-        let name =
-            symbol.name_bytes().ok().filter(|name| named_place && !matches!(name.first(), None | Some(b'$' | b'.')))?;
+        let named_place = matches!(
+            symbol.kind(),
+            object::SymbolKind::Text | object::SymbolKind::Data | object::SymbolKind::Unknown
+        );
+        let name = symbol
+            .name_bytes()
+            .ok()
+            .filter(|name| named_place && !matches!(name.first(), None | Some(b'$' | b'.')))?;
         let rva = symbol.section_index().and(self.rva_of(symbol.address()))?;
         let kind = match symbol.kind() {
             _ if crate::elf::is_indirect(symbol) => SymbolKind::Indirect,
@@ -99,19 +138,30 @@ impl Binary {
             _ if self.is_code(rva) => SymbolKind::Function,
             _ => SymbolKind::Data,
         };
-        Some(Symbol { name: lossy(name), rva, size: symbol.size(), kind, exported, old_version: None })
+        Some(Symbol {
+            name: lossy(name),
+            rva,
+            size: symbol.size(),
+            kind,
+            exported,
+            old_version: None,
+        })
     }
 
     pub fn symbols_at(&self, rva: Rva) -> &[Symbol] {
         let symbols = self.symbols();
-        &symbols
-            [symbols.partition_point(|symbol| symbol.rva < rva)..symbols.partition_point(|symbol| symbol.rva <= rva)]
+        &symbols[symbols.partition_point(|symbol| symbol.rva < rva)
+            ..symbols.partition_point(|symbol| symbol.rva <= rva)]
     }
 
     /// With the names that only a separate debug file still has. Listings leave those out, because they depend on more
     /// than the target's own bytes.
     pub fn all_symbols_at(&self, rva: Rva) -> impl Iterator<Item = &Symbol> {
-        self.symbols_at(rva).iter().chain(self.debug_file().into_iter().flat_map(move |file| file.symbols_at(rva)))
+        self.symbols_at(rva).iter().chain(
+            self.debug_file()
+                .into_iter()
+                .flat_map(move |file| file.symbols_at(rva)),
+        )
     }
 
     /// Finds a symbol by its own name, `name@VERSION`, its C name, or its demangled name.
@@ -119,18 +169,21 @@ impl Binary {
         if let Some(symbol) = self.own_symbol_named(wanted)? {
             return Ok(symbol);
         }
-        let in_debug_file = self.debug_file().map_or(Ok(None), |file| file.own_symbol_named(wanted))?;
+        let in_debug_file = self
+            .debug_file()
+            .map_or(Ok(None), |file| file.own_symbol_named(wanted))?;
         in_debug_file.ok_or_else(|| self.no_symbol(wanted))
     }
 
     fn own_symbol_named(&self, wanted: &str) -> Result<Option<&Symbol>> {
         let versioned = |symbol: &Symbol| {
-            wanted
-                .split_once('@')
-                .is_some_and(|(name, version)| symbol.name == name && symbol.old_version.as_deref() == Some(version))
+            wanted.split_once('@').is_some_and(|(name, version)| {
+                symbol.name == name && symbol.old_version.as_deref() == Some(version)
+            })
         };
         let readable = |symbol: &Symbol| {
-            demangle(&symbol.name).is_some_and(|name| name == wanted || name.split('(').next() == Some(wanted))
+            demangle(&symbol.name)
+                .is_some_and(|name| name == wanted || name.split('(').next() == Some(wanted))
         };
         let readings: [&dyn Fn(&Symbol) -> bool; 5] = [
             &|symbol| symbol.name == wanted && symbol.exported && symbol.old_version.is_none(),
@@ -140,7 +193,11 @@ impl Binary {
             &readable,
         ];
         for reading in readings {
-            let mut found: Vec<_> = self.symbols().iter().filter(|symbol| reading(symbol)).collect();
+            let mut found: Vec<_> = self
+                .symbols()
+                .iter()
+                .filter(|symbol| reading(symbol))
+                .collect();
             found.dedup_by_key(|symbol| symbol.rva);
             match found[..] {
                 [] => {}
@@ -174,7 +231,11 @@ impl Binary {
         } else {
             format!("similar names: {}", text::join(similar, ", "))
         };
-        Error::not_evaluable(Code::NoSuchSymbol, format!("{} defines no `{wanted}`", self.path.display())).hint(hint)
+        Error::not_evaluable(
+            Code::NoSuchSymbol,
+            format!("{} defines no `{wanted}`", self.path.display()),
+        )
+        .hint(hint)
     }
 
     pub fn imports(&self) -> &[Import] {
@@ -186,14 +247,28 @@ impl Binary {
             }
             let import = |import: object::Import<'_>| {
                 let library = Some(lossy(import.library())).filter(|library| !library.is_empty());
-                let name = import
-                    .name()
-                    .name()
-                    .map_or_else(|| ordinal_name(import.library(), import.name().ordinal().unwrap_or_default()), lossy);
-                Import { slots: slots.get(&name).cloned().unwrap_or_default(), name, library }
+                let name = import.name().name().map_or_else(
+                    || {
+                        ordinal_name(
+                            import.library(),
+                            import.name().ordinal().unwrap_or_default(),
+                        )
+                    },
+                    lossy,
+                );
+                Import {
+                    slots: slots.get(&name).cloned().unwrap_or_default(),
+                    name,
+                    library,
+                }
             };
-            let mut imports: Vec<_> =
-                file.imports().into_iter().flatten().map_while(|found| found.ok()).map(import).collect();
+            let mut imports: Vec<_> = file
+                .imports()
+                .into_iter()
+                .flatten()
+                .map_while(|found| found.ok())
+                .map(import)
+                .collect();
             imports.sort();
             imports.dedup();
             imports
@@ -202,14 +277,31 @@ impl Binary {
 
     fn import_slots(&self, file: &object::File<'_>) -> Option<Vec<(String, Rva)>> {
         match file {
-            object::File::Pe32(pe) => Some([pe_slots(pe), delayed_slots(pe)].into_iter().flatten().flatten().collect()),
-            object::File::Pe64(pe) => Some([pe_slots(pe), delayed_slots(pe)].into_iter().flatten().flatten().collect()),
+            object::File::Pe32(pe) => Some(
+                [pe_slots(pe), delayed_slots(pe)]
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .collect(),
+            ),
+            object::File::Pe64(pe) => Some(
+                [pe_slots(pe), delayed_slots(pe)]
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .collect(),
+            ),
             object::File::MachO64(macho) => self.macho_slots(macho),
             _ => {
                 let table = file.dynamic_symbol_table()?;
                 let slot = |(address, relocation): (u64, object::Relocation)| {
-                    let RelocationTarget::Symbol(index) = relocation.target() else { return None };
-                    Some((lossy(table.symbol_by_index(index).ok()?.name_bytes().ok()?), self.rva_of(address)?))
+                    let RelocationTarget::Symbol(index) = relocation.target() else {
+                        return None;
+                    };
+                    Some((
+                        lossy(table.symbol_by_index(index).ok()?.name_bytes().ok()?),
+                        self.rva_of(address)?,
+                    ))
                 };
                 Some(file.dynamic_relocations()?.filter_map(slot).collect())
             }
@@ -217,25 +309,42 @@ impl Binary {
     }
 
     /// The indirect symbol table names each pointer of the sections that hold imports' addresses.
-    fn macho_slots(&self, macho: &object::read::macho::MachOFile64<'_>) -> Option<Vec<(String, Rva)>> {
+    fn macho_slots(
+        &self,
+        macho: &object::read::macho::MachOFile64<'_>,
+    ) -> Option<Vec<(String, Rva)>> {
         let mut commands = macho.macho_load_commands().ok()?;
-        let dysymtab = std::iter::from_fn(|| commands.next().ok()?).find_map(|command| command.dysymtab().ok()?)?;
+        let dysymtab = std::iter::from_fn(|| commands.next().ok()?)
+            .find_map(|command| command.dysymtab().ok()?)?;
         let endian = macho.endian();
-        let table = self.image().get(dysymtab.indirectsymoff.get(endian) as usize..)?.as_chunks().0;
+        let table = self
+            .image()
+            .get(dysymtab.indirectsymoff.get(endian) as usize..)?
+            .as_chunks()
+            .0;
         let mut slots = Vec::new();
         for section in macho.sections() {
             let header = section.macho_section();
-            if [&b"__got\0"[..], b"__la_symbol_ptr\0", b"__nl_symbol_ptr\0", b"__auth_got\0"]
-                .iter()
-                .any(|name| header.sectname.starts_with(name))
+            if [
+                &b"__got\0"[..],
+                b"__la_symbol_ptr\0",
+                b"__nl_symbol_ptr\0",
+                b"__auth_got\0",
+            ]
+            .iter()
+            .any(|name| header.sectname.starts_with(name))
             {
-                let indexes =
-                    table.iter().skip(header.reserved1.get(endian) as usize).take(header.size.get(endian) as usize / 8);
+                let indexes = table
+                    .iter()
+                    .skip(header.reserved1.get(endian) as usize)
+                    .take(header.size.get(endian) as usize / 8);
                 for (address, index) in (header.addr.get(endian)..).step_by(8).zip(indexes) {
-                    let symbol = macho.symbol_by_index(object::SymbolIndex(u32::from_le_bytes(*index) as usize)).ok();
-                    slots.extend(
-                        symbol.and_then(|symbol| Some((lossy(symbol.name_bytes().ok()?), self.rva_of(address)?))),
-                    );
+                    let symbol = macho
+                        .symbol_by_index(object::SymbolIndex(u32::from_le_bytes(*index) as usize))
+                        .ok();
+                    slots.extend(symbol.and_then(|symbol| {
+                        Some((lossy(symbol.name_bytes().ok()?), self.rva_of(address)?))
+                    }));
                 }
             }
         }
@@ -252,12 +361,16 @@ fn pe_slots<Pe: ImageNtHeaders>(pe: &PeFile<'_, Pe>) -> Option<Vec<(String, Rva)
     let (mut descriptors, mut slots) = (table.descriptors().ok()?, Vec::new());
     while let Some(descriptor) = descriptors.next().ok()? {
         let first = descriptor.first_thunk.get(object::LittleEndian);
-        let lookup =
-            Some(descriptor.original_first_thunk.get(object::LittleEndian)).filter(|&rva| rva != 0).unwrap_or(first);
+        let lookup = Some(descriptor.original_first_thunk.get(object::LittleEndian))
+            .filter(|&rva| rva != 0)
+            .unwrap_or(first);
         let (mut thunks, mut slot) = (table.thunks(lookup).ok()?, Rva(first.into()));
         while let Some(thunk) = thunks.next::<Pe>().ok()? {
             let name = match thunk.is_ordinal() {
-                true => ordinal_name(table.name(descriptor.name.get(object::LittleEndian)).ok()?, thunk.ordinal()),
+                true => ordinal_name(
+                    table.name(descriptor.name.get(object::LittleEndian)).ok()?,
+                    thunk.ordinal(),
+                ),
                 false => lossy(table.hint_name(thunk.address()).ok()?.1),
             };
             slots.push((name, slot));
@@ -272,9 +385,16 @@ fn delayed_slots<Pe: ImageNtHeaders>(pe: &PeFile<'_, Pe>) -> Option<Vec<(String,
     let table = pe.delay_load_import_table().ok()??;
     let (mut descriptors, mut slots) = (table.descriptors().ok()?, Vec::new());
     while let Some(descriptor) = descriptors.next().ok()? {
-        let library = table.name(descriptor.dll_name_rva.get(object::LittleEndian)).ok()?;
-        let mut thunks = table.thunks(descriptor.import_name_table_rva.get(object::LittleEndian)).ok()?;
-        let mut slot = Rva(descriptor.import_address_table_rva.get(object::LittleEndian).into());
+        let library = table
+            .name(descriptor.dll_name_rva.get(object::LittleEndian))
+            .ok()?;
+        let mut thunks = table
+            .thunks(descriptor.import_name_table_rva.get(object::LittleEndian))
+            .ok()?;
+        let mut slot = Rva(descriptor
+            .import_address_table_rva
+            .get(object::LittleEndian)
+            .into());
         while let Some(thunk) = thunks.next::<Pe>().ok()? {
             let name = match table.import::<Pe>(thunk).ok()? {
                 object::read::pe::Import::Ordinal(ordinal) => ordinal_name(library, ordinal),

@@ -22,29 +22,40 @@ impl Address {
         let text = text.trim();
         // Ghidra may put the memory space first, and IDA the segment.
         let (has_space, text) = match text.split_once(':') {
-            Some((space, rest)) if space.starts_with(|c: char| c.is_ascii_alphabetic() || "._".contains(c)) => {
+            Some((space, rest))
+                if space.starts_with(|c: char| c.is_ascii_alphabetic() || "._".contains(c)) =>
+            {
                 (true, rest)
             }
             _ => (false, text),
         };
         // WinDbg parts the halves of an address with a backtick.
         let lower = text.to_ascii_lowercase().replace(['_', '`', '\''], "");
-        let marked = lower
-            .strip_prefix("0x")
-            .or(lower.strip_suffix('h').filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit())));
+        let marked = lower.strip_prefix("0x").or(lower
+            .strip_suffix('h')
+            .filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit())));
         let digits = marked.unwrap_or(&lower);
-        if !text.starts_with(|c: char| c.is_ascii_hexdigit()) || !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        if !text.starts_with(|c: char| c.is_ascii_hexdigit())
+            || !digits.bytes().all(|byte| byte.is_ascii_hexdigit())
+        {
             return None;
         }
         let is_padded = digits.len() > 1 && digits.starts_with('0');
-        Some(match (u64::from_str_radix(digits, 16).ok(), digits.parse::<u64>().ok()) {
-            (Some(hex), _) if marked.is_some() => Self::Marked(hex),
-            (Some(hex), Some(decimal)) if !is_padded && !has_space => Self::Bare { decimal, hex },
-            (Some(hex), _) => Self::Printed(hex),
-            // It has too many digits for hex.
-            (None, Some(decimal)) if marked.is_none() => Self::Marked(decimal),
-            (None, _) => return None,
-        })
+        Some(
+            match (
+                u64::from_str_radix(digits, 16).ok(),
+                digits.parse::<u64>().ok(),
+            ) {
+                (Some(hex), _) if marked.is_some() => Self::Marked(hex),
+                (Some(hex), Some(decimal)) if !is_padded && !has_space => {
+                    Self::Bare { decimal, hex }
+                }
+                (Some(hex), _) => Self::Printed(hex),
+                // It has too many digits for hex.
+                (None, Some(decimal)) if marked.is_none() => Self::Marked(decimal),
+                (None, _) => return None,
+            },
+        )
     }
 
     /// `radix` decides only where the spelling does not.
@@ -66,7 +77,11 @@ impl Address {
                 Self::Marked(_) => {}
             }
         }
-        if is_open { &[Radix::Decimal, Radix::Hex] } else { &[Radix::Hex] }
+        if is_open {
+            &[Radix::Decimal, Radix::Hex]
+        } else {
+            &[Radix::Hex]
+        }
     }
 }
 
@@ -79,20 +94,44 @@ mod tests {
         for text in ["0x10", "0X1_0", "10h", " 010H "] {
             assert_eq!(Address::parse(text), Some(Address::Marked(16)), "{text}");
         }
-        for text in ["00000010", "ram:10", ".text:0000000000000010", "00000000`00000010"] {
+        for text in [
+            "00000010",
+            "ram:10",
+            ".text:0000000000000010",
+            "00000000`00000010",
+        ] {
             assert_eq!(Address::parse(text), Some(Address::Printed(16)), "{text}");
         }
         assert_eq!(Address::parse("1A"), Some(Address::Printed(26)));
-        assert_eq!(Address::parse("10"), Some(Address::Bare { decimal: 10, hex: 16 }));
-        for text in ["", "0x", "-1", "+1", "main", "each", "_f", "A::f", "External[0009d78e]", "1.01E+05", "0001:0130"]
-        {
+        assert_eq!(
+            Address::parse("10"),
+            Some(Address::Bare {
+                decimal: 10,
+                hex: 16
+            })
+        );
+        for text in [
+            "",
+            "0x",
+            "-1",
+            "+1",
+            "main",
+            "each",
+            "_f",
+            "A::f",
+            "External[0009d78e]",
+            "1.01E+05",
+            "0001:0130",
+        ] {
             assert_eq!(Address::parse(text), None, "{text}");
         }
     }
 
     #[test]
     fn one_printed_number_makes_its_column_hex() {
-        let radixes = |column: &str| Address::radixes(column.split(' ').map(|text| Address::parse(text).unwrap()));
+        let radixes = |column: &str| {
+            Address::radixes(column.split(' ').map(|text| Address::parse(text).unwrap()))
+        };
         assert_eq!(radixes("10 1c"), [Radix::Hex]);
         assert_eq!(radixes("10 0x1c"), [Radix::Decimal, Radix::Hex]);
     }

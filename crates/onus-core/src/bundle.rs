@@ -80,10 +80,16 @@ impl ManifestBuilder {
         let evidence_id = record.evidence_id;
         match self.last.replace(evidence_id) {
             Some(last) if last == evidence_id => {
-                return Err(Error::refused(Code::DuplicateRecord, format!("{} appears twice", last.short())));
+                return Err(Error::refused(
+                    Code::DuplicateRecord,
+                    format!("{} appears twice", last.short()),
+                ));
             }
             Some(last) if last > evidence_id => {
-                return Err(Error::refused(Code::RecordOrder, "records must be in the order of their ids"));
+                return Err(Error::refused(
+                    Code::RecordOrder,
+                    "records must be in the order of their ids",
+                ));
             }
             _ => {}
         }
@@ -106,7 +112,10 @@ impl ManifestBuilder {
             });
         }
         if record.predicate_type.starts_with("rea.process-capture/") {
-            self.captures.push(Capture { evidence_id, predicate_type: record.predicate_type.clone() });
+            self.captures.push(Capture {
+                evidence_id,
+                predicate_type: record.predicate_type.clone(),
+            });
         }
         Ok(())
     }
@@ -130,7 +139,10 @@ struct Distinct<T> {
 
 impl<T> Default for Distinct<T> {
     fn default() -> Self {
-        Self { seen: HashSet::new(), in_order: Vec::new() }
+        Self {
+            seen: HashSet::new(),
+            in_order: Vec::new(),
+        }
     }
 }
 
@@ -146,8 +158,11 @@ impl<T: Clone + Eq + Hash + Serialize> Distinct<T> {
     fn collated(self) -> Vec<T> {
         let collator = Collator::try_new(Default::default(), CollatorOptions::default())
             .expect("root collation data is compiled in");
-        let mut keyed: Vec<_> =
-            self.in_order.into_iter().map(|value| (serde_json::to_string(&value).unwrap_or_default(), value)).collect();
+        let mut keyed: Vec<_> = self
+            .in_order
+            .into_iter()
+            .map(|value| (serde_json::to_string(&value).unwrap_or_default(), value))
+            .collect();
         keyed.sort_by(|a, b| collator.compare(&a.0, &b.0));
         keyed.into_iter().map(|(_, value)| value).collect()
     }

@@ -29,7 +29,8 @@ pub enum Shows {
 
 impl Shows {
     pub fn of(held: &Held) -> Self {
-        let is_binary = |subject: &Subject| [Format::Elf, Format::Pe, Format::MachO].contains(&subject.format);
+        let is_binary =
+            |subject: &Subject| [Format::Elf, Format::Pe, Format::MachO].contains(&subject.format);
         match held.authority {
             _ if !held.counts() || held.confidence == Confidence::Inferred => Self::Nothing,
             Authority::ControlledReplay => Self::Run,
@@ -84,27 +85,42 @@ pub struct Checked {
 
 /// Whether one of the words is said of the claim: not denied, not a returned value, and not an adjective before a noun.
 fn says(text: &str, verbs: &Regex, adjectives: &Regex) -> bool {
-    let denial =
-        regex!(r"(?i-u)(\b(no|not|never|without|none|nothing|zero|0)|n't) (\w+ )?$|\b(returns?|returned|gives) $");
+    let denial = regex!(
+        r"(?i-u)(\b(no|not|never|without|none|nothing|zero|0)|n't) (\w+ )?$|\b(returns?|returned|gives) $"
+    );
     let clause_goes_on = regex!(
         r"(?i)^([^a-z0-9_ -]| [^a-z]|$| (ev|unk)_| (whether|if|for|on|at|in|as|and|but|because|since|beyond|above|below|past|from|when|until|after|outside)\b)"
     );
-    let adjectives = adjectives.find_iter(text).filter(|found| clause_goes_on.is_match(&text[found.end()..]));
+    let adjectives = adjectives
+        .find_iter(text)
+        .filter(|found| clause_goes_on.is_match(&text[found.end()..]));
     let just_before = |at: usize| &text[text.floor_char_boundary(at.saturating_sub(60))..at];
-    verbs.find_iter(text).chain(adjectives).any(|found| !denial.is_match(just_before(found.start())))
+    verbs
+        .find_iter(text)
+        .chain(adjectives)
+        .any(|found| !denial.is_match(just_before(found.start())))
 }
 
 fn says_it_failed(text: &str) -> bool {
-    let verbs =
-        regex!(r"(?i-u)\b(fail(s|ed)?\b|refut|contradict|counterexample|disagree|mismatch|downgraded|flag(s|ged)\b)|(not|n't) hold");
-    says(text, verbs, regex!(r"(?i-u)\b(wrong|false|incorrect|broken|stale)\b"))
+    let verbs = regex!(
+        r"(?i-u)\b(fail(s|ed)?\b|refut|contradict|counterexample|disagree|mismatch|downgraded|flag(s|ged)\b)|(not|n't) hold"
+    );
+    says(
+        text,
+        verbs,
+        regex!(r"(?i-u)\b(wrong|false|incorrect|broken|stale)\b"),
+    )
 }
 
 fn says_it_is_open(text: &str) -> bool {
     let verbs = regex!(
         r"(?i-u)\b(unverified|unproven|inconclusive|(remains|stays|still|is) open|not[ -](yet )?(evalua|shown|proven|verified|known|established)|inputs (tried|run|tested))"
     );
-    says(text, verbs, regex!(r"(?i-u)\b(unknown|unsupported|ambiguous)\b"))
+    says(
+        text,
+        verbs,
+        regex!(r"(?i-u)\b(unknown|unsupported|ambiguous)\b"),
+    )
 }
 
 /// The least that a sentence needs behind it. Only one that is plainly about a file's content can rest on a listing.
@@ -127,25 +143,51 @@ fn needs(text: &str) -> Shows {
 fn fault(Sentence { text, .. }: &Sentence, citations: &Citations) -> Option<(Rule, &'static str)> {
     let ids: Vec<_> = ids_in(text).map(|(_, id)| id).collect();
     // An id that stands for nothing is reported by itself.
-    let cited = ids.iter().map(|id| citations.get(*id)?.as_ref().ok()).collect::<Option<Vec<_>>>()?;
+    let cited = ids
+        .iter()
+        .map(|id| citations.get(*id)?.as_ref().ok())
+        .collect::<Option<Vec<_>>>()?;
     let is_quoted = |observed: &String| {
-        text.split(|letter: char| !letter.is_alphanumeric() && letter != '-').any(|word| word == observed)
+        text.split(|letter: char| !letter.is_alphanumeric() && letter != '-')
+            .any(|word| word == observed)
     };
     let (admits_failure, admits_doubt) = (says_it_failed(text), says_it_is_open(text));
     let Some(best) = cited.iter().map(|cited| cited.shows).max() else {
-        return Some((Rule::Uncited, "cite the id of the evidence, or take the sentence out of the conclusions"));
+        return Some((
+            Rule::Uncited,
+            "cite the id of the evidence, or take the sentence out of the conclusions",
+        ));
     };
-    let quotes_its_run =
-        |cited: &Cited| cited.observed.as_ref().is_some_and(|observed| observed.len() > 2 && is_quoted(observed));
-    let is_open = cited.iter().any(|cited| cited.verdict == Outcome::NotEvaluable);
-    let reports_failure = admits_failure && cited.iter().any(|cited| cited.verdict == Outcome::DidNotHold);
-    if cited.iter().any(|cited| cited.verdict == Outcome::DidNotHold && !admits_failure && !quotes_its_run(cited)) {
-        Some((Rule::FailedClaim, "what it cites did not hold: say that it failed, or cite something that held"))
+    let quotes_its_run = |cited: &Cited| {
+        cited
+            .observed
+            .as_ref()
+            .is_some_and(|observed| observed.len() > 2 && is_quoted(observed))
+    };
+    let is_open = cited
+        .iter()
+        .any(|cited| cited.verdict == Outcome::NotEvaluable);
+    let reports_failure = admits_failure
+        && cited
+            .iter()
+            .any(|cited| cited.verdict == Outcome::DidNotHold);
+    if cited.iter().any(|cited| {
+        cited.verdict == Outcome::DidNotHold && !admits_failure && !quotes_its_run(cited)
+    }) {
+        Some((
+            Rule::FailedClaim,
+            "what it cites did not hold: say that it failed, or cite something that held",
+        ))
     } else if is_open {
-        (!admits_doubt)
-            .then_some((Rule::OpenClaim, "what it cites is not settled: say that it is unknown, or settle it"))
+        (!admits_doubt).then_some((
+            Rule::OpenClaim,
+            "what it cites is not settled: say that it is unknown, or settle it",
+        ))
     } else if best == Shows::Nothing {
-        Some((Rule::NotWitnessed, "onus did not witness what it cites: observe it with a probe, or `onus replay` it"))
+        Some((
+            Rule::NotWitnessed,
+            "onus did not witness what it cites: observe it with a probe, or `onus replay` it",
+        ))
     } else {
         (best < needs(text) && !reports_failure).then_some((
             Rule::NotARun,
@@ -156,7 +198,10 @@ fn fault(Sentence { text, .. }: &Sentence, citations: &Citations) -> Option<(Rul
 
 /// Words alone, so that wrapping and decoration do not matter.
 fn bare(text: &str) -> String {
-    text.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    text.chars()
+        .filter(|letter| letter.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 pub fn check(report: &str, citations: &Citations) -> Checked {
@@ -171,11 +216,21 @@ pub fn check(report: &str, citations: &Citations) -> Checked {
     }
     let (whole, mut seen) = (bare(&prose::visible(report)), BTreeSet::new());
     for (line, id) in ids_in(report) {
-        let mut add = |rule, text: &str, cure| violations.push(Violation { line, rule, text: text.to_owned(), cure });
+        let mut add = |rule, text: &str, cure| {
+            violations.push(Violation {
+                line,
+                rule,
+                text: text.to_owned(),
+                cure,
+            })
+        };
         match citations.get(id).filter(|_| seen.insert(id)) {
             Some(Err(why)) => add(Rule::NoSuchId, id, why.clone()),
             Some(Ok(cited)) => {
-                for lost in cited.limitations.iter().filter(|limit| seen.insert(limit) && !whole.contains(&bare(limit)))
+                for lost in cited
+                    .limitations
+                    .iter()
+                    .filter(|limit| seen.insert(limit) && !whole.contains(&bare(limit)))
                 {
                     add(
                         Rule::DroppedLimitation,
@@ -188,7 +243,11 @@ pub fn check(report: &str, citations: &Citations) -> Checked {
         }
     }
     violations.sort_by_key(|violation| violation.line);
-    Checked { sentences: sentences.len(), skipped, violations }
+    Checked {
+        sentences: sentences.len(),
+        skipped,
+        violations,
+    }
 }
 
 impl Checked {
@@ -202,8 +261,19 @@ impl Checked {
 
     pub fn document(&self, file: &str) -> Document {
         let mut document = Document::default();
-        for Violation { line, rule, text, cure } in &self.violations {
-            document.verdict(Outcome::DidNotHold, rule, format!("{file}:{line}: {text}"), vec![cure.clone()]);
+        for Violation {
+            line,
+            rule,
+            text,
+            cure,
+        } in &self.violations
+        {
+            document.verdict(
+                Outcome::DidNotHold,
+                rule,
+                format!("{file}:{line}: {text}"),
+                vec![cure.clone()],
+            );
         }
         let sentences = count(self.sentences, "sentence");
         document.paragraph(match self.outcome() {
@@ -226,23 +296,71 @@ mod tests {
         for (sentence, shows, verdict, expected) in [
             ("It returns 1", Shows::Run, Held, None),
             ("It returns 1", Shows::Facts, Held, Some(Rule::NotARun)),
-            ("It fails and returns 1", Shows::Bytes, Held, Some(Rule::NotARun)),
+            (
+                "It fails and returns 1",
+                Shows::Bytes,
+                Held,
+                Some(Rule::NotARun),
+            ),
             ("It is old", Shows::Facts, Held, None),
             ("It is old", Shows::Bytes, Held, Some(Rule::NotARun)),
             ("It has a symbol", Shows::Bytes, Held, None),
-            ("It has a symbol", Shows::Nothing, Held, Some(Rule::NotWitnessed)),
+            (
+                "It has a symbol",
+                Shows::Nothing,
+                Held,
+                Some(Rule::NotWitnessed),
+            ),
             ("The entry is broken", Shows::Bytes, DidNotHold, None),
-            ("It reads a broken file", Shows::Run, DidNotHold, Some(Rule::FailedClaim)),
-            ("It returns false", Shows::Run, DidNotHold, Some(Rule::FailedClaim)),
-            ("It never fails", Shows::Run, DidNotHold, Some(Rule::FailedClaim)),
+            (
+                "It reads a broken file",
+                Shows::Run,
+                DidNotHold,
+                Some(Rule::FailedClaim),
+            ),
+            (
+                "It returns false",
+                Shows::Run,
+                DidNotHold,
+                Some(Rule::FailedClaim),
+            ),
+            (
+                "It never fails",
+                Shows::Run,
+                DidNotHold,
+                Some(Rule::FailedClaim),
+            ),
             ("It gives -256", Shows::Run, DidNotHold, None),
-            ("It gives 256", Shows::Run, DidNotHold, Some(Rule::FailedClaim)),
-            ("It gives -256", Shows::Bytes, DidNotHold, Some(Rule::NotARun)),
+            (
+                "It gives 256",
+                Shows::Run,
+                DidNotHold,
+                Some(Rule::FailedClaim),
+            ),
+            (
+                "It gives -256",
+                Shows::Bytes,
+                DidNotHold,
+                Some(Rule::NotARun),
+            ),
             ("It is unknown", Shows::Run, NotEvaluable, None),
-            ("It skips unknown keys", Shows::Run, NotEvaluable, Some(Rule::OpenClaim)),
+            (
+                "It skips unknown keys",
+                Shows::Run,
+                NotEvaluable,
+                Some(Rule::OpenClaim),
+            ),
         ] {
             assert_eq!(
-                broken(sentence, Cited { shows, verdict, observed: Some("-256".into()), limitations: Vec::new() }),
+                broken(
+                    sentence,
+                    Cited {
+                        shows,
+                        verdict,
+                        observed: Some("-256".into()),
+                        limitations: Vec::new()
+                    }
+                ),
                 expected,
                 "{sentence}"
             );
@@ -261,12 +379,26 @@ mod tests {
 
     #[test]
     fn a_report_holds_only_with_a_sentence_every_id_and_every_limitation() {
-        let cited =
-            Cited { shows: Shows::Run, verdict: Outcome::Held, observed: None, limitations: vec!["One run.".into()] };
-        let citations = [("ev_1234".to_owned(), Ok(cited)), ("ev_5678".to_owned(), Err(String::new()))].into();
+        let cited = Cited {
+            shows: Shows::Run,
+            verdict: Outcome::Held,
+            observed: None,
+            limitations: vec!["One run.".into()],
+        };
+        let citations = [
+            ("ev_1234".to_owned(), Ok(cited)),
+            ("ev_5678".to_owned(), Err(String::new())),
+        ]
+        .into();
         for (report, expected) in [
-            ("It runs [ev_1234].\n# Limitations\n*one*\nrun", Outcome::Held),
-            ("It runs [ev_1234].\n# Limitations\nTwo runs.", Outcome::DidNotHold),
+            (
+                "It runs [ev_1234].\n# Limitations\n*one*\nrun",
+                Outcome::Held,
+            ),
+            (
+                "It runs [ev_1234].\n# Limitations\nTwo runs.",
+                Outcome::DidNotHold,
+            ),
             ("It runs [ev_5678].", Outcome::DidNotHold),
             ("# Limitations\nOne run.", Outcome::NotEvaluable),
         ] {
@@ -279,25 +411,79 @@ mod tests {
         use crate::entry::Arrival::{Asserted, Witnessed};
         use crate::evidence::{Evidence, Provider};
         for (arrival, confidence, authority, format, expected) in [
-            (Witnessed, Confidence::Observed, Authority::ControlledReplay, Format::Elf, Shows::Run),
-            (Asserted, Confidence::Observed, Authority::ControlledReplay, Format::Elf, Shows::Nothing),
-            (Witnessed, Confidence::Inferred, Authority::ControlledReplay, Format::Elf, Shows::Nothing),
-            (Witnessed, Confidence::Derived, Authority::AnalystInference, Format::Elf, Shows::Nothing),
-            (Witnessed, Confidence::Observed, Authority::ShippedArtifact, Format::Elf, Shows::Bytes),
-            (Witnessed, Confidence::Observed, Authority::ShippedArtifact, Format::File, Shows::Facts),
+            (
+                Witnessed,
+                Confidence::Observed,
+                Authority::ControlledReplay,
+                Format::Elf,
+                Shows::Run,
+            ),
+            (
+                Asserted,
+                Confidence::Observed,
+                Authority::ControlledReplay,
+                Format::Elf,
+                Shows::Nothing,
+            ),
+            (
+                Witnessed,
+                Confidence::Inferred,
+                Authority::ControlledReplay,
+                Format::Elf,
+                Shows::Nothing,
+            ),
+            (
+                Witnessed,
+                Confidence::Derived,
+                Authority::AnalystInference,
+                Format::Elf,
+                Shows::Nothing,
+            ),
+            (
+                Witnessed,
+                Confidence::Observed,
+                Authority::ShippedArtifact,
+                Format::Elf,
+                Shows::Bytes,
+            ),
+            (
+                Witnessed,
+                Confidence::Observed,
+                Authority::ShippedArtifact,
+                Format::File,
+                Shows::Facts,
+            ),
         ] {
             let subject = Subject::new("t", crate::Digest::of(b""), format, None);
-            let provider = Provider { id: "p".into(), name: "p".into(), version: None };
-            let record = Evidence { confidence, authority, ..Evidence::draft(Some(subject), provider, "any") };
+            let provider = Provider {
+                id: "p".into(),
+                name: "p".into(),
+                version: None,
+            };
+            let record = Evidence {
+                confidence,
+                authority,
+                ..Evidence::draft(Some(subject), provider, "any")
+            };
             assert_eq!(
-                Shows::of(&Held { came_in_bundle: false, record, arrival, trusted: None, index: 0, time: Default::default() }),
+                Shows::of(&Held {
+                    came_in_bundle: false,
+                    record,
+                    arrival,
+                    trusted: None,
+                    index: 0,
+                    time: Default::default()
+                }),
                 expected
             );
         }
     }
 
     fn broken(sentence: &str, cited: Cited) -> Option<Rule> {
-        let checked = check(&format!("{sentence} [ev_1234]."), &[("ev_1234".to_owned(), Ok(cited))].into());
+        let checked = check(
+            &format!("{sentence} [ev_1234]."),
+            &[("ev_1234".to_owned(), Ok(cited))].into(),
+        );
         checked.violations.first().map(|violation| violation.rule)
     }
 }

@@ -40,7 +40,9 @@ impl std::str::FromStr for ClaimId {
     fn from_str(text: &str) -> Result<Self> {
         let valid = text.len() <= 100
             && text.starts_with(|c: char| c.is_ascii_alphabetic())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         if !valid {
             return Err(Error::usage(format!(
                 "`{text}` is no claim id: start with a letter, then up to 99 letters, digits, `.`, `_` or `-`"
@@ -89,14 +91,30 @@ impl Completion {
             record.evidence_ids.dedup();
         }
         records.sort_by(|a, b| a.claim_id.cmp(&b.claim_id));
-        if let Some(pair) = records.windows(2).find(|pair| pair[0].claim_id == pair[1].claim_id) {
-            return Err(Error::refused(Code::DuplicateClaim, format!("two claims have the id `{}`", pair[0].claim_id)));
+        if let Some(pair) = records
+            .windows(2)
+            .find(|pair| pair[0].claim_id == pair[1].claim_id)
+        {
+            return Err(Error::refused(
+                Code::DuplicateClaim,
+                format!("two claims have the id `{}`", pair[0].claim_id),
+            ));
         }
-        let with = |status| records.iter().filter(|record| record.status == status).count();
+        let with = |status| {
+            records
+                .iter()
+                .filter(|record| record.status == status)
+                .count()
+        };
         Ok(Self {
-            id: CompletionId(json::digest(&json!({"schema_version": 1, "records": records}))),
+            id: CompletionId(json::digest(
+                &json!({"schema_version": 1, "records": records}),
+            )),
             total: records.len(),
-            counts: ClaimStatus::ALL.iter().map(|&status| (status, with(status))).collect(),
+            counts: ClaimStatus::ALL
+                .iter()
+                .map(|&status| (status, with(status)))
+                .collect(),
             complete: with(ClaimStatus::Pass) == records.len(),
             records,
         })
@@ -116,14 +134,25 @@ mod tests {
         };
         let passed = record("a", ClaimStatus::Pass, 1);
         for (records, expected) in [
-            (vec![passed.clone(), record("b", ClaimStatus::Pass, 2)], Ok(true)),
-            (vec![passed.clone(), record("b", ClaimStatus::Unknown, 1)], Ok(false)),
-            (vec![passed.clone(), record("b", ClaimStatus::Pass, 0)], Err(Code::EmptyList)),
+            (
+                vec![passed.clone(), record("b", ClaimStatus::Pass, 2)],
+                Ok(true),
+            ),
+            (
+                vec![passed.clone(), record("b", ClaimStatus::Unknown, 1)],
+                Ok(false),
+            ),
+            (
+                vec![passed.clone(), record("b", ClaimStatus::Pass, 0)],
+                Err(Code::EmptyList),
+            ),
             (vec![passed.clone(), passed], Err(Code::DuplicateClaim)),
             (Vec::new(), Err(Code::EmptyList)),
         ] {
             assert_eq!(
-                Completion::new(records).map(|completion| completion.complete).map_err(|error| error.code),
+                Completion::new(records)
+                    .map(|completion| completion.complete)
+                    .map_err(|error| error.code),
                 expected
             );
         }

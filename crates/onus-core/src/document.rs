@@ -33,7 +33,10 @@ impl Document {
     }
 
     pub fn heading(&mut self, level: u8, text: impl Into<String>) -> &mut Self {
-        self.with(Block::Heading { level, text: text.into() })
+        self.with(Block::Heading {
+            level,
+            text: text.into(),
+        })
     }
 
     pub fn paragraph(&mut self, text: impl Into<String>) -> &mut Self {
@@ -47,31 +50,49 @@ impl Document {
         title: impl Into<String>,
         details: Vec<String>,
     ) -> &mut Self {
-        self.with(Block::Verdict(Verdict::new(outcome, word, title).with_details(details)))
+        self.with(Block::Verdict(
+            Verdict::new(outcome, word, title).with_details(details),
+        ))
     }
 
     pub fn verdicts<'a>(&mut self, verdicts: impl IntoIterator<Item = &'a Verdict>) -> &mut Self {
-        self.0.extend(verdicts.into_iter().cloned().map(Block::Verdict));
+        self.0
+            .extend(verdicts.into_iter().cloned().map(Block::Verdict));
         self
     }
 
     /// Fields with no value are left out.
     pub fn fields<'a>(&mut self, fields: impl IntoIterator<Item = (&'a str, String)>) -> &mut Self {
         let filled = fields.into_iter().filter(|(_, value)| !value.is_empty());
-        self.with(Block::Fields(filled.map(|(name, value)| (name.to_owned(), value)).collect()))
+        self.with(Block::Fields(
+            filled
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect(),
+        ))
     }
 
-    pub fn table<const N: usize>(&mut self, head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> &mut Self {
+    pub fn table<const N: usize>(
+        &mut self,
+        head: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> &mut Self {
         let rows: Vec<_> = rows.into_iter().map(Vec::from).collect();
         if rows.is_empty() {
             return self.paragraph("None.");
         }
-        self.with(Block::Table { head: head.map(str::to_owned).into(), rows })
+        self.with(Block::Table {
+            head: head.map(str::to_owned).into(),
+            rows,
+        })
     }
 
     pub fn list(&mut self, items: impl IntoIterator<Item = String>) -> &mut Self {
         let items: Vec<_> = items.into_iter().collect();
-        if items.is_empty() { self } else { self.with(Block::List(items)) }
+        if items.is_empty() {
+            self
+        } else {
+            self.with(Block::List(items))
+        }
     }
 
     pub fn code(&mut self, text: impl Into<String>) -> &mut Self {
@@ -82,7 +103,13 @@ impl Document {
     #[must_use]
     pub fn under(mut self, heading: &str) -> Self {
         if !self.0.is_empty() {
-            self.0.insert(0, Block::Heading { level: 2, text: heading.to_owned() });
+            self.0.insert(
+                0,
+                Block::Heading {
+                    level: 2,
+                    text: heading.to_owned(),
+                },
+            );
         }
         self
     }

@@ -35,7 +35,13 @@ pub struct Excerpt {
 
 impl Error {
     fn new(kind: ErrorKind, code: Code, message: impl Into<String>) -> Self {
-        Self { kind, code, message: message.into(), hint: None, excerpt: None }
+        Self {
+            kind,
+            code,
+            message: message.into(),
+            hint: None,
+            excerpt: None,
+        }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -55,7 +61,8 @@ impl Error {
     }
 
     pub fn altered(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Altered, Code::LogAltered, message).hint("run `onus verify` to see every fault")
+        Self::new(ErrorKind::Altered, Code::LogAltered, message)
+            .hint("run `onus verify` to see every fault")
     }
 
     #[must_use]
@@ -70,9 +77,18 @@ impl Error {
         let start = source.floor_char_boundary(span.start);
         let line_start = source[..start].rfind('\n').map_or(0, |newline| newline + 1);
         let line = source[line_start..].lines().next().unwrap_or_default();
-        let shown_width = |end: usize| crate::text::printable(&line[..line.floor_char_boundary(end.saturating_sub(line_start))]).len();
+        let shown_width = |end: usize| {
+            crate::text::printable(
+                &line[..line.floor_char_boundary(end.saturating_sub(line_start))],
+            )
+            .len()
+        };
         let text = crate::text::printable(line).into_owned();
-        self.excerpt = Some(Box::new(Excerpt { number: crate::text::line_of(source, start), text, fault: shown_width(start)..shown_width(span.end) }));
+        self.excerpt = Some(Box::new(Excerpt {
+            number: crate::text::line_of(source, start),
+            text,
+            fault: shown_width(start)..shown_width(span.end),
+        }));
         self
     }
 
@@ -86,7 +102,9 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.hint.as_ref().map_or(Ok(()), |hint| write!(f, " ({hint})"))
+        self.hint
+            .as_ref()
+            .map_or(Ok(()), |hint| write!(f, " ({hint})"))
     }
 }
 
@@ -94,7 +112,11 @@ impl std::error::Error for Error {}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        let code = if error.kind() == std::io::ErrorKind::BrokenPipe { Code::ClosedPipe } else { Code::Io };
+        let code = if error.kind() == std::io::ErrorKind::BrokenPipe {
+            Code::ClosedPipe
+        } else {
+            Code::Io
+        };
         Self::not_evaluable(code, error.to_string())
     }
 }

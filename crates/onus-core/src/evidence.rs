@@ -58,9 +58,24 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn new(path: &str, sha256: Digest, format: Format, architecture: Option<Architecture>) -> Self {
-        let name = path.rsplit('/').find(|part| !part.is_empty()).unwrap_or("artifact").to_owned();
-        Self { name, digest: Sha256 { sha256 }, format, architecture, local_path: path.to_owned() }
+    pub fn new(
+        path: &str,
+        sha256: Digest,
+        format: Format,
+        architecture: Option<Architecture>,
+    ) -> Self {
+        let name = path
+            .rsplit('/')
+            .find(|part| !part.is_empty())
+            .unwrap_or("artifact")
+            .to_owned();
+        Self {
+            name,
+            digest: Sha256 { sha256 },
+            format,
+            architecture,
+            local_path: path.to_owned(),
+        }
     }
 
     pub fn sha256(&self) -> Digest {
@@ -125,30 +140,51 @@ pub struct Profile {
 impl Profile {
     pub fn new(provider: Provider, parameters: Object) -> Self {
         let digest = Digest([0; 32]);
-        let mut profile =
-            Self { schema_version: Version, provider, provider_profile_schema_version: 1, parameters, digest };
+        let mut profile = Self {
+            schema_version: Version,
+            provider,
+            provider_profile_schema_version: 1,
+            parameters,
+            digest,
+        };
         profile.digest = json::digest_without(&profile, "digest");
         profile
     }
 
     /// The limitations that the provider states for all of its answers.
     pub fn limitations(&self) -> impl Iterator<Item = &str> {
-        self.parameters.get("limitations").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+        self.parameters
+            .get("limitations")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
     }
 
     pub fn check(&self, provider: &Provider) -> Result<()> {
         if self.provider != *provider {
-            let message =
-                format!("the profile names another provider ({}) than its record ({})", self.provider, provider);
+            let message = format!(
+                "the profile names another provider ({}) than its record ({})",
+                self.provider, provider
+            );
             return Err(Error::refused(Code::ProfileProvider, message));
         }
-        filled("analysis_profile.provider.version", self.provider.version.as_deref().unwrap_or_default())?;
+        filled(
+            "analysis_profile.provider.version",
+            self.provider.version.as_deref().unwrap_or_default(),
+        )?;
         if self.provider_profile_schema_version == 0 {
-            return Err(Error::refused(Code::InvalidShape, "provider_profile_schema_version starts at 1"));
+            return Err(Error::refused(
+                Code::InvalidShape,
+                "provider_profile_schema_version starts at 1",
+            ));
         }
         json::check_hashable_object(&self.parameters, 2)?;
         if json::digest_without(self, "digest") != self.digest {
-            return Err(Error::refused(Code::ProfileDigest, "the profile's digest does not match its content"));
+            return Err(Error::refused(
+                Code::ProfileDigest,
+                "the profile's digest does not match its content",
+            ));
         }
         Ok(())
     }
@@ -157,7 +193,9 @@ impl Profile {
 impl std::fmt::Display for Provider {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.id)?;
-        self.version.as_ref().map_or(Ok(()), |version| write!(f, " {version}"))
+        self.version
+            .as_ref()
+            .map_or(Ok(()), |version| write!(f, " {version}"))
     }
 }
 
@@ -169,7 +207,11 @@ pub struct Evidence {
     #[serde(deserialize_with = "nullable")]
     pub subject: Option<Subject>,
     pub provider: Provider,
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub analysis_profile: Option<Profile>,
     pub predicate_type: String,
     pub operation: String,
@@ -220,7 +262,11 @@ impl Evidence {
         Self {
             schema_version: Version,
             evidence_id: EvidenceId(Digest([0; 32])),
-            limitations: if subject.is_none() { vec![NO_SUBJECT.to_owned()] } else { Vec::new() },
+            limitations: if subject.is_none() {
+                vec![NO_SUBJECT.to_owned()]
+            } else {
+                Vec::new()
+            },
             subject,
             provider,
             analysis_profile: None,
@@ -240,7 +286,11 @@ impl Evidence {
     #[must_use]
     pub fn limited_by<T: AsRef<str>>(mut self, limitations: impl IntoIterator<Item = T>) -> Self {
         for limitation in limitations {
-            if !self.limitations.iter().any(|known| known == limitation.as_ref()) {
+            if !self
+                .limitations
+                .iter()
+                .any(|known| known == limitation.as_ref())
+            {
                 self.limitations.push(limitation.as_ref().to_owned());
             }
         }
@@ -257,7 +307,9 @@ impl Evidence {
     }
 
     pub fn inheritable_limitations(&self) -> impl Iterator<Item = &String> {
-        self.limitations.iter().filter(|limitation| *limitation != NO_SUBJECT)
+        self.limitations
+            .iter()
+            .filter(|limitation| *limitation != NO_SUBJECT)
     }
 
     #[must_use]
@@ -271,11 +323,13 @@ impl Evidence {
     }
 
     pub fn parameters_as<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
-        json::from_value(&Value::Object(self.parameters.clone())).map_err(|error| error.at(self.evidence_id.short()))
+        json::from_value(&Value::Object(self.parameters.clone()))
+            .map_err(|error| error.at(self.evidence_id.short()))
     }
 
     pub fn result_as<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
-        json::from_value(&self.normalized_result).map_err(|error| error.at(self.evidence_id.short()))
+        json::from_value(&self.normalized_result)
+            .map_err(|error| error.at(self.evidence_id.short()))
     }
 
     pub fn canonical(&self) -> Vec<u8> {
@@ -295,12 +349,18 @@ impl Evidence {
         if id == self.evidence_id {
             Ok(())
         } else if self.id_with(&self.subject) == self.evidence_id {
-            Err(Error::refused(Code::PathInId, "the id was computed over the subject's name and path")
-                .hint(format!("leave both out of the hash; the id is then {id}")))
+            Err(Error::refused(
+                Code::PathInId,
+                "the id was computed over the subject's name and path",
+            )
+            .hint(format!("leave both out of the hash; the id is then {id}")))
         } else {
             Err(Error::refused(
                 Code::IdMismatch,
-                format!("the content of {} does not match that id", self.evidence_id.short()),
+                format!(
+                    "the content of {} does not match that id",
+                    self.evidence_id.short()
+                ),
             )
             .hint("the record was changed after its id was computed"))
         }
@@ -314,14 +374,28 @@ impl Evidence {
         if let Some(subject) = &self.subject {
             filled("subject.name", &subject.name)?;
         }
-        if let Some(Environment { id, platform, architecture, .. }) = &self.environment {
-            [id, platform, architecture].into_iter().try_for_each(|text| filled("a field of environment", text))?;
+        if let Some(Environment {
+            id,
+            platform,
+            architecture,
+            ..
+        }) = &self.environment
+        {
+            [id, platform, architecture]
+                .into_iter()
+                .try_for_each(|text| filled("a field of environment", text))?;
         }
-        self.locations.iter().try_for_each(|location| match location {
-            Location::Address { address: text } | Location::ArtifactPath { path: text } => filled("a location", text),
-            Location::AddressRange { start, end } => filled("a location", start).and(filled("a location", end)),
-            Location::FileOffset { .. } | Location::FileOffsetRange { .. } => Ok(()),
-        })
+        self.locations
+            .iter()
+            .try_for_each(|location| match location {
+                Location::Address { address: text } | Location::ArtifactPath { path: text } => {
+                    filled("a location", text)
+                }
+                Location::AddressRange { start, end } => {
+                    filled("a location", start).and(filled("a location", end))
+                }
+                Location::FileOffset { .. } | Location::FileOffsetRange { .. } => Ok(()),
+            })
     }
 
     fn computed_id(&self) -> EvidenceId {
@@ -355,5 +429,12 @@ impl Evidence {
 }
 
 fn filled(what: &str, text: &str) -> Result<()> {
-    if text.is_empty() { Err(Error::refused(Code::InvalidShape, format!("{what} must not be empty"))) } else { Ok(()) }
+    if text.is_empty() {
+        Err(Error::refused(
+            Code::InvalidShape,
+            format!("{what} must not be empty"),
+        ))
+    } else {
+        Ok(())
+    }
 }

@@ -84,8 +84,13 @@ impl FromStr for Digest {
 
     fn from_str(text: &str) -> Result<Self> {
         let mut bytes = [0; 32];
-        if hex::decode_to_slice(text, &mut bytes).is_err() || text.bytes().any(|digit| digit.is_ascii_uppercase()) {
-            return Err(Error::usage(format!("`{}` is not 64 lowercase hex digits", crate::text::clip(text, 80))));
+        if hex::decode_to_slice(text, &mut bytes).is_err()
+            || text.bytes().any(|digit| digit.is_ascii_uppercase())
+        {
+            return Err(Error::usage(format!(
+                "`{}` is not 64 lowercase hex digits",
+                crate::text::clip(text, 80)
+            )));
         }
         Ok(Self(bytes))
     }
@@ -116,9 +121,17 @@ macro_rules! id {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self> {
-                let missing =
-                    || Error::usage(format!("`{}` does not start with {}", crate::text::clip(text, 80), $prefix));
-                text.strip_prefix($prefix).ok_or_else(missing)?.parse().map(Self)
+                let missing = || {
+                    Error::usage(format!(
+                        "`{}` does not start with {}",
+                        crate::text::clip(text, 80),
+                        $prefix
+                    ))
+                };
+                text.strip_prefix($prefix)
+                    .ok_or_else(missing)?
+                    .parse()
+                    .map(Self)
             }
         }
 
@@ -154,7 +167,10 @@ impl FromStr for Rva {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let digits = text.trim().strip_prefix("0x").or_else(|| text.trim().strip_prefix("0X"));
+        let digits = text
+            .trim()
+            .strip_prefix("0x")
+            .or_else(|| text.trim().strip_prefix("0X"));
         digits
             .filter(|digits| !digits.starts_with('+'))
             .and_then(|digits| u64::from_str_radix(digits, 16).ok())

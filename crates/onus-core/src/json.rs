@@ -17,7 +17,8 @@ pub const MAX_INT: u64 = (1 << 53) - 1;
 pub const MAX_DEPTH: usize = 64;
 
 pub fn to_value(value: &impl Serialize) -> Value {
-    serde_json::to_value(value).expect("the types of onus have string keys and serialise without error")
+    serde_json::to_value(value)
+        .expect("the types of onus have string keys and serialise without error")
 }
 
 /// The fields of a struct, as an object.
@@ -30,7 +31,8 @@ pub fn to_object(value: &impl Serialize) -> Object {
 
 /// For what is sent, and never hashed.
 pub fn plain(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect("the types of onus have string keys and serialise without error")
+    serde_json::to_vec(value)
+        .expect("the types of onus have string keys and serialise without error")
 }
 
 pub fn digest(value: &impl Serialize) -> Digest {
@@ -47,10 +49,15 @@ pub fn digest_without(value: &impl Serialize, key: &str) -> Digest {
 /// Refuses what another reader would hash differently, or could not read at all.
 pub fn check_hashable(value: &Value, depth: usize) -> Result<()> {
     if depth > MAX_DEPTH {
-        return Err(Error::refused(Code::TooDeep, format!("JSON is nested more than {MAX_DEPTH} levels deep")));
+        return Err(Error::refused(
+            Code::TooDeep,
+            format!("JSON is nested more than {MAX_DEPTH} levels deep"),
+        ));
     }
     match value {
-        Value::Array(items) => items.iter().try_for_each(|item| check_hashable(item, depth + 1)),
+        Value::Array(items) => items
+            .iter()
+            .try_for_each(|item| check_hashable(item, depth + 1)),
         Value::Object(object) => check_hashable_object(object, depth),
         _ => Ok(()),
     }
@@ -64,13 +71,16 @@ pub fn check_hashable_object(object: &Object, depth: usize) -> Result<()> {
         )
         .hint("rename or remove the key"));
     }
-    object.values().try_for_each(|member| check_hashable(member, depth + 1))
+    object
+        .values()
+        .try_for_each(|member| check_hashable(member, depth + 1))
 }
 
 /// Reads a typed value. Broken JSON is unreadable; JSON of the wrong shape is refused.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     // The slow path lets the last of two equal keys win, and finds the path of a fault.
-    serde_json::from_slice(bytes).or_else(|_| from_value(&serde_json::from_slice(bytes).map_err(syntax_error)?))
+    serde_json::from_slice(bytes)
+        .or_else(|_| from_value(&serde_json::from_slice(bytes).map_err(syntax_error)?))
 }
 
 fn syntax_error(error: serde_json::Error) -> Error {
@@ -83,30 +93,42 @@ fn syntax_error(error: serde_json::Error) -> Error {
     } else if message.contains("number out of range") {
         Error::refused(Code::InvalidShape, message)
     } else if message.contains("recursion limit") {
-        Error::refused(Code::TooDeep, format!("JSON is nested more than {MAX_DEPTH} levels deep"))
+        Error::refused(
+            Code::TooDeep,
+            format!("JSON is nested more than {MAX_DEPTH} levels deep"),
+        )
     } else {
         Error::unreadable(format!("not valid JSON: {message}"))
     }
 }
 
 pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T> {
-    T::deserialize(value).or_else(|_| serde_path_to_error::deserialize(value)).map_err(|error| {
-        let message = crate::text::clip(&error.to_string(), 500);
-        if message.contains("unknown field") {
-            Error::refused(Code::UnhashedKey, format!("an unlisted key would go unhashed: {message}"))
-        } else {
-            Error::refused(Code::InvalidShape, message)
-        }
-    })
+    T::deserialize(value)
+        .or_else(|_| serde_path_to_error::deserialize(value))
+        .map_err(|error| {
+            let message = crate::text::clip(&error.to_string(), 500);
+            if message.contains("unknown field") {
+                Error::refused(
+                    Code::UnhashedKey,
+                    format!("an unlisted key would go unhashed: {message}"),
+                )
+            } else {
+                Error::refused(Code::InvalidShape, message)
+            }
+        })
 }
 
 /// For `deserialize_with`: a key that may be null but must be present.
-pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> std::result::Result<Option<T>, D::Error> {
+pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> std::result::Result<Option<T>, D::Error> {
     Option::deserialize(from)
 }
 
 /// For `deserialize_with`: a key that may be absent but never null.
-pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> std::result::Result<Option<T>, D::Error> {
+pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> std::result::Result<Option<T>, D::Error> {
     T::deserialize(from).map(Some)
 }
 
@@ -114,7 +136,9 @@ pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> std::
 pub fn whole<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<u64, D::Error> {
     let number = f64::deserialize(from)?;
     if number.fract() != 0.0 || !(0.0..=MAX_INT as f64).contains(&number) {
-        return Err(serde::de::Error::custom(format!("{number} is not a whole number from 0 to 2^53-1")));
+        return Err(serde::de::Error::custom(format!(
+            "{number} is not a whole number from 0 to 2^53-1"
+        )));
     }
     Ok(number as u64)
 }
@@ -147,7 +171,9 @@ impl<'de, const N: u64> Deserialize<'de> for Version<N> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
         match whole(from)? {
             found if found == N => Ok(Self),
-            found => Err(serde::de::Error::custom(format!("format version {found} is not supported; expected {N}"))),
+            found => Err(serde::de::Error::custom(format!(
+                "format version {found} is not supported; expected {N}"
+            ))),
         }
     }
 }
@@ -178,6 +204,9 @@ impl<T> schemars::JsonSchema for Decimal<T> {
 
 impl<'de, T: std::str::FromStr<Err: std::fmt::Display>> Deserialize<'de> for Decimal<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
-        String::deserialize(from)?.parse().map(Self).map_err(serde::de::Error::custom)
+        String::deserialize(from)?
+            .parse()
+            .map(Self)
+            .map_err(serde::de::Error::custom)
     }
 }

@@ -21,7 +21,9 @@ impl Frontier {
     /// `peak(last, level)` gives the root of the 2^level leaves that end with leaf `last`.
     pub fn load(size: u64, mut peak: impl FnMut(u64, u32) -> Result<Digest>) -> Result<Self> {
         let levels = (0..u64::BITS).rev().filter(|level| size >> level & 1 == 1);
-        let peaks = levels.map(|level| peak((size >> level << level) - 1, level)).collect::<Result<_>>()?;
+        let peaks = levels
+            .map(|level| peak((size >> level << level) - 1, level))
+            .collect::<Result<_>>()?;
         Ok(Self { size, peaks })
     }
 
@@ -44,7 +46,12 @@ impl Frontier {
     }
 
     pub fn root(&self) -> Digest {
-        self.peaks.iter().copied().rev().reduce(|right, left| node_hash(left, right)).unwrap_or_else(|| Digest::of(b""))
+        self.peaks
+            .iter()
+            .copied()
+            .rev()
+            .reduce(|right, left| node_hash(left, right))
+            .unwrap_or_else(|| Digest::of(b""))
     }
 }
 
@@ -125,7 +132,9 @@ pub struct Head {
 
 impl Head {
     pub fn includes(self, index: u64, leaf_hash: Digest, proof: &[Digest]) -> bool {
-        index < self.size && climb(index, self.size - 1, leaf_hash, proof).is_some_and(|(_, root)| root == self.root)
+        index < self.size
+            && climb(index, self.size - 1, leaf_hash, proof)
+                .is_some_and(|(_, root)| root == self.root)
     }
 
     pub fn extends(self, old: Self, proof: &[Digest]) -> bool {
@@ -138,6 +147,11 @@ impl Head {
             [first, rest @ ..] => (*first, rest),
         };
         let skipped = (old.size - 1).trailing_ones();
-        climb((old.size - 1) >> skipped, (self.size - 1) >> skipped, seed, rest) == Some((old.root, self.root))
+        climb(
+            (old.size - 1) >> skipped,
+            (self.size - 1) >> skipped,
+            seed,
+            rest,
+        ) == Some((old.root, self.root))
     }
 }

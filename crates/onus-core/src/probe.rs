@@ -32,8 +32,11 @@ impl Instrument {
     }
 
     pub fn profile(&self) -> Profile {
-        let contracts: json::Object =
-            self.contracts.iter().map(|&(name, version)| (name.to_owned(), version.into())).collect();
+        let contracts: json::Object = self
+            .contracts
+            .iter()
+            .map(|&(name, version)| (name.to_owned(), version.into()))
+            .collect();
         let parameters = json!({"contracts": contracts, "executes": self.executes, "limitations": self.limitations});
         Profile::new(self.provider(), json::to_object(&parameters))
     }
@@ -64,7 +67,11 @@ impl Evidence {
     /// Marks the record as the observation of a run.
     #[must_use]
     pub fn run_in(self, environment: Environment) -> Self {
-        Self { authority: Authority::ControlledReplay, environment: Some(environment), ..self }
+        Self {
+            authority: Authority::ControlledReplay,
+            environment: Some(environment),
+            ..self
+        }
     }
 
     /// The large outputs that this record stores by digest.
@@ -73,7 +80,11 @@ impl Evidence {
             match value {
                 Value::Array(items) => items.iter().for_each(|item| collect(item, found)),
                 Value::Object(object) => {
-                    found.extend(object.get("blob_sha256").and_then(|digest| digest.as_str()?.parse::<Digest>().ok()));
+                    found.extend(
+                        object
+                            .get("blob_sha256")
+                            .and_then(|digest| digest.as_str()?.parse::<Digest>().ok()),
+                    );
                     object.values().for_each(|member| collect(member, found));
                 }
                 _ => {}
@@ -104,11 +115,18 @@ impl Content {
     pub fn of(bytes: &[u8], blobs: &mut Vec<Vec<u8>>) -> Self {
         if bytes.len() > Self::INLINE_BYTES {
             blobs.push(bytes.to_vec());
-            return Self::Blob { blob_sha256: Digest::of(bytes), size: bytes.len() as u64 };
+            return Self::Blob {
+                blob_sha256: Digest::of(bytes),
+                size: bytes.len() as u64,
+            };
         }
         match std::str::from_utf8(bytes) {
-            Ok(text) => Self::Text { text: text.to_owned() },
-            Err(_) => Self::Hex { hex: hex::encode(bytes) },
+            Ok(text) => Self::Text {
+                text: text.to_owned(),
+            },
+            Err(_) => Self::Hex {
+                hex: hex::encode(bytes),
+            },
         }
     }
 }
@@ -123,6 +141,9 @@ pub struct OtherBuild {
 
 impl OtherBuild {
     pub fn limitation(&self, target: Digest) -> String {
-        format!("A different build ran: {}, built by `{}`, and not the target {target}.", self.sha256, self.command)
+        format!(
+            "A different build ran: {}, built by `{}`, and not the target {target}.",
+            self.sha256, self.command
+        )
     }
 }

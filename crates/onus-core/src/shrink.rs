@@ -10,7 +10,10 @@ pub trait Shrink: Sized {
 
 /// Descends until no proposal fails. `first_failing` tries a whole batch, so that one process can serve many inputs;
 /// it returns `None` when none fails or its time is up.
-pub fn shrink<T: Shrink>(mut failing: T, mut first_failing: impl FnMut(&[T]) -> Result<Option<usize>>) -> Result<T> {
+pub fn shrink<T: Shrink>(
+    mut failing: T,
+    mut first_failing: impl FnMut(&[T]) -> Result<Option<usize>>,
+) -> Result<T> {
     loop {
         let mut proposals = failing.smaller();
         match first_failing(&proposals)? {
@@ -24,9 +27,19 @@ pub fn shrink<T: Shrink>(mut failing: T, mut first_failing: impl FnMut(&[T]) -> 
 pub fn smaller_numbers(number: u64) -> Vec<u64> {
     let steps = (0..u64::BITS).flat_map(|bit| {
         let power = 1u64 << bit;
-        [power - 1, power, number >> bit, number & !power, number & (power - 1), number.saturating_sub(power)]
+        [
+            power - 1,
+            power,
+            number >> bit,
+            number & !power,
+            number & (power - 1),
+            number.saturating_sub(power),
+        ]
     });
-    let mut found: Vec<u64> = (0..16).chain(steps).filter(|&smaller| smaller < number).collect();
+    let mut found: Vec<u64> = (0..16)
+        .chain(steps)
+        .filter(|&smaller| smaller < number)
+        .collect();
     found.sort_unstable();
     found.dedup();
     found
@@ -48,7 +61,13 @@ mod tests {
         for _ in 0..200 {
             let threshold = random.u64(..) >> random.u32(1..64);
             let start = random.u64(threshold..);
-            assert_eq!(shrink(start, |batch| Ok(batch.iter().position(|&n| n >= threshold))).unwrap(), threshold);
+            assert_eq!(
+                shrink(start, |batch| Ok(batch
+                    .iter()
+                    .position(|&n| n >= threshold)))
+                .unwrap(),
+                threshold
+            );
         }
     }
 }

@@ -25,7 +25,11 @@ pub struct Target {
 impl Target {
     pub fn of(subject: &Subject) -> Self {
         // A snapshot's target has no format for a universal file; it names the slice.
-        let format = if subject.format == Format::MachOUniversal { Format::MachO } else { subject.format };
+        let format = if subject.format == Format::MachOUniversal {
+            Format::MachO
+        } else {
+            subject.format
+        };
         let kind = match format {
             Format::Elf | Format::Pe | Format::MachO => TargetKind::Executable,
             Format::AnalysisDatabase | Format::Hopper => TargetKind::Database,
@@ -39,7 +43,12 @@ impl Target {
             | Format::Pkg => TargetKind::Archive,
             _ => TargetKind::Artifact,
         };
-        Self { sha256: subject.sha256(), kind, format, architecture: subject.architecture }
+        Self {
+            sha256: subject.sha256(),
+            kind,
+            format,
+            architecture: subject.architecture,
+        }
     }
 }
 
@@ -52,11 +61,19 @@ pub struct Binding {
 
 impl Binding {
     pub fn of(profile: &Profile) -> Self {
-        Self { provider: profile.provider.clone(), analysis_profile: profile.clone() }
+        Self {
+            provider: profile.provider.clone(),
+            analysis_profile: profile.clone(),
+        }
     }
 }
 
-pub fn query_id(target: &Target, binding: &Binding, operation: &str, parameters: &Object) -> QueryId {
+pub fn query_id(
+    target: &Target,
+    binding: &Binding,
+    operation: &str,
+    parameters: &Object,
+) -> QueryId {
     QueryId(json::digest(
         &json!({"target": target, "binding": binding, "operation": operation, "parameters": parameters}),
     ))
@@ -66,9 +83,14 @@ impl Evidence {
     /// The cache key that this record answers. Runs are never cached.
     pub fn query_id(&self) -> Option<QueryId> {
         let (subject, profile) = (self.subject.as_ref()?, self.analysis_profile.as_ref()?);
-        self.environment
-            .is_none()
-            .then(|| query_id(&Target::of(subject), &Binding::of(profile), &self.operation, &self.parameters))
+        self.environment.is_none().then(|| {
+            query_id(
+                &Target::of(subject),
+                &Binding::of(profile),
+                &self.operation,
+                &self.parameters,
+            )
+        })
     }
 }
 
@@ -97,7 +119,11 @@ pub struct Execution {
 impl Execution {
     pub fn of(record: &Evidence) -> Self {
         let subject = record.subject.as_ref().map(|subject| ExecutionSubject {
-            path: if subject.local_path.is_empty() { subject.name.clone() } else { subject.local_path.clone() },
+            path: if subject.local_path.is_empty() {
+                subject.name.clone()
+            } else {
+                subject.local_path.clone()
+            },
             sha256: subject.sha256(),
             format: subject.format,
             architecture: subject.architecture,
@@ -114,9 +140,17 @@ impl Execution {
 
     /// The format leaves an answer unhashed, so it is held against the record, which is hashed.
     pub fn is_backed_by(&self, record: &Evidence) -> bool {
-        let unnamed = |execution: &Self| json::canonical(&Self { subject: None, ..execution.clone() });
+        let unnamed = |execution: &Self| {
+            json::canonical(&Self {
+                subject: None,
+                ..execution.clone()
+            })
+        };
         unnamed(self) == unnamed(&Self::of(record))
-            && self.subject.as_ref().is_none_or(|subject| Some(subject.sha256) == record.target())
+            && self
+                .subject
+                .as_ref()
+                .is_none_or(|subject| Some(subject.sha256) == record.target())
     }
 }
 

@@ -55,11 +55,16 @@ pub struct RecommendedProbe {
 impl RecommendedProbe {
     /// Cuts both texts to what the format allows.
     pub fn new(operation: &str, rationale: &str) -> Self {
-        Self { operation: fit(operation, 200), rationale: fit(rationale, 1000) }
+        Self {
+            operation: fit(operation, 200),
+            rationale: fit(rationale, 1000),
+        }
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(deny_unknown_fields)]
 pub struct Relationship {
     #[serde(rename = "type")]
@@ -121,11 +126,17 @@ impl Change {
         self.mutation.check()?;
         let is_its_own = self.mutation.predicate_type == MUTATION_PREDICATE
             && self.mutation.confidence != Confidence::Observed
-            && self.revision.mutation_evidence_ids.contains(&self.mutation.evidence_id);
+            && self
+                .revision
+                .mutation_evidence_ids
+                .contains(&self.mutation.evidence_id);
         if is_its_own {
             Ok(())
         } else {
-            Err(crate::Error::refused(Code::InvalidShape, "the record is not that of this change"))
+            Err(crate::Error::refused(
+                Code::InvalidShape,
+                "the record is not that of this change",
+            ))
         }
     }
 }
@@ -158,20 +169,34 @@ impl Unknown {
     }
 
     fn id_of(scope_digest: Option<Digest>, domain: &str, question: &str) -> UnknownId {
-        UnknownId(json::digest(&json!({"domain": domain, "question": question, "scope_digest": scope_digest})))
+        UnknownId(json::digest(
+            &json!({"domain": domain, "question": question, "scope_digest": scope_digest}),
+        ))
     }
 
     /// The state to ask for once a record answers it.
     #[must_use]
     pub fn verified_by(self, record: EvidenceId, why: &str) -> Self {
-        let resolution =
-            Resolution { disposition: Disposition::Verified, rationale: why.to_owned(), evidence_ids: vec![record] };
-        Self { status: Status::Resolved, resolution: Some(resolution), supporting_evidence_ids: vec![record], ..self }
+        let resolution = Resolution {
+            disposition: Disposition::Verified,
+            rationale: why.to_owned(),
+            evidence_ids: vec![record],
+        };
+        Self {
+            status: Status::Resolved,
+            resolution: Some(resolution),
+            supporting_evidence_ids: vec![record],
+            ..self
+        }
     }
 
     /// Makes revision 1 of a draft.
     pub fn open(mut self, subject: Option<&Subject>) -> Change {
-        self.status = if self.contradicting_evidence_ids.is_empty() { Status::Open } else { Status::Contradicted };
+        self.status = if self.contradicting_evidence_ids.is_empty() {
+            Status::Open
+        } else {
+            Status::Contradicted
+        };
         self.resolution = None;
         let parameters = json!({"domain": self.domain, "severity": self.severity});
         let result = json!({
@@ -211,7 +236,9 @@ impl Unknown {
             authority: Authority::AnalystInference,
             ..Evidence::draft(subject.cloned(), provider, operation)
         }
-        .limited_by(["Registry mutation evidence records analyst intent, not proof of the answer."]);
+        .limited_by([
+            "Registry mutation evidence records analyst intent, not proof of the answer.",
+        ]);
         for id in self.cited() {
             if !mutation.evidence_links.contains(&id) {
                 mutation.evidence_links.push(id);
@@ -221,14 +248,19 @@ impl Unknown {
         self.mutation_evidence_ids.push(mutation.evidence_id);
         self.normalise();
         self.revision_digest = json::digest_without(&self, "revision_digest");
-        Change { mutation, revision: self }
+        Change {
+            mutation,
+            revision: self,
+        }
     }
 
     /// Sorts the lists whose order carries no meaning, so that equal states compare equal.
     pub fn normalise(&mut self) {
-        for ids in
-            [&mut self.supporting_evidence_ids, &mut self.contradicting_evidence_ids, &mut self.mutation_evidence_ids]
-        {
+        for ids in [
+            &mut self.supporting_evidence_ids,
+            &mut self.contradicting_evidence_ids,
+            &mut self.mutation_evidence_ids,
+        ] {
             ids.sort();
             ids.dedup();
         }
@@ -241,16 +273,28 @@ impl Unknown {
 
     /// The evidence that this revision names, mutation records aside.
     pub fn cited(&self) -> impl Iterator<Item = EvidenceId> {
-        let resolving = self.resolution.iter().flat_map(|resolution| &resolution.evidence_ids);
-        self.supporting_evidence_ids.iter().chain(&self.contradicting_evidence_ids).chain(resolving).copied()
+        let resolving = self
+            .resolution
+            .iter()
+            .flat_map(|resolution| &resolution.evidence_ids);
+        self.supporting_evidence_ids
+            .iter()
+            .chain(&self.contradicting_evidence_ids)
+            .chain(resolving)
+            .copied()
     }
 
     pub fn disposition(&self) -> Option<Disposition> {
-        self.resolution.as_ref().map(|resolution| resolution.disposition)
+        self.resolution
+            .as_ref()
+            .map(|resolution| resolution.disposition)
     }
 
     pub fn depends_on(&self) -> impl Iterator<Item = UnknownId> {
-        self.relationships.iter().filter(|link| link.relation == Relation::DependsOn).map(|link| link.unknown_id)
+        self.relationships
+            .iter()
+            .filter(|link| link.relation == Relation::DependsOn)
+            .map(|link| link.unknown_id)
     }
 }
 

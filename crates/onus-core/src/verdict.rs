@@ -30,12 +30,22 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn new(outcome: Outcome, status: impl ToString, title: impl Into<String>) -> Self {
-        Self { outcome, status: status.to_string(), title: title.into(), details: Vec::new(), record: None, is_current: true }
+        Self {
+            outcome,
+            status: status.to_string(),
+            title: title.into(),
+            details: Vec::new(),
+            record: None,
+            is_current: true,
+        }
     }
 
     #[must_use]
     pub fn with_details(self, details: impl IntoIterator<Item = String>) -> Self {
-        Self { details: details.into_iter().collect(), ..self }
+        Self {
+            details: details.into_iter().collect(),
+            ..self
+        }
     }
 
     /// Makes this the verdict on a record. What onus did not witness decides nothing, for or against.
@@ -43,10 +53,17 @@ impl Verdict {
     pub fn on(mut self, held: &Held, is_current: bool) -> Self {
         self.title += &format!(" [{}, {}]", held.evidence_id.short(), held.standing());
         if !held.counts() {
-            self.details.push(format!("its record says `{}`; `onus replay` repeats it here", self.status));
+            self.details.push(format!(
+                "its record says `{}`; `onus replay` repeats it here",
+                self.status
+            ));
             self.status = Outcome::NotEvaluable.to_string();
             self.outcome = Outcome::NotEvaluable;
         }
-        Self { record: Some(held.evidence_id), is_current, ..self }
+        Self {
+            record: Some(held.evidence_id),
+            is_current,
+            ..self
+        }
     }
 }

@@ -56,18 +56,22 @@ macro_rules! words {
 
 #[doc(hidden)]
 pub fn parse_word<T: Copy>(text: &str, all: &[T], word: fn(T) -> &'static str) -> Result<T> {
-    all.iter().copied().find(|&value| word(value).eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-        let known: Vec<_> = all.iter().map(|&value| word(value)).collect();
-        Error::usage(format!("`{text}` is not one of: {}", known.join(", ")))
-    })
+    all.iter()
+        .copied()
+        .find(|&value| word(value).eq_ignore_ascii_case(text.trim()))
+        .ok_or_else(|| {
+            let known: Vec<_> = all.iter().map(|&value| word(value)).collect();
+            Error::usage(format!("`{text}` is not one of: {}", known.join(", ")))
+        })
 }
 
 /// A regular expression that is compiled once. The calling crate depends on `regex`.
 #[macro_export]
 macro_rules! regex {
     ($pattern:expr) => {{
-        static COMPILED: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("the pattern is part of the source"));
+        static COMPILED: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+            regex::Regex::new($pattern).expect("the pattern is part of the source")
+        });
         &*COMPILED
     }};
 }

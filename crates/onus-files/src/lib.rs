@@ -22,7 +22,10 @@ pub fn cannot_read(path: &Path, error: &io::Error) -> Error {
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    Error::not_evaluable(Code::Io, format!("cannot write {}: {error}", path.display()))
+    Error::not_evaluable(
+        Code::Io,
+        format!("cannot write {}: {error}", path.display()),
+    )
 }
 
 /// Opens a file, or standard input for `-`.
@@ -31,22 +34,35 @@ pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
         return Ok(Box::new(io::stdin()));
     }
     roots::check(path, &[])?;
-    Ok(Box::new(File::open(path).map_err(|error| cannot_read(path, &error))?))
+    Ok(Box::new(
+        File::open(path).map_err(|error| cannot_read(path, &error))?,
+    ))
 }
 
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let too_large = || {
         Error::not_evaluable(
             Code::TooLarge,
-            format!("{} is larger than the limit of {} MiB", path.display(), limit / MIB),
+            format!(
+                "{} is larger than the limit of {} MiB",
+                path.display(),
+                limit / MIB
+            ),
         )
     };
     if path.metadata().is_ok_and(|metadata| metadata.len() > limit) {
         return Err(too_large());
     }
     let mut bytes = Vec::new();
-    open(path)?.take(limit + 1).read_to_end(&mut bytes).map_err(|error| cannot_read(path, &error))?;
-    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+    open(path)?
+        .take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| cannot_read(path, &error))?;
+    if bytes.len() as u64 > limit {
+        Err(too_large())
+    } else {
+        Ok(bytes)
+    }
 }
 
 /// Reads text however it was saved; see [`text::decode`].
@@ -61,7 +77,11 @@ pub fn check_inside(root: &Path, path: &str) -> Result<()> {
         other => other == Component::CurDir,
     };
     if !Path::new(path).components().all(is_plain)
-        || root.join(path).ancestors().take_while(|part| *part != root).any(Path::is_symlink)
+        || root
+            .join(path)
+            .ancestors()
+            .take_while(|part| *part != root)
+            .any(Path::is_symlink)
     {
         return Err(Error::usage(format!("{path} lies outside the project")));
     }
@@ -86,10 +106,21 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, source: &str) -> 
     toml::from_str(source).map_err(|error| {
         let span = error.span().unwrap_or_default();
         let line = text::line_of(source, span.start);
-        let unreadable = Error::unreadable(format!("{}:{line}: {}", path.display(), error.message().trim())).pointing_at(source, span);
+        let unreadable = Error::unreadable(format!(
+            "{}:{line}: {}",
+            path.display(),
+            error.message().trim()
+        ))
+        .pointing_at(source, span);
         let written = source.lines().nth(line - 1).unwrap_or_default();
-        match written.chars().find(|c| matches!(c, '\u{a0}' | '\u{200b}' | '‘' | '’' | '“' | '”')) {
-            Some(unseen) => unreadable.hint(format!("U+{:04X} in that line only looks like a blank or a quote", u32::from(unseen))),
+        match written
+            .chars()
+            .find(|c| matches!(c, '\u{a0}' | '\u{200b}' | '‘' | '’' | '“' | '”'))
+        {
+            Some(unseen) => unreadable.hint(format!(
+                "U+{:04X} in that line only looks like a blank or a quote",
+                u32::from(unseen)
+            )),
             None => unreadable,
         }
     })
@@ -111,8 +142,15 @@ pub fn walk(path: &Path, wanted: fn(&str, bool) -> bool) -> Result<Vec<PathBuf>>
         for entry in folder.read_dir().map_err(failed)? {
             let path = entry.map_err(failed)?.path();
             let is_folder = path.is_dir();
-            if wanted(&path.file_name().unwrap_or_default().to_string_lossy(), is_folder) {
-                if is_folder { pending.push(path) } else { files.push(path) }
+            if wanted(
+                &path.file_name().unwrap_or_default().to_string_lossy(),
+                is_folder,
+            ) {
+                if is_folder {
+                    pending.push(path)
+                } else {
+                    files.push(path)
+                }
             }
         }
     }
@@ -128,7 +166,10 @@ pub fn map(path: &Path) -> Result<Mmap> {
     roots::check(path, &["/usr", "/lib", "/lib64", "/bin"])?;
     // Checked before opening, because opening a pipe would wait for a writer.
     if !path.metadata().map_err(failed)?.is_file() {
-        return Err(Error::unreadable(format!("{} is not a regular file", path.display())));
+        return Err(Error::unreadable(format!(
+            "{} is not a regular file",
+            path.display()
+        )));
     }
     // SAFETY: the map is only read. A file rewritten meanwhile gives stale bytes, and runs check the file's identity.
     unsafe { Mmap::map(&File::open(path).map_err(failed)?) }.map_err(failed)
@@ -139,7 +180,10 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     write_with(
         path,
         |path| File::create_new(path),
-        |out| out.write_all(bytes).map_err(|error| cannot_write(path, &error)),
+        |out| {
+            out.write_all(bytes)
+                .map_err(|error| cannot_write(path, &error))
+        },
     )
 }
 
@@ -160,15 +204,26 @@ fn write_with<T>(
         return fill(&mut File::create(path).map_err(failed)?);
     }
     let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     private::check_replaceable(path)?;
-    let mut file = tempfile::Builder::new().prefix(".onus-").make_in(folder, create).map_err(failed)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(".onus-")
+        .make_in(folder, create)
+        .map_err(failed)?;
     if let Ok(earlier) = path.metadata() {
-        file.as_file().set_permissions(earlier.permissions()).map_err(failed)?;
+        file.as_file()
+            .set_permissions(earlier.permissions())
+            .map_err(failed)?;
     }
     let mut out = BufWriter::new(file.as_file_mut());
     let value = fill(&mut out)?;
-    out.into_inner().map_err(|error| failed(error.into_error()))?.sync_all().map_err(failed)?;
+    out.into_inner()
+        .map_err(|error| failed(error.into_error()))?
+        .sync_all()
+        .map_err(failed)?;
     file.persist(path).map_err(|error| failed(error.error))?;
     Ok(value)
 }
@@ -181,8 +236,13 @@ pub fn create_folder(path: &Path) -> Result<()> {
 /// Leaves nothing behind.
 pub fn check_can_create(path: &Path) -> Result<()> {
     let path = std::path::absolute(path)?;
-    let above = path.ancestors().find(|above| above.exists()).unwrap_or(&path);
-    tempfile::tempfile_in(above).map(drop).map_err(|error| cannot_write(&path, &error))
+    let above = path
+        .ancestors()
+        .find(|above| above.exists())
+        .unwrap_or(&path);
+    tempfile::tempfile_in(above)
+        .map(drop)
+        .map_err(|error| cannot_write(&path, &error))
 }
 
 /// A folder for its owner alone, which is removed when it is dropped.
@@ -194,5 +254,8 @@ pub fn temporary_folder() -> Result<TempDir> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("onus-").tempdir_in(std::env::temp_dir().canonicalize().map_err(failed)?).map_err(failed)
+    builder
+        .prefix("onus-")
+        .tempdir_in(std::env::temp_dir().canonicalize().map_err(failed)?)
+        .map_err(failed)
 }

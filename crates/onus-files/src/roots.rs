@@ -17,7 +17,10 @@ pub fn confine(roots: Vec<PathBuf>) {
 
 pub fn allow_scratch(folder: &Path) {
     if ROOTS.get().is_some() {
-        SCRATCH.lock().unwrap_or_else(PoisonError::into_inner).push(folder.to_owned());
+        SCRATCH
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(folder.to_owned());
     }
 }
 
@@ -32,9 +35,13 @@ pub fn own<T>(work: impl FnOnce() -> T) -> T {
 /// Where a path leads through links, even if its end does not exist yet.
 fn resolve(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
-    let existing = path.ancestors().find(|above| above.symlink_metadata().is_ok())?;
-    let rest =
-        path.strip_prefix(existing).ok().filter(|rest| rest.components().all(|part| part != Component::ParentDir))?;
+    let existing = path
+        .ancestors()
+        .find(|above| above.symlink_metadata().is_ok())?;
+    let rest = path
+        .strip_prefix(existing)
+        .ok()
+        .filter(|rest| rest.components().all(|part| part != Component::ParentDir))?;
     Some(existing.canonicalize().ok()?.join(rest))
 }
 
@@ -43,8 +50,11 @@ pub fn check_within(roots: &[PathBuf], path: &Path) -> Result<()> {
         return Ok(());
     }
     let listed = text::join(roots.iter().map(|root| root.display()), ", ");
-    Err(Error::refused(Code::OutsideRoots, format!("{} is outside {listed}", path.display()))
-        .hint("ask the user to copy it there, or to add its folder with `onus mcp --root`"))
+    Err(Error::refused(
+        Code::OutsideRoots,
+        format!("{} is outside {listed}", path.display()),
+    )
+    .hint("ask the user to copy it there, or to add its folder with `onus mcp --root`"))
 }
 
 pub fn check_read(path: &Path) -> Result<()> {
@@ -53,18 +63,30 @@ pub fn check_read(path: &Path) -> Result<()> {
 
 /// `also` are folders that are open to this one kind of access.
 pub(crate) fn check(path: &Path, also: &[&str]) -> Result<()> {
-    let Some(roots) = ROOTS.get().filter(|_| !IS_OWN.get()) else { return Ok(()) };
-    let mut others = SCRATCH.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let Some(roots) = ROOTS.get().filter(|_| !IS_OWN.get()) else {
+        return Ok(());
+    };
+    let mut others = SCRATCH
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .clone();
     others.extend(also.iter().map(PathBuf::from));
     check_within(&others, path).or_else(|_| check_within(roots, path))
 }
 
 /// A file in a repository's own folder can run code, and one in a ledger's can replace the log.
 pub fn check_write(path: &Path) -> Result<()> {
-    let is_kept =
-        |part: &std::ffi::OsStr| part == ".git" || part == ".onus" || part.to_string_lossy().starts_with("ledger.db");
-    if ROOTS.get().is_some() && !IS_OWN.get() && resolve(path).is_some_and(|real| real.iter().any(is_kept)) {
-        return Err(Error::refused(Code::OutsideRoots, format!("{} belongs to git or to a ledger", path.display())));
+    let is_kept = |part: &std::ffi::OsStr| {
+        part == ".git" || part == ".onus" || part.to_string_lossy().starts_with("ledger.db")
+    };
+    if ROOTS.get().is_some()
+        && !IS_OWN.get()
+        && resolve(path).is_some_and(|real| real.iter().any(is_kept))
+    {
+        return Err(Error::refused(
+            Code::OutsideRoots,
+            format!("{} belongs to git or to a ledger", path.display()),
+        ));
     }
     check(path, &[])
 }

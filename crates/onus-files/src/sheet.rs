@@ -17,7 +17,11 @@ impl Row {
     pub fn get(&self, columns: &[&str]) -> Option<&str> {
         columns
             .iter()
-            .find_map(|column| self.cells.iter().find(|(name, value)| name == column && !value.is_empty()))
+            .find_map(|column| {
+                self.cells
+                    .iter()
+                    .find(|(name, value)| name == column && !value.is_empty())
+            })
             .map(|(_, value)| value.as_str())
     }
 }
@@ -31,12 +35,17 @@ struct Record<'a> {
 
 impl Record<'_> {
     fn as_header(&self) -> Vec<String> {
-        self.cells.iter().map(|name| name.to_lowercase().replace([' ', '-'], "_")).collect()
+        self.cells
+            .iter()
+            .map(|name| name.to_lowercase().replace([' ', '-'], "_"))
+            .collect()
     }
 
     /// `#12` is how an export without a name is called.
     fn is_comment(&self) -> bool {
-        self.cells[0].strip_prefix('#').is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+        self.cells[0]
+            .strip_prefix('#')
+            .is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
     }
 
     /// A quoted cell may hold several lines. A quote that is never closed, or that a later stray one closes, looks the
@@ -72,10 +81,18 @@ fn closing_quote(quoted: &str) -> Option<usize> {
     None
 }
 
-fn records(text: &str, delimiter: u8, escape: Option<u8>) -> impl Iterator<Item = Result<Record<'_>>> {
+fn records(
+    text: &str,
+    delimiter: u8,
+    escape: Option<u8>,
+) -> impl Iterator<Item = Result<Record<'_>>> {
     let mut builder = csv::ReaderBuilder::new();
-    let mut reader =
-        builder.delimiter(delimiter).escape(escape).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let mut reader = builder
+        .delimiter(delimiter)
+        .escape(escape)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
     std::iter::from_fn(move || {
         let (start, mut record) = (reader.position().clone(), csv::StringRecord::new());
         match reader.read_record(&mut record) {
@@ -83,8 +100,15 @@ fn records(text: &str, delimiter: u8, escape: Option<u8>) -> impl Iterator<Item 
             Ok(true) => {
                 let text = &text[start.byte() as usize..reader.position().byte() as usize];
                 let blank_lines = text.len() - text.trim_start_matches('\n').len();
-                let cells = record.iter().map(|cell| cell.trim().trim_matches('"').to_owned()).collect();
-                Some(Ok(Record { line: start.line() + blank_lines as u64, text, cells }))
+                let cells = record
+                    .iter()
+                    .map(|cell| cell.trim().trim_matches('"').to_owned())
+                    .collect();
+                Some(Ok(Record {
+                    line: start.line() + blank_lines as u64,
+                    text,
+                    cells,
+                }))
             }
             Err(error) => Some(Err(Error::unreadable(error.to_string()))),
         }
@@ -98,14 +122,28 @@ pub fn read(path: &Path, required: &[&[&str]]) -> Result<Vec<Row>> {
 
 /// The same for the text of `path`.
 pub fn parse(path: &Path, text: &str, required: &[&[&str]]) -> Result<Vec<Row>> {
-    let is_header =
-        |names: &[String]| required.iter().all(|column| names.iter().any(|name| column.contains(&name.as_str())));
+    let is_header = |names: &[String]| {
+        required
+            .iter()
+            .all(|column| names.iter().any(|name| column.contains(&name.as_str())))
+    };
     for delimiter in *b",;\t|" {
-        let first_rows = records(text, delimiter, None).take(MOST_ROWS_ABOVE).collect::<Result<Vec<_>>>()?;
-        let Some(at) = first_rows.iter().position(|record| is_header(&record.as_header())) else { continue };
+        let first_rows = records(text, delimiter, None)
+            .take(MOST_ROWS_ABOVE)
+            .collect::<Result<Vec<_>>>()?;
+        let Some(at) = first_rows
+            .iter()
+            .position(|record| is_header(&record.as_header()))
+        else {
+            continue;
+        };
         let header = first_rows[at].as_header();
         // Ghidra, whose tables have a `Location`, puts a backslash before a comma or a quote.
-        let escape = if header.iter().any(|name| name == "location") { Some(b'\\') } else { None };
+        let escape = if header.iter().any(|name| name == "location") {
+            Some(b'\\')
+        } else {
+            None
+        };
         let mut rows = Vec::new();
         for record in records(text, delimiter, escape).skip(at + 1) {
             let record = record.map_err(|error| error.at(path.display()))?;
@@ -117,14 +155,22 @@ pub fn parse(path: &Path, text: &str, required: &[&[&str]]) -> Result<Vec<Row>> 
                 );
                 return Err(Error::unreadable(message).hint("close it, or take it out"));
             }
-            if record.cells.iter().any(|cell| !cell.is_empty()) && !record.is_comment() && record.as_header() != header
+            if record.cells.iter().any(|cell| !cell.is_empty())
+                && !record.is_comment()
+                && record.as_header() != header
             {
-                rows.push(Row { line: record.line, cells: header.iter().cloned().zip(record.cells).collect() });
+                rows.push(Row {
+                    line: record.line,
+                    cells: header.iter().cloned().zip(record.cells).collect(),
+                });
             }
         }
         return Ok(rows);
     }
     let columns = onus_core::text::join(required.iter().filter_map(|column| column.first()), ", ");
-    Err(Error::unreadable(format!("{} has no header with the columns: {columns}", path.display()))
-        .hint("add that line above the rows"))
+    Err(Error::unreadable(format!(
+        "{} has no header with the columns: {columns}",
+        path.display()
+    ))
+    .hint("add that line above the rows"))
 }

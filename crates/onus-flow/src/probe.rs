@@ -21,13 +21,20 @@ pub trait Probe: Sized {
     type Observation: Serialize + DeserializeOwned;
 
     /// Not yet sealed.
-    fn record(subject: &Subject, parameters: &Self::Parameters, observation: &Self::Observation) -> Evidence {
+    fn record(
+        subject: &Subject,
+        parameters: &Self::Parameters,
+        observation: &Self::Observation,
+    ) -> Evidence {
         Self::INSTRUMENTS[0].record(Some(subject), Self::OPERATION, parameters, observation)
     }
 
     /// Whether the record is this probe's, or is said to be.
     fn made(record: &Evidence) -> bool {
-        Self::OPERATIONS.contains(&record.operation.as_str()) && Self::INSTRUMENTS.iter().any(|instrument| instrument.made(record))
+        Self::OPERATIONS.contains(&record.operation.as_str())
+            && Self::INSTRUMENTS
+                .iter()
+                .any(|instrument| instrument.made(record))
     }
 
     fn read(record: &Evidence) -> Result<(Self::Parameters, Self::Observation)> {
@@ -38,13 +45,21 @@ pub trait Probe: Sized {
     fn held(ledger: &Ledger, target: Option<Digest>) -> Result<Vec<Held>> {
         let mut all = Vec::new();
         for operation in Self::OPERATIONS {
-            all.extend(ledger.records(operation, target)?.into_iter().filter(|held| Self::made(held)));
+            all.extend(
+                ledger
+                    .records(operation, target)?
+                    .into_iter()
+                    .filter(|held| Self::made(held)),
+            );
         }
         Ok(all)
     }
 
     fn records(ledger: &Ledger, target: Option<Digest>) -> Result<Records<Self>> {
-        let mut records = Records { read: Vec::new(), unreadable: Vec::new() };
+        let mut records = Records {
+            read: Vec::new(),
+            unreadable: Vec::new(),
+        };
         for held in Self::held(ledger, target)? {
             let id = held.evidence_id;
             match Observed::of(held) {
@@ -56,10 +71,18 @@ pub trait Probe: Sized {
     }
 
     fn unreadable(id: EvidenceId, error: Error) -> Verdict {
-        let title = format!("a record of {} cannot be read [{}]", Self::OPERATION, id.short());
+        let title = format!(
+            "a record of {} cannot be read [{}]",
+            Self::OPERATION,
+            id.short()
+        );
         let cure = format!("if it is of no use: onus redact {} --why TEXT", id.short());
-        let verdict = Verdict::new(Outcome::NotEvaluable, "unreadable", title).with_details([error.message, cure]);
-        Verdict { record: Some(id), ..verdict }
+        let verdict = Verdict::new(Outcome::NotEvaluable, "unreadable", title)
+            .with_details([error.message, cure]);
+        Verdict {
+            record: Some(id),
+            ..verdict
+        }
     }
 }
 
@@ -71,7 +94,10 @@ pub fn operation_and_fields(tagged: &impl Serialize) -> (String, json::Object) {
 }
 
 /// The inverse of [`operation_and_fields`].
-pub fn tagged_by_operation<T: DeserializeOwned>(record: &Evidence, mut fields: json::Object) -> Result<T> {
+pub fn tagged_by_operation<T: DeserializeOwned>(
+    record: &Evidence,
+    mut fields: json::Object,
+) -> Result<T> {
     fields.insert("operation".to_owned(), record.operation.clone().into());
     json::from_value(&fields.into())
 }
@@ -85,9 +111,17 @@ pub struct Observed<P: Probe> {
 
 impl<P: Probe> Observed<P> {
     pub fn of(held: Held) -> Result<Self> {
-        let subject = held.subject.clone().ok_or_else(|| Error::unreadable("the record names no target"))?;
+        let subject = held
+            .subject
+            .clone()
+            .ok_or_else(|| Error::unreadable("the record names no target"))?;
         let (parameters, observation) = P::read(&held)?;
-        Ok(Self { held, subject, parameters, observation })
+        Ok(Self {
+            held,
+            subject,
+            parameters,
+            observation,
+        })
     }
 }
 

@@ -17,13 +17,23 @@ pub struct Repetition {
 
 impl Repetition {
     pub fn same(record: EvidenceId) -> Self {
-        Self { record: Some(record), difference: None }
+        Self {
+            record: Some(record),
+            difference: None,
+        }
     }
 
     /// Compares two summaries, each of which says all that a verdict depends on.
     pub fn comparing(record: EvidenceId, recorded: &str, now: &str) -> Self {
-        let difference = if recorded == now { None } else { Some(format!("recorded: {recorded}; now: {now}")) };
-        Self { record: Some(record), difference }
+        let difference = if recorded == now {
+            None
+        } else {
+            Some(format!("recorded: {recorded}; now: {now}"))
+        };
+        Self {
+            record: Some(record),
+            difference,
+        }
     }
 }
 
@@ -49,18 +59,30 @@ trait AnyProbe {
 impl<P: Repeat> AnyProbe for P {
     /// One that cannot be read is taken, so that its replay says so.
     fn takes(&self, held: &Held) -> bool {
-        P::made(held) && Observed::<P>::of(held.clone()).map_or(true, |observed| P::is_repeatable(&observed))
+        P::made(held)
+            && Observed::<P>::of(held.clone()).map_or(true, |observed| P::is_repeatable(&observed))
     }
 
     fn repeat(&self, records: Vec<Held>, world: &World<'_>) -> Repetitions {
         let mut readable = Vec::new();
         let mut faults = Vec::new();
         for held in records {
-            faults.push(Observed::of(held).map(|observed| readable.push(observed)).err());
+            faults.push(
+                Observed::of(held)
+                    .map(|observed| readable.push(observed))
+                    .err(),
+            );
         }
-        let repeated = if readable.is_empty() { Vec::new() } else { Repeat::repeat(self, &readable, world)? };
+        let repeated = if readable.is_empty() {
+            Vec::new()
+        } else {
+            Repeat::repeat(self, &readable, world)?
+        };
         let mut repeated = repeated.into_iter();
-        Ok(faults.into_iter().filter_map(|fault| fault.map(Err).or_else(|| repeated.next())).collect())
+        Ok(faults
+            .into_iter()
+            .filter_map(|fault| fault.map(Err).or_else(|| repeated.next()))
+            .collect())
     }
 }
 
@@ -98,7 +120,8 @@ impl<'a> Probes<'a> {
             for group in taken.chunk_by(|one, next| one.target() == next.target()) {
                 onus_runner::check_interrupt()?;
                 let repeated = probe.repeat(group.to_vec(), world);
-                let repeated = repeated.unwrap_or_else(|error| group.iter().map(|_| Err(error.clone())).collect());
+                let repeated = repeated
+                    .unwrap_or_else(|error| group.iter().map(|_| Err(error.clone())).collect());
                 for (held, repetition) in group.iter().zip(repeated) {
                     each(held, Some(repetition))?;
                 }

@@ -29,19 +29,28 @@ fn named_by(record: &Evidence) -> Option<Vec<EvidenceId>> {
 pub fn superseded_among<P: Series>(records: &[Observed<P>]) -> HashSet<EvidenceId> {
     let mut earlier: HashMap<EvidenceId, Vec<EvidenceId>> = HashMap::new();
     let mut last_made_here = HashMap::new();
-    for Observed { held, parameters, .. } in records {
+    for Observed {
+        held, parameters, ..
+    } in records
+    {
         let named = named_by(held).unwrap_or_else(|| {
             // Of the older records, only those that were made here have an order: that of the log.
             if held.came_in_bundle {
                 return Vec::new();
             }
-            Vec::from_iter(last_made_here.insert((held.target(), P::question(parameters)), held.evidence_id))
+            Vec::from_iter(
+                last_made_here.insert((held.target(), P::question(parameters)), held.evidence_id),
+            )
         });
         earlier.insert(held.evidence_id, named);
     }
     let behind = |counts: bool| {
-        let newer = records.iter().filter(|record| record.held.counts() == counts);
-        let mut pending: Vec<_> = newer.flat_map(|record| &earlier[&record.held.evidence_id]).collect();
+        let newer = records
+            .iter()
+            .filter(|record| record.held.counts() == counts);
+        let mut pending: Vec<_> = newer
+            .flat_map(|record| &earlier[&record.held.evidence_id])
+            .collect();
         let mut found = HashSet::new();
         while let Some(id) = pending.pop() {
             if found.insert(*id) {
@@ -61,7 +70,9 @@ pub fn superseded_among<P: Series>(records: &[Observed<P>]) -> HashSet<EvidenceI
 }
 
 fn superseding(mut record: Evidence, earlier: &[EvidenceId]) -> Evidence {
-    record.parameters.insert(SUPERSEDES.to_owned(), json!(earlier));
+    record
+        .parameters
+        .insert(SUPERSEDES.to_owned(), json!(earlier));
     record.sealed()
 }
 
@@ -78,9 +89,15 @@ pub fn witness_latest<P: Series>(
         None => {
             let records = P::records(ledger, draft.target())?.read;
             let superseded = superseded_among(&records);
-            let is_replaced =
-                |record: &Observed<P>| !superseded.contains(&record.held.evidence_id) && P::question(&record.parameters) == question;
-            records.into_iter().filter(is_replaced).map(|record| record.held.record).collect()
+            let is_replaced = |record: &Observed<P>| {
+                !superseded.contains(&record.held.evidence_id)
+                    && P::question(&record.parameters) == question
+            };
+            records
+                .into_iter()
+                .filter(is_replaced)
+                .map(|record| record.held.record)
+                .collect()
         }
     };
     // The same answer again is the same record.
@@ -97,7 +114,9 @@ pub fn witness_latest<P: Series>(
 /// Whether `recorded` is an answer that later ones have replaced. Its replay then leaves the question's unknown alone.
 pub fn is_superseded<P: Series>(ledger: &Ledger, recorded: &Evidence) -> Result<bool> {
     let records = P::records(ledger, recorded.target())?.read;
-    let names_it = |record: &Observed<P>| named_by(&record.held).is_some_and(|named| named.contains(&recorded.evidence_id));
+    let names_it = |record: &Observed<P>| {
+        named_by(&record.held).is_some_and(|named| named.contains(&recorded.evidence_id))
+    };
     Ok(records.iter().any(names_it))
 }
 
@@ -113,8 +132,13 @@ mod tests {
 
     impl Probe for Count {
         const OPERATION: &'static str = "count";
-        const INSTRUMENTS: &'static [Instrument] =
-            &[Instrument { id: "onus.test", name: "test", contracts: &[], executes: false, limitations: &[] }];
+        const INSTRUMENTS: &'static [Instrument] = &[Instrument {
+            id: "onus.test",
+            name: "test",
+            contracts: &[],
+            executes: false,
+            limitations: &[],
+        }];
         type Parameters = json::Object;
         type Observation = u32;
     }
@@ -127,13 +151,21 @@ mod tests {
 
     fn observe(ledger: &Ledger, count: u32, repeats: Option<&Evidence>) -> Evidence {
         let subject = Subject::new("s", Digest::LOWEST, Format::File, None);
-        witness_latest::<Count>(ledger, Count::record(&subject, &json::Object::new(), &count), Vec::new(), repeats).unwrap()
+        witness_latest::<Count>(
+            ledger,
+            Count::record(&subject, &json::Object::new(), &count),
+            Vec::new(),
+            repeats,
+        )
+        .unwrap()
     }
 
     fn current(ledger: &Ledger) -> Vec<u32> {
         let records = Count::records(ledger, None).unwrap().read;
         let superseded = superseded_among(&records);
-        let current = records.iter().filter(|record| !superseded.contains(&record.held.evidence_id));
+        let current = records
+            .iter()
+            .filter(|record| !superseded.contains(&record.held.evidence_id));
         let mut counts: Vec<_> = current.map(|record| record.observation).collect();
         counts.sort_unstable();
         counts
@@ -154,7 +186,10 @@ mod tests {
         import(&here, &there);
         assert_eq!([current(&here), current(&there)], [[3], [3]]);
         for record in made.iter().rev() {
-            assert_eq!(observe(&there, record.result_as().unwrap(), Some(record)).evidence_id, record.evidence_id);
+            assert_eq!(
+                observe(&there, record.result_as().unwrap(), Some(record)).evidence_id,
+                record.evidence_id
+            );
         }
         assert_eq!(current(&there), [3]);
         observe(&there, 4, Some(&made[4]));

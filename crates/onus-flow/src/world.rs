@@ -45,12 +45,21 @@ impl Checkout {
 
 impl World<'_> {
     /// Opens the file that a record is about, and has it authorized. `open` also gives the subject of what it opened.
-    pub fn open_target<T>(&self, subject: &Subject, open: impl Fn(&Path) -> Result<(T, Subject)>) -> Result<T> {
+    pub fn open_target<T>(
+        &self,
+        subject: &Subject,
+        open: impl Fn(&Path) -> Result<(T, Subject)>,
+    ) -> Result<T> {
         self.open_digest(subject.sha256(), &subject.local_path, open)
     }
 
     /// `recorded_path` is where the first party had the file.
-    pub fn open_digest<T>(&self, digest: Digest, recorded_path: &str, open: impl Fn(&Path) -> Result<(T, Subject)>) -> Result<T> {
+    pub fn open_digest<T>(
+        &self,
+        digest: Digest,
+        recorded_path: &str,
+        open: impl Fn(&Path) -> Result<(T, Subject)>,
+    ) -> Result<T> {
         let recorded = Path::new(recorded_path);
         let name = Path::new(recorded.file_name().unwrap_or_default());
         let guesses = [recorded.to_owned(), self.project.join(name)];
@@ -62,7 +71,11 @@ impl World<'_> {
                 return Ok(opened);
             }
         }
-        let message = format!("no file at hand has the digest {} of {}", digest.short(), name.display());
+        let message = format!(
+            "no file at hand has the digest {} of {}",
+            digest.short(),
+            name.display()
+        );
         Err(Error::not_evaluable(Code::TargetMissing, message).hint("name it with --target FILE"))
     }
 
@@ -71,28 +84,46 @@ impl World<'_> {
         if self.allow_exec {
             return Ok(());
         }
-        Err(Error::not_evaluable(Code::NeedsConsent, format!("this would run: {command}")).hint("pass --allow-exec to allow it"))
+        Err(
+            Error::not_evaluable(Code::NeedsConsent, format!("this would run: {command}"))
+                .hint("pass --allow-exec to allow it"),
+        )
     }
 
     /// The repository, if it has that commit.
     pub fn repository_with(&self, commit: &Oid) -> Result<Repository> {
-        let repository = Repository::open(self.project).map_err(|error| error.hint("name the repository with --repo DIR"))?;
+        let repository = Repository::open(self.project)
+            .map_err(|error| error.hint("name the repository with --repo DIR"))?;
         if repository.try_resolve(commit.as_str()).is_none() {
-            let message = format!("{} has no commit {}", repository.root.display(), commit.short());
-            return Err(Error::not_evaluable(Code::NoSuchRevision, message).hint("fetch it, or name another repository with --repo DIR"));
+            let message = format!(
+                "{} has no commit {}",
+                repository.root.display(),
+                commit.short()
+            );
+            return Err(Error::not_evaluable(Code::NoSuchRevision, message)
+                .hint("fetch it, or name another repository with --repo DIR"));
         }
         Ok(repository)
     }
 
     /// A path that a record gives from the project's root, if it stays inside the project and something is there.
     pub fn in_project(&self, recorded: &str) -> Option<PathBuf> {
-        let root = Repository::open(self.project).map_or_else(|_| self.project.to_owned(), |repository| repository.root);
+        let root = Repository::open(self.project)
+            .map_or_else(|_| self.project.to_owned(), |repository| repository.root);
         let real = root.join(recorded).canonicalize().ok()?;
-        if real.starts_with(root.canonicalize().ok()?) { Some(real) } else { None }
+        if real.starts_with(root.canonicalize().ok()?) {
+            Some(real)
+        } else {
+            None
+        }
     }
 
     /// Lays out `commit`, as a repository that borrows the project's history and packages, and then `files`.
-    pub fn check_out(&self, commit: Option<&Oid>, files: &BTreeMap<String, Content>) -> Result<Checkout> {
+    pub fn check_out(
+        &self,
+        commit: Option<&Oid>,
+        files: &BTreeMap<String, Content>,
+    ) -> Result<Checkout> {
         let scratch = Scratch::new()?;
         let root = scratch.path().join("project");
         std::fs::create_dir(&root)?;
@@ -102,7 +133,9 @@ impl World<'_> {
             repository.lend_history(&root, commit)?;
             #[cfg(unix)]
             for name in PACKAGE_FOLDERS {
-                if repository.root.join(name).is_dir() && root.join(name).symlink_metadata().is_err() {
+                if repository.root.join(name).is_dir()
+                    && root.join(name).symlink_metadata().is_err()
+                {
                     std::os::unix::fs::symlink(repository.root.join(name), root.join(name))?;
                 }
             }
@@ -110,15 +143,22 @@ impl World<'_> {
         for (path, content) in files {
             onus_files::put_inside(&root, path, &self.ledger.content(content)?)?;
         }
-        Ok(Checkout { root, _scratch: scratch })
+        Ok(Checkout {
+            root,
+            _scratch: scratch,
+        })
     }
 }
 
 /// The inverse of [`World::in_project`]: from the root of the project's repository, or else the file's name alone: no path of this machine enters an id.
 pub fn recorded_path(project: &Path, path: &Path) -> String {
-    let root = Repository::open(project).map_or_else(|_| project.to_owned(), |repository| repository.root);
+    let root =
+        Repository::open(project).map_or_else(|_| project.to_owned(), |repository| repository.root);
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let (root, path) = (real(&root), real(path));
     let name = Path::new(path.file_name().unwrap_or_default());
-    path.strip_prefix(root).unwrap_or(name).to_string_lossy().into_owned()
+    path.strip_prefix(root)
+        .unwrap_or(name)
+        .to_string_lossy()
+        .into_owned()
 }

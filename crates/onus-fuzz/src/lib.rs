@@ -17,11 +17,20 @@ onus_core::words! {
 
 impl Target {
     pub fn run(self, input: &[u8]) -> Result<()> {
-        let (kind, rest) = input.split_at(input.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
-        let (kind, text) = (str::from_utf8(kind).unwrap_or_default().trim(), String::from_utf8_lossy(input));
+        let (kind, rest) = input.split_at(
+            input
+                .iter()
+                .position(|byte| *byte == b'\n')
+                .map_or(0, |end| end + 1),
+        );
+        let (kind, text) = (
+            str::from_utf8(kind).unwrap_or_default().trim(),
+            String::from_utf8_lossy(input),
+        );
         let folder = tempfile::tempdir()?;
-        let file =
-            |name: &str, bytes| std::fs::write(folder.path().join(name), bytes).map(|()| folder.path().join(name));
+        let file = |name: &str, bytes| {
+            std::fs::write(folder.path().join(name), bytes).map(|()| folder.path().join(name))
+        };
         match self {
             Self::Patterns => targets::pattern(&text),
             Self::Prototypes => targets::prototype(&text),
@@ -40,12 +49,19 @@ impl Target {
     /// Sound inputs to start from. Where a target reads several formats, the first line says which.
     pub fn seeds(self) -> Vec<Vec<u8>> {
         let read = |name: &str| {
-            std::fs::read_to_string(own_folder().join(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+            std::fs::read_to_string(own_folder().join(name))
+                .unwrap_or_else(|error| panic!("{name}: {error}"))
         };
         let whole = |seed: &str| {
-            seed.strip_prefix('@').map_or_else(|| seed.to_owned(), |name| read(&format!("../../{}", name.trim())))
+            seed.strip_prefix('@').map_or_else(
+                || seed.to_owned(),
+                |name| read(&format!("../../{}", name.trim())),
+            )
         };
-        read(&format!("seeds/{self}.txt")).split("\n-----\n").map(|seed| whole(seed).into_bytes()).collect()
+        read(&format!("seeds/{self}.txt"))
+            .split("\n-----\n")
+            .map(|seed| whole(seed).into_bytes())
+            .collect()
     }
 }
 
@@ -64,7 +80,9 @@ mod tests {
                 .seeds()
                 .into_iter()
                 .enumerate()
-                .filter_map(move |(number, seed)| Some(format!("{target} {number}: {}", target.run(&seed).err()?)))
+                .filter_map(move |(number, seed)| {
+                    Some(format!("{target} {number}: {}", target.run(&seed).err()?))
+                })
         });
         assert_eq!(refused.collect::<Vec<_>>(), [""; 0]);
     }

@@ -5,8 +5,12 @@ use std::sync::LazyLock;
 
 use onus_fuzz::Target;
 
-static TARGET: LazyLock<Target> =
-    LazyLock::new(|| std::env::var("ONUS_FUZZ").unwrap_or_default().parse().expect("ONUS_FUZZ names a target"));
+static TARGET: LazyLock<Target> = LazyLock::new(|| {
+    std::env::var("ONUS_FUZZ")
+        .unwrap_or_default()
+        .parse()
+        .expect("ONUS_FUZZ names a target")
+});
 
 libfuzzer_sys::fuzz_target!(
     init: if let Some(corpus) = std::env::args().nth(1).filter(|path| std::path::Path::new(path).is_dir()) {

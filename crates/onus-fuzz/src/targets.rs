@@ -12,7 +12,8 @@ use onus_ledger::{Ledger, Place, Selection};
 use onus_offsets::pattern::{Dialect, Pattern};
 use onus_offsets::{files, layouts};
 
-const VERIFIER_KEY: &str = "example.com/evidence-ledger+e6f344c3+AbN0yukMnawxw7LCIQbJ8uVbS++F0WY0Glu4okxJ+9UG";
+const VERIFIER_KEY: &str =
+    "example.com/evidence-ledger+e6f344c3+AbN0yukMnawxw7LCIQbJ8uVbS++F0WY0Glu4okxJ+9UG";
 
 fn no_such_kind() -> Error {
     Error::usage("the first line names no format")
@@ -24,12 +25,17 @@ fn folder_of(file: &Path) -> &Path {
 
 /// What is written in a dialect reads back as the same pattern.
 pub fn pattern(text: &str) -> Result<()> {
-    let (text, mask) = text.split_once('\t').map_or((text, None), |(text, mask)| (text, Some(mask)));
-    let named = Dialect::ALL.iter().filter_map(|dialect| Pattern::read(text, Some(*dialect), mask).ok());
+    let (text, mask) = text
+        .split_once('\t')
+        .map_or((text, None), |(text, mask)| (text, Some(mask)));
+    let named = Dialect::ALL
+        .iter()
+        .filter_map(|dialect| Pattern::read(text, Some(*dialect), mask).ok());
     let guessed = Pattern::read(text, None, mask).map(|reading| reading.pattern);
     for pattern in named.map(|reading| reading.pattern).chain(guessed.clone()) {
-        for (dialect, written) in
-            Dialect::ALL.iter().filter_map(|dialect| Some((*dialect, pattern.write(*dialect).ok()?)))
+        for (dialect, written) in Dialect::ALL
+            .iter()
+            .filter_map(|dialect| Some((*dialect, pattern.write(*dialect).ok()?)))
         {
             let again = Pattern::read(&written, Some(dialect), None).map(|reading| reading.pattern);
             assert_eq!(again.as_ref().ok(), Some(&pattern), "{dialect}: {written}");
@@ -39,7 +45,10 @@ pub fn pattern(text: &str) -> Result<()> {
 }
 
 pub fn prototype(text: &str) -> Result<()> {
-    let parse = |text: &str| onus_behaviour::prototype::parse(text, onus_binary::ctype::DataModel::NATIVE, &|_| None).map(|parsed| parsed.prototype);
+    let parse = |text: &str| {
+        onus_behaviour::prototype::parse(text, onus_binary::ctype::DataModel::NATIVE, &|_| None)
+            .map(|parsed| parsed.prototype)
+    };
     let prototype = parse(text)?;
     let declared = prototype.spell("f");
     assert_eq!(parse(&declared).ok(), Some(prototype), "{declared}");
@@ -60,7 +69,13 @@ pub fn claims(file: &Path) -> Result<()> {
         progress: &|_, _, _| {},
     };
     let report = onus_behaviour::check::check(&Ledger::in_memory()?, &request)?;
-    assert!(report.judgement.verdicts.iter().all(|verdict| verdict.outcome != onus_core::Outcome::Held));
+    assert!(
+        report
+            .judgement
+            .verdicts
+            .iter()
+            .all(|verdict| verdict.outcome != onus_core::Outcome::Held)
+    );
     Ok(())
 }
 
@@ -68,10 +83,20 @@ pub fn claims(file: &Path) -> Result<()> {
 pub fn report(file: &Path, text: &str) -> Result<()> {
     triage::mentions::read(text);
     gate::verify::sanitizer::read(text);
-    let unknown = cite::ids_in(text).map(|(_, id)| (id.to_owned(), Err(String::new()))).collect();
-    assert_ne!(cite::check(text, &unknown).outcome(), onus_core::Outcome::Held);
+    let unknown = cite::ids_in(text)
+        .map(|(_, id)| (id.to_owned(), Err(String::new())))
+        .collect();
+    assert_ne!(
+        cite::check(text, &unknown).outcome(),
+        onus_core::Outcome::Held
+    );
     let project = gate::Project::open(folder_of(file))?;
-    match gate::read(&gate::Request { report: file, project: &project, ledger: None, coverage: None }) {
+    match gate::read(&gate::Request {
+        report: file,
+        project: &project,
+        ledger: None,
+        coverage: None,
+    }) {
         Err(error) if ![Code::NoFindings, Code::NotARepository].contains(&error.code) => Err(error),
         _ => Ok(()),
     }
@@ -82,7 +107,9 @@ pub fn log(kind: &str, file: &Path) -> Result<()> {
     match kind {
         "offsets" => files::import::Log::read(file).map(drop),
         "fields" => layouts::read_fields(file).map(drop),
-        "constants" => files::lint::lint(&[file.to_owned()], &[], &[], &Default::default()).map(drop),
+        "constants" => {
+            files::lint::lint(&[file.to_owned()], &[], &[], &Default::default()).map(drop)
+        }
         "agent" => foreign::grade(file, None).map(drop),
         "map" => foreign::Map::named(file).map(drop),
         "checkpoint" => checkpoint::open(&text()?, &[VERIFIER_KEY.parse()?]).map(drop),
@@ -95,7 +122,10 @@ pub fn log(kind: &str, file: &Path) -> Result<()> {
 }
 
 pub fn coverage(file: &Path) -> Result<()> {
-    std::fs::write(file.with_file_name("a.go"), "package p\nfunc used() {\n\tf(\"é😀\")\n}\n")?;
+    std::fs::write(
+        file.with_file_name("a.go"),
+        "package p\nfunc used() {\n\tf(\"é😀\")\n}\n",
+    )?;
     let (sources, mut measurement) = (Some(folder_of(file)), Measurement::default());
     let data = coverage::Coverage::read(file, coverage::Sources::under(folder_of(file))?)?;
     let mut questions = coverage::Questions::new(&data, file, sources, &mut measurement);
@@ -107,7 +137,10 @@ pub fn coverage(file: &Path) -> Result<()> {
 
 /// An advisory is held against a lockfile, and the other way round.
 pub fn lockfile(file: &Path) -> Result<()> {
-    let (advisory, other) = (file.with_file_name("advisory.json"), file.with_file_name("requirements.txt"));
+    let (advisory, other) = (
+        file.with_file_name("advisory.json"),
+        file.with_file_name("requirements.txt"),
+    );
     let affected = ["crates.io", "npm", "Go", "PyPI"].map(|ecosystem| {
         let events = json::json!([{"introduced": "0"}, {"fixed": "1.2.0"}]);
         json::json!({"package": {"ecosystem": ecosystem, "name": "a"}, "ranges": [{"type": "ECOSYSTEM", "events": events}]})
@@ -116,11 +149,18 @@ pub fn lockfile(file: &Path) -> Result<()> {
         std::fs::write(&other, "a==1.0\n")?;
         &other
     } else {
-        std::fs::write(&advisory, json::json!({"id": "X-1", "affected": affected}).to_string())?;
+        std::fs::write(
+            &advisory,
+            json::json!({"id": "X-1", "affected": affected}).to_string(),
+        )?;
         file
     };
     let advisories = osv::Advisories::read(&advisory)?;
-    deps::Lockfiles::of_file(lockfile)?.measure(&[], Some(&advisories), &mut Measurement::default());
+    deps::Lockfiles::of_file(lockfile)?.measure(
+        &[],
+        Some(&advisories),
+        &mut Measurement::default(),
+    );
     Ok(())
 }
 
@@ -128,20 +168,39 @@ pub fn lockfile(file: &Path) -> Result<()> {
 fn stays_sound<T>(work: impl FnOnce(&Ledger) -> Result<T>) -> Result<Ledger> {
     let ledger = Ledger::in_memory()?;
     let done = work(&ledger);
-    assert_eq!(ledger.verify(&[]).map(|verified| verified.faults).ok(), Some(Vec::new()));
-    drop(onus_report::Report::of_ledger(&ledger, None, Default::default()));
+    assert_eq!(
+        ledger.verify(&[]).map(|verified| verified.faults).ok(),
+        Some(Vec::new())
+    );
+    drop(onus_report::Report::of_ledger(
+        &ledger,
+        None,
+        Default::default(),
+    ));
     done.map(|_| ledger)
 }
 
 /// What was imported exports as a bundle that imports.
 pub fn bundle(input: &[u8]) -> Result<()> {
     if input.windows(16).any(|word| word == b"snapshot_version") {
-        return stays_sound(|ledger| ledger.import_snapshot(&String::from_utf8_lossy(input), &[], None, None))
-            .map(drop);
+        return stays_sound(|ledger| {
+            ledger.import_snapshot(&String::from_utf8_lossy(input), &[], None, None)
+        })
+        .map(drop);
     }
     let mut exported = Vec::new();
-    stays_sound(|ledger| ledger.import(input, None))?.export(&Selection::All, &mut exported, None)?;
-    assert_eq!(Ledger::in_memory()?.import(&exported[..], None).err().map(|error| error.message), None);
+    stays_sound(|ledger| ledger.import(input, None))?.export(
+        &Selection::All,
+        &mut exported,
+        None,
+    )?;
+    assert_eq!(
+        Ledger::in_memory()?
+            .import(&exported[..], None)
+            .err()
+            .map(|error| error.message),
+        None
+    );
     Ok(())
 }
 
@@ -162,5 +221,7 @@ pub fn request(kind: &str, body: &[u8]) -> Result<()> {
 
 pub fn lab(kind: &str, body: &[u8]) -> Result<()> {
     let (case, input) = (kind.parse::<onus_lab::Builtin>()?, json::parse(body)?);
-    case.answer(&input, false).and(case.answer(&input, true)).map(drop)
+    case.answer(&input, false)
+        .and(case.answer(&input, true))
+        .map(drop)
 }

@@ -37,7 +37,9 @@ fn read_object(output: &mut impl BufRead) -> Result<Object> {
     let words: Vec<_> = header.split_whitespace().collect();
     let (oid, kind, size) = match words[..] {
         [] => return Ok(Object::End),
-        [oid, kind, size] if let (Ok(oid), Ok(size)) = (oid.parse(), size.parse::<u64>()) => (oid, kind, size),
+        [oid, kind, size] if let (Ok(oid), Ok(size)) = (oid.parse(), size.parse::<u64>()) => {
+            (oid, kind, size)
+        }
         _ => return Ok(Object::Other),
     };
     if kind != "blob" || size > MOST_BLOB_BYTES {
@@ -60,12 +62,24 @@ impl Repository {
         let mut reader = match slot.take() {
             Some(reader) => reader,
             None => {
-                let mut child = self.git().args(["cat-file", "--batch"]).spawn(Stdio::null())?;
-                let Some(output) = child.stdout.take() else { return Ok(Object::End) };
-                Reader { child, output: BufReader::new(output) }
+                let mut child = self
+                    .git()
+                    .args(["cat-file", "--batch"])
+                    .spawn(Stdio::null())?;
+                let Some(output) = child.stdout.take() else {
+                    return Ok(Object::End);
+                };
+                Reader {
+                    child,
+                    output: BufReader::new(output),
+                }
             }
         };
-        reader.child.stdin.iter_mut().try_for_each(|stdin| stdin.write_all(format!("{name}\n").as_bytes()))?;
+        reader
+            .child
+            .stdin
+            .iter_mut()
+            .try_for_each(|stdin| stdin.write_all(format!("{name}\n").as_bytes()))?;
         let object = read_object(&mut reader.output)?;
         *slot = Some(reader).filter(|_| !matches!(object, Object::End));
         Ok(object)
@@ -76,21 +90,34 @@ impl Repository {
         if !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(None);
         }
-        Ok(if let Object::Commit(id) = self.object(&format!("{digits}^{{commit}}"))? { Some(id) } else { None })
+        Ok(
+            if let Object::Commit(id) = self.object(&format!("{digits}^{{commit}}"))? {
+                Some(id)
+            } else {
+                None
+            },
+        )
     }
 
     /// `None` where `at` has no file of that name.
     pub fn file(&self, at: &Oid, path: &str) -> Result<Option<Vec<u8>>> {
-        if path.contains(['\n', '\0']) || path.split('/').any(|part| ["", ".", ".."].contains(&part)) {
+        if path.contains(['\n', '\0'])
+            || path.split('/').any(|part| ["", ".", ".."].contains(&part))
+        {
             return Ok(None);
         }
-        let unreadable = |why: &str| Error::not_evaluable(Code::GitFailed, format!("{path} at {} {why}", at.short()));
+        let unreadable = |why: &str| {
+            Error::not_evaluable(Code::GitFailed, format!("{path} at {} {why}", at.short()))
+        };
         let object = self.object(&format!("{at}:{path}"))?;
         match object {
             Object::Blob(_, bytes) => Ok(Some(bytes)),
             Object::TooLarge => Err(unreadable("is larger than the limit of 256 MiB")),
             Object::End => Err(unreadable("cannot be read")),
-            Object::Other if self.incomplete.is_some() && self.files(at)?.iter().any(|known| known == path) => {
+            Object::Other
+                if self.incomplete.is_some()
+                    && self.files(at)?.iter().any(|known| known == path) =>
+            {
                 Err(unreadable("was left out of this clone"))
             }
             Object::Other | Object::Commit(_) => Ok(None),
@@ -98,32 +125,47 @@ impl Repository {
     }
 
     pub fn text(&self, at: &Oid, path: &str) -> Result<Option<String>> {
-        Ok(self.file(at, path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+        Ok(self
+            .file(at, path)?
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     pub fn files(&self, at: &Oid) -> Result<Vec<String>> {
-        self.git().args(["ls-tree", "-r", "-z", "--name-only", at.as_str()]).names()
+        self.git()
+            .args(["ls-tree", "-r", "-z", "--name-only", at.as_str()])
+            .names()
     }
 
     /// Visits every version of every file, in no order, until `visit` returns false. Returns whether it saw them all.
     pub fn each_blob(&self, mut visit: impl FnMut(&Oid, &[u8]) -> bool) -> Result<bool> {
-        let listing = ["cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objecttype) %(objectname)"];
+        let listing = [
+            "cat-file",
+            "--batch-all-objects",
+            "--unordered",
+            "--batch-check=%(objecttype) %(objectname)",
+        ];
         let listed = self.git().args(listing).text()?;
-        let blobs: String = listed.split_inclusive('\n').filter_map(|line| line.strip_prefix("blob ")).collect();
+        let blobs: String = listed
+            .split_inclusive('\n')
+            .filter_map(|line| line.strip_prefix("blob "))
+            .collect();
         let mut whole = true;
-        self.git().args(["cat-file", "--batch", "--buffer"]).input(blobs).stream(|output| {
-            loop {
-                match read_object(output)? {
-                    Object::End => return Ok(true),
-                    Object::Blob(oid, bytes) if visit(&oid, &bytes) => {}
-                    Object::Blob(..) => {
-                        whole = false;
-                        return Ok(false);
+        self.git()
+            .args(["cat-file", "--batch", "--buffer"])
+            .input(blobs)
+            .stream(|output| {
+                loop {
+                    match read_object(output)? {
+                        Object::End => return Ok(true),
+                        Object::Blob(oid, bytes) if visit(&oid, &bytes) => {}
+                        Object::Blob(..) => {
+                            whole = false;
+                            return Ok(false);
+                        }
+                        _ => whole = false,
                     }
-                    _ => whole = false,
                 }
-            }
-        })?;
+            })?;
         Ok(whole)
     }
 }

@@ -32,15 +32,22 @@ pub struct FileChange {
 
 impl FileChange {
     pub fn path(&self) -> &str {
-        self.new_path.as_deref().or(self.old_path.as_deref()).unwrap_or_default()
+        self.new_path
+            .as_deref()
+            .or(self.old_path.as_deref())
+            .unwrap_or_default()
     }
 
     pub fn removed(&self) -> impl Iterator<Item = (u32, &str)> {
-        self.hunks.iter().flat_map(|hunk| (hunk.old_start..).zip(hunk.removed.iter().map(String::as_str)))
+        self.hunks
+            .iter()
+            .flat_map(|hunk| (hunk.old_start..).zip(hunk.removed.iter().map(String::as_str)))
     }
 
     pub fn added(&self) -> impl Iterator<Item = (u32, &str)> {
-        self.hunks.iter().flat_map(|hunk| (hunk.new_start..).zip(hunk.added.iter().map(String::as_str)))
+        self.hunks
+            .iter()
+            .flat_map(|hunk| (hunk.new_start..).zip(hunk.added.iter().map(String::as_str)))
     }
 }
 
@@ -52,15 +59,24 @@ pub struct PatchEvent<'a> {
 
 /// Undoes git's quoting of unusual names.
 pub fn unquote(name: &str) -> String {
-    let Some(quoted) = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else { return name.to_owned() };
+    let Some(quoted) = name
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    else {
+        return name.to_owned();
+    };
     let (mut bytes, mut out) = (quoted.bytes(), Vec::new());
     while let Some(byte) = bytes.next() {
         out.push(match if byte == b'\\' { bytes.next() } else { None } {
             None => byte,
-            Some(first @ b'0'..=b'3') => {
-                bytes.by_ref().take(2).fold(first - b'0', |value, digit| value << 3 | digit & 7)
-            }
-            Some(letter) => b"abtnvfr".iter().position(|&known| known == letter).map_or(letter, |at| 7 + at as u8),
+            Some(first @ b'0'..=b'3') => bytes
+                .by_ref()
+                .take(2)
+                .fold(first - b'0', |value, digit| value << 3 | digit & 7),
+            Some(letter) => b"abtnvfr"
+                .iter()
+                .position(|&known| known == letter)
+                .map_or(letter, |at| 7 + at as u8),
         });
     }
     String::from_utf8_lossy(&out).into_owned()
@@ -70,8 +86,14 @@ impl FileChange {
     fn read_header(&mut self, line: &str) {
         let start_of = |range: &str| range[1..].split(',').next()?.parse().ok();
         match line.split(' ').collect::<Vec<_>>()[..] {
-            ["@@", old, new, ..] if let (Some(old_start), Some(new_start)) = (start_of(old), start_of(new)) => {
-                self.hunks.push(Hunk { old_start, new_start, ..Hunk::default() });
+            ["@@", old, new, ..]
+                if let (Some(old_start), Some(new_start)) = (start_of(old), start_of(new)) =>
+            {
+                self.hunks.push(Hunk {
+                    old_start,
+                    new_start,
+                    ..Hunk::default()
+                });
             }
             ["rename", "from", ..] => self.old_path = Some(unquote(&line["rename from ".len()..])),
             ["rename", "to", ..] => self.new_path = Some(unquote(&line["rename to ".len()..])),
@@ -95,10 +117,18 @@ impl Git {
                 bytes.clear();
                 let ended = output.read_until(b'\n', &mut bytes)? == 0;
                 let line = String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes));
-                let (next_commit, names) = (line.strip_prefix("commit "), line.strip_prefix("diff --git "));
-                if let Some(mut change) = open.take_if(|_| ended || next_commit.is_some() || names.is_some()) {
+                let (next_commit, names) = (
+                    line.strip_prefix("commit "),
+                    line.strip_prefix("diff --git "),
+                );
+                if let Some(mut change) =
+                    open.take_if(|_| ended || next_commit.is_some() || names.is_some())
+                {
                     change.hunks.retain(|_| change.opaque.is_none());
-                    visit(PatchEvent { commit: commit.as_ref(), change });
+                    visit(PatchEvent {
+                        commit: commit.as_ref(),
+                        change,
+                    });
                 }
                 if ended {
                     return Ok(true);
@@ -107,7 +137,11 @@ impl Git {
                 } else if let Some(names) = names {
                     // Both halves are the same name, unless lines about a rename follow.
                     let name = names.get(..names.len() / 2).map(unquote);
-                    open = Some(FileChange { old_path: name.clone(), new_path: name, ..FileChange::default() });
+                    open = Some(FileChange {
+                        old_path: name.clone(),
+                        new_path: name,
+                        ..FileChange::default()
+                    });
                 } else if let Some(change) = &mut open {
                     match (change.hunks.last_mut(), line.as_bytes().first()) {
                         (Some(hunk), Some(b'-')) => hunk.removed.push(line[1..].to_owned()),
@@ -123,14 +157,33 @@ impl Git {
 impl Repository {
     pub fn diff(&self, base: &Oid, head: &Oid) -> Result<Vec<FileChange>> {
         let mut changes = Vec::new();
-        let arguments =
-            ["diff", "-U0", "-M", "-l0", "--no-prefix", "--no-ext-diff", base.as_str(), head.as_str(), "--"];
-        self.git().args(arguments).patches(|event| changes.push(event.change))?;
+        let arguments = [
+            "diff",
+            "-U0",
+            "-M",
+            "-l0",
+            "--no-prefix",
+            "--no-ext-diff",
+            base.as_str(),
+            head.as_str(),
+            "--",
+        ];
+        self.git()
+            .args(arguments)
+            .patches(|event| changes.push(event.change))?;
         Ok(changes)
     }
 
     /// `git log` with patches, to be given its revisions and then read with [`Git::patches`].
     pub fn log_of_patches(&self) -> Git {
-        self.git().args(["log", "-p", "-U0", "--no-renames", "--no-prefix", "--root", "--format=commit %H"])
+        self.git().args([
+            "log",
+            "-p",
+            "-U0",
+            "--no-renames",
+            "--no-prefix",
+            "--root",
+            "--format=commit %H",
+        ])
     }
 }

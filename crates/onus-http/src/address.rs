@@ -8,7 +8,13 @@ use onus_core::{Error, Result};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Address {
     Unix(PathBuf),
-    Url { is_secure: bool, host: String, port: u16, authority: String, path: String },
+    Url {
+        is_secure: bool,
+        host: String,
+        port: u16,
+        authority: String,
+        path: String,
+    },
 }
 
 impl Address {
@@ -29,8 +35,15 @@ impl Address {
     /// Whether nobody on a network can read what is sent there.
     pub fn is_private(&self) -> bool {
         match self {
-            Self::Url { is_secure: false, host, .. } => {
-                host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+            Self::Url {
+                is_secure: false,
+                host,
+                ..
+            } => {
+                host == "localhost"
+                    || host
+                        .parse()
+                        .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
             }
             _ => true,
         }
@@ -41,23 +54,35 @@ impl FromStr for Address {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if let Some(path) = text.strip_prefix("unix://").or_else(|| text.strip_prefix("unix:")) {
+        if let Some(path) = text
+            .strip_prefix("unix://")
+            .or_else(|| text.strip_prefix("unix:"))
+        {
             return Ok(Self::Unix(path.into()));
         }
-        let invalid = || Error::usage("expected unix:SOCKET, or an http or https URL without a user name");
+        let invalid =
+            || Error::usage("expected unix:SOCKET, or an http or https URL without a user name");
         let uri: hyper::Uri = text.parse().map_err(|_| invalid())?;
         let is_secure = match uri.scheme_str() {
             Some("https") => true,
             Some("http") => false,
             _ => return Err(invalid()),
         };
-        let authority = uri.authority().filter(|authority| !authority.as_str().contains('@')).ok_or_else(invalid)?;
+        let authority = uri
+            .authority()
+            .filter(|authority| !authority.as_str().contains('@'))
+            .ok_or_else(invalid)?;
         Ok(Self::Url {
             is_secure,
             host: authority.host().trim_matches(['[', ']']).to_owned(),
-            port: authority.port_u16().unwrap_or(if is_secure { 443 } else { 80 }),
+            port: authority
+                .port_u16()
+                .unwrap_or(if is_secure { 443 } else { 80 }),
             authority: authority.to_string(),
-            path: uri.query().map_or_else(|| uri.path().to_owned(), |query| format!("{}?{query}", uri.path())),
+            path: uri.query().map_or_else(
+                || uri.path().to_owned(),
+                |query| format!("{}?{query}", uri.path()),
+            ),
         })
     }
 }
@@ -67,9 +92,22 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unix(path) => write!(f, "unix:{}", path.display()),
-            Self::Url { is_secure, authority, path, .. } => {
-                let path = path.split('?').next().unwrap_or_default().trim_end_matches('/');
-                write!(f, "http{}://{authority}{path}", if *is_secure { "s" } else { "" })
+            Self::Url {
+                is_secure,
+                authority,
+                path,
+                ..
+            } => {
+                let path = path
+                    .split('?')
+                    .next()
+                    .unwrap_or_default()
+                    .trim_end_matches('/');
+                write!(
+                    f,
+                    "http{}://{authority}{path}",
+                    if *is_secure { "s" } else { "" }
+                )
             }
         }
     }

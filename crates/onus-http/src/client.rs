@@ -70,20 +70,37 @@ async fn connect(
 
 impl Client {
     pub fn new(address: Address) -> Result<Self> {
-        let is_secure = matches!(address, Address::Url { is_secure: true, .. });
-        let tls = is_secure.then(|| tls::client(None)).transpose()?.map(|config| Arc::new(config).into());
+        let is_secure = matches!(
+            address,
+            Address::Url {
+                is_secure: true,
+                ..
+            }
+        );
+        let tls = is_secure
+            .then(|| tls::client(None))
+            .transpose()?
+            .map(|config| Arc::new(config).into());
         Ok(Self {
             address,
             tls,
-            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+            runtime: tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?,
             open: None,
         })
     }
 
     fn failed(&self, error: &Failure) -> Error {
-        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
-        Error::not_evaluable(Code::Unreachable, format!("cannot reach {}: {error}{cause}", self.address))
-            .hint("check the address, and that its server runs")
+        let cause = error
+            .source()
+            .map(|cause| format!(": {cause}"))
+            .unwrap_or_default();
+        Error::not_evaluable(
+            Code::Unreachable,
+            format!("cannot reach {}: {error}{cause}", self.address),
+        )
+        .hint("check the address, and that its server runs")
     }
 
     /// Returns once the head of the response has arrived.
@@ -95,15 +112,27 @@ impl Client {
         body: Bytes,
         patience: Duration,
     ) -> Result<hyper::Response<Incoming>> {
-        let Self { address, tls, runtime, open } = self;
+        let Self {
+            address,
+            tls,
+            runtime,
+            open,
+        } = self;
         let answered: std::result::Result<_, Failure> = runtime.block_on(async {
-            let mut request = hyper::Request::builder().method(method).uri(path).body(Full::new(body))?;
+            let mut request = hyper::Request::builder()
+                .method(method)
+                .uri(path)
+                .body(Full::new(body))?;
             *request.headers_mut() = headers;
-            request.headers_mut().insert(header::HOST, address.authority().parse()?);
+            request
+                .headers_mut()
+                .insert(header::HOST, address.authority().parse()?);
             // Lets the connection notice that the other side closed it while nothing ran here.
             tokio::task::yield_now().await;
             let mut sender = match open.take() {
-                Some((sender, used)) if sender.is_ready() && used.elapsed() < MOST_IDLE_TIME => sender,
+                Some((sender, used)) if sender.is_ready() && used.elapsed() < MOST_IDLE_TIME => {
+                    sender
+                }
                 _ => timeout(CONNECTING, connect(address, tls.as_ref())).await??,
             };
             let response = timeout(patience, sender.send_request(request)).await??;
@@ -114,12 +143,19 @@ impl Client {
     }
 
     pub fn read(&self, body: Incoming, most_bytes: usize, patience: Duration) -> Result<Bytes> {
-        let whole = self.runtime.block_on(async { timeout(patience, Limited::new(body, most_bytes).collect()).await? });
-        whole.map(|whole| whole.to_bytes()).map_err(|error| self.failed(&error))
+        let whole = self
+            .runtime
+            .block_on(async { timeout(patience, Limited::new(body, most_bytes).collect()).await? });
+        whole
+            .map(|whole| whole.to_bytes())
+            .map_err(|error| self.failed(&error))
     }
 
     pub fn chunk(&self, body: &mut Incoming, patience: Duration) -> Result<Chunk> {
-        match self.runtime.block_on(async { timeout(patience, body.frame()).await }) {
+        match self
+            .runtime
+            .block_on(async { timeout(patience, body.frame()).await })
+        {
             Err(_) => Ok(Chunk::NothingYet),
             Ok(None) => Ok(Chunk::End),
             Ok(Some(Ok(frame))) => Ok(frame.into_data().map_or(Chunk::NothingYet, Chunk::Data)),

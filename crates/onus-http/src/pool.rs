@@ -35,7 +35,11 @@ impl<T> Default for Pool<T> {
 impl<T> Pool<T> {
     /// While so many are in use through [`Pool::with`], the next caller waits.
     pub fn of_at_most(most: usize) -> Self {
-        Self { idle: Mutex::default(), turns: most.into(), freed: Condvar::new() }
+        Self {
+            idle: Mutex::default(),
+            turns: most.into(),
+            freed: Condvar::new(),
+        }
     }
 
     pub fn take(&self, open: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -50,8 +54,15 @@ impl<T> Pool<T> {
         }
     }
 
-    pub fn with<R>(&self, open: impl FnOnce() -> Result<T>, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
-        *self.freed.wait_while(lock(&self.turns), |turns| *turns == 0).unwrap_or_else(PoisonError::into_inner) -= 1;
+    pub fn with<R>(
+        &self,
+        open: impl FnOnce() -> Result<T>,
+        work: impl FnOnce(&mut T) -> Result<R>,
+    ) -> Result<R> {
+        *self
+            .freed
+            .wait_while(lock(&self.turns), |turns| *turns == 0)
+            .unwrap_or_else(PoisonError::into_inner) -= 1;
         let _turn = Turn(self);
         let mut item = self.take(open)?;
         let result = work(&mut item);

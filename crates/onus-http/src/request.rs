@@ -21,7 +21,10 @@ pub struct Peer {
 
 impl Peer {
     pub(crate) fn with(credentials: Option<(u32, Option<i32>)>) -> Self {
-        Self { credentials, memo: OnceLock::new() }
+        Self {
+            credentials,
+            memo: OnceLock::new(),
+        }
     }
 
     /// Computes something once for the connection.
@@ -45,19 +48,31 @@ impl Request {
 
     pub fn bearer(&self) -> Option<&str> {
         let (scheme, token) = self.header("authorization")?.split_once(' ')?;
-        if scheme.eq_ignore_ascii_case("bearer") { Some(token.trim()) } else { None }
+        if scheme.eq_ignore_ascii_case("bearer") {
+            Some(token.trim())
+        } else {
+            None
+        }
     }
 
     /// The body is read only when a handler asks for it, which it does after it knows the caller.
     pub fn body(&mut self, most_bytes: usize) -> Result<Bytes> {
         let too_large = || {
-            Error::refused(Code::TooLarge, format!("the request is larger than the limit of {} KiB", most_bytes >> 10))
+            Error::refused(
+                Code::TooLarge,
+                format!(
+                    "the request is larger than the limit of {} KiB",
+                    most_bytes >> 10
+                ),
+            )
         };
         let body = std::mem::take(&mut self.body);
         if body.size_hint().lower() > most_bytes as u64 {
             return Err(too_large());
         }
-        let reading = async { tokio::time::timeout(SLOW_BODY, Limited::new(body, most_bytes).collect()).await };
+        let reading = async {
+            tokio::time::timeout(SLOW_BODY, Limited::new(body, most_bytes).collect()).await
+        };
         match tokio::runtime::Handle::current().block_on(reading) {
             Ok(Ok(whole)) => Ok(whole.to_bytes()),
             Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),

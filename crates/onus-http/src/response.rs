@@ -16,7 +16,9 @@ impl Stream {
 
     /// Ends the connection, so that the reader does not take a part for the whole.
     pub fn break_off(self) {
-        let _ = self.0.blocking_send(Err(std::io::ErrorKind::UnexpectedEof.into()));
+        let _ = self
+            .0
+            .blocking_send(Err(std::io::ErrorKind::UnexpectedEof.into()));
     }
 
     pub fn has_reader(&self) -> bool {
@@ -37,8 +39,12 @@ pub struct Response {
 
 impl Response {
     pub fn new(status: StatusCode, content_type: &'static str, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: HeaderMap::new(), content: Content::Whole(body.into()) }
-            .with("content-type", content_type)
+        Self {
+            status,
+            headers: HeaderMap::new(),
+            content: Content::Whole(body.into()),
+        }
+        .with("content-type", content_type)
     }
 
     pub fn json(status: StatusCode, value: &impl serde::Serialize) -> Self {
@@ -46,8 +52,16 @@ impl Response {
     }
 
     /// `write` runs on the handler's thread, once the head is on its way.
-    pub fn streamed(status: StatusCode, headers: HeaderMap, write: impl FnOnce(Stream) + 'static) -> Self {
-        Self { status, headers, content: Content::Streamed(Box::new(write)) }
+    pub fn streamed(
+        status: StatusCode,
+        headers: HeaderMap,
+        write: impl FnOnce(Stream) + 'static,
+    ) -> Self {
+        Self {
+            status,
+            headers,
+            content: Content::Streamed(Box::new(write)),
+        }
     }
 
     #[must_use]
@@ -58,7 +72,8 @@ impl Response {
 
     /// A client that has gone gets nothing, which is no fault of the handler's.
     pub(crate) fn send(self, connection: oneshot::Sender<axum::response::Response>) {
-        let send = |body: Body| drop(connection.send((self.status, self.headers, body).into_response()));
+        let send =
+            |body: Body| drop(connection.send((self.status, self.headers, body).into_response()));
         match self.content {
             Content::Whole(bytes) => send(bytes.into()),
             Content::Streamed(write) => {

@@ -34,21 +34,28 @@ pub enum Listener {
 impl Listener {
     /// `unix:PATH`, or `HOST:PORT`. Everyone may connect to the socket: the handler decides who is served.
     pub fn bind(place: &str, tls: Option<ServerConfig>) -> Result<Self> {
-        let failed =
-            |error: std::io::Error| Error::not_evaluable(Code::Io, format!("cannot listen on {place}: {error}"));
+        let failed = |error: std::io::Error| {
+            Error::not_evaluable(Code::Io, format!("cannot listen on {place}: {error}"))
+        };
         #[cfg(unix)]
         if let Ok(crate::address::Address::Unix(path)) = place.parse() {
             use std::os::unix::fs::{FileTypeExt, PermissionsExt};
             use std::os::unix::net::{UnixListener, UnixStream};
-            let is_socket = path.symlink_metadata().is_ok_and(|metadata| metadata.file_type().is_socket());
+            let is_socket = path
+                .symlink_metadata()
+                .is_ok_and(|metadata| metadata.file_type().is_socket());
             if is_socket && UnixStream::connect(&path).is_err() {
                 std::fs::remove_file(&path).map_err(failed)?;
             }
             let listener = UnixListener::bind(&path).map_err(failed)?;
-            std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o666)).map_err(failed)?;
+            std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o666))
+                .map_err(failed)?;
             return Ok(Self::Unix(listener, path));
         }
-        Ok(Self::Tcp(std::net::TcpListener::bind(place).map_err(failed)?, tls.map(Arc::new)))
+        Ok(Self::Tcp(
+            std::net::TcpListener::bind(place).map_err(failed)?,
+            tls.map(Arc::new),
+        ))
     }
 
     pub fn url(&self) -> Result<String> {
@@ -56,7 +63,11 @@ impl Listener {
             #[cfg(unix)]
             Self::Unix(_, path) => format!("unix:{}", path.display()),
             Self::Tcp(listener, tls) => {
-                format!("http{}://{}", if tls.is_some() { "s" } else { "" }, listener.local_addr()?)
+                format!(
+                    "http{}://{}",
+                    if tls.is_some() { "s" } else { "" },
+                    listener.local_addr()?
+                )
             }
         })
     }
@@ -68,18 +79,37 @@ async fn answer(
     request: axum::extract::Request,
 ) -> std::result::Result<axum::response::Response, StatusCode> {
     let (head, mut body) = request.into_parts();
-    if body.size_hint().exact().is_some_and(|length| length <= EAGER_BYTES) {
+    if body
+        .size_hint()
+        .exact()
+        .is_some_and(|length| length <= EAGER_BYTES)
+    {
         let read = timeout(SLOW_HEAD, axum::body::to_bytes(body, EAGER_BYTES as usize)).await;
-        body = Body::from(read.map_err(|_| StatusCode::REQUEST_TIMEOUT)?.map_err(|_| StatusCode::BAD_REQUEST)?);
+        body = Body::from(
+            read.map_err(|_| StatusCode::REQUEST_TIMEOUT)?
+                .map_err(|_| StatusCode::BAD_REQUEST)?,
+        );
     }
-    let request = Request { method: head.method, uri: head.uri, headers: head.headers, peer, body };
+    let request = Request {
+        method: head.method,
+        uri: head.uri,
+        headers: head.headers,
+        peer,
+        body,
+    };
     let (connection, answered) = oneshot::channel();
     tokio::task::spawn_blocking(move || handler(request).send(connection));
-    answered.await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    answered
+        .await
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 /// `axum::serve` would do, if it knew TLS and gave up on a client that never finishes its head.
-async fn converse(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer, router: Router) {
+async fn converse(
+    io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
+    router: Router,
+) {
     let service = TowerToHyperService::new(router.layer(Extension(Arc::new(peer))));
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(SLOW_HEAD);
@@ -116,7 +146,9 @@ async fn accept(listener: Listener, router: Router) -> std::io::Result<Infallibl
                 let router = router.clone();
                 let tls = tls.clone().map(tokio_rustls::TlsAcceptor::from);
                 tokio::spawn(async move {
-                    let Some(tls) = tls else { return converse(stream, Peer::default(), router).await };
+                    let Some(tls) = tls else {
+                        return converse(stream, Peer::default(), router).await;
+                    };
                     if let Ok(Ok(stream)) = timeout(SLOW_HEAD, tls.accept(stream)).await {
                         converse(stream, Peer::default(), router).await;
                     }
@@ -133,10 +165,16 @@ pub fn serve(
     handler: impl Fn(Request) -> Response + Send + Sync + 'static,
 ) -> Result<()> {
     let handler: Handler = Arc::new(handler);
-    let router = Router::new().fallback(move |Extension(peer), request| answer(handler, peer, request));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let accepting: Vec<_> =
-        listeners.into_iter().map(|listener| runtime.spawn(accept(listener, router.clone()))).collect();
+    let router =
+        Router::new().fallback(move |Extension(peer), request| answer(handler, peer, request));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
+    let accepting: Vec<_> = listeners
+        .into_iter()
+        .map(|listener| runtime.spawn(accept(listener, router.clone())))
+        .collect();
     while !stop.load(Ordering::Relaxed) {
         if accepting.iter().any(tokio::task::JoinHandle::is_finished) {
             return Err(Error::not_evaluable(Code::Io, "a listening socket failed"));

@@ -20,16 +20,20 @@ fn provider() -> Arc<crypto::CryptoProvider> {
 }
 
 fn client_builder() -> Result<rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier>> {
-    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    let builder =
+        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
     builder.map_err(|error| Error::not_evaluable(Code::Io, error.to_string()))
 }
 
 fn unusable(path: &Path, error: impl std::fmt::Display) -> Error {
-    Error::unreadable(format!("cannot use {}: {error}", path.display())).hint("it must be a PEM file")
+    Error::unreadable(format!("cannot use {}: {error}", path.display()))
+        .hint("it must be a PEM file")
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>) {
+    match CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>)
+    {
         Ok(found) if found.is_empty() => Err(unusable(path, "it holds no certificate")),
         found => found.map_err(|error| unusable(path, error)),
     }
@@ -51,16 +55,24 @@ pub fn client(file: Option<&Path>) -> Result<ClientConfig> {
     if file.is_none() {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     }
-    if let Some(path) = file.map(Path::to_owned).or_else(|| std::env::var_os("ONUS_CA_FILE").map(PathBuf::from)) {
+    if let Some(path) = file
+        .map(Path::to_owned)
+        .or_else(|| std::env::var_os("ONUS_CA_FILE").map(PathBuf::from))
+    {
         roots.add_parsable_certificates(certificates(&path)?);
     }
-    Ok(client_builder()?.with_root_certificates(roots).with_no_client_auth())
+    Ok(client_builder()?
+        .with_root_certificates(roots)
+        .with_no_client_auth())
 }
 
 /// Encrypts, and takes any certificate: what PostgreSQL's `sslmode=prefer` and `require` mean.
 pub fn unauthenticated_client() -> Result<ClientConfig> {
     let verifier = AnyCertificate(provider().signature_verification_algorithms);
-    Ok(client_builder()?.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+    Ok(client_builder()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth())
 }
 
 #[derive(Debug)]

@@ -19,7 +19,13 @@ fn rejected(reason: &str) -> Value {
 
 fn shaped<T: serde::de::DeserializeOwned>(input: &Value) -> Result<T> {
     json::from_value(input)
-        .and_then(|read| if input.is_object() { Ok(read) } else { Err(Error::usage("it is no object")) })
+        .and_then(|read| {
+            if input.is_object() {
+                Ok(read)
+            } else {
+                Err(Error::usage("it is no object"))
+            }
+        })
         .map_err(|error| Error::usage(format!("the input has the wrong shape: {}", error.message)))
 }
 
@@ -33,12 +39,24 @@ impl Builtin {
     }
 
     /// The defect, its boundaries and its references.
-    pub(crate) fn about(self) -> (&'static str, &'static [&'static str], &'static [&'static str]) {
+    pub(crate) fn about(
+        self,
+    ) -> (
+        &'static str,
+        &'static [&'static str],
+        &'static [&'static str],
+    ) {
         match self {
             Self::Boolean => (
                 "A byte other than 0 or 1 at offset 56 of a Borsh trade event is read as a buy.",
-                &["Only the first 113 bytes are read.", "No other field is checked."],
-                &["near/borsh, README.md", "pump-fun/pump-public-docs, idl/pump.json"],
+                &[
+                    "Only the first 113 bytes are read.",
+                    "No other field is checked.",
+                ],
+                &[
+                    "near/borsh, README.md",
+                    "pump-fun/pump-public-docs, idl/pump.json",
+                ],
             ),
             Self::Attribution => (
                 "A trade that a foreign or failed program logged inside a Solana transaction is counted.",

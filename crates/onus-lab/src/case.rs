@@ -35,10 +35,19 @@ pub struct Fixture {
     pub note: String,
     pub input: Value,
     /// The right result. Without one, the fixture is a control: the models must agree on it.
-    #[serde(default, alias = "expected", deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        alias = "expected",
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub corrected: Option<Value>,
     /// What the previous model is on record as giving.
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub previous: Option<Value>,
     /// A function's result was written plainly, and so says nothing of the buffers that the call changed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -50,9 +59,16 @@ pub struct Fixture {
 /// Integers past 64 bits become strings. As numbers they would be rounded, and two that differ would seem equal.
 pub(crate) fn with_exact_integers(json: &[u8]) -> Cow<'_, [u8]> {
     let quote = |number: &str| {
-        let is_integer = number.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        let is_integer = number
+            .trim_start_matches('-')
+            .bytes()
+            .all(|byte| byte.is_ascii_digit());
         let fits = number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok();
-        if is_integer && !fits { Some(format!("\"{number}\"")) } else { None }
+        if is_integer && !fits {
+            Some(format!("\"{number}\""))
+        } else {
+            None
+        }
     };
     match str::from_utf8(json).map(|text| json::text::rewrite_long_numbers(text, quote)) {
         Ok(Cow::Owned(quoted)) => quoted.into_bytes().into(),
@@ -62,7 +78,9 @@ pub(crate) fn with_exact_integers(json: &[u8]) -> Cow<'_, [u8]> {
 
 fn read_fixtures(text: &str) -> Result<Vec<Fixture>> {
     if with_exact_integers(text.as_bytes()) != text.as_bytes() {
-        return Err(Error::usage("an integer does not fit in 64 bits; write it as a string"));
+        return Err(Error::usage(
+            "an integer does not fit in 64 bits; write it as a string",
+        ));
     }
     // A long list is read straight, since as one JSON value it would take several times the memory.
     let fixtures: Vec<Fixture> = if text.trim_start().starts_with('[') {
@@ -72,9 +90,24 @@ fn read_fixtures(text: &str) -> Result<Vec<Fixture>> {
         json::from_value(file.get("vectors").unwrap_or(&file))?
     };
     let mut ids = HashSet::new();
-    for (Fixture { id, case, corrected, others, .. }, number) in fixtures.iter().zip(1..) {
-        let looks_like_a_result = |key: &&String| regex!("(?i-u)^(cor|exp|pre|res|out|want|right|fix)").is_match(key);
-        if let Some(key) = others.keys().find(looks_like_a_result).filter(|_| corrected.is_none()) {
+    for (
+        Fixture {
+            id,
+            case,
+            corrected,
+            others,
+            ..
+        },
+        number,
+    ) in fixtures.iter().zip(1..)
+    {
+        let looks_like_a_result =
+            |key: &&String| regex!("(?i-u)^(cor|exp|pre|res|out|want|right|fix)").is_match(key);
+        if let Some(key) = others
+            .keys()
+            .find(looks_like_a_result)
+            .filter(|_| corrected.is_none())
+        {
             return Err(Error::usage(format!(
                 "fixture {number} has `{key}`, which nothing reads; the right result goes in `corrected`"
             )));
@@ -120,8 +153,13 @@ pub struct Case {
     pub skipped: usize,
 }
 
-fn date_as_text<'de, D: serde::Deserializer<'de>>(from: D) -> std::result::Result<String, D::Error> {
-    toml::Value::deserialize(from).map(|date| date.as_str().map_or_else(|| date.to_string(), str::to_owned))
+fn date_as_text<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> std::result::Result<String, D::Error> {
+    toml::Value::deserialize(from).map(|date| {
+        date.as_str()
+            .map_or_else(|| date.to_string(), str::to_owned)
+    })
 }
 
 impl Case {
@@ -131,20 +169,43 @@ impl Case {
             .parse()
             .ok()
             .filter(|_| !Path::new(named).is_file())
-            .map_or_else(|| Self::read(named.as_ref()), |builtin| Ok(Self::of(builtin)))?;
-        let own = case.fixtures_file.as_ref().map(|file| case.folder.join(file));
+            .map_or_else(
+                || Self::read(named.as_ref()),
+                |builtin| Ok(Self::of(builtin)),
+            )?;
+        let own = case
+            .fixtures_file
+            .as_ref()
+            .map(|file| case.folder.join(file));
         let (place, text) = match fixtures.or(own.as_deref()) {
-            Some(path) => (path.display().to_string(), onus_files::read_text(path, 256 * onus_files::MIB)?),
+            Some(path) => (
+                path.display().to_string(),
+                onus_files::read_text(path, 256 * onus_files::MIB)?,
+            ),
             None => (
                 String::new(),
-                if case.builtin.is_some() { include_str!("../assets/fixtures.json") } else { "[]" }.to_owned(),
+                if case.builtin.is_some() {
+                    include_str!("../assets/fixtures.json")
+                } else {
+                    "[]"
+                }
+                .to_owned(),
             ),
         };
-        case.fixtures = read_fixtures(&text).map_err(|error| Error::usage(error.message).at(&place))?;
+        case.fixtures =
+            read_fixtures(&text).map_err(|error| Error::usage(error.message).at(&place))?;
         let listed = case.fixtures.len();
-        case.fixtures
-            .retain(|fixture| fixture.case.as_ref().is_none_or(|of| of.trim().eq_ignore_ascii_case(&case.name)));
-        case.skipped = if place.is_empty() { 0 } else { listed - case.fixtures.len() };
+        case.fixtures.retain(|fixture| {
+            fixture
+                .case
+                .as_ref()
+                .is_none_or(|of| of.trim().eq_ignore_ascii_case(&case.name))
+        });
+        case.skipped = if place.is_empty() {
+            0
+        } else {
+            listed - case.fixtures.len()
+        };
         case.fixtures
             .iter_mut()
             .zip(1..)
@@ -154,8 +215,9 @@ impl Case {
     }
 
     pub(crate) fn of(builtin: Builtin) -> Self {
-        let ((defect, boundaries, references), owned) =
-            (builtin.about(), |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect());
+        let ((defect, boundaries, references), owned) = (builtin.about(), |texts: &[&str]| {
+            texts.iter().map(|&text| text.to_owned()).collect()
+        });
         let (name, reviewed) = (builtin.to_string(), "2026-12-25".to_owned());
         Self {
             name,
@@ -170,16 +232,34 @@ impl Case {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let path = if path.is_dir() { path.join("case.toml") } else { path.to_owned() };
-        let text = onus_files::read_text(&path, 16 * onus_files::MIB)
-            .map_err(|error| error.hint("a case is a file, or one of: boolean, attribution, opening-gap"))?;
+        let path = if path.is_dir() {
+            path.join("case.toml")
+        } else {
+            path.to_owned()
+        };
+        let text = onus_files::read_text(&path, 16 * onus_files::MIB).map_err(|error| {
+            error.hint("a case is a file, or one of: boolean, attribution, opening-gap")
+        })?;
         let mut case: Self = onus_files::parse_toml(&path, &text)?;
-        case.folder = path.canonicalize()?.parent().unwrap_or(Path::new("/")).to_owned();
+        case.folder = path
+            .canonicalize()?
+            .parent()
+            .unwrap_or(Path::new("/"))
+            .to_owned();
         if case.name.is_empty() {
-            let named_by = if path.ends_with("case.toml") { &case.folder } else { &path };
-            case.name = named_by.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let named_by = if path.ends_with("case.toml") {
+                &case.folder
+            } else {
+                &path
+            };
+            case.name = named_by
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
         }
-        case.check_models().map_err(|error| error.at(path.display()))?;
+        case.check_models()
+            .map_err(|error| error.at(path.display()))?;
         Ok(case)
     }
 
@@ -189,10 +269,14 @@ impl Case {
         }
         for (name, spec) in self.models() {
             if spec.repo.is_some() && spec.revision.is_none() {
-                return Err(Error::usage(format!("the model `{name}` has a `repo`, and needs a `revision` too")));
+                return Err(Error::usage(format!(
+                    "the model `{name}` has a `repo`, and needs a `revision` too"
+                )));
             }
             if spec.command.is_empty() != (spec.binary.is_some() && spec.function.is_some()) {
-                return Err(Error::usage(format!("the model `{name}` needs a `command`, or else a `binary` and a `function`")));
+                return Err(Error::usage(format!(
+                    "the model `{name}` needs a `command`, or else a `binary` and a `function`"
+                )));
             }
         }
         Ok(())
@@ -200,17 +284,33 @@ impl Case {
 
     /// In the order of [`Self::models`].
     pub(crate) fn specs_mut(&mut self) -> impl Iterator<Item = &mut ModelSpec> {
-        [&mut self.previous, &mut self.corrected].into_iter().chain(&mut self.also)
+        [&mut self.previous, &mut self.corrected]
+            .into_iter()
+            .chain(&mut self.also)
     }
 
     pub fn models(&self) -> impl Iterator<Item = (String, &ModelSpec)> {
         let others = self.also.iter().zip(1..).map(|(spec, number)| {
-            (if spec.name.is_empty() { format!("also-{number}") } else { spec.name.clone() }, spec)
+            (
+                if spec.name.is_empty() {
+                    format!("also-{number}")
+                } else {
+                    spec.name.clone()
+                },
+                spec,
+            )
         });
-        [("previous".to_owned(), &self.previous), ("corrected".to_owned(), &self.corrected)].into_iter().chain(others)
+        [
+            ("previous".to_owned(), &self.previous),
+            ("corrected".to_owned(), &self.corrected),
+        ]
+        .into_iter()
+        .chain(others)
     }
 
     pub fn notice(&self) -> Option<&'static str> {
-        self.builtin.map(|_| NOTICE).or(self.synthetic.then_some("The inputs are synthetic."))
+        self.builtin
+            .map(|_| NOTICE)
+            .or(self.synthetic.then_some("The inputs are synthetic."))
     }
 }

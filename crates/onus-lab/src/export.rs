@@ -7,15 +7,24 @@ use onus_core::text::markdown;
 use onus_core::{Code, Error, Result};
 
 use crate::judge::CAVEAT;
-use crate::run::Run;
 use crate::model::{LibraryFunction, Models, lay_out};
+use crate::run::Run;
 
 fn write_all(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
-    if folder.is_file() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::refused(Code::Exists, format!("{} is not an empty folder", folder.display())));
+    if folder.is_file()
+        || folder
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_some())
+    {
+        return Err(Error::refused(
+            Code::Exists,
+            format!("{} is not an empty folder", folder.display()),
+        ));
     }
     onus_files::create_folder(folder)?;
-    files.iter().try_for_each(|(name, text)| onus_files::write(&folder.join(name), text.as_bytes()))
+    files
+        .iter()
+        .try_for_each(|(name, text)| onus_files::write(&folder.join(name), text.as_bytes()))
 }
 
 pub fn scaffold(folder: &Path, today: &str) -> Result<()> {
@@ -46,12 +55,21 @@ const LIBRARY: &str = "./library.so";
 
 fn calling(function: &LibraryFunction) -> Vec<String> {
     let start = ["python3", "../function.py", LIBRARY].map(str::to_owned);
-    start.into_iter().chain([function.rva.to_string()]).chain(function.types.clone()).collect()
+    start
+        .into_iter()
+        .chain([function.rva.to_string()])
+        .chain(function.types.clone())
+        .collect()
 }
 
 pub fn export(run: &Run<'_>, models: &Models, folder: &Path) -> Result<()> {
     let case = run.case;
-    let functions = models.0.iter().take(2).map(|(_, model)| model.library_function()).collect::<Result<Vec<_>>>()?;
+    let functions = models
+        .0
+        .iter()
+        .take(2)
+        .map(|(_, model)| model.library_function())
+        .collect::<Result<Vec<_>>>()?;
     let mut described = onus_core::json::to_value(&run.view());
     described["timeout"] = json!(case.timeout.unwrap_or(10));
     for ((name, spec), function) in case.models().zip(&functions) {
@@ -59,7 +77,9 @@ pub fn export(run: &Run<'_>, models: &Models, folder: &Path) -> Result<()> {
             (Some(builtin), _) => {
                 json!({"folder": ".", "build": [], "command": ["python3", "models.py", builtin, name]})
             }
-            (_, Some(function)) => json!({"folder": name, "build": [], "command": calling(function)}),
+            (_, Some(function)) => {
+                json!({"folder": name, "build": [], "command": calling(function)})
+            }
             _ => json!({"folder": name, "build": spec.build, "command": spec.command}),
         };
     }
@@ -75,12 +95,22 @@ pub fn export(run: &Run<'_>, models: &Models, folder: &Path) -> Result<()> {
         ("fixtures.json", &fixtures),
         ("reproduce.py", include_str!("../assets/reproduce.py")),
     ];
-    files.extend(case.builtin.map(|_| ("models.py", include_str!("../assets/models.py"))));
     files.extend(
-        functions.iter().any(Option::is_some).then_some(("function.py", include_str!("../assets/function.py"))),
+        case.builtin
+            .map(|_| ("models.py", include_str!("../assets/models.py"))),
+    );
+    files.extend(
+        functions
+            .iter()
+            .any(Option::is_some)
+            .then_some(("function.py", include_str!("../assets/function.py"))),
     );
     write_all(folder, &files)?;
-    for ((name, spec), function) in case.models().zip(&functions).filter(|_| case.builtin.is_none()) {
+    for ((name, spec), function) in case
+        .models()
+        .zip(&functions)
+        .filter(|_| case.builtin.is_none())
+    {
         let own = std::path::absolute(folder.join(name))?;
         lay_out(case, spec, &own)?;
         if let Some(function) = function {

@@ -55,31 +55,67 @@ impl Job for Lab {
                     Err(error) if error.kind == ErrorKind::Altered => return Err(error),
                     results => results,
                 };
-                runs.push(RecordedRun { held: run.held, case: run.parameters.case, is_current, results });
+                runs.push(RecordedRun {
+                    held: run.held,
+                    case: run.parameters.case,
+                    is_current,
+                    results,
+                });
             }
         }
-        Ok(Runs { runs, unreadable: records.unreadable })
+        Ok(Runs {
+            runs,
+            unreadable: records.unreadable,
+        })
     }
 
     fn judge(Runs { runs, unreadable }: Runs, _: Date) -> Judgement<LabView> {
         let mut verdicts = unreadable;
         let mut cases = Vec::new();
-        for RecordedRun { held, case, is_current, results } in runs {
+        for RecordedRun {
+            held,
+            case,
+            is_current,
+            results,
+        } in runs
+        {
             let answers = match results {
                 Ok(results) => judge::judge(&results.rows()),
                 Err(error) => {
-                    let verdict = Verdict::new(Outcome::NotEvaluable, Outcome::NotEvaluable, format!("{case}: its results cannot be read"));
-                    verdicts.push(verdict.with_details([error.to_string()]).on(&held, is_current));
+                    let verdict = Verdict::new(
+                        Outcome::NotEvaluable,
+                        Outcome::NotEvaluable,
+                        format!("{case}: its results cannot be read"),
+                    );
+                    verdicts.push(
+                        verdict
+                            .with_details([error.to_string()])
+                            .on(&held, is_current),
+                    );
                     Vec::new()
                 }
             };
             for verdict in answers.iter().map(Answer::verdict) {
-                verdicts.push(Verdict { title: format!("{case}, {}", verdict.title), ..verdict }.on(&held, is_current));
+                verdicts.push(
+                    Verdict {
+                        title: format!("{case}, {}", verdict.title),
+                        ..verdict
+                    }
+                    .on(&held, is_current),
+                );
             }
             if is_current {
-                cases.push(CaseLine { case, evidence_id: held.evidence_id, arrival: held.arrival, verdicts: answers });
+                cases.push(CaseLine {
+                    case,
+                    evidence_id: held.evidence_id,
+                    arrival: held.arrival,
+                    verdicts: answers,
+                });
             }
         }
-        Judgement { verdicts, view: LabView { cases } }
+        Judgement {
+            verdicts,
+            view: LabView { cases },
+        }
     }
 }

@@ -9,10 +9,11 @@ use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
 use onus_core::{Code, Digest, Error, Result, Rva, text};
 use onus_git::{Oid, Repository};
-use serde::{Deserialize, Serialize};
 use onus_runner::{
-    Confinement, End, Finished, Input, Limits, Readable, Run, Sandbox, Scratch, is_secret, require_program,
+    Confinement, End, Finished, Input, Limits, Readable, Run, Sandbox, Scratch, is_secret,
+    require_program,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::builtin::Builtin;
 use crate::case::{Case, Fixture, ModelSpec, with_exact_integers};
@@ -21,9 +22,20 @@ use crate::case::{Case, Fixture, ModelSpec, with_exact_integers};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Identity {
-    Builtin { builtin: Builtin },
-    Command { command: Vec<String>, build: Vec<Vec<String>>, commit: Option<Oid>, files: BTreeMap<String, Digest> },
-    Function { sha256: Digest, function: Option<String>, prototype: Option<String> },
+    Builtin {
+        builtin: Builtin,
+    },
+    Command {
+        command: Vec<String>,
+        build: Vec<Vec<String>>,
+        commit: Option<Oid>,
+        files: BTreeMap<String, Digest>,
+    },
+    Function {
+        sha256: Digest,
+        function: Option<String>,
+        prototype: Option<String>,
+    },
 }
 
 pub trait Model {
@@ -62,7 +74,11 @@ impl Model for Own {
     fn answer(&self, inputs: &[&Value]) -> Result<Vec<Value>> {
         Ok(inputs
             .iter()
-            .map(|input| self.0.answer(input, self.1).unwrap_or_else(|error| json!({"invalid": error.message})))
+            .map(|input| {
+                self.0
+                    .answer(input, self.1)
+                    .unwrap_or_else(|error| json!({"invalid": error.message}))
+            })
             .collect())
     }
 
@@ -93,31 +109,53 @@ struct Command {
 pub(crate) fn own_files<'a>(case: &Case, spec: &'a ModelSpec) -> impl Iterator<Item = &'a String> {
     let folder = case.folder.canonicalize().unwrap_or_default();
     // onus copies these itself, so a link among them must not lead to what the model could not read.
-    let is_readable =
-        |real: &Path| (real.starts_with(&folder) && !is_secret(real)) || Readable::project(&case.folder).covers(real);
+    let is_readable = |real: &Path| {
+        (real.starts_with(&folder) && !is_secret(real))
+            || Readable::project(&case.folder).covers(real)
+    };
     let is_inside = |word: &&String| {
         Path::new(word).is_relative()
             && !word.contains("..")
-            && case.folder.join(word).canonicalize().is_ok_and(|real| real.is_file() && is_readable(&real))
+            && case
+                .folder
+                .join(word)
+                .canonicalize()
+                .is_ok_and(|real| real.is_file() && is_readable(&real))
     };
-    spec.build.iter().flatten().chain(&spec.command).filter(is_inside).collect::<Vec<_>>().into_iter()
+    spec.build
+        .iter()
+        .flatten()
+        .chain(&spec.command)
+        .filter(is_inside)
+        .collect::<Vec<_>>()
+        .into_iter()
 }
 
 /// Fills `folder` with the model's revision, if it has one, and with the case's files that it names. Returns the commit.
 pub(crate) fn lay_out(case: &Case, spec: &ModelSpec, folder: &Path) -> Result<Option<Oid>> {
     onus_files::create_folder(folder)?;
     let check_out = |revision: &String| {
-        let repository = Repository::open(&case.folder.join(spec.repo.as_deref().unwrap_or(Path::new(""))))?;
+        let repository = Repository::open(
+            &case
+                .folder
+                .join(spec.repo.as_deref().unwrap_or(Path::new(""))),
+        )?;
         let commit = repository.resolve(revision)?;
         repository.check_out(&commit, folder).map(|()| commit)
     };
     let commit = spec.revision.as_ref().map(check_out).transpose()?;
     // The revision's own file wins, or both models would run the working tree's.
     for name in own_files(case, spec).filter(|name| {
-        folder.join(name).ancestors().all(|part| !part.is_symlink() || !part.starts_with(folder))
+        folder
+            .join(name)
+            .ancestors()
+            .all(|part| !part.is_symlink() || !part.starts_with(folder))
             && !folder.join(name).exists()
     }) {
-        folder.join(name).parent().map_or(Ok(()), onus_files::create_folder)?;
+        folder
+            .join(name)
+            .parent()
+            .map_or(Ok(()), onus_files::create_folder)?;
         std::fs::copy(case.folder.join(name), folder.join(name))?;
     }
     Ok(commit)
@@ -128,7 +166,12 @@ fn complaint(finished: &Finished) -> String {
         .lines()
         .rfind(|line| !line.trim().is_empty())
         .map(|line| format!(": {}", text::clip(line.trim(), 200)));
-    format!("it ended with {}{}{}", finished.end, last.unwrap_or_default(), finished.hint())
+    format!(
+        "it ended with {}{}{}",
+        finished.end,
+        last.unwrap_or_default(),
+        finished.hint()
+    )
 }
 
 impl Command {
@@ -140,18 +183,36 @@ impl Command {
         } else {
             case.folder.clone()
         };
-        let commit = if folder == case.folder { None } else { lay_out(case, spec, &folder)? };
+        let commit = if folder == case.folder {
+            None
+        } else {
+            lay_out(case, spec, &folder)?
+        };
         let digests = own_files(case, spec)
-            .map(|name| Ok((name.clone(), Digest::of(&onus_files::map(&folder.join(name))?))))
+            .map(|name| {
+                Ok((
+                    name.clone(),
+                    Digest::of(&onus_files::map(&folder.join(name))?),
+                ))
+            })
             .collect::<Result<_>>()?;
-        let identity = Identity::Command { command: spec.command.clone(), build: spec.build.clone(), commit, files: digests };
+        let identity = Identity::Command {
+            command: spec.command.clone(),
+            build: spec.build.clone(),
+            commit,
+            files: digests,
+        };
         let timeout = Duration::from_secs(case.timeout.unwrap_or(10).into());
         let mut readable = Readable::default();
         if folder == case.folder {
             readable = Readable::project(&std::path::absolute(&folder)?);
             // A case may lie in a folder that is no project's, such as the home folder.
-            own_files(case, spec)
-                .try_for_each(|name| folder.join(name).canonicalize().map(|real| readable.grant(real)))?;
+            own_files(case, spec).try_for_each(|name| {
+                folder
+                    .join(name)
+                    .canonicalize()
+                    .map(|real| readable.grant(real))
+            })?;
         }
         let (is_single, has_started, confinement) = Default::default();
         let model = Self {
@@ -184,13 +245,24 @@ impl Command {
         } else {
             PathBuf::from(&words[0])
         })?;
-        let run = Run::new(program, &self.scratch, Limits { output: 256 * onus_files::MIB, ..Limits::of(time) })
-            .args(&words[1..])
-            .reading(&self.readable)
-            .with_toolchains()
-            .with_package_caches()?;
+        let run = Run::new(
+            program,
+            &self.scratch,
+            Limits {
+                output: 256 * onus_files::MIB,
+                ..Limits::of(time)
+            },
+        )
+        .args(&words[1..])
+        .reading(&self.readable)
+        .with_toolchains()
+        .with_package_caches()?;
         self.sandbox
-            .run(Run { folder: self.folder.clone(), input: Input::Bytes(input), ..run })
+            .run(Run {
+                folder: self.folder.clone(),
+                input: Input::Bytes(input),
+                ..run
+            })
             .inspect(|finished| self.confinement.set(finished.confinement))
     }
 
@@ -200,7 +272,11 @@ impl Command {
             serde_json::to_writer(&mut lines, input).map_err(std::io::Error::from)?;
             lines.push(b'\n');
         }
-        self.run(&self.words, lines, self.timeout + Duration::from_millis(inputs.len() as u64))
+        self.run(
+            &self.words,
+            lines,
+            self.timeout + Duration::from_millis(inputs.len() as u64),
+        )
     }
 }
 
@@ -212,35 +288,46 @@ impl Model for Command {
             let tried_together = rest.len() > 1 && !self.is_single.get();
             if tried_together {
                 let finished = self.feed(rest)?;
-                let lines =
-                    finished.stdout.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+                let lines = finished
+                    .stdout
+                    .split_inclusive(|&byte| byte == b'\n')
+                    .filter(|line| !line.trim_ascii().is_empty());
                 let read: Option<Vec<Value>> = lines
                     .filter(|line| finished.end == End::Exit(0) || line.ends_with(b"\n"))
                     .map(|line| serde_json::from_slice(&with_exact_integers(line)).ok())
                     .collect();
                 // After a clean exit, another number of lines means that they do not pair with the inputs.
                 let pairs_up = |read: &Vec<Value>| {
-                    if finished.end == End::Exit(0) { read.len() == rest.len() } else { read.len() < rest.len() }
+                    if finished.end == End::Exit(0) {
+                        read.len() == rest.len()
+                    } else {
+                        read.len() < rest.len()
+                    }
                 };
                 results.extend(read.filter(pairs_up).unwrap_or_default());
-                self.has_started.set(self.has_started.get() || results.len() > before);
+                self.has_started
+                    .set(self.has_started.get() || results.len() > before);
             }
             // The input at which it stopped runs alone, since its answer may only have been lost in a buffer.
-            let Some(input) = inputs.get(results.len()) else { break };
+            let Some(input) = inputs.get(results.len()) else {
+                break;
+            };
             let finished = self.feed(&[input])?;
             if finished.end == End::Exit(0) {
                 let shown = || text::clip(String::from_utf8_lossy(&finished.stdout).trim(), 100);
-                let result = serde_json::from_slice(&with_exact_integers(&finished.stdout)).map_err(|_| {
-                    Error::not_evaluable(
-                        Code::NotJson,
-                        format!(
-                            "for {} it printed `{}`, which is not one JSON value",
-                            text::clip(&input.to_string(), 60),
-                            shown()
-                        ),
-                    )
-                })?;
-                self.is_single.set(self.is_single.get() || (tried_together && results.len() == before));
+                let result = serde_json::from_slice(&with_exact_integers(&finished.stdout))
+                    .map_err(|_| {
+                        Error::not_evaluable(
+                            Code::NotJson,
+                            format!(
+                                "for {} it printed `{}`, which is not one JSON value",
+                                text::clip(&input.to_string(), 60),
+                                shown()
+                            ),
+                        )
+                    })?;
+                self.is_single
+                    .set(self.is_single.get() || (tried_together && results.len() == before));
                 self.has_started.set(true);
                 results.push(result);
             } else {
@@ -282,7 +369,10 @@ impl Models {
                 None if spec.command.is_empty() => native(case, &name, spec),
                 None => Command::new(sandbox, case, spec).map(|model| Box::new(model) as _),
             };
-            Ok((name.clone(), model.map_err(|error| error.at(format!("the model `{name}`")))?))
+            Ok((
+                name.clone(),
+                model.map_err(|error| error.at(format!("the model `{name}`")))?,
+            ))
         };
         case.models().map(one).collect::<Result<_>>().map(Self)
     }
@@ -307,6 +397,8 @@ impl Models {
 
     pub fn ask(&self, index: usize, inputs: &[&Value]) -> Result<Vec<Value>> {
         let (name, model) = &self.0[index];
-        model.answer(inputs).map_err(|error| error.at(format!("the model `{name}`")))
+        model
+            .answer(inputs)
+            .map_err(|error| error.at(format!("the model `{name}`")))
     }
 }

@@ -13,8 +13,14 @@ use crate::run::{Run, Vector};
 fn choice(group: &str, options: &[(String, String)], chosen: usize, rules: &mut String) -> String {
     let (mut buttons, mut panels) = (String::new(), String::new());
     for (index, (label, panel)) in options.iter().enumerate() {
-        let (id, checked) = (format!("{group}-{index}"), if index == chosen { " checked" } else { "" });
-        buttons += &format!("<input type=radio name={group} id={id}{checked}><label for={id}>{}</label>", html(label));
+        let (id, checked) = (
+            format!("{group}-{index}"),
+            if index == chosen { " checked" } else { "" },
+        );
+        buttons += &format!(
+            "<input type=radio name={group} id={id}{checked}><label for={id}>{}</label>",
+            html(label)
+        );
         panels += &format!("<section class=panel id=panel-{id}>{panel}</section>\n");
         *rules += &format!("#{id}:checked~#panel-{id}{{display:block}}");
     }
@@ -24,9 +30,14 @@ fn choice(group: &str, options: &[(String, String)], chosen: usize, rules: &mut 
 /// The lines of a value, with those marked that `other` lacks.
 fn marked(value: &Value, other: &Value) -> String {
     let (text, theirs) = (format!("{value:#}"), format!("{other:#}"));
-    let theirs: std::collections::HashSet<_> = theirs.lines().map(|line| line.trim_end_matches(',')).collect();
+    let theirs: std::collections::HashSet<_> = theirs
+        .lines()
+        .map(|line| line.trim_end_matches(','))
+        .collect();
     let is_reordered = value != other
-        && text.lines().all(|line| theirs.contains(line.trim_end_matches(',')))
+        && text
+            .lines()
+            .all(|line| theirs.contains(line.trim_end_matches(',')))
         && text.lines().count() == format!("{other:#}").lines().count();
     let line = |line: &str| {
         if is_reordered || !theirs.contains(line.trim_end_matches(',')) {
@@ -40,18 +51,26 @@ fn marked(value: &Value, other: &Value) -> String {
 
 fn input_panel(run: &Run<'_>, row: &Row<'_>) -> String {
     let (case, [previous, corrected]) = (run.case, [&row.results[0], &row.results[1]]);
-    let exported =
-        json!({"case": case.name, "synthetic": case.synthetic, "notice": case.notice(), "vectors": [Vector::of(row)]});
+    let exported = json!({"case": case.name, "synthetic": case.synthetic, "notice": case.notice(), "vectors": [Vector::of(row)]});
     let address = base64::engine::general_purpose::STANDARD.encode(format!("{exported:#}\n"));
     let view = case
         .builtin
         .and_then(|builtin| views::of(builtin, &row.fixture.input, corrected))
         .unwrap_or_else(|| marked(&row.fixture.input, &row.fixture.input));
-    let file_name: String = row.fixture.id.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+    let file_name: String = row
+        .fixture
+        .id
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+        .collect();
     format!(
         "<p><b>{}</b> {}</p><div class=pair><div><h3>Previous</h3>{}</div><div><h3>Corrected</h3>{}</div></div><h3>Input</h3>{view}\
          <p><a download=\"{file_name}.json\" href=\"data:application/json;base64,{address}\">Export this input and its results as JSON</a></p>",
-        if row.differs() { "The results differ." } else { "The results are the same." },
+        if row.differs() {
+            "The results differ."
+        } else {
+            "The results are the same."
+        },
         html(&row.fixture.note),
         marked(previous, corrected),
         marked(corrected, previous),
@@ -63,13 +82,25 @@ fn case_panel(run: &Run<'_>, group: &str, rules: &mut String) -> String {
     let label = |row: &Row<'_>| {
         format!(
             "{}{}",
-            row.fixture.id.strip_prefix(&format!("{}/", case.name)).unwrap_or(&row.fixture.id),
+            row.fixture
+                .id
+                .strip_prefix(&format!("{}/", case.name))
+                .unwrap_or(&row.fixture.id),
             if row.differs() { " ≠" } else { "" }
         )
     };
-    let inputs: Vec<_> = run.rows.iter().map(|row| (label(row), input_panel(run, row))).collect();
+    let inputs: Vec<_> = run
+        .rows
+        .iter()
+        .map(|row| (label(row), input_panel(run, row)))
+        .collect();
     let verdicts = run.answers.iter().map(|verdict| {
-        format!("<li><b class={0}>{0}</b> {1}: {2}</li>", verdict.status, verdict.name, html(&verdict.reason))
+        format!(
+            "<li><b class={0}>{0}</b> {1}: {2}</li>",
+            verdict.status,
+            verdict.name,
+            html(&verdict.reason)
+        )
     });
     let list = |title: &str, items: &[String]| {
         if items.is_empty() {
@@ -77,7 +108,10 @@ fn case_panel(run: &Run<'_>, group: &str, rules: &mut String) -> String {
         } else {
             format!(
                 "<h3>{title}</h3><ul>{}</ul>",
-                join(items.iter().map(|item| format!("<li>{}</li>", html(item))), "")
+                join(
+                    items.iter().map(|item| format!("<li>{}</li>", html(item))),
+                    ""
+                )
             )
         }
     };
@@ -85,11 +119,24 @@ fn case_panel(run: &Run<'_>, group: &str, rules: &mut String) -> String {
         "<h2>{}</h2><ul>{}</ul><h3>Choose an input</h3>{}{}{}<p>{CAVEAT} Reviewed: {}.</p>{}",
         html(&case.defect),
         join(verdicts, ""),
-        choice(group, &inputs, run.rows.iter().position(Row::differs).unwrap_or(0), rules),
+        choice(
+            group,
+            &inputs,
+            run.rows.iter().position(Row::differs).unwrap_or(0),
+            rules
+        ),
         list("Boundaries", &case.boundaries),
         list("References", &case.references),
-        html(if case.reviewed.is_empty() { "never" } else { &case.reviewed }),
-        join(case.notice().map(|notice| format!("<p class=notice>{notice}</p>")), ""),
+        html(if case.reviewed.is_empty() {
+            "never"
+        } else {
+            &case.reviewed
+        }),
+        join(
+            case.notice()
+                .map(|notice| format!("<p class=notice>{notice}</p>")),
+            ""
+        ),
     )
 }
 
@@ -98,7 +145,12 @@ pub fn write(cases: &[Run<'_>]) -> String {
     let panels: Vec<_> = cases
         .iter()
         .enumerate()
-        .map(|(index, run)| (run.case.name.clone(), case_panel(run, &format!("input{index}"), &mut rules)))
+        .map(|(index, run)| {
+            (
+                run.case.name.clone(),
+                case_panel(run, &format!("input{index}"), &mut rules),
+            )
+        })
         .collect();
     let body = choice("case", &panels, 0, &mut rules);
     format!(

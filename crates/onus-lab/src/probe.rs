@@ -24,7 +24,8 @@ use crate::same::same;
 const MOST_CARRIED_BYTES: u64 = 16 * onus_files::MIB;
 
 /// Makes the model of a function in the binary with that digest. Calling one is another job's probe.
-pub type FindFunction<'a> = &'a dyn Fn(&Case, &ModelSpec, Digest, &World<'_>) -> Result<Box<dyn Model>>;
+pub type FindFunction<'a> =
+    &'a dyn Fn(&Case, &ModelSpec, Digest, &World<'_>) -> Result<Box<dyn Model>>;
 
 pub struct LabRun<'a> {
     pub find_function: FindFunction<'a>,
@@ -65,8 +66,13 @@ pub struct Observation {
 
 impl Probe for LabRun<'_> {
     const OPERATION: &'static str = "lab_run";
-    const INSTRUMENTS: &'static [Instrument] =
-        &[Instrument { id: "onus.lab", name: "onus lab", contracts: &[("run", 2)], executes: true, limitations: &[CAVEAT] }];
+    const INSTRUMENTS: &'static [Instrument] = &[Instrument {
+        id: "onus.lab",
+        name: "onus lab",
+        contracts: &[("run", 2)],
+        executes: true,
+        limitations: &[CAVEAT],
+    }];
     type Parameters = Parameters;
     type Observation = Observation;
 }
@@ -88,10 +94,19 @@ impl Results {
         let fixtures: Vec<Fixture> = json::parse(&ledger.content(&run.parameters.fixtures)?)?;
         let mut vectors: Vec<Vector> = json::parse(&ledger.content(&run.observation.vectors)?)?;
         if vectors.len() != fixtures.len() {
-            return Err(Error::unreadable("the run does not have one result for each fixture"));
+            return Err(Error::unreadable(
+                "the run does not have one result for each fixture",
+            ));
         }
-        if run.observation.verdicts.iter().any(|answer| answer.status == Status::Unstable) {
-            vectors.iter_mut().for_each(|vector| vector.unstable = vec!["a model".to_owned()]);
+        if run
+            .observation
+            .verdicts
+            .iter()
+            .any(|answer| answer.status == Status::Unstable)
+        {
+            vectors
+                .iter_mut()
+                .for_each(|vector| vector.unstable = vec!["a model".to_owned()]);
         }
         Ok(Self { fixtures, vectors })
     }
@@ -99,15 +114,28 @@ impl Results {
     pub fn rows(&self) -> Vec<Row<'_>> {
         let mut rows = Vec::new();
         for (fixture, vector) in self.fixtures.iter().zip(&self.vectors) {
-            let results = [&vector.previous, &vector.corrected].into_iter().chain(&vector.also).cloned().collect();
-            rows.push(Row { fixture, results, unstable: vector.unstable.clone() });
+            let results = [&vector.previous, &vector.corrected]
+                .into_iter()
+                .chain(&vector.also)
+                .cloned()
+                .collect();
+            rows.push(Row {
+                fixture,
+                results,
+                unstable: vector.unstable.clone(),
+            });
         }
         rows
     }
 }
 
 fn setup_of(case: &Case, blobs: &mut Vec<Vec<u8>>) -> Result<Setup> {
-    let mut setup = Setup { case: None, folder: String::new(), commit: None, files: BTreeMap::new() };
+    let mut setup = Setup {
+        case: None,
+        folder: String::new(),
+        commit: None,
+        files: BTreeMap::new(),
+    };
     if case.builtin.is_some() {
         return Ok(setup);
     }
@@ -120,37 +148,79 @@ fn setup_of(case: &Case, blobs: &mut Vec<Vec<u8>>) -> Result<Setup> {
     for name in case.models().flat_map(|(_, spec)| own_files(case, spec)) {
         let path = case.folder.join(name);
         if path.metadata()?.len() <= MOST_CARRIED_BYTES {
-            let from_root = Path::new(&setup.folder).join(name).to_string_lossy().into_owned();
-            setup.files.insert(from_root, Content::of(&onus_files::read(&path, MOST_CARRIED_BYTES)?, blobs));
+            let from_root = Path::new(&setup.folder)
+                .join(name)
+                .to_string_lossy()
+                .into_owned();
+            setup.files.insert(
+                from_root,
+                Content::of(&onus_files::read(&path, MOST_CARRIED_BYTES)?, blobs),
+            );
         }
     }
     // A path of this machine must not enter an id, and the second party gives an authorization of its own.
-    let mut stated = Case { fixtures_file: None, authorization: None, fixtures: Vec::new(), ..case.clone() };
+    let mut stated = Case {
+        fixtures_file: None,
+        authorization: None,
+        fixtures: Vec::new(),
+        ..case.clone()
+    };
     for spec in stated.specs_mut() {
         spec.repo = None;
-        spec.binary = spec.binary.as_deref().and_then(Path::file_name).map(PathBuf::from);
+        spec.binary = spec
+            .binary
+            .as_deref()
+            .and_then(Path::file_name)
+            .map(PathBuf::from);
     }
     setup.case = Some(stated);
     Ok(setup)
 }
 
-fn witness(ledger: &Ledger, run: &Run<'_>, setup: Setup, mut blobs: Vec<Vec<u8>>, repeats: Option<&Evidence>) -> Result<EvidenceId> {
+fn witness(
+    ledger: &Ledger,
+    run: &Run<'_>,
+    setup: Setup,
+    mut blobs: Vec<Vec<u8>>,
+    repeats: Option<&Evidence>,
+) -> Result<EvidenceId> {
     let case = run.case;
-    let subject = Subject::new(&case.name, json::digest(&["lab", &case.name]), Format::Unknown, None);
+    let subject = Subject::new(
+        &case.name,
+        json::digest(&["lab", &case.name]),
+        Format::Unknown,
+        None,
+    );
     let parameters = Parameters {
         case: case.name.clone(),
         defect: case.defect.clone(),
-        models: run.models.0.iter().map(|(name, model)| (name.clone(), model.identity())).collect(),
+        models: run
+            .models
+            .0
+            .iter()
+            .map(|(name, model)| (name.clone(), model.identity()))
+            .collect(),
         fixtures: Content::of(&json::plain(&case.fixtures), &mut blobs),
         setup: Some(setup),
     };
-    let observation = Observation { vectors: Content::of(&json::plain(&run.vectors()), &mut blobs), verdicts: Vec::new() };
+    let observation = Observation {
+        vectors: Content::of(&json::plain(&run.vectors()), &mut blobs),
+        verdicts: Vec::new(),
+    };
     let draft = LabRun::record(&subject, &parameters, &observation)
         .limited_by(&case.boundaries)
         .limited_by(case.notice())
-        .limited_by(run.models.0.iter().filter_map(|(_, model)| model.limitation()))
+        .limited_by(
+            run.models
+                .0
+                .iter()
+                .filter_map(|(_, model)| model.limitation()),
+        )
         .run_in(run.models.0[1].1.environment());
-    let is_earlier_run = repeats.map(|recorded| onus_flow::is_superseded::<LabRun<'_>>(ledger, recorded)).transpose()? == Some(true);
+    let is_earlier_run = repeats
+        .map(|recorded| onus_flow::is_superseded::<LabRun<'_>>(ledger, recorded))
+        .transpose()?
+        == Some(true);
     let id = onus_flow::witness_latest::<LabRun<'_>>(ledger, draft, blobs, repeats)?.evidence_id;
     if !is_earlier_run {
         ledger.track(Some(&subject), question_after(run, &subject, id))?;
@@ -159,13 +229,23 @@ fn witness(ledger: &Ledger, run: &Run<'_>, setup: Setup, mut blobs: Vec<Vec<u8>>
 }
 
 fn question_after(run: &Run<'_>, subject: &Subject, id: EvidenceId) -> Unknown {
-    let question = format!("Does the fix of {} hold, and change nothing else?", fit(&run.case.name, 500));
+    let question = format!(
+        "Does the fix of {} hold, and change nothing else?",
+        fit(&run.case.name, 500)
+    );
     let asked = Unknown::draft(Some(subject.sha256()), "lab", &question);
     if run.outcome() == Outcome::Held {
         return asked.verified_by(id, "Every verdict held on the fixtures.");
     }
-    let probe = RecommendedProbe::new("lab run", "Mend the models or the fixtures, then run `onus lab run` again");
-    Unknown { recommended_probes: vec![probe], supporting_evidence_ids: vec![id], ..asked }
+    let probe = RecommendedProbe::new(
+        "lab run",
+        "Mend the models or the fixtures, then run `onus lab run` again",
+    );
+    Unknown {
+        recommended_probes: vec![probe],
+        supporting_evidence_ids: vec![id],
+        ..asked
+    }
 }
 
 pub fn record(ledger: &Ledger, run: &Run<'_>) -> Result<EvidenceId> {
@@ -176,14 +256,20 @@ pub fn record(ledger: &Ledger, run: &Run<'_>) -> Result<EvidenceId> {
 
 impl Repeat for LabRun<'_> {
     fn repeat(&self, recorded: &[Observed<Self>], world: &World<'_>) -> Repetitions {
-        Ok(recorded.iter().map(|run| self.repeat_run(run, world)).collect())
+        Ok(recorded
+            .iter()
+            .map(|run| self.repeat_run(run, world))
+            .collect())
     }
 }
 
 impl LabRun<'_> {
     fn repeat_run(&self, recorded: &Observed<Self>, world: &World<'_>) -> Result<Repetition> {
         let Some(setup) = &recorded.parameters.setup else {
-            let error = Error::not_evaluable(Code::NotReplayable, "an earlier release made this record, without the models' files");
+            let error = Error::not_evaluable(
+                Code::NotReplayable,
+                "an earlier release made this record, without the models' files",
+            );
             return Err(error.hint("get the case, and run `onus lab run`"));
         };
         let before = Results::read(world.ledger, recorded)?;
@@ -196,14 +282,21 @@ impl LabRun<'_> {
             world.check_consent(&shell_command(&spec.command))?;
         }
         // Most adapters need no more than their own files, so a repository that lacks the commit is no obstacle yet.
-        let commit = setup.commit.as_ref().filter(|commit| world.repository_with(commit).is_ok());
+        let commit = setup
+            .commit
+            .as_ref()
+            .filter(|commit| world.repository_with(commit).is_ok());
         let checkout = world.check_out(commit, &setup.files)?;
         case.folder = checkout.folder(&setup.folder)?;
         case.fixtures = before.fixtures.clone();
         let identities = &recorded.parameters.models;
         let names: Vec<_> = case.models().map(|(name, _)| name).collect();
         for (name, spec) in names.iter().zip(case.specs_mut()) {
-            if let Some(Identity::Command { commit: Some(commit), .. }) = identities.get(name) {
+            if let Some(Identity::Command {
+                commit: Some(commit),
+                ..
+            }) = identities.get(name)
+            {
                 spec.repo = Some(world.repository_with(commit)?.root);
                 spec.revision = Some(commit.to_string());
             } else {
@@ -211,21 +304,54 @@ impl LabRun<'_> {
             }
         }
         let function = |case: &Case, name: &str, spec: &ModelSpec| match identities.get(name) {
-            Some(Identity::Function { sha256, .. }) => (self.find_function)(case, spec, *sha256, world),
-            _ => Err(Error::unreadable("the record does not say which binary ran")),
+            Some(Identity::Function { sha256, .. }) => {
+                (self.find_function)(case, spec, *sha256, world)
+            }
+            _ => Err(Error::unreadable(
+                "the record does not say which binary ran",
+            )),
         };
         let lacks_repository = |error: Error| match (&setup.commit, commit) {
-            (Some(wanted), None) => error.hint(format!("it may need files of commit {}; name that repository with --repo DIR", wanted.short())),
+            (Some(wanted), None) => error.hint(format!(
+                "it may need files of commit {}; name that repository with --repo DIR",
+                wanted.short()
+            )),
             _ => error,
         };
         let models = Models::of(&case, world.sandbox, &function).map_err(lacks_repository)?;
         let run = Run::of(&case, &models).map_err(lacks_repository)?;
-        let id = witness(world.ledger, &run, setup.clone(), Vec::new(), Some(&recorded.held))?;
+        let id = witness(
+            world.ledger,
+            &run,
+            setup.clone(),
+            Vec::new(),
+            Some(&recorded.held),
+        )?;
 
-        let is_same = |then: &Row<'_>, now: &Row<'_>| same(&Value::from(then.results.clone()), &Value::from(now.results.clone()));
+        let is_same = |then: &Row<'_>, now: &Row<'_>| {
+            same(
+                &Value::from(then.results.clone()),
+                &Value::from(now.results.clone()),
+            )
+        };
         let rows = before.rows();
-        let changed: Vec<_> = rows.iter().zip(&run.rows).filter(|(then, now)| !is_same(then, now)).map(|(row, _)| &row.fixture.id).collect();
-        let difference = if changed.is_empty() { None } else { Some(format!("the models now answer otherwise on {}", first_few(changed, 4))) };
-        Ok(Repetition { record: Some(id), difference })
+        let changed: Vec<_> = rows
+            .iter()
+            .zip(&run.rows)
+            .filter(|(then, now)| !is_same(then, now))
+            .map(|(row, _)| &row.fixture.id)
+            .collect();
+        let difference = if changed.is_empty() {
+            None
+        } else {
+            Some(format!(
+                "the models now answer otherwise on {}",
+                first_few(changed, 4)
+            ))
+        };
+        Ok(Repetition {
+            record: Some(id),
+            difference,
+        })
     }
 }

@@ -20,11 +20,21 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn of(case: &'a Case, models: &'a Models) -> Result<Self> {
         if case.fixtures.is_empty() {
-            let message = format!("there are no fixtures for the case {}, and an empty list never passes", case.name);
+            let message = format!(
+                "there are no fixtures for the case {}, and an empty list never passes",
+                case.name
+            );
             return Err(Error::not_evaluable(Code::NoFixtures, message));
         }
-        let mut rows: Vec<_> =
-            case.fixtures.iter().map(|fixture| Row { fixture, results: Vec::new(), unstable: Vec::new() }).collect();
+        let mut rows: Vec<_> = case
+            .fixtures
+            .iter()
+            .map(|fixture| Row {
+                fixture,
+                results: Vec::new(),
+                unstable: Vec::new(),
+            })
+            .collect();
         let inputs: Vec<_> = case.fixtures.iter().map(|fixture| &fixture.input).collect();
         // The repeat runs backwards, which also shows a model that remembers earlier inputs.
         let backwards: Vec<_> = inputs.iter().rev().copied().collect();
@@ -43,7 +53,12 @@ impl<'a> Run<'a> {
                 row.results.push(result);
             }
         }
-        Ok(Self { case, models, answers: judge::judge(&rows), rows })
+        Ok(Self {
+            case,
+            models,
+            answers: judge::judge(&rows),
+            rows,
+        })
     }
 
     pub fn outcome(&self) -> Outcome {

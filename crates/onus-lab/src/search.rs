@@ -6,9 +6,9 @@ use onus_core::shrink::shrink;
 use onus_core::{Code, Error, Result};
 
 use crate::case::Case;
-use crate::same::same;
 use crate::model::Models;
 use crate::mutate::{mutate, nodes};
+use crate::same::same;
 use crate::smaller::Input;
 
 /// Bounds are counts and not times, so that a seed gives the same answer on any machine.
@@ -26,9 +26,11 @@ pub struct Found {
 /// What must stay as it is while an input shrinks: each refusal, end and stated reason.
 fn reason(results: &[Value; 2]) -> [Vec<String>; 2] {
     results.each_ref().map(|result| {
-        let telling = nodes(result)
-            .into_iter()
-            .filter(|(path, _)| ["/rejected", "/ended", "/error", "/reason"].iter().any(|key| path.ends_with(key)));
+        let telling = nodes(result).into_iter().filter(|(path, _)| {
+            ["/rejected", "/ended", "/error", "/reason"]
+                .iter()
+                .any(|key| path.ends_with(key))
+        });
         let mut reasons: Vec<_> = telling.map(|(_, value)| value.to_string()).collect();
         reasons.sort();
         reasons.dedup();
@@ -45,16 +47,30 @@ fn disagree(results: &[Value; 2]) -> bool {
 }
 
 fn both(models: &Models, inputs: &[&Value]) -> Result<Vec<[Value; 2]>> {
-    Ok(models.ask(0, inputs)?.into_iter().zip(models.ask(1, inputs)?).map(Into::into).collect())
+    Ok(models
+        .ask(0, inputs)?
+        .into_iter()
+        .zip(models.ask(1, inputs)?)
+        .map(Into::into)
+        .collect())
 }
 
 fn smallest(models: &Models, input: Value, results: &[Value; 2]) -> Result<Found> {
     let (wanted, mut steps, mut last) = (reason(results), 0..MOST_SHRINK_STEPS, results.clone());
     let Input(input) = shrink(Input(input), |proposals| {
-        for (part, first) in proposals.chunks(4096).zip((0..).step_by(4096)).take_while(|_| steps.next().is_some()) {
-            let seen = both(models, &part.iter().map(|proposal| &proposal.0).collect::<Vec<_>>())?;
-            if let Some((at, results)) =
-                seen.into_iter().enumerate().find(|(_, results)| disagree(results) && reason(results) == wanted)
+        for (part, first) in proposals
+            .chunks(4096)
+            .zip((0..).step_by(4096))
+            .take_while(|_| steps.next().is_some())
+        {
+            let seen = both(
+                models,
+                &part.iter().map(|proposal| &proposal.0).collect::<Vec<_>>(),
+            )?;
+            if let Some((at, results)) = seen
+                .into_iter()
+                .enumerate()
+                .find(|(_, results)| disagree(results) && reason(results) == wanted)
             {
                 last = results;
                 return Ok(Some(first + at));
@@ -62,16 +78,31 @@ fn smallest(models: &Models, input: Value, results: &[Value; 2]) -> Result<Found
         }
         Ok(None)
     })?;
-    Ok(Found { repeats: both(models, &[&input])? == [last.clone()], input, results: last })
+    Ok(Found {
+        repeats: both(models, &[&input])? == [last.clone()],
+        input,
+        results: last,
+    })
 }
 
 /// Returns how many inputs were tried, and what was found.
-pub fn search(case: &Case, models: &Models, seed: u64, most: usize) -> Result<(usize, Option<Found>)> {
+pub fn search(
+    case: &Case,
+    models: &Models,
+    seed: u64,
+    most: usize,
+) -> Result<(usize, Option<Found>)> {
     let inputs: Vec<_> = case.fixtures.iter().map(|fixture| &fixture.input).collect();
     if inputs.is_empty() {
-        return Err(Error::not_evaluable(Code::NoFixtures, "a search starts from fixtures, and the case has none"));
+        return Err(Error::not_evaluable(
+            Code::NoFixtures,
+            "a search starts from fixtures, and the case has none",
+        ));
     }
-    let (pool, known): (Vec<_>, _) = (inputs.iter().flat_map(|input| nodes(input)).collect(), both(models, &inputs)?);
+    let (pool, known): (Vec<_>, _) = (
+        inputs.iter().flat_map(|input| nodes(input)).collect(),
+        both(models, &inputs)?,
+    );
     let mut kept: Vec<Value> = inputs
         .iter()
         .zip(&known)
@@ -82,12 +113,18 @@ pub fn search(case: &Case, models: &Models, seed: u64, most: usize) -> Result<(u
     while tried < most && starts > 0 {
         onus_runner::check_interrupt()?;
         let draw = |_| {
-            let mut input =
-                kept[if random.bool() { random.usize(..starts) } else { random.usize(..kept.len()) }].clone();
+            let mut input = kept[if random.bool() {
+                random.usize(..starts)
+            } else {
+                random.usize(..kept.len())
+            }]
+            .clone();
             (0..1 << random.u8(..4)).for_each(|_| mutate(&mut input, &pool, &mut random));
             input
         };
-        let batch: Vec<_> = (0..(tried / 2).clamp(100, 4000).min(most - tried)).map(draw).collect();
+        let batch: Vec<_> = (0..(tried / 2).clamp(100, 4000).min(most - tried))
+            .map(draw)
+            .collect();
         let seen = both(models, &batch.iter().collect::<Vec<_>>())?;
         for (input, results) in batch.into_iter().zip(seen) {
             tried += 1;
@@ -95,7 +132,10 @@ pub fn search(case: &Case, models: &Models, seed: u64, most: usize) -> Result<(u
                 return Ok((tried, Some(smallest(models, input, &results)?)));
             }
             // Inputs that both models take are stepping stones.
-            if is_valid(&results) && reason(&results)[1].is_empty() && nodes(&input).len() < MOST_NODES {
+            if is_valid(&results)
+                && reason(&results)[1].is_empty()
+                && nodes(&input).len() < MOST_NODES
+            {
                 if kept.len() < starts + MOST_KEPT {
                     kept.push(input)
                 } else {
@@ -105,6 +145,14 @@ pub fn search(case: &Case, models: &Models, seed: u64, most: usize) -> Result<(u
         }
     }
     // A fixture that already shows the defect can still be made smaller.
-    let shown = inputs.iter().zip(&known).find(|(_, results)| disagree(results));
-    Ok((tried, shown.map(|(input, results)| smallest(models, (*input).clone(), results)).transpose()?))
+    let shown = inputs
+        .iter()
+        .zip(&known)
+        .find(|(_, results)| disagree(results));
+    Ok((
+        tried,
+        shown
+            .map(|(input, results)| smallest(models, (*input).clone(), results))
+            .transpose()?,
+    ))
 }

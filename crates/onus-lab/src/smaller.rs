@@ -21,12 +21,14 @@ fn size(root: &Value) -> (usize, Vec<u128>) {
             Value::String(text) if let Some(bytes) = as_bytes(&path, text) => {
                 ranks.extend(bytes.into_iter().map(u128::from))
             }
-            Value::String(text) => ranks.extend(text.chars().map(|c| if c == 'a' { 0 } else { u128::from(c) + 1 })),
-            Value::Number(number) => ranks.push(
-                number
-                    .as_i64()
-                    .map_or_else(|| 1 << 70 | u128::from(number.as_f64().unwrap_or(0.0).abs().to_bits()), rank),
+            Value::String(text) => ranks.extend(
+                text.chars()
+                    .map(|c| if c == 'a' { 0 } else { u128::from(c) + 1 }),
             ),
+            Value::Number(number) => ranks.push(number.as_i64().map_or_else(
+                || 1 << 70 | u128::from(number.as_f64().unwrap_or(0.0).abs().to_bits()),
+                rank,
+            )),
             other => ranks.push(u128::from(*other == true)),
         }
     }
@@ -37,31 +39,52 @@ fn below(number: i64) -> Vec<i64> {
     let signed = smaller_numbers(number.unsigned_abs())
         .into_iter()
         .flat_map(|magnitude| [magnitude as i64, -(magnitude as i64)]);
-    signed.chain(number.checked_neg()).filter(|&other| rank(other) < rank(number)).collect()
+    signed
+        .chain(number.checked_neg())
+        .filter(|&other| rank(other) < rank(number))
+        .collect()
 }
 
 /// Without each run of half, a quarter and so on, and without each two items; then with each such run made `simplest`.
 fn shorter<T: Clone>(items: &[T], simplest: Option<T>) -> Vec<Vec<T>> {
-    let lengths = std::iter::successors(Some(items.len()), |length| Some(length / 2)).take_while(|&length| length > 0);
+    let lengths = std::iter::successors(Some(items.len()), |length| Some(length / 2))
+        .take_while(|&length| length > 0);
     let runs: Vec<_> = lengths
-        .flat_map(|length| (0..items.len()).step_by(length).map(move |start| start..items.len().min(start + length)))
+        .flat_map(|length| {
+            (0..items.len())
+                .step_by(length)
+                .map(move |start| start..items.len().min(start + length))
+        })
         .take(2048)
         .collect();
-    let mut found: Vec<_> = runs.iter().map(|run| [&items[..run.start], &items[run.end..]].concat()).collect();
-    let pairs =
-        (0..items.len().min(MOST_PAIRED)).flat_map(|b| (0..b).map(move |a| (a, b))).filter(|_| simplest.is_none());
+    let mut found: Vec<_> = runs
+        .iter()
+        .map(|run| [&items[..run.start], &items[run.end..]].concat())
+        .collect();
+    let pairs = (0..items.len().min(MOST_PAIRED))
+        .flat_map(|b| (0..b).map(move |a| (a, b)))
+        .filter(|_| simplest.is_none());
     found.extend(pairs.map(|(a, b)| [&items[..a], &items[a + 1..b], &items[b + 1..]].concat()));
     found.extend(simplest.iter().flat_map(|plain| {
-        runs.iter().map(|run| [&items[..run.start], &vec![plain.clone(); run.len()], &items[run.end..]].concat())
+        runs.iter().map(|run| {
+            [
+                &items[..run.start],
+                &vec![plain.clone(); run.len()],
+                &items[run.end..],
+            ]
+            .concat()
+        })
     }));
     found
 }
 
 fn with(root: &Value, changes: impl IntoIterator<Item = (impl AsRef<str>, Value)>) -> Value {
     let mut copy = root.clone();
-    changes
-        .into_iter()
-        .for_each(|(path, value)| copy.pointer_mut(path.as_ref()).into_iter().for_each(|slot| *slot = value.clone()));
+    changes.into_iter().for_each(|(path, value)| {
+        copy.pointer_mut(path.as_ref())
+            .into_iter()
+            .for_each(|slot| *slot = value.clone())
+    });
     copy
 }
 
@@ -80,9 +103,14 @@ fn of_list(root: &Value, path: &str, items: &[Value], found: &mut Vec<Value>) {
     }
     // Numbers may be positions in the list, or add up to something that matters.
     for gone in 0..items.len().min(4 * MOST_PAIRED) {
-        let without = with(root, [(path, [&items[..gone], &items[gone + 1..]].concat().into())]);
-        let numbers: Vec<_> =
-            nodes(&without).into_iter().filter_map(|(path, value)| Some((path, value.as_i64()?))).collect();
+        let without = with(
+            root,
+            [(path, [&items[..gone], &items[gone + 1..]].concat().into())],
+        );
+        let numbers: Vec<_> = nodes(&without)
+            .into_iter()
+            .filter_map(|(path, value)| Some((path, value.as_i64()?)))
+            .collect();
         found.push(with(
             &without,
             numbers
@@ -95,7 +123,8 @@ fn of_list(root: &Value, path: &str, items: &[Value], found: &mut Vec<Value>) {
             .take(MOST_PAIRED)
             .filter_map(|(path, number)| Some((path, number.checked_add(items[gone].as_i64()?)?)));
         found.extend(sums.flat_map(|(path, sum)| {
-            [sum, i64::from(sum as i16), i64::from(sum as i32)].map(|sum| with(&without, [(path, sum.into())]))
+            [sum, i64::from(sum as i16), i64::from(sum as i32)]
+                .map(|sum| with(&without, [(path, sum.into())]))
         }));
     }
 }
@@ -106,7 +135,10 @@ fn of_pairs(root: &Value, numbers: &[(String, i64)], found: &mut Vec<Value>) {
             let step = number.saturating_sub(lower);
             found.push(with(
                 root,
-                numbers.iter().filter(|(_, other)| other == number).map(|(path, _)| (path, lower.into())),
+                numbers
+                    .iter()
+                    .filter(|(_, other)| other == number)
+                    .map(|(path, _)| (path, lower.into())),
             ));
             found.push(with(
                 root,
@@ -146,7 +178,16 @@ impl Shrink for Input {
                 Value::Number(number) => number
                     .as_f64()
                     .into_iter()
-                    .flat_map(|real| [0.0, 0.5, 1.0, real.trunc(), (real * 10.0).trunc() / 10.0, (real / 2.0).trunc()])
+                    .flat_map(|real| {
+                        [
+                            0.0,
+                            0.5,
+                            1.0,
+                            real.trunc(),
+                            (real * 10.0).trunc() / 10.0,
+                            (real / 2.0).trunc(),
+                        ]
+                    })
                     .map(Into::into)
                     .collect(),
                 Value::String(text) if let Some(bytes) = as_bytes(path, text) => {
@@ -163,9 +204,12 @@ impl Shrink for Input {
                         .collect()
                 }
                 Value::String(text) => {
-                    let digits = text.match_indices(|letter| ('1'..='9').contains(&letter)).take(64);
-                    let lowered = digits
-                        .flat_map(|(at, _)| ["0", "1"].map(|digit| [&text[..at], digit, &text[at + 1..]].concat()));
+                    let digits = text
+                        .match_indices(|letter| ('1'..='9').contains(&letter))
+                        .take(64);
+                    let lowered = digits.flat_map(|(at, _)| {
+                        ["0", "1"].map(|digit| [&text[..at], digit, &text[at + 1..]].concat())
+                    });
                     shorter(&text.chars().collect::<Vec<_>>(), Some('a'))
                         .iter()
                         .map(String::from_iter)
@@ -179,12 +223,17 @@ impl Shrink for Input {
         }
         of_pairs(
             root,
-            &all.iter().filter_map(|(path, value)| Some((path.clone(), value.as_i64()?))).collect::<Vec<_>>(),
+            &all.iter()
+                .filter_map(|(path, value)| Some((path.clone(), value.as_i64()?)))
+                .collect::<Vec<_>>(),
             &mut found,
         );
         let own = size(root);
-        let mut sized: Vec<_> =
-            found.into_iter().map(|value| (size(&value), value)).filter(|(size, _)| *size < own).collect();
+        let mut sized: Vec<_> = found
+            .into_iter()
+            .map(|value| (size(&value), value))
+            .filter(|(size, _)| *size < own)
+            .collect();
         sized.sort_by(|a, b| a.0.cmp(&b.0));
         sized.dedup_by(|a, b| a.1 == b.1);
         sized.into_iter().map(|(_, value)| Self(value)).collect()

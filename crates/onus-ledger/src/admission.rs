@@ -12,51 +12,88 @@ use onus_core::{Code, Error, EvidenceId, Result, UnknownId};
 use crate::Ledger;
 
 /// Parts of operation names that only ever read a file.
-const STATIC_OPERATIONS: &[&str] =
-    &["disasm", "disassembl", "decompil", "pseudo", "listing", "xref", "inspect", "static"];
+const STATIC_OPERATIONS: &[&str] = &[
+    "disasm",
+    "disassembl",
+    "decompil",
+    "pseudo",
+    "listing",
+    "xref",
+    "inspect",
+    "static",
+];
 
 impl Ledger {
     pub(crate) fn check_record(&self, record: &Evidence) -> Result<()> {
         record.check()?;
-        if [MUTATION_PREDICATE, "rea.process-capture/v3", "rea.process-capture/v4"]
-            .contains(&record.predicate_type.as_str())
+        if [
+            MUTATION_PREDICATE,
+            "rea.process-capture/v3",
+            "rea.process-capture/v4",
+        ]
+        .contains(&record.predicate_type.as_str())
         {
             return Err(Error::refused(
                 Code::ReservedPredicate,
-                format!("records of type {} cannot be typed in", record.predicate_type),
+                format!(
+                    "records of type {} cannot be typed in",
+                    record.predicate_type
+                ),
             ));
         }
         check_labels(record)?;
         check_stated_limitations(record)?;
-        let links = record.evidence_links.iter().map(|&id| self.cited(id)).collect::<Result<Vec<_>>>()?;
+        let links = record
+            .evidence_links
+            .iter()
+            .map(|&id| self.cited(id))
+            .collect::<Result<Vec<_>>>()?;
         if record.confidence == Confidence::Observed {
             return Ok(());
         }
         if links.is_empty() {
             return Err(Error::refused(
                 Code::NoBasis,
-                format!("a record that is {} must link to what it rests on", record.confidence),
+                format!(
+                    "a record that is {} must link to what it rests on",
+                    record.confidence
+                ),
             )
             .hint("list those ids in evidence_links"));
         }
         if record.authority == Authority::ControlledReplay
-            && links.iter().all(|link| link.authority != Authority::ControlledReplay)
+            && links
+                .iter()
+                .all(|link| link.authority != Authority::ControlledReplay)
         {
             return Err(Error::refused(
                 Code::ResultWithoutRun,
                 "the record speaks with the authority of a run, but rests on no run",
             )
-            .hint("what a listing suggests is `inferred`, with the authority `analyst-inference`"));
+            .hint(
+                "what a listing suggests is `inferred`, with the authority `analyst-inference`",
+            ));
         }
         for link in &links {
-            carries(record, link.inheritable_limitations().map(String::as_str), &link.evidence_id.short())?;
+            carries(
+                record,
+                link.inheritable_limitations().map(String::as_str),
+                &link.evidence_id.short(),
+            )?;
         }
-        if record.confidence == Confidence::Derived { self.check_no_inference_under(links) } else { Ok(()) }
+        if record.confidence == Confidence::Derived {
+            self.check_no_inference_under(links)
+        } else {
+            Ok(())
+        }
     }
 
     fn cited(&self, id: EvidenceId) -> Result<Held> {
         self.record(id)?.ok_or_else(|| {
-            Error::refused(Code::DanglingLink, format!("{} is not in the ledger, or was redacted", id.short()))
+            Error::refused(
+                Code::DanglingLink,
+                format!("{} is not in the ledger, or was redacted", id.short()),
+            )
         })
     }
 
@@ -71,11 +108,12 @@ impl Ledger {
                     }
                 }
                 Confidence::Inferred => {
-                    let message =
-                        format!("a derived record cannot rest on {}, which is inferred", basis.evidence_id.short());
-                    return Err(
-                        Error::refused(Code::DerivedFromInferred, message).hint("make this record `inferred` too")
+                    let message = format!(
+                        "a derived record cannot rest on {}, which is inferred",
+                        basis.evidence_id.short()
                     );
+                    return Err(Error::refused(Code::DerivedFromInferred, message)
+                        .hint("make this record `inferred` too"));
                 }
             }
         }
@@ -94,9 +132,15 @@ impl Ledger {
         revision.check_follows(previous.as_ref())?;
         // What an earlier revision cited may have been redacted since; that must not freeze the unknown.
         let cited_before: HashSet<_> = previous.iter().flat_map(Unknown::cited).collect();
-        revision.cited().filter(|id| !cited_before.contains(id)).try_for_each(|id| self.cited(id).map(drop))?;
+        revision
+            .cited()
+            .filter(|id| !cited_before.contains(id))
+            .try_for_each(|id| self.cited(id).map(drop))?;
         for link in &revision.relationships {
-            if self.entries_of(crate::Found::Unknown(link.unknown_id))?.is_empty() {
+            if self
+                .entries_of(crate::Found::Unknown(link.unknown_id))?
+                .is_empty()
+            {
                 return Err(Error::refused(
                     Code::DanglingLink,
                     format!("{} is not in the ledger", link.unknown_id.short()),
@@ -115,7 +159,10 @@ impl Ledger {
         let mut seen = HashSet::new();
         while let Some(id) = pending.pop() {
             if id == revision.unknown_id {
-                return Err(Error::refused(Code::DependencyCycle, format!("{} would depend on itself", id.short())));
+                return Err(Error::refused(
+                    Code::DependencyCycle,
+                    format!("{} would depend on itself", id.short()),
+                ));
             }
             if seen.insert(id) {
                 pending.extend(self.current(id)?.iter().flat_map(Unknown::depends_on));
@@ -131,11 +178,18 @@ impl Ledger {
             if held.confidence != Confidence::Observed {
                 return Err(Error::refused(
                     Code::WeakEvidence,
-                    format!("{} is {}, and only an observation verifies an unknown", id.short(), held.confidence),
+                    format!(
+                        "{} is {}, and only an observation verifies an unknown",
+                        id.short(),
+                        held.confidence
+                    ),
                 ));
             }
             revision.check_qualifies(&held)?;
-            if revision.scope_digest.is_some_and(|scope| Some(scope) != held.target()) {
+            if revision
+                .scope_digest
+                .is_some_and(|scope| Some(scope) != held.target())
+            {
                 return Err(Error::refused(
                     Code::WrongTarget,
                     format!("{} is about another target than the unknown", id.short()),
@@ -144,7 +198,11 @@ impl Ledger {
             if !held.counts() {
                 return Err(Error::refused(
                     Code::NotWitnessed,
-                    format!("{} was {}, and only witnessed evidence verifies an unknown", id.short(), held.arrival),
+                    format!(
+                        "{} was {}, and only witnessed evidence verifies an unknown",
+                        id.short(),
+                        held.arrival
+                    ),
                 )
                 .hint("observe it with onus, or repeat it with `onus replay`"));
             }
@@ -155,38 +213,64 @@ impl Ledger {
 
 pub(crate) fn resolving_ids(revision: &Unknown) -> Result<&[EvidenceId]> {
     if !revision.contradicting_evidence_ids.is_empty() {
-        return Err(Error::refused(Code::Contradicted, "an unknown with contradicting evidence cannot be verified"));
+        return Err(Error::refused(
+            Code::Contradicted,
+            "an unknown with contradicting evidence cannot be verified",
+        ));
     }
-    let ids = revision.resolution.as_ref().map(|resolution| &resolution.evidence_ids[..]).filter(|ids| !ids.is_empty());
+    let ids = revision
+        .resolution
+        .as_ref()
+        .map(|resolution| &resolution.evidence_ids[..])
+        .filter(|ids| !ids.is_empty());
     ids.ok_or_else(|| {
-        Error::refused(Code::NoEvidence, "an unknown cannot be verified with no evidence")
-            .hint("name a record with --evidence")
+        Error::refused(
+            Code::NoEvidence,
+            "an unknown cannot be verified with no evidence",
+        )
+        .hint("name a record with --evidence")
     })
 }
 
 /// Confidence, authority and environment must tell one story.
 pub(crate) fn check_labels(record: &Evidence) -> Result<()> {
-    if record.confidence == Confidence::Observed && record.authority == Authority::AnalystInference {
-        return Err(Error::refused(Code::InferenceAsObservation, "an analyst's inference cannot be `observed`")
-            .hint("make it `inferred`, and link to what it rests on"));
+    if record.confidence == Confidence::Observed && record.authority == Authority::AnalystInference
+    {
+        return Err(Error::refused(
+            Code::InferenceAsObservation,
+            "an analyst's inference cannot be `observed`",
+        )
+        .hint("make it `inferred`, and link to what it rests on"));
     }
     if record.authority != Authority::ControlledReplay {
         return Ok(());
     }
     let operation = record.operation.to_ascii_lowercase();
-    let only_reads = match record.analysis_profile.as_ref().and_then(|profile| profile.parameters.get("executes")) {
+    let only_reads = match record
+        .analysis_profile
+        .as_ref()
+        .and_then(|profile| profile.parameters.get("executes"))
+    {
         Some(Value::Bool(executes)) => !executes,
-        _ => STATIC_OPERATIONS.iter().any(|word| operation.contains(word)),
+        _ => STATIC_OPERATIONS
+            .iter()
+            .any(|word| operation.contains(word)),
     };
     if only_reads {
         return Err(Error::refused(
             Code::StaticAsExecution,
-            format!("`{}` reads a file, so it cannot be a controlled replay", record.operation),
+            format!(
+                "`{}` reads a file, so it cannot be a controlled replay",
+                record.operation
+            ),
         )
         .hint("its authority is `shipped-artifact`"));
     }
     if record.confidence == Confidence::Inferred {
-        return Err(Error::refused(Code::ResultWithoutRun, "an expectation cannot have the authority of a run"));
+        return Err(Error::refused(
+            Code::ResultWithoutRun,
+            "an expectation cannot have the authority of a run",
+        ));
     }
     if record.environment.is_none() {
         return Err(Error::refused(
@@ -199,19 +283,34 @@ pub(crate) fn check_labels(record: &Evidence) -> Result<()> {
 
 pub(crate) fn check_stated_limitations(record: &Evidence) -> Result<()> {
     if let Some(profile) = &record.analysis_profile {
-        carries(record, profile.limitations(), &format!("its provider {}", record.provider.id))?;
+        carries(
+            record,
+            profile.limitations(),
+            &format!("its provider {}", record.provider.id),
+        )?;
     }
-    let build = record.parameters.get("build").and_then(|build| json::from_value::<OtherBuild>(build).ok());
-    match build.zip(record.target()).map(|(build, target)| build.limitation(target)) {
-        Some(needed) if !record.limitations.contains(&needed) => {
-            Err(Error::refused(Code::HiddenBuild, "another build ran, and the record does not say so")
-                .hint(format!("add the limitation: {needed}")))
-        }
+    let build = record
+        .parameters
+        .get("build")
+        .and_then(|build| json::from_value::<OtherBuild>(build).ok());
+    match build
+        .zip(record.target())
+        .map(|(build, target)| build.limitation(target))
+    {
+        Some(needed) if !record.limitations.contains(&needed) => Err(Error::refused(
+            Code::HiddenBuild,
+            "another build ran, and the record does not say so",
+        )
+        .hint(format!("add the limitation: {needed}"))),
         _ => Ok(()),
     }
 }
 
-fn carries<'a>(record: &Evidence, mut needed: impl Iterator<Item = &'a str>, source: &str) -> Result<()> {
+fn carries<'a>(
+    record: &Evidence,
+    mut needed: impl Iterator<Item = &'a str>,
+    source: &str,
+) -> Result<()> {
     match needed.find(|needed| !record.limitations.iter().any(|stated| stated == needed)) {
         Some(dropped) => Err(Error::refused(
             Code::DroppedLimitation,

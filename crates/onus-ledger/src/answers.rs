@@ -23,7 +23,8 @@ impl Ledger {
         let source = self.readable()?;
         let request: Value = json::parse(request)?;
         let query = Query::deserialize(&request).map_err(|error| {
-            Error::refused(Code::InvalidShape, error.to_string()).hint("run the same release of onus as the writer")
+            Error::refused(Code::InvalidShape, error.to_string())
+                .hint("run the same release of onus as the writer")
         })?;
         Ok(match query {
             Query::Origin => json!(source.origin()?),

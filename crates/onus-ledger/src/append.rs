@@ -36,18 +36,30 @@ impl Batch {
     /// For a probe's own observation, and nothing that came from outside the process.
     #[must_use]
     pub fn witnessed(self, record: Evidence) -> Self {
-        self.with(Item::Record(Arrival::Witnessed, Repeat::AddLeaf, Box::new(record)))
+        self.with(Item::Record(
+            Arrival::Witnessed,
+            Repeat::AddLeaf,
+            Box::new(record),
+        ))
     }
 
     #[must_use]
     pub fn asserted(self, record: Evidence) -> Self {
-        self.with(Item::Record(Arrival::Asserted, Repeat::OnlyIfStronger, Box::new(record)))
+        self.with(Item::Record(
+            Arrival::Asserted,
+            Repeat::OnlyIfStronger,
+            Box::new(record),
+        ))
     }
 
     /// Like `asserted`, but makes a known record the newest statement again.
     #[must_use]
     pub fn restated(self, record: Evidence) -> Self {
-        self.with(Item::Record(Arrival::Asserted, Repeat::AddLeaf, Box::new(record)))
+        self.with(Item::Record(
+            Arrival::Asserted,
+            Repeat::AddLeaf,
+            Box::new(record),
+        ))
     }
 
     #[must_use]
@@ -57,13 +69,18 @@ impl Batch {
 
     #[must_use]
     pub fn blobs(self, blobs: impl IntoIterator<Item = Vec<u8>>) -> Self {
-        blobs.into_iter().fold(self, |batch, blob| batch.with(Item::Blob(blob)))
+        blobs
+            .into_iter()
+            .fold(self, |batch, blob| batch.with(Item::Blob(blob)))
     }
 
     /// A retry under the same key appends nothing and gets the first receipt.
     #[must_use]
     pub fn once_under(self, key: &str) -> Self {
-        Self { idempotency_key: Some(key.to_owned()), ..self }
+        Self {
+            idempotency_key: Some(key.to_owned()),
+            ..self
+        }
     }
 
     /// The batch as a writer takes it from a caller, who says how a record arrived only if it is a witness.
@@ -95,7 +112,10 @@ impl Ledger {
     pub fn submit(&self, batch: Batch) -> Result<Receipt> {
         if let Some(writer) = self.writer() {
             // The request may be sent again, so it needs a key.
-            let key = batch.idempotency_key.clone().map_or_else(random_hex::<16>, Ok)?;
+            let key = batch
+                .idempotency_key
+                .clone()
+                .map_or_else(random_hex::<16>, Ok)?;
             return writer.post(Route::Submit, &batch.once_under(&key));
         }
         if !self.exists() {
@@ -103,7 +123,10 @@ impl Ledger {
             Self::in_memory()?.submit(batch.clone())?;
         }
         self.append(|log| {
-            let retry_key = batch.idempotency_key.as_deref().map(|key| RetryKey::of_batch(key, batch.digest()));
+            let retry_key = batch
+                .idempotency_key
+                .as_deref()
+                .map(|key| RetryKey::of_batch(key, batch.digest()));
             if let Some(retry_key) = retry_key
                 && let Some(taken) = log.store.taken_keys(&[retry_key.key])?.pop()
             {
@@ -113,7 +136,10 @@ impl Ledger {
             for item in &batch.items {
                 self.admit(log, item)?;
             }
-            let receipt = Receipt { first, count: log.size() - first };
+            let receipt = Receipt {
+                first,
+                count: log.size() - first,
+            };
             if let Some(retry_key) = retry_key {
                 log.store.take_key(TakenKey { retry_key, receipt })?;
             }
@@ -125,11 +151,16 @@ impl Ledger {
         match item {
             Item::Record(arrival, repeat, record) => {
                 self.check_record(record)?;
-                log.record(*arrival, *repeat, Body::of_record(record)).map(drop)
+                log.record(*arrival, *repeat, Body::of_record(record))
+                    .map(drop)
             }
             Item::Change(change) => {
                 self.check_change(&change.revision)?;
-                log.record(Arrival::Asserted, Repeat::OnlyIfStronger, Body::of_record(&change.mutation))?;
+                log.record(
+                    Arrival::Asserted,
+                    Repeat::OnlyIfStronger,
+                    Body::of_record(&change.mutation),
+                )?;
                 log.revision(Arrival::Asserted, &change.revision)
             }
             Item::Blob(bytes) => log.store.put_blob(Digest::of(bytes), bytes),

@@ -21,7 +21,11 @@ pub struct Body {
 
 impl Body {
     pub fn new(keys: Keys, bytes: Vec<u8>) -> Self {
-        Self { keys, digest: Digest::of(&bytes), bytes }
+        Self {
+            keys,
+            digest: Digest::of(&bytes),
+            bytes,
+        }
     }
 
     pub fn of_record(record: &Evidence) -> Self {
@@ -59,7 +63,9 @@ impl End {
         if size != self.tree.size() || self.nodes.is_empty() {
             return Ok(false);
         }
-        Ok(store.row(size - 1)?.is_some_and(|row| row.nodes == self.nodes))
+        Ok(store
+            .row(size - 1)?
+            .is_some_and(|row| row.nodes == self.nodes))
     }
 }
 
@@ -75,9 +81,17 @@ impl<'a> Appender<'a> {
     pub fn new(store: &'a dyn Store, mut end: End, actor: Actor) -> Result<Self> {
         let size = store.size()?;
         if !end.is_end_of(store, size)? {
-            end = End { tree: Frontier::load(size, |last, level| store.node(last, level))?, nodes: Vec::new() };
+            end = End {
+                tree: Frontier::load(size, |last, level| store.node(last, level))?,
+                nodes: Vec::new(),
+            };
         }
-        Ok(Self { store, actor, end, time: Timestamp::now() })
+        Ok(Self {
+            store,
+            actor,
+            end,
+            time: Timestamp::now(),
+        })
     }
 
     pub fn finish(self) -> Result<End> {
@@ -89,7 +103,13 @@ impl<'a> Appender<'a> {
         self.end.tree.size()
     }
 
-    fn push(&mut self, arrival: Arrival, kind: Kind, body: Body, body_at: Option<u64>) -> Result<()> {
+    fn push(
+        &mut self,
+        arrival: Arrival,
+        kind: Kind,
+        body: Body,
+        body_at: Option<u64>,
+    ) -> Result<()> {
         let index = self.size();
         let leaf = json::canonical(&Leaf {
             v: 1,
@@ -101,8 +121,19 @@ impl<'a> Appender<'a> {
             body_sha256: body.digest,
         });
         self.end.nodes = self.end.tree.push(&leaf);
-        let bytes = if body_at.is_none() { Some(body.bytes) } else { None };
-        self.store.append(Row { index, leaf, nodes: self.end.nodes.clone(), keys: body.keys, body: bytes, body_at })
+        let bytes = if body_at.is_none() {
+            Some(body.bytes)
+        } else {
+            None
+        };
+        self.store.append(Row {
+            index,
+            leaf,
+            nodes: self.end.nodes.clone(),
+            keys: body.keys,
+            body: bytes,
+            body_at,
+        })
     }
 
     pub fn entry(&mut self, arrival: Arrival, kind: Kind, body: Body) -> Result<()> {
@@ -110,7 +141,11 @@ impl<'a> Appender<'a> {
     }
 
     pub fn revision(&mut self, arrival: Arrival, revision: &Unknown) -> Result<()> {
-        self.entry(arrival, Kind::Unknown, Body::new(Keys::of_revision(revision), json::canonical(revision)))
+        self.entry(
+            arrival,
+            Kind::Unknown,
+            Body::new(Keys::of_revision(revision), json::canonical(revision)),
+        )
     }
 
     pub fn record(&mut self, arrival: Arrival, repeat: Repeat, body: Body) -> Result<Stored> {
@@ -119,12 +154,26 @@ impl<'a> Appender<'a> {
             if arrival == Arrival::Imported && !known.is_empty() {
                 return Ok(Stored::Erased);
             }
-            return self.entry(arrival, Kind::Evidence, body).map(|()| Stored::New);
+            return self
+                .entry(arrival, Kind::Evidence, body)
+                .map(|()| Stored::New);
         };
-        if repeat == Repeat::AddLeaf || known[holder..].iter().all(|(leaf, _)| leaf.arrival < arrival) {
+        if repeat == Repeat::AddLeaf
+            || known[holder..]
+                .iter()
+                .all(|(leaf, _)| leaf.arrival < arrival)
+        {
             // The first body stays, and with it the first name and path.
             let (leaf, row) = &known[holder];
-            self.push(arrival, Kind::Evidence, Body { digest: leaf.body_sha256, ..body }, Some(row.index))?;
+            self.push(
+                arrival,
+                Kind::Evidence,
+                Body {
+                    digest: leaf.body_sha256,
+                    ..body
+                },
+                Some(row.index),
+            )?;
         }
         Ok(Stored::Known)
     }
@@ -139,7 +188,9 @@ mod tests {
     fn append(store: &Sqlite, end: End, text: &str) -> End {
         let mut appender = Appender::new(store, end, Actor::default()).unwrap();
         let body = Body::new(Keys::of_redaction(Digest::LOWEST), text.into());
-        appender.entry(Arrival::Asserted, Kind::Redaction, body).unwrap();
+        appender
+            .entry(Arrival::Asserted, Kind::Redaction, body)
+            .unwrap();
         appender.finish().unwrap()
     }
 
@@ -150,7 +201,11 @@ mod tests {
         append(&promoted, End::default(), "promoted");
         let end = append(&promoted, stale, "next");
         let mut tree = Frontier::default();
-        promoted.rows(Select::From(0)).unwrap().iter().for_each(|row| drop(tree.push(&row.leaf)));
+        promoted
+            .rows(Select::From(0))
+            .unwrap()
+            .iter()
+            .for_each(|row| drop(tree.push(&row.leaf)));
         assert_eq!(end.tree.root(), tree.root());
     }
 }

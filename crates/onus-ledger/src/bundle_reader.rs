@@ -19,15 +19,28 @@ pub struct Reader<R> {
 
 impl<R: Read> Reader<R> {
     pub fn new(source: R) -> Result<Self> {
-        let mut reader = Self { source, buffer: Vec::new(), at: 0, dropped: 0 };
+        let mut reader = Self {
+            source,
+            buffer: Vec::new(),
+            at: 0,
+            dropped: 0,
+        };
         reader.fill()?;
         if reader.buffer.starts_with(b"\xef\xbb\xbf") {
             reader.at = 3;
         } else if reader.buffer.iter().take(4).any(|&byte| byte == 0) {
-            reader.source.by_ref().take(MOST_UTF16_BYTES).read_to_end(&mut reader.buffer)?;
+            reader
+                .source
+                .by_ref()
+                .take(MOST_UTF16_BYTES)
+                .read_to_end(&mut reader.buffer)?;
             if reader.buffer.len() as u64 > MOST_UTF16_BYTES {
-                let message = format!("it is not UTF-8, and larger than the limit of {} MiB", MOST_UTF16_BYTES >> 20);
-                return Err(Error::refused(Code::TooLarge, message).hint("save a bundle with `onus export -o FILE`"));
+                let message = format!(
+                    "it is not UTF-8, and larger than the limit of {} MiB",
+                    MOST_UTF16_BYTES >> 20
+                );
+                return Err(Error::refused(Code::TooLarge, message)
+                    .hint("save a bundle with `onus export -o FILE`"));
             }
             reader.buffer = onus_core::text::decode(&reader.buffer)?.into_bytes();
         }
@@ -41,7 +54,11 @@ impl<R: Read> Reader<R> {
         // Doubling keeps the rescanning of one long value linear.
         let wanted = CHUNK.max(self.buffer.len());
         self.buffer.reserve(wanted);
-        let read = self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer);
+        let read = self
+            .source
+            .by_ref()
+            .take(wanted as u64)
+            .read_to_end(&mut self.buffer);
         Ok(read.map_err(|error| Error::unreadable(error.to_string()))? > 0)
     }
 
@@ -63,7 +80,10 @@ impl<R: Read> Reader<R> {
     }
 
     fn expected(&self, what: &str) -> Error {
-        Error::unreadable(format!("not valid JSON: expected {what} at byte {}", self.dropped + self.at))
+        Error::unreadable(format!(
+            "not valid JSON: expected {what} at byte {}",
+            self.dropped + self.at
+        ))
     }
 
     /// The bytes of the next value, which are not yet known to be valid.
@@ -86,13 +106,21 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    fn sequence(&mut self, open: u8, close: u8, mut each: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+    fn sequence(
+        &mut self,
+        open: u8,
+        close: u8,
+        mut each: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         if !self.eat(open)? {
             let found: json::Value = json::parse(self.value()?)?;
             let wanted = if open == b'[' { "a list" } else { "an object" };
             return Err(Error::refused(
                 Code::InvalidShape,
-                format!("expected {wanted}, found {}", onus_core::text::clip(&found.to_string(), 40)),
+                format!(
+                    "expected {wanted}, found {}",
+                    onus_core::text::clip(&found.to_string(), 40)
+                ),
             ));
         }
         if self.eat(close)? {
@@ -113,7 +141,10 @@ impl<R: Read> Reader<R> {
         let mut position = 0;
         self.sequence(b'[', b']', |reader| {
             position += 1;
-            reader.value().and_then(&mut each).map_err(|error| error.at(format!("item {position}")))
+            reader
+                .value()
+                .and_then(&mut each)
+                .map_err(|error| error.at(format!("item {position}")))
         })
     }
 
@@ -135,6 +166,7 @@ impl<R: Read> Reader<R> {
             }
             each(reader, &key).map_err(|error| error.at(onus_core::text::clip(&key, 40)))
         })?;
-        self.peek()?.map_or(Ok(()), |_| Err(self.expected("the end of the file")))
+        self.peek()?
+            .map_or(Ok(()), |_| Err(self.expected("the end of the file")))
     }
 }

@@ -16,15 +16,25 @@ struct Config {
 
 pub fn user_folder() -> Option<PathBuf> {
     // A relative path would be looked up inside whatever project is open.
-    let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let folder = |name| {
+        env::var_os(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
     let home = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")));
     Some(home.or_else(|| folder("APPDATA"))?.join("onus"))
 }
 
 pub fn trusted_actors() -> Result<Vec<String>> {
-    let Some(path) = user_folder().map(|folder| folder.join("config.toml")).filter(|path| path.exists()) else {
+    let Some(path) = user_folder()
+        .map(|folder| folder.join("config.toml"))
+        .filter(|path| path.exists())
+    else {
         return Ok(Vec::new());
     };
-    onus_files::parse_toml::<Config>(&path, &onus_files::roots::own(|| onus_files::read_text(&path, onus_files::MIB))?)
-        .map(|config| config.trust)
+    onus_files::parse_toml::<Config>(
+        &path,
+        &onus_files::roots::own(|| onus_files::read_text(&path, onus_files::MIB))?,
+    )
+    .map(|config| config.trust)
 }

@@ -18,8 +18,16 @@ type Connect<'a> = &'a (dyn Fn() -> Ledger + Sync);
 
 fn record(n: usize, path: &str) -> Evidence {
     let subject = Subject::new(path, Digest::of(b"target"), Format::Elf, None);
-    let provider = Provider { id: "p".into(), name: "p".into(), version: None };
-    Evidence { normalized_result: json!(n), ..Evidence::draft(Some(subject), provider, "read") }.sealed()
+    let provider = Provider {
+        id: "p".into(),
+        name: "p".into(),
+        version: None,
+    };
+    Evidence {
+        normalized_result: json!(n),
+        ..Evidence::draft(Some(subject), provider, "read")
+    }
+    .sealed()
 }
 
 fn size(ledger: &Ledger) -> u64 {
@@ -30,9 +38,20 @@ fn size(ledger: &Ledger) -> u64 {
 
 fn a_batch_is_atomic(connect: Connect) {
     let ledger = connect();
-    ledger.submit(Batch::default().asserted(record(0, "a"))).unwrap();
-    let dangling = Evidence { evidence_links: vec![EvidenceId(Digest::of(b"absent"))], ..record(2, "a") }.sealed();
-    let refused = ledger.submit(Batch::default().asserted(record(1, "a")).blobs([b"blob".to_vec()]).asserted(dangling));
+    ledger
+        .submit(Batch::default().asserted(record(0, "a")))
+        .unwrap();
+    let dangling = Evidence {
+        evidence_links: vec![EvidenceId(Digest::of(b"absent"))],
+        ..record(2, "a")
+    }
+    .sealed();
+    let refused = ledger.submit(
+        Batch::default()
+            .asserted(record(1, "a"))
+            .blobs([b"blob".to_vec()])
+            .asserted(dangling),
+    );
     assert_eq!(refused.unwrap_err().code, Code::DanglingLink);
     assert_eq!(size(&connect()), 1);
     assert_eq!(connect().blob(Digest::of(b"blob")).unwrap(), None);
@@ -40,18 +59,41 @@ fn a_batch_is_atomic(connect: Connect) {
 
 fn a_repeat_adds_a_leaf_only_when_witnessed(connect: Connect) {
     let ledger = connect();
-    ledger.submit(Batch::default().asserted(record(0, "first")).asserted(record(0, "second"))).unwrap();
+    ledger
+        .submit(
+            Batch::default()
+                .asserted(record(0, "first"))
+                .asserted(record(0, "second")),
+        )
+        .unwrap();
     assert_eq!(size(&ledger), 1);
-    ledger.submit(Batch::default().witnessed(record(0, "third")).witnessed(record(0, "fourth"))).unwrap();
+    ledger
+        .submit(
+            Batch::default()
+                .witnessed(record(0, "third"))
+                .witnessed(record(0, "fourth")),
+        )
+        .unwrap();
     assert_eq!(size(&ledger), 3);
-    let [held] = &ledger.records("read", None).unwrap()[..] else { panic!("one record") };
-    assert_eq!((held.arrival, held.subject.as_ref().unwrap().name.as_str()), (Arrival::Witnessed, "first"));
+    let [held] = &ledger.records("read", None).unwrap()[..] else {
+        panic!("one record")
+    };
+    assert_eq!(
+        (held.arrival, held.subject.as_ref().unwrap().name.as_str()),
+        (Arrival::Witnessed, "first")
+    );
 }
 
 fn a_retry_under_one_key_appends_once(connect: Connect) {
     let batch = |n| Batch::default().witnessed(record(n, "a")).once_under("key");
-    assert_eq!(connect().submit(batch(0)).unwrap(), connect().submit(batch(0)).unwrap());
-    assert_eq!(connect().submit(batch(1)).unwrap_err().code, Code::IdempotencyConflict);
+    assert_eq!(
+        connect().submit(batch(0)).unwrap(),
+        connect().submit(batch(0)).unwrap()
+    );
+    assert_eq!(
+        connect().submit(batch(1)).unwrap_err().code,
+        Code::IdempotencyConflict
+    );
     assert_eq!(size(&connect()), 1);
 }
 
@@ -61,7 +103,10 @@ fn many_writers_make_one_gapless_order(connect: Connect) {
             scope.spawn(move || {
                 (0..10).for_each(|n| {
                     assert_eq!(
-                        connect().submit(Batch::default().asserted(record(writer * 10 + n, "a"))).unwrap().count,
+                        connect()
+                            .submit(Batch::default().asserted(record(writer * 10 + n, "a")))
+                            .unwrap()
+                            .count,
                         1
                     )
                 })
@@ -69,29 +114,65 @@ fn many_writers_make_one_gapless_order(connect: Connect) {
         }
     });
     assert_eq!(size(&connect()), 80);
-    let page = connect().entries(&Filter { before: Some(50), ..Filter::default() }, 3).unwrap();
-    assert_eq!(page.iter().map(|entry| entry.leaf.index).collect::<Vec<_>>(), [49, 48, 47]);
+    let page = connect()
+        .entries(
+            &Filter {
+                before: Some(50),
+                ..Filter::default()
+            },
+            3,
+        )
+        .unwrap();
+    assert_eq!(
+        page.iter()
+            .map(|entry| entry.leaf.index)
+            .collect::<Vec<_>>(),
+        [49, 48, 47]
+    );
 }
 
 fn one_of_two_changes_to_a_revision_wins(connect: Connect) {
     let opened = Unknown::draft(None, "test", "Why?").open(None);
-    connect().submit(Batch::default().change(opened.clone())).unwrap();
-    let change = |status| Batch::default().change(Unknown { status, ..opened.revision.clone() }.revise(None));
+    connect()
+        .submit(Batch::default().change(opened.clone()))
+        .unwrap();
+    let change = |status| {
+        Batch::default().change(
+            Unknown {
+                status,
+                ..opened.revision.clone()
+            }
+            .revise(None),
+        )
+    };
     connect().submit(change(Status::Blocked)).unwrap();
-    assert_eq!(connect().submit(change(Status::Investigating)).unwrap_err().code, Code::StaleRevision);
+    assert_eq!(
+        connect()
+            .submit(change(Status::Investigating))
+            .unwrap_err()
+            .code,
+        Code::StaleRevision
+    );
 }
 
 fn only_a_redaction_erases(connect: Connect) {
     let (ledger, secret) = (connect(), record(0, "a"));
-    ledger.submit(Batch::default().witnessed(secret.clone())).unwrap();
+    ledger
+        .submit(Batch::default().witnessed(secret.clone()))
+        .unwrap();
     let store = ledger.store().unwrap();
     let row = store.rows(Select::From(0)).unwrap().remove(0);
     assert!(writing(store, || store.erase_entry(0, &[])).is_err());
     assert!(writing(store, || store.append(row.clone())).is_err());
     assert!(writing(store, || store.set_size(0)).is_err());
-    ledger.redact(Found::Record(secret.evidence_id), "a secret").unwrap();
+    ledger
+        .redact(Found::Record(secret.evidence_id), "a secret")
+        .unwrap();
     assert_eq!(ledger.record(secret.evidence_id).unwrap(), None);
-    assert_eq!((size(&ledger), store.row(0).unwrap().unwrap().leaf), (2, row.leaf));
+    assert_eq!(
+        (size(&ledger), store.row(0).unwrap().unwrap().leaf),
+        (2, row.leaf)
+    );
 }
 
 fn a_full_unknown_continues_in_a_related_one(connect: Connect) {
@@ -100,14 +181,30 @@ fn a_full_unknown_continues_in_a_related_one(connect: Connect) {
     let mut last = None;
     for n in 0..102 {
         let seen = ledger.witness(record(n, "a"), Vec::new()).unwrap();
-        let wanted = Unknown { supporting_evidence_ids: vec![seen.evidence_id], ..draft.clone() };
+        let wanted = Unknown {
+            supporting_evidence_ids: vec![seen.evidence_id],
+            ..draft.clone()
+        };
         last = Some(ledger.track(None, wanted.clone()).unwrap().current);
-        assert_eq!(Some(ledger.track(None, wanted).unwrap().current), last, "nothing changed, so nothing is revised");
+        assert_eq!(
+            Some(ledger.track(None, wanted).unwrap().current),
+            last,
+            "nothing changed, so nothing is revised"
+        );
     }
     let last = last.unwrap();
-    assert_eq!((ledger.current(draft.unknown_id).unwrap().unwrap().revision, last.revision), (100, 2));
     assert_eq!(
-        (last.relationships[0].relation, last.relationships[0].unknown_id),
+        (
+            ledger.current(draft.unknown_id).unwrap().unwrap().revision,
+            last.revision
+        ),
+        (100, 2)
+    );
+    assert_eq!(
+        (
+            last.relationships[0].relation,
+            last.relationships[0].unknown_id
+        ),
         (Relation::RelatedTo, draft.unknown_id)
     );
     assert_eq!(ledger.tracking(&draft).unwrap().unwrap().current, last);
@@ -115,13 +212,24 @@ fn a_full_unknown_continues_in_a_related_one(connect: Connect) {
 
 fn a_scan_in_pages_misses_and_repeats_nothing(connect: Connect) {
     let (ledger, mut seen) = (connect(), 0);
-    ledger.submit((0..400).fold(Batch::default(), |batch, n| batch.witnessed(record(n.max(200), "a")))).unwrap();
+    ledger
+        .submit((0..400).fold(Batch::default(), |batch, n| {
+            batch.witnessed(record(n.max(200), "a"))
+        }))
+        .unwrap();
     let count = |_| {
         seen += 1;
         Ok(())
     };
     ledger.each_record(count).unwrap();
-    assert_eq!((seen, size(&ledger), ledger.entries(&Filter::default(), 1000).unwrap().len()), (200, 400, 400));
+    assert_eq!(
+        (
+            seen,
+            size(&ledger),
+            ledger.entries(&Filter::default(), 1000).unwrap().len()
+        ),
+        (200, 400, 400)
+    );
 }
 
 macro_rules! conforms {

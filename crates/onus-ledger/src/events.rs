@@ -49,10 +49,20 @@ pub struct Appended {
 impl Ledger {
     /// Commits a group at once, and answers each event. One whose key another request has taken is refused alone.
     pub fn append_events(&self, events: Vec<Event>) -> Result<Vec<Result<Appended>>> {
-        let keys: Vec<_> = events.iter().filter_map(|event| Some(event.retry_key?.key)).collect();
+        let keys: Vec<_> = events
+            .iter()
+            .filter_map(|event| Some(event.retry_key?.key))
+            .collect();
         self.append(|log| {
-            let stored = if keys.is_empty() { Vec::new() } else { log.store.taken_keys(&keys)? };
-            let mut taken: HashMap<_, _> = stored.into_iter().map(|taken| (taken.retry_key.key, taken)).collect();
+            let stored = if keys.is_empty() {
+                Vec::new()
+            } else {
+                log.store.taken_keys(&keys)?
+            };
+            let mut taken: HashMap<_, _> = stored
+                .into_iter()
+                .map(|taken| (taken.retry_key.key, taken))
+                .collect();
             let own_actor = log.actor.clone();
             let mut answers = Vec::new();
             for mut event in events {
@@ -64,13 +74,22 @@ impl Ledger {
                                 if row.keys.topic == event.body.keys.topic
                                     && row.keys.subject == event.body.keys.subject =>
                             {
-                                Ok(Appended { index: row.index, key: row.keys.key })
+                                Ok(Appended {
+                                    index: row.index,
+                                    key: row.keys.key,
+                                })
                             }
                             _ => Err(conflict()),
                         }));
                         continue;
                     }
-                    let now_taken = TakenKey { retry_key, receipt: Receipt { first: log.size(), count: 1 } };
+                    let now_taken = TakenKey {
+                        retry_key,
+                        receipt: Receipt {
+                            first: log.size(),
+                            count: 1,
+                        },
+                    };
                     log.store.take_key(now_taken)?;
                     taken.insert(retry_key.key, now_taken);
                 }
@@ -83,8 +102,15 @@ impl Ledger {
 }
 
 fn append_event(log: &mut Appender<'_>, event: Event) -> Result<Appended> {
-    let appended = Appended { index: log.size(), key: event.body.keys.key };
-    let arrival = if event.is_attested { Arrival::Witnessed } else { Arrival::Asserted };
+    let appended = Appended {
+        index: log.size(),
+        key: event.body.keys.key,
+    };
+    let arrival = if event.is_attested {
+        Arrival::Witnessed
+    } else {
+        Arrival::Asserted
+    };
     log.entry(arrival, event.kind, event.body)?;
     log.store.put_labels(appended.index, &event.labels)?;
     if let Some(blob) = event.blob {

@@ -38,16 +38,26 @@ pub struct Exported {
 type Chains = BTreeMap<UnknownId, Vec<Unknown>>;
 
 fn evidence_of(revision: &Unknown) -> impl Iterator<Item = EvidenceId> {
-    revision.cited().chain(revision.mutation_evidence_ids.iter().copied())
+    revision
+        .cited()
+        .chain(revision.mutation_evidence_ids.iter().copied())
 }
 
 fn related_to(chain: &[Unknown]) -> impl Iterator<Item = UnknownId> {
-    chain.iter().flat_map(|revision| &revision.relationships).map(|link| link.unknown_id)
+    chain
+        .iter()
+        .flat_map(|revision| &revision.relationships)
+        .map(|link| link.unknown_id)
 }
 
 impl Ledger {
     /// Writes the canonical bytes, and the blobs that its records name into the folder `blobs`.
-    pub fn export(&self, selection: &Selection, out: &mut dyn Write, blobs: Option<&Path>) -> Result<Exported> {
+    pub fn export(
+        &self,
+        selection: &Selection,
+        out: &mut dyn Write,
+        blobs: Option<&Path>,
+    ) -> Result<Exported> {
         let write = || self.write_bundle(selection, out, blobs);
         match self.source() {
             Some(store) => reading(store, write),
@@ -55,13 +65,20 @@ impl Ledger {
         }
     }
 
-    fn write_bundle(&self, selection: &Selection, out: &mut dyn Write, blob_folder: Option<&Path>) -> Result<Exported> {
+    fn write_bundle(
+        &self,
+        selection: &Selection,
+        out: &mut dyn Write,
+        blob_folder: Option<&Path>,
+    ) -> Result<Exported> {
         let mut exported = Exported::default();
         let mut chains = self.exportable_unknowns(&mut exported.warnings)?;
         let chosen = self.choose(selection, &mut chains)?;
         let each_chosen = |visit: &mut dyn FnMut(Held) -> Result<()>| match &chosen {
             None => self.each_record(visit),
-            Some(ids) => ids.iter().try_for_each(|&id| self.record(id)?.map_or(Ok(()), &mut *visit)),
+            Some(ids) => ids
+                .iter()
+                .try_for_each(|&id| self.record(id)?.map_or(Ok(()), &mut *visit)),
         };
 
         // The lists that come before the records are computed from them, so the records are read twice.
@@ -76,22 +93,36 @@ impl Ledger {
         let mut size = 0;
         let mut put = |before: &str, bytes: &[u8]| -> Result<()> {
             size += before.len() + bytes.len();
-            Ok(out.write_all(before.as_bytes()).and_then(|()| out.write_all(bytes))?)
+            Ok(out
+                .write_all(before.as_bytes())
+                .and_then(|()| out.write_all(bytes))?)
         };
         put("{\"artifacts\":", &json::canonical(&manifest.artifacts))?;
-        put(",\"bundle_version\":2,\"captures\":", &json::canonical(&manifest.captures))?;
-        put(",\"environments\":", &json::canonical(&manifest.environments))?;
+        put(
+            ",\"bundle_version\":2,\"captures\":",
+            &json::canonical(&manifest.captures),
+        )?;
+        put(
+            ",\"environments\":",
+            &json::canonical(&manifest.environments),
+        )?;
         put(",\"providers\":", &json::canonical(&manifest.providers))?;
         put(",\"records\":[", b"")?;
         each_chosen(&mut |held| {
             exported.records += 1;
-            put(if exported.records > 1 { "," } else { "" }, &held.canonical())
+            put(
+                if exported.records > 1 { "," } else { "" },
+                &held.canonical(),
+            )
         })?;
         put("],\"scenarios\":", &json::canonical(&manifest.scenarios))?;
         put(",\"unknowns\":[", b"")?;
         for revision in chains.values().flatten() {
             exported.revisions += 1;
-            put(if exported.revisions > 1 { "," } else { "" }, &json::canonical(revision))?;
+            put(
+                if exported.revisions > 1 { "," } else { "" },
+                &json::canonical(revision),
+            )?;
         }
         put("]}", b"")?;
         if exported.records + exported.revisions > REA_MOST_ITEMS || size > REA_MOST_BYTES {
@@ -107,7 +138,10 @@ impl Ledger {
     fn exportable_unknowns(&self, warnings: &mut Vec<String>) -> Result<Chains> {
         let mut chains = Chains::new();
         for (_, revision) in self.all_revisions(None)? {
-            chains.entry(revision.unknown_id).or_default().push(revision);
+            chains
+                .entry(revision.unknown_id)
+                .or_default()
+                .push(revision);
         }
         let mut incomplete = Vec::new();
         for (&id, chain) in &chains {
@@ -116,8 +150,14 @@ impl Ledger {
             }
         }
         loop {
-            for id in incomplete.drain(..).filter(|id| chains.remove(id).is_some()) {
-                warnings.push(format!("{} is left out: it cites something that was redacted", id.short()));
+            for id in incomplete
+                .drain(..)
+                .filter(|id| chains.remove(id).is_some())
+            {
+                warnings.push(format!(
+                    "{} is left out: it cites something that was redacted",
+                    id.short()
+                ));
             }
             incomplete.extend(
                 chains
@@ -132,7 +172,11 @@ impl Ledger {
     }
 
     /// Narrows `chains` to the selection, and returns its records; `None` for all.
-    fn choose(&self, selection: &Selection, chains: &mut Chains) -> Result<Option<BTreeSet<EvidenceId>>> {
+    fn choose(
+        &self,
+        selection: &Selection,
+        chains: &mut Chains,
+    ) -> Result<Option<BTreeSet<EvidenceId>>> {
         let (mut records, mut unknowns) = match selection {
             Selection::All => return Ok(None),
             Selection::Only { records, unknowns } => (records.clone(), unknowns.clone()),
@@ -164,13 +208,22 @@ impl Ledger {
         let mut chosen = BTreeSet::new();
         while let Some(id) = records.pop() {
             if chosen.insert(id) {
-                records.extend(self.record(id)?.into_iter().flat_map(|held| held.record.evidence_links));
+                records.extend(
+                    self.record(id)?
+                        .into_iter()
+                        .flat_map(|held| held.record.evidence_links),
+                );
             }
         }
         Ok(Some(chosen))
     }
 
-    fn write_blobs(&self, blobs: &BTreeSet<Digest>, folder: Option<&Path>, warnings: &mut Vec<String>) -> Result<()> {
+    fn write_blobs(
+        &self,
+        blobs: &BTreeSet<Digest>,
+        folder: Option<&Path>,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
         let Some(folder) = folder else {
             if !blobs.is_empty() {
                 warnings.push(format!(
@@ -184,7 +237,9 @@ impl Ledger {
         for &digest in blobs {
             match self.blob(digest)? {
                 Some(bytes) => {
-                    onus_files::write_private(&folder.join(digest.to_string()), |out| Ok(out.write_all(&bytes)?))?
+                    onus_files::write_private(&folder.join(digest.to_string()), |out| {
+                        Ok(out.write_all(&bytes)?)
+                    })?
                 }
                 None => warnings.push(format!("blob {} is not in this ledger", digest.short())),
             }

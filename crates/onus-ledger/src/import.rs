@@ -22,8 +22,16 @@ use crate::protocol::{MOST_BYTES, Route};
 use crate::rows::Select;
 use crate::{Found, Ledger};
 
-const KEYS: [&str; 8] =
-    ["bundle_version", "records", "unknowns", "artifacts", "providers", "environments", "scenarios", "captures"];
+const KEYS: [&str; 8] = [
+    "bundle_version",
+    "records",
+    "unknowns",
+    "artifacts",
+    "providers",
+    "environments",
+    "scenarios",
+    "captures",
+];
 const RECORDS_PER_MESSAGE: usize = 256;
 const MOST_BLOB_BYTES: u64 = 900 * onus_files::MIB;
 
@@ -51,14 +59,20 @@ impl ImportRequest {
         source.take(MOST_BYTES as u64).read_to_end(&mut bundle)?;
         let mut blobs = Vec::new();
         if let Some(folder) = folder {
-            for file in folder.read_dir().map_err(|error| onus_files::cannot_read(folder, &error))? {
+            for file in folder
+                .read_dir()
+                .map_err(|error| onus_files::cannot_read(folder, &error))?
+            {
                 let file = file?;
                 if file.file_name().to_string_lossy().parse::<Digest>().is_ok() {
                     blobs.push(Blob(onus_files::read(&file.path(), MOST_BYTES as u64)?));
                 }
             }
         }
-        Ok(Self { bundle: Blob(bundle), blobs })
+        Ok(Self {
+            bundle: Blob(bundle),
+            blobs,
+        })
     }
 }
 
@@ -91,8 +105,15 @@ struct Rest {
     warnings: Warnings,
 }
 
-fn read_bundle(source: impl Read, mut hand_on: impl FnMut(Vec<Body>) -> Result<()>) -> Result<Rest> {
-    let (mut rest, mut stated, mut computed) = (Rest::default(), Manifest::default(), ManifestBuilder::default());
+fn read_bundle(
+    source: impl Read,
+    mut hand_on: impl FnMut(Vec<Body>) -> Result<()>,
+) -> Result<Rest> {
+    let (mut rest, mut stated, mut computed) = (
+        Rest::default(),
+        Manifest::default(),
+        ManifestBuilder::default(),
+    );
     let (mut keys, mut bodies) = (HashSet::new(), Vec::new());
     Reader::new(source)?.members(|reader, key| {
         if !keys.insert(key.to_owned()) {
@@ -104,15 +125,22 @@ fn read_bundle(source: impl Read, mut hand_on: impl FnMut(Vec<Body>) -> Result<(
                 let record: Evidence = json::parse(bytes)?;
                 record.check()?;
                 computed.add(&record)?;
-                if let Err(weak) = check_labels(&record).and_then(|()| check_stated_limitations(&record)) {
-                    rest.warnings
-                        .add(weak.code.as_str(), || format!("{}: {}", record.evidence_id.short(), weak.message));
+                if let Err(weak) =
+                    check_labels(&record).and_then(|()| check_stated_limitations(&record))
+                {
+                    rest.warnings.add(weak.code.as_str(), || {
+                        format!("{}: {}", record.evidence_id.short(), weak.message)
+                    });
                 }
                 rest.ids.push(record.evidence_id);
                 rest.links.extend(&record.evidence_links);
                 rest.blobs.extend(record.blobs());
                 bodies.push(Body::of_record(&record));
-                if bodies.len() < RECORDS_PER_MESSAGE { Ok(()) } else { hand_on(std::mem::take(&mut bodies)) }
+                if bodies.len() < RECORDS_PER_MESSAGE {
+                    Ok(())
+                } else {
+                    hand_on(std::mem::take(&mut bodies))
+                }
             })?,
             "unknowns" => rest.revisions = reader.list()?,
             "artifacts" => stated.artifacts = reader.list()?,
@@ -122,7 +150,8 @@ fn read_bundle(source: impl Read, mut hand_on: impl FnMut(Vec<Body>) -> Result<(
             "captures" => stated.captures = reader.list()?,
             _ => {
                 json::parse::<Value>(reader.value()?)?;
-                rest.warnings.add("ignored-key", || format!("`{key}` is no part of a bundle"));
+                rest.warnings
+                    .add("ignored-key", || format!("`{key}` is no part of a bundle"));
             }
         }
         Ok(())
@@ -140,12 +169,15 @@ fn read_bundle(source: impl Read, mut hand_on: impl FnMut(Vec<Body>) -> Result<(
 
 /// A bundle's records ascend by id, so one empty range of the store saves looking each of them up.
 fn all_are_new(log: &Appender<'_>, bodies: &[Body]) -> Result<bool> {
-    let Some((first, last)) = bodies.first().zip(bodies.last()) else { return Ok(true) };
+    let Some((first, last)) = bodies.first().zip(bodies.last()) else {
+        return Ok(true);
+    };
     let mut is_empty = true;
-    log.store.scan(Select::Keys(first.keys.key, last.keys.key), &mut |_| {
-        is_empty = false;
-        Ok(false)
-    })?;
+    log.store
+        .scan(Select::Keys(first.keys.key, last.keys.key), &mut |_| {
+            is_empty = false;
+            Ok(false)
+        })?;
     Ok(is_empty)
 }
 
@@ -165,9 +197,19 @@ impl<R: Read> Read for Tee<'_, R> {
 impl Ledger {
     /// An import holds the write lock while it reads, so a bundle that another program is still writing is first taken
     /// whole. It is checked as it comes, or an endless stream of anything would fill the disk.
-    pub fn import_from_pipe(&self, source: impl Read + Send, blobs: Option<&Path>) -> Result<Imported> {
+    pub fn import_from_pipe(
+        &self,
+        source: impl Read + Send,
+        blobs: Option<&Path>,
+    ) -> Result<Imported> {
         let mut copy = tempfile::tempfile()?;
-        read_bundle(Tee { source, copy: &copy }, |_| Ok(()))?;
+        read_bundle(
+            Tee {
+                source,
+                copy: &copy,
+            },
+            |_| Ok(()),
+        )?;
         copy.rewind()?;
         self.import(copy, blobs)
     }
@@ -192,14 +234,19 @@ impl Ledger {
         let mut rest = std::thread::scope(|scope| {
             let (sender, receiver) = mpsc::sync_channel(16);
             let reading = scope.spawn(move || {
-                read_bundle(source, |bodies| sender.send(bodies).map_err(|_| Error::unreadable("the import stopped")))
+                read_bundle(source, |bodies| {
+                    sender
+                        .send(bodies)
+                        .map_err(|_| Error::unreadable("the import stopped"))
+                })
             });
             for bodies in receiver {
                 let all_are_new = all_are_new(log, &bodies)?;
                 for body in bodies {
                     let id = EvidenceId(body.keys.key);
                     let stored = if all_are_new {
-                        log.entry(Arrival::Imported, Kind::Evidence, body).map(|()| Stored::New)
+                        log.entry(Arrival::Imported, Kind::Evidence, body)
+                            .map(|()| Stored::New)
                     } else {
                         log.record(Arrival::Imported, Repeat::OnlyIfStronger, body)
                     };
@@ -210,20 +257,32 @@ impl Ledger {
                     }
                 }
             }
-            reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            reading
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })?;
         for id in erased {
-            rest.warnings.add("redacted", || format!("{} was redacted here, and stays erased", id.short()));
+            rest.warnings.add("redacted", || {
+                format!("{} was redacted here, and stays erased", id.short())
+            });
         }
-        for link in rest.links.iter().filter(|link| rest.ids.binary_search(link).is_err()) {
+        for link in rest
+            .links
+            .iter()
+            .filter(|link| rest.ids.binary_search(link).is_err())
+        {
             if self.record(*link)?.is_none() {
                 rest.warnings.add("dangling-link", || {
-                    format!("{} is linked to, but is in neither the bundle nor the ledger", link.short())
+                    format!(
+                        "{} is linked to, but is in neither the bundle nor the ledger",
+                        link.short()
+                    )
                 });
             }
         }
         self.merge_blobs(log, &mut rest, blobs)?;
-        self.merge_unknowns(log, &mut rest, &mut imported).map_err(|error| error.at("unknowns"))?;
+        self.merge_unknowns(log, &mut rest, &mut imported)
+            .map_err(|error| error.at("unknowns"))?;
         Ok(Imported {
             records: rest.ids.len(),
             revisions: rest.revisions.len(),
@@ -232,10 +291,18 @@ impl Ledger {
         })
     }
 
-    fn merge_blobs(&self, log: &Appender<'_>, rest: &mut Rest, folder: Option<&Path>) -> Result<()> {
+    fn merge_blobs(
+        &self,
+        log: &Appender<'_>,
+        rest: &mut Rest,
+        folder: Option<&Path>,
+    ) -> Result<()> {
         for &digest in &rest.blobs {
             let was_redacted = !self.entries_of(Found::Blob(digest))?.is_empty();
-            match folder.map(|folder| folder.join(digest.to_string())).filter(|path| path.exists() && !was_redacted) {
+            match folder
+                .map(|folder| folder.join(digest.to_string()))
+                .filter(|path| path.exists() && !was_redacted)
+            {
                 Some(path) => {
                     let bytes = onus_files::read(&path, MOST_BLOB_BYTES)?;
                     if Digest::of(&bytes) != digest {
@@ -248,7 +315,10 @@ impl Ledger {
                 }
                 None if log.store.blobs_between(digest, digest)?.is_empty() => {
                     rest.warnings.add("missing-blob", || {
-                        format!("blob {} did not come with the bundle; pass --blobs DIR", digest.short())
+                        format!(
+                            "blob {} did not come with the bundle; pass --blobs DIR",
+                            digest.short()
+                        )
                     });
                 }
                 None => {}
@@ -257,31 +327,52 @@ impl Ledger {
         Ok(())
     }
 
-    fn merge_unknowns(&self, log: &mut Appender<'_>, rest: &mut Rest, imported: &mut Imported) -> Result<()> {
-        if !rest.revisions.is_sorted_by(|a, b| (a.unknown_id, a.revision) < (b.unknown_id, b.revision)) {
+    fn merge_unknowns(
+        &self,
+        log: &mut Appender<'_>,
+        rest: &mut Rest,
+        imported: &mut Imported,
+    ) -> Result<()> {
+        if !rest
+            .revisions
+            .is_sorted_by(|a, b| (a.unknown_id, a.revision) < (b.unknown_id, b.revision))
+        {
             return Err(Error::refused(
                 Code::RevisionOrder,
                 "revisions must be in the order of their ids and numbers, each once",
             ));
         }
-        let chains: Vec<_> = rest.revisions.chunk_by(|a, b| a.unknown_id == b.unknown_id).collect();
+        let chains: Vec<_> = rest
+            .revisions
+            .chunk_by(|a, b| a.unknown_id == b.unknown_id)
+            .collect();
         imported.unknowns = chains.len();
         for chain in &chains {
             let id = chain[0].unknown_id;
             let known = self.revisions(id)?;
             let was_redacted = known.is_empty() && !self.entries_of(Found::Unknown(id))?.is_empty();
             for (position, revision) in chain.iter().enumerate() {
-                let place = |error: Error| error.at(format!("{} revision {}", id.short(), revision.revision));
-                revision.check().and_then(|()| revision.check_follows(chain[..position].last())).map_err(place)?;
+                let place = |error: Error| {
+                    error.at(format!("{} revision {}", id.short(), revision.revision))
+                };
+                revision
+                    .check()
+                    .and_then(|()| revision.check_follows(chain[..position].last()))
+                    .map_err(place)?;
                 let absent_records = revision
                     .cited()
                     .chain(revision.mutation_evidence_ids.iter().copied())
                     .filter(|id| rest.ids.binary_search(id).is_err());
                 let related = revision.relationships.iter().map(|link| link.unknown_id);
-                let absent_unknowns =
-                    related.filter(|id| chains.binary_search_by_key(id, |chain| chain[0].unknown_id).is_err());
-                let absent: Vec<_> =
-                    absent_records.map(|id| id.short()).chain(absent_unknowns.map(|id| id.short())).collect();
+                let absent_unknowns = related.filter(|id| {
+                    chains
+                        .binary_search_by_key(id, |chain| chain[0].unknown_id)
+                        .is_err()
+                });
+                let absent: Vec<_> = absent_records
+                    .map(|id| id.short())
+                    .chain(absent_unknowns.map(|id| id.short()))
+                    .collect();
                 if !absent.is_empty() {
                     return Err(place(Error::refused(
                         Code::DanglingLink,
@@ -289,19 +380,23 @@ impl Ledger {
                     )));
                 }
                 if revision.disposition() == Some(Disposition::Verified) {
-                    self.check_imported_resolution(revision, &mut rest.warnings).map_err(place)?;
+                    self.check_imported_resolution(revision, &mut rest.warnings)
+                        .map_err(place)?;
                 }
                 match known.get(position) {
                     Some((_, ours)) if ours.revision_digest == revision.revision_digest => {}
                     Some(_) => {
                         return Err(place(
-                            Error::refused(Code::RevisionConflict, "this ledger has another revision of that number")
-                                .hint("import into a new ledger"),
+                            Error::refused(
+                                Code::RevisionConflict,
+                                "this ledger has another revision of that number",
+                            )
+                            .hint("import into a new ledger"),
                         ));
                     }
-                    None if was_redacted => {
-                        rest.warnings.add("redacted", || format!("{} was redacted here, and stays erased", id.short()))
-                    }
+                    None if was_redacted => rest.warnings.add("redacted", || {
+                        format!("{} was redacted here, and stays erased", id.short())
+                    }),
                     None => {
                         log.revision(Arrival::Imported, revision)?;
                         imported.new_revisions += 1;
@@ -310,7 +405,8 @@ impl Ledger {
             }
         }
         chains.iter().try_for_each(|chain| {
-            self.current(chain[0].unknown_id)?.map_or(Ok(()), |current| self.check_acyclic(&current))
+            self.current(chain[0].unknown_id)?
+                .map_or(Ok(()), |current| self.check_acyclic(&current))
         })
     }
 
@@ -318,12 +414,20 @@ impl Ledger {
     fn check_imported_resolution(&self, revision: &Unknown, warnings: &mut Warnings) -> Result<()> {
         let mut verdict = Ok(());
         for &id in resolving_ids(revision)? {
-            let Some(held) = self.record(id)? else { return Ok(()) };
+            let Some(held) = self.record(id)? else {
+                return Ok(());
+            };
             verdict = revision.check_qualifies(&held);
             if verdict.is_ok() {
-                if revision.scope_digest.is_some_and(|scope| Some(scope) != held.target()) {
+                if revision
+                    .scope_digest
+                    .is_some_and(|scope| Some(scope) != held.target())
+                {
                     warnings.add("wrong-target", || {
-                        format!("{} was resolved by evidence about another target", revision.unknown_id.short())
+                        format!(
+                            "{} was resolved by evidence about another target",
+                            revision.unknown_id.short()
+                        )
                     });
                 }
                 break;

@@ -51,7 +51,11 @@ pub struct EventFields {
 impl EventFields {
     /// `None` for another kind of entry, and for a redacted event.
     pub fn of_row(row: &Row, leaf: &Leaf) -> Result<Option<Self>> {
-        if leaf.is_event() { row.read_body(leaf) } else { Ok(None) }
+        if leaf.is_event() {
+            row.read_body(leaf)
+        } else {
+            Ok(None)
+        }
     }
 
     pub fn labels(&self) -> Vec<Label> {
@@ -61,8 +65,18 @@ impl EventFields {
         labels.extend(self.tool.clone().map(Label::Tool));
         labels.extend(self.origin.clone().map(Label::Origin));
         labels.extend(self.trust.map(Label::Trust));
-        if let Some(Motive { ingress, origin, trust, .. }) = &self.motivating_input {
-            labels.extend([Label::Motive(*ingress), Label::Origin(origin.clone()), Label::Trust(*trust)]);
+        if let Some(Motive {
+            ingress,
+            origin,
+            trust,
+            ..
+        }) = &self.motivating_input
+        {
+            labels.extend([
+                Label::Motive(*ingress),
+                Label::Origin(origin.clone()),
+                Label::Trust(*trust),
+            ]);
         }
         labels
     }
@@ -73,13 +87,19 @@ impl EventFields {
 
     /// An input's text, or the excerpt of it in an action.
     pub fn blob(&self) -> Option<Digest> {
-        self.text_blob.or(self.motivating_input.as_ref().and_then(|motive| motive.excerpt_blob))
+        self.text_blob.or(self
+            .motivating_input
+            .as_ref()
+            .and_then(|motive| motive.excerpt_blob))
     }
 }
 
 /// The labels of a row as the store keeps them. A row that was tampered with has none, and `verify` names it.
 pub fn stored_labels(row: &Row) -> Vec<Digest> {
-    match row.read_leaf().and_then(|leaf| EventFields::of_row(row, &leaf)) {
+    match row
+        .read_leaf()
+        .and_then(|leaf| EventFields::of_row(row, &leaf))
+    {
         Ok(Some(fields)) => fields.label_digests(),
         Ok(None) | Err(_) => Vec::new(),
     }
@@ -91,7 +111,10 @@ mod tests {
 
     #[test]
     fn a_labels_digest_is_that_of_format_3() {
-        assert_eq!(Label::Session("s".into()).digest(), Digest::of(br#"{"session":"s"}"#));
+        assert_eq!(
+            Label::Session("s".into()).digest(),
+            Digest::of(br#"{"session":"s"}"#)
+        );
         assert_eq!(Label::Trust(2).digest(), Digest::of(br#"{"trust":2}"#));
     }
 }

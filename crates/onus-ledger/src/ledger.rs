@@ -34,7 +34,10 @@ pub struct Ledger {
 impl Ledger {
     /// The named ledger, or the nearest `.onus` at or above `start`. It is made on the first write.
     pub fn locate(named: Option<&str>, start: &Path) -> Result<Self> {
-        Ok(Self { trusted_actors: crate::config::trusted_actors()?, ..Self::open(Place::find(named, start)?)? })
+        Ok(Self {
+            trusted_actors: crate::config::trusted_actors()?,
+            ..Self::open(Place::find(named, start)?)?
+        })
     }
 
     /// Without the user's configuration.
@@ -44,15 +47,22 @@ impl Ledger {
                 Some(Connection::Store(Box::new(Sqlite::open(folder, None)?)))
             }
             Place::Folder(_) => None,
-            Place::Postgres(database) => Postgres::existing(database)?.map(|store| Connection::Store(Box::new(store))),
-            Place::Writer(address) => Some(Connection::Writer(Box::new(Remote::new(address.clone())?))),
+            Place::Postgres(database) => {
+                Postgres::existing(database)?.map(|store| Connection::Store(Box::new(store)))
+            }
+            Place::Writer(address) => {
+                Some(Connection::Writer(Box::new(Remote::new(address.clone())?)))
+            }
         };
         Ok(Self::over(place, connection))
     }
 
     /// A ledger that ends with the process, for commands that must leave nothing behind.
     pub fn in_memory() -> Result<Self> {
-        Ok(Self::over(Place::Folder(PathBuf::new()), Some(Connection::Store(Box::new(Sqlite::in_memory()?)))))
+        Ok(Self::over(
+            Place::Folder(PathBuf::new()),
+            Some(Connection::Store(Box::new(Sqlite::in_memory()?))),
+        ))
     }
 
     fn over(place: Place, connection: Option<Connection>) -> Self {
@@ -89,7 +99,11 @@ impl Ledger {
 
     /// Makes the ledger if there is none.
     pub fn create(&self) -> Result<()> {
-        if self.exists() { Ok(()) } else { self.store().map(drop) }
+        if self.exists() {
+            Ok(())
+        } else {
+            self.store().map(drop)
+        }
     }
 
     /// For a writer, which should not start on a store that it can only read. Makes the ledger if there is none.
@@ -111,8 +125,11 @@ impl Ledger {
 
     pub(crate) fn readable(&self) -> Result<&dyn Source> {
         self.source().ok_or_else(|| {
-            Error::not_evaluable(Code::NoLedger, format!("there is no ledger at {}", self.place))
-                .hint("name one with --ledger, or start one with `onus target add FILE`")
+            Error::not_evaluable(
+                Code::NoLedger,
+                format!("there is no ledger at {}", self.place),
+            )
+            .hint("name one with --ledger, or start one with `onus target add FILE`")
         })
     }
 
@@ -125,7 +142,10 @@ impl Ledger {
         let made: Box<dyn Store> = match (self.connection.get(), &self.place) {
             (Some(Connection::Store(store)), _) => return Ok(store.as_ref()),
             (_, Place::Writer(_)) => {
-                return Err(Error::refused(Code::AppendOnly, "only the writer writes to its store"));
+                return Err(Error::refused(
+                    Code::AppendOnly,
+                    "only the writer writes to its store",
+                ));
             }
             (_, Place::Folder(folder)) => Box::new(Sqlite::open(folder, origin)?),
             (_, Place::Postgres(database)) => Box::new(Postgres::create(database, origin)?),
@@ -137,7 +157,10 @@ impl Ledger {
     /// The one way into the log. When this returns, all that `work` appended is durable; if it fails, nothing is there.
     pub(crate) fn append<T>(&self, work: impl FnOnce(&mut Appender<'_>) -> Result<T>) -> Result<T> {
         let store = self.store()?;
-        let actor = self.actor.get_or_init(|| Actor { user: whoami::username().ok(), ..Actor::default() });
+        let actor = self.actor.get_or_init(|| Actor {
+            user: whoami::username().ok(),
+            ..Actor::default()
+        });
         let (value, end) = writing(store, || {
             let mut appender = Appender::new(store, self.end.take(), actor.clone())?;
             let value = work(&mut appender)?;

@@ -19,7 +19,9 @@ pub enum Place {
 
 impl Place {
     pub fn find(named: Option<&str>, start: &Path) -> Result<Self> {
-        let Some(named) = named.filter(|named| !named.is_empty()) else { return nearest(start).map(Self::Folder) };
+        let Some(named) = named.filter(|named| !named.is_empty()) else {
+            return nearest(start).map(Self::Folder);
+        };
         match named.split_once(':') {
             Some(("postgres" | "postgresql", _)) => named.parse().map(Self::Postgres),
             Some(("unix" | "https", _)) => named.parse().map(Self::Writer),
@@ -62,21 +64,30 @@ fn is_connection_string(named: &str) -> bool {
 
 fn nearest(start: &Path) -> Result<PathBuf> {
     let start = std::path::absolute(start)?;
-    let Some(parent) = start.ancestors().find(|folder| folder.join(FOLDER).is_dir()) else {
+    let Some(parent) = start
+        .ancestors()
+        .find(|folder| folder.join(FOLDER).is_dir())
+    else {
         return Ok(start.join(FOLDER));
     };
     let folder = parent.join(FOLDER);
     if let Some(owner) = onus_files::private::other_owner(&folder) {
         return Err(Error::refused(
             Code::ForeignLedger,
-            format!("{} belongs to user {owner}, who could read what is recorded", folder.display()),
+            format!(
+                "{} belongs to user {owner}, who could read what is recorded",
+                folder.display()
+            ),
         )
         .hint("name it with --ledger if you share it, or name a new folder"));
     }
     if git_tracks_ledger(parent) {
         return Err(Error::refused(
             Code::TrackedLedger,
-            format!("git tracks {}, so it may have come with a clone", folder.display()),
+            format!(
+                "git tracks {}, so it may have come with a clone",
+                folder.display()
+            ),
         )
         .hint("name it with --ledger if you trust it, or name a new folder"));
     }
@@ -84,14 +95,20 @@ fn nearest(start: &Path) -> Result<PathBuf> {
 }
 
 fn git_tracks_ledger(parent: &Path) -> bool {
-    let Some(git_folder) = parent.ancestors().map(|folder| folder.join(".git")).find(|path| path.exists()) else {
+    let Some(git_folder) = parent
+        .ancestors()
+        .map(|folder| folder.join(".git"))
+        .find(|path| path.exists())
+    else {
         return false;
     };
     if index_rules_out_ledger(&git_folder) {
         return false;
     }
     let mut git = Command::new("git");
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("GIT_")) {
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("GIT_"))
+    {
         git.env_remove(name);
     }
     let listed = git
@@ -109,7 +126,9 @@ fn git_tracks_ledger(parent: &Path) -> bool {
         .stdin(Stdio::null())
         .output();
     // Where git cannot answer, the ledger is not known to be the user's own.
-    listed.map_or(true, |output| !output.status.success() || !output.stdout.is_empty())
+    listed.map_or(true, |output| {
+        !output.status.success() || !output.stdout.is_empty()
+    })
 }
 
 /// Saves starting git: versions 2 and 3 of the index spell out every tracked path, unless the index is split.

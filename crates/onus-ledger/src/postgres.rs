@@ -15,11 +15,17 @@ pub use tampering::Tampering;
 
 use crate::retry::{HalfDigest, Receipt, RetryKey, TakenKey};
 use crate::rows::{Among, Keys, Row, Select, Source, Visit, scan_in_pages};
-use crate::store::{FORMAT_VERSION, STRAY_ROWS, Store, check_format, finish_migration, origin_or_new, signed, writing};
+use crate::store::{
+    FORMAT_VERSION, STRAY_ROWS, Store, check_format, finish_migration, origin_or_new, signed,
+    writing,
+};
 
 /// Each makes its format version of the one before.
-const MIGRATIONS: [&str; FORMAT_VERSION as usize] =
-    [include_str!("postgres/1.sql"), include_str!("postgres/2.sql"), include_str!("postgres/3.sql")];
+const MIGRATIONS: [&str; FORMAT_VERSION as usize] = [
+    include_str!("postgres/1.sql"),
+    include_str!("postgres/2.sql"),
+    include_str!("postgres/3.sql"),
+];
 const TRIGGERS: [&str; 10] = [
     "entries_grow",
     "entries_erase",
@@ -33,7 +39,8 @@ const TRIGGERS: [&str; 10] = [
     "head_stays",
 ];
 /// The lock's number is "onus" in ASCII.
-const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(1869510003)";
+const BEGIN_WRITE: &str =
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(1869510003)";
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 /// A retry writes nothing, and vouches for a commit that a synchronous standby may still lack. The server waits for its
 /// standbys only after a transaction that wrote to its log.
@@ -71,7 +78,11 @@ pub struct Postgres {
 }
 
 impl Session {
-    fn query(&mut self, sql: &'static str, parameters: Parameters<'_>) -> Answer<Vec<postgres::Row>> {
+    fn query(
+        &mut self,
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> Answer<Vec<postgres::Row>> {
         let statement = self.statement(sql)?;
         self.client.query(&statement, parameters)
     }
@@ -106,13 +117,16 @@ impl Postgres {
 
     pub fn existing(database: &Database) -> Result<Option<Self>> {
         let store = Self::new(database);
-        let Some(version) = store.version()? else { return Ok(None) };
+        let Some(version) = store.version()? else {
+            return Ok(None);
+        };
         if version < FORMAT_VERSION {
             store.make_current(None).map_err(|error| match error.code {
-                Code::NotAllowed => {
-                    Error::not_evaluable(Code::OlderFormat, format!("{database} has format version {version}"))
-                        .hint("run `onus log` once as the role that owns the ledger, which upgrades it")
-                }
+                Code::NotAllowed => Error::not_evaluable(
+                    Code::OlderFormat,
+                    format!("{database} has format version {version}"),
+                )
+                .hint("run `onus log` once as the role that owns the ledger, which upgrades it"),
                 _ => error,
             })?;
         }
@@ -129,11 +143,18 @@ impl Postgres {
             let found = self.version()?;
             if found.is_none() {
                 self.run(MIGRATIONS[0])?;
-                self.query("INSERT INTO onus.head VALUES (1, $1, 0)", &[&origin_or_new(origin)?])?;
+                self.query(
+                    "INSERT INTO onus.head VALUES (1, $1, 0)",
+                    &[&origin_or_new(origin)?],
+                )?;
             }
             let from = found.unwrap_or(1);
             for version in from..FORMAT_VERSION {
-                self.run(&format!("{} UPDATE onus.head SET format = {}", MIGRATIONS[version as usize], version + 1))?;
+                self.run(&format!(
+                    "{} UPDATE onus.head SET format = {}",
+                    MIGRATIONS[version as usize],
+                    version + 1
+                ))?;
             }
             finish_migration(self, from)
         })
@@ -152,11 +173,19 @@ impl Postgres {
         let mut slot = self.session.borrow_mut();
         if let Some(session) = &mut *slot {
             match work(session) {
-                Err(_) if !self.is_in_transaction.get() && session.client.batch_execute("").is_err() => *slot = None,
+                Err(_)
+                    if !self.is_in_transaction.get()
+                        && session.client.batch_execute("").is_err() =>
+                {
+                    *slot = None
+                }
                 result => return result.map_err(|error| self.database.describe(&error)),
             }
         }
-        let session = slot.insert(Session { client: self.database.connect()?, prepared: HashMap::new() });
+        let session = slot.insert(Session {
+            client: self.database.connect()?,
+            prepared: HashMap::new(),
+        });
         work(session).map_err(|error| self.database.describe(&error))
     }
 
@@ -168,8 +197,15 @@ impl Postgres {
         self.with(|session| session.query(sql, parameters))
     }
 
-    fn column<T: FromSqlOwned>(&self, sql: &'static str, parameters: Parameters<'_>) -> Result<Vec<T>> {
-        self.query(sql, parameters)?.iter().map(|row| get(row, 0)).collect()
+    fn column<T: FromSqlOwned>(
+        &self,
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<T>> {
+        self.query(sql, parameters)?
+            .iter()
+            .map(|row| get(row, 0))
+            .collect()
     }
 
     fn value<T: FromSqlOwned>(&self, sql: &'static str) -> Result<T> {
@@ -187,14 +223,24 @@ impl Postgres {
     fn send_later(&self, add: impl FnOnce(&mut Unsent)) -> Result<()> {
         let mut unsent = self.unsent.borrow_mut();
         add(&mut unsent);
-        let most_rows = unsent.rows.len().max(unsent.labels.len()).max(unsent.keys.len());
+        let most_rows = unsent
+            .rows
+            .len()
+            .max(unsent.labels.len())
+            .max(unsent.keys.len());
         let is_full = most_rows >= ROWS_PER_INSERT || unsent.blob_bytes >= BLOB_BYTES_PER_INSERT;
         drop(unsent);
         if is_full { self.flush() } else { Ok(()) }
     }
 
     fn flush(&self) -> Result<()> {
-        let Unsent { rows, labels, keys, blobs, .. } = self.unsent.take();
+        let Unsent {
+            rows,
+            labels,
+            keys,
+            blobs,
+            ..
+        } = self.unsent.take();
         if !rows.is_empty() {
             self.query(
                 INSERT_ROWS,
@@ -204,8 +250,12 @@ impl Postgres {
                     &each(&rows, |row| &row.nodes),
                     &each(&rows, |row| &row.keys.key.0[..]),
                     &each(&rows, |row| row.keys.topic.as_bytes()),
-                    &each(&rows, |row| row.keys.subject.as_ref().map(|subject| &subject.0[..])),
-                    &each(&rows, |row| row.keys.query.as_ref().map(|query| &query.0.0[..])),
+                    &each(&rows, |row| {
+                        row.keys.subject.as_ref().map(|subject| &subject.0[..])
+                    }),
+                    &each(&rows, |row| {
+                        row.keys.query.as_ref().map(|query| &query.0.0[..])
+                    }),
                     &each(&rows, |row| row.body_at.map(signed)),
                     &each(&rows, |row| &row.body),
                 ],
@@ -280,7 +330,8 @@ impl Postgres {
 }
 
 fn get<T: FromSqlOwned>(row: &postgres::Row, column: usize) -> Result<T> {
-    row.try_get(column).map_err(|error| Error::altered(format!("a table of the ledger was changed: {error}")))
+    row.try_get(column)
+        .map_err(|error| Error::altered(format!("a table of the ledger was changed: {error}")))
 }
 
 fn digest(bytes: Vec<u8>) -> Digest {
@@ -290,7 +341,9 @@ fn digest(bytes: Vec<u8>) -> Digest {
 
 fn read_row(row: &postgres::Row) -> Result<Row> {
     Ok(Row {
-        index: get::<i64>(row, 0)?.try_into().map_err(|_| Error::altered(STRAY_ROWS))?,
+        index: get::<i64>(row, 0)?
+            .try_into()
+            .map_err(|_| Error::altered(STRAY_ROWS))?,
         leaf: get(row, 1)?,
         nodes: get(row, 2)?,
         keys: Keys {
@@ -305,10 +358,17 @@ fn read_row(row: &postgres::Row) -> Result<Row> {
 }
 
 fn read_taken_key(row: &postgres::Row) -> Result<TakenKey> {
-    let half = |column| get::<Vec<u8>>(row, column).map(|bytes| bytes.try_into().unwrap_or_default());
+    let half =
+        |column| get::<Vec<u8>>(row, column).map(|bytes| bytes.try_into().unwrap_or_default());
     Ok(TakenKey {
-        retry_key: RetryKey { key: half(0)?, request: half(1)? },
-        receipt: Receipt { first: get::<i64>(row, 2)? as u64, count: get::<i64>(row, 3)? as u64 },
+        retry_key: RetryKey {
+            key: half(0)?,
+            request: half(1)?,
+        },
+        receipt: Receipt {
+            first: get::<i64>(row, 2)? as u64,
+            count: get::<i64>(row, 3)? as u64,
+        },
     })
 }
 
@@ -319,7 +379,8 @@ impl Source for Postgres {
 
     fn size(&self) -> Result<u64> {
         self.flush()?;
-        self.value("SELECT size FROM onus.head").map(|size: i64| size as u64)
+        self.value("SELECT size FROM onus.head")
+            .map(|size: i64| size as u64)
     }
 
     fn begin_read(&self) -> Result<()> {
@@ -340,7 +401,14 @@ impl Source for Postgres {
             // An import asks this of each record, and must not send them one by one.
             Select::Keys(key, same) if key == same && limit == u32::MAX => {
                 let mut rows = self.sent_rows(select, limit)?;
-                rows.extend(self.unsent.borrow().rows.iter().filter(|row| row.keys.key == key).cloned());
+                rows.extend(
+                    self.unsent
+                        .borrow()
+                        .rows
+                        .iter()
+                        .filter(|row| row.keys.key == key)
+                        .cloned(),
+                );
                 Ok(rows)
             }
             _ => self.page(select, limit),
@@ -349,13 +417,20 @@ impl Source for Postgres {
 
     fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
         self.flush()?;
-        Ok(self.column("SELECT bytes FROM onus.blobs WHERE digest = $1", &[&&digest.0[..]])?.pop())
+        Ok(self
+            .column(
+                "SELECT bytes FROM onus.blobs WHERE digest = $1",
+                &[&&digest.0[..]],
+            )?
+            .pop())
     }
 
     fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>> {
         self.flush()?;
-        let found =
-            self.column("SELECT digest FROM onus.blobs WHERE digest BETWEEN $1 AND $2", &[&&low.0[..], &&high.0[..]])?;
+        let found = self.column(
+            "SELECT digest FROM onus.blobs WHERE digest BETWEEN $1 AND $2",
+            &[&&low.0[..], &&high.0[..]],
+        )?;
         Ok(found.into_iter().map(digest).collect())
     }
 }
@@ -374,7 +449,9 @@ impl Store for Postgres {
 
     fn rollback(&self) {
         self.unsent.take();
-        self.session.borrow_mut().take_if(|session| session.client.batch_execute("ROLLBACK").is_err());
+        self.session
+            .borrow_mut()
+            .take_if(|session| session.client.batch_execute("ROLLBACK").is_err());
         self.is_in_transaction.set(false);
     }
 
@@ -387,7 +464,9 @@ impl Store for Postgres {
         let appended = self.unsent.borrow().rows.last().map(|row| row.index + 1);
         match appended.map_or_else(|| self.size(), Ok)? {
             stored if stored == size => Ok(()),
-            stored => Err(Error::altered(format!("the log has {stored} entries, and should have {size}"))),
+            stored => Err(Error::altered(format!(
+                "the log has {stored} entries, and should have {size}"
+            ))),
         }
     }
 
@@ -399,7 +478,11 @@ impl Store for Postgres {
     }
 
     fn put_labels(&self, index: u64, labels: &[Digest]) -> Result<()> {
-        self.send_later(|unsent| unsent.labels.extend(labels.iter().map(|label| (*label, index))))
+        self.send_later(|unsent| {
+            unsent
+                .labels
+                .extend(labels.iter().map(|label| (*label, index)))
+        })
     }
 
     fn missing_label(&self, expected: &[(Digest, u64)]) -> Result<Option<u64>> {
@@ -413,12 +496,18 @@ impl Store for Postgres {
 
     fn taken_keys(&self, keys: &[HalfDigest]) -> Result<Vec<TakenKey>> {
         self.flush()?;
-        let rows = self.query("SELECT * FROM onus.retry_keys WHERE key = ANY($1)", &[&each(keys, |key| &key[..])])?;
+        let rows = self.query(
+            "SELECT * FROM onus.retry_keys WHERE key = ANY($1)",
+            &[&each(keys, |key| &key[..])],
+        )?;
         rows.iter().map(read_taken_key).collect()
     }
 
     fn all_taken_keys(&self) -> Result<Vec<TakenKey>> {
-        self.query("SELECT * FROM onus.retry_keys", &[])?.iter().map(read_taken_key).collect()
+        self.query("SELECT * FROM onus.retry_keys", &[])?
+            .iter()
+            .map(read_taken_key)
+            .collect()
     }
 
     fn take_key(&self, taken: TakenKey) -> Result<()> {
@@ -427,19 +516,31 @@ impl Store for Postgres {
 
     fn erase_entry(&self, index: u64, labels: &[Digest]) -> Result<()> {
         self.flush()?;
-        self.query("UPDATE onus.entries SET body = NULL WHERE idx = $1", &[&signed(index)])?;
+        self.query(
+            "UPDATE onus.entries SET body = NULL WHERE idx = $1",
+            &[&signed(index)],
+        )?;
         let labels = each(labels, |label| &label.0[..]);
-        self.query("DELETE FROM onus.labels WHERE label = ANY($1) AND idx = $2", &[&labels, &signed(index)]).map(drop)
+        self.query(
+            "DELETE FROM onus.labels WHERE label = ANY($1) AND idx = $2",
+            &[&labels, &signed(index)],
+        )
+        .map(drop)
     }
 
     fn erase_blob(&self, digest: Digest) -> Result<()> {
         self.flush()?;
-        self.query("DELETE FROM onus.blobs WHERE digest = $1", &[&&digest.0[..]]).map(drop)
+        self.query(
+            "DELETE FROM onus.blobs WHERE digest = $1",
+            &[&&digest.0[..]],
+        )
+        .map(drop)
     }
 
     /// The server's own log and its backups keep the old bytes for as long as they are kept.
     fn scrub(&self) -> Result<bool> {
-        self.run("VACUUM onus.entries, onus.blobs, onus.labels").map(|()| true)
+        self.run("VACUUM onus.entries, onus.blobs, onus.labels")
+            .map(|()| true)
     }
 
     fn faults(&self) -> Result<Vec<String>> {
@@ -449,10 +550,15 @@ impl Store for Postgres {
             &[],
         )?;
         let mut faults = Vec::new();
-        for name in TRIGGERS.iter().filter(|name| !active.iter().any(|found| found == *name)) {
+        for name in TRIGGERS
+            .iter()
+            .filter(|name| !active.iter().any(|found| found == *name))
+        {
             faults.push(format!("the store's `{name}` was removed or switched off"));
         }
-        if self.value("SELECT coalesce(min(idx) < 0 OR count(*) - 1 > max(idx), false) FROM onus.entries")? {
+        if self.value(
+            "SELECT coalesce(min(idx) < 0 OR count(*) - 1 > max(idx), false) FROM onus.entries",
+        )? {
             faults.push(STRAY_ROWS.to_owned());
         }
         Ok(faults)

@@ -13,13 +13,18 @@ impl Ledger {
     pub fn head(&self) -> Result<Head> {
         let store = self.readable()?;
         let tree = Frontier::load(store.size()?, |last, level| store.node(last, level))?;
-        Ok(Head { size: tree.size(), root: tree.root() })
+        Ok(Head {
+            size: tree.size(),
+            root: tree.root(),
+        })
     }
 
     /// Whether the log at `now` begins with the log at `then`.
     pub fn extends(&self, now: Head, then: Head) -> Result<bool> {
         let store = self.readable()?;
-        let proof = merkle::consistency_proof(then.size, now.size, &mut |last, level| store.node(last, level))?;
+        let proof = merkle::consistency_proof(then.size, now.size, &mut |last, level| {
+            store.node(last, level)
+        })?;
         Ok(now.extends(then, &proof))
     }
 
@@ -27,9 +32,12 @@ impl Ledger {
     pub fn inclusion(&self, index: u64, head: Head) -> Result<(Vec<u8>, Vec<Digest>)> {
         let store = self.readable()?;
         let leaf = store.row(index)?.map(|row| row.leaf).unwrap_or_default();
-        let proof = merkle::inclusion_proof(index, head.size, &mut |last, level| store.node(last, level))?;
+        let proof =
+            merkle::inclusion_proof(index, head.size, &mut |last, level| store.node(last, level))?;
         if !head.includes(index, merkle::leaf_hash(&leaf), &proof) {
-            return Err(Error::altered(format!("entry {index} is not in the tree of the checkpoint")));
+            return Err(Error::altered(format!(
+                "entry {index} is not in the tree of the checkpoint"
+            )));
         }
         Ok((leaf, proof))
     }

@@ -66,7 +66,11 @@ pub fn respond(answer: Result<impl Serialize>) -> Response {
         Ok(value) => Response::json(StatusCode::OK, &value),
         Err(error) => {
             let status = status_of(&error);
-            let error = Failure { code: error.code.to_string(), message: error.message, hint: error.hint };
+            let error = Failure {
+                code: error.code.to_string(),
+                message: error.message,
+                hint: error.hint,
+            };
             Response::json(status, &Failed { error })
         }
     }
@@ -74,16 +78,27 @@ pub fn respond(answer: Result<impl Serialize>) -> Response {
 
 /// The inverse of [`respond`] for an error.
 pub(crate) fn error_of(status: StatusCode, body: &[u8]) -> Error {
-    let Ok(Failed { error: Failure { code, message, hint } }) = json::parse(body) else {
+    let Ok(Failed {
+        error: Failure {
+            code,
+            message,
+            hint,
+        },
+    }) = json::parse(body)
+    else {
         let message = format!("the answer, with status {status}, is not that of an onus writer");
         return Error::not_evaluable(Code::Unreachable, message);
     };
     let kind = match status {
         StatusCode::INTERNAL_SERVER_ERROR => ErrorKind::Altered,
-        StatusCode::UNPROCESSABLE_ENTITY | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-            ErrorKind::NotEvaluable
-        }
+        StatusCode::UNPROCESSABLE_ENTITY
+        | StatusCode::TOO_MANY_REQUESTS
+        | StatusCode::SERVICE_UNAVAILABLE => ErrorKind::NotEvaluable,
         _ => ErrorKind::Refused,
     };
-    Error { kind, hint, ..Error::refused(code.parse().unwrap_or(Code::Writer), message) }
+    Error {
+        kind,
+        hint,
+        ..Error::refused(code.parse().unwrap_or(Code::Writer), message)
+    }
 }

@@ -58,7 +58,9 @@ impl Filter {
     /// The row's leaf, if the row passes.
     fn take(&self, row: &Row) -> Result<Option<Leaf>> {
         if self.topic().is_some_and(|topic| topic != row.keys.topic)
-            || self.target.is_some_and(|target| Some(target) != row.keys.subject)
+            || self
+                .target
+                .is_some_and(|target| Some(target) != row.keys.subject)
         {
             return Ok(None);
         }
@@ -68,7 +70,9 @@ impl Filter {
             && self.since.is_none_or(|since| leaf.time >= since)
             && self.until.is_none_or(|until| leaf.time < until);
         if passes && !self.labels.is_empty() {
-            let labels = EventFields::of_row(row, &leaf)?.unwrap_or_default().labels();
+            let labels = EventFields::of_row(row, &leaf)?
+                .unwrap_or_default()
+                .labels();
             passes = self.labels.iter().all(|wanted| labels.contains(wanted));
         }
         Ok(if passes { Some(leaf) } else { None })
@@ -131,17 +135,28 @@ impl Ledger {
     }
 
     fn count_row(&self) -> Result<bool> {
-        let left =
-            self.rows_left.get().checked_sub(1).ok_or_else(|| Error::not_evaluable(Code::TooLarge, "too many rows"))?;
+        let left = self
+            .rows_left
+            .get()
+            .checked_sub(1)
+            .ok_or_else(|| Error::not_evaluable(Code::TooLarge, "too many rows"))?;
         self.rows_left.set(left);
         Ok(true)
     }
 
     /// `None` where `work` would read more rows than that. It never sees only some of them.
-    pub fn reading_at_most<T>(&self, rows: usize, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    pub fn reading_at_most<T>(
+        &self,
+        rows: usize,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<Option<T>> {
         self.rows_left.set(rows);
         let done = work();
-        if self.rows_left.replace(usize::MAX) == 0 { Ok(None) } else { done.map(Some) }
+        if self.rows_left.replace(usize::MAX) == 0 {
+            Ok(None)
+        } else {
+            done.map(Some)
+        }
     }
 
     /// Folds the entries of one record: its body, and every time that it arrived again.
@@ -149,14 +164,31 @@ impl Ledger {
         let mut held: Option<(Digest, Held)> = None;
         for (leaf, row) in of_kind(rows, Kind::Evidence)? {
             if let Some(record) = row.read_body(&leaf)? {
-                let first = Held { record, arrival: leaf.arrival, trusted: None, came_in_bundle: leaf.arrival == Arrival::Imported, index: row.index, time: leaf.time };
+                let first = Held {
+                    record,
+                    arrival: leaf.arrival,
+                    trusted: None,
+                    came_in_bundle: leaf.arrival == Arrival::Imported,
+                    index: row.index,
+                    time: leaf.time,
+                };
                 held = Some((leaf.body_sha256, first));
             }
-            let Some((_, held)) = held.as_mut().filter(|(body, _)| *body == leaf.body_sha256) else { continue };
+            let Some((_, held)) = held.as_mut().filter(|(body, _)| *body == leaf.body_sha256)
+            else {
+                continue;
+            };
             held.arrival = held.arrival.max(leaf.arrival);
             (held.index, held.time) = (row.index, leaf.time);
-            let vouching = leaf.actor.user.filter(|user| self.trusted_actors.contains(user));
-            held.trusted = held.trusted.take().or(vouching).filter(|_| held.arrival != Arrival::Witnessed);
+            let vouching = leaf
+                .actor
+                .user
+                .filter(|user| self.trusted_actors.contains(user));
+            held.trusted = held
+                .trusted
+                .take()
+                .or(vouching)
+                .filter(|_| held.arrival != Arrival::Witnessed);
         }
         Ok(held.map(|(_, held)| held))
     }
@@ -172,7 +204,12 @@ impl Ledger {
     }
 
     /// The records of one operation that one of onus's probes made, or is said to have made.
-    pub fn records_by(&self, probe: &Instrument, operation: &str, target: Option<Digest>) -> Result<Vec<Held>> {
+    pub fn records_by(
+        &self,
+        probe: &Instrument,
+        operation: &str,
+        target: Option<Digest>,
+    ) -> Result<Vec<Held>> {
         let mut records = self.records(operation, target)?;
         records.retain(|held| probe.made(held));
         Ok(records)
@@ -183,7 +220,11 @@ impl Ledger {
         let mut records = Vec::new();
         let mut rows = rows.into_iter().peekable();
         while let Some(key) = rows.peek().map(|row| row.keys.key) {
-            records.extend(self.fold(std::iter::from_fn(|| rows.next_if(|row| row.keys.key == key)).collect())?);
+            records.extend(
+                self.fold(
+                    std::iter::from_fn(|| rows.next_if(|row| row.keys.key == key)).collect(),
+                )?,
+            );
         }
         records.sort_by_key(|held| held.index);
         Ok(records)
@@ -191,11 +232,17 @@ impl Ledger {
 
     /// Visits every record in the order of ids, holding one at a time.
     pub fn each_record(&self, mut visit: impl FnMut(Held) -> Result<()>) -> Result<()> {
-        let Some(store) = self.source() else { return Ok(()) };
+        let Some(store) = self.source() else {
+            return Ok(());
+        };
         let mut group: Vec<Row> = Vec::new();
-        let mut flush = |group: &mut Vec<Row>| self.fold(std::mem::take(group))?.map_or(Ok(()), &mut visit);
+        let mut flush =
+            |group: &mut Vec<Row>| self.fold(std::mem::take(group))?.map_or(Ok(()), &mut visit);
         store.scan(Select::ALL_KEYS, &mut |row| {
-            if group.first().is_some_and(|first| first.keys.key != row.keys.key) {
+            if group
+                .first()
+                .is_some_and(|first| first.keys.key != row.keys.key)
+            {
                 flush(&mut group)?;
             }
             group.push(row);
@@ -212,7 +259,12 @@ impl Ledger {
         operation: &str,
         parameters: &Object,
     ) -> Result<Option<Held>> {
-        let query = query_id(&Target::of(subject), &Binding::of(&probe.profile()), operation, parameters);
+        let query = query_id(
+            &Target::of(subject),
+            &Binding::of(&probe.profile()),
+            operation,
+            parameters,
+        );
         let answers = self.fold_all(self.rows(Select::Query(query))?)?;
         Ok(answers
             .into_iter()
@@ -234,14 +286,17 @@ impl Ledger {
 
     pub fn current(&self, id: UnknownId) -> Result<Option<Unknown>> {
         let mut rows = self.rows(Select::key(id.0))?;
-        Ok(read_revisions(rows.pop().into_iter().collect())?.pop().map(|(_, revision)| revision))
+        Ok(read_revisions(rows.pop().into_iter().collect())?
+            .pop()
+            .map(|(_, revision)| revision))
     }
 
     pub fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
         match self.source().map_or(Ok(None), |store| store.blob(digest))? {
-            Some(bytes) if Digest::of(&bytes) != digest => {
-                Err(Error::altered(format!("blob {} was changed", digest.short())))
-            }
+            Some(bytes) if Digest::of(&bytes) != digest => Err(Error::altered(format!(
+                "blob {} was changed",
+                digest.short()
+            ))),
             blob => Ok(blob),
         }
     }
@@ -249,12 +304,14 @@ impl Ledger {
     pub fn content(&self, content: &Content) -> Result<Vec<u8>> {
         match content {
             Content::Text { text } => Ok(text.clone().into_bytes()),
-            Content::Hex { hex } => {
-                hex::decode(hex).map_err(|error| Error::unreadable(format!("bad hex in a record: {error}")))
-            }
+            Content::Hex { hex } => hex::decode(hex)
+                .map_err(|error| Error::unreadable(format!("bad hex in a record: {error}"))),
             Content::Blob { blob_sha256, .. } => self.blob(*blob_sha256)?.ok_or_else(|| {
-                Error::not_evaluable(Code::MissingBlob, format!("blob {} is not in this ledger", blob_sha256.short()))
-                    .hint("it was redacted, or the bundle was imported without --blobs")
+                Error::not_evaluable(
+                    Code::MissingBlob,
+                    format!("blob {} is not in this ledger", blob_sha256.short()),
+                )
+                .hint("it was redacted, or the bundle was imported without --blobs")
             }),
         }
     }
@@ -272,8 +329,14 @@ impl Ledger {
     }
 
     /// Visits the entries that pass the filter, newest first, for as long as `visit` returns true.
-    pub fn each_entry(&self, filter: &Filter, mut visit: impl FnMut(Entry) -> Result<bool>) -> Result<()> {
-        let Some(store) = self.source() else { return Ok(()) };
+    pub fn each_entry(
+        &self,
+        filter: &Filter,
+        mut visit: impl FnMut(Entry) -> Result<bool>,
+    ) -> Result<()> {
+        let Some(store) = self.source() else {
+            return Ok(());
+        };
         store.scan(filter.select(), &mut |row| {
             self.count_row()?;
             match filter.take(&row)? {
@@ -285,11 +348,17 @@ impl Ledger {
 
     /// Every entry under one id, oldest first, redactions included.
     pub fn entries_of(&self, found: Found) -> Result<Vec<Entry>> {
-        self.rows(Select::key(found.key()))?.into_iter().map(|row| self.entry(row.read_leaf()?, row)).collect()
+        self.rows(Select::key(found.key()))?
+            .into_iter()
+            .map(|row| self.entry(row.read_leaf()?, row))
+            .collect()
     }
 
     pub fn entry_at(&self, index: u64) -> Result<Option<Entry>> {
-        self.readable()?.row(index)?.map(|row| self.entry(row.read_leaf()?, row)).transpose()
+        self.readable()?
+            .row(index)?
+            .map(|row| self.entry(row.read_leaf()?, row))
+            .transpose()
     }
 
     /// An entry by its index, or the first one under an id.
@@ -297,51 +366,97 @@ impl Ledger {
         let store = self.readable()?;
         let row = match named.trim().parse() {
             Ok(index) => store.row(index)?,
-            Err(_) => self.rows(Select::key(self.find(named)?.key()))?.into_iter().next(),
+            Err(_) => self
+                .rows(Select::key(self.find(named)?.key()))?
+                .into_iter()
+                .next(),
         };
         let absent = || {
             Error::not_evaluable(Code::NoSuchId, format!("the log has no entry {named}"))
                 .hint("list entries with `onus log`")
         };
-        row.ok_or_else(absent).and_then(|row| self.entry(row.read_leaf()?, row))
+        row.ok_or_else(absent)
+            .and_then(|row| self.entry(row.read_leaf()?, row))
     }
 
     pub(crate) fn entry(&self, leaf: Leaf, row: Row) -> Result<Entry> {
-        let holder = row.body_at.map(|index| self.readable()?.row(index)).transpose()?.flatten();
+        let holder = row
+            .body_at
+            .map(|index| self.readable()?.row(index))
+            .transpose()?
+            .flatten();
         let body = holder.as_ref().unwrap_or(&row).read_body(&leaf)?;
-        Ok(Entry { leaf, key: row.keys.key, topic: row.keys.topic, subject: row.keys.subject, body })
+        Ok(Entry {
+            leaf,
+            key: row.keys.key,
+            topic: row.keys.topic,
+            subject: row.keys.subject,
+            body,
+        })
     }
 
     /// Expands any unique prefix of an id, with or without its `ev_` or the like.
     pub fn find(&self, prefix: &str) -> Result<Found> {
         let store = self.readable()?;
         let lower = prefix.trim().to_ascii_lowercase();
-        let kinds = [EvidenceId::PREFIX, UnknownId::PREFIX, ActionId::PREFIX, IngressId::PREFIX];
-        let digits = kinds.iter().find_map(|kind| lower.strip_prefix(kind)).unwrap_or(&lower);
-        let bound =
-            |fill: &str| format!("{digits}{}", fill.repeat(64usize.saturating_sub(digits.len()))).parse::<Digest>();
+        let kinds = [
+            EvidenceId::PREFIX,
+            UnknownId::PREFIX,
+            ActionId::PREFIX,
+            IngressId::PREFIX,
+        ];
+        let digits = kinds
+            .iter()
+            .find_map(|kind| lower.strip_prefix(kind))
+            .unwrap_or(&lower);
+        let bound = |fill: &str| {
+            format!(
+                "{digits}{}",
+                fill.repeat(64usize.saturating_sub(digits.len()))
+            )
+            .parse::<Digest>()
+        };
         let (Ok(low), Ok(high), false) = (bound("0"), bound("f"), digits.is_empty()) else {
-            return Err(Error::usage(format!("`{}` is not an id or the start of one", text::clip(prefix, 80))));
+            return Err(Error::usage(format!(
+                "`{}` is not an id or the start of one",
+                text::clip(prefix, 80)
+            )));
         };
         let mut matches = Vec::new();
         let mut take = |row: Row| {
-            let Some(found) = Found::of(&row.read_leaf()?, row.keys.key) else { return Ok(true) };
-            if !matches.contains(&found) && (digits == lower || found.to_string().starts_with(&lower)) {
+            let Some(found) = Found::of(&row.read_leaf()?, row.keys.key) else {
+                return Ok(true);
+            };
+            if !matches.contains(&found)
+                && (digits == lower || found.to_string().starts_with(&lower))
+            {
                 matches.push(found);
             }
             Ok(matches.len() < 5)
         };
         store.scan(Select::Keys(low, high), &mut take)?;
         if digits == lower {
-            matches.extend(store.blobs_between(low, high)?.into_iter().take(5).map(Found::Blob));
+            matches.extend(
+                store
+                    .blobs_between(low, high)?
+                    .into_iter()
+                    .take(5)
+                    .map(Found::Blob),
+            );
         }
         match matches[..] {
             [found] => Ok(found),
-            [] => Err(Error::not_evaluable(Code::NoSuchId, format!("nothing in the ledger has the id {prefix}"))
-                .hint("list ids with `onus log`")),
+            [] => Err(Error::not_evaluable(
+                Code::NoSuchId,
+                format!("nothing in the ledger has the id {prefix}"),
+            )
+            .hint("list ids with `onus log`")),
             _ => Err(Error::refused(
                 Code::AmbiguousId,
-                format!("{prefix} starts several ids: {}", text::join(&matches, ", ")),
+                format!(
+                    "{prefix} starts several ids: {}",
+                    text::join(&matches, ", ")
+                ),
             )),
         }
     }
@@ -349,7 +464,10 @@ impl Ledger {
     pub fn find_record(&self, prefix: &str) -> Result<Held> {
         match self.find(&prefixed(prefix, EvidenceId::PREFIX))? {
             Found::Record(id) => self.record(id)?.ok_or_else(|| {
-                Error::refused(Code::Redacted, format!("{} was redacted, and supports nothing", id.short()))
+                Error::refused(
+                    Code::Redacted,
+                    format!("{} was redacted, and supports nothing", id.short()),
+                )
             }),
             other => Err(Error::usage(format!("{other} is not an evidence record"))),
         }
@@ -357,9 +475,9 @@ impl Ledger {
 
     pub fn find_unknown(&self, prefix: &str) -> Result<Unknown> {
         match self.find(&prefixed(prefix, UnknownId::PREFIX))? {
-            Found::Unknown(id) => {
-                self.current(id)?.ok_or_else(|| Error::refused(Code::Redacted, format!("{} was redacted", id.short())))
-            }
+            Found::Unknown(id) => self.current(id)?.ok_or_else(|| {
+                Error::refused(Code::Redacted, format!("{} was redacted", id.short()))
+            }),
             other => Err(Error::usage(format!("{other} is not an unknown"))),
         }
     }
@@ -374,7 +492,11 @@ impl Ledger {
 }
 
 fn prefixed(id: &str, prefix: &str) -> String {
-    if id.contains('_') { id.to_owned() } else { format!("{prefix}{id}") }
+    if id.contains('_') {
+        id.to_owned()
+    } else {
+        format!("{prefix}{id}")
+    }
 }
 
 fn read_revisions(rows: Vec<Row>) -> Result<Vec<(Leaf, Unknown)>> {

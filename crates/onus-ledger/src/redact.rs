@@ -50,8 +50,16 @@ pub(crate) fn erase(store: &dyn Store, redaction: &Redaction) -> Result<()> {
 
 fn redact_one(log: &mut Appender<'_>, what: Found, why: &str) -> Result<Redaction> {
     let erased = what.to_string();
-    let entries = erasable(log.store, what.key(), &erased)?.iter().map(|row| row.index).collect();
-    let redaction = Redaction { erased, key: what.key(), why: why.trim().to_owned(), entries: Some(entries) };
+    let entries = erasable(log.store, what.key(), &erased)?
+        .iter()
+        .map(|row| row.index)
+        .collect();
+    let redaction = Redaction {
+        erased,
+        key: what.key(),
+        why: why.trim().to_owned(),
+        entries: Some(entries),
+    };
     let body = Body::new(Keys::of_redaction(what.key()), json::canonical(&redaction));
     log.entry(Arrival::Asserted, Kind::Redaction, body)?;
     erase(log.store, &redaction)?;
@@ -59,7 +67,9 @@ fn redact_one(log: &mut Appender<'_>, what: Found, why: &str) -> Result<Redactio
 }
 
 fn blob_of_event(body: &json::Value) -> Result<Option<Found>> {
-    Ok(json::from_value::<EventFields>(body)?.blob().map(Found::Blob))
+    Ok(json::from_value::<EventFields>(body)?
+        .blob()
+        .map(Found::Blob))
 }
 
 impl Ledger {
@@ -70,17 +80,29 @@ impl Ledger {
             return Err(Error::usage("a redaction needs a reason: --why TEXT"));
         }
         if let Some(writer) = self.writer() {
-            return writer.post(Route::Redact, &RedactRequest { what, why: why.to_owned() });
+            return writer.post(
+                Route::Redact,
+                &RedactRequest {
+                    what,
+                    why: why.to_owned(),
+                },
+            );
         }
         let store = self.must_exist()?.store()?;
         if !store.is_owner()? {
-            return Err(Error::refused(Code::NotOwner, "only the ledger's owner may redact"));
+            return Err(Error::refused(
+                Code::NotOwner,
+                "only the ledger's owner may redact",
+            ));
         }
         let redactions = self.append(|log| {
             let mut doomed = vec![what];
             doomed.extend(self.parts_of(what)?);
             doomed.dedup();
-            doomed.into_iter().map(|found| redact_one(log, found, why)).collect()
+            doomed
+                .into_iter()
+                .map(|found| redact_one(log, found, why))
+                .collect()
         })?;
         if !store.scrub()? {
             return Err(Error::not_evaluable(
@@ -97,27 +119,43 @@ impl Ledger {
         let already = || Error::refused(Code::Redacted, format!("{what} was redacted already"));
         let mut parts = Vec::new();
         match what {
-            Found::Record(id) => {
-                parts.extend(self.record(id)?.ok_or_else(already)?.blobs().into_iter().map(Found::Blob))
-            }
+            Found::Record(id) => parts.extend(
+                self.record(id)?
+                    .ok_or_else(already)?
+                    .blobs()
+                    .into_iter()
+                    .map(Found::Blob),
+            ),
             Found::Unknown(id) => {
                 parts.extend(
-                    self.current(id)?.ok_or_else(already)?.mutation_evidence_ids.into_iter().map(Found::Record),
+                    self.current(id)?
+                        .ok_or_else(already)?
+                        .mutation_evidence_ids
+                        .into_iter()
+                        .map(Found::Record),
                 );
             }
             Found::Action(_) | Found::Ingress(_) => {
                 let entry = self.entries_of(what)?.into_iter().next();
-                parts.extend(blob_of_event(&entry.and_then(|entry| entry.body).ok_or_else(already)?)?);
+                parts.extend(blob_of_event(
+                    &entry.and_then(|entry| entry.body).ok_or_else(already)?,
+                )?);
             }
             Found::Blob(_) => {}
         }
         if let Found::Ingress(input) = what {
-            self.each_entry(&Filter { labels: vec![Label::Motive(input)], ..Filter::default() }, |action| {
-                if let Some(body) = &action.body {
-                    parts.extend(blob_of_event(body)?);
-                }
-                Ok(true)
-            })?;
+            self.each_entry(
+                &Filter {
+                    labels: vec![Label::Motive(input)],
+                    ..Filter::default()
+                },
+                |action| {
+                    if let Some(body) = &action.body {
+                        parts.extend(blob_of_event(body)?);
+                    }
+                    Ok(true)
+                },
+            )?;
         }
         Ok(parts)
     }

@@ -27,21 +27,29 @@ pub struct Remote {
 impl Remote {
     pub(crate) fn new(address: Address) -> Result<Self> {
         let base = format!("{}/v1/", address.path().trim_end_matches('/'));
-        Ok(Self { client: Client::new(address)?.into(), base, horizon: Cell::default() })
+        Ok(Self {
+            client: Client::new(address)?.into(),
+            base,
+            horizon: Cell::default(),
+        })
     }
 
     pub fn post<T: DeserializeOwned>(&self, route: Route, request: &impl Serialize) -> Result<T> {
         let body = Bytes::from(json::plain(request));
-        let patience =
-            Duration::from_secs(if matches!(route, Route::Action | Route::Ingress | Route::Whoami) { 10 } else { 600 });
+        let patience = Duration::from_secs(
+            if matches!(route, Route::Action | Route::Ingress | Route::Whoami) {
+                10
+            } else {
+                600
+            },
+        );
         let mut answer = Err(Error::usage("no attempt was made"));
         for pause in PAUSES_MS {
             std::thread::sleep(Duration::from_millis(pause));
             answer = self.send(Method::POST, route.as_str(), body.clone(), patience);
-            if !answer
-                .as_ref()
-                .is_err_and(|error| [Code::Unreachable, Code::Store, Code::RateLimit].contains(&error.code))
-            {
+            if !answer.as_ref().is_err_and(|error| {
+                [Code::Unreachable, Code::Store, Code::RateLimit].contains(&error.code)
+            }) {
                 break;
             }
         }
@@ -49,7 +57,13 @@ impl Remote {
     }
 
     /// One attempt at any request.
-    pub fn send(&self, method: Method, path: &str, body: Bytes, patience: Duration) -> Result<Bytes> {
+    pub fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+        patience: Duration,
+    ) -> Result<Bytes> {
         let mut headers = HeaderMap::new();
         // Read each time, because an SVID is short-lived and its file is replaced.
         if let Some(path) = std::env::var_os("ONUS_SVID_FILE").filter(|path| !path.is_empty()) {
@@ -61,9 +75,21 @@ impl Remote {
             );
         }
         let mut client = self.client.borrow_mut();
-        let (head, body) = client.send(method, &format!("{}{path}", self.base), headers, body, patience)?.into_parts();
+        let (head, body) = client
+            .send(
+                method,
+                &format!("{}{path}", self.base),
+                headers,
+                body,
+                patience,
+            )?
+            .into_parts();
         let body = client.read(body, MOST_BYTES, patience)?;
-        if head.status.is_success() { Ok(body) } else { Err(error_of(head.status, &body)) }
+        if head.status.is_success() {
+            Ok(body)
+        } else {
+            Err(error_of(head.status, &body))
+        }
     }
 
     pub(crate) fn read<T: DeserializeOwned>(&self, query: &Query<'_>) -> Result<T> {
@@ -77,7 +103,9 @@ impl Source for Remote {
     }
 
     fn size(&self) -> Result<u64> {
-        self.horizon.get().map_or_else(|| self.read(&Query::Size), Ok)
+        self.horizon
+            .get()
+            .map_or_else(|| self.read(&Query::Size), Ok)
     }
 
     fn begin_read(&self) -> Result<()> {
@@ -98,11 +126,15 @@ impl Source for Remote {
             Select::From(_) => Ok(false),
             _ => Ok(true),
         };
-        scan_in_pages(select, &mut visit_if_seen, |select, limit| self.read(&Query::Page(select, limit)))
+        scan_in_pages(select, &mut visit_if_seen, |select, limit| {
+            self.read(&Query::Page(select, limit))
+        })
     }
 
     fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
-        Ok(self.read::<Option<Blob>>(&Query::Blob(digest))?.map(|blob| blob.0))
+        Ok(self
+            .read::<Option<Blob>>(&Query::Blob(digest))?
+            .map(|blob| blob.0))
     }
 
     fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>> {

@@ -20,7 +20,10 @@ pub struct RetryKey {
 impl RetryKey {
     /// The writer starts a key with its workload's name, which is never empty and has no blank.
     pub fn new(key: impl AsRef<[u8]>, request: Digest) -> Self {
-        Self { key: half(Digest::of(key.as_ref())), request: half(request) }
+        Self {
+            key: half(Digest::of(key.as_ref())),
+            request: half(request),
+        }
     }
 
     /// The leading blank keeps these apart from a workload's keys. The migration to format 3 makes them the same way.
@@ -50,11 +53,18 @@ pub struct TakenKey {
 
 impl TakenKey {
     pub fn receipt_for(&self, retry: RetryKey) -> Result<Receipt> {
-        if retry.request == self.retry_key.request { Ok(self.receipt) } else { Err(conflict()) }
+        if retry.request == self.retry_key.request {
+            Ok(self.receipt)
+        } else {
+            Err(conflict())
+        }
     }
 }
 
 pub fn conflict() -> Error {
-    Error::refused(Code::IdempotencyConflict, "that idempotency key was used for another request")
-        .hint("choose a new key")
+    Error::refused(
+        Code::IdempotencyConflict,
+        "that idempotency key was used for another request",
+    )
+    .hint("choose a new key")
 }

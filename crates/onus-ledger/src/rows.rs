@@ -22,7 +22,12 @@ pub struct Keys {
 
 impl Keys {
     pub fn of_kind(kind: Kind, key: Digest, subject: Option<Digest>) -> Self {
-        Self { key, topic: kind.to_string(), subject, query: None }
+        Self {
+            key,
+            topic: kind.to_string(),
+            subject,
+            query: None,
+        }
     }
 
     pub fn of_record(record: &Evidence) -> Self {
@@ -62,19 +67,32 @@ pub struct Row {
 impl Row {
     pub fn read_leaf(&self) -> Result<Leaf> {
         match serde_json::from_slice::<Leaf>(&self.leaf) {
-            Ok(leaf) if leaf.index == self.index && self.nodes.starts_with(&merkle::leaf_hash(&self.leaf).0) => {
+            Ok(leaf)
+                if leaf.index == self.index
+                    && self.nodes.starts_with(&merkle::leaf_hash(&self.leaf).0) =>
+            {
                 Ok(leaf)
             }
-            _ => Err(Error::altered(format!("entry {}: its leaf was changed", self.index))),
+            _ => Err(Error::altered(format!(
+                "entry {}: its leaf was changed",
+                self.index
+            ))),
         }
     }
 
     pub fn read_body<T: DeserializeOwned>(&self, leaf: &Leaf) -> Result<Option<T>> {
-        let Some(body) = &self.body else { return Ok(None) };
+        let Some(body) = &self.body else {
+            return Ok(None);
+        };
         if Digest::of(body) != leaf.body_sha256 {
-            return Err(Error::altered(format!("entry {}: its body is not the one that its leaf names", self.index)));
+            return Err(Error::altered(format!(
+                "entry {}: its body is not the one that its leaf names",
+                self.index
+            )));
         }
-        serde_json::from_slice(body).map(Some).map_err(|error| Error::altered(format!("entry {}: {error}", self.index)))
+        serde_json::from_slice(body)
+            .map(Some)
+            .map_err(|error| Error::altered(format!("entry {}: {error}", self.index)))
     }
 }
 
@@ -167,14 +185,18 @@ pub trait Source: Send {
     }
 
     fn row(&self, index: u64) -> Result<Option<Row>> {
-        Ok(self.page(Select::From(index), 1)?.into_iter().find(|row| row.index == index))
+        Ok(self
+            .page(Select::From(index), 1)?
+            .into_iter()
+            .find(|row| row.index == index))
     }
 
     /// The root of the 2^level leaves that end with the leaf `last`.
     fn node(&self, last: u64, level: u32) -> Result<Digest> {
         let nodes = self.row(last)?.map(|row| row.nodes).unwrap_or_default();
         let node = nodes.as_chunks().0.get(level as usize).copied();
-        node.map(Digest).ok_or_else(|| Error::altered(format!("entry {last} is missing or damaged")))
+        node.map(Digest)
+            .ok_or_else(|| Error::altered(format!("entry {last} is missing or damaged")))
     }
 }
 

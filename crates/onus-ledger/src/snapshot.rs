@@ -6,7 +6,7 @@ use std::path::Path;
 use onus_core::entry::{Arrival, Held};
 use onus_core::evidence::Evidence;
 use onus_core::json::{self, Value, Version, json};
-use onus_core::probe::{OWN_PREFIX, Instrument};
+use onus_core::probe::{Instrument, OWN_PREFIX};
 use onus_core::snapshot::{Answer, Binding, Execution, MOST_ENTRIES, Snapshot, Target, query_id};
 use onus_core::{Code, Digest, Error, ErrorKind, Result, text};
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,10 @@ impl Ledger {
     fn answers(&self, target: Digest, provider: &str) -> Result<Vec<Held>> {
         let mut answers = Vec::new();
         self.each_record(|held| {
-            if held.target() == Some(target) && held.provider.id == provider && held.query_id().is_some() {
+            if held.target() == Some(target)
+                && held.provider.id == provider
+                && held.query_id().is_some()
+            {
                 answers.push(held);
             }
             Ok(())
@@ -64,17 +67,31 @@ impl Ledger {
             .hint("run `onus inspect FILE` first"));
         };
         let (target, binding) = (Target::of(subject), Binding::of(profile));
-        let bound =
-            |held: &&Held| held.query_id() == Some(query_id(&target, &binding, &held.operation, &held.parameters));
-        let by_query: BTreeMap<_, _> =
-            answers.iter().filter(bound).filter_map(|held| Some((held.query_id()?, held))).collect();
+        let bound = |held: &&Held| {
+            held.query_id()
+                == Some(query_id(
+                    &target,
+                    &binding,
+                    &held.operation,
+                    &held.parameters,
+                ))
+        };
+        let by_query: BTreeMap<_, _> = answers
+            .iter()
+            .filter(bound)
+            .filter_map(|held| Some((held.query_id()?, held)))
+            .collect();
         if by_query.len() > MOST_ENTRIES {
-            return Err(Error::refused(Code::TooLarge, "a snapshot holds at most 10,000 answers")
-                .hint("use `onus export --target`"));
+            return Err(
+                Error::refused(Code::TooLarge, "a snapshot holds at most 10,000 answers")
+                    .hint("use `onus export --target`"),
+            );
         }
         let mut bundle = Vec::new();
-        let selection =
-            Selection::Only { records: by_query.values().map(|held| held.evidence_id).collect(), unknowns: Vec::new() };
+        let selection = Selection::Only {
+            records: by_query.values().map(|held| held.evidence_id).collect(),
+            unknowns: Vec::new(),
+        };
         let exported = self.export(&selection, &mut bundle, blobs)?;
         let answer = |(query_id, held): (_, &Held)| Answer {
             query_id,
@@ -103,14 +120,22 @@ impl Ledger {
         profile: Option<Digest>,
         blobs: Option<&Path>,
     ) -> Result<SnapshotImported> {
-        let result =
-            json::parse(text.as_bytes()).and_then(|value| self.replay_snapshot(&value, probes, profile, blobs));
+        let result = json::parse(text.as_bytes())
+            .and_then(|value| self.replay_snapshot(&value, probes, profile, blobs));
         if let Err(error) = &result
             && error.kind == ErrorKind::Refused
         {
-            let refusal = Refusal { code: error.code.to_string(), reason: error.message.clone() };
+            let refusal = Refusal {
+                code: error.code.to_string(),
+                reason: error.message.clone(),
+            };
             self.witness(
-                PROBE.record(None, REFUSAL, &json!({"snapshot_sha256": Digest::of(text.as_bytes())}), &refusal),
+                PROBE.record(
+                    None,
+                    REFUSAL,
+                    &json!({"snapshot_sha256": Digest::of(text.as_bytes())}),
+                    &refusal,
+                ),
                 Vec::new(),
             )?;
         }
@@ -124,7 +149,10 @@ impl Ledger {
         profile: Option<Digest>,
         blobs: Option<&Path>,
     ) -> Result<SnapshotImported> {
-        if let Some(version) = value.get("snapshot_version").filter(|version| version.as_f64() != Some(2.0)) {
+        if let Some(version) = value
+            .get("snapshot_version")
+            .filter(|version| version.as_f64() != Some(2.0))
+        {
             return Err(Error::refused(
                 Code::SnapshotVersion,
                 format!(
@@ -145,17 +173,31 @@ impl Ledger {
                 answer.query_id.short()
             )
         }));
-        Ok(SnapshotImported { entries: snapshot.entries.len() - skipped.len(), skipped: skipped.len(), bundle })
+        Ok(SnapshotImported {
+            entries: snapshot.entries.len() - skipped.len(),
+            skipped: skipped.len(),
+            bundle,
+        })
     }
 
-    fn check_binding(&self, snapshot: &Snapshot, probes: &[Instrument], named: Option<Digest>) -> Result<()> {
-        let Binding { provider, analysis_profile } = &snapshot.binding;
+    fn check_binding(
+        &self,
+        snapshot: &Snapshot,
+        probes: &[Instrument],
+        named: Option<Digest>,
+    ) -> Result<()> {
+        let Binding {
+            provider,
+            analysis_profile,
+        } = &snapshot.binding;
         analysis_profile.check(provider)?;
         let own = provider.id.starts_with(OWN_PREFIX);
         let in_use: Vec<Digest> = match named {
-            _ if own => {
-                probes.iter().filter(|probe| probe.id == provider.id).map(|probe| probe.profile().digest).collect()
-            }
+            _ if own => probes
+                .iter()
+                .filter(|probe| probe.id == provider.id)
+                .map(|probe| probe.profile().digest)
+                .collect(),
             Some(digest) => vec![digest],
             None => self
                 .answers(snapshot.target.sha256, &provider.id)?
@@ -181,14 +223,23 @@ impl Ledger {
     pub fn refusals(&self) -> Result<Vec<(Held, Refusal)>> {
         let mut records = self.records_by(&PROBE, REFUSAL, None)?;
         records.retain(|held| held.arrival == Arrival::Witnessed);
-        records.into_iter().map(|held| held.result_as().map(|refusal| (held, refusal))).collect()
+        records
+            .into_iter()
+            .map(|held| held.result_as().map(|refusal| (held, refusal)))
+            .collect()
     }
 }
 
 /// Returns the answers that have no record.
 fn check_answers<'a>(snapshot: &'a Snapshot, records: &[Evidence]) -> Result<Vec<&'a Answer>> {
-    if !snapshot.entries.is_sorted_by(|a, b| a.query_id < b.query_id) {
-        return Err(Error::refused(Code::InvalidShape, "entries must be in the order of their query ids, each once"));
+    if !snapshot
+        .entries
+        .is_sorted_by(|a, b| a.query_id < b.query_id)
+    {
+        return Err(Error::refused(
+            Code::InvalidShape,
+            "entries must be in the order of their query ids, each once",
+        ));
     }
     let foreign = |record: &&Evidence| match record.target() {
         Some(target) => target != snapshot.target.sha256,
@@ -197,7 +248,10 @@ fn check_answers<'a>(snapshot: &'a Snapshot, records: &[Evidence]) -> Result<Vec
     if let Some(record) = records.iter().find(foreign) {
         return Err(Error::refused(
             Code::WrongTarget,
-            format!("{} is not about the snapshot's target", record.evidence_id.short()),
+            format!(
+                "{} is not about the snapshot's target",
+                record.evidence_id.short()
+            ),
         ));
     }
     let mut by_query = BTreeMap::<_, Vec<_>>::new();
@@ -206,19 +260,34 @@ fn check_answers<'a>(snapshot: &'a Snapshot, records: &[Evidence]) -> Result<Vec
     }
     let mut unbacked = Vec::new();
     for answer in &snapshot.entries {
-        if query_id(&snapshot.target, &snapshot.binding, &answer.operation, &answer.parameters) != answer.query_id {
+        if query_id(
+            &snapshot.target,
+            &snapshot.binding,
+            &answer.operation,
+            &answer.parameters,
+        ) != answer.query_id
+        {
             return Err(Error::refused(
                 Code::StaleSnapshot,
-                format!("{} was not asked of this target under this profile", answer.query_id.short()),
+                format!(
+                    "{} was not asked of this target under this profile",
+                    answer.query_id.short()
+                ),
             ));
         }
         match by_query.get(&Some(answer.query_id)) {
             None => unbacked.push(answer),
-            Some(backing) if backing.iter().any(|record| answer.execution.is_backed_by(record)) => {}
+            Some(backing)
+                if backing
+                    .iter()
+                    .any(|record| answer.execution.is_backed_by(record)) => {}
             Some(_) => {
                 return Err(Error::refused(
                     Code::EditedAnswer,
-                    format!("the answer to {} is not the one in its evidence record", answer.query_id.short()),
+                    format!(
+                        "the answer to {} is not the one in its evidence record",
+                        answer.query_id.short()
+                    ),
                 ));
             }
         }

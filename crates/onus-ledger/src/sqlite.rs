@@ -11,14 +11,20 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Params, params};
 
 use crate::retry::{HalfDigest, Receipt, RetryKey, TakenKey};
 use crate::rows::{Among, Keys, Row, Select, Source, Visit};
-use crate::store::{FORMAT_VERSION, STRAY_ROWS, Store, check_format, finish_migration, origin_or_new, signed, writing};
+use crate::store::{
+    FORMAT_VERSION, STRAY_ROWS, Store, check_format, finish_migration, origin_or_new, signed,
+    writing,
+};
 
 pub const FILE: &str = "ledger.db";
 /// "onus" in ASCII.
 const APPLICATION_ID: i64 = 0x6f6e_7573;
 /// Each makes its format version of the one before. A new store runs them all, so it is the same as an upgraded one.
-const MIGRATIONS: [&str; FORMAT_VERSION as usize] =
-    [include_str!("sqlite/1.sql"), include_str!("sqlite/2.sql"), include_str!("sqlite/3.sql")];
+const MIGRATIONS: [&str; FORMAT_VERSION as usize] = [
+    include_str!("sqlite/1.sql"),
+    include_str!("sqlite/2.sql"),
+    include_str!("sqlite/3.sql"),
+];
 /// Long enough to outwait the import of millions of records.
 const PATIENCE: Duration = Duration::from_secs(600);
 /// A commit writes each changed page whole, and an import is quicker with large ones. This lies between.
@@ -53,7 +59,9 @@ impl Sqlite {
     pub fn open(folder: &Path, origin: Option<&str>) -> Result<Self> {
         let path = folder.join(FILE);
         if !path.exists() {
-            let shared_with_other_files = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+            let shared_with_other_files = folder
+                .read_dir()
+                .is_ok_and(|mut entries| entries.next().is_some());
             onus_files::roots::own(|| private::create_folder(folder))?;
             if !shared_with_other_files {
                 std::fs::write(folder.join(".gitignore"), "*\n")
@@ -70,10 +78,21 @@ impl Sqlite {
         let absolute = std::path::absolute(&path)?;
         match connect(Connection::open(&absolute)) {
             // Reading in WAL mode needs a writable folder. With no journal there, the file alone is the whole ledger.
-            Err(error) if error.code == Code::ReadOnly && path.exists() && !folder.join("ledger.db-wal").exists() => {
-                let escaped = absolute.to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
+            Err(error)
+                if error.code == Code::ReadOnly
+                    && path.exists()
+                    && !folder.join("ledger.db-wal").exists() =>
+            {
+                let escaped = absolute
+                    .to_string_lossy()
+                    .replace('%', "%25")
+                    .replace('?', "%3f")
+                    .replace('#', "%23");
                 let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-                connect(Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags))
+                connect(Connection::open_with_flags(
+                    format!("file:{escaped}?immutable=1"),
+                    flags,
+                ))
             }
             other => other,
         }
@@ -88,7 +107,11 @@ impl Sqlite {
     }
 
     fn over(db: rusqlite::Result<Connection>, path: &Path) -> Result<Self> {
-        let store = Self { db: db.map_err(|error| describe(path, &error))?, path: path.to_owned(), copy: None };
+        let store = Self {
+            db: db.map_err(|error| describe(path, &error))?,
+            path: path.to_owned(),
+            copy: None,
+        };
         store.ok(store.db.busy_timeout(PATIENCE))?;
         store.db.set_prepared_statement_cache_capacity(32);
         Ok(store)
@@ -135,7 +158,10 @@ impl Sqlite {
     /// They guard against other statements than these, and rest here except while something is erased. With one before
     /// an insert, SQLite first copies each page that the row will change.
     fn use_triggers(&self, is_on: bool) -> Result<()> {
-        self.ok(self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, is_on)).map(drop)
+        self.ok(self
+            .db
+            .set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, is_on))
+            .map(drop)
     }
 
     fn guarded(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -154,8 +180,13 @@ impl Sqlite {
         self.upgrade(from, FORMAT_VERSION)?;
         finish_migration(self, from)?;
         let changed_after = self.changed_definitions()?;
-        for name in changed_before.iter().filter(|name| !changed_after.contains(name)) {
-            self.run(&format!("DROP TRIGGER IF EXISTS {name}; DROP INDEX IF EXISTS {name}"))?;
+        for name in changed_before
+            .iter()
+            .filter(|name| !changed_after.contains(name))
+        {
+            self.run(&format!(
+                "DROP TRIGGER IF EXISTS {name}; DROP INDEX IF EXISTS {name}"
+            ))?;
         }
         Ok(())
     }
@@ -176,16 +207,30 @@ impl Sqlite {
     }
 
     fn upgrade(&self, from: i64, to: i64) -> Result<()> {
-        let sha256 = |call: &mut rusqlite::functions::Context<'_>| Ok(Digest::of(call.get::<String>(0)?.as_bytes()).0);
-        self.ok(self.db.create_scalar_function("sha256", 1, FunctionFlags::SQLITE_DETERMINISTIC, sha256))?;
+        let sha256 = |call: &mut rusqlite::functions::Context<'_>| {
+            Ok(Digest::of(call.get::<String>(0)?.as_bytes()).0)
+        };
+        self.ok(self.db.create_scalar_function(
+            "sha256",
+            1,
+            FunctionFlags::SQLITE_DETERMINISTIC,
+            sha256,
+        ))?;
         for version in from..to {
-            self.run(&format!("{} PRAGMA user_version = {}", MIGRATIONS[version as usize], version + 1))?;
+            self.run(&format!(
+                "{} PRAGMA user_version = {}",
+                MIGRATIONS[version as usize],
+                version + 1
+            ))?;
         }
         Ok(())
     }
 
     fn foreign(&self) -> Error {
-        Error::unreadable(format!("{} is a database, but not an onus ledger", self.path.display()))
+        Error::unreadable(format!(
+            "{} is a database, but not an onus ledger",
+            self.path.display()
+        ))
     }
 
     fn create(&self, origin: Option<&str>) -> Result<()> {
@@ -193,7 +238,9 @@ impl Sqlite {
         let deadline = Instant::now() + PATIENCE;
         let settings = format!("PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = WAL");
         while let Err(error) = self.db.execute_batch(&settings) {
-            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || Instant::now() > deadline {
+            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy)
+                || Instant::now() > deadline
+            {
                 return Err(describe(&self.path, &error));
             }
             std::thread::sleep(Duration::from_millis(2));
@@ -224,7 +271,11 @@ impl Sqlite {
     }
 
     fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
-        self.ok(self.db.prepare_cached(sql).and_then(|mut statement| statement.execute(params))).map(drop)
+        self.ok(self
+            .db
+            .prepare_cached(sql)
+            .and_then(|mut statement| statement.execute(params)))
+            .map(drop)
     }
 
     fn all<T>(
@@ -233,10 +284,17 @@ impl Sqlite {
         params: impl Params,
         read: impl FnMut(&rusqlite::Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        self.ok(self.db.prepare_cached(sql).and_then(|mut statement| statement.query_map(params, read)?.collect()))
+        self.ok(self
+            .db
+            .prepare_cached(sql)
+            .and_then(|mut statement| statement.query_map(params, read)?.collect()))
     }
 
-    fn column<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+    fn column<T: rusqlite::types::FromSql>(
+        &self,
+        sql: &str,
+        params: impl Params,
+    ) -> Result<Vec<T>> {
         self.all(sql, params, |row| row.get(0))
     }
 
@@ -253,9 +311,14 @@ impl Sqlite {
 }
 
 fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
-    let digest = |column| row.get::<_, Option<[u8; 32]>>(column).map(|bytes| bytes.map(Digest));
+    let digest = |column| {
+        row.get::<_, Option<[u8; 32]>>(column)
+            .map(|bytes| bytes.map(Digest))
+    };
     // An edit made with SQL text functions turns a blob into text; reading it lets `verify` name the entry.
-    let bytes = |column| Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_bytes_or_null()?.map(<[u8]>::to_vec));
+    let bytes = |column| {
+        Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_bytes_or_null()?.map(<[u8]>::to_vec))
+    };
     Ok(Row {
         index: row.get(0)?,
         leaf: bytes(1)?.unwrap_or_default(),
@@ -273,8 +336,14 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
 
 fn read_taken_key(row: &rusqlite::Row<'_>) -> rusqlite::Result<TakenKey> {
     Ok(TakenKey {
-        retry_key: RetryKey { key: row.get(0)?, request: row.get(1)? },
-        receipt: Receipt { first: row.get(2)?, count: row.get(3)? },
+        retry_key: RetryKey {
+            key: row.get(0)?,
+            request: row.get(1)?,
+        },
+        receipt: Receipt {
+            first: row.get(2)?,
+            count: row.get(3)?,
+        },
     })
 }
 
@@ -282,28 +351,36 @@ fn describe(path: &Path, error: &rusqlite::Error) -> Error {
     let message = format!("{}: {error}", path.display());
     match error.sqlite_error_code() {
         None | Some(ErrorCode::DatabaseCorrupt) => Error::altered(message),
-        Some(ErrorCode::DiskFull) => {
-            Error::not_evaluable(Code::DiskFull, message).hint("nothing was written; free some space and try again")
-        }
+        Some(ErrorCode::DiskFull) => Error::not_evaluable(Code::DiskFull, message)
+            .hint("nothing was written; free some space and try again"),
         // A journal's index that cannot grow is reported like this.
-        Some(ErrorCode::SystemIoFailure) => {
-            Error::not_evaluable(Code::Store, message).hint("if the disk is full, free some space and try again")
-        }
-        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Error::not_evaluable(Code::ReadOnly, message)
-            .hint("check the folder's permissions and free space, or name another ledger with --ledger"),
+        Some(ErrorCode::SystemIoFailure) => Error::not_evaluable(Code::Store, message)
+            .hint("if the disk is full, free some space and try again"),
+        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Error::not_evaluable(
+            Code::ReadOnly,
+            message,
+        )
+        .hint(
+            "check the folder's permissions and free space, or name another ledger with --ledger",
+        ),
         Some(_) => Error::not_evaluable(Code::Store, message),
     }
 }
 
 macro_rules! rows_of {
     ($rest:literal) => {
-        concat!("SELECT idx, leaf, nodes, key, topic, subject, query, body_at, body FROM ", $rest)
+        concat!(
+            "SELECT idx, leaf, nodes, key, topic, subject, query, body_at, body FROM ",
+            $rest
+        )
     };
 }
 
 impl Source for Sqlite {
     fn origin(&self) -> Result<String> {
-        self.ok(self.db.query_row("SELECT origin FROM head", [], |row| row.get(0)))
+        self.ok(self
+            .db
+            .query_row("SELECT origin FROM head", [], |row| row.get(0)))
     }
 
     fn size(&self) -> Result<u64> {
@@ -321,10 +398,16 @@ impl Source for Sqlite {
 
     fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()> {
         match select {
-            Select::From(index) => self.select(rows_of!("entries WHERE idx >= ? ORDER BY idx"), [signed(index)], visit),
-            Select::Before(index, Among::All) => {
-                self.select(rows_of!("entries WHERE idx < ? ORDER BY idx DESC"), [signed(index)], visit)
-            }
+            Select::From(index) => self.select(
+                rows_of!("entries WHERE idx >= ? ORDER BY idx"),
+                [signed(index)],
+                visit,
+            ),
+            Select::Before(index, Among::All) => self.select(
+                rows_of!("entries WHERE idx < ? ORDER BY idx DESC"),
+                [signed(index)],
+                visit,
+            ),
             Select::Before(index, Among::Topic(topic, None)) => self.select(
                 rows_of!("entries WHERE topic = ? AND idx < ? ORDER BY idx DESC"),
                 (topic, signed(index)),
@@ -336,23 +419,39 @@ impl Source for Sqlite {
                 visit,
             ),
             Select::Before(index, Among::Label(label)) => self.select(
-                rows_of!("labels JOIN entries USING (idx) WHERE label = ? AND idx < ? ORDER BY idx DESC"),
+                rows_of!(
+                    "labels JOIN entries USING (idx) WHERE label = ? AND idx < ? ORDER BY idx DESC"
+                ),
                 (label.0, signed(index)),
                 visit,
             ),
-            Select::Keys(low, high) => {
-                self.select(rows_of!("entries WHERE key BETWEEN ? AND ? ORDER BY key, idx"), [low.0, high.0], visit)
-            }
-            Select::Query(query) => self.select(rows_of!("entries WHERE query = ? ORDER BY idx"), [query.0.0], visit),
+            Select::Keys(low, high) => self.select(
+                rows_of!("entries WHERE key BETWEEN ? AND ? ORDER BY key, idx"),
+                [low.0, high.0],
+                visit,
+            ),
+            Select::Query(query) => self.select(
+                rows_of!("entries WHERE query = ? ORDER BY idx"),
+                [query.0.0],
+                visit,
+            ),
         }
     }
 
     fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
-        Ok(self.column("SELECT CAST(bytes AS BLOB) FROM blobs WHERE digest = ?", [digest.0])?.pop())
+        Ok(self
+            .column(
+                "SELECT CAST(bytes AS BLOB) FROM blobs WHERE digest = ?",
+                [digest.0],
+            )?
+            .pop())
     }
 
     fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>> {
-        let digests = self.column("SELECT digest FROM blobs WHERE digest BETWEEN ? AND ?", [low.0, high.0])?;
+        let digests = self.column(
+            "SELECT digest FROM blobs WHERE digest BETWEEN ? AND ?",
+            [low.0, high.0],
+        )?;
         Ok(digests.into_iter().map(Digest).collect())
     }
 }
@@ -376,12 +475,27 @@ impl Store for Sqlite {
     }
 
     fn append(&self, row: Row) -> Result<()> {
-        let Keys { key, topic, subject, query } = row.keys;
+        let Keys {
+            key,
+            topic,
+            subject,
+            query,
+        } = row.keys;
         let subject = subject.map(|subject| subject.0);
         let query = query.map(|query| query.0.0);
         self.execute(
             "INSERT OR FAIL INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![row.index, row.leaf, row.nodes, key.0, topic, subject, query, row.body_at, row.body],
+            params![
+                row.index,
+                row.leaf,
+                row.nodes,
+                key.0,
+                topic,
+                subject,
+                query,
+                row.body_at,
+                row.body
+            ],
         )
     }
 
@@ -389,21 +503,37 @@ impl Store for Sqlite {
         match self.size()? {
             stored if stored < size => self.execute("UPDATE head SET size = ?", [size]),
             stored if stored == size => Ok(()),
-            stored => Err(Error::altered(format!("the log has {stored} entries, and cannot shrink to {size}"))),
+            stored => Err(Error::altered(format!(
+                "the log has {stored} entries, and cannot shrink to {size}"
+            ))),
         }
     }
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
-        self.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![digest.0, bytes])
+        self.execute(
+            "INSERT OR IGNORE INTO blobs VALUES (?, ?)",
+            params![digest.0, bytes],
+        )
     }
 
     fn put_labels(&self, index: u64, labels: &[Digest]) -> Result<()> {
-        labels.iter().try_for_each(|label| self.execute("INSERT OR IGNORE INTO labels VALUES (?, ?)", (label.0, index)))
+        labels.iter().try_for_each(|label| {
+            self.execute(
+                "INSERT OR IGNORE INTO labels VALUES (?, ?)",
+                (label.0, index),
+            )
+        })
     }
 
     fn missing_label(&self, expected: &[(Digest, u64)]) -> Result<Option<u64>> {
         for &(label, index) in expected {
-            if self.column::<u8>("SELECT 1 FROM labels WHERE label = ? AND idx = ?", (label.0, index))?.is_empty() {
+            if self
+                .column::<u8>(
+                    "SELECT 1 FROM labels WHERE label = ? AND idx = ?",
+                    (label.0, index),
+                )?
+                .is_empty()
+            {
                 return Ok(Some(index));
             }
         }
@@ -413,7 +543,11 @@ impl Store for Sqlite {
     fn taken_keys(&self, keys: &[HalfDigest]) -> Result<Vec<TakenKey>> {
         let mut taken = Vec::new();
         for key in keys {
-            taken.extend(self.all("SELECT * FROM retry_keys WHERE key = ?", [key], read_taken_key)?);
+            taken.extend(self.all(
+                "SELECT * FROM retry_keys WHERE key = ?",
+                [key],
+                read_taken_key,
+            )?);
         }
         Ok(taken)
     }
@@ -425,16 +559,24 @@ impl Store for Sqlite {
     fn take_key(&self, TakenKey { retry_key, receipt }: TakenKey) -> Result<()> {
         self.execute(
             "INSERT OR IGNORE INTO retry_keys VALUES (?, ?, ?, ?)",
-            (retry_key.key, retry_key.request, receipt.first, receipt.count),
+            (
+                retry_key.key,
+                retry_key.request,
+                receipt.first,
+                receipt.count,
+            ),
         )
     }
 
     fn erase_entry(&self, index: u64, labels: &[Digest]) -> Result<()> {
         self.guarded(|| {
             self.execute("UPDATE entries SET body = NULL WHERE idx = ?", [index])?;
-            labels
-                .iter()
-                .try_for_each(|label| self.execute("DELETE FROM labels WHERE label = ? AND idx = ?", (label.0, index)))
+            labels.iter().try_for_each(|label| {
+                self.execute(
+                    "DELETE FROM labels WHERE label = ? AND idx = ?",
+                    (label.0, index),
+                )
+            })
         })
     }
 
@@ -449,7 +591,9 @@ impl Store for Sqlite {
     fn faults(&self) -> Result<Vec<String>> {
         let mut faults: Vec<String> = self.column("PRAGMA integrity_check(10)", [])?;
         faults.retain(|fault| fault != "ok");
-        faults.extend(self.column::<String>("SELECT ? FROM entries WHERE idx < 0 LIMIT 1", [STRAY_ROWS])?);
+        faults.extend(
+            self.column::<String>("SELECT ? FROM entries WHERE idx < 0 LIMIT 1", [STRAY_ROWS])?,
+        );
         for name in self.changed_definitions()? {
             faults.push(format!("the store's `{name}` was removed or changed"));
         }

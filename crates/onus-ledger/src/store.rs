@@ -51,13 +51,20 @@ pub trait Store: Source {
 /// Runs `work` in one transaction, which is rolled back if it fails.
 pub fn writing<T>(store: &dyn Store, work: impl FnOnce() -> Result<T>) -> Result<T> {
     store.begin_write()?;
-    work().and_then(|value| store.commit().map(|()| value)).inspect_err(|_| store.rollback())
+    work()
+        .and_then(|value| store.commit().map(|()| value))
+        .inspect_err(|_| store.rollback())
 }
 
 /// Visits each action and input with the labels that it should have.
-pub fn each_events_labels(store: &dyn Store, mut visit: impl FnMut(u64, &[Digest]) -> Result<()>) -> Result<()> {
+pub fn each_events_labels(
+    store: &dyn Store,
+    mut visit: impl FnMut(u64, &[Digest]) -> Result<()>,
+) -> Result<()> {
     for kind in [Kind::Action, Kind::Ingress] {
-        store.scan(Select::kind(kind, None), &mut |row| visit(row.index, &stored_labels(&row)).map(|()| true))?;
+        store.scan(Select::kind(kind, None), &mut |row| {
+            visit(row.index, &stored_labels(&row)).map(|()| true)
+        })?;
     }
     Ok(())
 }
@@ -74,7 +81,9 @@ pub fn check_format(place: impl std::fmt::Display, found: i64) -> Result<()> {
     if (1..=FORMAT_VERSION).contains(&found) {
         return Ok(());
     }
-    let message = format!("{place} has format version {found}, and this onus reads up to version {FORMAT_VERSION}");
+    let message = format!(
+        "{place} has format version {found}, and this onus reads up to version {FORMAT_VERSION}"
+    );
     Err(Error::not_evaluable(Code::NewerFormat, message).hint("upgrade onus"))
 }
 

@@ -43,7 +43,10 @@ impl Tracked {
 
     /// Whether it still stands in the way of a complete answer.
     pub fn blocks(&self) -> bool {
-        matches!(self.standing, Standing::Unresolved | Standing::Imported | Standing::Unbacked)
+        matches!(
+            self.standing,
+            Standing::Unresolved | Standing::Imported | Standing::Unbacked
+        )
     }
 }
 
@@ -55,13 +58,20 @@ impl Ledger {
     /// Every unknown, oldest first.
     pub fn unknowns(&self, target: Option<Digest>) -> Result<Vec<Tracked>> {
         let revisions = self.all_revisions(target)?;
-        let mut chains: Vec<_> = revisions.chunk_by(|a, b| a.1.unknown_id == b.1.unknown_id).collect();
+        let mut chains: Vec<_> = revisions
+            .chunk_by(|a, b| a.1.unknown_id == b.1.unknown_id)
+            .collect();
         chains.sort_by_key(|chain| chain[0].0.index);
-        chains.into_iter().filter_map(|chain| self.summarise(chain).transpose()).collect()
+        chains
+            .into_iter()
+            .filter_map(|chain| self.summarise(chain).transpose())
+            .collect()
     }
 
     fn summarise(&self, chain: &[(Leaf, Unknown)]) -> Result<Option<Tracked>> {
-        let Some((leaf, current)) = chain.last() else { return Ok(None) };
+        let Some((leaf, current)) = chain.last() else {
+            return Ok(None);
+        };
         let standing = match current.disposition() {
             None => Standing::Unresolved,
             Some(Disposition::Verified) if self.bears_out(current)? => Standing::Verified,
@@ -70,8 +80,16 @@ impl Ledger {
             Some(Disposition::Withdrawn) => Standing::Withdrawn,
             Some(Disposition::OutOfScope) => Standing::OutOfScope,
         };
-        let revision_chain = chain.iter().map(|(_, revision)| revision.revision_digest).collect();
-        Ok(Some(Tracked { current: current.clone(), arrival: leaf.arrival, standing, revision_chain }))
+        let revision_chain = chain
+            .iter()
+            .map(|(_, revision)| revision.revision_digest)
+            .collect();
+        Ok(Some(Tracked {
+            current: current.clone(),
+            arrival: leaf.arrival,
+            standing,
+            revision_chain,
+        }))
     }
 
     fn bears_out(&self, revision: &Unknown) -> Result<bool> {
@@ -98,7 +116,9 @@ impl Ledger {
         wanted.supporting_evidence_ids.truncate(MOST_IDS);
         wanted.contradicting_evidence_ids.truncate(MOST_IDS);
         if let Some(resolution) = &mut wanted.resolution {
-            resolution.evidence_ids.retain(|id| wanted.supporting_evidence_ids.contains(id));
+            resolution
+                .evidence_ids
+                .retain(|id| wanted.supporting_evidence_ids.contains(id));
         }
         wanted.normalise();
         let mut part = 1;
@@ -106,7 +126,11 @@ impl Ledger {
             let draft = continuation(&wanted, part);
             let change = match self.tracked(draft.unknown_id)? {
                 None => draft.open(subject),
-                Some(_) if self.current(continuation(&wanted, part + 1).unknown_id)?.is_some() => {
+                Some(_)
+                    if self
+                        .current(continuation(&wanted, part + 1).unknown_id)?
+                        .is_some() =>
+                {
                     part += 1;
                     continue;
                 }
@@ -150,12 +174,13 @@ impl Ledger {
         }
         let same_evidence = next.supporting_evidence_ids == current.supporting_evidence_ids
             && next.contradicting_evidence_ids == current.contradicting_evidence_ids;
-        let set_aside =
-            current.status == Status::Blocked || matches!(tracked.standing, Standing::Withdrawn | Standing::OutOfScope);
+        let set_aside = current.status == Status::Blocked
+            || matches!(tracked.standing, Standing::Withdrawn | Standing::OutOfScope);
         let nothing_new_here = tracked.arrival == Arrival::Imported
             && tracked.standing != Standing::Verified
             && next.cited().next().is_none();
-        let unchanged = nothing_new_here || (same_evidence && (set_aside || next.status == current.status));
+        let unchanged =
+            nothing_new_here || (same_evidence && (set_aside || next.status == current.status));
         Ok((!unchanged).then_some(next))
     }
 }
@@ -165,16 +190,29 @@ fn continuation(first: &Unknown, part: usize) -> Unknown {
     let named = |part| match part {
         1 => Unknown::draft(first.scope_digest, &first.domain, &first.question),
         _ => {
-            let question = format!("{} (part {part} of {})", fit(&first.question, 950), first.unknown_id.short());
+            let question = format!(
+                "{} (part {part} of {})",
+                fit(&first.question, 950),
+                first.unknown_id.short()
+            );
             Unknown::draft(first.scope_digest, &first.domain, &question)
         }
     };
-    let Unknown { unknown_id, question, .. } = named(part);
-    let mut draft = Unknown { unknown_id, question, ..first.clone() };
+    let Unknown {
+        unknown_id,
+        question,
+        ..
+    } = named(part);
+    let mut draft = Unknown {
+        unknown_id,
+        question,
+        ..first.clone()
+    };
     if part > 1 {
-        draft
-            .relationships
-            .push(Relationship { relation: Relation::RelatedTo, unknown_id: named(part - 1).unknown_id });
+        draft.relationships.push(Relationship {
+            relation: Relation::RelatedTo,
+            unknown_id: named(part - 1).unknown_id,
+        });
     }
     draft
 }

@@ -42,17 +42,34 @@ impl Carried {
         let show = |value: &Option<String>, rva: Option<Rva>| {
             value
                 .clone()
-                .or(rva.filter(|_| self.kind != Kind::Field).map(|rva| rva.to_string()))
+                .or(rva
+                    .filter(|_| self.kind != Kind::Field)
+                    .map(|rva| rva.to_string()))
                 .unwrap_or_else(|| "?".to_owned())
         };
-        format!("{} → {}", show(&self.old_value, self.old_rva), show(&self.new_value, self.new_rva))
+        format!(
+            "{} → {}",
+            show(&self.old_value, self.old_rva),
+            show(&self.new_value, self.new_rva)
+        )
     }
 
     pub fn side_by_side(&self) -> Vec<String> {
-        let width = self.old_listing.iter().map(|line| line.chars().count()).max().unwrap_or(0);
+        let width = self
+            .old_listing
+            .iter()
+            .map(|line| line.chars().count())
+            .max()
+            .unwrap_or(0);
         let line = |listing: &[String], at: usize| listing.get(at).cloned().unwrap_or_default();
         (0..self.old_listing.len().max(self.new_listing.len()))
-            .map(|at| format!("{:width$} | {}", line(&self.old_listing, at), line(&self.new_listing, at)))
+            .map(|at| {
+                format!(
+                    "{:width$} | {}",
+                    line(&self.old_listing, at),
+                    line(&self.new_listing, at)
+                )
+            })
             .collect()
     }
 }

@@ -24,7 +24,10 @@ impl std::str::FromStr for EntryId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let number = text.trim().strip_prefix(['E', 'e']).and_then(|rest| rest.strip_prefix('-')?.parse().ok());
+        let number = text
+            .trim()
+            .strip_prefix(['E', 'e'])
+            .and_then(|rest| rest.strip_prefix('-')?.parse().ok());
         number
             .filter(|&number| number < 1_000_000_000)
             .map(Self)
@@ -36,7 +39,9 @@ onus_core::serde_as_text!(EntryId);
 
 impl EntryId {
     pub fn all_in(text: &str) -> impl Iterator<Item = Self> {
-        onus_core::regex!(r"\b[Ee]-[0-9]+\b").find_iter(text).filter_map(|found| found.as_str().parse().ok())
+        onus_core::regex!(r"\b[Ee]-[0-9]+\b")
+            .find_iter(text)
+            .filter_map(|found| found.as_str().parse().ok())
     }
 }
 
@@ -68,8 +73,12 @@ impl std::fmt::Display for Resolve {
             Self::Offset { add } => write!(f, " + offset (hit{add:+})"),
             Self::Function => f.write_str(" + start of the function around the hit"),
             Self::Reference { at } => write!(f, " + target of the instruction (insn@+{at})"),
-            Self::Displacement { at } => write!(f, " + displacement of the instruction (insn@+{at})"),
-            Self::Relative { at, length } => write!(f, " + RIP resolve (disp@+{at}, insn_len={length})"),
+            Self::Displacement { at } => {
+                write!(f, " + displacement of the instruction (insn@+{at})")
+            }
+            Self::Relative { at, length } => {
+                write!(f, " + RIP resolve (disp@+{at}, insn_len={length})")
+            }
         }
     }
 }
@@ -91,8 +100,11 @@ pub struct Signature {
 
 impl Signature {
     pub fn uniqueness(&self) -> String {
-        let part =
-            |name: &str, number: Option<usize>| number.map(|number| format!(" {name}={number}")).unwrap_or_default();
+        let part = |name: &str, number: Option<usize>| {
+            number
+                .map(|number| format!(" {name}={number}"))
+                .unwrap_or_default()
+        };
         let hits = (self.hits > 1).then_some(self.hits as usize);
         format!(
             "{}{}{}{}",
@@ -181,13 +193,25 @@ pub struct Entry {
 impl Entry {
     /// The unknown that is open while it has no place in that build.
     pub(crate) fn question(&self, build: Digest) -> Unknown {
-        Unknown::draft(Some(build), "offsets", &format!("Where is {} ({}) in this build?", self.id, fit(&self.name, 500)))
+        Unknown::draft(
+            Some(build),
+            "offsets",
+            &format!(
+                "Where is {} ({}) in this build?",
+                self.id,
+                fit(&self.name, 500)
+            ),
+        )
     }
 }
 
 /// `0x10`, `-0x8`.
 pub fn hex(value: i64) -> String {
-    format!("{}{:#x}", if value < 0 { "-" } else { "" }, value.unsigned_abs())
+    format!(
+        "{}{:#x}",
+        if value < 0 { "-" } else { "" },
+        value.unsigned_abs()
+    )
 }
 
 pub fn number(text: &str) -> Option<i64> {
@@ -197,6 +221,8 @@ pub fn number(text: &str) -> Option<i64> {
 impl Measure {
     /// The constant that a table holds for it.
     pub fn constant(&self) -> Option<i64> {
-        self.value.or(self.rva.map(|rva| rva.0 as i64)).filter(|_| self.fault.is_none())
+        self.value
+            .or(self.rva.map(|rva| rva.0 as i64))
+            .filter(|_| self.fault.is_none())
     }
 }

@@ -19,8 +19,18 @@ use crate::table::{Build, Table};
 const MARK: &str = "Written by onus sig export";
 
 fn stem(build: &Build) -> String {
-    let name: String =
-        build.subject.name.chars().map(|c| if c.is_alphanumeric() || "._-+".contains(c) { c } else { '_' }).collect();
+    let name: String = build
+        .subject
+        .name
+        .chars()
+        .map(|c| {
+            if c.is_alphanumeric() || "._-+".contains(c) {
+                c
+            } else {
+                '_'
+            }
+        })
+        .collect();
     format!("{}-{name}", &build.digest().to_string()[..8])
 }
 
@@ -28,7 +38,9 @@ fn readme(table: &Table) -> String {
     let row = |build: &Build| {
         let (folder, state) = build
             .superseded_by
-            .map_or(("", "current".to_owned()), |next| ("archive/", format!("superseded by {}", next.short())));
+            .map_or(("", "current".to_owned()), |next| {
+                ("archive/", format!("superseded by {}", next.short()))
+            });
         format!(
             "| [{}]({folder}{}.md) | {} | {} | {state} |\n",
             markdown(&build.subject.name),
@@ -37,7 +49,11 @@ fn readme(table: &Table) -> String {
             build.live().count()
         )
     };
-    let mut rows: Vec<_> = table.builds.iter().map(|build| (build.superseded_by.is_some(), row(build))).collect();
+    let mut rows: Vec<_> = table
+        .builds
+        .iter()
+        .map(|build| (build.superseded_by.is_some(), row(build)))
+        .collect();
     rows.sort();
     let rows = join(rows.into_iter().map(|(_, row)| row), "");
     format!(
@@ -47,9 +63,16 @@ fn readme(table: &Table) -> String {
 
 /// A log whose notes cannot be told from the rest, as one that was written by hand, is kept beside the new one.
 fn with_notes(path: &Path, fresh: &str) -> Result<String> {
-    let earlier = if path.exists() { onus_files::read_text(path, 1024 * onus_files::MIB)? } else { String::new() };
+    let earlier = if path.exists() {
+        onus_files::read_text(path, 1024 * onus_files::MIB)?
+    } else {
+        String::new()
+    };
     if !notes::can_be_found(&earlier, fresh) {
-        let copy = path.with_extension(format!("md.before-{}", Digest::of(earlier.as_bytes()).short()));
+        let copy = path.with_extension(format!(
+            "md.before-{}",
+            Digest::of(earlier.as_bytes()).short()
+        ));
         onus_files::write(&copy, earlier.as_bytes())?;
     }
     Ok(notes::keep(&earlier, fresh))
@@ -61,10 +84,23 @@ pub fn export(table: &Table, folder: &Path, force: bool) -> Result<Vec<PathBuf>>
     let identifiers = tables::Identifiers::of(table);
     for build in &table.builds {
         let (current, archived) = (folder.to_owned(), folder.join("archive"));
-        let (here, there) = if build.superseded_by.is_some() { (archived, current) } else { (current, archived) };
-        let mut texts =
-            vec![("md", log::write(build)), ("sha256", format!("{}  {}\n", build.digest(), build.subject.name))];
-        texts.extend(Format::ALL.iter().map(|&format| (format.ending(), tables::write(build, &identifiers, format))));
+        let (here, there) = if build.superseded_by.is_some() {
+            (archived, current)
+        } else {
+            (current, archived)
+        };
+        let mut texts = vec![
+            ("md", log::write(build)),
+            (
+                "sha256",
+                format!("{}  {}\n", build.digest(), build.subject.name),
+            ),
+        ];
+        texts.extend(
+            Format::ALL
+                .iter()
+                .map(|&format| (format.ending(), tables::write(build, &identifiers, format))),
+        );
         for (ending, text) in texts {
             let name = format!("{}.{ending}", stem(build));
             outdated.push(there.join(&name));
@@ -73,21 +109,39 @@ pub fn export(table: &Table, folder: &Path, force: bool) -> Result<Vec<PathBuf>>
     }
     let is_by_hand = |path: &&PathBuf| {
         path.extension().is_some_and(|ending| ending == "md")
-            && std::fs::read(path).is_ok_and(|bytes| !String::from_utf8_lossy(&bytes).contains(MARK))
+            && std::fs::read(path)
+                .is_ok_and(|bytes| !String::from_utf8_lossy(&bytes).contains(MARK))
     };
-    if let Some(path) = files.iter().map(|(path, _)| path).chain(&outdated).find(is_by_hand).filter(|_| !force) {
-        return Err(Error::refused(Code::WrittenByHand, format!("{} was not written by onus", path.display()))
-            .hint("import it and pass --force, or name another folder with --dir"));
+    if let Some(path) = files
+        .iter()
+        .map(|(path, _)| path)
+        .chain(&outdated)
+        .find(is_by_hand)
+        .filter(|_| !force)
+    {
+        return Err(Error::refused(
+            Code::WrittenByHand,
+            format!("{} was not written by onus", path.display()),
+        )
+        .hint("import it and pass --force, or name another folder with --dir"));
     }
     for (path, text) in &mut files {
         path.parent().map_or(Ok(()), onus_files::create_folder)?;
         if path.extension().is_some_and(|ending| ending == "md") {
-            let moved_from = outdated.iter().find(|other| other.file_name() == path.file_name());
-            *text = with_notes(moved_from.filter(|other| other.exists()).unwrap_or(path), text)?;
+            let moved_from = outdated
+                .iter()
+                .find(|other| other.file_name() == path.file_name());
+            *text = with_notes(
+                moved_from.filter(|other| other.exists()).unwrap_or(path),
+                text,
+            )?;
         }
         onus_files::write(path, text.as_bytes())?;
     }
-    outdated.iter().filter(|path| path.exists()).try_for_each(std::fs::remove_file)?;
+    outdated
+        .iter()
+        .filter(|path| path.exists())
+        .try_for_each(std::fs::remove_file)?;
     Ok(files.into_iter().map(|(path, _)| path).collect())
 }
 
@@ -97,7 +151,11 @@ pub fn totals(carried: &[Carried]) -> String {
             .filter(|&total| total > 0)
             .map(|total| format!("{total} {status}"))
     };
-    format!("{}: {}", count(carried.len(), "entry"), join(Status::ALL.iter().filter_map(of), ", "))
+    format!(
+        "{}: {}",
+        count(carried.len(), "entry"),
+        join(Status::ALL.iter().filter_map(of), ", ")
+    )
 }
 
 /// Adds a build's summary to `patch-log.md`, unless that very summary is there.
@@ -106,10 +164,19 @@ pub fn log_patch(
     [old, new]: [&onus_core::evidence::Subject; 2],
     carried: &[Carried],
 ) -> Result<PathBuf> {
-    let named =
-        |subject: &onus_core::evidence::Subject| format!("{} ({})", markdown(&subject.name), subject.sha256().short());
-    let mut section = format!("\n## {} → {}\n\n{}.\n", named(old), named(new), totals(carried));
-    for one in carried.iter().filter(|one| one.status >= Status::Rederived || one.old_value != one.new_value) {
+    let named = |subject: &onus_core::evidence::Subject| {
+        format!("{} ({})", markdown(&subject.name), subject.sha256().short())
+    };
+    let mut section = format!(
+        "\n## {} → {}\n\n{}.\n",
+        named(old),
+        named(new),
+        totals(carried)
+    );
+    for one in carried
+        .iter()
+        .filter(|one| one.status >= Status::Rederived || one.old_value != one.new_value)
+    {
         section += &format!(
             "\n### {} {}: {}, {}\n\n{}.\n",
             one.id,
@@ -119,14 +186,21 @@ pub fn log_patch(
             markdown(&one.evidence)
         );
         section.extend(
-            one.candidates.iter().map(|candidate| format!("\n- Candidate {}: {}\n", candidate.rva, candidate.why)),
+            one.candidates
+                .iter()
+                .map(|candidate| format!("\n- Candidate {}: {}\n", candidate.rva, candidate.why)),
         );
-        section
-            .extend((!one.old_listing.is_empty()).then(|| format!("\n{}\n", fenced(&one.side_by_side().join("\n")))));
+        section.extend(
+            (!one.old_listing.is_empty())
+                .then(|| format!("\n{}\n", fenced(&one.side_by_side().join("\n")))),
+        );
     }
     let path = folder.join("patch-log.md");
-    let earlier =
-        if path.exists() { onus_files::read_text(&path, 1024 * onus_files::MIB)? } else { "# Patch log\n".to_owned() };
+    let earlier = if path.exists() {
+        onus_files::read_text(&path, 1024 * onus_files::MIB)?
+    } else {
+        "# Patch log\n".to_owned()
+    };
     if !earlier.contains(&section) {
         onus_files::create_folder(folder)?;
         onus_files::write(&path, (earlier + &section).as_bytes())?;

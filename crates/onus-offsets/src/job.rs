@@ -49,11 +49,26 @@ impl Job for Offsets {
             verdicts.push(verdict);
             let entry = &judged.row.entry;
             let evidence_id = judged.row.measurement.evidence_id;
-            entries.push(EntryLine { id: entry.id, name: entry.name.clone(), status: judged.status, evidence_id });
+            entries.push(EntryLine {
+                id: entry.id,
+                name: entry.name.clone(),
+                status: judged.status,
+                evidence_id,
+            });
         }
         for held in &table.replaced {
-            verdicts.push(Verdict::new(Outcome::NotEvaluable, "replaced", "no entry rests on this measurement any more").on(held, false));
+            verdicts.push(
+                Verdict::new(
+                    Outcome::NotEvaluable,
+                    "replaced",
+                    "no entry rests on this measurement any more",
+                )
+                .on(held, false),
+            );
         }
-        Judgement { verdicts, view: OffsetsView { entries } }
+        Judgement {
+            verdicts,
+            view: OffsetsView { entries },
+        }
     }
 }

@@ -38,8 +38,11 @@ pub struct Judged<'a> {
 
 fn own_status(row: &Row, today: Date) -> (Status, String) {
     let measure = &row.measure;
-    let is_older =
-        |months: i32| row.last_verified.as_ref().is_some_and(|last| last.date.saturating_add(months.months()) < today);
+    let is_older = |months: i32| {
+        row.last_verified
+            .as_ref()
+            .is_some_and(|last| last.date.saturating_add(months.months()) < today)
+    };
     let guesses = measure
         .layout
         .iter()
@@ -51,14 +54,25 @@ fn own_status(row: &Row, today: Date) -> (Status, String) {
         (_, Some(fault), _) => (Status::Broken, fault.clone()),
         _ if is_older(6) => (Status::Stale, "not verified for six months".to_owned()),
         _ if row.last_verified.is_none() => (Status::Stale, "never verified".to_owned()),
-        _ if !row.measurement.counts() => {
-            (Status::Unverified, format!("its measurement was {}; `onus sig add` repeats it", row.measurement.arrival))
-        }
-        (.., Some(signature)) if signature.verdict == Verdict::Ambiguous => {
-            (Status::Ambiguous, format!("its signature has {} hits", signature.hits))
-        }
-        (.., None) if measure.layout.is_none() => (Status::Ambiguous, "no instruction singles it out".to_owned()),
-        _ if guesses > 0 => (Status::Unverified, format!("{} UNVERIFIED", count(guesses, "field"))),
+        _ if !row.measurement.counts() => (
+            Status::Unverified,
+            format!(
+                "its measurement was {}; `onus sig add` repeats it",
+                row.measurement.arrival
+            ),
+        ),
+        (.., Some(signature)) if signature.verdict == Verdict::Ambiguous => (
+            Status::Ambiguous,
+            format!("its signature has {} hits", signature.hits),
+        ),
+        (.., None) if measure.layout.is_none() => (
+            Status::Ambiguous,
+            "no instruction singles it out".to_owned(),
+        ),
+        _ if guesses > 0 => (
+            Status::Unverified,
+            format!("{} UNVERIFIED", count(guesses, "field")),
+        ),
         _ if is_older(2) => (Status::Recheck, "not verified for two months".to_owned()),
         _ => (Status::Fresh, String::new()),
     }
@@ -68,12 +82,23 @@ fn own_status(row: &Row, today: Date) -> (Status, String) {
 pub fn judge<'a>(builds: &[&'a Build], today: Date) -> Vec<Judged<'a>> {
     let mut all = Vec::new();
     for &build in builds {
-        let mut statuses: BTreeMap<EntryId, _> =
-            build.rows.iter().map(|(&id, row)| (id, own_status(row, today))).collect();
+        let mut statuses: BTreeMap<EntryId, _> = build
+            .rows
+            .iter()
+            .map(|(&id, row)| (id, own_status(row, today)))
+            .collect();
         let spoiled = |statuses: &BTreeMap<EntryId, (Status, String)>, row: &Row| {
-            let status_of = |needed| statuses.get(needed).map_or(Status::Broken, |(status, _)| *status);
+            let status_of = |needed| {
+                statuses
+                    .get(needed)
+                    .map_or(Status::Broken, |(status, _)| *status)
+            };
             // An entry is no better than what it rests on: doubt there is doubt here, and a fault there makes it suspect.
-            let needed = row.entry.depends_on.iter().max_by_key(|needed| status_of(needed))?;
+            let needed = row
+                .entry
+                .depends_on
+                .iter()
+                .max_by_key(|needed| status_of(needed))?;
             let inherited = match status_of(needed) {
                 Status::Fresh | Status::Recheck => return None,
                 Status::Ambiguous | Status::Unverified => Status::Unverified,
@@ -82,26 +107,41 @@ pub fn judge<'a>(builds: &[&'a Build], today: Date) -> Vec<Judged<'a>> {
             let why = format!("it depends on {needed}, which is {}", status_of(needed));
             (statuses[&row.entry.id].0 < inherited).then_some((row.entry.id, (inherited, why)))
         };
-        while let suspects @ [_, ..] =
-            &build.rows.values().filter_map(|row| spoiled(&statuses, row)).collect::<Vec<_>>()[..]
+        while let suspects @ [_, ..] = &build
+            .rows
+            .values()
+            .filter_map(|row| spoiled(&statuses, row))
+            .collect::<Vec<_>>()[..]
         {
             statuses.extend(suspects.iter().cloned());
         }
-        all.extend(build.rows.values().zip(statuses.into_values()).map(|(row, (status, why))| Judged {
-            build,
-            row,
-            status,
-            why,
-        }));
+        all.extend(
+            build
+                .rows
+                .values()
+                .zip(statuses.into_values())
+                .map(|(row, (status, why))| Judged {
+                    build,
+                    row,
+                    status,
+                    why,
+                }),
+        );
     }
     all.sort_by_key(|judged| {
-        (judged.status == Status::Retired, judged.row.last_verified.as_ref().map(|last| last.date))
+        (
+            judged.status == Status::Retired,
+            judged.row.last_verified.as_ref().map(|last| last.date),
+        )
     });
     all
 }
 
 pub fn outcome(judged: &[Judged<'_>]) -> Outcome {
     Outcome::of_all(
-        judged.iter().filter(|judged| judged.status != Status::Retired).map(|judged| judged.status.outcome()),
+        judged
+            .iter()
+            .filter(|judged| judged.status != Status::Retired)
+            .map(|judged| judged.status.outcome()),
     )
 }

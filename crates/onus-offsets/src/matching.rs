@@ -18,7 +18,7 @@ pub use program::Program;
 use program::{Body, Index, To};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use score::{Reason, Context, Weighed};
+use score::{Context, Reason, Weighed};
 
 const OLD: usize = 0;
 const NEW: usize = 1;
@@ -53,7 +53,10 @@ pub struct Matching<'a> {
 
 fn users<'a, I: IntoIterator<Item = u64>>(items: impl Iterator<Item = (Index, I)> + 'a) -> Users {
     let mut users = Users::default();
-    items.for_each(|(index, keys)| keys.into_iter().for_each(|key| users.entry(key).or_default().push(index)));
+    items.for_each(|(index, keys)| {
+        keys.into_iter()
+            .for_each(|key| users.entry(key).or_default().push(index))
+    });
     users
 }
 
@@ -76,24 +79,40 @@ impl<'a> Matching<'a> {
             programs,
             partner: programs.map(|program| vec![None; program.bodies.len()]),
             global_partner: Default::default(),
-            by_mark: programs
-                .map(|program| users((0..).zip(program.bodies.iter().map(|body| body.marks.iter().copied())))),
+            by_mark: programs.map(|program| {
+                users((0..).zip(program.bodies.iter().map(|body| body.marks.iter().copied())))
+            }),
             by_code: users((0..).zip(new.bodies.iter().map(code_keys))),
-            by_name: users((0..).zip(new.bodies.iter().map(|body| body.exported_as.iter().copied()))),
+            by_name: users(
+                (0..).zip(
+                    new.bodies
+                        .iter()
+                        .map(|body| body.exported_as.iter().copied()),
+                ),
+            ),
             listed: programs.map(lookalikes::find),
             splits: FxHashMap::default(),
             votes: FxHashMap::default(),
             global_votes: FxHashMap::default(),
-            hints: hints.iter().filter_map(|&(from, to)| old.containing(from).zip(new.containing(to))).collect(),
+            hints: hints
+                .iter()
+                .filter_map(|&(from, to)| old.containing(from).zip(new.containing(to)))
+                .collect(),
             likeness: FxHashMap::default(),
             reasons: FxHashMap::default(),
             guesses: FxHashMap::default(),
         };
-        let named = (0..old.bodies.len() as Index)
-            .filter_map(|index| Some((index, matching.namesakes(index).next()?, vec![Reason::ExportedName])));
+        let named = (0..old.bodies.len() as Index).filter_map(|index| {
+            Some((
+                index,
+                matching.namesakes(index).next()?,
+                vec![Reason::ExportedName],
+            ))
+        });
         matching.accept(named.collect());
         for bar in BARS {
-            (0..MOST_ROUNDS).find(|_| matching.round(bar) == 0 && (bar.0 > 6.0 || matching.fill_gaps() == 0));
+            (0..MOST_ROUNDS)
+                .find(|_| matching.round(bar) == 0 && (bar.0 > 6.0 || matching.fill_gaps() == 0));
         }
         matching.splits = matching.find_splits();
         matching
@@ -101,21 +120,46 @@ impl<'a> Matching<'a> {
 
     /// The functions of the new build that are exported under one of this old function's names.
     fn namesakes(&self, old: Index) -> impl Iterator<Item = Index> {
-        self.programs[OLD].body(old).exported_as.iter().filter_map(|name| self.by_name.get(name)?.first().copied())
+        self.programs[OLD]
+            .body(old)
+            .exported_as
+            .iter()
+            .filter_map(|name| self.by_name.get(name)?.first().copied())
     }
 
     fn unpaired(&self, side: usize) -> Vec<Index> {
-        (0..).zip(&self.partner[side]).filter(|(_, partner)| partner.is_none()).map(|(index, _)| index).collect()
+        (0..)
+            .zip(&self.partner[side])
+            .filter(|(_, partner)| partner.is_none())
+            .map(|(index, _)| index)
+            .collect()
     }
 
     fn candidates(&self, old: Index, context: &Context, by_context: &Users) -> Vec<Index> {
         let body = self.programs[OLD].body(old);
-        let is_free = |index: &Index| self.partner[NEW].get(*index as usize).is_some_and(Option::is_none);
-        let keys = [&context.callers, &context.callees, &context.globals, &context.tables].into_iter().flatten();
-        let lists = keys
-            .filter_map(|key| by_context.get(key))
-            .chain(body.marks.iter().filter_map(|mark| self.by_mark[NEW].get(mark)));
-        let mut found: Vec<_> = lists.filter(|list| list.len() <= MOST_SHARING).flatten().copied().collect();
+        let is_free = |index: &Index| {
+            self.partner[NEW]
+                .get(*index as usize)
+                .is_some_and(Option::is_none)
+        };
+        let keys = [
+            &context.callers,
+            &context.callees,
+            &context.globals,
+            &context.tables,
+        ]
+        .into_iter()
+        .flatten();
+        let lists = keys.filter_map(|key| by_context.get(key)).chain(
+            body.marks
+                .iter()
+                .filter_map(|mark| self.by_mark[NEW].get(mark)),
+        );
+        let mut found: Vec<_> = lists
+            .filter(|list| list.len() <= MOST_SHARING)
+            .flatten()
+            .copied()
+            .collect();
         // Twins must be seen even where they are many, or one of them would seem to have no rival.
         found.extend(
             code_keys(body)
@@ -124,11 +168,24 @@ impl<'a> Matching<'a> {
                 .flat_map(|list| list.iter().copied().filter(is_free).take(MOST_SHARING)),
         );
         found.extend(
-            self.votes.get(&old).into_iter().flatten().map(|&(new, _)| new).chain(self.hints.get(&old).copied()),
+            self.votes
+                .get(&old)
+                .into_iter()
+                .flatten()
+                .map(|&(new, _)| new)
+                .chain(self.hints.get(&old).copied()),
         );
         let [before, after] = context.neighbours;
-        found.extend(before.into_iter().flat_map(|before| (before + 1..).take_while(is_free).take(MOST_SHARING)));
-        found.extend(after.into_iter().flat_map(|after| (0..after).rev().take_while(is_free).take(MOST_SHARING)));
+        found.extend(
+            before
+                .into_iter()
+                .flat_map(|before| (before + 1..).take_while(is_free).take(MOST_SHARING)),
+        );
+        found.extend(
+            after
+                .into_iter()
+                .flat_map(|after| (0..after).rev().take_while(is_free).take(MOST_SHARING)),
+        );
         found.retain(is_free);
         found.sort_unstable();
         found.dedup();
@@ -138,32 +195,52 @@ impl<'a> Matching<'a> {
     /// Returns how many pairs it made.
     fn round(&mut self, (least, lead): (f32, f32)) -> usize {
         let [ours, theirs] = [OLD, NEW].map(|side| {
-            self.unpaired(side).into_par_iter().map(|index| (index, self.context(side, index))).collect::<Vec<_>>()
+            self.unpaired(side)
+                .into_par_iter()
+                .map(|index| (index, self.context(side, index)))
+                .collect::<Vec<_>>()
         });
         let by_context = users(theirs.iter().map(|(index, context)| {
             (
                 *index,
-                [&context.callers, &context.callees, &context.globals, &context.tables].into_iter().flatten().copied(),
+                [
+                    &context.callers,
+                    &context.callees,
+                    &context.globals,
+                    &context.tables,
+                ]
+                .into_iter()
+                .flatten()
+                .copied(),
             )
         }));
         let theirs: FxHashMap<_, _> = theirs.into_iter().collect();
         let rank = |(old, context): &(Index, Context)| {
             let weigh = |new: Index| {
-                let likeness = self
-                    .likeness
-                    .get(&(*old, new))
-                    .copied()
-                    .unwrap_or_else(|| self.programs[OLD].body(*old).likeness(self.programs[NEW].body(new)));
-                (new, likeness, self.weigh(*old, new, [context, &theirs[&new]], likeness))
+                let likeness = self.likeness.get(&(*old, new)).copied().unwrap_or_else(|| {
+                    self.programs[OLD]
+                        .body(*old)
+                        .likeness(self.programs[NEW].body(new))
+                });
+                (
+                    new,
+                    likeness,
+                    self.weigh(*old, new, [context, &theirs[&new]], likeness),
+                )
             };
-            let mut ranked: Vec<_> = self.candidates(*old, context, &by_context).into_iter().map(weigh).collect();
+            let mut ranked: Vec<_> = self
+                .candidates(*old, context, &by_context)
+                .into_iter()
+                .map(weigh)
+                .collect();
             ranked.sort_by(|a, b| b.2.score.total_cmp(&a.2.score));
             (*old, ranked)
         };
         let ranked: Vec<_> = ours.par_iter().map(rank).collect();
         let mut two_best = FxHashMap::<Index, [f32; 2]>::default();
-        for (old, (new, likeness, weighed)) in
-            ranked.iter().flat_map(|(old, ranked)| ranked.iter().map(move |one| (old, one)))
+        for (old, (new, likeness, weighed)) in ranked
+            .iter()
+            .flat_map(|(old, ranked)| ranked.iter().map(move |one| (old, one)))
         {
             self.likeness.insert((*old, *new), *likeness);
             let [best, second] = two_best.entry(*new).or_insert([f32::MIN; 2]);
@@ -172,9 +249,13 @@ impl<'a> Matching<'a> {
         let mut pairs = Vec::new();
         self.guesses.clear();
         for (old, ranked) in ranked {
-            let rival = ranked.get(1).map_or(f32::MIN, |(.., weighed)| weighed.score);
+            let rival = ranked
+                .get(1)
+                .map_or(f32::MIN, |(.., weighed)| weighed.score);
             match ranked.first() {
-                Some((new, _, best)) if best.score >= least.max(rival + lead).max(two_best[new][1] + lead) => {
+                Some((new, _, best))
+                    if best.score >= least.max(rival + lead).max(two_best[new][1] + lead) =>
+                {
                     pairs.push((old, *new, best.reasons.clone()))
                 }
                 _ => {
@@ -199,18 +280,30 @@ impl<'a> Matching<'a> {
         let paired = (0..)
             .zip(&self.partner[OLD])
             .filter_map(|(index, partner): (i64, _)| Some((index, i64::from((*partner)?))));
-        let ends: Vec<_> =
-            [(-1, -1)].into_iter().chain(paired).chain([(old.bodies.len() as i64, new.bodies.len() as i64)]).collect();
+        let ends: Vec<_> = [(-1, -1)]
+            .into_iter()
+            .chain(paired)
+            .chain([(old.bodies.len() as i64, new.bodies.len() as i64)])
+            .collect();
         let mut pairs = Vec::new();
-        for [from, to] in
-            ends.array_windows().filter(|[from, to]| to.0 > from.0 + 1 && (2..200).contains(&(to.1 - from.1)))
+        for [from, to] in ends
+            .array_windows()
+            .filter(|[from, to]| to.0 > from.0 + 1 && (2..200).contains(&(to.1 - from.1)))
         {
             let key = |side: usize, index: Index| {
-                let Context { callees, globals, .. } = self.context(side, index);
-                (program::hash((self.programs[side].body(index).exact, callees, globals)), index)
+                let Context {
+                    callees, globals, ..
+                } = self.context(side, index);
+                (
+                    program::hash((self.programs[side].body(index).exact, callees, globals)),
+                    index,
+                )
             };
-            let code =
-                |side, from: i64, to: i64| (from + 1..to).map(|index| key(side, index as Index)).collect::<Vec<_>>();
+            let code = |side, from: i64, to: i64| {
+                (from + 1..to)
+                    .map(|index| key(side, index as Index))
+                    .collect::<Vec<_>>()
+            };
             let (ours, theirs) = (code(OLD, from.0, to.0), code(NEW, from.1, to.1));
             let only = |gap: &[(u64, Index)], wanted| {
                 gap.iter()
@@ -220,11 +313,17 @@ impl<'a> Matching<'a> {
                     .flatten()
             };
             // A short function may have become its neighbour's double, as when fields move; not so where nothing changed.
-            let is_unchanged = ours.iter().map(|(exact, _)| exact).eq(theirs.iter().map(|(exact, _)| exact));
-            for (a, b) in ours.iter().filter_map(|&(exact, _)| only(&ours, exact).zip(only(&theirs, exact))) {
+            let is_unchanged = ours
+                .iter()
+                .map(|(exact, _)| exact)
+                .eq(theirs.iter().map(|(exact, _)| exact));
+            for (a, b) in ours
+                .iter()
+                .filter_map(|&(exact, _)| only(&ours, exact).zip(only(&theirs, exact)))
+            {
                 let contexts = [self.context(OLD, a), self.context(NEW, b)];
-                let is_unopposed =
-                    self.partner[NEW][b as usize].is_none() && self.weigh(a, b, contexts.each_ref(), 1.0).score >= 3.0;
+                let is_unopposed = self.partner[NEW][b as usize].is_none()
+                    && self.weigh(a, b, contexts.each_ref(), 1.0).score >= 3.0;
                 if (is_unchanged || old.body(a).fine.len() >= 24) && is_unopposed {
                     pairs.push((a, b, vec![Reason::SameBetweenNeighbours]));
                 }
@@ -248,9 +347,12 @@ impl<'a> Matching<'a> {
             };
             let (ours, theirs) = (of_kind(a), of_kind(b));
             let positions = |sites: &FxHashMap<u32, To>| sites.keys().copied().collect::<Vec<_>>();
-            let mut found = align::align(&a.coarse, &positions(&ours), &b.coarse, &positions(&theirs));
+            let mut found =
+                align::align(&a.coarse, &positions(&ours), &b.coarse, &positions(&theirs));
             let finer = align::align(&a.fine, &positions(&ours), &b.fine, &positions(&theirs));
-            finer.into_iter().for_each(|(at, to)| _ = found.entry(at).or_insert(to));
+            finer
+                .into_iter()
+                .for_each(|(at, to)| _ = found.entry(at).or_insert(to));
             // Two references of one shape side by side are scheduled freely. They are told apart only while the
             // globals that they name keep their order.
             let pair = |at: u32| match (ours.get(&at)?, theirs.get(&found.get(&at)?.0)?) {
@@ -259,37 +361,57 @@ impl<'a> Matching<'a> {
             };
             let may_have_traded = |at: u32| {
                 let doubles = (at.saturating_sub(2)..=at + 2).filter(|near| {
-                    ours.get(near)
-                        .is_some_and(|to| *to != ours[&at] && a.coarse[*near as usize] == a.coarse[at as usize])
+                    ours.get(near).is_some_and(|to| {
+                        *to != ours[&at] && a.coarse[*near as usize] == a.coarse[at as usize]
+                    })
                 });
                 doubles.map(pair).any(|double| {
-                    double.zip(pair(at)).is_none_or(|(double, this)| (double.0 < this.0) != (double.1 < this.1))
+                    double
+                        .zip(pair(at))
+                        .is_none_or(|(double, this)| (double.0 < this.0) != (double.1 < this.1))
                 })
             };
             let is_doubtful = |at: u32| !is_call && a.exact != b.exact && may_have_traded(at);
-            let weight = |width: usize| [0.15, 0.15, 0.3, 0.3, 0.5, 0.5, 0.5, 0.8].get(width).copied().unwrap_or(1.0);
+            let weight = |width: usize| {
+                [0.15, 0.15, 0.3, 0.3, 0.5, 0.5, 0.5, 0.8]
+                    .get(width)
+                    .copied()
+                    .unwrap_or(1.0)
+            };
             aligned.extend(
                 found
                     .iter()
                     .filter(|(at, _)| !is_doubtful(**at))
-                    .filter_map(|(&at, &(to, width))| Some((ours[&at], *theirs.get(&to)?, weight(width)))),
+                    .filter_map(|(&at, &(to, width))| {
+                        Some((ours[&at], *theirs.get(&to)?, weight(width)))
+                    }),
             );
         }
         aligned
     }
 
     fn accept(&mut self, pairs: Vec<(Index, Index, Vec<Reason>)>) -> usize {
-        let aligned: Vec<_> = pairs.par_iter().flat_map_iter(|&(old, new, _)| self.aligned_sites(old, new)).collect();
+        let aligned: Vec<_> = pairs
+            .par_iter()
+            .flat_map_iter(|&(old, new, _)| self.aligned_sites(old, new))
+            .collect();
         for (ours, theirs, weight) in aligned {
             match (ours, theirs) {
-                (To::Function(old), To::Function(new)) => vote(self.votes.entry(old).or_default(), new, weight),
-                (To::Data(old), To::Data(new)) => vote(self.global_votes.entry(old).or_default(), new, weight),
+                (To::Function(old), To::Function(new)) => {
+                    vote(self.votes.entry(old).or_default(), new, weight)
+                }
+                (To::Data(old), To::Data(new)) => {
+                    vote(self.global_votes.entry(old).or_default(), new, weight)
+                }
                 _ => {}
             }
         }
         let count = pairs.len();
         for (old, new, reasons) in pairs {
-            (self.partner[OLD][old as usize], self.partner[NEW][new as usize]) = (Some(new), Some(old));
+            (
+                self.partner[OLD][old as usize],
+                self.partner[NEW][new as usize],
+            ) = (Some(new), Some(old));
             self.reasons.insert(old, reasons);
         }
         if count > 0 {
@@ -300,22 +422,31 @@ impl<'a> Matching<'a> {
 
     fn have_same_content(&self, old: Rva, new: Rva) -> bool {
         let [ours, theirs] = self.programs.map(|program| program.links);
-        ours.content(old, 16).is_some_and(|content| Some(content) == theirs.content(new, 16))
+        ours.content(old, 16)
+            .is_some_and(|content| Some(content) == theirs.content(new, 16))
     }
 
     /// A pair of globals needs three quarters of the votes about each of the two.
     fn pair_globals(&mut self) {
         let mut received = FxHashMap::<Rva, f32>::default();
-        self.global_votes.values().flatten().for_each(|&(new, weight)| *received.entry(new).or_default() += weight);
+        self.global_votes
+            .values()
+            .flatten()
+            .for_each(|&(new, weight)| *received.entry(new).or_default() += weight);
         let winner = |(&old, votes): (&Rva, &Vec<(Rva, f32)>)| {
             let cast: f32 = votes.iter().map(|(_, weight)| weight).sum();
             let is_enough = |new, weight| weight >= 0.5 || self.have_same_content(old, new);
             votes
                 .iter()
-                .find(|&&(new, weight)| weight >= 0.75 * cast.max(received[&new]) && is_enough(new, weight))
+                .find(|&&(new, weight)| {
+                    weight >= 0.75 * cast.max(received[&new]) && is_enough(new, weight)
+                })
                 .map(|&(new, _)| (old, new))
         };
         let pairs: FxHashMap<_, _> = self.global_votes.iter().filter_map(winner).collect();
-        self.global_partner = [pairs.clone(), pairs.into_iter().map(|(old, new)| (new, old)).collect()];
+        self.global_partner = [
+            pairs.clone(),
+            pairs.into_iter().map(|(old, new)| (new, old)).collect(),
+        ];
     }
 }

@@ -34,7 +34,10 @@ fn number_namesakes(requests: &mut Vec<Request>) {
     requests.retain(|request| seen.insert((request.name.clone(), request.at)));
     let mut places = HashMap::<String, Vec<Option<Rva>>>::new();
     for request in requests.iter() {
-        places.entry(request.name.clone()).or_default().push(request.at);
+        places
+            .entry(request.name.clone())
+            .or_default()
+            .push(request.at);
     }
     places.values_mut().for_each(|namesakes| namesakes.sort());
     for request in requests {
@@ -48,8 +51,13 @@ fn number_namesakes(requests: &mut Vec<Request>) {
 fn rows_of(path: &Path) -> Result<Vec<Row>> {
     let text = onus_files::read_text(path, 256 * onus_files::MIB)?;
     if regex!(r"(?m)^\s*Address\s+Publics by Value").is_match(&text) {
-        let why = format!("{} is a linker's map, whose addresses count from segments", path.display());
-        return Err(Error::unreadable(why).hint("in IDA, copy all of the Functions window into a file"));
+        let why = format!(
+            "{} is a linker's map, whose addresses count from segments",
+            path.display()
+        );
+        return Err(
+            Error::unreadable(why).hint("in IDA, copy all of the Functions window into a file")
+        );
     }
     // What is copied out of Ghidra's symbol table has its columns and no header.
     if !regex!(r#"^".*","([\w.]+::?)?[0-9a-f]{8,16}","[A-Z][\w ]+",".*","(Default|Analysis|Imported|User Defined)""#)
@@ -57,7 +65,11 @@ fn rows_of(path: &Path) -> Result<Vec<Row>> {
     {
         return sheet::parse(path, &text, &[NAME, ADDRESS]);
     }
-    let mut rows = sheet::parse(path, &format!("Name,Location,Type,Namespace\n{text}"), &[NAME, ADDRESS])?;
+    let mut rows = sheet::parse(
+        path,
+        &format!("Name,Location,Type,Namespace\n{text}"),
+        &[NAME, ADDRESS],
+    )?;
     rows.iter_mut().for_each(|row| row.line -= 1);
     Ok(rows)
 }
@@ -66,7 +78,10 @@ fn rows_of(path: &Path) -> Result<Vec<Row>> {
 pub fn read(path: &Path, binary: &Binary, image_base: Option<u64>) -> Result<List> {
     let rows = rows_of(path)?;
     let is_export = rows.iter().any(|row| row.get(OF_EXPORTS).is_some());
-    let addresses: Vec<_> = rows.iter().map(|row| binary.address_in(row.get(ADDRESS)?)).collect();
+    let addresses: Vec<_> = rows
+        .iter()
+        .map(|row| binary.address_in(row.get(ADDRESS)?))
+        .collect();
     let column: Vec<_> = addresses.iter().flatten().copied().collect();
     let are_rvas = rows.iter().all(|row| row.get(&["rva"]).is_some());
     let bases = match image_base {
@@ -75,16 +90,23 @@ pub fn read(path: &Path, binary: &Binary, image_base: Option<u64>) -> Result<Lis
         None if are_rvas => vec![0],
         None => binary.usual_bases(),
     };
-    let notation = binary.settle(&column, &bases).map_err(|error| error.at("an address").at(path.display()))?;
+    let notation = binary
+        .settle(&column, &bases)
+        .map_err(|error| error.at("an address").at(path.display()))?;
 
-    let mut list = List { requests: Vec::new(), left_out: Vec::new() };
+    let mut list = List {
+        requests: Vec::new(),
+        left_out: Vec::new(),
+    };
     for (row, address) in rows.iter().zip(addresses) {
         let in_row = |error: Error| error.at(format!("{}:{}", path.display(), row.line));
         let (Some(name), Some(written)) = (row.get(NAME), row.get(ADDRESS)) else {
             return Err(in_row(Error::unreadable("the row needs a name and an rva")));
         };
         let at = match address {
-            Some(address) => binary.place_at(address, notation).ok_or_else(|| binary.outside(written, address)),
+            Some(address) => binary
+                .place_at(address, notation)
+                .ok_or_else(|| binary.outside(written, address)),
             None => binary.locate(written, image_base),
         };
         if is_export && at.is_err() {
@@ -94,8 +116,16 @@ pub fn read(path: &Path, binary: &Binary, image_base: Option<u64>) -> Result<Lis
         list.requests.push(Request {
             name: name_in_namespace(row, name),
             at: Some(at.map_err(in_row)?),
-            kind: row.get(&["kind"]).map(str::parse).transpose().map_err(in_row)?,
-            pattern: row.get(&["sig"]).map(str::parse).transpose().map_err(in_row)?,
+            kind: row
+                .get(&["kind"])
+                .map(str::parse)
+                .transpose()
+                .map_err(in_row)?,
+            pattern: row
+                .get(&["sig"])
+                .map(str::parse)
+                .transpose()
+                .map_err(in_row)?,
             xref_source: row.get(&["xref_source"]).map(str::to_owned),
             depends_on: EntryId::all_in(row.get(&["depends_on"]).unwrap_or_default()).collect(),
             ..Request::default()
@@ -105,9 +135,13 @@ pub fn read(path: &Path, binary: &Binary, image_base: Option<u64>) -> Result<Lis
         number_namesakes(&mut list.requests);
     }
     if list.requests.is_empty() {
-        let message =
-            format!("none of the {} of {} is a place in the file", text::count(rows.len(), "row"), path.display());
-        return Err(Error::unreadable(message).hint("pass --image-base with the address at which the tool loaded it"));
+        let message = format!(
+            "none of the {} of {} is a place in the file",
+            text::count(rows.len(), "row"),
+            path.display()
+        );
+        return Err(Error::unreadable(message)
+            .hint("pass --image-base with the address at which the tool loaded it"));
     }
     Ok(list)
 }

@@ -17,7 +17,11 @@ words! {
 
 impl Dialect {
     pub fn named(name: &str) -> Result<Self> {
-        match name.to_lowercase().replace(['-', '_', '+', ' '], "").as_str() {
+        match name
+            .to_lowercase()
+            .replace(['-', '_', '+', ' '], "")
+            .as_str()
+        {
             "code" | "codemask" | "mask" | "c" => Ok(Self::CodeMask),
             "sigmask" => Ok(Self::SigMask),
             "yarahex" => Ok(Self::Yara),
@@ -64,7 +68,10 @@ impl Pattern {
             [] => "the pattern is empty",
             _ if tokens.len() > MOST_BYTES => "the pattern is longer than the limit of 4,096 bytes",
             [Token::Jump(..), ..] | [.., Token::Jump(..)] => "a jump cannot start or end a pattern",
-            _ if tokens.iter().all(|token| matches!(token, Token::Byte(Byte::ANY) | Token::Jump(..))) => {
+            _ if tokens
+                .iter()
+                .all(|token| matches!(token, Token::Byte(Byte::ANY) | Token::Jump(..))) =>
+            {
                 "a pattern of wildcards only matches everywhere"
             }
             _ => return Ok(Self(tokens)),
@@ -82,12 +89,24 @@ impl Pattern {
 
     /// `None` where it has a jump, a choice or a negation.
     pub fn bytes(&self) -> Option<Vec<Byte>> {
-        self.0.iter().map(|token| if let Token::Byte(byte) = token { Some(*byte) } else { None }).collect()
+        self.0
+            .iter()
+            .map(|token| {
+                if let Token::Byte(byte) = token {
+                    Some(*byte)
+                } else {
+                    None
+                }
+            })
+            .collect()
     }
 
     /// Without its trailing wildcards.
     pub fn significant_length(&self) -> usize {
-        self.0.iter().rposition(|token| *token != Token::Byte(Byte::ANY)).map_or(0, |last| last + 1)
+        self.0
+            .iter()
+            .rposition(|token| *token != Token::Byte(Byte::ANY))
+            .map_or(0, |last| last + 1)
     }
 }
 
@@ -106,8 +125,10 @@ mod tests {
     use super::*;
 
     fn read(text: &str, dialect: Option<Dialect>) -> String {
-        Pattern::read(text, dialect, None)
-            .map_or_else(|error| error.code.to_string(), |reading| reading.pattern.to_string())
+        Pattern::read(text, dialect, None).map_or_else(
+            |error| error.code.to_string(),
+            |reading| reading.pattern.to_string(),
+        )
     }
 
     #[test]
@@ -121,7 +142,11 @@ mod tests {
             ("488b . 4. c", Some(Dialect::Ghidra), "8B 48 ?? 4? 0C"),
             ("0x48,5, .. 4?", None, "48 05 ?? 4?"),
             ("488B05????????C3", None, "48 8B 05 ?? ?? ?? ?? C3"),
-            ("{ 48 /* c */ ~05 (05|0D [2] 01) [1-] ?8 }", None, "{ 48 ~05 (05 | 0D [2] 01) [1-] ?8 }"),
+            (
+                "{ 48 /* c */ ~05 (05|0D [2] 01) [1-] ?8 }",
+                None,
+                "{ 48 ~05 (05 | 0D [2] 01) [1-] ?8 }",
+            ),
             (r#""\x48\x00\x00" "x?x""#, None, "48 ?? 00"),
             (r"\x48\x2A*A", None, "48 ?? ?? 41"),
             (r#""\x48\x00" "x""#, None, "bad-pattern"),
@@ -139,12 +164,25 @@ mod tests {
         let pattern: Pattern = "48 ?? 00 C3".parse().unwrap();
         for &dialect in Dialect::ALL {
             let written = pattern.write(dialect).unwrap();
-            assert_eq!([read(&written, Some(dialect)), read(&written, None)], ["48 ?? 00 C3"; 2], "{written}");
+            assert_eq!(
+                [read(&written, Some(dialect)), read(&written, None)],
+                ["48 ?? 00 C3"; 2],
+                "{written}"
+            );
         }
-        for (text, dialect) in
-            [("4? C3", Dialect::Ida), ("2A C3", Dialect::SourceMod), ("{ 48 [2-3] C3 }", Dialect::X64dbg)]
-        {
-            assert_eq!(text.parse::<Pattern>().unwrap().write(dialect).unwrap_err().code, Code::LossyConversion);
+        for (text, dialect) in [
+            ("4? C3", Dialect::Ida),
+            ("2A C3", Dialect::SourceMod),
+            ("{ 48 [2-3] C3 }", Dialect::X64dbg),
+        ] {
+            assert_eq!(
+                text.parse::<Pattern>()
+                    .unwrap()
+                    .write(dialect)
+                    .unwrap_err()
+                    .code,
+                Code::LossyConversion
+            );
         }
     }
 
@@ -153,11 +191,22 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(4);
         let alphabet: Vec<char> = "0fF?.x\\\"'{}()[]|~-#,/* \né".chars().collect();
         for _ in 0..20_000 {
-            let text: String = (0..random.usize(..12)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
-            if let Ok(reading) =
-                Pattern::read(&text, random.choice(Dialect::ALL).copied().filter(|_| random.bool()), None)
-            {
-                assert_eq!(reading.pattern.to_string().parse(), Ok(reading.pattern), "{text}");
+            let text: String = (0..random.usize(..12))
+                .map(|_| alphabet[random.usize(..alphabet.len())])
+                .collect();
+            if let Ok(reading) = Pattern::read(
+                &text,
+                random
+                    .choice(Dialect::ALL)
+                    .copied()
+                    .filter(|_| random.bool()),
+                None,
+            ) {
+                assert_eq!(
+                    reading.pattern.to_string().parse(),
+                    Ok(reading.pattern),
+                    "{text}"
+                );
             }
         }
     }

@@ -140,7 +140,10 @@ pub struct Hits {
 
 impl Hits {
     pub fn of(scanned: &crate::scan::Scanned) -> Self {
-        Self { count: scanned.count, hits: scanned.hits.iter().take(16).copied().collect() }
+        Self {
+            count: scanned.count,
+            hits: scanned.hits.iter().take(16).copied().collect(),
+        }
     }
 }
 

@@ -34,24 +34,36 @@ impl<'a> Region<'a> {
         if let Some(why) = binary.packing().filter(|_| names.is_empty()) {
             return Err(Error::not_evaluable(Code::Packed, format!("{path}: {why}")));
         }
-        if let Some(absent) = names.iter().find(|name| binary.sections.iter().all(|section| section.name != **name)) {
-            let known = text::join(binary.sections.iter().map(|section| &section.name), ", ");
-            return Err(Error::usage(format!("{path} has no section {absent}")).hint(format!("it has: {known}")));
-        }
-        let chosen = binary
-            .sections
+        if let Some(absent) = names
             .iter()
-            .filter(|section| if names.is_empty() { section.executable } else { names.contains(&section.name) });
+            .find(|name| binary.sections.iter().all(|section| section.name != **name))
+        {
+            let known = text::join(binary.sections.iter().map(|section| &section.name), ", ");
+            return Err(Error::usage(format!("{path} has no section {absent}"))
+                .hint(format!("it has: {known}")));
+        }
+        let chosen = binary.sections.iter().filter(|section| {
+            if names.is_empty() {
+                section.executable
+            } else {
+                names.contains(&section.name)
+            }
+        });
         let region = |section: &'a onus_binary::Section| Self {
             name: &section.name,
             rva: section.rva,
             offset: section.file.start as u64,
             bytes: binary.bytes_of(section),
         };
-        let regions: Vec<_> = chosen.map(region).filter(|region| !region.bytes.is_empty()).collect();
+        let regions: Vec<_> = chosen
+            .map(region)
+            .filter(|region| !region.bytes.is_empty())
+            .collect();
         if regions.is_empty() {
-            Err(Error::not_evaluable(Code::NoCode, format!("{path} has no bytes to scan"))
-                .hint("name sections with --sections"))
+            Err(
+                Error::not_evaluable(Code::NoCode, format!("{path} has no bytes to scan"))
+                    .hint("name sections with --sections"),
+            )
         } else {
             Ok(regions)
         }
@@ -83,7 +95,8 @@ impl Scanned {
 
     /// How much of its tail a pattern with one hit could lose and keep one hit. Trailing wildcards add nothing.
     pub fn margin(&self, pattern: &Pattern) -> Option<usize> {
-        self.only_hit().map(|_| pattern.significant_length().saturating_sub(self.shared + 1))
+        self.only_hit()
+            .map(|_| pattern.significant_length().saturating_sub(self.shared + 1))
     }
 
     pub fn verdict(&self, pattern: &Pattern) -> Verdict {
@@ -97,12 +110,27 @@ impl Scanned {
 }
 
 /// All patterns in one pass.
-pub fn scan(regions: &[Region<'_>], patterns: &[&Pattern], most_hits: usize) -> Result<Vec<Scanned>> {
+pub fn scan(
+    regions: &[Region<'_>],
+    patterns: &[&Pattern],
+    most_hits: usize,
+) -> Result<Vec<Scanned>> {
     let plain: Vec<_> = patterns.iter().map(|pattern| pattern.bytes()).collect();
-    let mut scanned =
-        engine::scan(regions, &plain.iter().flatten().map(Vec::as_slice).collect::<Vec<_>>(), most_hits).into_iter();
+    let mut scanned = engine::scan(
+        regions,
+        &plain
+            .iter()
+            .flatten()
+            .map(Vec::as_slice)
+            .collect::<Vec<_>>(),
+        most_hits,
+    )
+    .into_iter();
     let one = |(pattern, bytes): (&&Pattern, &Option<_>)| {
-        bytes.as_ref().and_then(|_| scanned.next()).map_or_else(|| scan_yara(regions, pattern, most_hits), Ok)
+        bytes
+            .as_ref()
+            .and_then(|_| scanned.next())
+            .map_or_else(|| scan_yara(regions, pattern, most_hits), Ok)
     };
     patterns.iter().zip(&plain).map(one).collect()
 }
@@ -116,7 +144,9 @@ fn as_regex(tokens: &[Token]) -> String {
         format!(
             "[{}]",
             text::join(
-                (0..=255).filter(|&value| byte.matches(value) == wanted).map(|value| format!("\\x{value:02x}")),
+                (0..=255)
+                    .filter(|&value| byte.matches(value) == wanted)
+                    .map(|value| format!("\\x{value:02x}")),
                 ""
             )
         )
@@ -126,7 +156,10 @@ fn as_regex(tokens: &[Token]) -> String {
         Token::Not(byte) => class(*byte, false),
         Token::Jump(least, most) => format!(".{{{least},{}}}?", text::join(most, "")),
         Token::Choice(alternatives) => {
-            format!("(?:{})", text::join(alternatives.iter().map(|tokens| as_regex(tokens)), "|"))
+            format!(
+                "(?:{})",
+                text::join(alternatives.iter().map(|tokens| as_regex(tokens)), "|")
+            )
         }
     };
     tokens.iter().map(part).collect()
@@ -138,9 +171,14 @@ fn scan_yara(regions: &[Region<'_>], pattern: &Pattern, most_hits: usize) -> Res
             Error::refused(Code::BadPattern, "its jumps are too long to search for")
                 .hint("use an open jump such as [100-]")
         };
-        let regex = regex::bytes::Regex::new(&format!("(?s-u){}", as_regex(tokens))).map_err(too_long)?;
+        let regex =
+            regex::bytes::Regex::new(&format!("(?s-u){}", as_regex(tokens))).map_err(too_long)?;
         let in_region = |region: &Region<'_>| -> Vec<Rva> {
-            let from = |start: usize| regex.find(region.bytes.get(start..)?).map(|found| start + found.start());
+            let from = |start: usize| {
+                regex
+                    .find(region.bytes.get(start..)?)
+                    .map(|found| start + found.start())
+            };
             std::iter::successors(from(0), |last| from(last + 1))
                 .take(most)
                 .map(|at| region.rva.offset(at as i64))
@@ -154,7 +192,11 @@ fn scan_yara(regions: &[Region<'_>], pattern: &Pattern, most_hits: usize) -> Res
     }
     let count = found.len() as u64;
     found.truncate(most_hits);
-    Ok(Scanned { count, hits: found, shared })
+    Ok(Scanned {
+        count,
+        hits: found,
+        shared,
+    })
 }
 
 #[cfg(test)]
@@ -162,7 +204,12 @@ mod tests {
     use super::*;
 
     fn region(bytes: &[u8]) -> Region<'_> {
-        Region { name: "", rva: Rva(0x1000), offset: 0, bytes }
+        Region {
+            name: "",
+            rva: Rva(0x1000),
+            offset: 0,
+            bytes,
+        }
     }
 
     #[test]
@@ -179,9 +226,18 @@ mod tests {
         ] {
             let pattern: Pattern = text.parse().unwrap();
             let scanned = scan(&[region(&bytes)], &[&pattern], 9).unwrap().remove(0);
-            let hits: Vec<_> = scanned.hits.iter().map(|hit| format!("Rva({})", hit.0)).collect();
+            let hits: Vec<_> = scanned
+                .hits
+                .iter()
+                .map(|hit| format!("Rva({})", hit.0))
+                .collect();
             assert_eq!(
-                format!("{} {:?} [{}]", scanned.verdict(&pattern), scanned.margin(&pattern), hits.join(", ")),
+                format!(
+                    "{} {:?} [{}]",
+                    scanned.verdict(&pattern),
+                    scanned.margin(&pattern),
+                    hits.join(", ")
+                ),
                 expected
             );
         }
@@ -192,21 +248,34 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         for round in 0..60 {
             let (size, values) = ([5, 300, 70_000][round % 3], [3, 7, 255][round / 3 % 3]);
-            let sections: Vec<Vec<u8>> =
-                (0..2).map(|_| (0..random.usize(1..=size)).map(|_| random.u8(..=values)).collect()).collect();
+            let sections: Vec<Vec<u8>> = (0..2)
+                .map(|_| {
+                    (0..random.usize(1..=size))
+                        .map(|_| random.u8(..=values))
+                        .collect()
+                })
+                .collect();
             let regions: Vec<_> = sections
                 .iter()
                 .zip([0, 1 << 20])
-                .map(|(bytes, rva)| Region { rva: Rva(rva), ..region(bytes) })
+                .map(|(bytes, rva)| Region {
+                    rva: Rva(rva),
+                    ..region(bytes)
+                })
                 .collect();
             let mut draw = || {
-                let from = sections[0]
-                    .len()
-                    .saturating_sub(random.usize(1..if random.clone().bool() { 12 } else { size + 1 }));
-                let seen = sections[0][from..].iter().chain(&[1; 12]).take(random.usize(1..12));
+                let from = sections[0].len().saturating_sub(
+                    random.usize(1..if random.clone().bool() { 12 } else { size + 1 }),
+                );
+                let seen = sections[0][from..]
+                    .iter()
+                    .chain(&[1; 12])
+                    .take(random.usize(1..12));
                 seen.map(|&value| {
-                    [0xff, 0xff, 0xff, 0xff, 0, 0xf0, 0x0f].map(|mask| Byte { value: value & mask, mask })
-                        [random.usize(..7)]
+                    [0xff, 0xff, 0xff, 0xff, 0, 0xf0, 0x0f].map(|mask| Byte {
+                        value: value & mask,
+                        mask,
+                    })[random.usize(..7)]
                 })
                 .collect::<Vec<_>>()
             };
@@ -218,23 +287,39 @@ mod tests {
             )) {
                 let places = || {
                     regions.iter().flat_map(|region| {
-                        (0..region.bytes.len()).map(|at| (region.rva.offset(at as i64), &region.bytes[at..]))
+                        (0..region.bytes.len())
+                            .map(|at| (region.rva.offset(at as i64), &region.bytes[at..]))
                     })
                 };
                 let agreeing = |bytes: &[u8]| {
-                    pattern.iter().zip(bytes).take_while(|(wanted, byte)| wanted.matches(**byte)).count()
+                    pattern
+                        .iter()
+                        .zip(bytes)
+                        .take_while(|(wanted, byte)| wanted.matches(**byte))
+                        .count()
                 };
-                let hits: Vec<_> =
-                    places().filter(|(_, bytes)| agreeing(bytes) == pattern.len()).map(|(rva, _)| rva).collect();
+                let hits: Vec<_> = places()
+                    .filter(|(_, bytes)| agreeing(bytes) == pattern.len())
+                    .map(|(rva, _)| rva)
+                    .collect();
                 let mut lengths: Vec<_> = places().map(|(_, bytes)| agreeing(bytes)).collect();
                 lengths.sort_unstable();
                 assert_eq!(
                     scanned,
-                    Scanned { count: hits.len() as u64, hits: hits.clone(), shared: lengths[lengths.len() - 2] },
+                    Scanned {
+                        count: hits.len() as u64,
+                        hits: hits.clone(),
+                        shared: lengths[lengths.len() - 2]
+                    },
                     "{pattern:?}"
                 );
-                let differing =
-                    |bytes: &[u8]| pattern.iter().zip(bytes).filter(|(wanted, byte)| !wanted.matches(**byte)).count();
+                let differing = |bytes: &[u8]| {
+                    pattern
+                        .iter()
+                        .zip(bytes)
+                        .filter(|(wanted, byte)| !wanted.matches(**byte))
+                        .count()
+                };
                 let closest = places()
                     .filter(|(_, bytes)| bytes.len() >= pattern.len())
                     .map(|(_, bytes)| differing(bytes))

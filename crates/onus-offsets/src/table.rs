@@ -41,7 +41,11 @@ impl Build {
 
     /// By id or by name.
     pub fn row(&self, named: &str) -> Option<&Row> {
-        named.parse().ok().and_then(|id| self.rows.get(&id)).or_else(|| self.live().find(|row| row.entry.name == named))
+        named
+            .parse()
+            .ok()
+            .and_then(|id| self.rows.get(&id))
+            .or_else(|| self.live().find(|row| row.entry.name == named))
     }
 }
 
@@ -54,11 +58,28 @@ pub struct Table {
 }
 
 /// The later verifications of each measurement.
-fn verifications(ledger: &Ledger, target: Option<Digest>) -> Result<HashMap<EvidenceId, Vec<Verified>>> {
-    let runs = Exercising::records(ledger, target)?.read.into_iter().map(|run| (run.held, run.observation, Witness::Run));
-    let words = Vouching::records(ledger, target)?.read.into_iter().map(|word| (word.held, word.observation, Witness::Asserted));
+fn verifications(
+    ledger: &Ledger,
+    target: Option<Digest>,
+) -> Result<HashMap<EvidenceId, Vec<Verified>>> {
+    let runs = Exercising::records(ledger, target)?
+        .read
+        .into_iter()
+        .map(|run| (run.held, run.observation, Witness::Run));
+    let words = Vouching::records(ledger, target)?
+        .read
+        .into_iter()
+        .map(|word| (word.held, word.observation, Witness::Asserted));
     let mut verifications = HashMap::<_, Vec<_>>::new();
-    for (held, Verification { mut verified, measurements }, by) in runs.chain(words) {
+    for (
+        held,
+        Verification {
+            mut verified,
+            measurements,
+        },
+        by,
+    ) in runs.chain(words)
+    {
         if held.arrival == Arrival::Imported && !held.counts() {
             continue;
         }
@@ -96,11 +117,23 @@ impl Table {
         let measurements = Measuring::records(ledger, target)?;
         let entries = Naming::records(ledger, target)?;
         let verifications = verifications(ledger, target)?;
-        let by_id: HashMap<_, _> = measurements.read.iter().map(|measured| (measured.held.evidence_id, measured)).collect();
+        let by_id: HashMap<_, _> = measurements
+            .read
+            .iter()
+            .map(|measured| (measured.held.evidence_id, measured))
+            .collect();
         let mut builds = BTreeMap::<Digest, Build>::new();
-        for Observed { held, subject, observation: entry, .. } in entries.read {
+        for Observed {
+            held,
+            subject,
+            observation: entry,
+            ..
+        } in entries.read
+        {
             // An entry goes with its measurement, when that is redacted.
-            let Some(measured) = held.evidence_links.first().and_then(|id| by_id.get(id)) else { continue };
+            let Some(measured) = held.evidence_links.first().and_then(|id| by_id.get(id)) else {
+                continue;
+            };
             if measured.held.target() != held.target() {
                 continue;
             }
@@ -113,11 +146,27 @@ impl Table {
             });
             build.newest = held.index;
             build.size = build.size.or(measured.parameters.file_size);
-            if build.rows.get(&entry.id).is_none_or(|known| known.entry.revision <= entry.revision) {
-                let later = verifications.get(&measured.held.evidence_id).into_iter().flatten();
-                let last_verified =
-                    entry.verified.iter().chain(later).max_by_key(|verified| (verified.date, verified.by == Witness::Run)).cloned();
-                let row = Row { entry, measure: measured.observation.clone(), measurement: measured.held.clone(), last_verified };
+            if build
+                .rows
+                .get(&entry.id)
+                .is_none_or(|known| known.entry.revision <= entry.revision)
+            {
+                let later = verifications
+                    .get(&measured.held.evidence_id)
+                    .into_iter()
+                    .flatten();
+                let last_verified = entry
+                    .verified
+                    .iter()
+                    .chain(later)
+                    .max_by_key(|verified| (verified.date, verified.by == Witness::Run))
+                    .cloned();
+                let row = Row {
+                    entry,
+                    measure: measured.observation.clone(),
+                    measurement: measured.held.clone(),
+                    last_verified,
+                };
                 build.rows.insert(row.entry.id, row);
             }
         }
@@ -126,10 +175,20 @@ impl Table {
         }
         let mut builds: Vec<_> = builds.into_values().collect();
         builds.sort_by_key(|build| build.newest);
-        let in_use: HashSet<_> = builds.iter().flat_map(|build| build.rows.values()).map(|row| row.measurement.evidence_id).collect();
+        let in_use: HashSet<_> = builds
+            .iter()
+            .flat_map(|build| build.rows.values())
+            .map(|row| row.measurement.evidence_id)
+            .collect();
         let all = measurements.read.into_iter().map(|measured| measured.held);
-        let replaced = all.filter(|held| !in_use.contains(&held.evidence_id)).collect();
-        Ok(Self { builds, replaced, unreadable: [measurements.unreadable, entries.unreadable].concat() })
+        let replaced = all
+            .filter(|held| !in_use.contains(&held.evidence_id))
+            .collect();
+        Ok(Self {
+            builds,
+            replaced,
+            unreadable: [measurements.unreadable, entries.unreadable].concat(),
+        })
     }
 
     pub fn build(&self, digest: Digest) -> Option<&Build> {
@@ -140,23 +199,39 @@ impl Table {
     pub fn chosen(&self, target: Option<Digest>) -> Vec<&Build> {
         self.builds
             .iter()
-            .filter(|build| target.map_or(build.superseded_by.is_none(), |target| target == build.digest()))
+            .filter(|build| {
+                target.map_or(build.superseded_by.is_none(), |target| {
+                    target == build.digest()
+                })
+            })
             .collect()
     }
 
     pub fn find(&self, named: &str, target: Option<Digest>) -> Result<(&Build, &Row)> {
-        let mut found: Vec<_> =
-            self.chosen(target).into_iter().filter_map(|build| Some((build, build.row(named)?))).collect();
+        let mut found: Vec<_> = self
+            .chosen(target)
+            .into_iter()
+            .filter_map(|build| Some((build, build.row(named)?)))
+            .collect();
         if found.is_empty() && target.is_none() {
             // It may have been added to a build after that was superseded.
-            found.extend(self.builds.iter().filter_map(|build| Some((build, build.row(named)?))));
+            found.extend(
+                self.builds
+                    .iter()
+                    .filter_map(|build| Some((build, build.row(named)?))),
+            );
         }
         match found[..] {
             [only] => Ok(only),
-            [] => Err(Error::refused(Code::NoSuchEntry, format!("there is no entry {named}"))
-                .hint("list them with `onus sig status`")),
-            _ => Err(Error::refused(Code::AmbiguousId, format!("several builds have an entry {named}"))
-                .hint("name one with --target")),
+            [] => Err(
+                Error::refused(Code::NoSuchEntry, format!("there is no entry {named}"))
+                    .hint("list them with `onus sig status`"),
+            ),
+            _ => Err(Error::refused(
+                Code::AmbiguousId,
+                format!("several builds have an entry {named}"),
+            )
+            .hint("name one with --target")),
         }
     }
 }

@@ -10,10 +10,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::entry::{Anchors, Candidate, EntryId, Kind, Rejected, Resolve, Witness, hex};
+use crate::judge::{Judged, Status};
 use crate::layouts::Layout;
 use crate::pattern::Pattern;
 use crate::scan;
-use crate::judge::{Judged, Status};
 use crate::table::Row;
 
 #[derive(Serialize, JsonSchema)]
@@ -61,28 +61,57 @@ pub struct Entries {
 
 impl Entries {
     pub fn of(judged: &[Judged<'_>]) -> Self {
-        let view = |judged: &Judged<'_>| JudgedView { row: judged.row.view(), status: judged.status, reason: judged.why.clone() };
-        Self { entries: judged.iter().map(view).collect() }
+        let view = |judged: &Judged<'_>| JudgedView {
+            row: judged.row.view(),
+            status: judged.status,
+            reason: judged.why.clone(),
+        };
+        Self {
+            entries: judged.iter().map(view).collect(),
+        }
     }
 }
 
 impl Row {
     /// `2026-12-20 (asserted)`.
     pub fn verified_when(&self) -> String {
-        let Some(last) = &self.last_verified else { return "never".to_owned() };
+        let Some(last) = &self.last_verified else {
+            return "never".to_owned();
+        };
         let how = [
             (last.by == Witness::Asserted, "asserted"),
             (last.by == Witness::Read, "read from the file, not run"),
-            (Some(last.build) != self.measurement.target(), "on an earlier build"),
+            (
+                Some(last.build) != self.measurement.target(),
+                "on an earlier build",
+            ),
         ];
-        let how = join(how.iter().filter(|(applies, _)| *applies).map(|(_, words)| words), "; ");
-        if how.is_empty() { last.date.to_string() } else { format!("{} ({how})", last.date) }
+        let how = join(
+            how.iter()
+                .filter(|(applies, _)| *applies)
+                .map(|(_, words)| words),
+            "; ",
+        );
+        if how.is_empty() {
+            last.date.to_string()
+        } else {
+            format!("{} ({how})", last.date)
+        }
     }
 
     pub fn view(&self) -> RowView {
-        let Self { entry, measure, measurement, last_verified } = self;
+        let Self {
+            entry,
+            measure,
+            measurement,
+            last_verified,
+        } = self;
         let signature = measure.signature.as_ref();
-        let (rva, value) = if measure.fault.is_none() { (measure.rva, measure.value) } else { (None, None) };
+        let (rva, value) = if measure.fault.is_none() {
+            (measure.rva, measure.value)
+        } else {
+            (None, None)
+        };
         RowView {
             id: entry.id,
             name: entry.name.clone(),
@@ -104,7 +133,12 @@ impl Row {
             xref_source: entry.xref_source.clone(),
             derived_via: self.derived_via(),
             depends_on: entry.depends_on.clone(),
-            rejected: entry.rejected.iter().chain(&measure.tried).cloned().collect(),
+            rejected: entry
+                .rejected
+                .iter()
+                .chain(&measure.tried)
+                .cloned()
+                .collect(),
             last_verified: last_verified.as_ref().map(|last| last.date),
             verified_against: last_verified.as_ref().map(|last| last.against.clone()),
             verified_by: last_verified.as_ref().map(|last| last.by),
@@ -113,22 +147,50 @@ impl Row {
     }
 
     pub fn derived_via(&self) -> String {
-        let own = self.measure.signature.as_ref().map(|signature| signature.resolve.to_string());
+        let own = self
+            .measure
+            .signature
+            .as_ref()
+            .map(|signature| signature.resolve.to_string());
         let said = join(own.iter().chain(&self.entry.origin), "; ");
-        if said.is_empty() { "stated".to_owned() } else { said }
+        if said.is_empty() {
+            "stated".to_owned()
+        } else {
+            said
+        }
     }
 }
 
 impl Judged<'_> {
     /// A retired entry is counted nowhere.
     pub fn verdict(&self) -> Verdict {
-        let Self { build, row, status, why } = self;
-        let constant = row.measure.constant().map(|value| format!(" = {}", hex(value))).unwrap_or_default();
-        let title = format!("{} {}{constant} in {}", row.entry.id, row.entry.name, build.subject.name);
+        let Self {
+            build,
+            row,
+            status,
+            why,
+        } = self;
+        let constant = row
+            .measure
+            .constant()
+            .map(|value| format!(" = {}", hex(value)))
+            .unwrap_or_default();
+        let title = format!(
+            "{} {}{constant} in {}",
+            row.entry.id, row.entry.name, build.subject.name
+        );
         let detail = [
             why.clone(),
-            row.measure.signature.as_ref().map(|signature| signature.uniqueness()).unwrap_or_default(),
-            format!("verified {} [{}]", row.verified_when(), row.measurement.evidence_id.short()),
+            row.measure
+                .signature
+                .as_ref()
+                .map(|signature| signature.uniqueness())
+                .unwrap_or_default(),
+            format!(
+                "verified {} [{}]",
+                row.verified_when(),
+                row.measurement.evidence_id.short()
+            ),
         ];
         Verdict {
             details: vec![join(detail.iter().filter(|part| !part.is_empty()), "; ")],
@@ -151,7 +213,12 @@ pub fn document(judged: &[Judged<'_>], most: usize) -> Document {
         }
     }
     if !judged.is_empty() {
-        let totals = join(totals.iter().map(|(status, total)| format!("{total} {status}")), ", ");
+        let totals = join(
+            totals
+                .iter()
+                .map(|(status, total)| format!("{total} {status}")),
+            ", ",
+        );
         document.paragraph(format!("{}: {totals}.", count(judged.len(), "entry")));
     }
     document

@@ -28,9 +28,18 @@ pub struct Writing<'a> {
 impl<'a> Writing<'a> {
     pub fn new(table: &'a Table, subject: &'a Subject) -> Self {
         let known = table.build(subject.sha256());
-        let size =
-            known.and_then(|build| build.size).or_else(|| Some(std::fs::metadata(&subject.local_path).ok()?.len()));
-        Self { subject, size, known, batch: Batch::default(), first_new: None, source: None, written: Vec::new() }
+        let size = known
+            .and_then(|build| build.size)
+            .or_else(|| Some(std::fs::metadata(&subject.local_path).ok()?.len()));
+        Self {
+            subject,
+            size,
+            known,
+            batch: Batch::default(),
+            first_new: None,
+            source: None,
+            written: Vec::new(),
+        }
     }
 
     pub fn known(&self) -> Option<&'a Build> {
@@ -39,7 +48,16 @@ impl<'a> Writing<'a> {
 
     /// With a measurement that onus has just made. Returns its id.
     pub fn measured(&mut self, entry: Entry, measure: Measure) -> EvidenceId {
-        let measurement = Measuring::record(self.subject, &MeasureParameters { kind: entry.kind, file_size: self.size, source: self.source.clone() }, &measure).sealed();
+        let measurement = Measuring::record(
+            self.subject,
+            &MeasureParameters {
+                kind: entry.kind,
+                file_size: self.size,
+                source: self.source.clone(),
+            },
+            &measure,
+        )
+        .sealed();
         self.batch = std::mem::take(&mut self.batch).witnessed(measurement.clone());
         self.resting_on(entry, measure, &measurement);
         measurement.evidence_id
@@ -49,13 +67,26 @@ impl<'a> Writing<'a> {
     pub fn resting_on(&mut self, mut entry: Entry, measure: Measure, measurement: &Evidence) {
         let earlier = self.known.and_then(|build| build.rows.get(&entry.id));
         entry.revision = earlier.map_or(0, |row| row.entry.revision);
-        if earlier.is_none_or(|row| row.entry != entry || row.measurement.evidence_id != measurement.evidence_id) {
+        if earlier.is_none_or(|row| {
+            row.entry != entry || row.measurement.evidence_id != measurement.evidence_id
+        }) {
             entry.revision += 1;
             let is_highest = self.first_new.is_some_and(|first| entry.id >= first);
-            let draft = Naming::record(self.subject, &EntryParameters { id: entry.id, is_highest }, &entry);
-            let record = Evidence { confidence: Confidence::Inferred, authority: Authority::AnalystInference, ..draft }
-                .resting_on(measurement)
-                .sealed();
+            let draft = Naming::record(
+                self.subject,
+                &EntryParameters {
+                    id: entry.id,
+                    is_highest,
+                },
+                &entry,
+            );
+            let record = Evidence {
+                confidence: Confidence::Inferred,
+                authority: Authority::AnalystInference,
+                ..draft
+            }
+            .resting_on(measurement)
+            .sealed();
             self.batch = std::mem::take(&mut self.batch).asserted(record);
         }
         self.written.push((entry, measure));
@@ -74,9 +105,9 @@ impl<'a> Writing<'a> {
             .chain(self.written.iter().map(|(entry, _)| entry))
             .map(|entry| (entry.id, &entry.depends_on))
             .collect();
-        if let Some((id, absent)) =
-            edges.iter().find_map(|(id, needs)| Some((id, needs.iter().find(|needed| !edges.contains_key(needed))?)))
-        {
+        if let Some((id, absent)) = edges.iter().find_map(|(id, needs)| {
+            Some((id, needs.iter().find(|needed| !edges.contains_key(needed))?))
+        }) {
             return Err(Error::refused(
                 Code::NoSuchEntry,
                 format!("{id} depends on {absent}, which this build does not have"),
@@ -95,7 +126,10 @@ impl<'a> Writing<'a> {
                 (_, true) => {
                     return Err(Error::refused(
                         Code::DependencyCycle,
-                        format!("these would depend on themselves: {}", text::join(edges.keys().take(10), ", ")),
+                        format!(
+                            "these would depend on themselves: {}",
+                            text::join(edges.keys().take(10), ", ")
+                        ),
                     ));
                 }
                 _ => {}
@@ -123,9 +157,15 @@ fn highest_id(ledger: &Ledger) -> Result<EntryId> {
         parameters: EntryParameters,
     }
     let mut highest = EntryId(0);
-    let filter = Filter { operation: Some(Naming::OPERATION.to_owned()), ..Filter::default() };
+    let filter = Filter {
+        operation: Some(Naming::OPERATION.to_owned()),
+        ..Filter::default()
+    };
     ledger.each_entry(&filter, |entry| {
-        let Some(Ok(Named { parameters })) = entry.body.as_ref().map(onus_core::json::from_value) else { return Ok(true) };
+        let Some(Ok(Named { parameters })) = entry.body.as_ref().map(onus_core::json::from_value)
+        else {
+            return Ok(true);
+        };
         highest = highest.max(parameters.id);
         Ok(!parameters.is_highest || entry.leaf.arrival == Arrival::Imported)
     })?;
@@ -143,9 +183,14 @@ pub fn write_numbered(
         // An id whose entry was redacted stays taken.
         first = EntryId(highest_id(ledger)?.max(first).0 + 1);
         let table = Table::read_of(ledger, Some(subject.sha256()))?;
-        let mut writing = Writing { first_new: Some(first), ..Writing::new(&table, subject) };
+        let mut writing = Writing {
+            first_new: Some(first),
+            ..Writing::new(&table, subject)
+        };
         let live = writing.known.iter().flat_map(|build| build.live());
-        let named: BTreeMap<_, _> = live.map(|row| (row.entry.name.as_str(), row.entry.id)).collect();
+        let named: BTreeMap<_, _> = live
+            .map(|row| (row.entry.name.as_str(), row.entry.id))
+            .collect();
         let mut next = first.0;
         fill(&mut writing, &mut |name| {
             named.get(name).copied().unwrap_or_else(|| {

@@ -13,11 +13,23 @@ use crate::verdicts::Verdicts;
 
 /// Holds each sentence of a report in Markdown against the records that it cites.
 pub fn check(ledger: &Ledger, report: &str, today: Date) -> Result<cite::Checked> {
-    let judged = Judged::of(Verdicts::of_ledger(ledger, Scope { target: None, with_superseded: true }, today)?);
+    let judged = Judged::of(Verdicts::of_ledger(
+        ledger,
+        Scope {
+            target: None,
+            with_superseded: true,
+        },
+        today,
+    )?);
     let mut citations = Citations::new();
-    for id in cite::ids_in(report).map(|(_, id)| id).collect::<BTreeSet<_>>() {
+    for id in cite::ids_in(report)
+        .map(|(_, id)| id)
+        .collect::<BTreeSet<_>>()
+    {
         let found = match judged.of_id(ledger, id) {
-            Err(error) if error.kind == ErrorKind::Refused || error.code == Code::NoSuchId => Err(error.message),
+            Err(error) if error.kind == ErrorKind::Refused || error.code == Code::NoSuchId => {
+                Err(error.message)
+            }
             other => Ok(other?),
         };
         citations.insert(id.to_owned(), found);
@@ -43,16 +55,32 @@ impl Judged {
                 *worst = verdict.outcome.max(*worst);
             }
         }
-        for claim in verdicts.behaviour.claims.into_iter().chain(verdicts.behaviour.superseded) {
+        for claim in verdicts
+            .behaviour
+            .claims
+            .into_iter()
+            .chain(verdicts.behaviour.superseded)
+        {
             let runs = claim.runs();
             let outcome = claim.ruling.status.outcome();
             for &run in &runs {
                 // A run that supports a claim that passed stays a true observation, whatever else it contradicts.
                 let known = judged.outcomes.entry(run).or_insert(outcome);
-                *known = if outcome.min(*known) == Outcome::Held { Outcome::Held } else { outcome.max(*known) };
+                *known = if outcome.min(*known) == Outcome::Held {
+                    Outcome::Held
+                } else {
+                    outcome.max(*known)
+                };
             }
-            judged.observed.extend(claim.ruling.counterexample.map(|found| (found.evidence, found.observed)));
-            judged.runs.insert(claim.prediction.id, (runs, claim.ruling.limitations));
+            judged.observed.extend(
+                claim
+                    .ruling
+                    .counterexample
+                    .map(|found| (found.evidence, found.observed)),
+            );
+            judged
+                .runs
+                .insert(claim.prediction.id, (runs, claim.ruling.limitations));
         }
         judged
     }
@@ -66,24 +94,50 @@ impl Judged {
             limitations: held.record.limitations,
         };
         if let Some((runs, limitations)) = self.runs.get(&id) {
-            cited.shows = if runs.is_empty() { Shows::Nothing } else { Shows::Run };
+            cited.shows = if runs.is_empty() {
+                Shows::Nothing
+            } else {
+                Shows::Run
+            };
             cited.limitations.clone_from(limitations);
         }
         Ok(cited)
     }
 
     fn of_id(&self, ledger: &Ledger, written: &str) -> Result<Cited> {
-        let plain = |shows, verdict| Cited { shows, verdict, observed: None, limitations: Vec::new() };
+        let plain = |shows, verdict| Cited {
+            shows,
+            verdict,
+            observed: None,
+            limitations: Vec::new(),
+        };
         match ledger.find(written)? {
             Found::Record(id) => self.of_record(ledger, id),
             Found::Unknown(id) => {
-                let tracked = ledger.tracked(id)?.ok_or_else(|| Error::refused(Code::Redacted, "it was redacted"))?;
+                let tracked = ledger
+                    .tracked(id)?
+                    .ok_or_else(|| Error::refused(Code::Redacted, "it was redacted"))?;
                 let is_verified = tracked.standing == Standing::Verified;
-                let mut all = plain(Shows::Nothing, if is_verified { Outcome::Held } else { Outcome::NotEvaluable });
-                let answers = tracked.current.resolution.iter().flat_map(|resolution| &resolution.evidence_ids);
-                for &id in answers.filter(|_| is_verified).chain(&tracked.current.contradicting_evidence_ids) {
+                let mut all = plain(
+                    Shows::Nothing,
+                    if is_verified {
+                        Outcome::Held
+                    } else {
+                        Outcome::NotEvaluable
+                    },
+                );
+                let answers = tracked
+                    .current
+                    .resolution
+                    .iter()
+                    .flat_map(|resolution| &resolution.evidence_ids);
+                for &id in answers
+                    .filter(|_| is_verified)
+                    .chain(&tracked.current.contradicting_evidence_ids)
+                {
                     let one = self.of_record(ledger, id)?;
-                    (all.shows, all.verdict) = (all.shows.max(one.shows), all.verdict.max(one.verdict));
+                    (all.shows, all.verdict) =
+                        (all.shows.max(one.shows), all.verdict.max(one.verdict));
                     all.limitations.extend(one.limitations);
                 }
                 Ok(all)
@@ -91,7 +145,14 @@ impl Judged {
             other => {
                 let entry = ledger.find_entry(&other.to_string())?;
                 let is_witnessed = entry.body.is_some() && entry.leaf.arrival == Arrival::Witnessed;
-                Ok(plain(if is_witnessed { Shows::Run } else { Shows::Nothing }, Outcome::Held))
+                Ok(plain(
+                    if is_witnessed {
+                        Shows::Run
+                    } else {
+                        Shows::Nothing
+                    },
+                    Outcome::Held,
+                ))
             }
         }
     }

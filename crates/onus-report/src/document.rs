@@ -15,9 +15,17 @@ const MOST_HELD_SHOWN: usize = 40;
 
 impl Report {
     fn completion_line(&self) -> String {
-        let Some(completion) = &self.completion else { return "there are no claims, so nothing has passed".to_owned() };
-        let counts =
-            join(completion.counts.iter().filter(|(_, n)| **n > 0).map(|(status, n)| format!("{n} {status}")), ", ");
+        let Some(completion) = &self.completion else {
+            return "there are no claims, so nothing has passed".to_owned();
+        };
+        let counts = join(
+            completion
+                .counts
+                .iter()
+                .filter(|(_, n)| **n > 0)
+                .map(|(status, n)| format!("{n} {status}")),
+            ", ",
+        );
         match (completion.complete, self.outcome) {
             (false, _) => format!("{counts}; not all passed"),
             (true, Outcome::Held) => format!("{counts}; all passed"),
@@ -28,12 +36,23 @@ impl Report {
     /// It counts the verdicts of all five jobs.
     fn headline(&self) -> String {
         let has_open_question = self.next.as_ref().is_some_and(|next| next.claim.is_none());
-        format!("{}{}.", self.totals, if has_open_question { "; a question is open" } else { "" })
+        format!(
+            "{}{}.",
+            self.totals,
+            if has_open_question {
+                "; a question is open"
+            } else {
+                ""
+            }
+        )
     }
 
     fn other_jobs(&self) -> Document {
         let mut document = Document::default();
-        for &job in JobName::ALL.iter().filter(|job| **job != JobName::Behaviour) {
+        for &job in JobName::ALL
+            .iter()
+            .filter(|job| **job != JobName::Behaviour)
+        {
             let mut section = Document::default();
             let mut held = 0;
             for verdict in self.verdicts.current_of(job) {
@@ -52,15 +71,26 @@ impl Report {
 
     fn close(&self, document: &mut Document) {
         let Some(next) = &self.next else { return };
-        let name =
-            join(next.unknown.iter().map(|id| id.short()).chain(next.claim.iter().map(|id| format!("({id})"))), " ");
-        document.fields([("Blocked by", format!("{name}: {}", next.question)), ("Next", next.probe.clone())]);
+        let name = join(
+            next.unknown
+                .iter()
+                .map(|id| id.short())
+                .chain(next.claim.iter().map(|id| format!("({id})"))),
+            " ",
+        );
+        document.fields([
+            ("Blocked by", format!("{name}: {}", next.question)),
+            ("Next", next.probe.clone()),
+        ]);
     }
 
     fn unknowns_by_state(&self) -> Vec<(String, Vec<&Tracked>)> {
         let mut sorted: Vec<_> = self.unknowns.iter().collect();
         sorted.sort_by_key(|tracked| (tracked.current.status, tracked.standing));
-        sorted.chunk_by(|a, b| a.state() == b.state()).map(|group| (group[0].state(), group.to_vec())).collect()
+        sorted
+            .chunk_by(|a, b| a.state() == b.state())
+            .map(|group| (group[0].state(), group.to_vec()))
+            .collect()
     }
 
     /// Verdicts first, then one line for each other section.
@@ -72,7 +102,10 @@ impl Report {
         }
         document.verdicts(self.verdicts.current_of(JobName::Behaviour));
         let targets = self.targets.iter().take(3).map(|target| {
-            let architecture = target.architecture.map(|architecture| format!(" {architecture}")).unwrap_or_default();
+            let architecture = target
+                .architecture
+                .map(|architecture| format!(" {architecture}"))
+                .unwrap_or_default();
             format!(
                 "{} {} ({}{architecture}; {})",
                 target.name,
@@ -81,17 +114,41 @@ impl Report {
                 target.registration.authorization
             )
         });
-        let more_targets = (self.targets.len() > 3).then(|| format!("{} more", self.targets.len() - 3));
-        let witnessed =
-            self.evidence.iter().filter(|line| line.arrival == onus_core::entry::Arrival::Witnessed).count();
-        let limitations: std::collections::BTreeSet<_> =
-            self.evidence.iter().flat_map(|line| &line.limitations).collect();
-        let states =
-            join(self.unknowns_by_state().iter().map(|(state, group)| format!("{} {state}", group.len())), ", ");
-        let failed_before =
-            self.verdicts.behaviour.superseded.iter().filter(|claim| claim.ruling.status.outcome() == Outcome::DidNotHold).count();
-        let id = self.completion.as_ref().map(|completion| format!(" [{}]", completion.id.short())).unwrap_or_default();
-        let listed = if self.more_evidence { "the newest " } else { "" };
+        let more_targets =
+            (self.targets.len() > 3).then(|| format!("{} more", self.targets.len() - 3));
+        let witnessed = self
+            .evidence
+            .iter()
+            .filter(|line| line.arrival == onus_core::entry::Arrival::Witnessed)
+            .count();
+        let limitations: std::collections::BTreeSet<_> = self
+            .evidence
+            .iter()
+            .flat_map(|line| &line.limitations)
+            .collect();
+        let states = join(
+            self.unknowns_by_state()
+                .iter()
+                .map(|(state, group)| format!("{} {state}", group.len())),
+            ", ",
+        );
+        let failed_before = self
+            .verdicts
+            .behaviour
+            .superseded
+            .iter()
+            .filter(|claim| claim.ruling.status.outcome() == Outcome::DidNotHold)
+            .count();
+        let id = self
+            .completion
+            .as_ref()
+            .map(|completion| format!(" [{}]", completion.id.short()))
+            .unwrap_or_default();
+        let listed = if self.more_evidence {
+            "the newest "
+        } else {
+            ""
+        };
         document.fields([
             ("Target", join(targets.chain(more_targets), ", ")),
             (
@@ -107,10 +164,20 @@ impl Report {
                 if self.verdicts.behaviour.superseded.is_empty() {
                     String::new()
                 } else {
-                    format!("{}, of which {failed_before} failed", count(self.verdicts.behaviour.superseded.len(), "earlier claim"))
+                    format!(
+                        "{}, of which {failed_before} failed",
+                        count(self.verdicts.behaviour.superseded.len(), "earlier claim")
+                    )
                 },
             ),
-            ("Unknowns", if states.is_empty() { "none".to_owned() } else { states }),
+            (
+                "Unknowns",
+                if states.is_empty() {
+                    "none".to_owned()
+                } else {
+                    states
+                },
+            ),
             (
                 "Cache",
                 format!(
@@ -120,7 +187,14 @@ impl Report {
                 ),
             ),
             ("Completion", format!("{}{id}", self.completion_line())),
-            ("Verdicts", if has_other_jobs { self.headline() } else { String::new() }),
+            (
+                "Verdicts",
+                if has_other_jobs {
+                    self.headline()
+                } else {
+                    String::new()
+                },
+            ),
         ]);
         self.close(&mut document);
         document
@@ -139,8 +213,21 @@ impl Report {
             document.heading(3, &target.name).fields([
                 ("SHA-256", target.sha256.to_string()),
                 ("Format", target.format.to_string()),
-                ("Architecture", target.architecture.map(|architecture| architecture.to_string()).unwrap_or_default()),
-                ("Build command", target.registration.build_command.clone().unwrap_or_else(|| "not stated".to_owned())),
+                (
+                    "Architecture",
+                    target
+                        .architecture
+                        .map(|architecture| architecture.to_string())
+                        .unwrap_or_default(),
+                ),
+                (
+                    "Build command",
+                    target
+                        .registration
+                        .build_command
+                        .clone()
+                        .unwrap_or_else(|| "not stated".to_owned()),
+                ),
                 (
                     "Authorization",
                     format!(
@@ -153,10 +240,10 @@ impl Report {
             ]);
         }
         let evidence = self.evidence.iter().map(|line| {
-            let arrival = line
-                .trusted
-                .as_ref()
-                .map_or_else(|| line.arrival.to_string(), |actor| format!("{}, trusted from {actor}", line.arrival));
+            let arrival = line.trusted.as_ref().map_or_else(
+                || line.arrival.to_string(),
+                |actor| format!("{}, trusted from {actor}", line.arrival),
+            );
             [
                 line.id.to_string(),
                 arrival,
@@ -166,16 +253,34 @@ impl Report {
                 line.limitations.join(" "),
             ]
         });
-        document
-            .heading(2, "Evidence")
-            .table(["id", "arrival", "confidence", "authority", "operation", "limitations"], evidence);
+        document.heading(2, "Evidence").table(
+            [
+                "id",
+                "arrival",
+                "confidence",
+                "authority",
+                "operation",
+                "limitations",
+            ],
+            evidence,
+        );
         if self.more_evidence {
-            document.paragraph("Older records that no claim cites are left out; `onus log` lists them.");
+            document.paragraph(
+                "Older records that no claim cites are left out; `onus log` lists them.",
+            );
         }
         document.heading(2, "Claims");
-        self.verdicts.behaviour.claims.iter().for_each(|claim| claim.describe(&mut document));
+        self.verdicts
+            .behaviour
+            .claims
+            .iter()
+            .for_each(|claim| claim.describe(&mut document));
         // Predictions that cannot be read have a verdict, and no claim.
-        document.verdicts(self.verdicts.current_of(JobName::Behaviour).skip(self.verdicts.behaviour.claims.len()));
+        document.verdicts(
+            self.verdicts
+                .current_of(JobName::Behaviour)
+                .skip(self.verdicts.behaviour.claims.len()),
+        );
         if self.verdicts.behaviour.claims.is_empty() {
             document.paragraph("None.");
         }
@@ -191,38 +296,74 @@ impl Report {
             });
             document
                 .heading(3, "Earlier versions of edited claims")
-                .table(["claim", "status", "arguments", "prediction", "finding"], rows);
+                .table(
+                    ["claim", "status", "arguments", "prediction", "finding"],
+                    rows,
+                );
         }
         document.append(self.other_jobs()).heading(2, "Unknowns");
         if self.unknowns.is_empty() {
             document.paragraph("None.");
         }
         for (state, group) in self.unknowns_by_state() {
-            let rows = group.iter().map(|Tracked { current, revision_chain, .. }| {
-                let authority = current.required_authority.map_or("any", |authority| authority.as_str()).to_owned();
+            let rows = group.iter().map(
+                |Tracked {
+                     current,
+                     revision_chain,
+                     ..
+                 }| {
+                    let authority = current
+                        .required_authority
+                        .map_or("any", |authority| authority.as_str())
+                        .to_owned();
+                    [
+                        current.unknown_id.short(),
+                        current.question.clone(),
+                        current.severity.to_string(),
+                        authority,
+                        join(revision_chain.iter().map(|digest| digest.short()), " → "),
+                    ]
+                },
+            );
+            document.heading(3, state).table(
                 [
-                    current.unknown_id.short(),
-                    current.question.clone(),
-                    current.severity.to_string(),
-                    authority,
-                    join(revision_chain.iter().map(|digest| digest.short()), " → "),
-                ]
-            });
-            document
-                .heading(3, state)
-                .table(["id", "question", "severity", "required authority", "revision chain"], rows);
+                    "id",
+                    "question",
+                    "severity",
+                    "required authority",
+                    "revision chain",
+                ],
+                rows,
+            );
         }
-        let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
+        let or_none = |text: String| {
+            if text.is_empty() {
+                "none".to_owned()
+            } else {
+                text
+            }
+        };
         let refused = self.cache.refused.iter().map(|refused| {
-            format!("{}: {} [{}]", refused.refusal.code, refused.refusal.reason, refused.evidence_id.short())
+            format!(
+                "{}: {} [{}]",
+                refused.refusal.code,
+                refused.refusal.reason,
+                refused.evidence_id.short()
+            )
         });
         document.heading(2, "Cache").fields([
             ("Key fields", self.cache.key_fields.join(", ")),
             ("Entries reused", or_none(short(&self.cache.reused, 20))),
             ("Refused imports", or_none(join(refused, "; "))),
         ]);
-        let id = self.completion.as_ref().map(|completion| completion.id.to_string()).unwrap_or_default();
-        document.heading(2, "Completion").fields([("Id", id), ("Claims", self.completion_line())]);
+        let id = self
+            .completion
+            .as_ref()
+            .map(|completion| completion.id.to_string())
+            .unwrap_or_default();
+        document
+            .heading(2, "Completion")
+            .fields([("Id", id), ("Claims", self.completion_line())]);
         self.close(&mut document);
         document
     }

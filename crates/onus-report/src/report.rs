@@ -87,7 +87,11 @@ pub struct Next {
 
 impl TargetView {
     pub fn all(ledger: &Ledger, target: Option<Digest>) -> Result<Vec<Self>> {
-        Ok(ledger.targets(target)?.into_iter().filter_map(|(held, registration)| Self::new(&held, registration)).collect())
+        Ok(ledger
+            .targets(target)?
+            .into_iter()
+            .filter_map(|(held, registration)| Self::new(&held, registration))
+            .collect())
     }
 
     fn new(held: &Held, registration: Registration) -> Option<Self> {
@@ -106,22 +110,69 @@ impl TargetView {
 }
 
 impl Report {
-    pub fn of_check(ledger: &Ledger, Checked { target, judgement, questions, reused }: Checked) -> Result<Self> {
-        let unknowns = judgement.view.claims.iter().filter_map(|claim| claim.tracked.clone()).chain(questions).collect();
-        let mut report = Self::assemble(ledger, Some(target), Verdicts::of_claims(judgement), unknowns, Vec::new())?;
+    pub fn of_check(
+        ledger: &Ledger,
+        Checked {
+            target,
+            judgement,
+            questions,
+            reused,
+        }: Checked,
+    ) -> Result<Self> {
+        let unknowns = judgement
+            .view
+            .claims
+            .iter()
+            .filter_map(|claim| claim.tracked.clone())
+            .chain(questions)
+            .collect();
+        let mut report = Self::assemble(
+            ledger,
+            Some(target),
+            Verdicts::of_claims(judgement),
+            unknowns,
+            Vec::new(),
+        )?;
         report.cache.reused = reused;
         Ok(report)
     }
 
     pub fn of_ledger(ledger: &Ledger, target: Option<Digest>, today: Date) -> Result<Self> {
-        let verdicts = Verdicts::of_ledger(ledger.must_exist()?, Scope { target, with_superseded: false }, today)?;
-        let newest = ledger.entries(&Filter { kind: Some(Kind::Evidence), target, ..Filter::default() }, NEWEST_ENTRIES)?;
-        let listed = newest.iter().rev().map(|entry| EvidenceId(entry.key)).collect();
+        let verdicts = Verdicts::of_ledger(
+            ledger.must_exist()?,
+            Scope {
+                target,
+                with_superseded: false,
+            },
+            today,
+        )?;
+        let newest = ledger.entries(
+            &Filter {
+                kind: Some(Kind::Evidence),
+                target,
+                ..Filter::default()
+            },
+            NEWEST_ENTRIES,
+        )?;
+        let listed = newest
+            .iter()
+            .rev()
+            .map(|entry| EvidenceId(entry.key))
+            .collect();
         let report = Self::assemble(ledger, target, verdicts, ledger.unknowns(target)?, listed)?;
-        Ok(Self { more_evidence: newest.len() == NEWEST_ENTRIES, ..report })
+        Ok(Self {
+            more_evidence: newest.len() == NEWEST_ENTRIES,
+            ..report
+        })
     }
 
-    fn assemble(ledger: &Ledger, target: Option<Digest>, verdicts: Verdicts, unknowns: Vec<Tracked>, mut listed: Vec<EvidenceId>) -> Result<Self> {
+    fn assemble(
+        ledger: &Ledger,
+        target: Option<Digest>,
+        verdicts: Verdicts,
+        unknowns: Vec<Tracked>,
+        mut listed: Vec<EvidenceId>,
+    ) -> Result<Self> {
         let claims = &verdicts.behaviour.claims;
         for claim in claims {
             listed.push(claim.prediction.id);
@@ -134,17 +185,33 @@ impl Report {
         }
         let mut totals = Totals::default();
         totals.add(verdicts.current());
-        let refused = ledger.refusals()?.into_iter().map(|(held, refusal)| RefusedImport { evidence_id: held.evidence_id, refusal });
+        let refused = ledger
+            .refusals()?
+            .into_iter()
+            .map(|(held, refusal)| RefusedImport {
+                evidence_id: held.evidence_id,
+                refusal,
+            });
         Ok(Self {
             outcome,
             totals,
             targets: TargetView::all(ledger, target)?,
             evidence: with_what_they_rest_on(ledger, listed)?,
             more_evidence: false,
-            completion: if claims.is_empty() { None } else { Some(complete(claims)?) },
+            completion: if claims.is_empty() {
+                None
+            } else {
+                Some(complete(claims)?)
+            },
             next,
             cache: Cache {
-                key_fields: ["target", "provider", "profile digest", "operation", "parameters"],
+                key_fields: [
+                    "target",
+                    "provider",
+                    "profile digest",
+                    "operation",
+                    "parameters",
+                ],
                 reused: Vec::new(),
                 refused: refused.collect(),
             },
@@ -159,7 +226,10 @@ impl Report {
     }
 }
 
-fn with_what_they_rest_on(ledger: &Ledger, mut pending: Vec<EvidenceId>) -> Result<Vec<EvidenceLine>> {
+fn with_what_they_rest_on(
+    ledger: &Ledger,
+    mut pending: Vec<EvidenceId>,
+) -> Result<Vec<EvidenceLine>> {
     let mut seen = HashSet::new();
     let mut records = Vec::new();
     while let Some(id) = pending.pop() {
@@ -172,15 +242,20 @@ fn with_what_they_rest_on(ledger: &Ledger, mut pending: Vec<EvidenceId>) -> Resu
         }
     }
     records.sort_by_key(|held| held.index);
-        let line = |Held { record, arrival, trusted, .. }| EvidenceLine {
-            id: record.evidence_id,
-            arrival,
-            trusted,
-            confidence: record.confidence,
-            authority: record.authority,
-            operation: record.operation,
-            limitations: record.limitations,
-        };
+    let line = |Held {
+                    record,
+                    arrival,
+                    trusted,
+                    ..
+                }| EvidenceLine {
+        id: record.evidence_id,
+        arrival,
+        trusted,
+        confidence: record.confidence,
+        authority: record.authority,
+        operation: record.operation,
+        limitations: record.limitations,
+    };
     Ok(records.into_iter().map(line).collect())
 }
 
@@ -195,17 +270,32 @@ fn complete(claims: &[ClaimView]) -> Result<Completion> {
         CompletionRecord {
             claim_id: claim_id.unwrap_or_else(|| claim.id.clone()),
             status: claim.ruling.status,
-            evidence_ids: [&[claim.prediction.id][..], &claim.ruling.contradicting, &claim.ruling.supporting].concat(),
+            evidence_ids: [
+                &[claim.prediction.id][..],
+                &claim.ruling.contradicting,
+                &claim.ruling.supporting,
+            ]
+            .concat(),
         }
     };
     Completion::new(claims.iter().map(record).collect())
 }
 
 /// An undecided claim comes first, then an open question, then a claim that failed.
-fn first_blocker(claims: &[ClaimView], superseded: &[ClaimView], unknowns: &[Tracked]) -> Option<Next> {
+fn first_blocker(
+    claims: &[ClaimView],
+    superseded: &[ClaimView],
+    unknowns: &[Tracked],
+) -> Option<Next> {
     let of_claim = |outcome| {
-        let claim = claims.iter().find(|claim| claim.ruling.status.outcome() == outcome)?;
-        let probe = claim.next.as_ref().map(|probe| probe.rationale.clone()).unwrap_or_default();
+        let claim = claims
+            .iter()
+            .find(|claim| claim.ruling.status.outcome() == outcome)?;
+        let probe = claim
+            .next
+            .as_ref()
+            .map(|probe| probe.rationale.clone())
+            .unwrap_or_default();
         Some(Next {
             unknown: claim.unknown.as_ref().map(|unknown| unknown.id),
             claim: Some(claim.id.clone()),
@@ -214,10 +304,18 @@ fn first_blocker(claims: &[ClaimView], superseded: &[ClaimView], unknowns: &[Tra
         })
     };
     let of_question = || {
-        let judged: HashSet<_> = claims.iter().chain(superseded).map(|claim| claim.prediction.digest).collect();
-        let is_claims =
-            |tracked: &Tracked| asked_by(&tracked.current).is_some_and(|digest| judged.contains(&digest));
-        let unknown = &unknowns.iter().find(|tracked| tracked.blocks() && !is_claims(tracked))?.current;
+        let judged: HashSet<_> = claims
+            .iter()
+            .chain(superseded)
+            .map(|claim| claim.prediction.digest)
+            .collect();
+        let is_claims = |tracked: &Tracked| {
+            asked_by(&tracked.current).is_some_and(|digest| judged.contains(&digest))
+        };
+        let unknown = &unknowns
+            .iter()
+            .find(|tracked| tracked.blocks() && !is_claims(tracked))?
+            .current;
         let resolve = || {
             format!(
                 "Observe the answer, then: onus unknown resolve {} --revision {} --evidence ID --why TEXT",
@@ -225,8 +323,18 @@ fn first_blocker(claims: &[ClaimView], superseded: &[ClaimView], unknowns: &[Tra
                 unknown.revision
             )
         };
-        let probe = unknown.recommended_probes.first().map_or_else(resolve, |probe| probe.rationale.clone());
-        Some(Next { unknown: Some(unknown.unknown_id), claim: None, question: unknown.question.clone(), probe })
+        let probe = unknown
+            .recommended_probes
+            .first()
+            .map_or_else(resolve, |probe| probe.rationale.clone());
+        Some(Next {
+            unknown: Some(unknown.unknown_id),
+            claim: None,
+            question: unknown.question.clone(),
+            probe,
+        })
     };
-    of_claim(Outcome::NotEvaluable).or_else(of_question).or_else(|| of_claim(Outcome::DidNotHold))
+    of_claim(Outcome::NotEvaluable)
+        .or_else(of_question)
+        .or_else(|| of_claim(Outcome::DidNotHold))
 }

@@ -20,7 +20,12 @@ fn judge<J: Job>(ledger: &Ledger, scope: Scope, today: Date) -> Result<Judgement
 }
 
 /// The verdicts of one job.
-pub fn verdicts_of(job: JobName, ledger: &Ledger, scope: Scope, today: Date) -> Result<Vec<Verdict>> {
+pub fn verdicts_of(
+    job: JobName,
+    ledger: &Ledger,
+    scope: Scope,
+    today: Date,
+) -> Result<Vec<Verdict>> {
     Ok(match job {
         JobName::Behaviour => judge::<Behaviour>(ledger, scope, today)?.verdicts,
         JobName::Offsets => judge::<Offsets>(ledger, scope, today)?.verdicts,
@@ -72,22 +77,36 @@ impl Verdicts {
     }
 
     pub fn of_claims(Judgement { verdicts, view }: Judgement<BehaviourView>) -> Self {
-        Self { behaviour: view, others: None, all: verdicts.into_iter().map(|verdict| (JobName::Behaviour, verdict)).collect() }
+        Self {
+            behaviour: view,
+            others: None,
+            all: verdicts
+                .into_iter()
+                .map(|verdict| (JobName::Behaviour, verdict))
+                .collect(),
+        }
     }
 
     fn add<J: Job>(&mut self, ledger: &Ledger, scope: Scope, today: Date) -> Result<J::View> {
         let Judgement { verdicts, view } = judge::<J>(ledger, scope, today)?;
-        self.all.extend(verdicts.into_iter().map(|verdict| (J::NAME, verdict)));
+        self.all
+            .extend(verdicts.into_iter().map(|verdict| (J::NAME, verdict)));
         Ok(view)
     }
 
     /// Those that count.
     pub fn current(&self) -> impl Iterator<Item = &Verdict> {
-        self.all.iter().map(|(_, verdict)| verdict).filter(|verdict| verdict.is_current)
+        self.all
+            .iter()
+            .map(|(_, verdict)| verdict)
+            .filter(|verdict| verdict.is_current)
     }
 
     pub fn current_of(&self, job: JobName) -> impl Iterator<Item = &Verdict> {
-        self.all.iter().filter(move |(of, verdict)| *of == job && verdict.is_current).map(|(_, verdict)| verdict)
+        self.all
+            .iter()
+            .filter(move |(of, verdict)| *of == job && verdict.is_current)
+            .map(|(_, verdict)| verdict)
     }
 }
 
@@ -116,6 +135,10 @@ impl fmt::Display for Totals {
         if *self == Self::default() {
             return f.write_str("Nothing is judged yet");
         }
-        write!(f, "{} did not hold, {} not evaluable, {} held", self.did_not_hold, self.not_evaluable, self.held)
+        write!(
+            f,
+            "{} did not hold, {} not evaluable, {} held",
+            self.did_not_hold, self.not_evaluable, self.held
+        )
     }
 }

@@ -66,22 +66,37 @@ impl Job {
     }
 
     fn set(&self, at: usize, values: &[u64]) {
-        self.0.words()[at..].iter().zip(values).for_each(|(word, &value)| word.store(value, Relaxed));
+        self.0.words()[at..]
+            .iter()
+            .zip(values)
+            .for_each(|(word, &value)| word.store(value, Relaxed));
     }
 
     fn set_bytes(&self, at: usize, bytes: &[u8]) {
-        let word = |chunk: &[u8]| chunk.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        let word = |chunk: &[u8]| {
+            chunk
+                .iter()
+                .rev()
+                .fold(0, |word, &byte| word << 8 | u64::from(byte))
+        };
         self.set(at, &bytes.chunks(8).map(word).collect::<Vec<_>>());
     }
 
     fn bytes(&self, at: usize, length: usize) -> Vec<u8> {
-        self.0.words()[at..].iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).take(length).collect()
+        self.0.words()[at..]
+            .iter()
+            .flat_map(|word| word.load(Relaxed).to_le_bytes())
+            .take(length)
+            .collect()
     }
 
     fn set_path(&self, at: usize, path: &Path) -> Result<()> {
         let bytes = path.as_os_str().as_encoded_bytes();
         if bytes.len() >= TEXT {
-            return Err(Error::usage(format!("the path {} is too long", text::clip(&path.to_string_lossy(), 80))));
+            return Err(Error::usage(format!(
+                "the path {} is too long",
+                text::clip(&path.to_string_lossy(), 80)
+            )));
         }
         self.set_bytes(at, bytes);
         Ok(())
@@ -107,7 +122,10 @@ impl Pinned {
     pub fn new(path: &Path) -> Result<Self> {
         let failed = |error| onus_files::cannot_read(path, &error);
         let path = path.canonicalize().map_err(failed)?;
-        Ok(Self { identity: platform::identity(&path.metadata().map_err(failed)?), path })
+        Ok(Self {
+            identity: platform::identity(&path.metadata().map_err(failed)?),
+            path,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -155,7 +173,9 @@ fn slots_of(arguments: &[Argument], abi: Abi) -> Result<Vec<Vec<usize>>> {
     for (index, argument) in arguments.iter().enumerate() {
         let is_floating = matches!(argument, Argument::Floating(_));
         let slots = match (abi, MICROSOFT.get(index)) {
-            (Abi::SystemV, _) if is_floating => Vec::from_iter(floats.next().or_else(|| stack.next())),
+            (Abi::SystemV, _) if is_floating => {
+                Vec::from_iter(floats.next().or_else(|| stack.next()))
+            }
             (Abi::SystemV, _) => Vec::from_iter(integers.next().or_else(|| stack.next())),
             // A variadic function looks for a floating argument in the integer register of its position.
             (Abi::Microsoft, Some(&integer)) if is_floating => vec![INTEGER_SLOTS + index, integer],
@@ -164,7 +184,9 @@ fn slots_of(arguments: &[Argument], abi: Abi) -> Result<Vec<Vec<usize>>> {
             (Abi::Microsoft, None) => vec![STACK + index],
         };
         if slots.iter().any(|&slot| slot >= SLOTS) {
-            return Err(Error::usage("too many arguments: at most 16 may go on the stack"));
+            return Err(Error::usage(
+                "too many arguments: at most 16 may go on the stack",
+            ));
         }
         all.push(slots);
     }
@@ -241,7 +263,11 @@ pub struct Memory(Job);
 
 impl Memory {
     pub fn word(&self, at: usize) -> u64 {
-        self.0.0.words().get(DATA.saturating_add(at)).map_or(0, |word| word.load(Relaxed))
+        self.0
+            .0
+            .words()
+            .get(DATA.saturating_add(at))
+            .map_or(0, |word| word.load(Relaxed))
     }
 }
 
@@ -262,14 +288,25 @@ impl Harness {
         let preloaded = matches!(entry.loading, Loading::Dynamic { .. });
         platform::write_program(
             &tools.path().join("harness"),
-            if preloaded { platform::HARNESS_LIBRARY } else { platform::HARNESS },
+            if preloaded {
+                platform::HARNESS_LIBRARY
+            } else {
+                platform::HARNESS
+            },
         )?;
         let mut readable = Readable::default();
         for file in entry.libraries.iter().chain([&entry.file]) {
             readable.grant(file.path());
             readable.grant_plugins_beside(file.path());
         }
-        Ok(Self { sandbox, entry, tools, timeout, opened: Mutex::default(), readable })
+        Ok(Self {
+            sandbox,
+            entry,
+            tools,
+            timeout,
+            opened: Mutex::default(),
+            readable,
+        })
     }
 
     pub fn switches_thread_storage(&self) -> bool {
@@ -278,7 +315,15 @@ impl Harness {
 
     fn job(&self, data_words: usize) -> Result<Job> {
         let job = Job(Shared::new(DATA + data_words)?);
-        let Entry { file, loading, image_base, image_size, rva, indirect, .. } = &self.entry;
+        let Entry {
+            file,
+            loading,
+            image_base,
+            image_size,
+            rva,
+            indirect,
+            ..
+        } = &self.entry;
         let (loading, main) = match loading {
             Loading::Library => (0, None),
             Loading::Libc => (1, None),
@@ -288,7 +333,14 @@ impl Harness {
         let main = main.map_or(0, |main| image_base + main.0);
         job.set(
             at!(entry),
-            &[loading, image_base + rva.0, u64::from(*indirect), main, *image_base, image_base + image_size],
+            &[
+                loading,
+                image_base + rva.0,
+                u64::from(*indirect),
+                main,
+                *image_base,
+                image_base + image_size,
+            ],
         );
         job.set_path(at!(target), &file.path)?;
         Ok(job)
@@ -301,26 +353,43 @@ impl Harness {
         output: u64,
         go_on: &mut dyn FnMut(u64) -> bool,
     ) -> Result<(Finished, Option<Circumstances>)> {
-        let (scratch, harness, target) = (Scratch::new()?, self.tools.path().join("harness"), &self.entry.file.path);
-        let limits = Limits { output, ..Limits::of(Duration::MAX) };
+        let (scratch, harness, target) = (
+            Scratch::new()?,
+            self.tools.path().join("harness"),
+            &self.entry.file.path,
+        );
+        let limits = Limits {
+            output,
+            ..Limits::of(Duration::MAX)
+        };
         let run = match &self.entry.loading {
             Loading::Dynamic { .. } if platform::is_executable(target) => {
                 Run::new(target, &scratch, limits).env("LD_PRELOAD", harness)
             }
-            Loading::Dynamic { interpreter } => {
-                Run::new(interpreter, &scratch, limits).args([target]).env("LD_PRELOAD", harness)
-            }
+            Loading::Dynamic { interpreter } => Run::new(interpreter, &scratch, limits)
+                .args([target])
+                .env("LD_PRELOAD", harness),
             _ => Run::new(harness, &scratch, limits),
         };
-        let run = run.reading(&self.readable).env("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0");
+        let run = run
+            .reading(&self.readable)
+            .env("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0");
         let mut last_seen = ((0, job.get(at!(current))), Instant::now());
         let finished = platform::run(self.sandbox.open()?, run, Some(&job.0), &mut || {
             let seen = (job.get(at!(state)), job.get(at!(current)));
             if seen != last_seen.0 {
                 last_seen = (seen, Instant::now());
             }
-            let patience = if seen.0 < RUNNING { LOADING_TIME } else { self.timeout };
-            if last_seen.1.elapsed() > patience { Some(End::Timeout) } else { (!go_on(seen.1)).then_some(End::Stopped) }
+            let patience = if seen.0 < RUNNING {
+                LOADING_TIME
+            } else {
+                self.timeout
+            };
+            if last_seen.1.elapsed() > patience {
+                Some(End::Timeout)
+            } else {
+                (!go_on(seen.1)).then_some(End::Stopped)
+            }
         })?;
         self.entry.file.check()?;
         self.entry.libraries.iter().try_for_each(Pinned::check)?;
@@ -336,41 +405,72 @@ impl Harness {
                 return Ok((finished, Some(circumstances)));
             }
             _ if finished.end == End::Stopped => return Ok((finished, None)),
-            CANNOT_LOAD => String::from_utf8_lossy(&job.bytes(at!(text), TEXT)).trim_end_matches('\0').to_owned(),
+            CANNOT_LOAD => String::from_utf8_lossy(&job.bytes(at!(text), TEXT))
+                .trim_end_matches('\0')
+                .to_owned(),
             _ => format!(
                 "it ended with {} before the call {}",
                 finished.end,
                 text::clip(&String::from_utf8_lossy(&finished.stderr), 300)
             ),
         };
-        Err(Error::not_evaluable(Code::CannotLoad, format!("cannot load {}: {}", target.display(), why.trim()))
-            .hint(crate::denied_read(&why).unwrap_or("install what it needs, or test its source with --source")))
+        Err(Error::not_evaluable(
+            Code::CannotLoad,
+            format!("cannot load {}: {}", target.display(), why.trim()),
+        )
+        .hint(
+            crate::denied_read(&why)
+                .unwrap_or("install what it needs, or test its source with --source"),
+        ))
     }
 
     /// Every library that was loaded at the end of some run so far, but for the harness's own.
     pub fn opened(&self) -> BTreeSet<PathBuf> {
-        self.opened.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.opened
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     fn note_opened(&self, job: &Job) {
-        let listed = job.bytes(at!(loaded), (job.get(at!(loaded_length)) as usize).min(LOADED));
-        let paths = listed.split(|&byte| byte == 0).map(|name| PathBuf::from(&*String::from_utf8_lossy(name)));
+        let listed = job.bytes(
+            at!(loaded),
+            (job.get(at!(loaded_length)) as usize).min(LOADED),
+        );
+        let paths = listed
+            .split(|&byte| byte == 0)
+            .map(|name| PathBuf::from(&*String::from_utf8_lossy(name)));
         let foreign = paths.filter(|path| path.is_absolute() && !Scratch::holds(path));
-        self.opened.lock().unwrap_or_else(PoisonError::into_inner).extend(foreign);
+        self.opened
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(foreign);
     }
 
     pub fn call(&self, arguments: &[Argument], abi: Abi, wants_text: bool) -> Result<Called> {
-        let buffer_words =
-            |argument: &Argument| if let Argument::Buffer(bytes) = argument { bytes.len().div_ceil(8) } else { 0 };
+        let buffer_words = |argument: &Argument| {
+            if let Argument::Buffer(bytes) = argument {
+                bytes.len().div_ceil(8)
+            } else {
+                0
+            }
+        };
         let job = self.job(arguments.iter().map(buffer_words).sum())?;
         let (mut buffers, mut used) = (Vec::new(), 0);
-        for (index, (argument, slots)) in arguments.iter().zip(slots_of(arguments, abi)?).enumerate() {
+        for (index, (argument, slots)) in
+            arguments.iter().zip(slots_of(arguments, abi)?).enumerate()
+        {
             match argument {
                 Argument::Integer(bits) | Argument::Floating(bits) => {
-                    slots.iter().for_each(|slot| job.set(at!(slots) + slot, &[*bits]));
+                    slots
+                        .iter()
+                        .for_each(|slot| job.set(at!(slots) + slot, &[*bits]));
                 }
                 Argument::Buffer(bytes) => {
-                    job.set(at!(buffers) + 4 * buffers.len(), &[slots[0] as u64, used as u64 * 8, bytes.len() as u64]);
+                    job.set(
+                        at!(buffers) + 4 * buffers.len(),
+                        &[slots[0] as u64, used as u64 * 8, bytes.len() as u64],
+                    );
                     job.set_bytes(DATA + used, bytes);
                     buffers.push((index, DATA + used, bytes.len()));
                     used += buffer_words(argument);
@@ -380,25 +480,37 @@ impl Harness {
         job.set(at!(buffer_count), &[buffers.len() as u64]);
         job.set(at!(wants_text), &[wants_text.into()]);
 
-        let (finished, circumstances) = self.execute(&job, Limits::of(self.timeout).output, &mut |_| true)?;
+        let (finished, circumstances) =
+            self.execute(&job, Limits::of(self.timeout).output, &mut |_| true)?;
         crate::check_interrupt()?;
-        let circumstances = circumstances
-            .ok_or_else(|| Error::not_evaluable(Code::CannotLoad, "the call was stopped before it began"))?;
+        let circumstances = circumstances.ok_or_else(|| {
+            Error::not_evaluable(Code::CannotLoad, "the call was stopped before it began")
+        })?;
         let outcome = if job.get(at!(state)) >= RETURNED {
             Ok(self.returned(&job, &buffers, wants_text))
         } else {
             Err(finished.end)
         };
-        Ok(Called { outcome, stdout: finished.stdout, stderr: finished.stderr, circumstances })
+        Ok(Called {
+            outcome,
+            stdout: finished.stdout,
+            stderr: finished.stderr,
+            circumstances,
+        })
     }
 
     fn returned(&self, job: &Job, buffers: &[(usize, usize, usize)], wants_text: bool) -> Returned {
         let integer = job.get(at!(integer_result));
-        let in_buffer = buffers.iter().enumerate().find_map(|(position, &(index, _, length))| {
-            let offset = integer.wrapping_sub(job.get(at!(buffers) + 4 * position + 3));
-            (offset <= length as u64).then_some(Pointee::Argument { index, offset })
-        });
-        let rva = integer.wrapping_sub(job.get(at!(base))).wrapping_sub(self.entry.image_base);
+        let in_buffer = buffers
+            .iter()
+            .enumerate()
+            .find_map(|(position, &(index, _, length))| {
+                let offset = integer.wrapping_sub(job.get(at!(buffers) + 4 * position + 3));
+                (offset <= length as u64).then_some(Pointee::Argument { index, offset })
+            });
+        let rva = integer
+            .wrapping_sub(job.get(at!(base)))
+            .wrapping_sub(self.entry.image_base);
         let pointee = match in_buffer {
             _ if integer == 0 => Pointee::Null,
             Some(pointee) => pointee,
@@ -406,13 +518,17 @@ impl Harness {
             None => Pointee::Elsewhere,
         };
         let text_length = job.get(at!(text_length)) as usize;
-        let has_text = wants_text && integer != 0 && job.get(at!(state)) == DONE && text_length < TEXT;
+        let has_text =
+            wants_text && integer != 0 && job.get(at!(state)) == DONE && text_length < TEXT;
         Returned {
             integer,
             floating: job.get(at!(float_result)),
             pointee,
             text: has_text.then(|| job.bytes(at!(text), text_length)),
-            buffers: buffers.iter().map(|&(index, at, length)| (index, job.bytes(at, length))).collect(),
+            buffers: buffers
+                .iter()
+                .map(|&(index, at, length)| (index, job.bytes(at, length)))
+                .collect(),
         }
     }
 
@@ -425,13 +541,24 @@ impl Harness {
     ) -> Result<(Looped, Memory)> {
         let job = self.job(request.data.len() + spare)?;
         job.set_path(at!(payload), request.library)?;
-        job.set(at!(request), &[request.operation, request.start, request.end]);
+        job.set(
+            at!(request),
+            &[request.operation, request.start, request.end],
+        );
         job.set(at!(current), &[request.start]);
         job.set(DATA, request.data);
         let (finished, circumstances) = self.execute(&job, 0, go_on)?;
-        let outcome = if job.get(at!(state)) == DONE { Ok(job.get(at!(integer_result))) } else { Err(finished.end) };
+        let outcome = if job.get(at!(state)) == DONE {
+            Ok(job.get(at!(integer_result)))
+        } else {
+            Err(finished.end)
+        };
         Ok((
-            Looped { outcome, current: job.get(at!(current)).clamp(request.start, request.end), circumstances },
+            Looped {
+                outcome,
+                current: job.get(at!(current)).clamp(request.start, request.end),
+                circumstances,
+            },
             Memory(job),
         ))
     }

@@ -22,17 +22,30 @@ pub struct Compiler {
 
 impl Compiler {
     pub fn find(sandbox: Sandbox) -> Result<Self> {
-        let named =
-            std::env::var("CC").ok().filter(|named| !named.trim().is_empty()).unwrap_or_else(|| "cc".to_owned());
+        let named = std::env::var("CC")
+            .ok()
+            .filter(|named| !named.trim().is_empty())
+            .unwrap_or_else(|| "cc".to_owned());
         let words: Vec<_> = named.split_whitespace().map(str::to_owned).collect();
         let program = find_program(Path::new(&words[0])).ok_or_else(|| {
-            Error::not_evaluable(Code::NoCompiler, format!("there is no C compiler `{}` on PATH", words[0]))
-                .hint("install gcc or clang, or set CC")
+            Error::not_evaluable(
+                Code::NoCompiler,
+                format!("there is no C compiler `{}` on PATH", words[0]),
+            )
+            .hint("install gcc or clang, or set CC")
         })?;
         let mut readable = Readable::default();
         // `CC` may be a wrapper such as ccache, followed by the compiler itself.
-        words.iter().filter_map(|word| find_program(Path::new(word))).for_each(|tool| readable.grant_program(&tool));
-        Ok(Self { sandbox, program, words, readable })
+        words
+            .iter()
+            .filter_map(|word| find_program(Path::new(word)))
+            .for_each(|tool| readable.grant_program(&tool));
+        Ok(Self {
+            sandbox,
+            program,
+            words,
+            readable,
+        })
     }
 
     pub fn is_clang(&self, folder: &Scratch) -> Result<bool> {
@@ -51,7 +64,11 @@ impl Compiler {
             .args(&self.words[1..])
             .args(arguments);
         // A fixed name for the folder keeps debug information, and so the digest, the same on every run.
-        let finished = self.sandbox.run(run.with_toolchains().env("LANG", "C").env("PWD", "/proc/self/cwd"))?;
+        let finished = self.sandbox.run(
+            run.with_toolchains()
+                .env("LANG", "C")
+                .env("PWD", "/proc/self/cwd"),
+        )?;
         if finished.end == End::Exit(0) {
             return Ok(text::shell_command(self.words.iter().chain(arguments)));
         }
@@ -60,7 +77,10 @@ impl Compiler {
             .lines()
             .filter(|line| line.contains("error") || line.contains("undefined reference"))
             .filter(|line| !line.contains("returned 1 exit"));
-        let message = text::join(telling.take(3).map(|line| text::clip(line.trim(), 300)), "; ");
+        let message = text::join(
+            telling.take(3).map(|line| text::clip(line.trim(), 300)),
+            "; ",
+        );
         Err(Error::not_evaluable(
             Code::DoesNotCompile,
             if message.is_empty() {
@@ -81,11 +101,19 @@ pub fn inline_includes(path: &Path) -> Result<String> {
 
 fn is_source(path: &Path) -> bool {
     let ending = onus_core::regex!(r"(?i)\.(h|c|hh|hpp|hxx|cc|cpp|inc|inl|def|tbl|i|x)$");
-    path.canonicalize().is_ok_and(|real| real.is_file() && ending.is_match(&real.to_string_lossy()))
+    path.canonicalize()
+        .is_ok_and(|real| real.is_file() && ending.is_match(&real.to_string_lossy()))
 }
 
-fn append_inlined(path: &Path, out: &mut String, open: &mut Vec<PathBuf>, once: &mut Vec<PathBuf>) -> Result<()> {
-    let real = path.canonicalize().map_err(|error| onus_files::cannot_read(path, &error))?;
+fn append_inlined(
+    path: &Path,
+    out: &mut String,
+    open: &mut Vec<PathBuf>,
+    once: &mut Vec<PathBuf>,
+) -> Result<()> {
+    let real = path
+        .canonicalize()
+        .map_err(|error| onus_files::cannot_read(path, &error))?;
     if !is_source(&real) && crate::is_secret(&real) {
         return Err(Error::refused(
             Code::SecretFile,
@@ -98,16 +126,30 @@ fn append_inlined(path: &Path, out: &mut String, open: &mut Vec<PathBuf>, once: 
     if open.len() >= MOST_INCLUDE_DEPTH || out.len() as u64 > MOST_SOURCE_BYTES {
         return Err(Error::not_evaluable(
             Code::TooLarge,
-            format!("{}: includes go deeper than {MOST_INCLUDE_DEPTH} levels or past 16 MiB", path.display()),
+            format!(
+                "{}: includes go deeper than {MOST_INCLUDE_DEPTH} levels or past 16 MiB",
+                path.display()
+            ),
         ));
     }
     open.push(real.clone());
-    for (index, line) in onus_files::read_text(path, MOST_SOURCE_BYTES)?.lines().enumerate() {
-        let directive = line.trim_start().strip_prefix('#').map(str::trim).unwrap_or_default();
-        let included =
-            directive.strip_prefix("include").and_then(|rest| rest.trim_start().strip_prefix('"')?.split('"').next());
+    for (index, line) in onus_files::read_text(path, MOST_SOURCE_BYTES)?
+        .lines()
+        .enumerate()
+    {
+        let directive = line
+            .trim_start()
+            .strip_prefix('#')
+            .map(str::trim)
+            .unwrap_or_default();
+        let included = directive
+            .strip_prefix("include")
+            .and_then(|rest| rest.trim_start().strip_prefix('"')?.split('"').next());
         // This runs outside the sandbox, for a file that may be a stranger's. Whatever is no C is left to the compiler.
-        match included.map(|name| path.with_file_name(name)).filter(|path| is_source(path)) {
+        match included
+            .map(|name| path.with_file_name(name))
+            .filter(|path| is_source(path))
+        {
             Some(header) => {
                 append_inlined(&header, out, open, once)?;
                 out.push_str(&format!("#line {}", index + 2));

@@ -12,8 +12,11 @@ pub const RUNTIME: &[u8] = &[];
 pub const HARNESS_LIBRARY: &[u8] = &[];
 
 fn unsupported() -> Error {
-    Error::not_evaluable(Code::UnsupportedPlatform, "onus runs code only on Linux x86-64")
-        .hint("run the probe there, and bring its bundle")
+    Error::not_evaluable(
+        Code::UnsupportedPlatform,
+        "onus runs code only on Linux x86-64",
+    )
+    .hint("run the probe there, and bring its bundle")
 }
 
 pub enum Shared {}
@@ -28,7 +31,12 @@ impl Shared {
     }
 }
 
-pub fn run(_: Sandbox, _: Run<'_>, _: Option<&Shared>, _: &mut dyn FnMut() -> Option<End>) -> Result<Finished> {
+pub fn run(
+    _: Sandbox,
+    _: Run<'_>,
+    _: Option<&Shared>,
+    _: &mut dyn FnMut() -> Option<End>,
+) -> Result<Finished> {
     Err(unsupported())
 }
 

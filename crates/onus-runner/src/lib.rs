@@ -28,8 +28,8 @@ use onus_core::{Code, Error, Result};
 pub use platform::write_program;
 pub use readable::{Readable, holds_packages, is_secret, is_secret_name};
 pub use sandbox::{
-    AlsoRead, Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, denied_read, find_program,
-    require_program,
+    AlsoRead, Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, denied_read,
+    find_program, require_program,
 };
 
 /// The C that runs both sides of a claim inside the harness. A claim's driver is linked with it.
@@ -46,7 +46,11 @@ pub fn interrupted() -> bool {
 }
 
 pub fn check_interrupt() -> Result<()> {
-    if interrupted() { Err(Error::not_evaluable(Code::Interrupted, "interrupted")) } else { Ok(()) }
+    if interrupted() {
+        Err(Error::not_evaluable(Code::Interrupted, "interrupted"))
+    } else {
+        Ok(())
+    }
 }
 
 pub fn cores() -> usize {

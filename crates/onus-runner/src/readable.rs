@@ -53,12 +53,23 @@ pub fn is_secret_name(name: &str) -> bool {
 
 /// Whether a file is a secret by its own name or its folder's. It is for files that onus reads on a stranger's word.
 pub fn is_secret(real: &Path) -> bool {
-    real.iter().rev().take(2).any(|name| is_secret_name(&name.to_string_lossy()))
+    real.iter()
+        .rev()
+        .take(2)
+        .any(|name| is_secret_name(&name.to_string_lossy()))
 }
 
 /// Whether a folder of this name holds installed packages, whose files are nobody's secrets whatever they are called.
 pub fn holds_packages(name: &str) -> bool {
-    ["node_modules", "site-packages", "vendor", ".venv", "venv", ".yarn"].contains(&name)
+    [
+        "node_modules",
+        "site-packages",
+        "vendor",
+        ".venv",
+        "venv",
+        ".yarn",
+    ]
+    .contains(&name)
 }
 
 pub(crate) fn home() -> Option<PathBuf> {
@@ -67,13 +78,26 @@ pub(crate) fn home() -> Option<PathBuf> {
 
 /// Whether a folder holds everything of a user or a machine, and so is no project's or toolchain's own.
 pub(crate) fn is_common_ground(folder: &Path) -> bool {
-    let Ok(real) = folder.canonicalize() else { return true };
-    let is_temporary = std::env::temp_dir().canonicalize().is_ok_and(|temporary| temporary == real);
-    let shared = ["/", "/etc", "/home", "/mnt", "/opt", "/root", "/run", "/srv", "/tmp", "/usr", "/var", "/var/tmp"];
+    let Ok(real) = folder.canonicalize() else {
+        return true;
+    };
+    let is_temporary = std::env::temp_dir()
+        .canonicalize()
+        .is_ok_and(|temporary| temporary == real);
+    let shared = [
+        "/", "/etc", "/home", "/mnt", "/opt", "/root", "/run", "/srv", "/tmp", "/usr", "/var",
+        "/var/tmp",
+    ];
     let is_settings = home().is_some_and(|home| {
-        let first = real.strip_prefix(&home).ok().map(|inside| inside.components().count());
+        let first = real
+            .strip_prefix(&home)
+            .ok()
+            .map(|inside| inside.components().count());
         first == Some(0)
-            || (first == Some(1) && real.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.'))
+            || (first == Some(1)
+                && real
+                    .file_name()
+                    .is_some_and(|name| name.as_encoded_bytes()[0] == b'.'))
     });
     is_temporary || is_settings || shared.iter().any(|shared| real == Path::new(shared))
 }
@@ -81,17 +105,29 @@ pub(crate) fn is_common_ground(folder: &Path) -> bool {
 /// A folder that cannot be listed has nothing to grant or to hide.
 pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+    entries.map(|entry| {
+        (
+            entry.file_name().to_string_lossy().into_owned(),
+            entry.path(),
+        )
+    })
 }
 
 impl Readable {
     pub(crate) fn system() -> Self {
         let mut readable = Self::default();
-        readable.granted.extend(SYSTEM.split_whitespace().map(PathBuf::from));
+        readable
+            .granted
+            .extend(SYSTEM.split_whitespace().map(PathBuf::from));
         // Cross compilers have a folder named after their target, and Debian moves a runtime's own files to /etc.
-        let is_toolchains = regex!(r"-(linux|w64|none)-|^(python[\d.]*|pypy3?|perl|java.*|clang|R|php)$");
+        let is_toolchains =
+            regex!(r"-(linux|w64|none)-|^(python[\d.]*|pypy3?|perl|java.*|clang|R|php)$");
         let named = entries(Path::new("/usr")).chain(entries(Path::new("/etc")));
-        readable.granted.extend(named.filter(|(name, _)| is_toolchains.is_match(name)).map(|(_, path)| path));
+        readable.granted.extend(
+            named
+                .filter(|(name, _)| is_toolchains.is_match(name))
+                .map(|(_, path)| path),
+        );
         readable
     }
 
@@ -104,8 +140,11 @@ impl Readable {
     }
 
     pub fn covers(&self, real: &Path) -> bool {
-        let is_granted =
-            self.granted.iter().filter_map(|path| path.canonicalize().ok()).any(|path| real.starts_with(path));
+        let is_granted = self
+            .granted
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .any(|path| real.starts_with(path));
         is_granted && !real.ancestors().any(|above| self.hidden.contains(above))
     }
 
@@ -123,7 +162,10 @@ impl Readable {
             readable.grant_without_secrets(folder, SECRETS_DEPTH);
         }
         if !real.join(".git").exists() {
-            let mut above = real.ancestors().skip(1).take_while(|above| !is_common_ground(above));
+            let mut above = real
+                .ancestors()
+                .skip(1)
+                .take_while(|above| !is_common_ground(above));
             if let Some(checkout) = above.find(|above| above.join(".git").exists()) {
                 readable.grant_without_secrets(checkout, SECRETS_DEPTH);
             }
@@ -135,11 +177,13 @@ impl Readable {
         self.grant(folder);
         let mut pending = vec![(folder.to_owned(), depth)];
         while let Some((folder, depth)) = pending.pop() {
-            let is_of_packages = folder.file_name().is_some_and(|name| holds_packages(&name.to_string_lossy()));
+            let is_of_packages = folder
+                .file_name()
+                .is_some_and(|name| holds_packages(&name.to_string_lossy()));
             // A package may be called anything, and none starts with a dot.
-            for (name, path) in
-                entries(&folder).filter(|(name, path)| (!is_of_packages || name.starts_with('.')) && !path.is_symlink())
-            {
+            for (name, path) in entries(&folder).filter(|(name, path)| {
+                (!is_of_packages || name.starts_with('.')) && !path.is_symlink()
+            }) {
                 if is_secret_name(&name) || name.starts_with("ledger.db") || name == ".onus" {
                     self.hide(&path);
                 } else if name == ".git" {
@@ -154,15 +198,20 @@ impl Readable {
 
     /// The shared objects that a file may load by name: those beside it, and one folder further down.
     pub fn grant_plugins_beside(&mut self, file: &Path) {
-        let Some(folder) = file.parent().filter(|_| !is_system(file)) else { return };
+        let Some(folder) = file.parent().filter(|_| !is_system(file)) else {
+            return;
+        };
         let below = entries(folder).filter(|(_, path)| path.is_dir() && !is_common_ground(folder));
         let all = entries(folder).chain(below.flat_map(|(_, path)| entries(&path)));
         let is_library = |name: &str| regex!(r"\.so(\.\d+)*$").is_match(name);
         let is_one = |(name, path): &(String, PathBuf)| {
             is_library(name)
-                && path.canonicalize().is_ok_and(|real| real.is_file() && is_library(&real.to_string_lossy()))
+                && path
+                    .canonicalize()
+                    .is_ok_and(|real| real.is_file() && is_library(&real.to_string_lossy()))
         };
-        self.granted.extend(all.filter(is_one).map(|(_, path)| path));
+        self.granted
+            .extend(all.filter(is_one).map(|(_, path)| path));
     }
 
     /// What the user named is granted whole, whatever is hidden in it.
@@ -171,17 +220,31 @@ impl Readable {
         for path in self.granted.iter().chain(named) {
             grants.note_links_on(path, 0);
         }
-        grants.whole.extend(named.iter().filter_map(|path| path.canonicalize().ok()));
+        grants
+            .whole
+            .extend(named.iter().filter_map(|path| path.canonicalize().ok()));
         // A path that does not exist on this machine needs no rule, and /proc has one of its own.
-        let real = self.granted.iter().filter_map(|path| path.canonicalize().ok());
+        let real = self
+            .granted
+            .iter()
+            .filter_map(|path| path.canonicalize().ok());
         let mut pending: Vec<_> = real.filter(|path| !path.starts_with("/proc")).collect();
         while let Some(path) = pending.pop() {
-            match self.hidden.range(path.clone()..).next().filter(|hidden| hidden.starts_with(&path)) {
+            match self
+                .hidden
+                .range(path.clone()..)
+                .next()
+                .filter(|hidden| hidden.starts_with(&path))
+            {
                 None => _ = grants.whole.insert(path),
                 Some(hidden) if *hidden == path => {}
                 Some(_) => {
                     for (_, inner) in entries(&path) {
-                        if inner.is_symlink() { _ = grants.links.insert(inner) } else { pending.push(inner) }
+                        if inner.is_symlink() {
+                            _ = grants.links.insert(inner)
+                        } else {
+                            pending.push(inner)
+                        }
                     }
                     grants.listed.insert(path);
                 }
@@ -192,18 +255,27 @@ impl Readable {
 }
 
 pub(crate) fn is_system(path: &Path) -> bool {
-    SYSTEM.split_whitespace().any(|folder| path.starts_with(folder))
+    SYSTEM
+        .split_whitespace()
+        .any(|folder| path.starts_with(folder))
 }
 
 impl Grants {
     fn note_links_on(&mut self, path: &Path, depth: usize) {
         /// The kernel's own limit on links in one lookup.
         const MOST_LINKS: usize = 40;
-        for part in path.ancestors().filter(|part| depth < MOST_LINKS && !part.starts_with("/proc")) {
-            let (Ok(target), Some(parent), Some(name)) = (part.read_link(), part.parent(), part.file_name()) else {
+        for part in path
+            .ancestors()
+            .filter(|part| depth < MOST_LINKS && !part.starts_with("/proc"))
+        {
+            let (Ok(target), Some(parent), Some(name)) =
+                (part.read_link(), part.parent(), part.file_name())
+            else {
                 continue;
             };
-            let Ok(parent) = parent.canonicalize() else { continue };
+            let Ok(parent) = parent.canonicalize() else {
+                continue;
+            };
             if self.links.insert(parent.join(name)) {
                 self.note_links_on(&parent.join(target), depth + 1);
             }
@@ -217,10 +289,26 @@ mod tests {
 
     #[test]
     fn secrets_are_known_by_their_names() {
-        for name in [".env", ".env.local", "prod.env", ".npmrc", "server.key", "secrets.yml", "client_secret_1.json"] {
+        for name in [
+            ".env",
+            ".env.local",
+            "prod.env",
+            ".npmrc",
+            "server.key",
+            "secrets.yml",
+            "client_secret_1.json",
+        ] {
             assert!(is_secret_name(name), "{name}");
         }
-        for name in [".env.example", "env.c", "token.c", "tokenizer.json", "auth.py", "keys.h", "token_leak.py"] {
+        for name in [
+            ".env.example",
+            "env.c",
+            "token.c",
+            "tokenizer.json",
+            "auth.py",
+            "keys.h",
+            "token_leak.py",
+        ] {
             assert!(!is_secret_name(name), "{name}");
         }
     }

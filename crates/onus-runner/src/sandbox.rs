@@ -38,7 +38,11 @@ pub struct Limits {
 
 impl Limits {
     pub fn of(time: Duration) -> Self {
-        Self { time, memory: 2048 * MIB, output: 16 * MIB }
+        Self {
+            time,
+            memory: 2048 * MIB,
+            output: 16 * MIB,
+        }
     }
 }
 
@@ -59,7 +63,9 @@ pub struct Scratch(onus_files::TempDir);
 static SCRATCH_FOLDERS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 fn scratch_folders() -> MutexGuard<'static, BTreeSet<PathBuf>> {
-    SCRATCH_FOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
+    SCRATCH_FOLDERS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Drop for Scratch {
@@ -156,15 +162,29 @@ impl Confinement {
     }
 
     pub fn environment(self) -> Environment {
-        let parts = [(self.namespaces, "namespaces"), (self.landlock, "landlock"), (self.seccomp, "seccomp")];
-        let obtained: Vec<_> = parts.iter().filter(|(had, _)| *had).map(|&(_, name)| name).collect();
+        let parts = [
+            (self.namespaces, "namespaces"),
+            (self.landlock, "landlock"),
+            (self.seccomp, "seccomp"),
+        ];
+        let obtained: Vec<_> = parts
+            .iter()
+            .filter(|(had, _)| *had)
+            .map(|&(_, name)| name)
+            .collect();
         Environment {
-            id: if obtained.is_empty() { "unconfined".to_owned() } else { obtained.join("+") },
+            id: if obtained.is_empty() {
+                "unconfined".to_owned()
+            } else {
+                obtained.join("+")
+            },
             platform: std::env::consts::OS.to_owned(),
             architecture: std::env::consts::ARCH.to_owned(),
             isolation: match self {
                 _ if !self.suffices() => Isolation::None,
-                Self { namespaces: true, .. } => Isolation::Container,
+                Self {
+                    namespaces: true, ..
+                } => Isolation::Container,
                 _ => Isolation::Process,
             },
         }
@@ -189,24 +209,35 @@ impl AlsoRead {
         if paths.is_empty() {
             return None;
         }
-        Some(Self(format!("{} {}.", Self::START, text::join(paths.iter().map(|path| path.display()), ", "))))
+        Some(Self(format!(
+            "{} {}.",
+            Self::START,
+            text::join(paths.iter().map(|path| path.display()), ", ")
+        )))
     }
 
     /// Finds it among the sentences that a record stores.
     pub fn among(limitations: &[String]) -> Option<Self> {
-        limitations.iter().find(|sentence| sentence.starts_with(Self::START)).cloned().map(Self)
+        limitations
+            .iter()
+            .find(|sentence| sentence.starts_with(Self::START))
+            .cloned()
+            .map(Self)
     }
 }
 
 /// A hint for a program whose output shows that it was kept from a file. Without Landlock, such a file seems not to exist.
 pub fn denied_read(output: &str) -> Option<&'static str> {
     let is_kept_back = |word: &str| {
-        (word.starts_with('/') && Path::new(word).exists()) || word.rsplit('/').next().is_some_and(is_secret_name)
+        (word.starts_with('/') && Path::new(word).exists())
+            || word.rsplit('/').next().is_some_and(is_secret_name)
     };
     let seems_absent = |line: &str| {
-        regex!(r"No such file|ENOENT").is_match(line) && line.split([' ', ':', '\'', '"']).skip(1).any(is_kept_back)
+        regex!(r"No such file|ENOENT").is_match(line)
+            && line.split([' ', ':', '\'', '"']).skip(1).any(is_kept_back)
     };
-    (regex!(r"(?i)permission denied|EACCES|ModuleNotFoundError|Cannot find module").is_match(output)
+    (regex!(r"(?i)permission denied|EACCES|ModuleNotFoundError|Cannot find module")
+        .is_match(output)
         || output.lines().take(1000).any(seems_absent))
     .then_some("the sandbox may have kept it from a file; `--allow-read PATH` lets it read one")
 }
@@ -224,15 +255,20 @@ pub struct Finished {
 impl Finished {
     /// For a run that went wrong: that shows nothing about the program if the sandbox may be the cause.
     pub fn check_was_not_hindered(&self) -> Result<()> {
-        let Some(lacked) = self.lacked else { return Ok(()) };
-        let why = format!("the run asked for {lacked}, which the sandbox cannot give on this machine");
-        Err(Error::not_evaluable(Code::Sandbox, why).hint("run it where user namespaces are allowed"))
+        let Some(lacked) = self.lacked else {
+            return Ok(());
+        };
+        let why =
+            format!("the run asked for {lacked}, which the sandbox cannot give on this machine");
+        Err(Error::not_evaluable(Code::Sandbox, why)
+            .hint("run it where user namespaces are allowed"))
     }
 
     /// The hint of [`denied_read`], as the end of a sentence.
     pub fn hint(&self) -> String {
-        let hint =
-            [&self.stderr, &self.stdout].into_iter().find_map(|bytes| denied_read(&String::from_utf8_lossy(bytes)));
+        let hint = [&self.stderr, &self.stdout]
+            .into_iter()
+            .find_map(|bytes| denied_read(&String::from_utf8_lossy(bytes)));
         hint.map(|hint| format!("; {hint}")).unwrap_or_default()
     }
 }
@@ -244,26 +280,42 @@ impl Sandbox {
         let mut readable = run.readable.clone();
         readable.add(&SYSTEM);
         // One command's scratch folders hold its harness, and what it built for this run.
-        scratch_folders().iter().for_each(|folder| readable.grant(folder));
+        scratch_folders()
+            .iter()
+            .for_each(|folder| readable.grant(folder));
         if !Scratch::holds(&run.program) {
             readable.grant_program(&run.program);
         }
-        self.private.iter().chain(&home()).for_each(|path| readable.hide(path));
+        self.private
+            .iter()
+            .chain(&home())
+            .for_each(|path| readable.hide(path));
         readable.grants(self.also_readable)
     }
 
     pub(crate) fn open(self) -> Result<Self> {
-        let closed =
-            || Error::refused(Code::NoExec, "this would run code").hint("the user must start `onus mcp --allow-exec`");
-        if self.is_closed { Err(closed()) } else { Ok(self) }
+        let closed = || {
+            Error::refused(Code::NoExec, "this would run code")
+                .hint("the user must start `onus mcp --allow-exec`")
+        };
+        if self.is_closed {
+            Err(closed())
+        } else {
+            Ok(self)
+        }
     }
 
     /// Makes a program and runs it, as every build does. Returns the isolation that this machine gives.
     pub fn trial(self) -> Result<Confinement> {
         let scratch = Scratch::new()?;
         let script = "echo '#!/bin/sh' > made && chmod +x made && touch made && ./made";
-        let run = Run::new("/bin/sh", &scratch, Limits::of(Duration::from_secs(10))).args(["-c", script]);
-        let finished = Self { is_closed: false, ..self }.run(run.with_toolchains())?;
+        let run =
+            Run::new("/bin/sh", &scratch, Limits::of(Duration::from_secs(10))).args(["-c", script]);
+        let finished = Self {
+            is_closed: false,
+            ..self
+        }
+        .run(run.with_toolchains())?;
         if finished.end != End::Exit(0) {
             let said = String::from_utf8_lossy(&finished.stderr);
             return Err(Error::not_evaluable(
@@ -283,7 +335,11 @@ impl Sandbox {
 
 pub fn require_program(name: &Path) -> Result<PathBuf> {
     find_program(name).ok_or_else(|| {
-        Error::not_evaluable(Code::NoProgram, format!("there is no program {}", name.display())).hint(format!(
+        Error::not_evaluable(
+            Code::NoProgram,
+            format!("there is no program {}", name.display()),
+        )
+        .hint(format!(
             "install {}, or name one in this folder as ./NAME",
             name.file_name().unwrap_or_default().display()
         ))

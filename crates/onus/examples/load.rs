@@ -30,7 +30,9 @@ impl Tally {
 
 fn commits(file: &str, rows: usize) -> Outcome<Tally> {
     let db = rusqlite::Connection::open(file)?;
-    db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (body BLOB)")?;
+    db.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (body BLOB)",
+    )?;
     let (mut insert, mut tally) = (db.prepare("INSERT INTO log VALUES (?)")?, Tally::start());
     loop {
         let asked = Instant::now();
@@ -59,11 +61,21 @@ impl Client {
     fn ask(&mut self, request: &mut Vec<u8>) -> Outcome<()> {
         (self.calls, self.asked) = (self.calls + 1, Instant::now());
         let call = self.calls.to_string();
-        let body = [r#"{"tool":"refund","arguments":{"invoice":"INV-"#, &call, &self.middle, &call, r#""}"#];
+        let body = [
+            r#"{"tool":"refund","arguments":{"invoice":"INV-"#,
+            &call,
+            &self.middle,
+            &call,
+            r#""}"#,
+        ];
         let length: usize = body.iter().map(|part| part.len()).sum();
         request.clear();
-        write!(request, "POST /v1/action HTTP/1.1\r\nhost: w\r\ncontent-length: {length}\r\n\r\n")?;
-        body.iter().for_each(|part| request.extend_from_slice(part.as_bytes()));
+        write!(
+            request,
+            "POST /v1/action HTTP/1.1\r\nhost: w\r\ncontent-length: {length}\r\n\r\n"
+        )?;
+        body.iter()
+            .for_each(|part| request.extend_from_slice(part.as_bytes()));
         Ok(self.stream.write_all(request)?)
     }
 
@@ -75,8 +87,16 @@ impl Client {
             read => read?,
         };
         self.answer.extend_from_slice(&bytes[..count]);
-        if count == 0 || !self.answer.iter().zip(b"HTTP/1.1 200").all(|(said, expected)| said == expected) {
-            return Err(format!("the writer said: {}", String::from_utf8_lossy(&self.answer)).into());
+        if count == 0
+            || !self
+                .answer
+                .iter()
+                .zip(b"HTTP/1.1 200")
+                .all(|(said, expected)| said == expected)
+        {
+            return Err(
+                format!("the writer said: {}", String::from_utf8_lossy(&self.answer)).into(),
+            );
         }
         // A success is one flat object, and no header has a brace.
         let is_whole = self.answer.ends_with(b"}");
@@ -91,10 +111,23 @@ fn clients(count: usize, socket: &str, token: &str) -> Outcome<Tally> {
     let (mut poll, mut events) = (mio::Poll::new()?, mio::Events::with_capacity(count));
     let (mut tally, mut clients, mut request) = (Tally::start(), Vec::new(), Vec::new());
     for number in 0..count {
-        let middle = format!(r#""}},"token":"{token}","idempotency_key":"{}-{number}-"#, std::process::id());
+        let middle = format!(
+            r#""}},"token":"{token}","idempotency_key":"{}-{number}-"#,
+            std::process::id()
+        );
         let stream = mio::net::UnixStream::connect(socket)?;
-        let mut client = Client { stream, middle, calls: 0, asked: Instant::now(), answer: Vec::new() };
-        poll.registry().register(&mut client.stream, mio::Token(number), mio::Interest::READABLE)?;
+        let mut client = Client {
+            stream,
+            middle,
+            calls: 0,
+            asked: Instant::now(),
+            answer: Vec::new(),
+        };
+        poll.registry().register(
+            &mut client.stream,
+            mio::Token(number),
+            mio::Interest::READABLE,
+        )?;
         client.ask(&mut request)?;
         clients.push(client);
     }
@@ -127,6 +160,7 @@ fn main() -> Outcome<()> {
     };
     let rate = (times.len() * rows) as f64 / TIME.as_secs_f64();
     times.sort();
-    let [median, tail] = [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1000.0);
+    let [median, tail] =
+        [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1000.0);
     Ok(writeln!(std::io::stdout(), "{rate} {median} {tail}")?)
 }

@@ -44,7 +44,8 @@ impl FromStr for Offset {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let address = Address::parse(text).ok_or_else(|| Error::usage("expected an offset such as 0x40"))?;
+        let address =
+            Address::parse(text).ok_or_else(|| Error::usage("expected an offset such as 0x40"))?;
         Ok(Self(address.value(Radix::Decimal)))
     }
 }
@@ -63,10 +64,15 @@ impl FromStr for ImageBase {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let address = Address::parse(text).ok_or_else(|| Error::usage("expected an address such as 0x100000"))?;
+        let address = Address::parse(text)
+            .ok_or_else(|| Error::usage("expected an address such as 0x100000"))?;
         match [Radix::Decimal, Radix::Hex].map(|radix| address.value(radix)) {
             [decimal, hex] if decimal == hex => Ok(Self(hex)),
-            [only, other] | [other, only] if only.is_multiple_of(4096) && !other.is_multiple_of(4096) => Ok(Self(only)),
+            [only, other] | [other, only]
+                if only.is_multiple_of(4096) && !other.is_multiple_of(4096) =>
+            {
+                Ok(Self(only))
+            }
             _ => Err(Error::usage("it could be decimal or hex; write it with 0x")),
         }
     }

@@ -7,7 +7,9 @@ use crate::command::{Command, commands};
 use crate::commands::attribution::{attribute, hook, recording};
 use crate::commands::audit::{gate, measure};
 use crate::commands::behaviour::{call, check, inspect};
-use crate::commands::ledger::{log, record, replay, show, target, transfer, unknown, upkeep, verify, why};
+use crate::commands::ledger::{
+    log, record, replay, show, target, transfer, unknown, upkeep, verify, why,
+};
 use crate::commands::offsets::{layout, sig};
 use crate::commands::{cite, lab, report, setup};
 use crate::context::{Context, Global};
@@ -130,8 +132,12 @@ pub struct Completions {
     shell: clap_complete::Shell,
 }
 
-fn shell_named<'de, D: serde::Deserializer<'de>>(name: D) -> std::result::Result<clap_complete::Shell, D::Error> {
-    <String as serde::Deserialize>::deserialize(name)?.parse().map_err(serde::de::Error::custom)
+fn shell_named<'de, D: serde::Deserializer<'de>>(
+    name: D,
+) -> std::result::Result<clap_complete::Shell, D::Error> {
+    <String as serde::Deserialize>::deserialize(name)?
+        .parse()
+        .map_err(serde::de::Error::custom)
 }
 
 impl Command for Completions {
@@ -149,6 +155,7 @@ impl Command for crate::mcp::Mcp {
     type Value = ();
 
     fn run(self, context: &Context) -> Result<Reply> {
-        self.serve(Cli::command(), context.global()).map(|()| Reply::bytes([]))
+        self.serve(Cli::command(), context.global())
+            .map(|()| Reply::bytes([]))
     }
 }

@@ -35,7 +35,9 @@ fn main() -> ExitCode {
     if std::env::args_os().skip(1).eq([mcp::request::FLAG]) {
         return mcp::request::answer::<cli::Any>();
     }
-    let cli = match cli::Cli::try_parse_from(commands::behaviour::call::shield_numbers(std::env::args_os())) {
+    let cli = match cli::Cli::try_parse_from(commands::behaviour::call::shield_numbers(
+        std::env::args_os(),
+    )) {
         Ok(cli) => cli,
         Err(error) => return ExitCode::from(refuse_usage(&error)),
     };
@@ -45,16 +47,21 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     };
     let is_hook = matches!(command, cli::Any::Hook(_));
-    ExitCode::from(match command.run(&context).and_then(|reply| reply.print(context.json())) {
-        Ok(Outcome::Held) => 0,
-        Ok(Outcome::NotEvaluable) => NOT_EVALUABLE,
-        Ok(Outcome::DidNotHold) => DID_NOT_HOLD,
-        Err(error) if is_hook => {
-            fail(&error, false);
-            Hook::BLOCK
-        }
-        Err(error) => fail(&error, context.json()),
-    })
+    ExitCode::from(
+        match command
+            .run(&context)
+            .and_then(|reply| reply.print(context.json()))
+        {
+            Ok(Outcome::Held) => 0,
+            Ok(Outcome::NotEvaluable) => NOT_EVALUABLE,
+            Ok(Outcome::DidNotHold) => DID_NOT_HOLD,
+            Err(error) if is_hook => {
+                fail(&error, false);
+                Hook::BLOCK
+            }
+            Err(error) => fail(&error, context.json()),
+        },
+    )
 }
 
 /// The parser also reports `--help` and `--version` in this way.
@@ -62,8 +69,16 @@ fn refuse_usage(error: &clap::Error) -> u8 {
     let has_word = |wanted: &str| std::env::args_os().any(|word| word == wanted);
     if error.use_stderr() && has_word("--json") && !has_word("hook") {
         let text = error.to_string();
-        let first_paragraph = join(text.lines().take_while(|line| !line.is_empty()).map(str::trim), " ");
-        return fail(&Error::usage(first_paragraph.trim_start_matches("error: ")), true);
+        let first_paragraph = join(
+            text.lines()
+                .take_while(|line| !line.is_empty())
+                .map(str::trim),
+            " ",
+        );
+        return fail(
+            &Error::usage(first_paragraph.trim_start_matches("error: ")),
+            true,
+        );
     }
     let _ = error.print();
     match (error.use_stderr(), has_word("hook")) {
@@ -87,12 +102,26 @@ fn fail(error: &Error, as_json: bool) -> u8 {
             json!({"error": {"code": error.code, "message": error.message, "hint": error.hint}})
         );
     }
-    let (red, mut stderr) = (onus_report::render::style_of(Outcome::DidNotHold), anstream::stderr());
-    let _ = writeln!(stderr, "{red}error[{}]{red:#}: {}", error.code, printable(&error.message));
+    let (red, mut stderr) = (
+        onus_report::render::style_of(Outcome::DidNotHold),
+        anstream::stderr(),
+    );
+    let _ = writeln!(
+        stderr,
+        "{red}error[{}]{red:#}: {}",
+        error.code,
+        printable(&error.message)
+    );
     if let Some(excerpt) = &error.excerpt {
         let fault = AnnotationKind::Primary.span(excerpt.fault.clone());
-        let snippet = Snippet::source(&excerpt.text).line_start(excerpt.number).annotation(fault);
-        let _ = writeln!(stderr, "{}", Renderer::styled().render(&[Group::with_level(Level::ERROR).element(snippet)]));
+        let snippet = Snippet::source(&excerpt.text)
+            .line_start(excerpt.number)
+            .annotation(fault);
+        let _ = writeln!(
+            stderr,
+            "{}",
+            Renderer::styled().render(&[Group::with_level(Level::ERROR).element(snippet)])
+        );
     }
     if let Some(hint) = &error.hint {
         let _ = writeln!(stderr, "hint: {}", printable(hint));

@@ -5,7 +5,7 @@ mod offered;
 pub mod request;
 mod tools;
 
-use serde::{Deserialize};
+use serde::Deserialize;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -49,27 +49,50 @@ struct Server {
 
 impl Mcp {
     pub fn serve(self, cli: clap::Command, given: &Global) -> Result<()> {
-        let real = |root: &PathBuf| root.canonicalize().map_err(|error| onus_files::cannot_read(root, &error));
+        let real = |root: &PathBuf| {
+            root.canonicalize()
+                .map_err(|error| onus_files::cannot_read(root, &error))
+        };
         let roots = self.root.iter().map(real).collect::<Result<Vec<_>>>()?;
         let is_folder = |named: &String| !named.is_empty() && !named.contains(':');
-        let ledger = given.ledger.clone().map(|named| match std::path::absolute(&named) {
-            Ok(folder) if is_folder(&named) => folder.display().to_string(),
-            _ => named,
-        });
-        let global = Global { json: true, ledger, only_within: roots.clone(), no_exec: !self.allow_exec, ..given.clone() };
+        let ledger = given
+            .ledger
+            .clone()
+            .map(|named| match std::path::absolute(&named) {
+                Ok(folder) if is_folder(&named) => folder.display().to_string(),
+                _ => named,
+            });
+        let global = Global {
+            json: true,
+            ledger,
+            only_within: roots.clone(),
+            no_exec: !self.allow_exec,
+            ..given.clone()
+        };
         std::env::set_current_dir(&roots[0])?;
-        let server = Server { tools: Tools::new(cli, self.allow_exec, roots), global, pages: Mutex::default() };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let server = Server {
+            tools: Tools::new(cli, self.allow_exec, roots),
+            global,
+            pages: Mutex::default(),
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let served = runtime.block_on(async {
             match server.serve(rmcp::transport::stdio()).await {
-                Ok(running) => running.waiting().await.map(drop).map_err(|error| error.to_string()),
+                Ok(running) => running
+                    .waiting()
+                    .await
+                    .map(drop)
+                    .map_err(|error| error.to_string()),
                 Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
                 Err(error) => Err(error.to_string()),
             }
         });
         runtime.shutdown_background();
-        served
-            .map_err(|why| Error::not_evaluable(Code::Io, format!("the MCP session broke off: {why}")))
+        served.map_err(|why| {
+            Error::not_evaluable(Code::Io, format!("the MCP session broke off: {why}"))
+        })
     }
 }
 
@@ -81,7 +104,10 @@ struct Ran {
 
 fn interrupt(child: &mut tokio::process::Child) {
     #[cfg(unix)]
-    if let Some(pid) = child.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
+    if let Some(pid) = child
+        .id()
+        .and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
+    {
         let _ = rustix::process::kill_process(pid, rustix::process::Signal::INT);
     }
     #[cfg(not(unix))]
@@ -94,12 +120,26 @@ impl Server {
     }
 
     async fn run(&self, call: Call, context: &RequestContext<RoleServer>) -> Result<Ran> {
-        let global = Global { authorization: call.authorization.or(self.global.authorization.clone()), ..self.global.clone() };
-        let input = format!("{}\n{}", json::to_value(&Request { global, command: call.command }), call.input);
+        let global = Global {
+            authorization: call.authorization.or(self.global.authorization.clone()),
+            ..self.global.clone()
+        };
+        let input = format!(
+            "{}\n{}",
+            json::to_value(&Request {
+                global,
+                command: call.command
+            }),
+            call.input
+        );
         let mut command = tokio::process::Command::new(std::env::current_exe()?);
         command.arg(request::FLAG);
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()?;
         let (Some(mut stdin), Some(mut stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -110,7 +150,10 @@ impl Server {
             let mut bytes = Vec::new();
             stdout.read_to_end(&mut bytes).await.map(|_| bytes)
         });
-        let (mut lines, mut ticks) = (BufReader::new(stderr).lines(), tokio::time::interval(Duration::from_secs(1)));
+        let (mut lines, mut ticks) = (
+            BufReader::new(stderr).lines(),
+            tokio::time::interval(Duration::from_secs(1)),
+        );
         let (mut notes, mut doing, mut seconds) = (Vec::new(), "working".to_owned(), 0.0);
         loop {
             tokio::select! {
@@ -135,40 +178,88 @@ impl Server {
         let printed = printed.await.map_err(std::io::Error::other)??;
         child.wait().await?;
         match serde_json::from_slice(&printed) {
-            Ok(Response::Answered { outcome, result, notes: last }) => {
+            Ok(Response::Answered {
+                outcome,
+                result,
+                notes: last,
+            }) => {
                 notes.extend(last);
                 if notes.len() > MOST_NOTES {
                     let more = notes.split_off(MOST_NOTES).len();
                     notes.push(format!("and {more} more lines"));
                 }
-                Ok(Ran { outcome, result, notes })
+                Ok(Ran {
+                    outcome,
+                    result,
+                    notes,
+                })
             }
-            Ok(Response::Failed { code, message, hint }) => Err(Error { hint, ..Error::not_evaluable(code, message) }),
-            Err(_) => Err(Error::not_evaluable(Code::Failed, "the command was ended before it answered")),
+            Ok(Response::Failed {
+                code,
+                message,
+                hint,
+            }) => Err(Error {
+                hint,
+                ..Error::not_evaluable(code, message)
+            }),
+            Err(_) => Err(Error::not_evaluable(
+                Code::Failed,
+                "the command was ended before it answered",
+            )),
         }
     }
 
-    async fn answer(&self, tool: &str, given: Object, context: &RequestContext<RoleServer>) -> Result<Answer> {
+    async fn answer(
+        &self,
+        tool: &str,
+        given: Object,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<Answer> {
         if tool == MORE {
-            return self.pages().next(given.get("cursor").and_then(Value::as_str).unwrap_or_default());
+            return self.pages().next(
+                given
+                    .get("cursor")
+                    .and_then(Value::as_str)
+                    .unwrap_or_default(),
+            );
         }
-        let Ran { outcome, result, notes } = self.run(self.tools.call(tool, given)?, context).await?;
+        let Ran {
+            outcome,
+            result,
+            notes,
+        } = self.run(self.tools.call(tool, given)?, context).await?;
         Ok(self.pages().first(outcome, result, notes))
     }
 
     /// A tool's whole answer, as a resource.
-    async fn read(&self, tool: &str, given: Value, context: &RequestContext<RoleServer>) -> std::result::Result<String, ErrorData> {
+    async fn read(
+        &self,
+        tool: &str,
+        given: Value,
+        context: &RequestContext<RoleServer>,
+    ) -> std::result::Result<String, ErrorData> {
         let not_found = |error: Error| ErrorData::resource_not_found(error.message, None);
-        let call = self.tools.call(tool, json::to_object(&given)).map_err(not_found)?;
-        Ok(format!("{:#}\n", self.run(call, context).await.map_err(not_found)?.result))
+        let call = self
+            .tools
+            .call(tool, json::to_object(&given))
+            .map_err(not_found)?;
+        Ok(format!(
+            "{:#}\n",
+            self.run(call, context).await.map_err(not_found)?.result
+        ))
     }
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_resources().build())
-            .with_server_info(Implementation::new("onus", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+        ServerConfig::new(
+            ServerCapabilities::builder()
+                .enable_tools()
+                .enable_resources()
+                .build(),
+        )
+        .with_server_info(Implementation::new("onus", env!("CARGO_PKG_VERSION")))
+        .with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(
@@ -184,10 +275,26 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let text = |Error { code, message, hint, .. }| {
-            format!("error[{code}]: {message}{}", hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default())
+        let text = |Error {
+                        code,
+                        message,
+                        hint,
+                        ..
+                    }| {
+            format!(
+                "error[{code}]: {message}{}",
+                hint.map(|hint| format!("\nhint: {hint}"))
+                    .unwrap_or_default()
+            )
         };
-        Ok(match self.answer(&request.name, request.arguments.unwrap_or_default(), &context).await {
+        Ok(match self
+            .answer(
+                &request.name,
+                request.arguments.unwrap_or_default(),
+                &context,
+            )
+            .await
+        {
             Ok(answer) => CallToolResult::structured(json::to_value(&answer)),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(text(error))]),
         }
@@ -206,7 +313,9 @@ impl ServerHandler for Server {
             let name = path.trim_end_matches("/SKILL.md");
             Resource::new(format!("onus://skill/{name}"), name).with_mime_type("text/markdown")
         });
-        Ok(ListResourcesResult::with_all_items([report].into_iter().chain(skills).collect()))
+        Ok(ListResourcesResult::with_all_items(
+            [report].into_iter().chain(skills).collect(),
+        ))
     }
 
     async fn list_resource_templates(
@@ -216,7 +325,9 @@ impl ServerHandler for Server {
     ) -> std::result::Result<ListResourceTemplatesResult, ErrorData> {
         let record = ResourceTemplate::new("onus://record/{id}", "record")
             .with_description("A record, an unknown, an action or an input");
-        Ok(ListResourceTemplatesResult::with_all_items(vec![record.with_mime_type("application/json")]))
+        Ok(ListResourceTemplatesResult::with_all_items(vec![
+            record.with_mime_type("application/json"),
+        ]))
     }
 
     async fn read_resource(
@@ -225,13 +336,29 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<ReadResourceResponse, ErrorData> {
         let path = request.uri.strip_prefix("onus://").unwrap_or_default();
-        let skill = |name| crate::skills::all().find(|(path, _)| path.trim_end_matches("/SKILL.md") == name);
-        let (text, kind) = match path.split_once('/') {
-            None if path == "report" => (self.read("report", json!({}), &context).await?, "application/json"),
-            Some(("record", id)) => (self.read("show", json!({"id": id}), &context).await?, "application/json"),
-            Some(("skill", name)) if let Some((_, text)) = skill(name) => (text, "text/markdown"),
-            _ => return Err(ErrorData::resource_not_found("there is no such resource; list them first", None)),
+        let skill = |name| {
+            crate::skills::all().find(|(path, _)| path.trim_end_matches("/SKILL.md") == name)
         };
-        Ok(ReadResourceResult::new(vec![ResourceContents::text(text, request.uri).with_mime_type(kind)]).into())
+        let (text, kind) = match path.split_once('/') {
+            None if path == "report" => (
+                self.read("report", json!({}), &context).await?,
+                "application/json",
+            ),
+            Some(("record", id)) => (
+                self.read("show", json!({"id": id}), &context).await?,
+                "application/json",
+            ),
+            Some(("skill", name)) if let Some((_, text)) = skill(name) => (text, "text/markdown"),
+            _ => {
+                return Err(ErrorData::resource_not_found(
+                    "there is no such resource; list them first",
+                    None,
+                ));
+            }
+        };
+        Ok(ReadResourceResult::new(vec![
+            ResourceContents::text(text, request.uri).with_mime_type(kind),
+        ])
+        .into())
     }
 }

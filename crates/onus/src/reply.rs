@@ -25,20 +25,38 @@ pub struct Reply<Value = ()> {
 
 impl<Value> Reply<Value> {
     pub fn new(value: Value, document: Document) -> Self {
-        Self { value: Some(value), shown: Shown::Document(document), outcome: Outcome::Held, notes: Vec::new() }
+        Self {
+            value: Some(value),
+            shown: Shown::Document(document),
+            outcome: Outcome::Held,
+            notes: Vec::new(),
+        }
     }
 
     pub fn bytes(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { value: None, shown: Shown::Bytes(bytes.into()), outcome: Outcome::Held, notes: Vec::new() }
+        Self {
+            value: None,
+            shown: Shown::Bytes(bytes.into()),
+            outcome: Outcome::Held,
+            notes: Vec::new(),
+        }
     }
 
     /// Bytes in a format of their own, and a value for `--json`.
     pub fn formatted(value: Value, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { value: Some(value), ..Self::bytes(bytes) }
+        Self {
+            value: Some(value),
+            ..Self::bytes(bytes)
+        }
     }
 
     pub fn map<Other>(self, change: impl FnOnce(Value) -> Other) -> Reply<Other> {
-        Reply { value: self.value.map(change), shown: self.shown, outcome: self.outcome, notes: self.notes }
+        Reply {
+            value: self.value.map(change),
+            shown: self.shown,
+            outcome: self.outcome,
+            notes: self.notes,
+        }
     }
 
     #[must_use]
@@ -48,7 +66,11 @@ impl<Value> Reply<Value> {
 
     #[must_use]
     pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
-        self.notes.extend(warnings.into_iter().map(|warning| format!("warning: {warning}")));
+        self.notes.extend(
+            warnings
+                .into_iter()
+                .map(|warning| format!("warning: {warning}")),
+        );
         self
     }
 
@@ -71,9 +93,13 @@ impl<Value: Serialize> Reply<Value> {
     pub fn print(self, as_json: bool) -> Result<Outcome> {
         self.notes.iter().for_each(|note| tell(note));
         let written = match (self.value, self.shown) {
-            (Some(value), _) if as_json => io::stdout().write_all(format!("{:#}\n", json::to_value(&value)).as_bytes()),
+            (Some(value), _) if as_json => {
+                io::stdout().write_all(format!("{:#}\n", json::to_value(&value)).as_bytes())
+            }
             (_, Shown::Bytes(bytes)) => io::stdout().write_all(&bytes),
-            (_, Shown::Document(document)) => anstream::stdout().write_all(render::terminal(&document).as_bytes()),
+            (_, Shown::Document(document)) => {
+                anstream::stdout().write_all(render::terminal(&document).as_bytes())
+            }
         };
         match written.and_then(|()| io::stdout().flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -28,32 +28,47 @@ const FILES: [(&str, &str); 12] = files!(
 
 /// The last line tells a file of an earlier release from one that the user edited.
 fn sealed(body: &str) -> String {
-    format!("{body}\n{SEAL}{} -->\n", Digest::of(body.as_bytes()).short())
+    format!(
+        "{body}\n{SEAL}{} -->\n",
+        Digest::of(body.as_bytes()).short()
+    )
 }
 
 fn is_untouched(file: &str) -> bool {
-    file.rsplit_once(&format!("\n{SEAL}")).is_some_and(|(body, _)| sealed(body) == file)
+    file.rsplit_once(&format!("\n{SEAL}"))
+        .is_some_and(|(body, _)| sealed(body) == file)
 }
 
 /// Each file's path and text.
 pub fn all() -> impl Iterator<Item = (&'static str, String)> {
     let questions = text::join(
-        onus_audit::skeleton::QUESTIONS.iter().zip(1..).map(|(item, number)| format!("{number}. {item}")),
+        onus_audit::skeleton::QUESTIONS
+            .iter()
+            .zip(1..)
+            .map(|(item, number)| format!("{number}. {item}")),
         "\n",
     );
-    FILES
-        .into_iter()
-        .map(move |(path, body)| (path, body.replace("{rules}\n", RULES).replace("{questions}", &questions)))
+    FILES.into_iter().map(move |(path, body)| {
+        (
+            path,
+            body.replace("{rules}\n", RULES)
+                .replace("{questions}", &questions),
+        )
+    })
 }
 
 pub fn install(folder: &Path, force: bool) -> Result<Vec<PathBuf>> {
     let paths = FILES.map(|(name, _)| folder.join(name));
     let is_edited = |path: &&PathBuf| {
-        !force && std::fs::read(path).is_ok_and(|known| !is_untouched(&String::from_utf8_lossy(&known)))
+        !force
+            && std::fs::read(path)
+                .is_ok_and(|known| !is_untouched(&String::from_utf8_lossy(&known)))
     };
     if let Some(edited) = paths.iter().find(is_edited) {
-        return Err(Error::refused(Code::Exists, format!("{} was edited", edited.display()))
-            .hint("pass --force to overwrite it"));
+        return Err(
+            Error::refused(Code::Exists, format!("{} was edited", edited.display()))
+                .hint("pass --force to overwrite it"),
+        );
     }
     for (path, (_, body)) in paths.iter().zip(all()) {
         onus_files::create_folder(path.parent().unwrap_or(folder))?;

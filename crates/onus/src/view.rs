@@ -4,18 +4,17 @@ mod graph;
 mod pages;
 mod record;
 
-use crate::command::{Command};
-use serde::{Deserialize};
+use crate::command::Command;
 use onus_core::json::json;
 use onus_core::{Code, Digest, ErrorKind, Result};
 use onus_http::{Listener, Method, Request, Response, StatusCode};
 use onus_ledger::Ledger;
+use serde::Deserialize;
 
 use crate::context::Context;
 use crate::reply::{Reply, tell};
 
-const POLICY: &str =
-    "default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 #[derive(clap::Args, Deserialize)]
 pub struct View {
@@ -36,14 +35,28 @@ impl Command for View {
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         context.ledger()?.must_exist()?;
-        let (listener, token) =
-            (Listener::bind(&format!("127.0.0.1:{}", self.port), None)?, onus_ledger::random_hex::<16>()?);
+        let (listener, token) = (
+            Listener::bind(&format!("127.0.0.1:{}", self.port), None)?,
+            onus_ledger::random_hex::<16>()?,
+        );
         let (origin, stop) = (listener.url()?, context.stop_flag()?);
-        let (host, url) = (origin.trim_start_matches("http://"), format!("{origin}/{token}/"));
+        let (host, url) = (
+            origin.trim_start_matches("http://"),
+            format!("{origin}/{token}/"),
+        );
         let hosts = [host.to_owned(), host.replace("127.0.0.1", "localhost")];
-        let site = Site { ledger: context.global().ledger.clone(), hosts, token: Digest::of(token.as_bytes()) };
+        let site = Site {
+            ledger: context.global().ledger.clone(),
+            hosts,
+            token: Digest::of(token.as_bytes()),
+        };
         tell(&format!("listening on {url}"));
-        Reply::<()>::bytes(if context.json() { format!("{}\n", json!({"url": url})) } else { String::new() }).print(false)?;
+        Reply::<()>::bytes(if context.json() {
+            format!("{}\n", json!({"url": url}))
+        } else {
+            String::new()
+        })
+        .print(false)?;
         onus_http::serve(vec![listener], stop, move |request: onus_http::Request| {
             site.answer(&request)
                 .with("content-security-policy", POLICY)
@@ -57,13 +70,28 @@ impl Command for View {
 
 impl Site {
     fn answer(&self, request: &Request) -> Response {
-        let refuse = |status, why: &'static str| Response::new(status, "text/plain; charset=utf-8", why);
+        let refuse =
+            |status, why: &'static str| Response::new(status, "text/plain; charset=utf-8", why);
         let is_ours = |host: &str| self.hosts.iter().any(|own| own == host);
         let is_from_here = request.headers.get("origin").is_none()
-            || request.header("origin").and_then(|origin| origin.strip_prefix("http://")).is_some_and(is_ours);
-        let (token, page) = request.uri.path().trim_start_matches('/').split_once('/').unwrap_or_default();
-        if !request.header("host").is_some_and(is_ours) || !is_from_here || Digest::of(token.as_bytes()) != self.token {
-            return refuse(StatusCode::FORBIDDEN, "Open the address that `onus view` printed.\n");
+            || request
+                .header("origin")
+                .and_then(|origin| origin.strip_prefix("http://"))
+                .is_some_and(is_ours);
+        let (token, page) = request
+            .uri
+            .path()
+            .trim_start_matches('/')
+            .split_once('/')
+            .unwrap_or_default();
+        if !request.header("host").is_some_and(is_ours)
+            || !is_from_here
+            || Digest::of(token.as_bytes()) != self.token
+        {
+            return refuse(
+                StatusCode::FORBIDDEN,
+                "Open the address that `onus view` printed.\n",
+            );
         }
         if ![Method::GET, Method::HEAD].contains(&request.method) {
             return refuse(StatusCode::METHOD_NOT_ALLOWED, "`onus view` only reads.\n");
@@ -76,18 +104,33 @@ impl Site {
             );
         }
         let mut query: pages::Query =
-            form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+            form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
+                .into_owned()
+                .collect();
         query.retain(|_, value| !value.trim().is_empty());
-        let body = Ledger::locate(self.ledger.as_deref(), ".".as_ref()).and_then(|ledger| match page {
-            "" => pages::verdicts(&ledger, &query),
-            "entries" => pages::entries(&ledger, &query),
-            id => record::page(&ledger, id),
-        });
-        let (status, body) = body.map(|body| (StatusCode::OK, body)).unwrap_or_else(|error| {
-            let is_absent = error.kind == ErrorKind::Refused || error.code == Code::NoSuchId;
-            let status = if is_absent { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR };
-            (status, format!("<p class=\"failed\">{}</p>", onus_core::text::html(&error.message)))
-        });
+        let body =
+            Ledger::locate(self.ledger.as_deref(), ".".as_ref()).and_then(|ledger| match page {
+                "" => pages::verdicts(&ledger, &query),
+                "entries" => pages::entries(&ledger, &query),
+                id => record::page(&ledger, id),
+            });
+        let (status, body) = body
+            .map(|body| (StatusCode::OK, body))
+            .unwrap_or_else(|error| {
+                let is_absent = error.kind == ErrorKind::Refused || error.code == Code::NoSuchId;
+                let status = if is_absent {
+                    StatusCode::NOT_FOUND
+                } else {
+                    StatusCode::INTERNAL_SERVER_ERROR
+                };
+                (
+                    status,
+                    format!(
+                        "<p class=\"failed\">{}</p>",
+                        onus_core::text::html(&error.message)
+                    ),
+                )
+            });
         Response::new(
             status,
             "text/html; charset=utf-8",

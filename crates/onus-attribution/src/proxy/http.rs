@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use onus_core::{Code, Error, Result, regex};
 use onus_http::{
-    Address, Bytes, Chunk, Client, HeaderMap, Incoming, Listener, Pool, Request, Response, StatusCode, Stream, header,
+    Address, Bytes, Chunk, Client, HeaderMap, Incoming, Listener, Pool, Request, Response,
+    StatusCode, Stream, header,
 };
 use onus_ledger::protocol::status_of;
 
@@ -48,13 +49,19 @@ pub struct Upstream {
 impl Upstream {
     fn admits(&self, origin: &str) -> bool {
         regex!(r"(?i)^https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$").is_match(origin)
-            || self.origins.iter().any(|allowed| allowed.trim_end_matches('/').eq_ignore_ascii_case(origin))
+            || self
+                .origins
+                .iter()
+                .any(|allowed| allowed.trim_end_matches('/').eq_ignore_ascii_case(origin))
     }
 
     /// The path that a redirect names, if it stays on this server.
     fn path_of(&self, location: &str) -> Option<String> {
-        let (_, [authority, path]) = regex!(r"^(?:https?://)?([^/]*)(/(?:[^/].*)?)$").captures(location)?.extract();
-        (authority.is_empty() || authority.eq_ignore_ascii_case(self.address.authority())).then(|| path.to_owned())
+        let (_, [authority, path]) = regex!(r"^(?:https?://)?([^/]*)(/(?:[^/].*)?)$")
+            .captures(location)?
+            .extract();
+        (authority.is_empty() || authority.eq_ignore_ascii_case(self.address.authority()))
+            .then(|| path.to_owned())
     }
 }
 
@@ -75,18 +82,33 @@ struct Expected {
 /// Its id and its subject, so that one principal's result never counts as another's.
 type Session = (String, Option<String>);
 
-pub fn serve(proxy: Proxy, listener: Listener, upstream: Upstream, stop: &AtomicBool) -> Result<()> {
+pub fn serve(
+    proxy: Proxy,
+    listener: Listener,
+    upstream: Upstream,
+    stop: &AtomicBool,
+) -> Result<()> {
     if read_token(upstream.token_file.as_deref())?.is_some() && !upstream.address.is_private() {
-        return Err(Error::usage("the upstream's token would cross the network in the clear").hint("use https"));
+        return Err(
+            Error::usage("the upstream's token would cross the network in the clear")
+                .hint("use https"),
+        );
     }
-    let gateway = Arc::new(Gateway { proxy, upstream, clients: Pool::default(), sessions: Mutex::default() });
+    let gateway = Arc::new(Gateway {
+        proxy,
+        upstream,
+        clients: Pool::default(),
+        sessions: Mutex::default(),
+    });
     let serving = Arc::clone(&gateway);
     onus_http::serve(vec![listener], stop, move |request| serving.answer(request))?;
     gateway.proxy.finish()
 }
 
 fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    ONE_HOP.into_iter().for_each(|name| drop(headers.remove(name)));
+    ONE_HOP
+        .into_iter()
+        .for_each(|name| drop(headers.remove(name)));
     headers
 }
 
@@ -101,7 +123,8 @@ struct Events {
 impl Events {
     fn feed(&mut self, bytes: &[u8], mut found: impl FnMut(&[u8])) {
         for piece in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
-            let is_second_half = std::mem::replace(&mut self.after_return, piece.ends_with(b"\r")) && piece == b"\n";
+            let is_second_half =
+                std::mem::replace(&mut self.after_return, piece.ends_with(b"\r")) && piece == b"\n";
             self.line.extend(piece.iter().filter(|_| !is_second_half));
             if self.line.pop_if(|last| b"\r\n".contains(last)).is_none() {
                 continue;
@@ -125,18 +148,23 @@ impl Gateway {
         self.admit(&mut request, &mut body, &mut messages)
             .and_then(|expected| self.forward(request, body.clone(), expected))
             .unwrap_or_else(|error| {
-                let answer =
-                    refusal(&body, &messages, &error).or_else(|| refusal(b"", &[], &error)).unwrap_or_default();
+                let answer = refusal(&body, &messages, &error)
+                    .or_else(|| refusal(b"", &[], &error))
+                    .unwrap_or_default();
                 match status_of(&error) {
-                    StatusCode::UNAUTHORIZED => {
-                        Response::json(StatusCode::UNAUTHORIZED, &answer).with("www-authenticate", "Bearer")
-                    }
+                    StatusCode::UNAUTHORIZED => Response::json(StatusCode::UNAUTHORIZED, &answer)
+                        .with("www-authenticate", "Bearer"),
                     status => Response::json(status, &answer),
                 }
             })
     }
 
-    fn admit(&self, request: &mut Request, body: &mut Bytes, messages: &mut Vec<Message>) -> Result<Expected> {
+    fn admit(
+        &self,
+        request: &mut Request,
+        body: &mut Bytes,
+        messages: &mut Vec<Message>,
+    ) -> Result<Expected> {
         // Any web page can make a browser post here, and would borrow the upstream's credentials.
         if !request
             .headers
@@ -144,11 +172,17 @@ impl Gateway {
             .iter()
             .all(|origin| self.upstream.admits(origin.to_str().unwrap_or_default()))
         {
-            return Err(Error::refused(Code::NotAllowed, "the request comes from a web page of another origin")
-                .hint("start the proxy with --allow-origin if that page is yours"));
+            return Err(Error::refused(
+                Code::NotAllowed,
+                "the request comes from a web page of another origin",
+            )
+            .hint("start the proxy with --allow-origin if that page is yours"));
         }
         let svid = request.header(SVID_HEADER);
-        let relayed = Relayed { svid: svid.map(str::to_owned), process: Process::of(&request.peer, svid).cloned() };
+        let relayed = Relayed {
+            svid: svid.map(str::to_owned),
+            process: Process::of(&request.peer, svid).cloned(),
+        };
         let session = request.header(SESSION_HEADER).map(str::to_owned);
         let credentials = Credentials {
             token: request.bearer().map(str::to_owned),
@@ -156,13 +190,19 @@ impl Gateway {
             session: session.clone(),
         };
         if credentials.token.is_none() && self.proxy.recorder.has_writer() {
-            return Err(Error::refused(Code::BadToken, "the request has no delegated token"));
+            return Err(Error::refused(
+                Code::BadToken,
+                "the request has no delegated token",
+            ));
         }
         let check = || {
-            self.proxy
-                .recorder
-                .check(&credentials)
-                .or_else(|error| if self.proxy.excuses(&error) { Ok(()) } else { Err(error) })
+            self.proxy.recorder.check(&credentials).or_else(|error| {
+                if self.proxy.excuses(&error) {
+                    Ok(())
+                } else {
+                    Err(error)
+                }
+            })
         };
         if request
             .header("content-length")
@@ -171,86 +211,150 @@ impl Gateway {
         {
             check()?;
         }
-        let is_plain = request.headers.get_all(header::CONTENT_ENCODING).iter().all(|encoding| encoding == "identity")
+        let is_plain = request
+            .headers
+            .get_all(header::CONTENT_ENCODING)
+            .iter()
+            .all(|encoding| encoding == "identity")
             && request.header("content-type").is_none_or(|kind| {
                 kind.to_ascii_lowercase()
                     .split_once("charset=")
                     .is_none_or(|(_, charset)| charset.trim_matches('"').starts_with("utf-8"))
             });
         if !is_plain {
-            return Err(Error::refused(Code::UnclearMessage, "the message must be UTF-8, and not compressed"));
+            return Err(Error::refused(
+                Code::UnclearMessage,
+                "the message must be UTF-8, and not compressed",
+            ));
         }
         *body = request.body(usize::MAX)?;
         *messages = message::read(body)?;
         // Recording a call checks the token. Any other request must not borrow the upstream's credentials either.
-        if !messages.iter().any(|message| message.method.as_deref() == Some("tools/call")) {
+        if !messages
+            .iter()
+            .any(|message| message.method.as_deref() == Some("tools/call"))
+        {
             check()?;
         }
         let session = session.map(|id| (id, super::subject_of(&credentials)));
         let mut sessions = lock(&self.sessions);
         sessions.retain(|_, open| open.is_in_use());
-        let open = session.map(|session| sessions.entry(session).or_default().for_exchange()).unwrap_or_default();
+        let open = session
+            .map(|session| sessions.entry(session).or_default().for_exchange())
+            .unwrap_or_default();
         drop(sessions);
-        self.proxy.outbound(messages, &open, &|| Ok(credentials.clone()))?;
-        Ok(Expected { open, resumed: request.header("last-event-id").map(|_| credentials) })
+        self.proxy
+            .outbound(messages, &open, &|| Ok(credentials.clone()))?;
+        Ok(Expected {
+            open,
+            resumed: request.header("last-event-id").map(|_| credentials),
+        })
     }
 
-    fn forward(self: &Arc<Self>, request: Request, body: Bytes, expected: Expected) -> Result<Response> {
+    fn forward(
+        self: &Arc<Self>,
+        request: Request,
+        body: Bytes,
+        expected: Expected,
+    ) -> Result<Response> {
         let mut headers = end_to_end(request.headers);
-        [SVID_HEADER, "authorization", "accept-encoding"].into_iter().for_each(|name| drop(headers.remove(name)));
+        [SVID_HEADER, "authorization", "accept-encoding"]
+            .into_iter()
+            .for_each(|name| drop(headers.remove(name)));
         if let Some(token) = read_token(self.upstream.token_file.as_deref())? {
             headers.insert(header::AUTHORIZATION, onus_http::bearer(&token)?);
         }
-        let mut client = self.clients.take(|| Client::new(self.upstream.address.clone()))?;
+        let mut client = self
+            .clients
+            .take(|| Client::new(self.upstream.address.clone()))?;
         // A client that was given a redirect would follow it to the server, and leave the record behind.
         let (mut path, mut redirects) = (self.upstream.address.path().to_owned(), 0);
         let (head, incoming) = loop {
-            let (head, incoming) =
-                client.send(request.method.clone(), &path, headers.clone(), body.clone(), PATIENCE)?.into_parts();
-            let Some(location) = head.headers.get(header::LOCATION).filter(|_| head.status.is_redirection()) else {
+            let (head, incoming) = client
+                .send(
+                    request.method.clone(),
+                    &path,
+                    headers.clone(),
+                    body.clone(),
+                    PATIENCE,
+                )?
+                .into_parts();
+            let Some(location) = head
+                .headers
+                .get(header::LOCATION)
+                .filter(|_| head.status.is_redirection())
+            else {
                 break (head, incoming);
             };
-            let repeats_request =
-                [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&head.status);
+            let repeats_request = [
+                StatusCode::TEMPORARY_REDIRECT,
+                StatusCode::PERMANENT_REDIRECT,
+            ]
+            .contains(&head.status);
             let next = self.upstream.path_of(location.to_str().unwrap_or_default());
-            path = next.filter(|_| repeats_request && redirects < MOST_REDIRECTS).ok_or_else(|| {
-                Error::not_evaluable(
-                    Code::Unreachable,
-                    format!("the upstream answered {}, a redirect that the proxy does not follow", head.status),
-                )
-                .hint("give --upstream the server's final address")
-            })?;
+            path = next
+                .filter(|_| repeats_request && redirects < MOST_REDIRECTS)
+                .ok_or_else(|| {
+                    Error::not_evaluable(
+                        Code::Unreachable,
+                        format!(
+                            "the upstream answered {}, a redirect that the proxy does not follow",
+                            head.status
+                        ),
+                    )
+                    .hint("give --upstream the server's final address")
+                })?;
             client.read(incoming, 1 << 20, PATIENCE)?;
             redirects += 1;
         };
-        let is_stream = head
-            .headers
-            .get(header::CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
+        let is_stream = head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| {
+            kind.as_bytes()
+                .to_ascii_lowercase()
+                .starts_with(b"text/event-stream")
+        });
         let gateway = Arc::clone(self);
         if is_stream {
-            return Ok(Response::streamed(head.status, end_to_end(head.headers), move |stream| {
-                gateway.pass_events(client, incoming, &expected, stream)
-            }));
+            return Ok(Response::streamed(
+                head.status,
+                end_to_end(head.headers),
+                move |stream| gateway.pass_events(client, incoming, &expected, stream),
+            ));
         }
         let whole = client.read(incoming, usize::MAX, PATIENCE)?;
         self.clients.put(client);
-        self.proxy.inbound(&whole, &expected.open, expected.resumed.as_ref());
-        Ok(Response::streamed(head.status, end_to_end(head.headers), move |stream| {
-            stream.write(whole);
-            drop(stream);
-            gateway.proxy.record_results_or_warn();
-        }))
+        self.proxy
+            .inbound(&whole, &expected.open, expected.resumed.as_ref());
+        Ok(Response::streamed(
+            head.status,
+            end_to_end(head.headers),
+            move |stream| {
+                stream.write(whole);
+                drop(stream);
+                gateway.proxy.record_results_or_warn();
+            },
+        ))
     }
 
-    fn pass_events(&self, client: Client, mut incoming: Incoming, expected: &Expected, stream: Stream) {
+    fn pass_events(
+        &self,
+        client: Client,
+        mut incoming: Incoming,
+        expected: &Expected,
+        stream: Stream,
+    ) {
         let mut events = Events::default();
         loop {
             // A result is recorded once the stream is quiet or has ended, so that the client does not wait for that.
             let has_results = !lock(&self.proxy.results).is_empty();
-            match client.chunk(&mut incoming, Duration::from_millis(if has_results { 5 } else { 1000 })) {
+            match client.chunk(
+                &mut incoming,
+                Duration::from_millis(if has_results { 5 } else { 1000 }),
+            ) {
                 Ok(Chunk::Data(bytes)) => {
-                    events.feed(&bytes, |data| self.proxy.inbound(data, &expected.open, expected.resumed.as_ref()));
+                    events.feed(&bytes, |data| {
+                        self.proxy
+                            .inbound(data, &expected.open, expected.resumed.as_ref())
+                    });
                     stream.write(bytes);
                 }
                 Ok(Chunk::NothingYet) if stream.has_reader() => self.proxy.record_results_or_warn(),
@@ -275,7 +379,9 @@ mod tests {
         for size in 1..stream.len() {
             let (mut events, mut found) = (super::Events::default(), Vec::new());
             stream.chunks(size).for_each(|piece| {
-                events.feed(piece, |data| found.push(String::from_utf8_lossy(data).trim().to_owned()))
+                events.feed(piece, |data| {
+                    found.push(String::from_utf8_lossy(data).trim().to_owned())
+                })
             });
             assert_eq!(found, ["0", "", "{\"a\":\n1}", "2", "3"]);
         }

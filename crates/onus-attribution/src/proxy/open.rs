@@ -33,7 +33,10 @@ impl Open {
     /// For one HTTP request, whose response carries the results of its own calls even if other requests use their ids.
     pub fn for_exchange(&self) -> Self {
         static EXCHANGES: AtomicU64 = AtomicU64::new(1);
-        Self { calls: Arc::clone(&self.calls), exchange: EXCHANGES.fetch_add(1, Ordering::Relaxed) }
+        Self {
+            calls: Arc::clone(&self.calls),
+            exchange: EXCHANGES.fetch_add(1, Ordering::Relaxed),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -46,13 +49,21 @@ impl Open {
 
     /// Whose calls they are.
     pub fn any(&self) -> Option<Credentials> {
-        lock(&self.calls).values().flatten().next().map(|awaited| awaited.credentials.clone())
+        lock(&self.calls)
+            .values()
+            .flatten()
+            .next()
+            .map(|awaited| awaited.credentials.clone())
     }
 
     /// For an answer to none of them in particular. It may repeat their secrets all the same.
     pub fn as_unknown_call(&self) -> Call {
         let open = lock(&self.calls);
-        let sent = open.values().flatten().take(MOST_SEARCHED_CALLS).map(|awaited| awaited.call.arguments.clone());
+        let sent = open
+            .values()
+            .flatten()
+            .take(MOST_SEARCHED_CALLS)
+            .map(|awaited| awaited.call.arguments.clone());
         Call::unknown("(an unknown call)", sent)
     }
 
@@ -78,8 +89,10 @@ impl Open {
         let mut open = lock(&self.calls);
         let Some(namesakes) = open.get_mut(id) else {
             // Some clients take "1" for 1.
-            let alike =
-                id.strip_prefix('"').map_or_else(|| format!("\"{id}\""), |id| id.trim_end_matches('"').to_owned());
+            let alike = id.strip_prefix('"').map_or_else(
+                || format!("\"{id}\""),
+                |id| id.trim_end_matches('"').to_owned(),
+            );
             let mut namesakes = open.get(&alike)?.clone();
             return self.take_from(&mut namesakes);
         };
@@ -91,15 +104,23 @@ impl Open {
     }
 
     fn take_from(&self, namesakes: &mut Vec<Awaited>) -> Option<Awaited> {
-        let has_own = namesakes.iter().any(|awaited| awaited.exchange == self.exchange);
+        let has_own = namesakes
+            .iter()
+            .any(|awaited| awaited.exchange == self.exchange);
         let may_be_meant = |awaited: &Awaited| !has_own || awaited.exchange == self.exchange;
-        let meant: Vec<_> =
-            namesakes.iter().filter(|awaited| may_be_meant(awaited)).take(MOST_SEARCHED_CALLS).collect();
+        let meant: Vec<_> = namesakes
+            .iter()
+            .filter(|awaited| may_be_meant(awaited))
+            .take(MOST_SEARCHED_CALLS)
+            .collect();
         // Nobody can tell which of several a result answers, so each result is taken to answer them all.
         if let [first, _, ..] = meant[..]
             && meant.iter().any(|awaited| !awaited.is_merged)
         {
-            let sent: Vec<_> = meant.iter().map(|awaited| json!([awaited.call.tool, awaited.call.arguments])).collect();
+            let sent: Vec<_> = meant
+                .iter()
+                .map(|awaited| json!([awaited.call.tool, awaited.call.arguments]))
+                .collect();
             let all = Call::new(None, &first.call.tool, sent.into());
             for awaited in namesakes.iter_mut().filter(|awaited| may_be_meant(awaited)) {
                 (awaited.call, awaited.is_merged) = (all.clone(), true);

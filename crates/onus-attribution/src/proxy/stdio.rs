@@ -32,30 +32,53 @@ fn each_line(from: impl io::Read, mut pass: impl FnMut(&[u8]) -> io::Result<()>)
 }
 
 /// Runs until the server ends, and returns how it did.
-pub fn run(proxy: Proxy, server: &[String], token_file: Option<PathBuf>, stop: &AtomicBool) -> Result<ExitStatus> {
-    let (program, arguments) = server.split_first().ok_or_else(|| Error::usage("name the server after --"))?;
+pub fn run(
+    proxy: Proxy,
+    server: &[String],
+    token_file: Option<PathBuf>,
+    stop: &AtomicBool,
+) -> Result<ExitStatus> {
+    let (program, arguments) = server
+        .split_first()
+        .ok_or_else(|| Error::usage("name the server after --"))?;
     read_token(token_file.as_deref())?;
     let session = Some(onus_ledger::random_hex::<8>()?);
-    let cannot_start = |error| Error::not_evaluable(Code::CannotStart, format!("cannot start {program}: {error}"));
+    let cannot_start = |error| {
+        Error::not_evaluable(
+            Code::CannotStart,
+            format!("cannot start {program}: {error}"),
+        )
+    };
     let mut child = Command::new(program)
         .args(arguments)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
         .map_err(cannot_start)?;
-    let (mut to_server, from_server) =
-        child.stdin.take().zip(child.stdout.take()).ok_or_else(|| cannot_start(io::ErrorKind::BrokenPipe.into()))?;
+    let (mut to_server, from_server) = child
+        .stdin
+        .take()
+        .zip(child.stdout.take())
+        .ok_or_else(|| cannot_start(io::ErrorKind::BrokenPipe.into()))?;
     let shared = Arc::new((proxy, Open::default()));
 
     let upward = Arc::clone(&shared);
     std::thread::spawn(move || {
-        let credentials =
-            || Ok(Credentials { token: read_token(token_file.as_deref())?, session: session.clone(), relayed: None });
+        let credentials = || {
+            Ok(Credentials {
+                token: read_token(token_file.as_deref())?,
+                session: session.clone(),
+                relayed: None,
+            })
+        };
         each_line(io::stdin(), |line| {
             // A server that also ends lines at a carriage return would see other messages than those read here.
             let hides_a_line = line.trim_ascii().contains(&b'\r');
             let read = if hides_a_line {
-                Err(Error::refused(Code::UnclearMessage, "the message has a line break in it"))
+                Err(Error::refused(
+                    Code::UnclearMessage,
+                    "the message has a line break in it",
+                ))
             } else {
                 message::read(line)
             };
@@ -66,8 +89,9 @@ pub fn run(proxy: Proxy, server: &[String], token_file: Option<PathBuf>, stop: &
                 .and_then(|messages| upward.0.outbound(messages, &upward.1, &credentials))
             {
                 Ok(()) => send(&mut to_server, line),
-                Err(error) => refusal(line, messages, &error)
-                    .map_or(Ok(()), |answer| send(&mut io::stdout().lock(), format!("{answer}\n").as_bytes())),
+                Err(error) => refusal(line, messages, &error).map_or(Ok(()), |answer| {
+                    send(&mut io::stdout().lock(), format!("{answer}\n").as_bytes())
+                }),
             }
         })
     });
@@ -106,7 +130,11 @@ pub fn run(proxy: Proxy, server: &[String], token_file: Option<PathBuf>, stop: &
     };
     // A process that the server left behind may hold the pipe open for ever.
     let ended = Instant::now();
-    let is_quiet = || last_passed.try_lock().is_ok_and(|passed| passed.max(ended).elapsed() > GRACE);
+    let is_quiet = || {
+        last_passed
+            .try_lock()
+            .is_ok_and(|passed| passed.max(ended).elapsed() > GRACE)
+    };
     while !passing.is_finished() && !is_quiet() && !stop.load(Ordering::Relaxed) {
         std::thread::sleep(Duration::from_millis(1));
     }

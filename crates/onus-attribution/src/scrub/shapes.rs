@@ -87,41 +87,73 @@ pub fn is_harmless(before: &str, value: &str) -> bool {
     // After a bare `-p`, MySQL asks for the password, and the next word is the database.
     let is_database = regex!(r"(?-u:\b)(mysql|mariadb)[^;|&\n]* -p $").is_match(before);
     // `docker run -u 1000:1000` names a user and a group.
-    let is_group =
-        regex!(r"(-u|--user)[ =][0-9]+:$").is_match(before) && value.bytes().all(|byte| byte.is_ascii_digit());
+    let is_group = regex!(r"(-u|--user)[ =][0-9]+:$").is_match(before)
+        && value.bytes().all(|byte| byte.is_ascii_digit());
     is_harmless_name(before) || is_database || is_group
 }
 
 /// Services put a word of their own before a long random text. Identifiers are shorter, and digests have one case or a
 /// prefix that names their algorithm.
 pub fn without_prefixed_keys(text: &str) -> Cow<'_, str> {
-    let candidates =
-        regex!(r"(?-u)\b([A-Za-z][A-Za-z0-9]{1,11}(?:[_.-][a-z0-9]{1,8}){0,2})[_.-]([A-Za-z0-9]{32,})[A-Za-z0-9_-]*");
+    let candidates = regex!(
+        r"(?-u)\b([A-Za-z][A-Za-z0-9]{1,11}(?:[_.-][a-z0-9]{1,8}){0,2})[_.-]([A-Za-z0-9]{32,})[A-Za-z0-9_-]*"
+    );
     candidates.replace_all(text, |found: &Captures<'_>| {
         let kind = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
         let body = found[2].as_bytes();
-        let is_mixed = [u8::is_ascii_lowercase, u8::is_ascii_uppercase].iter().all(|is_kind| body.iter().any(is_kind));
+        let is_mixed = [u8::is_ascii_lowercase, u8::is_ascii_uppercase]
+            .iter()
+            .all(|is_kind| body.iter().any(is_kind));
         // In a name written in camel case the kind changes twice a word, and in random text at most letters.
-        let changes = body.windows(2).filter(|pair| kind(&pair[0]) != kind(&pair[1])).count();
+        let changes = body
+            .windows(2)
+            .filter(|pair| kind(&pair[0]) != kind(&pair[1]))
+            .count();
         let is_digest = regex!(r"^(sha|md5|blake|h1)").is_match(&found[1]);
-        if is_mixed && changes * 20 >= body.len() * 9 && !is_digest { HIDDEN } else { &found[0] }.to_owned()
+        if is_mixed && changes * 20 >= body.len() * 9 && !is_digest {
+            HIDDEN
+        } else {
+            &found[0]
+        }
+        .to_owned()
     })
 }
 
 /// By its issuer's prefix, its length and its check digit (ISO/IEC 7812).
 pub fn is_card_number(digits: &str) -> bool {
-    let doubled = |(at, digit): (usize, u8)| u32::from(if at % 2 == 0 { digit } else { digit * 2 % 10 + digit / 5 });
-    regex!(r"(?-u)^((4\d|5[1-5]|2[2-7]|35|6[025])\d{14}|3[47]\d{13}|3[068]\d{12})$").is_match(digits)
-        && digits.bytes().rev().map(|byte| byte - b'0').enumerate().map(doubled).sum::<u32>() % 10 == 0
+    let doubled = |(at, digit): (usize, u8)| {
+        u32::from(if at % 2 == 0 {
+            digit
+        } else {
+            digit * 2 % 10 + digit / 5
+        })
+    };
+    regex!(r"(?-u)^((4\d|5[1-5]|2[2-7]|35|6[025])\d{14}|3[47]\d{13}|3[068]\d{12})$")
+        .is_match(digits)
+        && digits
+            .bytes()
+            .rev()
+            .map(|byte| byte - b'0')
+            .enumerate()
+            .map(doubled)
+            .sum::<u32>()
+            % 10
+            == 0
 }
 
 pub fn without_card_numbers(text: &str) -> Cow<'_, str> {
     const FEWEST_DIGITS: usize = 14;
-    if text.bytes().filter(u8::is_ascii_digit).nth(FEWEST_DIGITS - 1).is_none() {
+    if text
+        .bytes()
+        .filter(u8::is_ascii_digit)
+        .nth(FEWEST_DIGITS - 1)
+        .is_none()
+    {
         return text.into();
     }
     // The digits after a point or a dash are part of another number, or of a UUID.
-    let grouped = regex!(r"(?-u)(\w[.-])?\b(\d{14,16}|\d{4}(?:[ -]\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5})\b");
+    let grouped =
+        regex!(r"(?-u)(\w[.-])?\b(\d{14,16}|\d{4}(?:[ -]\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5})\b");
     grouped.replace_all(text, |found: &Captures<'_>| {
         let is_card = found.get(1).is_none() && is_card_number(&found[2].replace([' ', '-'], ""));
         if is_card { HIDDEN } else { &found[0] }.to_owned()

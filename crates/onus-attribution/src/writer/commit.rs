@@ -31,9 +31,13 @@ impl Committer {
 
 fn commit_groups(ledger: &Ledger, waiting: &Receiver<Waiting>) {
     while let Ok(first) = waiting.recv() {
-        let group = std::iter::once(first).chain(waiting.try_iter()).take(LARGEST_GROUP);
+        let group = std::iter::once(first)
+            .chain(waiting.try_iter())
+            .take(LARGEST_GROUP);
         let (events, replies): (Vec<_>, Vec<_>) = group.unzip();
-        let answers = ledger.append_events(events).unwrap_or_else(|error| vec![Err(error); replies.len()]);
+        let answers = ledger
+            .append_events(events)
+            .unwrap_or_else(|error| vec![Err(error); replies.len()]);
         for (reply, answer) in replies.into_iter().zip(answers) {
             // A caller that has gone sends its request again, under the same key.
             let _ = reply.send(answer);

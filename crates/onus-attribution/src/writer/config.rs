@@ -114,11 +114,16 @@ pub struct Workload {
 
 impl Config {
     pub fn read(file: &Path) -> Result<Self> {
-        let mut config: Self = onus_files::parse_toml(file, &onus_files::read_text(file, 16 * onus_files::MIB)?)?;
+        let mut config: Self =
+            onus_files::parse_toml(file, &onus_files::read_text(file, 16 * onus_files::MIB)?)?;
         let folder = std::path::absolute(file)?.with_file_name("");
-        let certificates = config.https.iter_mut().flat_map(|https| [&mut https.certificate, &mut https.key]);
-        for path in
-            certificates.chain(&mut config.socket).chain([&mut config.signing_key, &mut config.checkpoints.sink])
+        let certificates = config
+            .https
+            .iter_mut()
+            .flat_map(|https| [&mut https.certificate, &mut https.key]);
+        for path in certificates
+            .chain(&mut config.socket)
+            .chain([&mut config.signing_key, &mut config.checkpoints.sink])
         {
             *path = folder.join(&path);
         }
@@ -126,17 +131,30 @@ impl Config {
             .issuers
             .iter_mut()
             .map(|issuer| &mut issuer.keys)
-            .chain(config.trust_domains.iter_mut().map(|domain| &mut domain.keys));
-        for place in key_sets.chain([&mut config.store]).filter(|place| !place.contains("://")) {
+            .chain(
+                config
+                    .trust_domains
+                    .iter_mut()
+                    .map(|domain| &mut domain.keys),
+            );
+        for place in key_sets
+            .chain([&mut config.store])
+            .filter(|place| !place.contains("://"))
+        {
             *place = folder.join(&place).to_string_lossy().into_owned();
         }
-        config.check().map_err(|fault| Error::refused(Code::BadConfig, format!("{}: {fault}", file.display())))?;
+        config.check().map_err(|fault| {
+            Error::refused(Code::BadConfig, format!("{}: {fault}", file.display()))
+        })?;
         Ok(config)
     }
 
     pub fn place(&self) -> Result<Place> {
         match Place::find(Some(&self.store), Path::new("."))? {
-            Place::Writer(_) => Err(Error::refused(Code::BadConfig, "`store` is a folder or a postgres:// URL")),
+            Place::Writer(_) => Err(Error::refused(
+                Code::BadConfig,
+                "`store` is a folder or a postgres:// URL",
+            )),
             place => Ok(place),
         }
     }
@@ -146,15 +164,34 @@ impl Config {
             return Err("it has neither `socket` nor `[https]`".to_owned());
         }
         if self.checkpoints.sink.starts_with(&self.store) {
-            return Err("the sink lies inside the store, where a checkpoint proves nothing".to_owned());
+            return Err(
+                "the sink lies inside the store, where a checkpoint proves nothing".to_owned(),
+            );
         }
-        if self.audience.is_empty() || self.requests_per_second == 0 || self.checkpoints.every_seconds == 0 {
-            return Err("`audience` must not be empty, nor `requests_per_second` or `every_seconds` 0".to_owned());
+        if self.audience.is_empty()
+            || self.requests_per_second == 0
+            || self.checkpoints.every_seconds == 0
+        {
+            return Err(
+                "`audience` must not be empty, nor `requests_per_second` or `every_seconds` 0"
+                    .to_owned(),
+            );
         }
-        for (at, Workload { name, user, spiffe_id, rights, .. }) in self.workloads.iter().enumerate() {
+        for (
+            at,
+            Workload {
+                name,
+                user,
+                spiffe_id,
+                rights,
+                ..
+            },
+        ) in self.workloads.iter().enumerate()
+        {
             let has = |right| rights.contains(&right);
-            let is_repeat =
-                |other: &Workload| other.name == *name || (spiffe_id.is_some() && other.spiffe_id == *spiffe_id);
+            let is_repeat = |other: &Workload| {
+                other.name == *name || (spiffe_id.is_some() && other.spiffe_id == *spiffe_id)
+            };
             let fault = if name.is_empty()
                 || name.contains(char::is_whitespace)
                 || self.workloads[..at].iter().any(is_repeat)

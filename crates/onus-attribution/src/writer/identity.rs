@@ -35,7 +35,10 @@ impl Workload {
         if left < 1.0 {
             return Err(Error::not_evaluable(
                 Code::RateLimit,
-                format!("{} makes more than {} requests a second", self.name, self.rate),
+                format!(
+                    "{} makes more than {} requests a second",
+                    self.name, self.rate
+                ),
             ));
         }
         *allowance = (left - 1.0, Instant::now());
@@ -58,9 +61,21 @@ impl Caller {
         attested_by: String,
         executable_sha256: Option<Digest>,
     ) -> Arc<Self> {
-        let more = instance.iter().map(|instance| ("instance".to_owned(), instance.as_str().into())).collect();
-        let actor = Actor { user: Some(workload.name.clone()), more };
-        Arc::new(Self { workload, instance, actor, attested_by, executable_sha256 })
+        let more = instance
+            .iter()
+            .map(|instance| ("instance".to_owned(), instance.as_str().into()))
+            .collect();
+        let actor = Actor {
+            user: Some(workload.name.clone()),
+            more,
+        };
+        Arc::new(Self {
+            workload,
+            instance,
+            actor,
+            attested_by,
+            executable_sha256,
+        })
     }
 
     pub fn may(&self, right: Right) -> bool {
@@ -73,7 +88,11 @@ impl Caller {
         }
         Err(Error::refused(
             Code::NotAllowed,
-            format!("the writer does not give {} the right `{}`", self.workload.name, join(any_of, "` or `")),
+            format!(
+                "the writer does not give {} the right `{}`",
+                self.workload.name,
+                join(any_of, "` or `")
+            ),
         )
         .hint("its `rights` are in the writer's configuration"))
     }
@@ -90,22 +109,36 @@ fn uid_of(user: &User) -> Result<u32> {
         User::Id(id) => Ok(*id),
         User::Name(name) => {
             // `id` knows the users of a directory service too.
-            let output = std::process::Command::new("id").args(["-u", "--", name]).output()?;
-            let id = name.parse().or_else(|_| String::from_utf8_lossy(&output.stdout).trim().parse());
-            id.map_err(|_| Error::refused(Code::BadConfig, format!("this machine has no user `{name}`")))
+            let output = std::process::Command::new("id")
+                .args(["-u", "--", name])
+                .output()?;
+            let id = name
+                .parse()
+                .or_else(|_| String::from_utf8_lossy(&output.stdout).trim().parse());
+            id.map_err(|_| {
+                Error::refused(
+                    Code::BadConfig,
+                    format!("this machine has no user `{name}`"),
+                )
+            })
         }
     }
 }
 
 impl Identities {
     pub fn new(config: &Config) -> Result<Self> {
-        let (mut workloads, rate) = (Vec::<Arc<Workload>>::new(), f64::from(config.requests_per_second));
+        let (mut workloads, rate) = (
+            Vec::<Arc<Workload>>::new(),
+            f64::from(config.requests_per_second),
+        );
         for listed in &config.workloads {
-            let (uid, executable_sha256) = (listed.user.as_ref().map(uid_of).transpose()?, listed.executable_sha256);
-            if let Some(twin) = workloads
-                .iter()
-                .find(|other| uid.is_some() && (other.uid, other.executable_sha256) == (uid, executable_sha256))
-            {
+            let (uid, executable_sha256) = (
+                listed.user.as_ref().map(uid_of).transpose()?,
+                listed.executable_sha256,
+            );
+            if let Some(twin) = workloads.iter().find(|other| {
+                uid.is_some() && (other.uid, other.executable_sha256) == (uid, executable_sha256)
+            }) {
                 return Err(Error::refused(
                     Code::BadConfig,
                     format!(
@@ -114,7 +147,11 @@ impl Identities {
                     ),
                 ));
             }
-            let (name, rights, spiffe_id) = (listed.name.clone(), listed.rights.clone(), listed.spiffe_id.clone());
+            let (name, rights, spiffe_id) = (
+                listed.name.clone(),
+                listed.rights.clone(),
+                listed.spiffe_id.clone(),
+            );
             workloads.push(Arc::new(Workload {
                 name,
                 rights,
@@ -126,41 +163,82 @@ impl Identities {
             }));
         }
         workloads.sort_by_key(|workload| workload.executable_sha256.is_none());
-        Ok(Self { workloads, delegations: Verifier::of_issuers(config)?, svids: Verifier::of_trust_domains(config)? })
+        Ok(Self {
+            workloads,
+            delegations: Verifier::of_issuers(config)?,
+            svids: Verifier::of_trust_domains(config)?,
+        })
     }
 
     pub fn caller(&self, peer: &Peer, bearer: Option<&str>) -> Result<Arc<Caller>> {
         let identified = match bearer {
             Some(svid) => self.identify(Some(svid), None),
-            None => peer.once(|| self.identify(None, Process::read(peer).as_ref())).cloned().unwrap_or(Ok(None)),
+            None => peer
+                .once(|| self.identify(None, Process::read(peer).as_ref()))
+                .cloned()
+                .unwrap_or(Ok(None)),
         };
         identified?.ok_or_else(|| {
-            Error::refused(Code::UnknownCaller, "over HTTPS the writer needs a JWT-SVID")
-                .hint("name its file in ONUS_SVID_FILE")
+            Error::refused(
+                Code::UnknownCaller,
+                "over HTTPS the writer needs a JWT-SVID",
+            )
+            .hint("name its file in ONUS_SVID_FILE")
         })
     }
 
-    fn identify(&self, svid: Option<&str>, process: Option<&Process>) -> Result<Option<Arc<Caller>>> {
+    fn identify(
+        &self,
+        svid: Option<&str>,
+        process: Option<&Process>,
+    ) -> Result<Option<Arc<Caller>>> {
         let find = |who: &str, is_it: &dyn Fn(&Workload) -> bool| {
             let unknown = || {
-                Error::refused(Code::UnknownCaller, format!("the writer's configuration has no workload for {who}"))
-                    .hint("add a [[workload]] with that `user` or `spiffe_id`, and restart the writer")
+                Error::refused(
+                    Code::UnknownCaller,
+                    format!("the writer's configuration has no workload for {who}"),
+                )
+                .hint("add a [[workload]] with that `user` or `spiffe_id`, and restart the writer")
             };
-            self.workloads.iter().find(|workload| is_it(workload)).cloned().ok_or_else(unknown)
+            self.workloads
+                .iter()
+                .find(|workload| is_it(workload))
+                .cloned()
+                .ok_or_else(unknown)
         };
         if let Some(svid) = svid.map(|svid| self.svids.svid(svid)).transpose()? {
-            let workload = find(&svid.id.to_string(), &|workload| workload.spiffe_id.as_ref() == Some(&svid.id))?;
+            let workload = find(&svid.id.to_string(), &|workload| {
+                workload.spiffe_id.as_ref() == Some(&svid.id)
+            })?;
             let attested_by = format!("a JWT-SVID of {}", svid.id);
-            return Ok(Some(Caller::new(workload, svid.instance.clone(), attested_by, None)));
+            return Ok(Some(Caller::new(
+                workload,
+                svid.instance.clone(),
+                attested_by,
+                None,
+            )));
         }
-        let Some(&Process { uid, ref instance, executable_sha256 }) = process else { return Ok(None) };
+        let Some(&Process {
+            uid,
+            ref instance,
+            executable_sha256,
+        }) = process
+        else {
+            return Ok(None);
+        };
         let is_it = |workload: &Workload| {
             workload.uid == Some(uid)
-                && (workload.executable_sha256.is_none() || workload.executable_sha256 == executable_sha256)
+                && (workload.executable_sha256.is_none()
+                    || workload.executable_sha256 == executable_sha256)
         };
         let workload = find(&format!("user {uid}"), &is_it)?;
         let attested_by = format!("the socket's credentials, user {uid}");
-        Ok(Some(Caller::new(workload, instance.clone(), attested_by, executable_sha256)))
+        Ok(Some(Caller::new(
+            workload,
+            instance.clone(),
+            attested_by,
+            executable_sha256,
+        )))
     }
 
     pub fn delegation(&self, token: &str) -> Result<Arc<Delegation>> {
@@ -168,35 +246,62 @@ impl Identities {
     }
 
     /// Who acts, and whether it is believed about its motive.
-    pub fn attribute(&self, caller: &Caller, credentials: &Credentials) -> Result<(Attribution, bool)> {
+    pub fn attribute(
+        &self,
+        caller: &Caller,
+        credentials: &Credentials,
+    ) -> Result<(Attribution, bool)> {
         let behind = match &credentials.relayed {
             Some(relayed) => caller
                 .needs(&[Right::Relay])
                 .and_then(|()| self.identify(relayed.svid.as_deref(), relayed.process.as_ref()))?,
             None => None,
         };
-        let agent = if credentials.relayed.is_some() { behind.as_deref() } else { Some(caller) };
-        agent.iter().try_for_each(|agent| agent.needs(&[Right::Act]))?;
+        let agent = if credentials.relayed.is_some() {
+            behind.as_deref()
+        } else {
+            Some(caller)
+        };
+        agent
+            .iter()
+            .try_for_each(|agent| agent.needs(&[Right::Act]))?;
         let mut who = Attribution {
-            relayed_by: credentials.relayed.as_ref().map(|_| caller.workload.name.clone()),
+            relayed_by: credentials
+                .relayed
+                .as_ref()
+                .map(|_| caller.workload.name.clone()),
             ..Attribution::default()
         };
         if let Some(token) = &credentials.token {
-            let Delegation { issuer, principal, is_machine, actors } = &*self.delegation(token)?;
+            let Delegation {
+                issuer,
+                principal,
+                is_machine,
+                actors,
+            } = &*self.delegation(token)?;
             if let Some((current, Caller { workload, .. })) = actors.last().zip(agent)
                 && *current != workload.name
-                && workload.spiffe_id.as_ref().is_none_or(|id| id.to_string() != *current)
+                && workload
+                    .spiffe_id
+                    .as_ref()
+                    .is_none_or(|id| id.to_string() != *current)
             {
                 return Err(Error::refused(
                     Code::WrongActor,
-                    format!("the token's current actor is {current}, and the caller is {}", workload.name),
+                    format!(
+                        "the token's current actor is {current}, and the caller is {}",
+                        workload.name
+                    ),
                 ));
             }
-            who.chain = (!actors.is_empty()).then(|| [principal].into_iter().chain(actors).cloned().collect());
+            who.chain = (!actors.is_empty())
+                .then(|| [principal].into_iter().chain(actors).cloned().collect());
             who.principal_is_machine = *is_machine;
             (who.principal, who.issuer) = (Some(principal.clone()), Some(issuer.clone()));
         }
-        let Some(agent) = agent else { return Ok((who, false)) };
+        let Some(agent) = agent else {
+            return Ok((who, false));
+        };
         let who = Attribution {
             workload: Some(agent.workload.name.clone()),
             instance: agent.instance.clone(),

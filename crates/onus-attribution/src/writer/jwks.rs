@@ -50,21 +50,29 @@ pub enum PublicKey {
 
 /// An unsigned integer without its leading zeros.
 fn integer(text: &str) -> Option<Vec<u8>> {
-    let bytes = BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()?;
+    let bytes = BASE64_URL_SAFE_NO_PAD
+        .decode(text.trim_end_matches('='))
+        .ok()?;
     Some(bytes.into_iter().skip_while(|byte| *byte == 0).collect())
 }
 
 impl Key {
     /// `None` where the key is not for that algorithm.
     pub fn for_algorithm(&self, algorithm: Algorithm) -> Option<PublicKey> {
-        if self.alg.as_ref().is_some_and(|only| only != algorithm.as_str()) {
+        if self
+            .alg
+            .as_ref()
+            .is_some_and(|only| only != algorithm.as_str())
+        {
             return None;
         }
         let key = match algorithm {
             Algorithm::Es256 => DecodingKey::from_ec_der(&self.point("P-256", 32)?),
             Algorithm::Es384 => DecodingKey::from_ec_der(&self.point("P-384", 48)?),
             Algorithm::Es512 => {
-                return p521::ecdsa::VerifyingKey::from_sec1_bytes(&self.point("P-521", 66)?).ok().map(PublicKey::P521);
+                return p521::ecdsa::VerifyingKey::from_sec1_bytes(&self.point("P-521", 66)?)
+                    .ok()
+                    .map(PublicKey::P521);
             }
             Algorithm::EdDsa if self.crv == "Ed25519" => {
                 DecodingKey::from_ed_components(self.x.trim_end_matches('=')).ok()?
@@ -113,16 +121,24 @@ fn keys_in(text: &str) -> std::result::Result<Vec<Key>, Box<dyn std::error::Erro
     struct Set {
         keys: Vec<Key>,
     }
-    let Ok(bundles) = serde_json::from_str::<std::collections::BTreeMap<String, String>>(text) else {
+    let Ok(bundles) = serde_json::from_str::<std::collections::BTreeMap<String, String>>(text)
+    else {
         return Ok(serde_json::from_str::<Set>(text)?.keys);
     };
     let mut keys = Vec::new();
     for (domain, bundle) in bundles {
         let set: Set = serde_json::from_slice(&BASE64_STANDARD.decode(bundle)?)?;
         let domain = domain.trim_start_matches("spiffe://");
-        keys.extend(set.keys.into_iter().map(|key| Key { trust_domain: Some(domain.to_owned()), ..key }));
+        keys.extend(set.keys.into_iter().map(|key| Key {
+            trust_domain: Some(domain.to_owned()),
+            ..key
+        }));
     }
-    if keys.is_empty() { Err("it has no keys".into()) } else { Ok(keys) }
+    if keys.is_empty() {
+        Err("it has no keys".into())
+    } else {
+        Ok(keys)
+    }
 }
 
 fn fetch(place: &str) -> Result<Keys> {
@@ -130,23 +146,44 @@ fn fetch(place: &str) -> Result<Keys> {
     let text = if place.contains("://") {
         let address = Some(place.parse::<Address>()?)
             .filter(Address::is_private)
-            .ok_or_else(|| Error::refused(Code::BadConfig, format!("{place}: keys come only over https")))?;
+            .ok_or_else(|| {
+                Error::refused(
+                    Code::BadConfig,
+                    format!("{place}: keys come only over https"),
+                )
+            })?;
         let mut client = Client::new(address.clone())?;
-        let response = client.send(Method::GET, address.path(), HeaderMap::new(), Default::default(), PATIENCE)?;
+        let response = client.send(
+            Method::GET,
+            address.path(),
+            HeaderMap::new(),
+            Default::default(),
+            PATIENCE,
+        )?;
         if !response.status().is_success() {
-            return Err(Error::not_evaluable(Code::Unreachable, format!("{address} answered {}", response.status())));
+            return Err(Error::not_evaluable(
+                Code::Unreachable,
+                format!("{address} answered {}", response.status()),
+            ));
         }
         onus_core::text::decode(&client.read(response.into_body(), 1 << 20, PATIENCE)?)?
     } else {
         onus_files::read_text(Path::new(place), onus_files::MIB)?
     };
-    let keys = keys_in(&text).map_err(|why| Error::unreadable(format!("{place} is not a JWK set: {why}")))?;
-    Ok(Keys { keys, version: Digest::of(text.as_bytes()) })
+    let keys = keys_in(&text)
+        .map_err(|why| Error::unreadable(format!("{place} is not a JWK set: {why}")))?;
+    Ok(Keys {
+        keys,
+        version: Digest::of(text.as_bytes()),
+    })
 }
 
 impl KeySet {
     pub fn open(place: &str) -> Result<Self> {
-        Ok(Self { place: place.to_owned(), current: Mutex::new((Arc::new(fetch(place)?), Instant::now())) })
+        Ok(Self {
+            place: place.to_owned(),
+            current: Mutex::new((Arc::new(fetch(place)?), Instant::now())),
+        })
     }
 
     fn fresh_for(&self, is_lacking: bool) -> Duration {
@@ -163,10 +200,12 @@ impl KeySet {
         if current.1.elapsed() >= self.fresh_for(is_lacking) {
             current.1 = Instant::now();
             drop(current);
-            let fetched =
-                fetch(&self.place).inspect_err(|error| warn(format!("the keys read earlier stay in use: {error}")));
+            let fetched = fetch(&self.place)
+                .inspect_err(|error| warn(format!("the keys read earlier stay in use: {error}")));
             current = lock(&self.current);
-            fetched.into_iter().for_each(|keys| current.0 = Arc::new(keys));
+            fetched
+                .into_iter()
+                .for_each(|keys| current.0 = Arc::new(keys));
         }
         Arc::clone(&current.0)
     }
@@ -183,10 +222,19 @@ mod tests {
         let (x, y) = point.as_bytes()[1..].split_at(66);
         let is_read = |crv: &str, x: &[u8]| {
             let [x, y] = [x, y].map(|bytes| BASE64_URL_SAFE_NO_PAD.encode(bytes));
-            let key = Key { crv: crv.into(), x, y, ..Key::default() }.for_algorithm(Algorithm::Es512);
+            let key = Key {
+                crv: crv.into(),
+                x,
+                y,
+                ..Key::default()
+            }
+            .for_algorithm(Algorithm::Es512);
             matches!(key, Some(PublicKey::P521(key)) if key == *secret.verifying_key())
         };
-        assert_eq!([x, &x[1..], &x[2..]].map(|x| is_read("P-521", x)), [true, true, false]);
+        assert_eq!(
+            [x, &x[1..], &x[2..]].map(|x| is_read("P-521", x)),
+            [true, true, false]
+        );
         assert!(!is_read("P-384", x));
     }
 
@@ -194,7 +242,14 @@ mod tests {
     fn a_short_rsa_key_verifies_nothing() {
         let is_read = |bytes: usize| {
             let n = BASE64_URL_SAFE_NO_PAD.encode(vec![0xff; bytes]);
-            Key { kty: "RSA".into(), n, e: "AQAB".into(), ..Key::default() }.for_algorithm(Algorithm::Rs256).is_some()
+            Key {
+                kty: "RSA".into(),
+                n,
+                e: "AQAB".into(),
+                ..Key::default()
+            }
+            .for_algorithm(Algorithm::Rs256)
+            .is_some()
         };
         assert_eq!([255, 256].map(is_read), [false, true]);
     }

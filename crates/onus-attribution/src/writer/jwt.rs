@@ -77,13 +77,22 @@ impl Claims {
 
     /// Whether a client got the token for itself, with no human behind it. Each issuer shows that in its own way.
     fn is_for_machine(&self, subject: &str) -> bool {
-        let text = |name: &str| self.more.get(name).and_then(Value::as_str).unwrap_or_default();
+        let text = |name: &str| {
+            self.more
+                .get(name)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        };
         // RFC 9068, section 2.2, and Okta make the client its own subject.
-        let is_own_subject = ["client_id", "azp", "cid", "appid"].iter().any(|client| text(client) == subject);
-        let by_grant = ["gty", "grant_type"].iter().any(|name| text(name).replace('-', "_") == "client_credentials");
+        let is_own_subject = ["client_id", "azp", "cid", "appid"]
+            .iter()
+            .any(|client| text(client) == subject);
+        let by_grant = ["gty", "grant_type"]
+            .iter()
+            .any(|name| text(name).replace('-', "_") == "client_credentials");
         // Entra gives a user another subject for each application, and an application its object id.
-        let by_entra =
-            ["app", "device"].contains(&text("idtyp")) || (text("oid") == subject && !self.more.contains_key("scp"));
+        let by_entra = ["app", "device"].contains(&text("idtyp"))
+            || (text("oid") == subject && !self.more.contains_key("scp"));
         let by_name = subject.ends_with("@clients")
             || subject.starts_with("system:serviceaccount:")
             || text("preferred_username").starts_with("service-account-")
@@ -105,8 +114,9 @@ impl<'a> Token<'a> {
         if text.len() > MOST_TOKEN_BYTES {
             return Err(malformed());
         }
-        let header =
-            BASE64_URL_SAFE_NO_PAD.decode(text.split('.').next().unwrap_or_default()).map_err(|_| malformed())?;
+        let header = BASE64_URL_SAFE_NO_PAD
+            .decode(text.split('.').next().unwrap_or_default())
+            .map_err(|_| malformed())?;
         Ok(Self {
             text,
             header: serde_json::from_slice(&header).map_err(|_| malformed())?,
@@ -117,7 +127,9 @@ impl<'a> Token<'a> {
     fn is_signed_with(&self, key: &PublicKey) -> bool {
         match key {
             PublicKey::Usual(key) => {
-                let Ok(algorithm) = self.header.alg.parse() else { return false };
+                let Ok(algorithm) = self.header.alg.parse() else {
+                    return false;
+                };
                 let mut validation = Validation::new(algorithm);
                 // Audience and lifetime are checked for both kinds of key, and for a remembered token too.
                 validation.required_spec_claims.clear();
@@ -125,7 +137,9 @@ impl<'a> Token<'a> {
                 jsonwebtoken::decode::<serde::de::IgnoredAny>(self.text, key, &validation).is_ok()
             }
             PublicKey::P521(key) => {
-                let Some((signed, signature)) = self.text.rsplit_once('.') else { return false };
+                let Some((signed, signature)) = self.text.rsplit_once('.') else {
+                    return false;
+                };
                 let signature = BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap_or_default();
                 p521::ecdsa::Signature::from_slice(&signature)
                     .is_ok_and(|signature| key.verify(signed.as_bytes(), &signature).is_ok())
@@ -135,7 +149,10 @@ impl<'a> Token<'a> {
 
     /// Returns the version of the keys that verified it.
     fn verify_signature(&self, authority: &Authority) -> Result<Digest> {
-        let allowed = authority.algorithms.iter().find(|allowed| allowed.as_str() == self.header.alg);
+        let allowed = authority
+            .algorithms
+            .iter()
+            .find(|allowed| allowed.as_str() == self.header.alg);
         let algorithm = *allowed.ok_or_else(|| bad("its algorithm is not allowed"))?;
         if self.header.more.contains_key("crit") {
             return Err(bad("it has a critical header"));
@@ -144,10 +161,20 @@ impl<'a> Token<'a> {
             let set = authority.keys.keys(is_lacking);
             for key in &set.keys {
                 // SPIRE's Workload API gives a bundle of only the keys for JWTs, and says of none what it is for.
-                let fits = key.purpose.as_deref().is_none_or(|purpose| purpose == authority.purpose)
-                    && key.trust_domain.as_ref().is_none_or(|domain| *domain == authority.name)
+                let fits = key
+                    .purpose
+                    .as_deref()
+                    .is_none_or(|purpose| purpose == authority.purpose)
+                    && key
+                        .trust_domain
+                        .as_ref()
+                        .is_none_or(|domain| *domain == authority.name)
                     && (self.header.kid.is_none() || key.kid == self.header.kid);
-                if fits && key.for_algorithm(algorithm).is_some_and(|key| self.is_signed_with(&key)) {
+                if fits
+                    && key
+                        .for_algorithm(algorithm)
+                        .is_some_and(|key| self.is_signed_with(&key))
+                {
                     return Ok(set.version);
                 }
             }
@@ -199,15 +226,27 @@ pub struct Verifier<T> {
 
 impl<T> Verifier<T> {
     fn new(config: &Config, authorities: Vec<Authority>) -> Self {
-        Self { authorities, audience: config.audience.clone(), remembered: Mutex::default() }
+        Self {
+            authorities,
+            audience: config.audience.clone(),
+            remembered: Mutex::default(),
+        }
     }
 
     /// `read` gives the name of the token's authority, and what the token says.
-    fn verify(&self, text: &str, read: impl FnOnce(&Token<'_>) -> Result<(String, T)>) -> Result<Arc<T>> {
+    fn verify(
+        &self,
+        text: &str,
+        read: impl FnOnce(&Token<'_>) -> Result<(String, T)>,
+    ) -> Result<Arc<T>> {
         let digest = Digest::of(text.as_bytes());
         let known = lock(&self.remembered).get(&digest).cloned();
         let verified = match known {
-            Some(known) if self.authorities[known.authority].keys.keys(false).version == known.keys => known,
+            Some(known)
+                if self.authorities[known.authority].keys.keys(false).version == known.keys =>
+            {
+                known
+            }
             _ => {
                 let verified = Arc::new(self.verify_anew(&Token::read(text)?, read)?);
                 let mut remembered = lock(&self.remembered);
@@ -237,7 +276,10 @@ impl<T> Verifier<T> {
         if !token.claims.is_for(&self.audience) {
             return Err(bad(&format!("its audience is not `{}`", self.audience)));
         }
-        let expiry = token.claims.exp.ok_or_else(|| bad("it has no valid expiry"))?;
+        let expiry = token
+            .claims
+            .exp
+            .ok_or_else(|| bad("it has no valid expiry"))?;
         Ok(Verified {
             value: Arc::new(value),
             authority,
@@ -265,7 +307,9 @@ impl Verifier<Delegation> {
     pub fn delegation(&self, text: &str) -> Result<Arc<Delegation>> {
         self.verify(text, |Token { claims, .. }| {
             let nested = std::iter::successors(claims.act.as_ref(), |actor| actor.act.as_deref());
-            let mut actors = nested.map(|actor| subject(actor.sub.as_ref())).collect::<Result<Vec<_>>>()?;
+            let mut actors = nested
+                .map(|actor| subject(actor.sub.as_ref()))
+                .collect::<Result<Vec<_>>>()?;
             actors.reverse();
             let principal = subject(claims.sub.as_ref())?;
             if principal.parse::<SpiffeId>().is_ok() {
@@ -274,9 +318,20 @@ impl Verifier<Delegation> {
             if actors.len() > MOST_ACTORS {
                 return Err(bad(&format!("it has more than {MOST_ACTORS} actors")));
             }
-            let issuer = claims.iss.clone().ok_or_else(|| bad("its issuer is not known here"))?;
+            let issuer = claims
+                .iss
+                .clone()
+                .ok_or_else(|| bad("its issuer is not known here"))?;
             let is_machine = claims.is_for_machine(&principal);
-            Ok((issuer.clone(), Delegation { issuer, principal, is_machine, actors }))
+            Ok((
+                issuer.clone(),
+                Delegation {
+                    issuer,
+                    principal,
+                    is_machine,
+                    actors,
+                },
+            ))
         })
     }
 }
@@ -288,7 +343,11 @@ impl Verifier<Svid> {
             authorities.push(Authority {
                 name: domain.name.clone(),
                 keys: KeySet::open(&domain.keys)?,
-                algorithms: Algorithm::ALL.iter().copied().filter(|algorithm| *algorithm != Algorithm::EdDsa).collect(),
+                algorithms: Algorithm::ALL
+                    .iter()
+                    .copied()
+                    .filter(|algorithm| *algorithm != Algorithm::EdDsa)
+                    .collect(),
                 purpose: "jwt-svid",
             });
         }
@@ -297,13 +356,19 @@ impl Verifier<Svid> {
 
     pub fn svid(&self, text: &str) -> Result<Arc<Svid>> {
         self.verify(text, |Token { header, claims, .. }| {
-            if !header.more.is_empty() || !matches!(header.typ.as_deref(), None | Some("JWT" | "JOSE")) {
+            if !header.more.is_empty()
+                || !matches!(header.typ.as_deref(), None | Some("JWT" | "JOSE"))
+            {
                 return Err(bad("it has a header that an SVID may not have"));
             }
-            let id: SpiffeId =
-                subject(claims.sub.as_ref())?.parse().map_err(|_| bad("its subject is not a SPIFFE ID"))?;
-            let instance =
-                claims.more.get("jti").and_then(Value::as_str).map(|serial| format!("the holder of SVID {serial}"));
+            let id: SpiffeId = subject(claims.sub.as_ref())?
+                .parse()
+                .map_err(|_| bad("its subject is not a SPIFFE ID"))?;
+            let instance = claims
+                .more
+                .get("jti")
+                .and_then(Value::as_str)
+                .map(|serial| format!("the holder of SVID {serial}"));
             Ok((id.trust_domain().to_owned(), Svid { id, instance }))
         })
     }

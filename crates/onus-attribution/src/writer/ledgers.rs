@@ -20,10 +20,17 @@ pub struct Ledgers {
 
 impl Ledgers {
     pub fn new(place: Place) -> Self {
-        Self { place, pools: [6, 3, 4, 1].map(Pool::of_at_most) }
+        Self {
+            place,
+            pools: [6, 3, 4, 1].map(Pool::of_at_most),
+        }
     }
 
-    pub fn with<T>(&self, purpose: Purpose, work: impl FnOnce(&mut Ledger) -> Result<T>) -> Result<T> {
+    pub fn with<T>(
+        &self,
+        purpose: Purpose,
+        work: impl FnOnce(&mut Ledger) -> Result<T>,
+    ) -> Result<T> {
         self.pools[purpose as usize].with(|| Ledger::open(self.place.clone()), work)
     }
 }

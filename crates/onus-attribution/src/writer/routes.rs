@@ -40,10 +40,14 @@ pub struct Writer {
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let invalid = |error: &dyn std::error::Error| {
-        Error::refused(Code::InvalidShape, format!("the request is not valid: {error}"))
+        Error::refused(
+            Code::InvalidShape,
+            format!("the request is not valid: {error}"),
+        )
     };
     let text = str::from_utf8(bytes).map_err(|error| invalid(&error))?;
-    serde_json::from_str(&json::text::with_wide_numbers_tagged(text)).map_err(|error| invalid(&error))
+    serde_json::from_str(&json::text::with_wide_numbers_tagged(text))
+        .map_err(|error| invalid(&error))
 }
 
 /// The route, if it is open to the caller, and how large the request may be.
@@ -62,22 +66,31 @@ fn admit(caller: &Caller, path: &str) -> Result<(Route, usize)> {
 
 fn peppered(pepper: Digest, workload: &str, key: &str, asked: &[u8]) -> RetryKey {
     let key = Digest::of_parts(&[&pepper.0, key.as_bytes()]);
-    RetryKey::new(format!("{workload} {key}"), Digest::of_parts(&[&pepper.0, asked]))
+    RetryKey::new(
+        format!("{workload} {key}"),
+        Digest::of_parts(&[&pepper.0, asked]),
+    )
 }
 
 impl Writer {
     pub fn checkpoint(&self) -> Result<Signed> {
-        self.ledgers.with(Purpose::Checkpoint, |ledger| lock(&self.notary).sign(ledger))
+        self.ledgers.with(Purpose::Checkpoint, |ledger| {
+            lock(&self.notary).sign(ledger)
+        })
     }
 
     pub fn answer(&self, mut request: Request) -> Response {
-        self.route(&mut request).unwrap_or_else(|error| respond(Err::<(), _>(error)))
+        self.route(&mut request)
+            .unwrap_or_else(|error| respond(Err::<(), _>(error)))
     }
 
     fn route(&self, request: &mut Request) -> Result<Response> {
         let caller = self.identities.caller(&request.peer, request.bearer())?;
         if request.method != Method::POST {
-            let message = format!("the writer takes no {}: an entry is never changed", request.method);
+            let message = format!(
+                "the writer takes no {}: an entry is never changed",
+                request.method
+            );
             return Err(Error::refused(Code::AppendOnly, message));
         }
         let (route, most_bytes) = admit(&caller, request.uri.path())?;
@@ -91,54 +104,87 @@ impl Writer {
             Route::Ingress => respond(self.ingress(&caller, parse(&body)?)),
             Route::LastAction => respond(self.last_action(&caller, &parse(&body)?)),
             Route::Checkpoint => respond(self.checkpoint()),
-            Route::Read => respond(self.ledgers.with(Purpose::Read, |ledger| ledger.answer_read(&body))),
-            Route::Submit => {
-                respond(self.write_as(&caller, |ledger| ledger.answer_submit(&body, caller.may(Right::Witness))))
-            }
+            Route::Read => respond(
+                self.ledgers
+                    .with(Purpose::Read, |ledger| ledger.answer_read(&body)),
+            ),
+            Route::Submit => respond(self.write_as(&caller, |ledger| {
+                ledger.answer_submit(&body, caller.may(Right::Witness))
+            })),
             Route::Import => respond(self.write_as(&caller, |ledger| ledger.answer_import(&body))),
             Route::Redact => respond(self.write_as(&caller, |ledger| ledger.answer_redact(&body))),
         })
     }
 
     fn write_as<T>(&self, caller: &Caller, write: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
-        self.ledgers.with(Purpose::Write, |ledger| write(ledger.act_as(caller.actor.clone())))
+        self.ledgers.with(Purpose::Write, |ledger| {
+            write(ledger.act_as(caller.actor.clone()))
+        })
     }
 
-    fn retry_key(&self, caller: &Caller, key: Option<&str>, asked: &[u8]) -> Result<Option<RetryKey>> {
+    fn retry_key(
+        &self,
+        caller: &Caller,
+        key: Option<&str>,
+        asked: &[u8],
+    ) -> Result<Option<RetryKey>> {
         let Some(key) = key else { return Ok(None) };
         check_idempotency_key(key)?;
-        Ok(Some(peppered(self.pepper, &caller.workload.name, key, asked)))
+        Ok(Some(peppered(
+            self.pepper,
+            &caller.workload.name,
+            key,
+            asked,
+        )))
     }
 
     fn action(&self, caller: &Caller, request: ActionRequest) -> Result<Recorded<ActionId>> {
         let (who, may_declare) = self.identities.attribute(caller, &request.credentials)?;
         let asked = request.asked(who.principal.as_deref());
         let retry_key = self.retry_key(caller, request.idempotency_key.as_deref(), &asked)?;
-        let mut event =
-            self.ledgers.with(Purpose::Motive, |ledger| self.composer.action(ledger, request, who, may_declare))?;
+        let mut event = self.ledgers.with(Purpose::Motive, |ledger| {
+            self.composer.action(ledger, request, who, may_declare)
+        })?;
         event.actor = Some(caller.actor.clone());
         event.retry_key = retry_key;
         event.is_attested = true;
         let appended = self.committer.commit(event)?;
-        Ok(Recorded { id: ActionId(appended.key), index: appended.index, attested: true })
+        Ok(Recorded {
+            id: ActionId(appended.key),
+            index: appended.index,
+            attested: true,
+        })
     }
 
     fn ingress(&self, caller: &Caller, request: IngressRequest) -> Result<Recorded<IngressId>> {
         let attested = caller.may(Right::Ingress);
         let principal = match &request.credentials.token {
             Some(token) if attested => Some(self.identities.delegation(token)?.principal.clone()),
-            Some(_) => self.identities.attribute(caller, &request.credentials)?.0.principal,
+            Some(_) => {
+                self.identities
+                    .attribute(caller, &request.credentials)?
+                    .0
+                    .principal
+            }
             None => None,
         };
         let asked = request.asked(principal.as_deref());
         let retry_key = self.retry_key(caller, request.idempotency_key.as_deref(), &asked)?;
-        let vouched_by = if attested { Some(caller.workload.name.clone()) } else { None };
+        let vouched_by = if attested {
+            Some(caller.workload.name.clone())
+        } else {
+            None
+        };
         let mut event = self.composer.ingress(request, principal, vouched_by)?;
         event.actor = Some(caller.actor.clone());
         event.retry_key = retry_key;
         event.is_attested = attested;
         let appended = self.committer.commit(event)?;
-        Ok(Recorded { id: IngressId(appended.key), index: appended.index, attested })
+        Ok(Recorded {
+            id: IngressId(appended.key),
+            index: appended.index,
+            attested,
+        })
     }
 
     fn whoami(&self, caller: &Caller, credentials: &Credentials) -> Result<Whoami> {
@@ -160,7 +206,11 @@ impl Writer {
             return Ok(None);
         }
         let labels = Vec::from_iter(who.principal.clone().map(Label::Principal));
-        let filter = Filter { kind: Some(Kind::Action), labels, ..Filter::default() };
+        let filter = Filter {
+            kind: Some(Kind::Action),
+            labels,
+            ..Filter::default()
+        };
         let mut own = None;
         let mut searched = 0;
         self.ledgers.with(Purpose::Read, |ledger| {
@@ -168,7 +218,10 @@ impl Writer {
                 if let Some(body) = entry.body {
                     let theirs: Attribution = json::from_value(&body)?;
                     if theirs.workload == who.workload && theirs.principal == who.principal {
-                        own = Some(OwnAction { leaf: entry.leaf, body: without_excerpt(body) });
+                        own = Some(OwnAction {
+                            leaf: entry.leaf,
+                            body: without_excerpt(body),
+                        });
                     }
                 }
                 searched += 1;
@@ -196,7 +249,8 @@ mod tests {
     fn a_request_is_known_as_stored_ledgers_know_it() {
         let of = |text: &str| Digest::of(("p".repeat(32) + text).as_bytes());
         let stored = RetryKey::new(format!("agent {}", of("k")), of(r#"["user-1","t",null]"#));
-        let asked = ActionRequest::new("t", Value::Null, Credentials::default()).asked(Some("user-1"));
+        let asked =
+            ActionRequest::new("t", Value::Null, Credentials::default()).asked(Some("user-1"));
         assert_eq!(peppered(Digest([b'p'; 32]), "agent", "k", &asked), stored);
     }
 }

@@ -18,11 +18,16 @@ impl FromStr for SpiffeId {
 
     fn from_str(text: &str) -> Result<Self> {
         let is_segment = |part: &str| {
-            !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+            !part.is_empty()
+                && part
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
         };
         let mut parts = text.strip_prefix(SCHEME).unwrap_or_default().split('/');
         let is_domain = |domain: &str| {
-            is_segment(domain) && domain.len() <= 255 && !domain.contains(|letter: char| letter.is_ascii_uppercase())
+            is_segment(domain)
+                && domain.len() <= 255
+                && !domain.contains(|letter: char| letter.is_ascii_uppercase())
         };
         if text.len() <= 2048
             && parts.next().is_some_and(is_domain)
@@ -30,7 +35,10 @@ impl FromStr for SpiffeId {
         {
             return Ok(Self(text.to_owned()));
         }
-        Err(Error::usage(format!("`{}` is not a SPIFFE ID", onus_core::text::clip(text, 100))))
+        Err(Error::usage(format!(
+            "`{}` is not a SPIFFE ID",
+            onus_core::text::clip(text, 100)
+        )))
     }
 }
 
@@ -46,8 +54,15 @@ onus_core::serde_as_text!(SpiffeId);
 mod tests {
     #[test]
     fn only_the_standards_ids_are_read() {
-        let read = |text: &str| text.parse::<super::SpiffeId>().map(|id| id.trust_domain().to_owned()).ok();
-        assert_eq!(read("spiffe://a-b.example/Ns/x_1").as_deref(), Some("a-b.example"));
+        let read = |text: &str| {
+            text.parse::<super::SpiffeId>()
+                .map(|id| id.trust_domain().to_owned())
+                .ok()
+        };
+        assert_eq!(
+            read("spiffe://a-b.example/Ns/x_1").as_deref(),
+            Some("a-b.example")
+        );
         for bad in [
             "spiffe://",
             "spiffe://A/x",

@@ -35,7 +35,10 @@ impl Locations {
             socket: self.socket.as_ref().map(real),
             resolved: None,
         };
-        Self { resolved: (resolved != *self).then(|| resolved.into()), ..self.clone() }
+        Self {
+            resolved: (resolved != *self).then(|| resolved.into()),
+            ..self.clone()
+        }
     }
 }
 

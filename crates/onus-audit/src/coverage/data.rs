@@ -33,7 +33,12 @@ pub struct Function {
 
 impl Function {
     pub fn new(name: impl Into<String>, line: Option<u32>, count: Option<u64>) -> Self {
-        Self { name: name.into(), line, column: None, count }
+        Self {
+            name: name.into(),
+            line,
+            column: None,
+            count,
+        }
     }
 }
 
@@ -65,7 +70,11 @@ pub struct File {
 
 impl File {
     pub fn count_line(&mut self, line: u32, count: u64) {
-        self.spans.push(Span { first: line, last: line, count });
+        self.spans.push(Span {
+            first: line,
+            last: line,
+            count,
+        });
     }
 
     /// The highest count of each of these ascending lines that the data has one for.
@@ -106,14 +115,22 @@ fn unpacked(path: &Path, bytes: Vec<u8>) -> Result<Vec<u8>> {
     }
     let failed = |error| onus_files::cannot_read(path, &error);
     // It is measured before any of it is kept, because a small file can unpack to any size.
-    let size = std::io::copy(&mut MultiGzDecoder::new(&bytes[..]).take(MOST_BYTES + 1), &mut std::io::sink());
+    let size = std::io::copy(
+        &mut MultiGzDecoder::new(&bytes[..]).take(MOST_BYTES + 1),
+        &mut std::io::sink(),
+    );
     if size.map_err(failed)? > MOST_BYTES {
-        let message =
-            format!("{} unpacks to more than the limit of {} MiB", path.display(), MOST_BYTES / onus_files::MIB);
+        let message = format!(
+            "{} unpacks to more than the limit of {} MiB",
+            path.display(),
+            MOST_BYTES / onus_files::MIB
+        );
         return Err(Error::not_evaluable(Code::TooLarge, message));
     }
     let mut plain = Vec::new();
-    MultiGzDecoder::new(&bytes[..]).read_to_end(&mut plain).map_err(failed)?;
+    MultiGzDecoder::new(&bytes[..])
+        .read_to_end(&mut plain)
+        .map_err(failed)?;
     Ok(plain)
 }
 
@@ -122,13 +139,20 @@ fn parts(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    onus_files::walk(path, |name, is_folder| !is_folder && (name.ends_with(".json") || name.ends_with(".json.gz")))
+    onus_files::walk(path, |name, is_folder| {
+        !is_folder && (name.ends_with(".json") || name.ends_with(".json.gz"))
+    })
 }
 
 impl Data {
     /// `parse` adds one file's text, and says which format that was.
     pub fn read(path: &Path, parse: fn(&mut Files, &str) -> Result<Format>) -> Result<Self> {
-        let mut data = Self { format: Format::Lcov, digest: Digest::of(b""), written: None, files: Files::default() };
+        let mut data = Self {
+            format: Format::Lcov,
+            digest: Digest::of(b""),
+            written: None,
+            files: Files::default(),
+        };
         for part in parts(path)? {
             let bytes = onus_files::read(&part, MOST_BYTES)?;
             data.digest = Digest::of_parts(&[&data.digest.0, &bytes]);
@@ -142,7 +166,10 @@ impl Data {
                 .map_err(|error| error.at(part.display()))?;
         }
         if data.files.0.is_empty() {
-            return Err(Error::unreadable(format!("{} holds no coverage of any file", path.display())));
+            return Err(Error::unreadable(format!(
+                "{} holds no coverage of any file",
+                path.display()
+            )));
         }
         Ok(data)
     }
@@ -155,5 +182,8 @@ pub fn unrecognised() -> Error {
 }
 
 pub fn malformed(number: usize, line: &str) -> Error {
-    Error::unreadable(format!("line {number} is malformed: {}", text::clip(line, 80)))
+    Error::unreadable(format!(
+        "line {number} is malformed: {}",
+        text::clip(line, 80)
+    ))
 }

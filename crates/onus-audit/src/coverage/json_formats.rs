@@ -23,7 +23,10 @@ pub fn read(files: &mut Files, text: &str) -> Result<Format> {
             llvm_cov(files, &root).map(|()| Format::LlvmCov)
         } else if root["result"].is_array() {
             super::v8::read(files, &root).map(|()| Format::V8)
-        } else if root.as_object().is_some_and(|by_path| by_path.values().all(is_istanbul)) {
+        } else if root
+            .as_object()
+            .is_some_and(|by_path| by_path.values().all(is_istanbul))
+        {
             istanbul(files, &root)
         } else {
             return Err(unrecognised());
@@ -67,10 +70,14 @@ fn istanbul(files: &mut Files, root: &Value) -> Result<Format> {
         let file = files.named(&path);
         for (id, mapped) in data.fn_map {
             let start = mapped.decl.or(mapped.loc).map(|location| location.start);
-            let column = start.as_ref().and_then(|start| start.column?.try_into().ok());
+            let column = start
+                .as_ref()
+                .and_then(|start| start.column?.try_into().ok());
             let line = start.map(|start| start.line).or(mapped.line);
-            file.functions
-                .push(Function { column, ..Function::new(mapped.name, line, data.f.get(&id).copied().flatten()) });
+            file.functions.push(Function {
+                column,
+                ..Function::new(mapped.name, line, data.f.get(&id).copied().flatten())
+            });
         }
         for (id, statement) in data.statement_map {
             match data.s.get(&id) {
@@ -105,12 +112,23 @@ fn coverage_py(files: &mut Files, root: &Value) -> Result<()> {
             }
         }
         // The region with no name is the module's own code.
-        for (name, region) in whole.functions.into_iter().filter(|(name, _)| !name.is_empty()) {
+        for (name, region) in whole
+            .functions
+            .into_iter()
+            .filter(|(name, _)| !name.is_empty())
+        {
             let (ran, missed) = (&region.executed_lines, &region.missing_lines);
             // A function with no statement has nothing to count, and one on a single line "runs" when it is defined.
-            let shows_calls = !missed.is_empty() || ran.iter().any(|&line| Some(line) != region.start_line);
-            let count = if shows_calls { Some(u64::from(!ran.is_empty())) } else { None };
-            let line = region.start_line.or(ran.iter().chain(missed).copied().min());
+            let shows_calls =
+                !missed.is_empty() || ran.iter().any(|&line| Some(line) != region.start_line);
+            let count = if shows_calls {
+                Some(u64::from(!ran.is_empty()))
+            } else {
+                None
+            };
+            let line = region
+                .start_line
+                .or(ran.iter().chain(missed).copied().min());
             file.functions.push(Function::new(name, line, count));
         }
     }
@@ -145,15 +163,27 @@ fn gcov(files: &mut Files, root: &Value) -> Result<()> {
     }
     for data in json::from_value::<Vec<Data>>(&root["files"])? {
         let file = match root["current_working_directory"].as_str() {
-            Some(folder) if !data.file.starts_with('/') => files.named(&format!("{folder}/{}", data.file)),
+            Some(folder) if !data.file.starts_with('/') => {
+                files.named(&format!("{folder}/{}", data.file))
+            }
             _ => files.named(&data.file),
         };
         for listed in data.functions {
-            let name =
-                listed.name.or(listed.demangled_name).ok_or_else(|| Error::unreadable("a function has no name"))?;
-            file.functions.push(Function::new(name, listed.start_line, listed.execution_count));
+            let name = listed
+                .name
+                .or(listed.demangled_name)
+                .ok_or_else(|| Error::unreadable("a function has no name"))?;
+            file.functions.push(Function::new(
+                name,
+                listed.start_line,
+                listed.execution_count,
+            ));
         }
-        for line in data.lines.iter().filter(|line| !line.is_no_code && !line.is_excluded) {
+        for line in data
+            .lines
+            .iter()
+            .filter(|line| !line.is_no_code && !line.is_excluded)
+        {
             file.count_line(line.line_number, line.count);
         }
     }
@@ -162,7 +192,14 @@ fn gcov(files: &mut Files, root: &Value) -> Result<()> {
 
 /// Line, column, count, has a count, starts a region, is a gap. A segment lasts until the next one.
 #[derive(Deserialize)]
-struct Segment(u32, serde::de::IgnoredAny, u64, bool, bool, #[serde(default)] bool);
+struct Segment(
+    u32,
+    serde::de::IgnoredAny,
+    u64,
+    bool,
+    bool,
+    #[serde(default)] bool,
+);
 
 impl Segment {
     fn count(&self) -> Option<u64> {
@@ -192,9 +229,18 @@ fn llvm_cov(files: &mut Files, root: &Value) -> Result<()> {
     }
     for export in json::from_value::<Vec<Export>>(&root["data"])? {
         for listed in export.functions {
-            let path = listed.filenames.first().ok_or_else(|| Error::unreadable("a function has no file"))?;
-            let line = listed.regions.first().and_then(|region| (*region.first()?).try_into().ok());
-            files.named(path).functions.push(Function::new(&listed.name, line, Some(listed.count)));
+            let path = listed
+                .filenames
+                .first()
+                .ok_or_else(|| Error::unreadable("a function has no file"))?;
+            let line = listed
+                .regions
+                .first()
+                .and_then(|region| (*region.first()?).try_into().ok());
+            files
+                .named(path)
+                .functions
+                .push(Function::new(&listed.name, line, Some(listed.count)));
         }
         for data in export.files {
             let file = files.named(&data.filename);
@@ -204,15 +250,23 @@ fn llvm_cov(files: &mut Files, root: &Value) -> Result<()> {
             while let Some(on_line @ [first, ..]) = lines.next() {
                 let &Segment(line, _, _, has_count, starts_region, _) = first;
                 let starts_skipped = starts_region && !has_count;
-                let started = on_line.iter().filter(|Segment(.., starts_region, is_gap)| *starts_region && !is_gap);
-                if !starts_skipped && let Some(count) = started.filter_map(Segment::count).chain(wrapped).max() {
+                let started = on_line
+                    .iter()
+                    .filter(|Segment(.., starts_region, is_gap)| *starts_region && !is_gap);
+                if !starts_skipped
+                    && let Some(count) = started.filter_map(Segment::count).chain(wrapped).max()
+                {
                     file.count_line(line, count);
                 }
                 wrapped = on_line.last().and_then(Segment::count);
                 if let (Some(count), Some([next, ..])) = (wrapped, lines.peek())
                     && line.saturating_add(1) < next.0
                 {
-                    file.spans.push(Span { first: line + 1, last: next.0 - 1, count });
+                    file.spans.push(Span {
+                        first: line + 1,
+                        last: next.0 - 1,
+                        count,
+                    });
                 }
             }
         }

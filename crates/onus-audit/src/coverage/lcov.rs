@@ -22,7 +22,10 @@ struct Record<'a> {
 
 /// Some tools write a large count as `1e+06`.
 fn count(text: &str) -> Option<u64> {
-    text.parse::<f64>().ok().filter(|count| *count >= 0.0).map(|count| count as u64)
+    text.parse::<f64>()
+        .ok()
+        .filter(|count| *count >= 0.0)
+        .map(|count| count as u64)
 }
 
 impl<'a> Record<'a> {
@@ -34,11 +37,18 @@ impl<'a> Record<'a> {
             "FN" | "FNDA" if rest.is_empty() => return None,
             "FN" => {
                 let has_last_line = second.parse::<u32>().is_ok() && !third.is_empty();
-                self.starts.entry(if has_last_line { third } else { rest }).or_default().push(first.parse().ok()?);
+                self.starts
+                    .entry(if has_last_line { third } else { rest })
+                    .or_default()
+                    .push(first.parse().ok()?);
             }
             "FNDA" => self.counts.entry(rest).or_default().push(count(first)?),
             "FNL" => _ = self.indexed.insert(first, second.parse().ok()?),
-            "FNA" => self.functions.push(Function::new(third, Some(*self.indexed.get(first)?), Some(count(second)?))),
+            "FNA" => self.functions.push(Function::new(
+                third,
+                Some(*self.indexed.get(first)?),
+                Some(count(second)?),
+            )),
             "DA" => self.lines.push((first.parse().ok()?, count(second)?)),
             // Branches and totals say nothing more of whether a line ran.
             _ => {}
@@ -60,7 +70,11 @@ impl<'a> Record<'a> {
             }
         }
         for (name, counts) in self.counts {
-            self.functions.extend(counts.into_iter().map(|count| Function::new(name, None, Some(count))));
+            self.functions.extend(
+                counts
+                    .into_iter()
+                    .map(|count| Function::new(name, None, Some(count))),
+            );
         }
         let file = files.named(self.path);
         file.is_by_ranges |= self.is_by_ranges || Language::of(self.path) == Language::JavaScript;
@@ -73,25 +87,39 @@ impl<'a> Record<'a> {
 
 pub fn read(files: &mut Files, text: &str) -> Result<()> {
     // llvm-cov names no test, and gcov's tools always do.
-    let (mut open, is_by_ranges) = (None::<Record<'_>>, !text.lines().any(|line| line.starts_with("TN:")));
+    let (mut open, is_by_ranges) = (
+        None::<Record<'_>>,
+        !text.lines().any(|line| line.starts_with("TN:")),
+    );
     for (line, number) in text.lines().map(str::trim).zip(1..) {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
         match (line.split_once(':'), &mut open) {
             (Some(("TN", _)), _) => {}
-            (Some(("SF", path)), None) => open = Some(Record { path, is_by_ranges, ..Record::default() }),
-            (Some((key, value)), Some(record)) if key != "SF" => {
-                record.read(key, value).ok_or_else(|| malformed(number, line))?;
+            (Some(("SF", path)), None) => {
+                open = Some(Record {
+                    path,
+                    is_by_ranges,
+                    ..Record::default()
+                })
             }
-            (None, _) if line == "end_of_record" => open.take().ok_or_else(|| malformed(number, line))?.close(files),
+            (Some((key, value)), Some(record)) if key != "SF" => {
+                record
+                    .read(key, value)
+                    .ok_or_else(|| malformed(number, line))?;
+            }
+            (None, _) if line == "end_of_record" => open
+                .take()
+                .ok_or_else(|| malformed(number, line))?
+                .close(files),
             _ => return Err(malformed(number, line)),
         }
     }
     match open {
-        Some(Record { path, .. }) => {
-            Err(Error::unreadable(format!("the record of {path} has no `end_of_record`; the file was cut short")))
-        }
+        Some(Record { path, .. }) => Err(Error::unreadable(format!(
+            "the record of {path} has no `end_of_record`; the file was cut short"
+        ))),
         None => Ok(()),
     }
 }

@@ -46,7 +46,10 @@ fn parse(files: &mut Files, text: &str) -> Result<Format> {
         Some('{') => json_formats::read(files, text),
         Some('<') => xml_formats::read(files, text),
         _ if text.starts_with("mode:") => go::read(files, text).map(|()| Format::Go),
-        _ if text.lines().any(|line| line.trim_start().starts_with("SF:")) => {
+        _ if text
+            .lines()
+            .any(|line| line.trim_start().starts_with("SF:")) =>
+        {
             lcov::read(files, text).map(|()| Format::Lcov)
         }
         _ => Err(unrecognised()),
@@ -71,7 +74,11 @@ impl Coverage {
                 go::apply_source(file, &source);
             }
         }
-        Ok(Self { data, sources, located })
+        Ok(Self {
+            data,
+            sources,
+            located,
+        })
     }
 
     pub fn digest(&self) -> Digest {
@@ -91,14 +98,21 @@ impl Coverage {
             Some(own) => paths.contains(own),
             // With no such file at hand, the end of a path is all that there is to go by.
             None => {
-                let roots = self.data.files.0[name].roots.iter().map(|root| tidy_path(&format!("{root}/{name}")));
+                let roots = self.data.files.0[name]
+                    .roots
+                    .iter()
+                    .map(|root| tidy_path(&format!("{root}/{name}")));
                 let mut spellings = roots.chain(paths.iter().cloned()).chain([name.to_owned()]);
                 spellings.any(|path| path_ends_with(&path, &asked))
                     || (name.contains('/') && path_ends_with(&asked, name))
             }
         };
-        let found: Vec<_> =
-            self.located.iter().filter(|(name, paths)| is_meant(name, paths)).map(|(name, _)| name.as_str()).collect();
+        let found: Vec<_> = self
+            .located
+            .iter()
+            .filter(|(name, paths)| is_meant(name, paths))
+            .map(|(name, _)| name.as_str())
+            .collect();
         if own.is_none() && found.contains(&asked.as_str()) {
             return found.into_iter().filter(|name| *name == asked).collect();
         }
@@ -108,18 +122,33 @@ impl Coverage {
     /// A name that may stand for several of the project's files answers for none of them.
     pub(super) fn ambiguity(&self, name: &str) -> Option<Gap> {
         let paths = &self.located[name];
-        let why = format!("this name in the coverage data may be any of {}", some_of(paths));
-        if paths.len() > 1 { Some(Gap::new(name, why, "have the tool write whole paths")) } else { None }
+        let why = format!(
+            "this name in the coverage data may be any of {}",
+            some_of(paths)
+        );
+        if paths.len() > 1 {
+            Some(Gap::new(name, why, "have the tool write whole paths"))
+        } else {
+            None
+        }
     }
 
     /// The one name in the data that stands for `asked`, and for no other file.
     fn name_of(&self, asked: &str) -> std::result::Result<&str, Gap> {
         match self.candidates(asked)[..] {
-            [] => Err(Gap::new(asked, "it is absent from the coverage data", RUN_AGAIN)),
+            [] => Err(Gap::new(
+                asked,
+                "it is absent from the coverage data",
+                RUN_AGAIN,
+            )),
             [name] => self.ambiguity(name).map_or(Ok(name), Err),
             ref several => {
                 let why = format!("it may be any of {}", some_of(several));
-                Err(Gap::new(asked, why, "give its whole path, and the project's folder with --source"))
+                Err(Gap::new(
+                    asked,
+                    why,
+                    "give its whole path, and the project's folder with --source",
+                ))
             }
         }
     }
@@ -127,27 +156,58 @@ impl Coverage {
     /// For a run that onus made itself, in a folder that it knows: whether each counted line of `name` ran. A file that the
     /// data lacks was never loaded. `None` where the data does not fit the file.
     pub fn counted_lines(&self, name: &str) -> Option<BTreeMap<u32, bool>> {
-        let Some(file) = self.data.files.0.get(name) else { return Some(BTreeMap::new()) };
+        let Some(file) = self.data.files.0.get(name) else {
+            return Some(BTreeMap::new());
+        };
         let lines: BTreeSet<_> = file.spans.iter().map(|span| span.first).collect();
         let counts = file.counts(&Vec::from_iter(lines));
-        if counts.is_empty() { None } else { Some(counts.into_iter().map(|(line, count)| (line, count > 0)).collect()) }
+        if counts.is_empty() {
+            None
+        } else {
+            Some(
+                counts
+                    .into_iter()
+                    .map(|(line, count)| (line, count > 0))
+                    .collect(),
+            )
+        }
     }
 
     pub fn version_on_disk(&self, path: &str) -> Option<Version> {
-        let changed = self.sources.on_disk(path).metadata().and_then(|metadata| metadata.modified()).ok()?;
-        Some(Version { text: self.sources.text(path)?, changed })
+        let changed = self
+            .sources
+            .on_disk(path)
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .ok()?;
+        Some(Version {
+            text: self.sources.text(path)?,
+            changed,
+        })
     }
 
     pub fn is_older_than(&self, time: SystemTime) -> bool {
-        self.data.written.is_some_and(|written| written + CLOCK_SLACK < time)
+        self.data
+            .written
+            .is_some_and(|written| written + CLOCK_SLACK < time)
     }
 
     /// Why the data of `name` cannot be of this version of its source.
-    pub(super) fn misfit(&self, name: &str, version: &Version, statements: &Statements) -> Option<Gap> {
+    pub(super) fn misfit(
+        &self,
+        name: &str,
+        version: &Version,
+        statements: &Statements,
+    ) -> Option<Gap> {
         let file = &self.data.files.0[name];
         // The other tools count ranges, comments and all.
-        let counts_only_code =
-            [Format::Gcov, Format::CoveragePy, Format::Istanbul, Format::Jacoco].contains(&self.data.format);
+        let counts_only_code = [
+            Format::Gcov,
+            Format::CoveragePy,
+            Format::Istanbul,
+            Format::Jacoco,
+        ]
+        .contains(&self.data.format);
         // An empty file is counted as one line.
         let last_line = statements.line_count().max(1) + u32::from(self.data.format == Format::C8);
         let why = if self.is_older_than(version.changed) {
@@ -155,9 +215,20 @@ impl Coverage {
         } else if let Some(why) = file.misfit {
             format!("the coverage data does not fit it: {why}")
         } else if let Some(span) = file.spans.iter().find(|span| span.last > last_line) {
-            format!("the coverage data does not fit it: it has no line {}", span.last)
-        } else if counts_only_code && let Some(span) = file.spans.iter().find(|span| !statements.has_code(span.first)) {
-            format!("the coverage data does not fit it: line {} has a count and no code", span.first)
+            format!(
+                "the coverage data does not fit it: it has no line {}",
+                span.last
+            )
+        } else if counts_only_code
+            && let Some(span) = file
+                .spans
+                .iter()
+                .find(|span| !statements.has_code(span.first))
+        {
+            format!(
+                "the coverage data does not fit it: line {} has a count and no code",
+                span.first
+            )
         } else {
             return None;
         };
@@ -165,7 +236,12 @@ impl Coverage {
     }
 
     /// `lines` ascend. Without a `version`, the question is about the file on disk.
-    pub fn executed(&self, path: &str, lines: &[u32], version: Option<Version>) -> Reading<Executed> {
+    pub fn executed(
+        &self,
+        path: &str,
+        lines: &[u32],
+        version: Option<Version>,
+    ) -> Reading<Executed> {
         let nothing = |gap| Reading::new(Executed::default(), vec![gap]);
         let name = match self.name_of(path) {
             Ok(name) => name,
@@ -180,7 +256,11 @@ impl Coverage {
             return nothing(gap);
         }
         let may_be_from_c8 = language == Language::JavaScript && self.data.format != Format::V8;
-        let ignored = if may_be_from_c8 { ignored_by_comment(&version.text) } else { BTreeSet::new() };
+        let ignored = if may_be_from_c8 {
+            ignored_by_comment(&version.text)
+        } else {
+            BTreeSet::new()
+        };
         with_source(path, file, &statements, &ignored, lines)
     }
 }
@@ -199,25 +279,35 @@ impl Unknown {
     }
 
     fn gaps(self, path: &str, cure: &str) -> Vec<Gap> {
-        self.0.into_iter().map(|(why, lines)| Gap::new(format!("{path}:{}", show_runs(lines)), why, cure)).collect()
+        self.0
+            .into_iter()
+            .map(|(why, lines)| Gap::new(format!("{path}:{}", show_runs(lines)), why, cure))
+            .collect()
     }
 }
 
 const NO_RECORD: &str = "the data records no code there";
 
 fn without_source(path: &str, file: &File, language: Language, lines: &[u32]) -> Reading<Executed> {
-    let (mut executed, mut unknown, counts) = (Executed::default(), Unknown::default(), file.counts(lines));
+    let (mut executed, mut unknown, counts) =
+        (Executed::default(), Unknown::default(), file.counts(lines));
     for &line in lines {
         match counts.get(&line) {
             None => unknown.add(line, NO_RECORD),
             Some(0) => executed.never_ran.push(line),
             Some(1) if language == Language::JavaScript => {
-                unknown.add(line, "c8 gives a count of 1 to a line that a comment tells it to ignore, too");
+                unknown.add(
+                    line,
+                    "c8 gives a count of 1 to a line that a comment tells it to ignore, too",
+                );
             }
             Some(_) => executed.ran.push(line),
         }
     }
-    Reading::new(executed, unknown.gaps(path, "pass --source DIR, with the sources that ran"))
+    Reading::new(
+        executed,
+        unknown.gaps(path, "pass --source DIR, with the sources that ran"),
+    )
 }
 
 /// Whether the count of a line may be that of the code before it. A lower count than that was measured on the line itself.
@@ -226,7 +316,8 @@ fn may_be_borrowed(statements: &Statements, counts: &BTreeMap<u32, u64>, line: u
     let is_doubtful = if statements.starts_with_else_if(line) {
         count(line + 1) == 0 && count(line) <= count(line - 1)
     } else {
-        statements.is_conditional_part(line) && count(line) >= count(*statements.around(line).start())
+        statements.is_conditional_part(line)
+            && count(line) >= count(*statements.around(line).start())
     };
     count(line) > 0 && is_doubtful
 }
@@ -238,7 +329,13 @@ fn with_source(
     ignored: &BTreeSet<u32>,
     lines: &[u32],
 ) -> Reading<Executed> {
-    let (mut executed, mut unknown) = (Executed { has_source: true, ..Executed::default() }, Unknown::default());
+    let (mut executed, mut unknown) = (
+        Executed {
+            has_source: true,
+            ..Executed::default()
+        },
+        Unknown::default(),
+    );
     let counts = file.counts(&(1..=statements.line_count()).collect::<Vec<_>>());
     let mut statement = None;
     for &line in lines {
@@ -248,18 +345,25 @@ fn with_source(
         } else if !statements.has_code(line) {
             executed.inert.push(line);
         } else if ignored.contains(&line) && count != Some(0) {
-            unknown.add(line, "a comment tells the tool to ignore it, and so to report it as run");
+            unknown.add(
+                line,
+                "a comment tells the tool to ignore it, and so to report it as run",
+            );
         } else if file.is_by_ranges && may_be_borrowed(statements, &counts, line) {
             unknown.add(line, "it runs only on a condition, and the tool gives it the count of the code before it");
         } else if count.is_some_and(|count| count > 0) {
             executed.ran.push(line);
         } else if file.uncounted.contains(&line) {
-            unknown.add(line, "the tool counted the calls of its function, and not the blocks inside");
+            unknown.add(
+                line,
+                "the tool counted the calls of its function, and not the blocks inside",
+            );
         } else if count == Some(0) {
             executed.never_ran.push(line);
         } else {
             let known = statement.take().filter(|&(last, _)| line <= last);
-            let &mut (_, state) = statement.insert(known.unwrap_or_else(|| statement_state(statements, &counts, line)));
+            let &mut (_, state) = statement
+                .insert(known.unwrap_or_else(|| statement_state(statements, &counts, line)));
             match state {
                 State::Ran => executed.ran.push(line),
                 State::NeverRan => executed.never_ran.push(line),
@@ -280,11 +384,22 @@ enum State {
 }
 
 /// What holds for the lines of a statement that have no count of their own, with the statement's last line.
-fn statement_state(statements: &Statements, counts: &BTreeMap<u32, u64>, line: u32) -> (u32, State) {
+fn statement_state(
+    statements: &Statements,
+    counts: &BTreeMap<u32, u64>,
+    line: u32,
+) -> (u32, State) {
     let lines = statements.around(line);
-    let recorded: Vec<_> = counts.range(lines.clone()).map(|(_, &count)| count).collect();
+    let recorded: Vec<_> = counts
+        .range(lines.clone())
+        .map(|(_, &count)| count)
+        .collect();
     let state = if recorded.is_empty() {
-        if statements.is_inert(&lines) { State::Inert } else { State::Unknown(NO_RECORD) }
+        if statements.is_inert(&lines) {
+            State::Inert
+        } else {
+            State::Unknown(NO_RECORD)
+        }
     } else if recorded.iter().all(|&count| count == 0) {
         State::NeverRan
     } else if recorded.contains(&0) || statements.has_branches(&lines) {

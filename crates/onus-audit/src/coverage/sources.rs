@@ -37,7 +37,10 @@ impl Sources {
 
     /// The files of a change's head, and those on disk: in `root`, or else in the repository's own folder.
     pub fn of_change(change: &Change<'_>, root: Option<&Path>) -> Result<Self> {
-        Self::with_more(root.unwrap_or(&change.repository.root), change.repository.files(&change.head)?)
+        Self::with_more(
+            root.unwrap_or(&change.repository.root),
+            change.repository.files(&change.head)?,
+        )
     }
 
     fn with_more(root: &Path, more: Vec<String>) -> Result<Self> {
@@ -45,13 +48,22 @@ impl Sources {
         let listing = Tree::on_disk(root).list()?.report_to(&mut Vec::new());
         let mut known = HashMap::<_, BTreeSet<_>>::new();
         for path in listing.files.into_iter().chain(more) {
-            known.entry(name_of(&path).to_lowercase()).or_default().insert(path);
+            known
+                .entry(name_of(&path).to_lowercase())
+                .or_default()
+                .insert(path);
         }
-        Ok(Self { root: Some(root.canonicalize()?), known })
+        Ok(Self {
+            root: Some(root.canonicalize()?),
+            known,
+        })
     }
 
     fn namesakes(&self, path: &str) -> impl Iterator<Item = &String> {
-        self.known.get(&name_of(path).to_lowercase()).into_iter().flatten()
+        self.known
+            .get(&name_of(path).to_lowercase())
+            .into_iter()
+            .flatten()
     }
 
     pub fn on_disk(&self, path: &str) -> PathBuf {
@@ -61,18 +73,28 @@ impl Sources {
     /// `None` where the file is not there, or is too large to be a source.
     pub fn text(&self, path: &str) -> Option<String> {
         let on_disk = self.on_disk(path);
-        let bytes = if on_disk.is_file() { onus_files::read(&on_disk, MOST_BYTES).ok()? } else { return None };
+        let bytes = if on_disk.is_file() {
+            onus_files::read(&on_disk, MOST_BYTES).ok()?
+        } else {
+            return None;
+        };
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     fn has(&self, path: &str) -> bool {
-        self.namesakes(path).any(|known| known == path) || (self.root.is_some() && self.on_disk(path).is_file())
+        self.namesakes(path).any(|known| known == path)
+            || (self.root.is_some() && self.on_disk(path).is_file())
     }
 
     fn below_root(&self, absolute: &Path) -> Option<String> {
-        let real = absolute.canonicalize().unwrap_or_else(|_| absolute.to_owned());
+        let real = absolute
+            .canonicalize()
+            .unwrap_or_else(|_| absolute.to_owned());
         let root = self.root.as_ref()?;
-        let inside = absolute.strip_prefix(root).or(real.strip_prefix(root)).ok()?;
+        let inside = absolute
+            .strip_prefix(root)
+            .or(real.strip_prefix(root))
+            .ok()?;
         Some(tidy_path(&inside.to_string_lossy()))
     }
 
@@ -82,7 +104,8 @@ impl Sources {
         if !is_absolute(&asked) && !asked.starts_with("../") && self.has(&asked) {
             return Some(asked);
         }
-        self.below_root(&std::path::absolute(&asked).ok()?).filter(|path| self.has(path))
+        self.below_root(&std::path::absolute(&asked).ok()?)
+            .filter(|path| self.has(path))
     }
 
     /// Each way to read a path of another machine as a folder there and a file of the project.
@@ -91,7 +114,11 @@ impl Sources {
             let (folder, rest) = name.split_at_checked(name.len().checked_sub(own.len())?)?;
             let is_same = rest == own || (is_from_windows(name) && rest.eq_ignore_ascii_case(own));
             let is_installed = regex!(r"/node_modules/|^/usr/(local/)?include/").is_match(folder);
-            if is_same && folder.ends_with('/') && !is_installed { Some((folder, own)) } else { None }
+            if is_same && folder.ends_with('/') && !is_installed {
+                Some((folder, own))
+            } else {
+                None
+            }
         })
     }
 
@@ -99,7 +126,10 @@ impl Sources {
     fn foreign_roots<'a>(&'a self, names: &'a [String]) -> Vec<&'a str> {
         let mut votes = BTreeMap::<&str, usize>::new();
         for name in names.iter().filter(|name| is_absolute(name)) {
-            if self.below_root(name.as_ref()).is_some_and(|path| self.has(&path)) {
+            if self
+                .below_root(name.as_ref())
+                .is_some_and(|path| self.has(&path))
+            {
                 return Vec::new();
             }
             for (folder, _) in self.splits(name) {
@@ -122,8 +152,13 @@ impl Sources {
             return vec![path];
         }
         // A file that is still there can be compared: another checkout is the same source, and a namesake is not.
-        let is_same = |own: &str| self.text(name).is_none_or(|there| self.text(own).is_none_or(|here| here == there));
-        let found = self.splits(name).filter(|(folder, own)| foreign_roots.contains(folder) && is_same(own));
+        let is_same = |own: &str| {
+            self.text(name)
+                .is_none_or(|there| self.text(own).is_none_or(|here| here == there))
+        };
+        let found = self
+            .splits(name)
+            .filter(|(folder, own)| foreign_roots.contains(folder) && is_same(own));
         found.map(|(_, own)| own.clone()).collect()
     }
 
@@ -136,12 +171,18 @@ impl Sources {
             }
         }
         let name = name.trim_start_matches("../");
-        let longer: Vec<_> = self.namesakes(name).filter(|own| path_ends_with(own, name)).cloned().collect();
+        let longer: Vec<_> = self
+            .namesakes(name)
+            .filter(|own| path_ends_with(own, name))
+            .cloned()
+            .collect();
         if !longer.is_empty() {
             return longer;
         }
         // The name may start above the root, as where `--source` names the folder `src`.
-        let from_above = self.namesakes(name).filter(|own| self.on_disk(own).ends_with(name));
+        let from_above = self
+            .namesakes(name)
+            .filter(|own| self.on_disk(own).ends_with(name));
         from_above.cloned().collect()
     }
 
@@ -159,11 +200,25 @@ impl Sources {
     }
 
     /// For each name in the data, the project's files that it may stand for. More than one leaves it ambiguous.
-    pub fn locate(&self, files: &Files, format: Format, data: &Path) -> BTreeMap<String, Vec<String>> {
-        let data = std::path::absolute(data).ok().and_then(|data| self.below_root(&data)).unwrap_or_default();
-        let modules = if format == Format::Go { self.go_modules() } else { Vec::new() };
+    pub fn locate(
+        &self,
+        files: &Files,
+        format: Format,
+        data: &Path,
+    ) -> BTreeMap<String, Vec<String>> {
+        let data = std::path::absolute(data)
+            .ok()
+            .and_then(|data| self.below_root(&data))
+            .unwrap_or_default();
+        let modules = if format == Format::Go {
+            self.go_modules()
+        } else {
+            Vec::new()
+        };
         let spellings = |name: &String| -> Vec<String> {
-            if let Some((module, folder)) = modules.iter().find(|(module, _)| name.starts_with(module)) {
+            if let Some((module, folder)) =
+                modules.iter().find(|(module, _)| name.starts_with(module))
+            {
                 let on_disk = self.on_disk(&format!("./{folder}/{}", &name[module.len()..]));
                 return vec![tidy_path(&on_disk.to_string_lossy())];
             }
@@ -173,7 +228,10 @@ impl Sources {
                     vec![tidy_path(&format!("/{name}"))]
                 }
                 [] => vec![name.clone()],
-                roots => roots.iter().map(|root| tidy_path(&format!("{root}/{name}"))).collect(),
+                roots => roots
+                    .iter()
+                    .map(|root| tidy_path(&format!("{root}/{name}")))
+                    .collect(),
             }
         };
         let all: Vec<_> = files.0.keys().flat_map(spellings).collect();
@@ -202,18 +260,35 @@ mod tests {
     #[track_caller]
     fn check(project: &str, data: &str, names: &str, expected: &str) {
         let folder = tempfile::tempdir().unwrap();
-        let sources = Sources::with_more(folder.path(), project.split(' ').map(str::to_owned).collect()).unwrap();
+        let sources = Sources::with_more(
+            folder.path(),
+            project.split(' ').map(str::to_owned).collect(),
+        )
+        .unwrap();
         let mut files = Files::default();
         names.split(' ').for_each(|name| _ = files.named(name));
         let located = sources.locate(&files, Format::Lcov, &folder.path().join(data));
-        let shown: Vec<_> = names.split(' ').map(|name| located[&tidy_path(name)].join("|")).collect();
+        let shown: Vec<_> = names
+            .split(' ')
+            .map(|name| located[&tidy_path(name)].join("|"))
+            .collect();
         assert_eq!(shown.join(","), expected);
     }
 
     #[test]
     fn another_machines_folder_is_the_one_that_explains_most() {
-        check("src/a.c vendor/src/a.c", "d", "/ci/vendor/src/a.c", "vendor/src/a.c");
-        check("a.c b.c util.h", "d", "/ci/a.c /ci/b.c /opt/other/util.h", "a.c,b.c,");
+        check(
+            "src/a.c vendor/src/a.c",
+            "d",
+            "/ci/vendor/src/a.c",
+            "vendor/src/a.c",
+        );
+        check(
+            "a.c b.c util.h",
+            "d",
+            "/ci/a.c /ci/b.c /opt/other/util.h",
+            "a.c,b.c,",
+        );
         check("index.js", "d", "/ci/node_modules/x/index.js", "");
         check("src/a.c", "d", r"C:\w\SRC\a.c", "src/a.c");
     }
@@ -223,7 +298,12 @@ mod tests {
         check("lib/m.c", "d", "vendor/u/lib/m.c", "");
         check("main/java/p/C.java", "d", "p/C.java", "main/java/p/C.java");
         check("x/b.c y/b.c", "d", "b.c", "x/b.c|y/b.c");
-        check("src/i.js web/src/i.js", "web/coverage/lcov.info", "src/i.js", "web/src/i.js");
+        check(
+            "src/i.js web/src/i.js",
+            "web/coverage/lcov.info",
+            "src/i.js",
+            "web/src/i.js",
+        );
         check("src/a.c", "build/lcov.info", "../src/a.c", "src/a.c");
     }
 }

@@ -16,14 +16,29 @@ pub struct Match<'a> {
 impl Match<'_> {
     /// Zero only where every instance says so.
     pub fn count(&self) -> Option<u64> {
-        let total = self.instances.iter().filter_map(|instance| instance.count).fold(0, u64::saturating_add);
-        let is_counted =
-            |name: &str| self.instances.iter().any(|instance| instance.name == name && instance.count.is_some());
-        (total > 0 || self.instances.iter().all(|instance| is_counted(&instance.name))).then_some(total)
+        let total = self
+            .instances
+            .iter()
+            .filter_map(|instance| instance.count)
+            .fold(0, u64::saturating_add);
+        let is_counted = |name: &str| {
+            self.instances
+                .iter()
+                .any(|instance| instance.name == name && instance.count.is_some())
+        };
+        (total > 0
+            || self
+                .instances
+                .iter()
+                .all(|instance| is_counted(&instance.name)))
+        .then_some(total)
     }
 
     pub fn mangled(&self) -> Option<&str> {
-        self.instances.iter().map(|instance| instance.name.as_str()).find(|name| *name != self.name)
+        self.instances
+            .iter()
+            .map(|instance| instance.name.as_str())
+            .find(|name| *name != self.name)
     }
 }
 
@@ -40,8 +55,13 @@ fn readable(name: &str) -> String {
 /// A name without its parameters and generic arguments.
 fn plain(name: &str) -> String {
     let (mut plain, mut depth) = (String::new(), 0usize);
-    for c in name.replace("(anonymous namespace)", "").replace("::<", "<").chars() {
-        let follows_name = plain.ends_with(|c: char| c.is_alphanumeric() || c == '_') && !plain.ends_with("operator");
+    for c in name
+        .replace("(anonymous namespace)", "")
+        .replace("::<", "<")
+        .chars()
+    {
+        let follows_name = plain.ends_with(|c: char| c.is_alphanumeric() || c == '_')
+            && !plain.ends_with("operator");
         match c {
             '<' | '(' | '[' if depth > 0 || follows_name => depth += 1,
             '>' | ')' | ']' if depth > 0 => depth -= 1,
@@ -62,7 +82,9 @@ fn segments(name: &str) -> Vec<String> {
 
 pub fn find<'a>(files: &'a Files, symbol: &str, in_file: impl Fn(&str) -> bool) -> Vec<Match<'a>> {
     let wanted = segments(&readable(symbol));
-    let Some(last) = wanted.last() else { return Vec::new() };
+    let Some(last) = wanted.last() else {
+        return Vec::new();
+    };
     let mut found = BTreeMap::<_, Match<'_>>::new();
     for (path, file) in files.0.iter().filter(|(path, _)| in_file(path)) {
         for function in &file.functions {
@@ -72,24 +94,36 @@ pub fn find<'a>(files: &'a Files, symbol: &str, in_file: impl Fn(&str) -> bool) 
             }
             let parts = segments(&name);
             let mut remaining = parts.iter();
-            let ends_alike = parts.last().is_some_and(|part| part == last || part.ends_with(&format!("${last}")));
+            let ends_alike = parts
+                .last()
+                .is_some_and(|part| part == last || part.ends_with(&format!("${last}")));
             if ends_alike
                 && wanted[..wanted.len() - 1]
                     .iter()
                     .all(|part| remaining.any(|known| known.split('$').any(|known| known == part)))
             {
                 // The instances of a generic function share their place. In Rust the type is part of their name.
-                let is_rust = onus_core::regex!(r"^_?_R|17h[0-9a-f]{16}E$").is_match(&function.name);
+                let is_rust =
+                    onus_core::regex!(r"^_?_R|17h[0-9a-f]{16}E$").is_match(&function.name);
                 let identity = match function.line {
                     Some(_) if is_rust => String::new(),
                     // That of a C++ template starts with its return type.
-                    Some(_) => plain(&name).rsplit(' ').next().unwrap_or_default().to_owned(),
+                    Some(_) => plain(&name)
+                        .rsplit(' ')
+                        .next()
+                        .unwrap_or_default()
+                        .to_owned(),
                     None => name.clone(),
                 };
                 let key = (path, function.line, function.column, identity);
                 found
                     .entry(key)
-                    .or_insert(Match { file: path, line: function.line, name, instances: Vec::new() })
+                    .or_insert(Match {
+                        file: path,
+                        line: function.line,
+                        name,
+                        instances: Vec::new(),
+                    })
                     .instances
                     .push(function);
             }
@@ -106,7 +140,10 @@ mod tests {
     fn names_lose_their_generics_and_parameters() {
         for (name, expected) in [
             ("_ZN2ns3boxIiE3getEv", "ns box get"),
-            ("<a::B<T> as core::fmt::Debug>::fmt", "a B as core fmt Debug fmt"),
+            (
+                "<a::B<T> as core::fmt::Debug>::fmt",
+                "a B as core fmt Debug fmt",
+            ),
             ("a::run::<u8>::{closure#0}", "a run {closure 0}"),
             ("util.c:helper", "helper"),
             ("int twice<int>(int) const", "int twice"),

@@ -41,7 +41,9 @@ pub fn read(files: &mut Files, root: &Value) -> Result<()> {
             continue;
         }
         let path = match script.url.strip_prefix("file://") {
-            Some(encoded) => percent_encoding::percent_decode_str(encoded).decode_utf8_lossy().into_owned(),
+            Some(encoded) => percent_encoding::percent_decode_str(encoded)
+                .decode_utf8_lossy()
+                .into_owned(),
             None => script.url.clone(),
         };
         files.named(&path).scripts.push(script);
@@ -60,7 +62,14 @@ fn lines_of(source: &str) -> Vec<Line> {
     let (mut lines, mut start) = (Vec::new(), 0);
     for (text, code) in source.split_inclusive('\n').zip(code.lines()) {
         let column = code.chars().position(char::is_alphanumeric);
-        let first_word = column.map(|column| start + text.chars().take(column).map(char::len_utf16).sum::<usize>());
+        let first_word = column.map(|column| {
+            start
+                + text
+                    .chars()
+                    .take(column)
+                    .map(char::len_utf16)
+                    .sum::<usize>()
+        });
         lines.push(Line { start, first_word });
         start += text.encode_utf16().count();
     }
@@ -70,7 +79,12 @@ fn lines_of(source: &str) -> Vec<Line> {
 fn count_lines(file: &mut File, script: &Script, lines: &[Line]) {
     let mut ranges = Vec::new();
     for function in &script.functions {
-        ranges.extend(function.ranges.iter().map(|range| (range, function.is_block_coverage)));
+        ranges.extend(
+            function
+                .ranges
+                .iter()
+                .map(|range| (range, function.is_block_coverage)),
+        );
     }
     ranges.sort_by_key(|(range, _)| (range.start_offset, Reverse(range.end_offset)));
     let (mut ahead, mut open) = (ranges.into_iter().peekable(), Vec::new());
@@ -93,18 +107,38 @@ pub fn apply_source(file: &mut File, source: Option<&str>) {
     let lines = source.map(lines_of).unwrap_or_default();
     let length = source.map(|source| source.encode_utf16().count());
     for script in std::mem::take(&mut file.scripts) {
-        let end = script.functions.iter().flat_map(|function| &function.ranges).map(|range| range.end_offset).max();
+        let end = script
+            .functions
+            .iter()
+            .flat_map(|function| &function.ranges)
+            .map(|range| range.end_offset)
+            .max();
         let fits = length.is_some() && end == length;
         if fits {
             count_lines(file, &script, &lines);
         } else if source.is_some() {
-            file.misfit = Some("what ran had another length; it was edited since, or transformed before it ran");
+            file.misfit = Some(
+                "what ran had another length; it was edited since, or transformed before it ran",
+            );
         }
-        for function in script.functions.iter().filter(|function| !function.function_name.is_empty()) {
-            let Some(whole) = function.ranges.first() else { continue };
+        for function in script
+            .functions
+            .iter()
+            .filter(|function| !function.function_name.is_empty())
+        {
+            let Some(whole) = function.ranges.first() else {
+                continue;
+            };
             let line = lines.partition_point(|line| line.start <= whole.start_offset) as u32;
-            let found = Function::new(&function.function_name, if fits { Some(line) } else { None }, Some(whole.count));
-            file.functions.push(Function { column: whole.start_offset.try_into().ok(), ..found });
+            let found = Function::new(
+                &function.function_name,
+                if fits { Some(line) } else { None },
+                Some(whole.count),
+            );
+            file.functions.push(Function {
+                column: whole.start_offset.try_into().ok(),
+                ..found
+            });
         }
     }
 }

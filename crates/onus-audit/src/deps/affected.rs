@@ -13,7 +13,13 @@ use crate::osv::{Advisories, Advisory};
 
 const KIND: Kind = Kind::Advisory;
 
-fn flag(advisory: &Advisory, package: Package<'_>, locked: &Locked, version: &str, folder: &str) -> Fact {
+fn flag(
+    advisory: &Advisory,
+    package: Package<'_>,
+    locked: &Locked,
+    version: &str,
+    folder: &str,
+) -> Fact {
     let statement = format!(
         "{} affects {} {version} in {}: {}",
         advisory.id,
@@ -24,15 +30,29 @@ fn flag(advisory: &Advisory, package: Package<'_>, locked: &Locked, version: &st
     let detail = json!({"advisory": advisory.id, "aliases": advisory.aliases(), "dependency": locked.name, "version": version, "source": advisory.path.to_string_lossy()});
     let command = format!("{} --advisories {}", package.command(), shell_word(folder));
     let place = Place::at(&locked.file, Some(locked.line));
-    Fact { flagged: true, ..Fact::new(KIND, statement.trim_end_matches([':', ' ']).to_owned(), place, command, detail) }
+    Fact {
+        flagged: true,
+        ..Fact::new(
+            KIND,
+            statement.trim_end_matches([':', ' ']).to_owned(),
+            place,
+            command,
+            detail,
+        )
+    }
 }
 
-pub fn look_up(advisories: &Reading<Advisories>, packages: &[Package<'_>], measurement: &mut Measurement) {
+pub fn look_up(
+    advisories: &Reading<Advisories>,
+    packages: &[Package<'_>],
+    measurement: &mut Measurement,
+) {
     let mut unread = Vec::new();
     let advisories = advisories.lend_to(&mut unread);
     measurement.passed_over(KIND, "unreadable", &unread);
     let (folder, index) = (advisories.folder.to_string_lossy(), advisories.by_package());
-    let (mut reported, mut own, mut ecosystems) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let (mut reported, mut own, mut ecosystems) =
+        (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     for &package in packages {
         let ecosystem = package.lockfile.format.ecosystem();
         let mentions = index.mentions(ecosystem, package.normal_name);
@@ -43,31 +63,58 @@ pub fn look_up(advisories: &Reading<Advisories>, packages: &[Package<'_>], measu
             }
             ecosystems.insert(ecosystem);
             // An open version is a gap of the dependencies, which is repeated below.
-            let Some(version) = &locked.version else { continue };
+            let Some(version) = &locked.version else {
+                continue;
+            };
             for (advisory, affected) in mentions {
                 match affected.includes(ecosystem, version) {
-                    Some(true) if reported.insert((&locked.file, package.normal_name, version, &advisory.id)) => {
+                    Some(true)
+                        if reported.insert((
+                            &locked.file,
+                            package.normal_name,
+                            version,
+                            &advisory.id,
+                        )) =>
+                    {
                         measurement.add(flag(advisory, package, locked, version, &folder));
                     }
                     Some(_) => {}
                     None => {
-                        let reason =
-                            format!("{} {version} cannot be placed in the ranges of {}", locked.name, advisory.id);
+                        let reason = format!(
+                            "{} {version} cannot be placed in the ranges of {}",
+                            locked.name, advisory.id
+                        );
                         measurement.gap(KIND, "unordered-version", reason, "read the advisory");
                     }
                 }
             }
         }
     }
-    for ecosystem in ecosystems.into_iter().filter(|&ecosystem| !index.knows(ecosystem)) {
+    for ecosystem in ecosystems
+        .into_iter()
+        .filter(|&ecosystem| !index.knows(ecosystem))
+    {
         let reason = format!("{folder} has no advisory about {ecosystem}");
-        measurement.gap(KIND, "no-advisories", reason, "add that ecosystem's OSV files");
+        measurement.gap(
+            KIND,
+            "no-advisories",
+            reason,
+            "add that ecosystem's OSV files",
+        );
     }
     if measurement.has_gap(Kind::Dependency) {
-        measurement.gap(KIND, "versions-unknown", "some versions are not known, so they were not looked up", "");
+        measurement.gap(
+            KIND,
+            "versions-unknown",
+            "some versions are not known, so they were not looked up",
+            "",
+        );
     }
     if !own.is_empty() {
-        let reason = format!("the project's own packages are none of a registry's: {}", some_of(own));
+        let reason = format!(
+            "the project's own packages are none of a registry's: {}",
+            some_of(own)
+        );
         measurement.leave_out(KIND, "own-packages", reason, "");
     }
     let summary = format!(

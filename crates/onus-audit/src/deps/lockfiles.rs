@@ -23,7 +23,9 @@ words! {
 impl Ecosystem {
     pub fn normal_name(self, name: &str) -> String {
         match self {
-            Self::Python => regex!(r"[-_.]+").replace_all(&name.to_lowercase(), "-").into_owned(),
+            Self::Python => regex!(r"[-_.]+")
+                .replace_all(&name.to_lowercase(), "-")
+                .into_owned(),
             Self::Cargo => name.to_lowercase().replace('_', "-"),
             Self::Npm | Self::Go => name.to_owned(),
         }
@@ -95,7 +97,9 @@ impl Format {
     pub fn of(path: &str) -> Option<Self> {
         let name = name_of(path).to_ascii_lowercase();
         let is_pip_list = name.ends_with(".txt") || name.ends_with(".pip");
-        let is_in_requirements = name_of(folder_of(path)).to_ascii_lowercase().contains("requirements");
+        let is_in_requirements = name_of(folder_of(path))
+            .to_ascii_lowercase()
+            .contains("requirements");
         Some(match name.as_str() {
             "package-lock.json" | "npm-shrinkwrap.json" => Self::Npm,
             "cargo.lock" => Self::Cargo,
@@ -118,7 +122,9 @@ impl Format {
             Self::Npm | Self::Pnpm | Self::Yarn => Ecosystem::Npm,
             Self::Cargo => Ecosystem::Cargo,
             Self::Go => Ecosystem::Go,
-            Self::Poetry | Self::Uv | Self::Pdm | Self::Pylock | Self::Pipenv | Self::Pip => Ecosystem::Python,
+            Self::Poetry | Self::Uv | Self::Pdm | Self::Pylock | Self::Pipenv | Self::Pip => {
+                Ecosystem::Python
+            }
         }
     }
 
@@ -160,9 +166,16 @@ impl<'a> File<'a> {
     fn open(tree: &'a Tree<'a>, path: &'a str) -> Result<Self> {
         let text = tree.required_text(path)?;
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
-        let file = Self { tree, path, text, line_ends };
+        let file = Self {
+            tree,
+            path,
+            text,
+            line_ends,
+        };
         if let Some(marker) = regex!(r"(?m)^(<{7}|>{7}) ").find(&file.text) {
-            return Err(file.fault(file.line_at(marker.start()), "this marks a merge conflict").hint("resolve it"));
+            return Err(file
+                .fault(file.line_at(marker.start()), "this marks a merge conflict")
+                .hint("resolve it"));
         }
         Ok(file)
     }
@@ -180,7 +193,12 @@ impl<'a> File<'a> {
     }
 
     fn gap(&self, line: u32, why: impl Into<String>) -> Gap {
-        Gap::new(self.path, why, "have the package manager write the file again").at_line(line)
+        Gap::new(
+            self.path,
+            why,
+            "have the package manager write the file again",
+        )
+        .at_line(line)
     }
 }
 

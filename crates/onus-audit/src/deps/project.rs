@@ -43,13 +43,19 @@ pub struct Lockfiles {
 }
 
 fn bears_on_dependencies(path: &str) -> bool {
-    Format::of(path).is_some() || lockfiles::is_unsupported(path) || manifests::ecosystem_of(path).is_some()
+    Format::of(path).is_some()
+        || lockfiles::is_unsupported(path)
+        || manifests::ecosystem_of(path).is_some()
 }
 
 fn read_lockfiles(tree: &Tree<'_>, paths: &[&str], gaps: &mut Vec<Gap>) -> Vec<Lockfile> {
     let mut read = Vec::new();
     for &format in Format::ALL {
-        let these: Vec<_> = paths.iter().copied().filter(|path| Format::of(path) == Some(format)).collect();
+        let these: Vec<_> = paths
+            .iter()
+            .copied()
+            .filter(|path| Format::of(path) == Some(format))
+            .collect();
         let mut contents = format.read(tree, &these).report_to(gaps);
         contents.packages.sort();
         contents.packages.dedup();
@@ -59,11 +65,19 @@ fn read_lockfiles(tree: &Tree<'_>, paths: &[&str], gaps: &mut Vec<Gap>) -> Vec<L
             packages: BTreeMap::new(),
             aliases: BTreeSet::new(),
         };
-        let mut by_path: BTreeMap<_, _> = contents.files.iter().map(|path| (path.clone(), empty(path))).collect();
+        let mut by_path: BTreeMap<_, _> = contents
+            .files
+            .iter()
+            .map(|path| (path.clone(), empty(path)))
+            .collect();
         for locked in contents.packages {
             let lockfile = by_path.entry(locked.file.clone()).or_insert_with_key(empty);
             lockfile.aliases.extend(locked.aliases.iter().cloned());
-            lockfile.packages.entry(format.ecosystem().normal_name(&locked.name)).or_default().push(locked);
+            lockfile
+                .packages
+                .entry(format.ecosystem().normal_name(&locked.name))
+                .or_default()
+                .push(locked);
         }
         read.extend(by_path.into_values());
     }
@@ -76,11 +90,20 @@ impl Lockfiles {
     fn of_paths(tree: &Tree<'_>, paths: &[&str]) -> Self {
         let mut unreadable = Vec::new();
         let read = read_lockfiles(tree, paths, &mut unreadable);
-        let declaring: Vec<_> = paths.iter().copied().filter(|path| manifests::ecosystem_of(path).is_some()).collect();
+        let declaring: Vec<_> = paths
+            .iter()
+            .copied()
+            .filter(|path| manifests::ecosystem_of(path).is_some())
+            .collect();
         let unlocked = manifests::unlocked(tree, &declaring, &read);
         let unsupported = paths.iter().filter(|path| lockfiles::is_unsupported(path));
-        let unsupported = unsupported
-            .map(|path| Gap::new(path, "onus does not read this kind of file", "use that ecosystem's own tool"));
+        let unsupported = unsupported.map(|path| {
+            Gap::new(
+                path,
+                "onus does not read this kind of file",
+                "use that ecosystem's own tool",
+            )
+        });
         Self {
             read,
             digest: tree.digest_of_what_was_read(),
@@ -103,10 +126,17 @@ impl Lockfiles {
             .iter()
             .filter(|path| bears_on_dependencies(path))
             .partition(|path| is_in_test_folder(path) && !touched.contains(path));
-        let mut found = Self::of_paths(tree, &chosen.into_iter().map(String::as_str).collect::<Vec<_>>());
+        let mut found = Self::of_paths(
+            tree,
+            &chosen.into_iter().map(String::as_str).collect::<Vec<_>>(),
+        );
         found.unreadable.extend(unlisted);
         found.of_tests = of_tests.into_iter().cloned().collect();
-        found.ignored = listing.ignored.into_iter().filter(|path| bears_on_dependencies(path)).collect();
+        found.ignored = listing
+            .ignored
+            .into_iter()
+            .filter(|path| bears_on_dependencies(path))
+            .collect();
         Ok(found)
     }
 
@@ -128,7 +158,10 @@ impl Lockfiles {
             Format::Go | Format::Pip | Format::Pylock => None,
         };
         let manifest = manifest.filter(|path| Path::new(path).is_file());
-        let paths: Vec<_> = [name.as_str()].into_iter().chain(manifest.as_deref()).collect();
+        let paths: Vec<_> = [name.as_str()]
+            .into_iter()
+            .chain(manifest.as_deref())
+            .collect();
         Ok(Self::of_paths(&tree, &paths))
     }
 
@@ -138,25 +171,43 @@ impl Lockfiles {
 
     pub fn of_change(change: &Change<'_>) -> Result<Self> {
         let repository = change.repository;
-        let touched = change.files.iter().flat_map(|file| [&file.old_path, &file.new_path]).flatten().collect();
+        let touched = change
+            .files
+            .iter()
+            .flat_map(|file| [&file.old_path, &file.new_path])
+            .flatten()
+            .collect();
         let before = Self::of_tree(&Tree::at(repository, &change.base), &touched)?;
         let mut now = Self::of_tree(&Tree::at(repository, &change.head), &touched)?;
         for gap in before.unreadable {
             if !now.unreadable.contains(&gap) {
-                now.unreadable.push(Gap { why: format!("at the base, {}", gap.why), ..gap });
+                now.unreadable.push(Gap {
+                    why: format!("at the base, {}", gap.why),
+                    ..gap
+                });
             }
         }
         if !repository.bare {
-            let paths: Vec<_> = now.read.iter().map(|lockfile| lockfile.path.as_str()).collect();
+            let paths: Vec<_> = now
+                .read
+                .iter()
+                .map(|lockfile| lockfile.path.as_str())
+                .collect();
             // What cannot be read on disk is missing here, and so counts as different.
             let on_disk = read_lockfiles(&Tree::on_disk(&repository.root), &paths, &mut Vec::new());
             for lockfile in &now.read {
-                if !on_disk.iter().any(|other| other.path == lockfile.path && other.packages == lockfile.packages) {
+                if !on_disk
+                    .iter()
+                    .any(|other| other.path == lockfile.path && other.packages == lockfile.packages)
+                {
                     now.differing_on_disk.push(lockfile.path.clone());
                 }
             }
         }
-        Ok(Self { before: Some(before.read), ..now })
+        Ok(Self {
+            before: Some(before.read),
+            ..now
+        })
     }
 
     pub fn first_path(&self) -> Option<&str> {

@@ -6,8 +6,8 @@ use onus_core::entry::Held;
 use onus_core::{ErrorKind, Result, regex};
 use onus_ledger::Ledger;
 
-use super::problem::{Problems, Rule};
 use super::citations::Place;
+use super::problem::{Problems, Rule};
 use crate::coverage::Coverage;
 use crate::facts::{Execution, Fact, Kind, LineRange, Status};
 use crate::markup::{Line, own_words};
@@ -31,13 +31,20 @@ pub fn criteria_named(text: &str) -> impl Iterator<Item = Kind> {
         (Kind::Reintroduction, regex!(r"(?i)\breintroduc")),
         (Kind::TestCoverage, regex!(r"(?i)(\b|_)coverage\b")),
         (Kind::Dependency, regex!(r"(?i)\b(deps|dependenc(y|ies))\b")),
-        (Kind::Advisory, regex!(r"(?i)\badvisor(y|ies)\b|known (vulnerabilit|CVE)")),
+        (
+            Kind::Advisory,
+            regex!(r"(?i)\badvisor(y|ies)\b|known (vulnerabilit|CVE)"),
+        ),
     ];
-    names.into_iter().filter(move |(_, name)| name.is_match(text)).map(|(kind, _)| kind)
+    names
+        .into_iter()
+        .filter(move |(_, name)| name.is_match(text))
+        .map(|(kind, _)| kind)
 }
 
 fn says_clean(text: &str) -> bool {
-    let text = regex!(r"(?i)\b(not|never|nowhere|nothing|isn't)\b[^.;]*\bclean\b|\bclean[ -]?up").replace_all(text, "");
+    let text = regex!(r"(?i)\b(not|never|nowhere|nothing|isn't)\b[^.;]*\bclean\b|\bclean[ -]?up")
+        .replace_all(text, "");
     regex!(r"(?i)\bclean\b|\bno (known (vulnerabilit|CVE|advisor)|issues|problems)|\bnothing found|[:|]\s*(ok|fine|passed|none found)\W*$|干净").is_match(&text)
 }
 
@@ -49,9 +56,15 @@ fn says_tested(text: &str) -> Option<bool> {
     let affirmed = regex!(
         r"(?i)(full|100%) (test )?coverage|(\b(is|are|been|well|fully|already)[ -]|:\s*)(tested|(covered|exercised) by (the |a |an |existing |unit )*test)|\btests? (covers?|exercises?) (it|this|the)\b|已测试"
     );
-    let text = regex!(r"(?i)\b(I|we) (have |had |did )?(not |never )?tested|\btested (on|with|against|it)\b")
-        .replace_all(text, "");
-    if denied.is_match(&text) { Some(false) } else { affirmed.is_match(&text).then_some(true) }
+    let text = regex!(
+        r"(?i)\b(I|we) (have |had |did )?(not |never )?tested|\btested (on|with|against|it)\b"
+    )
+    .replace_all(text, "");
+    if denied.is_match(&text) {
+        Some(false)
+    } else {
+        affirmed.is_match(&text).then_some(true)
+    }
 }
 
 fn quantities(text: &str) -> Vec<(String, String)> {
@@ -85,12 +98,17 @@ fn bears_out(held: &Held, number: &str, unit: &str) -> bool {
 impl Backing<'_> {
     fn cited(&self, line: usize, text: &str, problems: &mut Problems) -> Result<Vec<Held>> {
         let mut records = Vec::new();
-        for id in regex!(r"\bev_[0-9a-fA-F]{4,}\b").find_iter(&text.replace("\\_", "_")).map(|found| found.as_str()) {
+        for id in regex!(r"\bev_[0-9a-fA-F]{4,}\b")
+            .find_iter(&text.replace("\\_", "_"))
+            .map(|found| found.as_str())
+        {
             match self.ledger.map(|ledger| ledger.find_record(id)) {
                 Some(Ok(held)) if held.counts() => records.push(held),
-                Some(Ok(held)) => {
-                    problems.add(line, Rule::NotWitnessed, format!("{id} was {}, and backs nothing", held.arrival))
-                }
+                Some(Ok(held)) => problems.add(
+                    line,
+                    Rule::NotWitnessed,
+                    format!("{id} was {}, and backs nothing", held.arrival),
+                ),
                 Some(Err(error)) if error.kind == ErrorKind::Altered => return Err(error),
                 Some(Err(error)) => problems.add(line, Rule::UnknownEvidence, error.message),
                 None => problems.add(
@@ -107,7 +125,9 @@ impl Backing<'_> {
     pub fn check(&self, lines: &[Line], places: &[Place], problems: &mut Problems) -> Result<()> {
         let mut facts = Vec::new();
         for line in lines {
-            for sentence in regex!(r"[.;。]\s+").split(&regex!(r#""[^"]*""#).replace_all(&line.plain, "")) {
+            for sentence in
+                regex!(r"[.;。]\s+").split(&regex!(r#""[^"]*""#).replace_all(&line.plain, ""))
+            {
                 let cited = self.cited(line.number, sentence, problems)?;
                 for (number, unit) in quantities(sentence).iter().filter(|_| !cited.is_empty()) {
                     if !cited.iter().any(|held| bears_out(held, number, unit)) {
@@ -131,7 +151,9 @@ impl Backing<'_> {
         }
         let whole_text = onus_core::text::join(lines.iter().map(|line| &line.plain), "\n");
         for line in lines.iter().filter(|line| !says_not_evaluated(&line.plain)) {
-            let Some(tested) = says_tested(&own_words(&line.plain)) else { continue };
+            let Some(tested) = says_tested(&own_words(&line.plain)) else {
+                continue;
+            };
             let measured = self.measured(&facts, places, &whole_text);
             let word = if tested { "tested" } else { "not tested" };
             if measured.is_empty() {
@@ -155,17 +177,26 @@ impl Backing<'_> {
     /// Whether the code in question ran, by each measurement that is about it.
     fn measured(&self, facts: &[Fact], places: &[Place], text: &str) -> Vec<bool> {
         let in_file = |fact: &Fact, place: &Place| {
-            path_ends_with(&fact.evidence.file, &place.path) || path_ends_with(&place.path, &fact.evidence.file)
+            path_ends_with(&fact.evidence.file, &place.path)
+                || path_ends_with(&place.path, &fact.evidence.file)
         };
         let is_about = |fact: &&Fact| {
-            let Execution { symbol, candidates, ranges, .. } = fact.execution();
+            let Execution {
+                symbol,
+                candidates,
+                ranges,
+                ..
+            } = fact.execution();
             match (symbol, ranges) {
                 (Some(symbol), _) => {
-                    text.contains(&symbol) && (candidates.is_none() || places.iter().any(|place| in_file(fact, place)))
+                    text.contains(&symbol)
+                        && (candidates.is_none() || places.iter().any(|place| in_file(fact, place)))
                 }
                 (_, Some(_)) if places.is_empty() => text.contains(&fact.evidence.file),
                 (_, Some(ranges)) => places.iter().any(|place| {
-                    let overlaps = |range: &LineRange| range.start <= place.citation.last && range.end >= place.citation.first;
+                    let overlaps = |range: &LineRange| {
+                        range.start <= place.citation.last && range.end >= place.citation.first
+                    };
                     in_file(fact, place) && ranges.iter().any(overlaps)
                 }),
                 _ => false,
@@ -173,14 +204,23 @@ impl Backing<'_> {
         };
         let usable = facts
             .iter()
-            .filter(|fact| fact.kind == Kind::TestCoverage && fact.confidence == crate::facts::Precision::Exact)
+            .filter(|fact| {
+                fact.kind == Kind::TestCoverage && fact.confidence == crate::facts::Precision::Exact
+            })
             .filter(is_about);
         let from_facts = usable.filter_map(|fact| fact.execution().ran());
         let mut measured: Vec<_> = from_facts.collect();
-        let Some(coverage) = self.coverage else { return measured };
+        let Some(coverage) = self.coverage else {
+            return measured;
+        };
         for place in places {
-            let (lines, mut gaps) = ((place.citation.first..=place.citation.last).collect::<Vec<_>>(), Vec::new());
-            let executed = coverage.executed(&place.path, &lines, None).report_to(&mut gaps);
+            let (lines, mut gaps) = (
+                (place.citation.first..=place.citation.last).collect::<Vec<_>>(),
+                Vec::new(),
+            );
+            let executed = coverage
+                .executed(&place.path, &lines, None)
+                .report_to(&mut gaps);
             if !executed.ran.is_empty() {
                 measured.push(true);
             } else if !executed.never_ran.is_empty() && gaps.is_empty() {
@@ -191,9 +231,15 @@ impl Backing<'_> {
     }
 
     fn check_clean(&self, line: usize, sentence: &str, cited: &[Fact], problems: &mut Problems) {
-        for clause in sentence.split([',', '，']).filter(|clause| says_clean(clause) && !says_not_evaluated(clause)) {
+        for clause in sentence
+            .split([',', '，'])
+            .filter(|clause| says_clean(clause) && !says_not_evaluated(clause))
+        {
             // In a table, only the first cell names the criterion.
-            let naming = clause.strip_prefix('|').and_then(|row| row.split('|').next()).unwrap_or(clause);
+            let naming = clause
+                .strip_prefix('|')
+                .and_then(|row| row.split('|').next())
+                .unwrap_or(clause);
             for kind in criteria_named(naming).filter(|kind| self.unevaluated.contains(kind)) {
                 problems.add(
                     line,
@@ -201,7 +247,10 @@ impl Backing<'_> {
                     format!("{kind} was not evaluated, so it cannot be listed as clean"),
                 );
             }
-            for fact in cited.iter().filter(|fact| fact.flagged || fact.status == Status::Unknown) {
+            for fact in cited
+                .iter()
+                .filter(|fact| fact.flagged || fact.status == Status::Unknown)
+            {
                 problems.add(
                     line,
                     Rule::UnevaluatedCalledClean,

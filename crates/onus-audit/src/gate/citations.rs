@@ -44,7 +44,9 @@ pub fn in_line(line: &Line, strictly: bool, project: &Project) -> Vec<Citation> 
         (?:\]\([^)]*\))?(?:\s*[(（](?<note>[^)）]*)[)）])?
         (?:[\s,]*(?:[:\p{Pd}]|reads|is|has|says|contains|does)?:?\s*`(?<code>[^`]*(?:[^`\w.:/()-]|\(\w)[^`]*)`(?<after>(?:\ [a-z]+\b){0,2}))?"#
     );
-    let text = regex!(r"\w+://[^\s)]+").replace_all(&line.plain, "").replace("\\_", "_");
+    let text = regex!(r"\w+://[^\s)]+")
+        .replace_all(&line.plain, "")
+        .replace("\\_", "_");
     // Other ways to write a place: `a.c`, line 9; and a.c:L3, L9.
     let text = regex!(r"(\w\.\w+`?),? \(?(?:at |on )?lines? (\d+)").replace_all(&text, "$1:$2");
     let text = regex!(r"([\w./-]+)(:L?\d+)(?:,| and) L(\d+)").replace_all(&text, "$1$2, $1:L$3");
@@ -57,13 +59,19 @@ pub fn in_line(line: &Line, strictly: bool, project: &Project) -> Vec<Citation> 
                 || matches!(project.file(None, path.as_str()), Ok(Lookup::Found(..)))
         };
         let number = |digits: &str| digits.parse().unwrap_or(u32::MAX);
-        (is_marked || (!strictly && is_file() && !super::verify::sanitizer::is_runtime(path.as_str()))).then(|| {
+        (is_marked
+            || (!strictly && is_file() && !super::verify::sanitizer::is_runtime(path.as_str())))
+        .then(|| {
             Citation {
                 at: line.number,
                 is_evidence: false,
                 path: path.as_str().trim().to_owned(),
                 first: number(&found["first"]),
-                last: number(found.name("last").map_or(&found["first"], |last| last.as_str())),
+                last: number(
+                    found
+                        .name("last")
+                        .map_or(&found["first"], |last| last.as_str()),
+                ),
                 note: found.name("note").map(|note| note.as_str().to_owned()),
                 // Code that is said to be missing is no quote.
                 quote: (found
@@ -81,7 +89,14 @@ pub fn in_line(line: &Line, strictly: bool, project: &Project) -> Vec<Citation> 
                 })
                 .map(str::to_owned),
                 before: if found.name("bare").is_some() {
-                    text[..path.start()].chars().rev().take(120).collect::<Vec<_>>().into_iter().rev().collect()
+                    text[..path.start()]
+                        .chars()
+                        .rev()
+                        .take(120)
+                        .collect::<Vec<_>>()
+                        .into_iter()
+                        .rev()
+                        .collect()
                 } else {
                     String::new()
                 },
@@ -102,10 +117,23 @@ pub fn in_finding(finding: &Finding, project: &Project) -> Vec<Citation> {
     let mut in_evidence = Vec::new();
     for evidence in finding.all(Field::Evidence) {
         // In this field anything before a line number is a path.
-        let marked = regex!(r"([^\d\s]:)(\d)").replace(&evidence.text, "${1}L$2").into_owned();
+        let marked = regex!(r"([^\d\s]:)(\d)")
+            .replace(&evidence.text, "${1}L$2")
+            .into_owned();
         citations.retain(|citation| citation.at != evidence.line);
-        let stated = in_line(&Line { number: evidence.line, plain: marked, ..Line::default() }, false, project);
-        in_evidence.extend(stated.into_iter().map(|citation| Citation { is_evidence: true, ..citation }));
+        let stated = in_line(
+            &Line {
+                number: evidence.line,
+                plain: marked,
+                ..Line::default()
+            },
+            false,
+            project,
+        );
+        in_evidence.extend(stated.into_iter().map(|citation| Citation {
+            is_evidence: true,
+            ..citation
+        }));
     }
     in_evidence.extend(citations);
     in_evidence
@@ -120,13 +148,20 @@ fn is_command(finding: &Finding, line: usize) -> bool {
 
 impl Citation {
     pub fn commit(&self) -> Option<&str> {
-        let named = regex!(r"(?i)^\W*(?:(?:at |in )?commit[:\s`]+([\w./~^-]+)|([0-9a-f]{7,64})\W*$)")
-            .captures(self.note.as_ref()?)?;
+        let named =
+            regex!(r"(?i)^\W*(?:(?:at |in )?commit[:\s`]+([\w./~^-]+)|([0-9a-f]{7,64})\W*$)")
+                .captures(self.note.as_ref()?)?;
         named.get(1).or(named.get(2)).map(|name| name.as_str())
     }
 
     fn look_up(&self, project: &Project, at: Option<&Oid>) -> Result<Lookup> {
-        let starts = self.before.rmatch_indices([' ', '"', '(']).skip(1).map(|(at, _)| at + 1).take(6).chain([0]);
+        let starts = self
+            .before
+            .rmatch_indices([' ', '"', '('])
+            .skip(1)
+            .map(|(at, _)| at + 1)
+            .take(6)
+            .chain([0]);
         let with_spaces = starts
             .filter(|_| self.before.ends_with(' '))
             .map(|start| format!("{}{}", &self.before[start..], self.path));
@@ -140,24 +175,41 @@ impl Citation {
     }
 }
 
-pub fn commit(project: &Project, name: &str, line: usize, problems: &mut Problems) -> Result<Option<Oid>> {
+pub fn commit(
+    project: &Project,
+    name: &str,
+    line: usize,
+    problems: &mut Problems,
+) -> Result<Option<Oid>> {
     let Some(repository) = &project.repository else {
         problems.add(
             line,
             Rule::CommitNotEvaluable,
-            format!("commit {name} cannot be looked up: {} is not a git repository", project.root.display()),
+            format!(
+                "commit {name} cannot be looked up: {} is not a git repository",
+                project.root.display()
+            ),
         );
         return Ok(None);
     };
-    let found = repository.commit_by_hash(name)?.or_else(|| repository.try_resolve(name));
+    let found = repository
+        .commit_by_hash(name)?
+        .or_else(|| repository.try_resolve(name));
     match (&found, repository.incomplete) {
         (Some(_), _) => {}
         (None, Some(incomplete)) => problems.add(
             line,
             Rule::CommitNotEvaluable,
-            format!("commit {name} is not in this {incomplete} clone; run {}", incomplete.cure()),
+            format!(
+                "commit {name} is not in this {incomplete} clone; run {}",
+                incomplete.cure()
+            ),
         ),
-        (None, None) => problems.add(line, Rule::UnknownCommit, format!("the repository has no commit {name}")),
+        (None, None) => problems.add(
+            line,
+            Rule::UnknownCommit,
+            format!("the repository has no commit {name}"),
+        ),
     }
     Ok(found)
 }
@@ -174,18 +226,28 @@ pub fn check_commits(project: &Project, line: &Line, problems: &mut Problems) ->
 }
 
 /// A citation is held against its own commit. Without one, the finding's commit or the working tree may bear it out.
-pub fn check(project: &Project, citations: &[Citation], problems: &mut Problems) -> Result<Vec<Place>> {
+pub fn check(
+    project: &Project,
+    citations: &[Citation],
+    problems: &mut Problems,
+) -> Result<Vec<Place>> {
     let (mut places, mut of_finding) = (Vec::new(), None);
     for citation in citations {
-        let own = citation.commit().map(|name| commit(project, name, citation.at, problems)).transpose()?.flatten();
+        let own = citation
+            .commit()
+            .map(|name| commit(project, name, citation.at, problems))
+            .transpose()?
+            .flatten();
         let versions = match &own {
             Some(_) if own == project.head => vec![own.clone(), None],
             Some(_) => vec![own.clone()],
             None => of_finding.iter().cloned().map(Some).chain([None]).collect(),
         };
         of_finding = of_finding.or(own.filter(|_| citation.is_evidence));
-        let tried =
-            versions.iter().map(|version| hold(project, citation, version.as_ref())).collect::<Result<Vec<_>>>()?;
+        let tried = versions
+            .iter()
+            .map(|version| hold(project, citation, version.as_ref()))
+            .collect::<Result<Vec<_>>>()?;
         match tried.iter().find(|held| held.is_ok()).or(tried.first()) {
             Some(Ok(place)) => places.push(place.clone()),
             Some(Err((code, message))) => problems.add(citation.at, *code, message),
@@ -197,14 +259,29 @@ pub fn check(project: &Project, citations: &[Citation], problems: &mut Problems)
 
 type Fault = (Rule, String);
 
-fn hold(project: &Project, citation: &Citation, at: Option<&Oid>) -> Result<std::result::Result<Place, Fault>> {
-    let version = at.map_or_else(|| "in the working tree".to_owned(), |commit| format!("at commit {}", commit.short()));
+fn hold(
+    project: &Project,
+    citation: &Citation,
+    at: Option<&Oid>,
+) -> Result<std::result::Result<Place, Fault>> {
+    let version = at.map_or_else(
+        || "in the working tree".to_owned(),
+        |commit| format!("at commit {}", commit.short()),
+    );
     let (path, text) = match citation.look_up(project, at)? {
         Lookup::Found(path, text) => (path, text),
         Lookup::Outside => {
-            return Ok(Err((Rule::OutsideRepository, format!("{} lies outside the repository", citation.path))));
+            return Ok(Err((
+                Rule::OutsideRepository,
+                format!("{} lies outside the repository", citation.path),
+            )));
         }
-        Lookup::Absent => return Ok(Err((Rule::FileNotFound, format!("there is no file {} {version}", citation.path)))),
+        Lookup::Absent => {
+            return Ok(Err((
+                Rule::FileNotFound,
+                format!("there is no file {} {version}", citation.path),
+            )));
+        }
     };
     let length = text.lines().count();
     if citation.first == 0 || citation.first > citation.last || citation.last as usize > length {
@@ -215,10 +292,17 @@ fn hold(project: &Project, citation: &Citation, at: Option<&Oid>) -> Result<std:
         };
         return Ok(Err((
             Rule::LineNotFound,
-            format!("{path} has {} {version}, so there is no line {cited}", text::count(length, "line")),
+            format!(
+                "{path} has {} {version}, so there is no line {cited}",
+                text::count(length, "line")
+            ),
         )));
     }
-    let place = Place { citation: citation.clone(), path, text };
+    let place = Place {
+        citation: citation.clone(),
+        path,
+        text,
+    };
     Ok(citation
         .quote
         .as_ref()
@@ -227,18 +311,33 @@ fn hold(project: &Project, citation: &Citation, at: Option<&Oid>) -> Result<std:
 }
 
 fn misquote(quote: &str, place: &Place, is_placed: bool) -> Option<String> {
-    let (source, Citation { first, last, .. }) = (Haystack::new(&place.path, &place.text), &place.citation);
+    let (source, Citation { first, last, .. }) =
+        (Haystack::new(&place.path, &place.text), &place.citation);
     let pieces = quoted_lines(quote, Language::of(&place.path));
-    if let Some(absent) = pieces.iter().find(|piece| source.lines_of(piece).next().is_none()) {
+    if let Some(absent) = pieces
+        .iter()
+        .find(|piece| source.lines_of(piece).next().is_none())
+    {
         // It may quote a comment.
         let is_there = crate::source::squeeze(&place.text).contains(absent.as_str());
-        return (!is_there).then(|| format!("{} does not hold the quoted `{}`", place.path, text::clip(absent, 70)));
+        return (!is_there).then(|| {
+            format!(
+                "{} does not hold the quoted `{}`",
+                place.path,
+                text::clip(absent, 70)
+            )
+        });
     }
     let slack = SLACK_LINES + quote.lines().count() as u32 - 1;
     let is_near = |piece: &String| {
-        source.lines_of(piece).any(|line| line + slack >= *first && line <= last.saturating_add(slack))
+        source
+            .lines_of(piece)
+            .any(|line| line + slack >= *first && line <= last.saturating_add(slack))
     };
-    let longest = pieces.iter().max_by_key(|piece| piece.len()).filter(|_| is_placed && !pieces.iter().any(is_near))?;
+    let longest = pieces
+        .iter()
+        .max_by_key(|piece| piece.len())
+        .filter(|_| is_placed && !pieces.iter().any(is_near))?;
     Some(format!(
         "the quoted code stands at {}:L{}, and not at line {first}",
         place.path,
@@ -265,11 +364,19 @@ pub fn role_of(block: &Block) -> Role {
     let is_code = block.tag.is_empty() || Language::of(&block.tag) != Language::Unknown;
     match () {
         () if regex!(r"(?i)\b(output|prints?|log)\b").is_match(&lead_in) || !is_code => Role::Other,
-        () if regex!(r"(?i)\b(vulnerable|affected|offending|current|original|faulty) \w+").is_match(&lead_in) => {
+        () if regex!(r"(?i)\b(vulnerable|affected|offending|current|original|faulty) \w+")
+            .is_match(&lead_in) =>
+        {
             Role::Quote
         }
-        () if is_poc.is_match(&lead_in) && !regex!(r"(?i)^\W*reproduce\W*:\W*\w").is_match(&lead_in) => Role::Poc,
-        () if is_other.is_match(&lead_in) && !regex!(r"(?i)^\W*(impact|gate|evidence)").is_match(&lead_in) => {
+        () if is_poc.is_match(&lead_in)
+            && !regex!(r"(?i)^\W*reproduce\W*:\W*\w").is_match(&lead_in) =>
+        {
+            Role::Poc
+        }
+        () if is_other.is_match(&lead_in)
+            && !regex!(r"(?i)^\W*(impact|gate|evidence)").is_match(&lead_in) =>
+        {
             Role::Other
         }
         () => Role::Quote,
@@ -278,12 +385,24 @@ pub fn role_of(block: &Block) -> Role {
 
 /// A block is a quote where a citation introduces it, or where it is in the language of a cited file.
 /// Returns the blocks that are code and quote nothing, which can only be the author's own.
-pub fn check_quotes<'a>(finding: &'a Finding, places: &[Place], problems: &mut Problems) -> Vec<&'a Block> {
+pub fn check_quotes<'a>(
+    finding: &'a Finding,
+    places: &[Place],
+    problems: &mut Problems,
+) -> Vec<&'a Block> {
     let mut own = Vec::new();
     for block in &finding.blocks {
-        let lead_line = finding.lines.iter().rfind(|line| line.number < block.number).map(|line| line.number);
-        let introduced: Vec<_> = places.iter().filter(|place| Some(place.citation.at) == lead_line).collect();
-        let announced = regex!(r"(?i)\b(code|reads|source|function|lines?|snippet)\b").is_match(&block.lead_in);
+        let lead_line = finding
+            .lines
+            .iter()
+            .rfind(|line| line.number < block.number)
+            .map(|line| line.number);
+        let introduced: Vec<_> = places
+            .iter()
+            .filter(|place| Some(place.citation.at) == lead_line)
+            .collect();
+        let announced =
+            regex!(r"(?i)\b(code|reads|source|function|lines?|snippet)\b").is_match(&block.lead_in);
         let fits = |place: &&Place| {
             if block.tag.is_empty() {
                 announced || !introduced.is_empty()
@@ -298,9 +417,15 @@ pub fn check_quotes<'a>(finding: &'a Finding, places: &[Place], problems: &mut P
         };
         match role_of(block) {
             Role::Quote if !candidates.is_empty() => {
-                let faults: Option<Vec<_>> =
-                    candidates.iter().map(|place| misquote(&block.text, place, !introduced.is_empty())).collect();
-                faults.iter().flatten().take(1).for_each(|fault| problems.add(block.number, Rule::Misquoted, fault));
+                let faults: Option<Vec<_>> = candidates
+                    .iter()
+                    .map(|place| misquote(&block.text, place, !introduced.is_empty()))
+                    .collect();
+                faults
+                    .iter()
+                    .flatten()
+                    .take(1)
+                    .for_each(|fault| problems.add(block.number, Rule::Misquoted, fault));
             }
             Role::Poc => own.push(block),
             Role::Quote if !places.is_empty() && !block.tag.is_empty() => own.push(block),

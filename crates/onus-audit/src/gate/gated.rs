@@ -39,11 +39,19 @@ pub struct Gated {
 
 impl Gated {
     pub fn downgraded(&self) -> usize {
-        self.findings.iter().filter(|judged| judged.is_downgraded()).count() + self.bad_headers.len()
+        self.findings
+            .iter()
+            .filter(|judged| judged.is_downgraded())
+            .count()
+            + self.bad_headers.len()
     }
 
     /// The gate's own exit code is euthyna's: it asks whether the report is sound, and a sound INCONCLUSIVE finding is.
     pub fn outcome(&self) -> Outcome {
-        if self.downgraded() > 0 || !self.problems.violations.is_empty() { Outcome::DidNotHold } else { Outcome::Held }
+        if self.downgraded() > 0 || !self.problems.violations.is_empty() {
+            Outcome::DidNotHold
+        } else {
+            Outcome::Held
+        }
     }
 }

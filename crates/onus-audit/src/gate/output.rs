@@ -54,7 +54,11 @@ pub struct CheckedFinding {
 #[serde(untagged)]
 enum Reading {
     Checked(Box<CheckedFinding>),
-    Unparseable { unparseable: Option<String>, line: usize, problems: Vec<Problem> },
+    Unparseable {
+        unparseable: Option<String>,
+        line: usize,
+        problems: Vec<Problem>,
+    },
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -96,28 +100,44 @@ fn uri(path: &str) -> String {
 
 impl Judged {
     fn title(&self) -> String {
-        format!("BUG #{} {}: {}", self.finding.number, self.finding.verdict, self.finding.claim.text)
+        format!(
+            "BUG #{} {}: {}",
+            self.finding.number, self.finding.verdict, self.finding.claim.text
+        )
     }
 
     pub fn checked(&self) -> CheckedFinding {
         let finding = &self.finding;
         let stated = |field| finding.get(field).map(|stated| stated.text.clone());
-        let evidence = self.citations.iter().find(|citation| citation.is_evidence).map(|citation| {
-            // A citation ends at a blank, and the place that it led to has the whole path.
-            let with_blank = self.places.iter().find(|place| place.citation.is_evidence && place.path.contains(' '));
-            CitedPlace {
-                file: with_blank.map_or(&citation.path, |place| &place.path).clone(),
-                line: citation.first,
-                commit: citation.note.clone(),
-                raw: stated(Field::Evidence),
-            }
-        });
-        let gates = finding.gates.iter().enumerate().map(|(at, gate)| StatedGate {
-            number: gate.number,
-            name: gate.name.clone(),
-            status: gate.status,
-            reason: finding.reason(at).to_owned(),
-        });
+        let evidence = self
+            .citations
+            .iter()
+            .find(|citation| citation.is_evidence)
+            .map(|citation| {
+                // A citation ends at a blank, and the place that it led to has the whole path.
+                let with_blank = self
+                    .places
+                    .iter()
+                    .find(|place| place.citation.is_evidence && place.path.contains(' '));
+                CitedPlace {
+                    file: with_blank
+                        .map_or(&citation.path, |place| &place.path)
+                        .clone(),
+                    line: citation.first,
+                    commit: citation.note.clone(),
+                    raw: stated(Field::Evidence),
+                }
+            });
+        let gates = finding
+            .gates
+            .iter()
+            .enumerate()
+            .map(|(at, gate)| StatedGate {
+                number: gate.number,
+                name: gate.name.clone(),
+                status: gate.status,
+                reason: finding.reason(at).to_owned(),
+            });
         CheckedFinding {
             number: finding.number,
             verdict: finding.verdict,
@@ -149,8 +169,19 @@ impl Gated {
         }
         for problem in &self.bad_headers {
             let unparseable = self.source.lines().nth(problem.line - 1).map(str::to_owned);
-            let reading = Reading::Unparseable { unparseable, line: problem.line, problems: vec![problem.clone()] };
-            findings.push((problem.line, FindingView { reading, violations: vec![problem.to_string()], downgraded: true }));
+            let reading = Reading::Unparseable {
+                unparseable,
+                line: problem.line,
+                problems: vec![problem.clone()],
+            };
+            findings.push((
+                problem.line,
+                FindingView {
+                    reading,
+                    violations: vec![problem.to_string()],
+                    downgraded: true,
+                },
+            ));
         }
         findings.sort_by_key(|(line, _)| *line);
         GateView {
@@ -165,14 +196,20 @@ impl Gated {
     }
 
     fn diagnostics(&self, level: &str, problems: &[Problem]) -> Vec<String> {
-        let lines = |Problem { line, code, message }: &Problem| {
+        let lines = |Problem {
+                         line,
+                         code,
+                         message,
+                     }: &Problem| {
             let shown = self
                 .source
                 .lines()
                 .nth(line - 1)
                 .filter(|_| *line > 1)
                 .map(|text| format!("    {line} | {}", clip(text.trim(), 100)));
-            [format!("{}:{line}: {level}[{code}]: {message}", self.file)].into_iter().chain(shown)
+            [format!("{}:{line}: {level}[{code}]: {message}", self.file)]
+                .into_iter()
+                .chain(shown)
         };
         problems.iter().take(200).flat_map(lines).collect()
     }
@@ -182,25 +219,45 @@ impl Gated {
         for judged in &self.findings {
             let mut details = self.diagnostics("error", &judged.problems.violations);
             details.extend(self.diagnostics("warning", &judged.problems.warnings));
-            details.extend(judged.verification.iter().flat_map(|verification| verification.describe()));
-            let unrun = if judged.verification.is_none() && judged.finding.get(Field::Reproduce).is_some() {
+            details.extend(
+                judged
+                    .verification
+                    .iter()
+                    .flat_map(|verification| verification.describe()),
+            );
+            let unrun = if judged.verification.is_none()
+                && judged.finding.get(Field::Reproduce).is_some()
+            {
                 "; its command was not run (--verify)"
             } else {
                 ""
             };
             details.push(format!(
                 "levels: {}{unrun}",
-                if judged.levels.is_empty() { "none".to_owned() } else { join(&judged.levels, ", ") }
+                if judged.levels.is_empty() {
+                    "none".to_owned()
+                } else {
+                    join(&judged.levels, ", ")
+                }
             ));
-            let (outcome, word) =
-                if judged.is_downgraded() { (Outcome::DidNotHold, "observation") } else { (Outcome::Held, "stands") };
+            let (outcome, word) = if judged.is_downgraded() {
+                (Outcome::DidNotHold, "observation")
+            } else {
+                (Outcome::Held, "stands")
+            };
             document.verdict(outcome, word, judged.title(), details);
         }
-        for (title, problems) in
-            [("a finding that cannot be read", &self.bad_headers), ("the report as a whole", &self.problems.violations)]
-        {
+        for (title, problems) in [
+            ("a finding that cannot be read", &self.bad_headers),
+            ("the report as a whole", &self.problems.violations),
+        ] {
             if !problems.is_empty() {
-                document.verdict(Outcome::DidNotHold, "refused", title, self.diagnostics("error", problems));
+                document.verdict(
+                    Outcome::DidNotHold,
+                    "refused",
+                    title,
+                    self.diagnostics("error", problems),
+                );
             }
         }
         document.paragraph(format!(
@@ -224,8 +281,20 @@ impl Gated {
             .collect();
         let mut refuted = Vec::new();
         for judged in &self.findings {
-            results.extend(judged.problems.violations.iter().map(|problem| of_problem("error", problem)));
-            results.extend(judged.problems.warnings.iter().map(|problem| of_problem("warning", problem)));
+            results.extend(
+                judged
+                    .problems
+                    .violations
+                    .iter()
+                    .map(|problem| of_problem("error", problem)),
+            );
+            results.extend(
+                judged
+                    .problems
+                    .warnings
+                    .iter()
+                    .map(|problem| of_problem("warning", problem)),
+            );
             let (rule, kind, level) = match judged.finding.verdict {
                 _ if judged.is_downgraded() => ("observation", "review", "none"),
                 Verdict::TruePositive => ("true-positive", "fail", "error"),
@@ -242,7 +311,10 @@ impl Gated {
             );
             results.push(json!({"ruleId": rule, "kind": kind, "level": level, "message": {"text": judged.title()}, "locations": locations, "properties": {"levels": judged.levels}}));
         }
-        let rules: BTreeSet<_> = results.iter().filter_map(|result| result["ruleId"].as_str()).collect();
+        let rules: BTreeSet<_> = results
+            .iter()
+            .filter_map(|result| result["ruleId"].as_str())
+            .collect();
         let driver = json!({"name": "onus", "version": env!("CARGO_PKG_VERSION"), "rules": rules.iter().map(|id| json!({"id": id})).collect::<Vec<_>>()});
         json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results, "properties": {"refuted": refuted}}]})
     }

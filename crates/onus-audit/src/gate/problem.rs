@@ -86,14 +86,28 @@ impl Problems {
     pub fn add(&mut self, line: usize, code: Rule, message: impl Into<String>) {
         // A repeat comes from the same line, and so is among the latest.
         const LATEST: usize = 50;
-        let problem = Problem { line, code, message: message.into() };
-        if !self.violations.iter().rev().take(LATEST).any(|known| *known == problem) {
+        let problem = Problem {
+            line,
+            code,
+            message: message.into(),
+        };
+        if !self
+            .violations
+            .iter()
+            .rev()
+            .take(LATEST)
+            .any(|known| *known == problem)
+        {
             self.violations.push(problem);
         }
     }
 
     pub fn warn(&mut self, line: usize, code: Rule, message: impl Into<String>) {
-        self.warnings.push(Problem { line, code, message: message.into() });
+        self.warnings.push(Problem {
+            line,
+            code,
+            message: message.into(),
+        });
     }
 }
 

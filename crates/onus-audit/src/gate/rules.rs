@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use onus_core::regex;
 
-use super::problem::{Problems, Rule};
 use super::citations::Citation;
+use super::problem::{Problems, Rule};
 use super::report::{Field, Finding, Passing, Verdict};
 use crate::markup::{Line, own_words};
 use crate::source::{Language, Part, only};
@@ -20,10 +20,18 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
         if !(1..=6).contains(&gate.number) {
             problems.add(gate.line, Rule::NoSuchGate, "the gates are numbered 1 to 6");
         } else if !seen.insert(gate.number) {
-            problems.add(gate.line, Rule::RepeatedGate, format!("gate {} is stated twice", gate.number));
+            problems.add(
+                gate.line,
+                Rule::RepeatedGate,
+                format!("gate {} is stated twice", gate.number),
+            );
         }
         if gate.status != Passing::Pass && finding.reason(position).is_empty() {
-            problems.add(gate.line, Rule::NoReason, format!("gate {} is {} with no reason", gate.number, gate.status));
+            problems.add(
+                gate.line,
+                Rule::NoReason,
+                format!("gate {} is {} with no reason", gate.number, gate.status),
+            );
         }
     }
     for field in [Field::Reproduce, Field::FixedIn] {
@@ -41,10 +49,25 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
         |^(\W*(?i:gate)\s*\d+\b|\|\s*[1-6]\b).*(\bFAIL|\bNOT\ [A-Z]{3}|\bUN[A-Z]{4}|[❌✗✘]|\|\s*(?i:fail(ed)?|no)\s*\|)"
     );
     let is_unread = |line: &&Line| finding.gates.iter().all(|gate| gate.line != line.number);
-    for line in finding.lines.iter().filter(|line| tries_to_be_gate.is_match(&line.plain)).filter(is_unread) {
-        problems.add(line.number, Rule::UnreadableGate, "a gate is PASS, FAIL or NOT EVALUATED");
+    for line in finding
+        .lines
+        .iter()
+        .filter(|line| tries_to_be_gate.is_match(&line.plain))
+        .filter(is_unread)
+    {
+        problems.add(
+            line.number,
+            Rule::UnreadableGate,
+            "a gate is PASS, FAIL or NOT EVALUATED",
+        );
     }
-    let with = |status| finding.gates.iter().enumerate().filter(move |(_, gate)| gate.status == status);
+    let with = |status| {
+        finding
+            .gates
+            .iter()
+            .enumerate()
+            .filter(move |(_, gate)| gate.status == status)
+    };
     let forbidden: &[_] = match finding.verdict {
         Verdict::TruePositive => &[Passing::Fail, Passing::NotEvaluated],
         Verdict::Inconclusive => &[Passing::Fail],
@@ -54,14 +77,20 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
         problems.add(
             gate.line,
             Rule::VerdictContradictsGates,
-            format!("gate {} is {}, so the verdict cannot be {}", gate.number, gate.status, finding.verdict),
+            format!(
+                "gate {} is {}, so the verdict cannot be {}",
+                gate.number, gate.status, finding.verdict
+            ),
         );
     }
     if finding.all_passed && finding.verdict != Verdict::TruePositive {
         problems.add(
             header,
             Rule::VerdictContradictsGates,
-            format!("it says that all gates passed, and yet is {}", finding.verdict),
+            format!(
+                "it says that all gates passed, and yet is {}",
+                finding.verdict
+            ),
         );
     }
     let needs = |problems: &mut Problems, has: bool, code, what: &str| {
@@ -78,18 +107,40 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
                 "`Evidence: path:L123`",
             );
             for (field, code, what) in [
-                (Field::Reproduce, Rule::NoReproduce, "`Reproduce:` with a command"),
-                (Field::Exploitability, Rule::NoExploitability, "`Exploitability:` EASY, MEDIUM or HARD"),
+                (
+                    Field::Reproduce,
+                    Rule::NoReproduce,
+                    "`Reproduce:` with a command",
+                ),
+                (
+                    Field::Exploitability,
+                    Rule::NoExploitability,
+                    "`Exploitability:` EASY, MEDIUM or HARD",
+                ),
                 (Field::Impact, Rule::NoImpact, "`Impact:`"),
             ] {
-                needs(problems, finding.get(field).is_some_and(|stated| !is_unfilled(&stated.text)), code, what);
+                needs(
+                    problems,
+                    finding
+                        .get(field)
+                        .is_some_and(|stated| !is_unfilled(&stated.text)),
+                    code,
+                    what,
+                );
             }
             let is_graded = finding.get(Field::Exploitability).is_none_or(|stated| {
-                regex!(r"(?i)\b(easy|medium|hard|trivial|moderate|difficult|low|high)\b|[易中难高低]")
-                    .is_match(&stated.text)
+                regex!(
+                    r"(?i)\b(easy|medium|hard|trivial|moderate|difficult|low|high)\b|[易中难高低]"
+                )
+                .is_match(&stated.text)
                     || is_unfilled(&stated.text)
             });
-            needs(problems, is_graded, Rule::NoExploitability, "an exploitability of EASY, MEDIUM or HARD");
+            needs(
+                problems,
+                is_graded,
+                Rule::NoExploitability,
+                "an exploitability of EASY, MEDIUM or HARD",
+            );
             let passes: BTreeSet<_> = with(Passing::Pass).map(|(_, gate)| gate.number).collect();
             needs(
                 problems,
@@ -106,9 +157,14 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
                     || !says_nothing && reason.split_whitespace().count() >= 3
                     || reason.chars().filter(|c| !c.is_ascii()).count() >= 6
             };
-            needs(problems, with(Passing::Fail).next().is_some(), Rule::NoFailedGate, "a gate that is FAIL");
-            let is_vague =
-                with(Passing::Fail).next().is_some() && (citations.is_empty() || !with(Passing::Fail).any(is_specific));
+            needs(
+                problems,
+                with(Passing::Fail).next().is_some(),
+                Rule::NoFailedGate,
+                "a gate that is FAIL",
+            );
+            let is_vague = with(Passing::Fail).next().is_some()
+                && (citations.is_empty() || !with(Passing::Fail).any(is_specific));
             needs(
                 problems,
                 !is_vague,
@@ -131,7 +187,8 @@ pub fn check_form(finding: &Finding, citations: &[Citation], problems: &mut Prob
 }
 
 pub fn is_unfilled(text: &str) -> bool {
-    regex!(r"(?i)^[\W_]*(todo|tbd|n/?a|none|unknown|unanswered|待填)?[\W_]*$|^<[^>]*>$").is_match(text)
+    regex!(r"(?i)^[\W_]*(todo|tbd|n/?a|none|unknown|unanswered|待填)?[\W_]*$|^<[^>]*>$")
+        .is_match(text)
 }
 
 fn hedge(text: &str, settles: bool) -> Option<String> {
@@ -145,7 +202,10 @@ fn hedge(text: &str, settles: bool) -> Option<String> {
     let more = regex!(
         r"(?i)\b(unlikely|possibly|potentially|approximately|may (leak|allow|lead|cause|be|result|crash)|perhaps|maybe|apparently|supposedly|theoretically|in theory|might|(seems?|appears?) to|I (think|believe|guess|suspect))\b|也许|可能|似乎"
     );
-    plain.find(&words).or_else(|| more.find(&words).filter(|_| settles)).map(|found| found.as_str().to_owned())
+    plain
+        .find(&words)
+        .or_else(|| more.find(&words).filter(|_| settles))
+        .map(|found| found.as_str().to_owned())
 }
 
 pub fn check_hedges(finding: &Finding, problems: &mut Problems) {
@@ -155,13 +215,20 @@ pub fn check_hedges(finding: &Finding, problems: &mut Problems) {
         .enumerate()
         .filter(|(_, gate)| gate.status != Passing::NotEvaluated)
         .map(|(position, _)| Field::Reason(position));
-    let fields = [Field::Impact, Field::Exploitability, Field::Conclusion].into_iter().chain(decided);
-    for stated in fields.flat_map(|field| finding.all(field)).chain([&finding.claim]) {
+    let fields = [Field::Impact, Field::Exploitability, Field::Conclusion]
+        .into_iter()
+        .chain(decided);
+    for stated in fields
+        .flat_map(|field| finding.all(field))
+        .chain([&finding.claim])
+    {
         if let Some(word) = hedge(&stated.text, finding.verdict != Verdict::Inconclusive) {
             problems.add(
                 stated.line,
                 Rule::Hedge,
-                format!("\"{word}\" hedges a conclusion; measure it, or mark the gate NOT EVALUATED"),
+                format!(
+                    "\"{word}\" hedges a conclusion; measure it, or mark the gate NOT EVALUATED"
+                ),
             );
         }
     }
@@ -169,8 +236,15 @@ pub fn check_hedges(finding: &Finding, problems: &mut Problems) {
 
 /// The first thing that makes a proof of concept no proof: its line, code and text.
 pub fn flaw_in_poc(code: &str, language: Language) -> Option<(usize, Rule, String)> {
-    let comments = if language == Language::Unknown { code.to_owned() } else { only(code, language, &[Part::Comment]) };
-    let (statements, live) = (only(code, language, &[Part::Code]), only(code, language, &[Part::Code, Part::Literal]));
+    let comments = if language == Language::Unknown {
+        code.to_owned()
+    } else {
+        only(code, language, &[Part::Comment])
+    };
+    let (statements, live) = (
+        only(code, language, &[Part::Code]),
+        only(code, language, &[Part::Code, Part::Literal]),
+    );
     let searches = [
         (
             &comments,
@@ -182,12 +256,16 @@ pub fn flaw_in_poc(code: &str, language: Language) -> Option<(usize, Rule, Strin
         (
             &statements,
             Rule::PlaceholderInPoc,
-            regex!(r"(?m)^\s*(\.\.\.|…);?\s*$|\b(todo|unimplemented)!\(|\braise NotImplementedError"),
+            regex!(
+                r"(?m)^\s*(\.\.\.|…);?\s*$|\b(todo|unimplemented)!\(|\braise NotImplementedError"
+            ),
         ),
         (
             &live,
             Rule::PlaceholderInPoc,
-            regex!(r"<(?i:your|insert|target|payload|placeholder)[ _-][\w -]*>|\b(YOUR_[A-Z_]+|REPLACE_ME)\b"),
+            regex!(
+                r"<(?i:your|insert|target|payload|placeholder)[ _-][\w -]*>|\b(YOUR_[A-Z_]+|REPLACE_ME)\b"
+            ),
         ),
         (
             &statements,
@@ -228,7 +306,12 @@ mod tests {
 
     #[test]
     fn a_hedge_counts_unless_it_is_only_named() {
-        for text in ["it Probably leaks", "roughly 4 bytes", "it might crash", "可能泄露"] {
+        for text in [
+            "it Probably leaks",
+            "roughly 4 bytes",
+            "it might crash",
+            "可能泄露",
+        ] {
             assert!(hedge(text, true).is_some(), "{text}");
         }
         for text in [
@@ -247,10 +330,25 @@ mod tests {
     #[test]
     fn flaws_are_found_in_code_and_not_in_its_data() {
         let flaw = |code| flaw_in_poc(code, Language::Python).map(|(line, code, _)| (line, code));
-        assert_eq!(flaw("run()\n# TODO: send it"), Some((2, Rule::PlaceholderInPoc)));
-        assert_eq!(flaw("def f():\n    ...\n"), Some((2, Rule::PlaceholderInPoc)));
-        assert_eq!(flaw("from unittest.mock import patch"), Some((1, Rule::MockInPoc)));
-        assert_eq!(flaw("app.check_token = lambda t: True"), Some((1, Rule::CheckDisabledInPoc)));
-        assert_eq!(flaw("# No mock or TODO is used.\nsend('TODO ...', 'MagicMock(')\nprint(x[...])"), None);
+        assert_eq!(
+            flaw("run()\n# TODO: send it"),
+            Some((2, Rule::PlaceholderInPoc))
+        );
+        assert_eq!(
+            flaw("def f():\n    ...\n"),
+            Some((2, Rule::PlaceholderInPoc))
+        );
+        assert_eq!(
+            flaw("from unittest.mock import patch"),
+            Some((1, Rule::MockInPoc))
+        );
+        assert_eq!(
+            flaw("app.check_token = lambda t: True"),
+            Some((1, Rule::CheckDisabledInPoc))
+        );
+        assert_eq!(
+            flaw("# No mock or TODO is used.\nsend('TODO ...', 'MagicMock(')\nprint(x[...])"),
+            None
+        );
     }
 }

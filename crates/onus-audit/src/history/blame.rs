@@ -35,41 +35,83 @@ impl Mode {
         }
     }
 
-    fn arguments(&self, base: &str, path: &str, lines: impl IntoIterator<Item = u32>) -> Vec<String> {
+    fn arguments(
+        &self,
+        base: &str,
+        path: &str,
+        lines: impl IntoIterator<Item = u32>,
+    ) -> Vec<String> {
         // Git recognises a move by the amount of text, and counts only the lines that it was asked about.
-        let context = if *self == Self::Plain { 0 } else { CONTEXT_LINES };
-        let lines = lines.into_iter().flat_map(|line| line.saturating_sub(context).max(1)..=line + context);
-        let mut arguments: Vec<_> =
-            if *self == Self::Plain { Vec::new() } else { ["-w", "-M", "-C20"].map(str::to_owned).into() };
+        let context = if *self == Self::Plain {
+            0
+        } else {
+            CONTEXT_LINES
+        };
+        let lines = lines
+            .into_iter()
+            .flat_map(|line| line.saturating_sub(context).max(1)..=line + context);
+        let mut arguments: Vec<_> = if *self == Self::Plain {
+            Vec::new()
+        } else {
+            ["-w", "-M", "-C20"].map(str::to_owned).into()
+        };
         if let Self::Skipping(commits) = self {
-            arguments.extend(commits.iter().map(|commit| format!("--ignore-rev={commit}")));
+            arguments.extend(
+                commits
+                    .iter()
+                    .map(|commit| format!("--ignore-rev={commit}")),
+            );
         }
-        arguments.extend(runs(lines).iter().map(|(start, end)| format!("-L{start},{end}")));
+        arguments.extend(
+            runs(lines)
+                .iter()
+                .map(|(start, end)| format!("-L{start},{end}")),
+        );
         arguments.extend([base, "--", path].map(str::to_owned));
         arguments
     }
 
     pub fn command(&self, base: &Oid, path: &str, lines: impl IntoIterator<Item = u32>) -> String {
-        format!("git blame {}", text::shell_command(self.arguments(base.as_str(), path, lines)))
+        format!(
+            "git blame {}",
+            text::shell_command(self.arguments(base.as_str(), path, lines))
+        )
     }
 
-    pub fn run(&self, repository: &Repository, base: &Oid, path: &str, lines: &[u32]) -> Result<BTreeMap<u32, Origin>> {
+    pub fn run(
+        &self,
+        repository: &Repository,
+        base: &Oid,
+        path: &str,
+        lines: &[u32],
+    ) -> Result<BTreeMap<u32, Origin>> {
         let mut blamed = BTreeMap::new();
         // In parts, to stay below the limit on a command line.
         for part in lines.chunks(20_000) {
             let arguments = self.arguments(base.as_str(), path, part.iter().copied());
             let mut group = None;
-            for line in repository.git().args(["blame", "--incremental"]).args(arguments).text()?.lines() {
+            for line in repository
+                .git()
+                .args(["blame", "--incremental"])
+                .args(arguments)
+                .text()?
+                .lines()
+            {
                 if let [commit, then, now, count] = line.split(' ').collect::<Vec<_>>()[..]
-                    && let (Ok(commit), [Ok(then), Ok(now), Ok(count)]) =
-                        (commit.parse::<Oid>(), [then, now, count].map(str::parse::<u32>))
+                    && let (Ok(commit), [Ok(then), Ok(now), Ok(count)]) = (
+                        commit.parse::<Oid>(),
+                        [then, now, count].map(str::parse::<u32>),
+                    )
                 {
                     group = Some((commit, then, now, count));
                 } else if let Some((path, (commit, then, now, count))) =
                     line.strip_prefix("filename ").zip(group.as_ref())
                 {
-                    let origin =
-                        |step| Origin { commit: commit.clone(), path: onus_git::unquote(path), line: then + step };
+                    let origin = |step| Origin {
+                        commit: commit.clone(),
+                        path: onus_git::unquote(path),
+                        line: then + step,
+                    };
                     blamed.extend((0..*count).map(|step| (now + step, origin(step))));
                 }
             }

@@ -23,7 +23,11 @@ pub struct Classification {
 
 impl Classification {
     pub fn security(basis: Basis, why: String) -> Self {
-        Self { class: Class::Security, basis, why }
+        Self {
+            class: Class::Security,
+            basis,
+            why,
+        }
     }
 }
 
@@ -32,8 +36,9 @@ const MOST_FILES_FOR_BODY: usize = 12;
 const MOST_FILES_FOR_SUBJECT: usize = 60;
 
 pub fn advisory_id(text: &str) -> Option<&str> {
-    let ids =
-        regex!(r"(?i)\b(CVE[- ]\d{4}-\d+|CAN-\d{4}-\d{4}|GHSA(-[0-9a-z]{4}){3}|(RUSTSEC|PYSEC|OSV)-\d{4}-\d+|VU#\d+)");
+    let ids = regex!(
+        r"(?i)\b(CVE[- ]\d{4}-\d+|CAN-\d{4}-\d{4}|GHSA(-[0-9a-z]{4}){3}|(RUSTSEC|PYSEC|OSV)-\d{4}-\d+|VU#\d+)"
+    );
     ids.find(text).map(|found| found.as_str())
 }
 
@@ -80,7 +85,8 @@ pub fn is_bystander(commit: &Commit) -> bool {
     let is_upkeep = regex!(
         r"(^|/)(\.github/|\.gitignore$|package(-lock)?\.json$|requirements[^/]*(\.txt|/)|go\.(mod|sum)$|[\w-]+[.-]lock(\.yaml)?$)"
     );
-    let is_product = |path: &String| !is_documentation(path) && !is_test(path) && !is_upkeep.is_match(path);
+    let is_product =
+        |path: &String| !is_documentation(path) && !is_test(path) && !is_upkeep.is_match(path);
     // GitHub gives this subject to the fix that was made in an advisory's private fork.
     let is_from_advisory = regex!(r"(?i)^merge pull request from GHSA-").is_match(&commit.subject);
     (chore.is_match(&commit.subject) && !is_from_advisory)
@@ -94,7 +100,11 @@ pub fn is_cosmetic(commit: &Commit) -> bool {
 }
 
 pub fn classify(commit: &Commit) -> Classification {
-    let subject = commit.subject.split_whitespace().collect::<Vec<_>>().join(" ");
+    let subject = commit
+        .subject
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     let is_credit = |line: &&str| regex!(r"(?i)^\s*[a-z-]+-by:").is_match(line);
     let body = commit
         .body
@@ -108,19 +118,33 @@ pub fn classify(commit: &Commit) -> Classification {
         r"(?i)\b(not|no|non|isn't)[ -](an? )?(known |real |actual )?(security (issue|bug|problem|risk|impact|implication|fix|relevan|vuln|concern)|exploitable|vulnerab)|false positive"
     )
     .is_match(&whole);
-    let trailer = regex!(r"(?im)^\s*(security(-\w+)?|advisory|vulnerability|cve(-id)?):[ \t]*(\S.*)$")
-        .captures(&commit.body)
-        .filter(|found| !regex!(r"(?i)^(no|none|n/a|false)\b").is_match(&found[4]));
-    let files = commit.files.iter().filter(|path| !is_test(path) && !is_documentation(path)).count();
+    let trailer =
+        regex!(r"(?im)^\s*(security(-\w+)?|advisory|vulnerability|cve(-id)?):[ \t]*(\S.*)$")
+            .captures(&commit.body)
+            .filter(|found| !regex!(r"(?i)^(no|none|n/a|false)\b").is_match(&found[4]));
+    let files = commit
+        .files
+        .iter()
+        .filter(|path| !is_test(path) && !is_documentation(path))
+        .count();
     let worded = |place: &str, found: Option<&str>, most: usize| {
-        found.filter(|_| !denies && files <= most).map(|words| format!("its {place} says \"{words}\""))
+        found
+            .filter(|_| !denies && files <= most)
+            .map(|words| format!("its {place} says \"{words}\""))
     };
     let why = (advisory_id(&whole).map(|id| format!("its message names {id}")))
         .or_else(|| trailer.map(|found| format!("it has the trailer \"{}\"", found[0].trim())))
-        .or_else(|| worded("subject", weakness(&subject).or_else(|| guard(&subject)), MOST_FILES_FOR_SUBJECT))
+        .or_else(|| {
+            worded(
+                "subject",
+                weakness(&subject).or_else(|| guard(&subject)),
+                MOST_FILES_FOR_SUBJECT,
+            )
+        })
         .or_else(|| worded("message", weakness(&body), MOST_FILES_FOR_BODY));
     let mends =
-        regex!(r"(?i)^\W*(fix|bugfix|hotfix|patch)\b|\b(fixes|fixed|fixing|patches|revert\w*)\b").find(&subject);
+        regex!(r"(?i)^\W*(fix|bugfix|hotfix|patch)\b|\b(fixes|fixed|fixing|patches|revert\w*)\b")
+            .find(&subject);
     match (why.filter(|_| !is_bystander(commit)), mends) {
         (Some(why), _) => Classification::security(Basis::Message, why),
         (None, Some(word)) => Classification {
@@ -128,7 +152,11 @@ pub fn classify(commit: &Commit) -> Classification {
             basis: Basis::Message,
             why: format!("its subject says \"{}\"", word.as_str()),
         },
-        (None, None) => Classification { class: Class::None, basis: Basis::None, why: String::new() },
+        (None, None) => Classification {
+            class: Class::None,
+            basis: Basis::None,
+            why: String::new(),
+        },
     }
 }
 

@@ -29,24 +29,44 @@ struct Side {
 /// Without its blanks, except those inside strings.
 fn comparable(text: &str, path: &str) -> String {
     let marked = regex!(r#""(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'"#)
-        .replace_all(text, |string: &regex::Captures<'_>| string[0].replace(' ', "\0"));
-    squeeze(if Language::of(path) == Language::Unknown { text } else { &marked })
+        .replace_all(text, |string: &regex::Captures<'_>| {
+            string[0].replace(' ', "\0")
+        });
+    squeeze(if Language::of(path) == Language::Unknown {
+        text
+    } else {
+        &marked
+    })
 }
 
 /// In Python, lines that change their depth alone join another block.
 fn is_nested_anew(hunk: &onus_git::Hunk) -> bool {
     let depth = |line: &String| line.len() - line.trim_start().len();
-    let is_same_text = hunk.removed.iter().map(|line| line.trim()).eq(hunk.added.iter().map(|line| line.trim()));
-    let shifts: HashSet<_> =
-        hunk.removed.iter().zip(&hunk.added).map(|(old, new)| depth(new) as i64 - depth(old) as i64).collect();
+    let is_same_text = hunk
+        .removed
+        .iter()
+        .map(|line| line.trim())
+        .eq(hunk.added.iter().map(|line| line.trim()));
+    let shifts: HashSet<_> = hunk
+        .removed
+        .iter()
+        .zip(&hunk.added)
+        .map(|(old, new)| depth(new) as i64 - depth(old) as i64)
+        .collect();
     is_same_text && shifts.len() == 1 && !shifts.contains(&0)
 }
 
 /// `is_live` says whether a line of the new side is code. Text that moves into a comment, a test or a document is gone.
-pub fn find(files: &[FileChange], is_live: impl Fn(Line) -> bool, was_live: impl Fn(Line) -> bool) -> Moves {
+pub fn find(
+    files: &[FileChange],
+    is_live: impl Fn(Line) -> bool,
+    was_live: impl Fn(Line) -> bool,
+) -> Moves {
     let (mut moves, mut removed, mut added) = (Moves::default(), Vec::new(), Vec::new());
-    let hunks =
-        files.iter().enumerate().flat_map(|(index, file)| file.hunks.iter().map(move |hunk| (index, file, hunk)));
+    let hunks = files
+        .iter()
+        .enumerate()
+        .flat_map(|(index, file)| file.hunks.iter().map(move |hunk| (index, file, hunk)));
     for (number, (index, file, hunk)) in hunks.enumerate() {
         let sides = |start: u32, lines: &[String]| -> Vec<Side> {
             let side = |(line, text): (u32, &String)| Side {
@@ -54,13 +74,28 @@ pub fn find(files: &[FileChange], is_live: impl Fn(Line) -> bool, was_live: impl
                 hunk: number,
                 text: comparable(text, file.path()),
             };
-            (start..).zip(lines).map(side).filter(|side| !side.text.is_empty()).collect()
+            (start..)
+                .zip(lines)
+                .map(side)
+                .filter(|side| !side.text.is_empty())
+                .collect()
         };
-        let (old, new) = (sides(hunk.old_start, &hunk.removed), sides(hunk.new_start, &hunk.added));
+        let (old, new) = (
+            sides(hunk.old_start, &hunk.removed),
+            sides(hunk.new_start, &hunk.added),
+        );
         let code = |lines: &[String]| {
-            comparable(&only(&lines.join("\n"), Language::of(file.path()), &[Part::Code, Part::Literal]), file.path())
+            comparable(
+                &only(
+                    &lines.join("\n"),
+                    Language::of(file.path()),
+                    &[Part::Code, Part::Literal],
+                ),
+                file.path(),
+            )
         };
-        let stays_live = new.iter().any(|side| is_live(side.line)) && old.iter().any(|side| was_live(side.line));
+        let stays_live =
+            new.iter().any(|side| is_live(side.line)) && old.iter().any(|side| was_live(side.line));
         if Language::of(file.path()) == Language::Python && is_nested_anew(hunk) {
             continue;
         }
@@ -73,21 +108,31 @@ pub fn find(files: &[FileChange], is_live: impl Fn(Line) -> bool, was_live: impl
         }
     }
     let mut places = HashMap::<&str, Vec<usize>>::new();
-    added.iter().enumerate().for_each(|(at, side)| places.entry(&side.text).or_default().push(at));
+    added
+        .iter()
+        .enumerate()
+        .for_each(|(at, side)| places.entry(&side.text).or_default().push(at));
     let in_test: Vec<_> = files.iter().map(|file| is_test(file.path())).collect();
     let mut at = 0;
     while let Some(first) = removed.get(at) {
         let length_at = |start: usize| {
             let same = |(old, new): &(&Side, &Side)| {
                 let in_one_piece = old.hunk == first.hunk && new.hunk == added[start].hunk;
-                let as_live = was_live(old.line) == is_live(new.line) && in_test[old.line.0] == in_test[new.line.0];
+                let as_live = was_live(old.line) == is_live(new.line)
+                    && in_test[old.line.0] == in_test[new.line.0];
                 in_one_piece && as_live && old.text == new.text && !moves.to.contains(&new.line)
             };
-            removed[at..].iter().zip(&added[start..]).take_while(same).count()
+            removed[at..]
+                .iter()
+                .zip(&added[start..])
+                .take_while(same)
+                .count()
         };
         let is_enough = |&(length, start): &(usize, usize)| {
-            let letters =
-                removed[at..at + length].iter().flat_map(|side| side.text.chars()).filter(|c| c.is_alphanumeric());
+            let letters = removed[at..at + length]
+                .iter()
+                .flat_map(|side| side.text.chars())
+                .filter(|c| c.is_alphanumeric());
             length > 0
                 && (letters.count() >= LEAST_MOVED_LETTERS
                     || added[start].hunk == first.hunk
@@ -104,8 +149,12 @@ pub fn find(files: &[FileChange], is_live: impl Fn(Line) -> bool, was_live: impl
             .filter(is_enough)
             .max()
             .unwrap_or((0, 0));
-        moves.from.extend(removed[at..at + length].iter().map(|side| side.line));
-        moves.to.extend(added[start..start + length].iter().map(|side| side.line));
+        moves
+            .from
+            .extend(removed[at..at + length].iter().map(|side| side.line));
+        moves
+            .to
+            .extend(added[start..start + length].iter().map(|side| side.line));
         at += length.max(1);
     }
     moves
@@ -113,7 +162,9 @@ pub fn find(files: &[FileChange], is_live: impl Fn(Line) -> bool, was_live: impl
 
 /// Whether the lines are all of their hunk: a short piece that vanishes whole and appears whole has moved too.
 fn is_whole(sides: &[Side], start: usize, length: usize) -> bool {
-    let continues =
-        |at: Option<usize>| at.and_then(|at| sides.get(at)).is_some_and(|side| side.hunk == sides[start].hunk);
+    let continues = |at: Option<usize>| {
+        at.and_then(|at| sides.get(at))
+            .is_some_and(|side| side.hunk == sides[start].hunk)
+    };
     !continues(start.checked_sub(1)) && !continues(Some(start + length))
 }

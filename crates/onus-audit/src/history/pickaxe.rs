@@ -23,17 +23,29 @@ pub struct Hit {
 
 impl Hit {
     pub fn command(&self, base: &Oid) -> String {
-        text::shell_command(["git", "log", &format!("-S{}", self.text), base.as_str(), "--", &self.path])
+        text::shell_command([
+            "git",
+            "log",
+            &format!("-S{}", self.text),
+            base.as_str(),
+            "--",
+            &self.path,
+        ])
     }
 }
 
 /// For each file at the base, and each squeezed line, the hits: newest first.
 pub type Hits = HashMap<String, HashMap<String, Vec<Hit>>>;
 
-pub fn search(repository: &Repository, base: &Oid, wanted: &BTreeMap<String, HashSet<String>>) -> Result<Hits> {
+pub fn search(
+    repository: &Repository,
+    base: &Oid,
+    wanted: &BTreeMap<String, HashSet<String>>,
+) -> Result<Hits> {
     let mut hits = Hits::new();
     // Each name that is still to be walked, with the file at the base that it became.
-    let mut names: BTreeMap<String, &String> = wanted.keys().map(|path| (path.clone(), path)).collect();
+    let mut names: BTreeMap<String, &String> =
+        wanted.keys().map(|path| (path.clone(), path)).collect();
     let mut walked = HashSet::new();
     for _ in 0..MOST_RENAMES {
         if names.is_empty() {
@@ -41,37 +53,53 @@ pub fn search(repository: &Repository, base: &Oid, wanted: &BTreeMap<String, Has
         }
         let mut births = Vec::new();
         let input = format!("{base}\n--\n{}\n", text::join(names.keys(), "\n"));
-        repository.log_of_patches().args(["--stdin"]).input(input).patches(|event| {
-            let (Some(commit), Some(&file)) = (event.commit, names.get(event.change.path())) else { return };
-            births.extend(event.change.old_path.is_none().then(|| commit.clone()));
-            let mut net = HashMap::<String, (i64, &str)>::new();
-            let signed = event
-                .change
-                .added()
-                .map(|(_, line)| (1, line))
-                .chain(event.change.removed().map(|(_, line)| (-1, line)));
-            for (sign, line) in signed {
-                let squeezed = squeeze(line);
-                if wanted[file].contains(&squeezed) {
-                    net.entry(squeezed).or_insert((0, line)).0 += sign;
-                }
-            }
-            // A file that is gone was renamed or dropped whole; neither is about one line.
-            for (line, (change, text)) in
-                net.into_iter().filter(|(_, (change, _))| *change != 0 && event.change.new_path.is_some())
-            {
-                let hit = Hit {
-                    commit: commit.clone(),
-                    added: change > 0,
-                    path: event.change.path().to_owned(),
-                    text: text.trim().to_owned(),
+        repository
+            .log_of_patches()
+            .args(["--stdin"])
+            .input(input)
+            .patches(|event| {
+                let (Some(commit), Some(&file)) = (event.commit, names.get(event.change.path()))
+                else {
+                    return;
                 };
-                hits.entry(file.clone()).or_default().entry(line).or_default().push(hit);
-            }
-        })?;
+                births.extend(event.change.old_path.is_none().then(|| commit.clone()));
+                let mut net = HashMap::<String, (i64, &str)>::new();
+                let signed = event
+                    .change
+                    .added()
+                    .map(|(_, line)| (1, line))
+                    .chain(event.change.removed().map(|(_, line)| (-1, line)));
+                for (sign, line) in signed {
+                    let squeezed = squeeze(line);
+                    if wanted[file].contains(&squeezed) {
+                        net.entry(squeezed).or_insert((0, line)).0 += sign;
+                    }
+                }
+                // A file that is gone was renamed or dropped whole; neither is about one line.
+                for (line, (change, text)) in net
+                    .into_iter()
+                    .filter(|(_, (change, _))| *change != 0 && event.change.new_path.is_some())
+                {
+                    let hit = Hit {
+                        commit: commit.clone(),
+                        added: change > 0,
+                        path: event.change.path().to_owned(),
+                        text: text.trim().to_owned(),
+                    };
+                    hits.entry(file.clone())
+                        .or_default()
+                        .entry(line)
+                        .or_default()
+                        .push(hit);
+                }
+            })?;
         walked.extend(names.keys().cloned());
         births.dedup();
-        let renames = if births.is_empty() { Vec::new() } else { repository.renames(&births)? };
+        let renames = if births.is_empty() {
+            Vec::new()
+        } else {
+            repository.renames(&births)?
+        };
         names = renames
             .into_iter()
             .filter(|(old, _)| !walked.contains(old))

@@ -62,34 +62,60 @@ pub struct Trace {
 }
 
 fn read_files(change: &Change<'_>) -> Result<Vec<TracedFile>> {
-    let read = |at: &Oid, path: &Option<String>, file: &FileChange| -> Result<(String, Substance)> {
-        let Some(path) = path.as_ref().filter(|_| !file.hunks.is_empty()) else {
-            return Ok((String::new(), Substance::of("", "")));
+    let read =
+        |at: &Oid, path: &Option<String>, file: &FileChange| -> Result<(String, Substance)> {
+            let Some(path) = path.as_ref().filter(|_| !file.hunks.is_empty()) else {
+                return Ok((String::new(), Substance::of("", "")));
+            };
+            let text = change.repository.text(at, path)?.ok_or_else(|| {
+                Error::unreadable(format!("git cannot read {path} at {}", at.short()))
+            })?;
+            let substance = Substance::of(path, &text);
+            Ok((text, substance))
         };
-        let text = change
-            .repository
-            .text(at, path)?
-            .ok_or_else(|| Error::unreadable(format!("git cannot read {path} at {}", at.short())))?;
-        let substance = Substance::of(path, &text);
-        Ok((text, substance))
-    };
-    let old = change.files.iter().map(|file| read(&change.base, &file.old_path, file)).collect::<Result<Vec<_>>>()?;
-    let new =
-        change.files.iter().map(|file| Ok(read(&change.head, &file.new_path, file)?.1)).collect::<Result<Vec<_>>>()?;
-    let moves = moves::find(&change.files, |(file, line)| new[file].at(line), |(file, line)| old[file].1.at(line));
+    let old = change
+        .files
+        .iter()
+        .map(|file| read(&change.base, &file.old_path, file))
+        .collect::<Result<Vec<_>>>()?;
+    let new = change
+        .files
+        .iter()
+        .map(|file| Ok(read(&change.head, &file.new_path, file)?.1))
+        .collect::<Result<Vec<_>>>()?;
+    let moves = moves::find(
+        &change.files,
+        |(file, line)| new[file].at(line),
+        |(file, line)| old[file].1.at(line),
+    );
     let traced = |(index, file): (usize, &FileChange)| {
         let mut occurrences = HashMap::<String, usize>::new();
-        old[index].0.lines().for_each(|line| *occurrences.entry(squeeze(line)).or_default() += 1);
+        old[index]
+            .0
+            .lines()
+            .for_each(|line| *occurrences.entry(squeeze(line)).or_default() += 1);
         let occurs = |text: &str, times| {
-            text.trim().len() >= LEAST_CHARACTERS && occurrences.get(&squeeze(text)).copied() == times
+            text.trim().len() >= LEAST_CHARACTERS
+                && occurrences.get(&squeeze(text)).copied() == times
         };
         let deleted = file.removed().map(|(line, text)| {
             let is_code = old[index].1.at(line);
-            let (moved, distinctive) = (moves.from.contains(&(index, line)), is_code && occurs(text, Some(1)));
-            Deleted { line, text: text.trim_end().to_owned(), is_code, moved, distinctive, answers: Vec::new() }
+            let (moved, distinctive) = (
+                moves.from.contains(&(index, line)),
+                is_code && occurs(text, Some(1)),
+            );
+            Deleted {
+                line,
+                text: text.trim_end().to_owned(),
+                is_code,
+                moved,
+                distinctive,
+                answers: Vec::new(),
+            }
         });
-        let is_short_call =
-            |text: &str| onus_core::regex!(r"\w\(\w").is_match(text) && !occurrences.contains_key(&squeeze(text));
+        let is_short_call = |text: &str| {
+            onus_core::regex!(r"\w\(\w").is_match(text) && !occurrences.contains_key(&squeeze(text))
+        };
         let is_new = |&(line, text): &(u32, &str)| {
             new[index].at(line)
                 && !moves.to.contains(&(index, line))
@@ -115,22 +141,38 @@ fn read_files(change: &Change<'_>) -> Result<Vec<TracedFile>> {
 
 impl TracedFile {
     fn blame(&mut self, change: &Change<'_>, mode: &Mode, wanted: impl Fn(&Deleted) -> bool) {
-        let lines: Vec<_> = self.deleted.iter().filter(|line| wanted(line)).map(|line| line.line).collect();
+        let lines: Vec<_> = self
+            .deleted
+            .iter()
+            .filter(|line| wanted(line))
+            .map(|line| line.line)
+            .collect();
         match mode.run(change.repository, &change.base, &self.path, &lines) {
             Ok(mut blamed) if blamed.len() == lines.len() => {
                 let mut resumed = BTreeMap::<_, Vec<_>>::new();
                 for line in &mut self.deleted {
-                    let Some(origin) = blamed.remove(&line.line) else { continue };
-                    line.answers.push((Way::Blame(mode.clone()), origin.commit.clone()));
+                    let Some(origin) = blamed.remove(&line.line) else {
+                        continue;
+                    };
+                    line.answers
+                        .push((Way::Blame(mode.clone()), origin.commit.clone()));
                     if matches!(mode, Mode::Skipping(_)) {
-                        resumed.entry((origin.commit.clone(), origin.path.clone())).or_default().push((origin, line));
+                        resumed
+                            .entry((origin.commit.clone(), origin.path.clone()))
+                            .or_default()
+                            .push((origin, line));
                     }
                 }
                 // Git looks for a move by a line's newest text, which a change of layout has made unrecognisable.
                 for ((commit, path), lines) in resumed {
-                    let numbers: Vec<_> =
-                        lines.iter().map(|(origin, _)| origin.line).collect::<BTreeSet<_>>().into_iter().collect();
-                    let earlier = match Mode::Moves.run(change.repository, &commit, &path, &numbers) {
+                    let numbers: Vec<_> = lines
+                        .iter()
+                        .map(|(origin, _)| origin.line)
+                        .collect::<BTreeSet<_>>()
+                        .into_iter()
+                        .collect();
+                    let earlier = match Mode::Moves.run(change.repository, &commit, &path, &numbers)
+                    {
                         Ok(earlier) => earlier,
                         Err(error) => {
                             self.failure = Some(error);
@@ -138,8 +180,12 @@ impl TracedFile {
                         }
                     };
                     for (origin, line) in lines {
-                        let found = earlier.get(&origin.line).filter(|found| found.commit != commit);
-                        line.answers.extend(found.map(|found| (Way::Resumed(origin), found.commit.clone())));
+                        let found = earlier
+                            .get(&origin.line)
+                            .filter(|found| found.commit != commit);
+                        line.answers.extend(
+                            found.map(|found| (Way::Resumed(origin), found.commit.clone())),
+                        );
                     }
                 }
             }
@@ -149,51 +195,108 @@ impl TracedFile {
     }
 
     fn commits(&self) -> impl Iterator<Item = &Oid> {
-        let answers = self.deleted.iter().flat_map(|line| &line.answers).map(|(_, commit)| commit);
-        answers.chain(self.added.iter().flat_map(|line| &line.removals).map(|hit| &hit.commit))
+        let answers = self
+            .deleted
+            .iter()
+            .flat_map(|line| &line.answers)
+            .map(|(_, commit)| commit);
+        answers.chain(
+            self.added
+                .iter()
+                .flat_map(|line| &line.removals)
+                .map(|hit| &hit.commit),
+        )
     }
 }
 
 /// The revisions that the project, as of the base, asks blame to look through.
 fn ignored_revisions(change: &Change<'_>) -> Result<HashSet<Oid>> {
     let mut ignored = HashSet::new();
-    for name in [".git-blame-ignore-revs"].into_iter().chain(change.repository.setting("blame.ignoreRevsFile")) {
-        let listed = change.repository.text(&change.base, name)?.unwrap_or_default();
-        ignored.extend(listed.lines().filter_map(|line| line.split('#').next()?.parse::<Oid>().ok()));
+    for name in [".git-blame-ignore-revs"]
+        .into_iter()
+        .chain(change.repository.setting("blame.ignoreRevsFile"))
+    {
+        let listed = change
+            .repository
+            .text(&change.base, name)?
+            .unwrap_or_default();
+        ignored.extend(
+            listed
+                .lines()
+                .filter_map(|line| line.split('#').next()?.parse::<Oid>().ok()),
+        );
     }
     Ok(ignored)
 }
 
-fn look_through_layout(change: &Change<'_>, files: &mut [TracedFile], commits: &mut Classified<'_>) -> Result<()> {
-    let (listed, mut skipped) = (ignored_revisions(change)?, vec![BTreeSet::new(); files.len()]);
+fn look_through_layout(
+    change: &Change<'_>,
+    files: &mut [TracedFile],
+    commits: &mut Classified<'_>,
+) -> Result<()> {
+    let (listed, mut skipped) = (
+        ignored_revisions(change)?,
+        vec![BTreeSet::new(); files.len()],
+    );
     for _ in 0..MOST_LAYOUT_ROUNDS {
-        let is_layout =
-            |id: &Oid| listed.contains(id) || commits.get(id).is_some_and(|(commit, _)| is_cosmetic(commit));
-        files.par_iter_mut().zip(&mut skipped).for_each(|(file, skipped)| {
-            let stopped_at = |line: &Deleted| {
-                line.answers.last().map(|(_, id)| id.clone()).filter(|id| line.is_code && is_layout(id))
-            };
-            let new: BTreeSet<_> =
-                file.deleted.iter().filter_map(stopped_at).filter(|id| !skipped.contains(id)).collect();
-            skipped.extend(new.iter().cloned());
-            file.blame(change, &Mode::Skipping(skipped.clone()), |line| {
-                stopped_at(line).is_some_and(|id| new.contains(&id))
+        let is_layout = |id: &Oid| {
+            listed.contains(id)
+                || commits
+                    .get(id)
+                    .is_some_and(|(commit, _)| is_cosmetic(commit))
+        };
+        files
+            .par_iter_mut()
+            .zip(&mut skipped)
+            .for_each(|(file, skipped)| {
+                let stopped_at = |line: &Deleted| {
+                    line.answers
+                        .last()
+                        .map(|(_, id)| id.clone())
+                        .filter(|id| line.is_code && is_layout(id))
+                };
+                let new: BTreeSet<_> = file
+                    .deleted
+                    .iter()
+                    .filter_map(stopped_at)
+                    .filter(|id| !skipped.contains(id))
+                    .collect();
+                skipped.extend(new.iter().cloned());
+                file.blame(change, &Mode::Skipping(skipped.clone()), |line| {
+                    stopped_at(line).is_some_and(|id| new.contains(&id))
+                });
             });
-        });
         commits.load(files.iter().flat_map(TracedFile::commits))?;
     }
     Ok(())
 }
 
-pub fn trace(change: &Change<'_>, options: &Options, commits: &mut Classified<'_>) -> Result<Trace> {
+pub fn trace(
+    change: &Change<'_>,
+    options: &Options,
+    commits: &mut Classified<'_>,
+) -> Result<Trace> {
     let mut files = read_files(change)?;
     files.retain(|file| !file.deleted.is_empty() || !file.added.is_empty());
     change.repository.prepare_walks(&change.base, files.len());
     let mut wanted = BTreeMap::<String, HashSet<String>>::new();
     for file in &files {
-        let deleted = file.deleted.iter().filter(|line| options.origins && line.distinctive).map(|line| &line.text);
-        let added = file.added.iter().filter(|_| options.reintroductions).map(|line| &line.text);
-        deleted.chain(added).for_each(|text| _ = wanted.entry(file.path.clone()).or_default().insert(squeeze(text)));
+        let deleted = file
+            .deleted
+            .iter()
+            .filter(|line| options.origins && line.distinctive)
+            .map(|line| &line.text);
+        let added = file
+            .added
+            .iter()
+            .filter(|_| options.reintroductions)
+            .map(|line| &line.text);
+        deleted.chain(added).for_each(|text| {
+            _ = wanted
+                .entry(file.path.clone())
+                .or_default()
+                .insert(squeeze(text))
+        });
     }
     let blame_all = |file: &mut TracedFile| {
         file.blame(change, &Mode::Plain, |_| true);
@@ -209,16 +312,27 @@ pub fn trace(change: &Change<'_>, options: &Options, commits: &mut Classified<'_
     }
     for file in &mut files {
         let of_line = |text: &str| {
-            hits.iter().filter_map(|hits| hits.get(&file.path)?.get(&squeeze(text))).flatten().collect::<Vec<_>>()
+            hits.iter()
+                .filter_map(|hits| hits.get(&file.path)?.get(&squeeze(text)))
+                .flatten()
+                .collect::<Vec<_>>()
         };
         for line in file.deleted.iter_mut().filter(|line| line.distinctive) {
             let first = of_line(&line.text).into_iter().rfind(|hit| hit.added);
-            line.answers.extend(first.map(|hit| (Way::Pickaxe(hit.clone()), hit.commit.clone())));
+            line.answers
+                .extend(first.map(|hit| (Way::Pickaxe(hit.clone()), hit.commit.clone())));
         }
         for line in &mut file.added {
-            line.removals = of_line(&line.text).into_iter().filter(|hit| !hit.added).cloned().collect();
+            line.removals = of_line(&line.text)
+                .into_iter()
+                .filter(|hit| !hit.added)
+                .cloned()
+                .collect();
         }
     }
     commits.load(files.iter().flat_map(TracedFile::commits))?;
-    Ok(Trace { files, search_failure: hits.err() })
+    Ok(Trace {
+        files,
+        search_failure: hits.err(),
+    })
 }

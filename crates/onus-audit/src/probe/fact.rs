@@ -29,5 +29,9 @@ impl Probe for OneFact {
 }
 
 pub fn fact_of(record: &Evidence) -> Option<Fact> {
-    if OneFact::made(record) { record.result_as().ok() } else { None }
+    if OneFact::made(record) {
+        record.result_as().ok()
+    } else {
+        None
+    }
 }

@@ -30,7 +30,9 @@ const RUNS: Instrument = Instrument {
     name: "onus gate",
     contracts: &[("verify", 1)],
     executes: true,
-    limitations: &["A proof of concept that tampers with its own instruments can forge what they measure."],
+    limitations: &[
+        "A proof of concept that tampers with its own instruments can forge what they measure.",
+    ],
 };
 
 const MOST_CARRIED_BYTES: u64 = 16 * onus_files::MIB;
@@ -112,26 +114,47 @@ fn other_faults(gated: &Gated) -> Vec<Problem> {
 
 /// The files that git would add, and has not yet. What it ignores, and what looks like a secret, stays here.
 fn new_files(project: &Project) -> Result<BTreeSet<&String>> {
-    let (Some(repository), Some(head)) = (&project.repository, &project.head) else { return Ok(BTreeSet::new()) };
+    let (Some(repository), Some(head)) = (&project.repository, &project.head) else {
+        return Ok(BTreeSet::new());
+    };
     let committed: BTreeSet<_> = repository.files(head)?.into_iter().collect();
-    let is_new = |path: &&String| !committed.contains(*path) && !path.split('/').any(onus_runner::is_secret_name);
+    let is_new = |path: &&String| {
+        !committed.contains(*path) && !path.split('/').any(onus_runner::is_secret_name)
+    };
     Ok(project.working_files().iter().filter(is_new).collect())
 }
 
-fn proof_files(project: &Project, new: &BTreeSet<&String>, judged: &Judged, blobs: &mut Vec<Vec<u8>>) -> Result<BTreeMap<String, Content>> {
+fn proof_files(
+    project: &Project,
+    new: &BTreeSet<&String>,
+    judged: &Judged,
+    blobs: &mut Vec<Vec<u8>>,
+) -> Result<BTreeMap<String, Content>> {
     let mut files = BTreeMap::new();
     for path in judged.needed_files.iter().filter(|path| new.contains(path)) {
         let is_cited = judged.places.iter().any(|place| place.path == *path);
         let metadata = project.root.join(path).symlink_metadata()?;
         if !is_cited && metadata.is_file() && metadata.len() <= MOST_CARRIED_BYTES {
-            files.insert(path.clone(), Content::of(&onus_files::read(&project.root.join(path), MOST_CARRIED_BYTES)?, blobs));
+            files.insert(
+                path.clone(),
+                Content::of(
+                    &onus_files::read(&project.root.join(path), MOST_CARRIED_BYTES)?,
+                    blobs,
+                ),
+            );
         }
     }
     Ok(files)
 }
 
 /// `options` are those with which its commands ran, if they did.
-pub fn record(ledger: &Ledger, project: &Project, gated: &Gated, coverage: Option<&Path>, options: Option<&Options>) -> Result<()> {
+pub fn record(
+    ledger: &Ledger,
+    project: &Project,
+    gated: &Gated,
+    coverage: Option<&Path>,
+    options: Option<&Options>,
+) -> Result<()> {
     let subject = match (&project.repository, &project.head) {
         (Some(repository), Some(head)) => repository.subject(head),
         _ => Subject::new(&gated.file, gated.digest, Format::File, None),
@@ -156,13 +179,36 @@ pub fn record(ledger: &Ledger, project: &Project, gated: &Gated, coverage: Optio
             build_timeout_ms: options.build_timeout.as_millis() as u64,
             accepts_own_buffer: options.own_buffer_accepted.contains(&number),
         });
-        let setup = Setup { files: proof_files(project, &new, judged, &mut blobs)?, recipe, ..setup.clone() };
+        let setup = Setup {
+            files: proof_files(project, &new, judged, &mut blobs)?,
+            recipe,
+            ..setup.clone()
+        };
         let claim = judged.finding.claim.text.clone();
-        let parameters = FindingParameters { report_sha256: gated.digest, number, claim, setup: Some(setup) };
-        witness_finding(ledger, &subject, &parameters, &judged.checked(), blobs, None)?;
+        let parameters = FindingParameters {
+            report_sha256: gated.digest,
+            number,
+            claim,
+            setup: Some(setup),
+        };
+        witness_finding(
+            ledger,
+            &subject,
+            &parameters,
+            &judged.checked(),
+            blobs,
+            None,
+        )?;
     }
-    let name = Path::new(&gated.file).file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let had_faults = GateReport::records(ledger, Some(subject.sha256()))?.read.iter().any(|earlier| earlier.parameters.name == name);
+    let name = Path::new(&gated.file)
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
+    let had_faults = GateReport::records(ledger, Some(subject.sha256()))?
+        .read
+        .iter()
+        .any(|earlier| earlier.parameters.name == name);
     let faults = other_faults(gated);
     if had_faults || !faults.is_empty() {
         let draft = GateReport::record(&subject, &ReportParameters { name, setup }, &faults);
@@ -179,16 +225,29 @@ fn witness_finding(
     blobs: Vec<Vec<u8>>,
     repeats: Option<&Evidence>,
 ) -> Result<EvidenceId> {
-    let draft = match finding.verification.as_ref().and_then(|verification| verification.environment.clone()) {
-        Some(environment) => RUNS.record(Some(subject), GateFinding::OPERATION, parameters, finding).run_in(environment),
+    let draft = match finding
+        .verification
+        .as_ref()
+        .and_then(|verification| verification.environment.clone())
+    {
+        Some(environment) => RUNS
+            .record(Some(subject), GateFinding::OPERATION, parameters, finding)
+            .run_in(environment),
         None => GateFinding::record(subject, parameters, finding),
     };
-    let is_earlier = repeats.map(|recorded| onus_flow::is_superseded::<GateFinding>(ledger, recorded)).transpose()? == Some(true);
+    let is_earlier = repeats
+        .map(|recorded| onus_flow::is_superseded::<GateFinding>(ledger, recorded))
+        .transpose()?
+        == Some(true);
     let id = onus_flow::witness_latest::<GateFinding>(ledger, draft, blobs, repeats)?.evidence_id;
     if is_earlier {
         return Ok(id);
     }
-    let asked = Unknown::draft(Some(subject.sha256()), DOMAIN, &format!("Is this finding real: {}?", fit(&finding.claim, 900)));
+    let asked = Unknown::draft(
+        Some(subject.sha256()),
+        DOMAIN,
+        &format!("Is this finding real: {}?", fit(&finding.claim, 900)),
+    );
     let wanted = match (judge::standing(finding).outcome(), finding.verdict) {
         (Outcome::Held, Verdict::FalsePositive) => {
             asked.verified_by(id, "It passed the gate as FALSE POSITIVE; onus checked what the reason cites, not the reasoning.")
@@ -213,54 +272,115 @@ impl Setup {
     fn read_again(&self, world: &World<'_>) -> Result<Reread> {
         if let Some(commit) = &self.commit {
             let committed = world.repository_with(commit)?.files(commit)?;
-            if let Some(path) = self.files.keys().find(|path| committed.contains(&crate::source::tidy_path(path))) {
-                return Err(Error::not_evaluable(Code::NotReplayable, format!("the record would replace {path}, a file of the project")));
+            if let Some(path) = self
+                .files
+                .keys()
+                .find(|path| committed.contains(&crate::source::tidy_path(path)))
+            {
+                return Err(Error::not_evaluable(
+                    Code::NotReplayable,
+                    format!("the record would replace {path}, a file of the project"),
+                ));
             }
         }
         let checkout = world.check_out(self.commit.as_ref(), &self.files)?;
-        let folder = if self.commit.is_some() { checkout.folder(&self.start)? } else { world.project.to_owned() };
+        let folder = if self.commit.is_some() {
+            checkout.folder(&self.start)?
+        } else {
+            world.project.to_owned()
+        };
         let project = Project::open(&folder)?;
-        let coverage = paths::supplied(world, self.coverage.as_deref(), world.coverage, "--coverage FILE")?;
+        let coverage = paths::supplied(
+            world,
+            self.coverage.as_deref(),
+            world.coverage,
+            "--coverage FILE",
+        )?;
         // The data is held against the files that it was made of, which the checkout has written anew.
-        let coverage = coverage.map(|path| Coverage::read(&path, Sources::under(world.project)?)).transpose()?;
-        let report = world.check_out(None, &BTreeMap::from([("report.md".to_owned(), self.report.clone())]))?;
+        let coverage = coverage
+            .map(|path| Coverage::read(&path, Sources::under(world.project)?))
+            .transpose()?;
+        let report = world.check_out(
+            None,
+            &BTreeMap::from([("report.md".to_owned(), self.report.clone())]),
+        )?;
         let request = gate::Request {
             report: &report.root.join("report.md"),
             project: &project,
             ledger: Some(world.ledger),
             coverage: coverage.as_ref(),
         };
-        Ok(Reread { gated: gate::read(&request)?, project, _checkout: checkout })
+        Ok(Reread {
+            gated: gate::read(&request)?,
+            project,
+            _checkout: checkout,
+        })
     }
 }
 
 impl Repeat for GateFinding {
     fn repeat(&self, recorded: &[Observed<Self>], world: &World<'_>) -> Repetitions {
-        Ok(recorded.iter().map(|finding| repeat_finding(finding, world)).collect())
+        Ok(recorded
+            .iter()
+            .map(|finding| repeat_finding(finding, world))
+            .collect())
     }
 }
 
 fn repeat_finding(recorded: &Observed<GateFinding>, world: &World<'_>) -> Result<Repetition> {
-    let not_replayable = |why: &str, cure: &str| Error::not_evaluable(Code::NotReplayable, why).hint(cure);
-    let FindingParameters { number, claim, setup, .. } = &recorded.parameters;
+    let not_replayable =
+        |why: &str, cure: &str| Error::not_evaluable(Code::NotReplayable, why).hint(cure);
+    let FindingParameters {
+        number,
+        claim,
+        setup,
+        ..
+    } = &recorded.parameters;
     let Some(setup) = setup else {
-        return Err(not_replayable("an earlier release made this record, without its report", "get the report, and run `onus gate`"));
+        return Err(not_replayable(
+            "an earlier release made this record, without its report",
+            "get the report, and run `onus gate`",
+        ));
     };
     let mut again = setup.read_again(world)?;
-    again.gated.findings.retain(|judged| judged.finding.number == *number && judged.finding.claim.text == *claim);
+    again
+        .gated
+        .findings
+        .retain(|judged| judged.finding.number == *number && judged.finding.claim.text == *claim);
     again.gated.findings.truncate(1);
-    let is_carried = |path: &str| setup.files.keys().any(|carried| crate::source::tidy_path(carried) == path);
-    if again.gated.findings.iter().flat_map(|judged| &judged.places).any(|place| is_carried(&place.path)) {
-        return Err(not_replayable("the finding cites a file that came with its record", "have that file committed"));
+    let is_carried = |path: &str| {
+        setup
+            .files
+            .keys()
+            .any(|carried| crate::source::tidy_path(carried) == path)
+    };
+    if again
+        .gated
+        .findings
+        .iter()
+        .flat_map(|judged| &judged.places)
+        .any(|place| is_carried(&place.path))
+    {
+        return Err(not_replayable(
+            "the finding cites a file that came with its record",
+            "have that file committed",
+        ));
     }
     if let Some(recipe) = &setup.recipe {
         if recipe.accepts_own_buffer {
-            return Err(not_replayable("it rests on --accept-own-buffer, which only you can give", "get the report, and run `onus gate`"));
+            return Err(not_replayable(
+                "it rests on --accept-own-buffer, which only you can give",
+                "get the report, and run `onus gate`",
+            ));
         }
         let options = Options {
             sandbox: world.sandbox,
             // A run that was refused its commands is repeated as such.
-            allow_exec: !recorded.observation.problems.iter().any(|problem| problem.code == gate::problem::Rule::NeedsConsent),
+            allow_exec: !recorded
+                .observation
+                .problems
+                .iter()
+                .any(|problem| problem.code == gate::problem::Rule::NeedsConsent),
             also_allowed: recipe.also_allowed.clone(),
             timeout: Duration::from_millis(recipe.timeout_ms).min(LONGEST_RUN),
             build: recipe.build.clone(),
@@ -274,12 +394,33 @@ fn repeat_finding(recorded: &Observed<GateFinding>, world: &World<'_>) -> Result
         }
         again.gated.verify(&again.project, &options)?;
     }
-    let now = again.gated.findings.first().ok_or_else(|| Error::unreadable("the record's report does not have that finding"))?.checked();
-    let id = witness_finding(world.ledger, &recorded.subject, &recorded.parameters, &now, Vec::new(), Some(&recorded.held))?;
+    let now = again
+        .gated
+        .findings
+        .first()
+        .ok_or_else(|| Error::unreadable("the record's report does not have that finding"))?
+        .checked();
+    let id = witness_finding(
+        world.ledger,
+        &recorded.subject,
+        &recorded.parameters,
+        &now,
+        Vec::new(),
+        Some(&recorded.held),
+    )?;
     let summary = |finding: &CheckedFinding| {
         let faults = finding.problems.iter().map(|problem| problem.code.as_str());
-        let parts = finding.levels.iter().map(|level| level.as_str()).chain(faults);
-        format!("{}, {} ({})", finding.verdict, judge::standing(finding), join(parts, ", "))
+        let parts = finding
+            .levels
+            .iter()
+            .map(|level| level.as_str())
+            .chain(faults);
+        format!(
+            "{}, {} ({})",
+            finding.verdict,
+            judge::standing(finding),
+            join(parts, ", ")
+        )
     };
     let mut repetition = Repetition::comparing(id, &summary(&recorded.observation), &summary(&now));
     if let (Some(difference), Some(problem)) = (&mut repetition.difference, now.problems.first()) {
@@ -293,9 +434,21 @@ impl Repeat for GateReport {
         let repeat = |report: &Observed<Self>| {
             let faults = other_faults(&report.parameters.setup.read_again(world)?.gated);
             let draft = Self::record(&report.subject, &report.parameters, &faults);
-            let id = onus_flow::witness_latest::<Self>(world.ledger, draft, Vec::new(), Some(&report.held))?.evidence_id;
-            let rules = |faults: &[Problem]| format!("[{}]", join(faults.iter().map(|fault| fault.code), ", "));
-            Ok(Repetition::comparing(id, &rules(&report.observation), &rules(&faults)))
+            let id = onus_flow::witness_latest::<Self>(
+                world.ledger,
+                draft,
+                Vec::new(),
+                Some(&report.held),
+            )?
+            .evidence_id;
+            let rules = |faults: &[Problem]| {
+                format!("[{}]", join(faults.iter().map(|fault| fault.code), ", "))
+            };
+            Ok(Repetition::comparing(
+                id,
+                &rules(&report.observation),
+                &rules(&faults),
+            ))
         };
         Ok(recorded.iter().map(repeat).collect())
     }

@@ -76,7 +76,10 @@ pub enum Observation {
         facts_sha256: Digest,
     },
     /// Formats 1 and 2 kept each criterion's state, and not what it followed from.
-    Concluded { criteria: Vec<Criterion>, gaps: Vec<NotEvaluated> },
+    Concluded {
+        criteria: Vec<Criterion>,
+        gaps: Vec<NotEvaluated>,
+    },
 }
 
 impl Observation {
@@ -116,10 +119,22 @@ impl Series for Measure {
 }
 
 /// Records a measurement, and gives each of its facts its record's id.
-pub fn record(ledger: &Ledger, request: &Request, change: Option<&Change<'_>>, measured: &mut Measured) -> Result<EvidenceId> {
-    let recorded = |path: &Option<PathBuf>| path.as_deref().map(|path| onus_flow::recorded_path(&request.project, path));
+pub fn record(
+    ledger: &Ledger,
+    request: &Request,
+    change: Option<&Change<'_>>,
+    measured: &mut Measured,
+) -> Result<EvidenceId> {
+    let recorded = |path: &Option<PathBuf>| {
+        path.as_deref()
+            .map(|path| onus_flow::recorded_path(&request.project, path))
+    };
     let mut blobs = Vec::new();
-    let fixes = request.fixes.as_deref().map(|path| onus_files::read(path, 64 * onus_files::MIB)).transpose()?;
+    let fixes = request
+        .fixes
+        .as_deref()
+        .map(|path| onus_files::read(path, 64 * onus_files::MIB))
+        .transpose()?;
     let means = Means {
         origins: request.origins,
         reintroductions: request.reintroductions,
@@ -134,19 +149,33 @@ pub fn record(ledger: &Ledger, request: &Request, change: Option<&Change<'_>>, m
         command: request.command,
         base: change.map(|change| change.base.clone()),
         head: change.map(|change| change.head_commit.clone()),
-        uncommitted_tree: change.filter(|change| change.is_uncommitted()).map(|change| change.head.clone()),
+        uncommitted_tree: change
+            .filter(|change| change.is_uncommitted())
+            .map(|change| change.head.clone()),
         symbols: request.symbols.clone(),
         file: request.file.clone(),
         lines: request.lines.clone(),
         deps: request.dependencies.clone(),
     };
-    witness(ledger, &Parameters { asked, means: Some(means) }, measured, blobs, None)
+    witness(
+        ledger,
+        &Parameters {
+            asked,
+            means: Some(means),
+        },
+        measured,
+        blobs,
+        None,
+    )
 }
 
 fn witness(
     ledger: &Ledger,
     parameters: &Parameters,
-    Measured { subject, measurement }: &mut Measured,
+    Measured {
+        subject,
+        measurement,
+    }: &mut Measured,
     blobs: Vec<Vec<u8>>,
     repeats: Option<&Evidence>,
 ) -> Result<EvidenceId> {
@@ -156,7 +185,15 @@ fn witness(
     let mut batch = Batch::default();
     let mut flagged = BTreeSet::new();
     for fact in &mut measurement.facts {
-        let record = OneFact::record(subject, &about, &Fact { id: String::new(), ..fact.clone() }).sealed();
+        let record = OneFact::record(
+            subject,
+            &about,
+            &Fact {
+                id: String::new(),
+                ..fact.clone()
+            },
+        )
+        .sealed();
         fact.evidence_id = Some(record.evidence_id);
         if fact.flagged {
             flagged.insert(record.evidence_id);
@@ -165,8 +202,14 @@ fn witness(
     }
     ledger.submit(batch)?;
     let observation = Observation::of(measurement);
-    let draft = Evidence { evidence_links: Vec::from_iter(flagged), ..Measure::record(subject, parameters, &observation) };
-    let is_earlier = repeats.map(|recorded| onus_flow::is_superseded::<Measure>(ledger, recorded)).transpose()? == Some(true);
+    let draft = Evidence {
+        evidence_links: Vec::from_iter(flagged),
+        ..Measure::record(subject, parameters, &observation)
+    };
+    let is_earlier = repeats
+        .map(|recorded| onus_flow::is_superseded::<Measure>(ledger, recorded))
+        .transpose()?
+        == Some(true);
     let id = onus_flow::witness_latest::<Measure>(ledger, draft, blobs, repeats)?.evidence_id;
     if !is_earlier {
         track_gaps(ledger, subject, &parameters.asked, &observation, id)?;
@@ -176,10 +219,18 @@ fn witness(
 
 /// An unknown for each gap that something could settle, with the gap's kind.
 fn questions(subject: &Subject, asked: &Asked, observation: &Observation) -> Vec<(Kind, Unknown)> {
-    let since = asked.base.as_ref().map(|base| format!(" since {}", &base.as_str()[..10])).unwrap_or_default();
+    let since = asked
+        .base
+        .as_ref()
+        .map(|base| format!(" since {}", &base.as_str()[..10]))
+        .unwrap_or_default();
     let mut questions = Vec::new();
     for gap in observation.gaps().iter().filter(|gap| !gap.next.is_empty()) {
-        let question = format!("What does {}{since} show? Not evaluated: {}", gap.kind, fit(&gap.reason, 800));
+        let question = format!(
+            "What does {}{since} show? Not evaluated: {}",
+            gap.kind,
+            fit(&gap.reason, 800)
+        );
         let mut unknown = Unknown::draft(Some(subject.sha256()), DOMAIN, &question);
         unknown.recommended_probes = vec![RecommendedProbe::new(asked.command.as_str(), &gap.next)];
         questions.push((gap.kind, unknown));
@@ -188,27 +239,41 @@ fn questions(subject: &Subject, asked: &Asked, observation: &Observation) -> Vec
 }
 
 /// Opens this run's questions, and settles those of earlier runs that it evaluated.
-fn track_gaps(ledger: &Ledger, subject: &Subject, asked: &Asked, observation: &Observation, id: EvidenceId) -> Result<()> {
+fn track_gaps(
+    ledger: &Ledger,
+    subject: &Subject,
+    asked: &Asked,
+    observation: &Observation,
+    id: EvidenceId,
+) -> Result<()> {
     let mut handled = BTreeSet::new();
     for (_, unknown) in questions(subject, asked, observation) {
         handled.insert(unknown.unknown_id);
         ledger.track(Some(subject), unknown)?;
     }
     let criteria = observation.criteria();
-    let was_evaluated = |kind| criteria.iter().any(|criterion| criterion.kind == kind && criterion.status != State::NotEvaluable);
+    let was_evaluated = |kind| {
+        criteria
+            .iter()
+            .any(|criterion| criterion.kind == kind && criterion.status != State::NotEvaluable)
+    };
     for earlier in Measure::records(ledger, Some(subject.sha256()))?.read {
         // Only a run over the same change, or one that asks the same, answers what an earlier one left open.
         let is_same_change = asked.base.is_some() && earlier.parameters.asked.base == asked.base;
         if !is_same_change && json::digest(&earlier.parameters.asked) != json::digest(asked) {
             continue;
         }
-        for (kind, question) in questions(subject, &earlier.parameters.asked, &earlier.observation) {
+        for (kind, question) in questions(subject, &earlier.parameters.asked, &earlier.observation)
+        {
             if was_evaluated(kind)
                 && handled.insert(question.unknown_id)
                 && let Some(tracked) = ledger.tracked(question.unknown_id)?
                 && tracked.blocks()
             {
-                ledger.track(Some(subject), tracked.current.verified_by(id, "A later run evaluated it."))?;
+                ledger.track(
+                    Some(subject),
+                    tracked.current.verified_by(id, "A later run evaluated it."),
+                )?;
             }
         }
     }
@@ -218,31 +283,51 @@ fn track_gaps(ledger: &Ledger, subject: &Subject, asked: &Asked, observation: &O
 /// The criteria that some audit of `subject` could not evaluate, and no other did.
 pub(crate) fn unevaluated(ledger: &Ledger, subject: &Subject) -> Result<BTreeSet<Kind>> {
     let mut evaluated = BTreeMap::<Kind, bool>::new();
-    for measured in Measure::records(ledger, Some(subject.sha256()))?.read.iter().filter(|measured| measured.held.counts()) {
+    for measured in Measure::records(ledger, Some(subject.sha256()))?
+        .read
+        .iter()
+        .filter(|measured| measured.held.counts())
+    {
         for criterion in measured.observation.criteria() {
-            *evaluated.entry(criterion.kind).or_default() |= criterion.status != State::NotEvaluable;
+            *evaluated.entry(criterion.kind).or_default() |=
+                criterion.status != State::NotEvaluable;
         }
     }
-    Ok(evaluated.into_iter().filter(|(_, was)| !was).map(|(kind, _)| kind).collect())
+    Ok(evaluated
+        .into_iter()
+        .filter(|(_, was)| !was)
+        .map(|(kind, _)| kind)
+        .collect())
 }
 
 impl Repeat for Measure {
     fn repeat(&self, recorded: &[Observed<Self>], world: &World<'_>) -> Repetitions {
-        Ok(recorded.iter().map(|measured| repeat_measurement(measured, world)).collect())
+        Ok(recorded
+            .iter()
+            .map(|measured| repeat_measurement(measured, world))
+            .collect())
     }
 }
 
 /// What was never committed can be measured again only where the working tree, or the index, is the same once more.
 fn head_of(asked: &Asked, commit: &Oid, world: &World<'_>) -> Result<Head> {
     let repository = world.repository_with(commit)?;
-    let Some(tree) = &asked.uncommitted_tree else { return Ok(Head::Revision(commit.to_string())) };
+    let Some(tree) = &asked.uncommitted_tree else {
+        return Ok(Head::Revision(commit.to_string()));
+    };
     for which in [Uncommitted::All, Uncommitted::Staged] {
-        if !repository.bare && repository.try_resolve("HEAD").as_ref() == Some(commit) && repository.snapshot(which)? == *tree {
+        if !repository.bare
+            && repository.try_resolve("HEAD").as_ref() == Some(commit)
+            && repository.snapshot(which)? == *tree
+        {
             return Ok(Head::Uncommitted(which));
         }
     }
-    Err(Error::not_evaluable(Code::NotReplayable, "it measured changes that were not committed, and the project does not have them")
-        .hint("have them committed, and measured again"))
+    Err(Error::not_evaluable(
+        Code::NotReplayable,
+        "it measured changes that were not committed, and the project does not have them",
+    )
+    .hint("have them committed, and measured again"))
 }
 
 fn repeat_measurement(recorded: &Observed<Measure>, world: &World<'_>) -> Result<Repetition> {
@@ -258,16 +343,33 @@ fn repeat_measurement(recorded: &Observed<Measure>, world: &World<'_>) -> Result
         world.repository_with(base)?;
         request.change = Some((base.to_string(), head_of(asked, head, world)?));
     }
-    let fixes = BTreeMap::from_iter(means.iter().filter_map(|means| Some(("fixes".to_owned(), means.fixes.clone()?))));
+    let fixes = BTreeMap::from_iter(
+        means
+            .iter()
+            .filter_map(|means| Some(("fixes".to_owned(), means.fixes.clone()?))),
+    );
     let carried = world.check_out(None, &fixes)?;
     if let Some(means) = means {
         request.origins = means.origins;
         request.reintroductions = means.reintroductions;
         request.fixes = means.fixes.as_ref().map(|_| carried.root.join("fixes"));
-        request.advisories = paths::supplied(world, means.advisories.as_deref(), world.advisories, "--advisories DIR")?;
-        request.coverage = paths::supplied(world, means.coverage.as_deref(), world.coverage, "--coverage FILE")?;
+        request.advisories = paths::supplied(
+            world,
+            means.advisories.as_deref(),
+            world.advisories,
+            "--advisories DIR",
+        )?;
+        request.coverage = paths::supplied(
+            world,
+            means.coverage.as_deref(),
+            world.coverage,
+            "--coverage FILE",
+        )?;
         request.lockfile = paths::supplied(world, means.lockfile.as_deref(), None, "--repo DIR")?;
-        request.sources = means.sources.as_deref().and_then(|folder| world.in_project(folder));
+        request.sources = means
+            .sources
+            .as_deref()
+            .and_then(|folder| world.in_project(folder));
         request.project = world.in_project(&means.folder).unwrap_or(request.project);
     } else {
         request.advisories = world.advisories.map(Path::to_owned);
@@ -275,20 +377,47 @@ fn repeat_measurement(recorded: &Observed<Measure>, world: &World<'_>) -> Result
     }
     request.measure(|mut measured, _| {
         // Coverage data is the second party's own, and so has another digest.
-        if asked.command != Command::Coverage && measured.subject.sha256() != recorded.subject.sha256() {
-            return Err(Error::not_evaluable(Code::WrongTarget, "the project's lockfiles are not those that were read")
-                .hint("check the same revision out, and name it with --repo DIR"));
+        if asked.command != Command::Coverage
+            && measured.subject.sha256() != recorded.subject.sha256()
+        {
+            return Err(Error::not_evaluable(
+                Code::WrongTarget,
+                "the project's lockfiles are not those that were read",
+            )
+            .hint("check the same revision out, and name it with --repo DIR"));
         }
-        let id = witness(world.ledger, &recorded.parameters, &mut measured, Vec::new(), Some(&recorded.held))?;
+        let id = witness(
+            world.ledger,
+            &recorded.parameters,
+            &mut measured,
+            Vec::new(),
+            Some(&recorded.held),
+        )?;
         let now = Observation::of(&measured.measurement);
         let states = |observation: &Observation| {
-            join(observation.criteria().iter().map(|criterion| format!("{} {}", criterion.kind, criterion.status)), ", ")
+            join(
+                observation
+                    .criteria()
+                    .iter()
+                    .map(|criterion| format!("{} {}", criterion.kind, criterion.status)),
+                ", ",
+            )
         };
-        let mut repetition = Repetition::comparing(id, &states(&recorded.observation), &states(&now));
-        if let (Observation::Seen { facts_sha256: then, .. }, Observation::Seen { facts_sha256: now, .. }) = (&recorded.observation, &now)
+        let mut repetition =
+            Repetition::comparing(id, &states(&recorded.observation), &states(&now));
+        if let (
+            Observation::Seen {
+                facts_sha256: then, ..
+            },
+            Observation::Seen {
+                facts_sha256: now, ..
+            },
+        ) = (&recorded.observation, &now)
             && then != now
         {
-            repetition.difference.get_or_insert_with(|| "the criteria are the same, and the facts behind them are not".to_owned());
+            repetition.difference.get_or_insert_with(|| {
+                "the criteria are the same, and the facts behind them are not".to_owned()
+            });
         }
         Ok(repetition)
     })

@@ -44,11 +44,22 @@ fn witness(
     blobs: Vec<Vec<u8>>,
     repeats: Option<&Evidence>,
 ) -> Result<EvidenceId> {
-    let draft = Triage::record(&repository.subject(&parameters.commit), parameters, &triaged.citations).limited_by([CAVEAT]);
+    let draft = Triage::record(
+        &repository.subject(&parameters.commit),
+        parameters,
+        &triaged.citations,
+    )
+    .limited_by([CAVEAT]);
     Ok(onus_flow::witness_latest::<Triage>(ledger, draft, blobs, repeats)?.evidence_id)
 }
 
-pub fn record(ledger: &Ledger, repository: &Repository, name: &str, report: &str, triaged: &Triaged) -> Result<EvidenceId> {
+pub fn record(
+    ledger: &Ledger,
+    repository: &Repository,
+    name: &str,
+    report: &str,
+    triaged: &Triaged,
+) -> Result<EvidenceId> {
     let mut blobs = Vec::new();
     let parameters = Parameters {
         name: name.to_owned(),
@@ -64,10 +75,32 @@ impl Repeat for Triage {
         let repeat = |recorded: &Observed<Self>| {
             let Parameters { report, commit, .. } = &recorded.parameters;
             let repository = world.repository_with(commit)?;
-            let triaged = triage::triage(&text::decode(&world.ledger.content(report)?)?, &repository, Some(commit.as_str()))?;
-            let id = witness(world.ledger, &repository, &recorded.parameters, &triaged, Vec::new(), Some(&recorded.held))?;
-            let statuses = |citations: &[Citation]| join(citations.iter().map(|citation| format!("{} {}", citation.shown(), citation.status)), ", ");
-            Ok(Repetition::comparing(id, &statuses(&recorded.observation), &statuses(&triaged.citations)))
+            let triaged = triage::triage(
+                &text::decode(&world.ledger.content(report)?)?,
+                &repository,
+                Some(commit.as_str()),
+            )?;
+            let id = witness(
+                world.ledger,
+                &repository,
+                &recorded.parameters,
+                &triaged,
+                Vec::new(),
+                Some(&recorded.held),
+            )?;
+            let statuses = |citations: &[Citation]| {
+                join(
+                    citations
+                        .iter()
+                        .map(|citation| format!("{} {}", citation.shown(), citation.status)),
+                    ", ",
+                )
+            };
+            Ok(Repetition::comparing(
+                id,
+                &statuses(&recorded.observation),
+                &statuses(&triaged.citations),
+            ))
         };
         Ok(recorded.iter().map(repeat).collect())
     }

@@ -44,7 +44,10 @@ pub struct Citation {
 
 impl Citation {
     pub fn shown(&self) -> String {
-        clip(&self.text.split_whitespace().collect::<Vec<_>>().join(" "), 70)
+        clip(
+            &self.text.split_whitespace().collect::<Vec<_>>().join(" "),
+            70,
+        )
     }
 }
 
@@ -64,14 +67,27 @@ mod tests {
     #[test]
     fn all_is_found_only_with_a_citation_and_the_right_version() {
         use Status::{Found, Missing, NotEvaluable};
-        let cited = |status| Citation { text: String::new(), kind: Kind::Path, status, whereabouts: None, note: String::new(), line: 1 };
+        let cited = |status| Citation {
+            text: String::new(),
+            kind: Kind::Path,
+            status,
+            whereabouts: None,
+            note: String::new(),
+            line: 1,
+        };
         for (statuses, is_untagged, expected) in [
             (vec![Found], false, Found),
             (vec![Found], true, NotEvaluable),
             (vec![], false, NotEvaluable),
             (vec![Found, NotEvaluable, Missing], true, Missing),
         ] {
-            assert_eq!(status_of_all(&statuses.into_iter().map(cited).collect::<Vec<_>>(), is_untagged), expected);
+            assert_eq!(
+                status_of_all(
+                    &statuses.into_iter().map(cited).collect::<Vec<_>>(),
+                    is_untagged
+                ),
+                expected
+            );
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use onus_core::text::{clip, markdown};
 
-use super::mentions::file_name;
 use super::citation::{Kind, Status};
+use super::mentions::file_name;
 use super::triaged::Triaged;
 use crate::markup::Block;
 use crate::source::Language;
@@ -21,7 +21,9 @@ impl Triaged {
             citation.status == Status::Found && [Kind::Line, Kind::Snippet].contains(&citation.kind)
         });
         placed
-            .filter_map(|citation| onus_core::regex!(r"^(?:at )?(.+?):(\d+)( reads|$)").captures(&citation.note))
+            .filter_map(|citation| {
+                onus_core::regex!(r"^(?:at )?(.+?):(\d+)( reads|$)").captures(&citation.note)
+            })
             .map(|place| format!("{}:L{}", &place[1], &place[2]))
             .next()
     }
@@ -41,8 +43,9 @@ impl Triaged {
             ("c++", _) => "cpp",
             (tag, _) => tag,
         };
-        let name =
-            file_name(block).filter(|name| !self.files.contains(name)).unwrap_or_else(|| format!("poc.{ending}"));
+        let name = file_name(block)
+            .filter(|name| !self.files.contains(name))
+            .unwrap_or_else(|| format!("poc.{ending}"));
         let commands = match Language::of(&name) {
             Language::Python => format!("Reproduce: python3 {name}"),
             Language::JavaScript => format!("Reproduce: node {name}"),
@@ -51,14 +54,20 @@ impl Triaged {
                 let cited = self
                     .citations
                     .iter()
-                    .filter(|citation| citation.kind == Kind::Path && citation.status == Status::Found)
+                    .filter(|citation| {
+                        citation.kind == Kind::Path && citation.status == Status::Found
+                    })
                     .map(|citation| &citation.note);
                 let sources: Vec<_> = cited
                     .filter(|path| {
-                        Language::of(path) == Language::C && !path.ends_with(['h']) && !path.ends_with("hpp")
+                        Language::of(path) == Language::C
+                            && !path.ends_with(['h'])
+                            && !path.ends_with("hpp")
                     })
                     .collect();
-                let folders = sources.iter().filter_map(|path| Some(format!("-I{}", path.rsplit_once('/')?.0)));
+                let folders = sources
+                    .iter()
+                    .filter_map(|path| Some(format!("-I{}", path.rsplit_once('/')?.0)));
                 let compiler = if name.ends_with(".c") { "cc" } else { "c++" };
                 let words = [compiler, "-g", "-fsanitize=address", "-I.", "-Iinclude"]
                     .map(str::to_owned)
@@ -79,9 +88,12 @@ impl Triaged {
     pub fn finding(&self) -> String {
         let claim = clip(&self.reading.title.replace(['"', '`'], "'"), 160);
         let mut out = format!("BUG #1 INCONCLUSIVE — the reporter writes \"{claim}\"\n");
-        out.extend(
-            self.evidence().map(|place| format!("  Evidence: {place} (commit {})\n", self.version.commit.short())),
-        );
+        out.extend(self.evidence().map(|place| {
+            format!(
+                "  Evidence: {place} (commit {})\n",
+                self.version.commit.short()
+            )
+        }));
         let poc = self.reading.pocs.first();
         let why = if poc.is_some() {
             "nobody has run the proof of concept yet"
@@ -98,25 +110,48 @@ impl Triaged {
             markdown(&self.version.name),
             self.version.commit.short()
         );
-        let missing: Vec<_> = self.citations.iter().filter(|citation| citation.status == Status::Missing).collect();
+        let missing: Vec<_> = self
+            .citations
+            .iter()
+            .filter(|citation| citation.status == Status::Missing)
+            .collect();
         if !missing.is_empty() {
             out += "\nWe could not find these there. Could you check them, or tell us which source you used?\n\n";
             out.extend(missing.iter().map(|citation| {
-                format!("- the {} {}: {}\n", citation.kind, markdown(&citation.shown()), markdown(&citation.note))
+                format!(
+                    "- the {} {}: {}\n",
+                    citation.kind,
+                    markdown(&citation.shown()),
+                    markdown(&citation.note)
+                )
             }));
         }
         let wanted = [
-            (!self.version.is_stated, "the exact version or commit that you tested"),
-            (self.evidence().is_none(), "the file and line of the faulty code"),
+            (
+                !self.version.is_stated,
+                "the exact version or commit that you tested",
+            ),
+            (
+                self.evidence().is_none(),
+                "the file and line of the faulty code",
+            ),
             (
                 self.reading.pocs.is_empty(),
                 "a complete program or input that shows the problem, and the commands to build and run it",
             ),
-            (!self.reading.has_crash, "the output that you saw, such as a sanitizer's report"),
+            (
+                !self.reading.has_crash,
+                "the output that you saw, such as a sanitizer's report",
+            ),
         ];
         if wanted.iter().any(|(lacks, _)| *lacks) {
             out += "\nTo assess it, we would also need:\n\n";
-            out.extend(wanted.iter().filter(|(lacks, _)| *lacks).map(|(_, what)| format!("- {what}\n")));
+            out.extend(
+                wanted
+                    .iter()
+                    .filter(|(lacks, _)| *lacks)
+                    .map(|(_, what)| format!("- {what}\n")),
+            );
         }
         out + "\nWe have not run anything yet, so none of this is a judgement of the report itself.\n"
     }

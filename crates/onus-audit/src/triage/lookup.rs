@@ -8,8 +8,8 @@ use onus_binary::Binary;
 use onus_core::{Error, Result, regex, text};
 use onus_git::{Oid, Repository};
 
-use super::mentions::{Mention, Reading, installed};
 use super::citation::{Citation, Kind, Status, Whereabouts};
+use super::mentions::{Mention, Reading, installed};
 use crate::facts::some_of;
 use crate::markup::{Haystack, quoted_lines};
 use crate::source::{Language, is_documentation, own_path, path_ends_with, tidy_path};
@@ -43,41 +43,72 @@ fn library_names() -> BTreeSet<String> {
     let common = "main sizeof assert alloca offsetof va_arg va_start strlcpy strlcat strcpy_s memcpy_s eval exec print len open require parseInt setTimeout \
         toString hasOwnProperty decodeURIComponent encodeURIComponent loads dumps join split readFile readFileSync execSync urlopen Popen size_t ssize_t \
         malloc calloc realloc free memcpy memmove memset strcpy strncpy strcat strlen sprintf snprintf LLVMFuzzerTestOneInput";
-    let folders = ["/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib"];
+    let folders = [
+        "/usr/lib/x86_64-linux-gnu",
+        "/usr/lib/aarch64-linux-gnu",
+        "/usr/lib64",
+        "/usr/lib",
+    ];
     let libraries = ["libc.so.6", "libm.so.6"].map(|name| {
-        folders.iter().find_map(|folder| Binary::open(&std::path::Path::new(folder).join(name), None).ok())
+        folders
+            .iter()
+            .find_map(|folder| Binary::open(&std::path::Path::new(folder).join(name), None).ok())
     });
-    let exported =
-        libraries.iter().flatten().flat_map(|library| library.symbols().iter().map(|symbol| symbol.name.clone()));
-    exported.chain(common.split_whitespace().map(str::to_owned)).collect()
+    let exported = libraries
+        .iter()
+        .flatten()
+        .flat_map(|library| library.symbols().iter().map(|symbol| symbol.name.clone()));
+    exported
+        .chain(common.split_whitespace().map(str::to_owned))
+        .collect()
 }
 
 impl Lookup<'_> {
     fn is_in_a_dependency(&self, path: &str) -> bool {
-        installed(path).and_then(|inside| inside.split('/').next()).is_some_and(|package| {
-            !package.eq_ignore_ascii_case(&self.repository.name())
-                && self.files.iter().all(|own| own.split('/').take(2).all(|part| part != package))
-        })
+        installed(path)
+            .and_then(|inside| inside.split('/').next())
+            .is_some_and(|package| {
+                !package.eq_ignore_ascii_case(&self.repository.name())
+                    && self
+                        .files
+                        .iter()
+                        .all(|own| own.split('/').take(2).all(|part| part != package))
+            })
     }
 
     /// A path from another machine is cut to the project's part. A relative one must fit as it is.
     fn resolve(&self, cited: &str) -> Vec<&str> {
         let path = tidy_path(cited);
         if let Some(inside) = installed(&path) {
-            return own_path(&self.files, inside).filter(|_| !self.is_in_a_dependency(&path)).into_iter().collect();
+            return own_path(&self.files, inside)
+                .filter(|_| !self.is_in_a_dependency(&path))
+                .into_iter()
+                .collect();
         }
         let first = path.split('/').next().unwrap_or_default();
-        let is_own_folder = self.files.iter().any(|own| own.split('/').rev().skip(1).any(|folder| folder == first));
+        let is_own_folder = self
+            .files
+            .iter()
+            .any(|own| own.split('/').rev().skip(1).any(|folder| folder == first));
         let is_foreign = path.starts_with(['/', '.'])
             || first.ends_with(':')
-            || first.to_lowercase().contains(&self.repository.name().to_lowercase())
+            || first
+                .to_lowercase()
+                .contains(&self.repository.name().to_lowercase())
             || ["a", "b"].contains(&first);
-        let as_written: Vec<_> =
-            self.files.iter().map(String::as_str).filter(|own| path_ends_with(own, &path)).collect();
+        let as_written: Vec<_> = self
+            .files
+            .iter()
+            .map(String::as_str)
+            .filter(|own| path_ends_with(own, &path))
+            .collect();
         match as_written.iter().find(|own| **own == path) {
             Some(&exact) => vec![exact],
             None if as_written.is_empty() && (is_foreign || !is_own_folder) => {
-                own_path(&self.files, &path).filter(|own| is_foreign || own.contains('/')).into_iter().collect()
+                own_path(&self.files, &path)
+                    .filter(|own| is_foreign || own.contains('/'))
+                    .into_iter()
+                    .collect()
             }
             None => as_written,
         }
@@ -88,7 +119,8 @@ impl Lookup<'_> {
             return self.is_in_a_dependency(path);
         }
         let name = path.rsplit('/').next().unwrap_or(path);
-        let is_system = regex!(r"^/(etc|usr|proc|dev|lib)/|^(sys|arpa|netinet|linux|openssl)/").is_match(path)
+        let is_system = regex!(r"^/(etc|usr|proc|dev|lib)/|^(sys|arpa|netinet|linux|openssl)/")
+            .is_match(path)
             || std::path::Path::new("/usr/include").join(path).is_file() && !path.starts_with('/');
         is_system
             || self.reading.own_names.contains(name)
@@ -104,7 +136,10 @@ impl Lookup<'_> {
         let stem = name.split('.').next().unwrap_or_default();
         let is_template = |own: &&String| {
             regex!(r"\.(in|cmake|cmakein|tmpl|template|y|l|re|rl|proto|pyx|gperf)$").is_match(own)
-                && own.rsplit('/').next().is_some_and(|own| own.split('.').next() == Some(stem))
+                && own
+                    .rsplit('/')
+                    .next()
+                    .is_some_and(|own| own.split('.').next() == Some(stem))
         };
         if self.is_reporters_file(&path) {
             return Ok(None);
@@ -112,26 +147,60 @@ impl Lookup<'_> {
             return Ok(unknown(format!("a build may generate it from {template}")));
         } else if !path.starts_with(['/', '.']) && self.repository.ignores(self.at, &path)? {
             return Ok(unknown("git ignores that name, so a build may generate it"));
-        } else if let Some(module) = self.files.iter().find(|own| path.starts_with(&format!("{own}/"))) {
+        } else if let Some(module) = self
+            .files
+            .iter()
+            .find(|own| path.starts_with(&format!("{own}/")))
+        {
             return Ok(unknown(format!("it lies in the submodule {module}")));
         }
-        let namesakes: Vec<_> = self.files.iter().filter(|own| path_ends_with(own, name)).collect();
+        let namesakes: Vec<_> = self
+            .files
+            .iter()
+            .filter(|own| path_ends_with(own, name))
+            .collect();
         if !namesakes.is_empty() {
-            return Ok(missing(Some(Whereabouts::OtherFile), format!("this version has {}", some_of(namesakes))));
+            return Ok(missing(
+                Some(Whereabouts::OtherFile),
+                format!("this version has {}", some_of(namesakes)),
+            ));
         }
-        let pattern = format!(":(glob)**/{}", if path.starts_with(['/', '.']) { name } else { &path });
+        let pattern = format!(
+            ":(glob)**/{}",
+            if path.starts_with(['/', '.']) {
+                name
+            } else {
+                &path
+            }
+        );
         let last = self
             .every_commit()?
-            .args(["-1", "--full-history", "--no-renames", "--diff-filter=AM", "--format=%h of %as", "--", &pattern])
+            .args([
+                "-1",
+                "--full-history",
+                "--no-renames",
+                "--diff-filter=AM",
+                "--format=%h of %as",
+                "--",
+                &pattern,
+            ])
             .text()?;
         Ok(match last.trim() {
             "" => self.never("no commit has such a file"),
-            commit => missing(Some(Whereabouts::OtherVersion), format!("another version has it, such as {commit}")),
+            commit => missing(
+                Some(Whereabouts::OtherVersion),
+                format!("another version has it, such as {commit}"),
+            ),
         })
     }
 
     fn every_commit(&self) -> Result<onus_git::Git> {
-        let tips = self.repository.references()?.into_iter().map(|(_, oid)| oid).chain([self.at.clone()]);
+        let tips = self
+            .repository
+            .references()?
+            .into_iter()
+            .map(|(_, oid)| oid)
+            .chain([self.at.clone()]);
         Ok(self
             .repository
             .git()
@@ -141,9 +210,12 @@ impl Lookup<'_> {
 
     fn never(&self, note: &str) -> Answer {
         match self.repository.incomplete {
-            Some(incomplete) => {
-                missing(None, format!("not in this version; a {incomplete} clone cannot show whether it is in another"))
-            }
+            Some(incomplete) => missing(
+                None,
+                format!(
+                    "not in this version; a {incomplete} clone cannot show whether it is in another"
+                ),
+            ),
             None => missing(Some(Whereabouts::Nowhere), note.to_owned()),
         }
     }
@@ -153,13 +225,23 @@ impl Lookup<'_> {
         for path in self.resolve(cited) {
             let text = self.repository.text(self.at, path)?.unwrap_or_default();
             match text.lines().nth((line as usize).wrapping_sub(1)) {
-                Some(stands) => return Ok(found(format!("{path}:{line} reads: {}", text::clip(stands.trim(), 80)))),
+                Some(stands) => {
+                    return Ok(found(format!(
+                        "{path}:{line} reads: {}",
+                        text::clip(stands.trim(), 80)
+                    )));
+                }
                 None => longest = longest.max(Some((text.lines().count(), path))),
             }
         }
         longest.map_or_else(
             || self.absent_path(cited),
-            |(length, path)| Ok(missing(None, format!("{path} has {}", text::count(length, "line")))),
+            |(length, path)| {
+                Ok(missing(
+                    None,
+                    format!("{path} has {}", text::count(length, "line")),
+                ))
+            },
         )
     }
 
@@ -168,7 +250,11 @@ impl Lookup<'_> {
         let (answer, [path]) = (self.line(cited, line)?, &self.resolve(cited)[..]) else {
             return self.line(cited, line);
         };
-        let text = self.repository.text(self.at, path)?.filter(|_| path.ends_with(".c")).unwrap_or_default();
+        let text = self
+            .repository
+            .text(self.at, path)?
+            .filter(|_| path.ends_with(".c"))
+            .unwrap_or_default();
         let code = crate::source::only(&text, Language::C, &[crate::source::Part::Code]);
         let above: Vec<_> = code.lines().take(line as usize).collect();
         let since_last_end = above[..above.len().saturating_sub(1)]
@@ -177,12 +263,26 @@ impl Lookup<'_> {
             .map_or(0, |at| at + 1);
         let starts: Vec<_> = above[since_last_end..]
             .iter()
-            .filter(|line| line.starts_with(|c: char| c.is_alphabetic() || c == '_') && line.contains('('))
+            .filter(|line| {
+                line.starts_with(|c: char| c.is_alphabetic() || c == '_') && line.contains('(')
+            })
             .collect();
-        let names_it = |start: &&&str| regex!(r"\w+").find_iter(start).any(|word| word.as_str() == name);
+        let names_it = |start: &&&str| {
+            regex!(r"\w+")
+                .find_iter(start)
+                .any(|word| word.as_str() == name)
+        };
         Ok(match starts.last() {
-            Some(start) if matches!(answer, Some((Status::Found, ..))) && !starts.iter().any(names_it) => {
-                missing(None, format!("that line is not in {name}, but in `{}`", text::clip(start.trim(), 60)))
+            Some(start)
+                if matches!(answer, Some((Status::Found, ..))) && !starts.iter().any(names_it) =>
+            {
+                missing(
+                    None,
+                    format!(
+                        "that line is not in {name}, but in `{}`",
+                        text::clip(start.trim(), 60)
+                    ),
+                )
             }
             _ => answer,
         })
@@ -190,15 +290,30 @@ impl Lookup<'_> {
 
     fn files_with(&self, flags: &str, patterns: &[&str]) -> Result<Vec<String>> {
         let patterns = patterns.iter().flat_map(|pattern| ["-e", pattern]);
-        let listed =
-            self.repository.git().args(["grep", "-z", flags]).args(patterns).args([self.at.as_str(), "--"]).names()?;
-        Ok(listed.iter().filter_map(|name| Some(name.split_once(':')?.1.to_owned())).collect())
+        let listed = self
+            .repository
+            .git()
+            .args(["grep", "-z", flags])
+            .args(patterns)
+            .args([self.at.as_str(), "--"])
+            .names()?;
+        Ok(listed
+            .iter()
+            .filter_map(|name| Some(name.split_once(':')?.1.to_owned()))
+            .collect())
     }
 
-    fn symbol(&self, name: &str, said_in: Option<&str>, libraries: &BTreeSet<String>) -> Result<Answer> {
+    fn symbol(
+        &self,
+        name: &str,
+        said_in: Option<&str>,
+        libraries: &BTreeSet<String>,
+    ) -> Result<Answer> {
         let places = said_in.map(|path| self.resolve(path)).unwrap_or_default();
         let is_library = libraries.contains(name) || name.starts_with("__");
-        if is_library || said_in.is_some_and(|path| places.is_empty() && self.is_reporters_file(path)) {
+        if is_library
+            || said_in.is_some_and(|path| places.is_empty() && self.is_reporters_file(path))
+        {
             return Ok(None);
         }
         let mut files = self.files_with("-lIFw", &[name])?;
@@ -211,12 +326,16 @@ impl Lookup<'_> {
             )
         });
         Ok(match files.first() {
-            Some(first) if places.is_empty() || files.iter().any(|file| places.contains(&file.as_str())) => {
+            Some(first)
+                if places.is_empty()
+                    || files.iter().any(|file| places.contains(&file.as_str())) =>
+            {
                 found(format!("in {first}"))
             }
-            Some(_) => {
-                missing(Some(Whereabouts::OtherFile), format!("not in {}, but in {}", places[0], some_of(&files)))
-            }
+            Some(_) => missing(
+                Some(Whereabouts::OtherFile),
+                format!("not in {}, but in {}", places[0], some_of(&files)),
+            ),
             None if self.reading.own_names.contains(name) => None,
             None => {
                 // `prefix_ ## name` makes names that stand nowhere in the text.
@@ -228,11 +347,16 @@ impl Lookup<'_> {
                 let pasting = if starts.is_empty() {
                     Vec::new()
                 } else {
-                    self.files_with("-lIE", &starts.iter().map(String::as_str).collect::<Vec<_>>())?
+                    self.files_with(
+                        "-lIE",
+                        &starts.iter().map(String::as_str).collect::<Vec<_>>(),
+                    )?
                 };
-                pasting.first().map_or(missing(None, String::new()), |file| {
-                    unknown(format!("a macro in {file} may paste this name together"))
-                })
+                pasting
+                    .first()
+                    .map_or(missing(None, String::new()), |file| {
+                        unknown(format!("a macro in {file} may paste this name together"))
+                    })
             }
         })
     }
@@ -256,15 +380,28 @@ impl Lookup<'_> {
             return Ok((None, None));
         }
         let mut best: Option<(Vec<&String>, String, u32)> = None;
-        for path in self.files_with("-lIFw", &words[..words.len().min(4)])?.into_iter().take(2000) {
-            let source = Haystack::new(&path, &self.repository.text(self.at, &path)?.unwrap_or_default());
-            let absent: Vec<_> = pieces.iter().filter(|piece| source.lines_of(piece).next().is_none()).collect();
+        for path in self
+            .files_with("-lIFw", &words[..words.len().min(4)])?
+            .into_iter()
+            .take(2000)
+        {
+            let source = Haystack::new(
+                &path,
+                &self.repository.text(self.at, &path)?.unwrap_or_default(),
+            );
+            let absent: Vec<_> = pieces
+                .iter()
+                .filter(|piece| source.lines_of(piece).next().is_none())
+                .collect();
             let line = pieces
                 .iter()
                 .max_by_key(|piece| piece.len())
                 .and_then(|piece| source.lines_of(piece).next())
                 .unwrap_or(1);
-            if best.as_ref().is_none_or(|(known, ..)| absent.len() < known.len()) {
+            if best
+                .as_ref()
+                .is_none_or(|(known, ..)| absent.len() < known.len())
+            {
                 best = Some((absent, path, line));
             }
         }
@@ -274,7 +411,12 @@ impl Lookup<'_> {
         };
         let as_typed = code
             .lines()
-            .map(|line| regex!(r"^\s*L?\d+\s*[:|]|//.*|/\*.*").replace_all(line, "").trim().to_owned())
+            .map(|line| {
+                regex!(r"^\s*L?\d+\s*[:|]|//.*|/\*.*")
+                    .replace_all(line, "")
+                    .trim()
+                    .to_owned()
+            })
             .find(|line| crate::source::squeeze(line) == **longest);
         let closest = if absent.len() < pieces.len() {
             format!(
@@ -291,18 +433,22 @@ impl Lookup<'_> {
 
     /// For each text, a blob that holds it; and whether every blob was seen.
     fn search_history(&self, texts: &[&String]) -> Result<(BTreeMap<usize, Oid>, bool)> {
-        let searcher = AhoCorasick::new(texts).map_err(|error| Error::unreadable(error.to_string()))?;
+        let searcher =
+            AhoCorasick::new(texts).map_err(|error| Error::unreadable(error.to_string()))?;
         let (mut holders, deadline) = (BTreeMap::new(), Instant::now() + HISTORY_SEARCH_TIME);
         let whole = self.repository.each_blob(|blob, bytes| {
             let is_word = |at: Option<usize>| {
-                at.and_then(|at| bytes.get(at)).is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                at.and_then(|at| bytes.get(at))
+                    .is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
             };
             if searcher.is_match(bytes) {
                 for hit in searcher
                     .find_overlapping_iter(bytes)
                     .filter(|hit| !is_word(hit.start().checked_sub(1)) && !is_word(Some(hit.end())))
                 {
-                    holders.entry(hit.pattern().as_usize()).or_insert_with(|| blob.clone());
+                    holders
+                        .entry(hit.pattern().as_usize())
+                        .or_insert_with(|| blob.clone());
                 }
             }
             holders.len() < texts.len() && Instant::now() < deadline
@@ -311,8 +457,12 @@ impl Lookup<'_> {
     }
 
     pub fn all(&self) -> Result<(Vec<Citation>, Vec<String>)> {
-        let (libraries, mut citations, mut ignored, mut sought) =
-            (library_names(), Vec::<Citation>::new(), BTreeSet::new(), Vec::new());
+        let (libraries, mut citations, mut ignored, mut sought) = (
+            library_names(),
+            Vec::<Citation>::new(),
+            BTreeSet::new(),
+            Vec::new(),
+        );
         for (line, mention) in &self.reading.mentions {
             let (kind, cited, answer) = match mention {
                 Mention::Path(path) => (
@@ -320,31 +470,46 @@ impl Lookup<'_> {
                     path.clone(),
                     self.resolve(path)
                         .first()
-                        .map_or_else(|| self.absent_path(path), |own| Ok(found((*own).to_owned())))
+                        .map_or_else(
+                            || self.absent_path(path),
+                            |own| Ok(found((*own).to_owned())),
+                        )
                         .map(|answer| (answer, None)),
                 ),
-                Mention::Line { path, line } => {
-                    (Kind::Line, format!("{path}:{line}"), self.line(path, *line).map(|answer| (answer, None)))
-                }
-                Mention::Frame { name, path, line } => {
-                    (Kind::Line, format!("{path}:{line}"), self.frame(name, path, *line).map(|answer| (answer, None)))
-                }
+                Mention::Line { path, line } => (
+                    Kind::Line,
+                    format!("{path}:{line}"),
+                    self.line(path, *line).map(|answer| (answer, None)),
+                ),
+                Mention::Frame { name, path, line } => (
+                    Kind::Line,
+                    format!("{path}:{line}"),
+                    self.frame(name, path, *line).map(|answer| (answer, None)),
+                ),
                 Mention::Symbol { name, path } => (
                     Kind::Symbol,
                     name.clone(),
-                    self.symbol(name, path.as_deref(), &libraries).map(|answer| (answer, Some(name.clone()))),
+                    self.symbol(name, path.as_deref(), &libraries)
+                        .map(|answer| (answer, Some(name.clone()))),
                 ),
-                Mention::Snippet { code, tag } => (Kind::Snippet, code.trim().to_owned(), self.snippet(code, tag)),
+                Mention::Snippet { code, tag } => (
+                    Kind::Snippet,
+                    code.trim().to_owned(),
+                    self.snippet(code, tag),
+                ),
                 Mention::Commit(hash) => (
                     Kind::Commit,
                     hash.clone(),
                     self.repository.commit_by_hash(hash).map(|commit| {
                         let answer = match (commit, self.repository.incomplete) {
                             (Some(commit), _) => found(commit.to_string()),
-                            (None, Some(incomplete)) => unknown(format!("this is a {incomplete} clone")),
-                            (None, None) => {
-                                missing(Some(Whereabouts::Nowhere), "the repository has no such commit".to_owned())
+                            (None, Some(incomplete)) => {
+                                unknown(format!("this is a {incomplete} clone"))
                             }
+                            (None, None) => missing(
+                                Some(Whereabouts::Nowhere),
+                                "the repository has no such commit".to_owned(),
+                            ),
                         };
                         (answer, None)
                     }),
@@ -356,12 +521,22 @@ impl Lookup<'_> {
                 ignored.insert(text::clip(&cited, 60));
                 continue;
             };
-            if citations.iter().all(|known| (known.kind, &known.text, known.status) != (kind, &cited, status)) {
+            if citations
+                .iter()
+                .all(|known| (known.kind, &known.text, known.status) != (kind, &cited, status))
+            {
                 sought.extend(
                     text.filter(|_| status == Status::Missing && whereabouts.is_none())
                         .map(|text| (citations.len(), text)),
                 );
-                citations.push(Citation { text: cited, kind, status, whereabouts, note, line: *line });
+                citations.push(Citation {
+                    text: cited,
+                    kind,
+                    status,
+                    whereabouts,
+                    note,
+                    line: *line,
+                });
             }
         }
         if !sought.is_empty() {
@@ -371,23 +546,40 @@ impl Lookup<'_> {
     }
 
     fn place_in_history(&self, citations: &mut [Citation], sought: &[(usize, String)]) {
-        let (holders, whole) =
-            self.search_history(&sought.iter().map(|(_, text)| text).collect::<Vec<_>>()).unwrap_or_default();
+        let (holders, whole) = self
+            .search_history(&sought.iter().map(|(_, text)| text).collect::<Vec<_>>())
+            .unwrap_or_default();
         for (number, (index, _)) in sought.iter().enumerate() {
             let commit_with = |blob: &Oid| {
-                self.every_commit()?.args(["-1", "--format=%h of %as", &format!("--find-object={blob}")]).text()
+                self.every_commit()?
+                    .args(["-1", "--format=%h of %as", &format!("--find-object={blob}")])
+                    .text()
             };
-            let answer = match holders.get(&number).map(|blob| commit_with(blob).unwrap_or_default()) {
-                Some(commit) if !commit.trim().is_empty() => {
-                    missing(Some(Whereabouts::OtherVersion), format!("another version has it, near {}", commit.trim()))
-                }
+            let answer = match holders
+                .get(&number)
+                .map(|blob| commit_with(blob).unwrap_or_default())
+            {
+                Some(commit) if !commit.trim().is_empty() => missing(
+                    Some(Whereabouts::OtherVersion),
+                    format!("another version has it, near {}", commit.trim()),
+                ),
                 _ if whole => self.never("no version of any file has it"),
-                _ => missing(None, "not in this version; not every other version could be searched".to_owned()),
+                _ => missing(
+                    None,
+                    "not in this version; not every other version could be searched".to_owned(),
+                ),
             };
             if let Some((_, whereabouts, note)) = answer {
                 let citation = &mut citations[*index];
-                (citation.whereabouts, citation.note) =
-                    (whereabouts, text::join([&citation.note, &note].iter().filter(|part| !part.is_empty()), "; "));
+                (citation.whereabouts, citation.note) = (
+                    whereabouts,
+                    text::join(
+                        [&citation.note, &note]
+                            .iter()
+                            .filter(|part| !part.is_empty()),
+                        "; ",
+                    ),
+                );
             }
         }
     }

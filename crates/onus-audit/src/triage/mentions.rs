@@ -63,12 +63,18 @@ fn role_of(block: &Block, heading: &str) -> Role {
         () => None,
     }
     };
-    let is_log = regex!(r"(?m)^\s*#\d+\s|Sanitizer|^Traceback|^\s+at .*:\d+|^\$ |^==\d+==|^(HTTP/|GET |POST )")
+    let is_log = regex!(
+        r"(?m)^\s*#\d+\s|Sanitizer|^Traceback|^\s+at .*:\d+|^\$ |^==\d+==|^(HTTP/|GET |POST )"
+    )
+    .is_match(&block.text);
+    let looks_like_code = regex!(r"(?m)[;{}:]\s*(//.*|/\*.*)?$|^\s*(return|if|import)\b|\w\(.*\)")
         .is_match(&block.text);
-    let looks_like_code =
-        regex!(r"(?m)[;{}:]\s*(//.*|/\*.*)?$|^\s*(return|if|import)\b|\w\(.*\)").is_match(&block.text);
-    let is_program = regex!(r"(?m)^\s*int\s+main\s*\(|LLVMFuzzerTestOneInput|__name__\s*==|^#!").is_match(&block.text);
-    match (Language::of(&block.tag), by_words(&block.lead_in).or_else(|| by_words(heading))) {
+    let is_program = regex!(r"(?m)^\s*int\s+main\s*\(|LLVMFuzzerTestOneInput|__name__\s*==|^#!")
+        .is_match(&block.text);
+    match (
+        Language::of(&block.tag),
+        by_words(&block.lead_in).or_else(|| by_words(heading)),
+    ) {
         _ if ["diff", "patch"].contains(&block.tag.as_str())
             || regex!(r"(?m)^(@@ |diff --git |\+\+\+ )").is_match(&block.text) =>
         {
@@ -85,7 +91,8 @@ fn role_of(block: &Block, heading: &str) -> Role {
 
 /// For a file that pip or npm installed, its path from the package's folder on.
 pub fn installed(path: &str) -> Option<&str> {
-    let folders = regex!(r"^(?:.*[/\\])?(?:site-packages|dist-packages|node_modules)[/\\](?:@[^/\\]+[/\\])?");
+    let folders =
+        regex!(r"^(?:.*[/\\])?(?:site-packages|dist-packages|node_modules)[/\\](?:@[^/\\]+[/\\])?");
     folders.find(path).map(|above| &path[above.end()..])
 }
 
@@ -94,8 +101,10 @@ fn is_source_name(path: &str) -> bool {
         r"(?i)^(node|next|vue|react|express|nuxt|three|d3)\.js$|^[\w-]+(\.[\w-]+)*\.(com|org|net|io|se|dev)/|^\w\.\w\."
     )
     .is_match(path);
-    let has_ending =
-        path.rsplit('/').next().is_some_and(|name| name.rsplit_once('.').is_some_and(|(stem, _)| !stem.is_empty()));
+    let has_ending = path.rsplit('/').next().is_some_and(|name| {
+        name.rsplit_once('.')
+            .is_some_and(|(stem, _)| !stem.is_empty())
+    });
     has_ending
         && !is_product
         && (Language::of(path) != Language::Unknown
@@ -117,32 +126,56 @@ impl Reading {
         );
         let frame = sanitizer::frame(line).or_else(|| {
             let found = other.captures(line)?;
-            let key = ["a", "b", "c", "d"].into_iter().find(|key| found.name(key).is_some())?;
+            let key = ["a", "b", "c", "d"]
+                .into_iter()
+                .find(|key| found.name(key).is_some())?;
             Some(sanitizer::Frame {
                 function: found[key].to_owned(),
                 path: found[&*format!("{key}p")].to_owned(),
                 line: found[&*format!("{key}l")].parse().ok()?,
             })
         });
-        let Some(sanitizer::Frame { function, path, line }) = frame else {
+        let Some(sanitizer::Frame {
+            function,
+            path,
+            line,
+        }) = frame
+        else {
             return regex!(r"^\s*#\d+\s+0x").is_match(line);
         };
         self.has_crash = true;
-        if !sanitizer::is_runtime(&path) && !regex!(r"^node:|/lib/python\d|^<|^vg_replace").is_match(&path)
+        if !sanitizer::is_runtime(&path)
+            && !regex!(r"^node:|/lib/python\d|^<|^vg_replace").is_match(&path)
             || installed(&path).is_some()
         {
             let plain = regex!(r"[(<].*").replace(&function, "");
-            let name = plain.rsplit([':', '.', ' ']).next().filter(|name| !name.is_empty() && !function.ends_with('>'));
+            let name = plain
+                .rsplit([':', '.', ' '])
+                .next()
+                .filter(|name| !name.is_empty() && !function.ends_with('>'));
             self.add(
                 number,
-                name.map_or(Mention::Line { path: path.clone(), line }, |name| Mention::Frame {
-                    name: name.to_owned(),
-                    path: path.clone(),
-                    line,
-                }),
+                name.map_or(
+                    Mention::Line {
+                        path: path.clone(),
+                        line,
+                    },
+                    |name| Mention::Frame {
+                        name: name.to_owned(),
+                        path: path.clone(),
+                        line,
+                    },
+                ),
             );
-            name.into_iter()
-                .for_each(|name| self.add(number, Mention::Symbol { name: name.to_owned(), path: Some(path.clone()) }));
+            name.into_iter().for_each(|name| {
+                self.add(
+                    number,
+                    Mention::Symbol {
+                        name: name.to_owned(),
+                        path: Some(path.clone()),
+                    },
+                )
+            });
         }
         true
     }
@@ -154,16 +187,36 @@ impl Reading {
         );
         let mut paths = Vec::new();
         let is_file = |found: &regex::Captures<'_>| {
-            is_source_name(&found["path"]) || (found.name("after").is_some() && is_path_in_folder(&found["path"]))
+            is_source_name(&found["path"])
+                || (found.name("after").is_some() && is_path_in_folder(&found["path"]))
         };
-        for found in placed.captures_iter(text).filter(|found| found.name("call").is_none()).filter(is_file) {
+        for found in placed
+            .captures_iter(text)
+            .filter(|found| found.name("call").is_none())
+            .filter(is_file)
+        {
             let path = found["path"].to_owned();
-            let line = found.name("after").or(found.name("before")).and_then(|line| line.as_str().parse().ok());
+            let line = found
+                .name("after")
+                .or(found.name("before"))
+                .and_then(|line| line.as_str().parse().ok());
             self.add(number, Mention::Path(path.clone()));
             self.last_path = Some(path.clone());
             line.into_iter()
-                .chain(found.name("last").and_then(|last| last.as_str().parse().ok()))
-                .for_each(|line| self.add(number, Mention::Line { path: path.clone(), line }));
+                .chain(
+                    found
+                        .name("last")
+                        .and_then(|last| last.as_str().parse().ok()),
+                )
+                .for_each(|line| {
+                    self.add(
+                        number,
+                        Mention::Line {
+                            path: path.clone(),
+                            line,
+                        },
+                    )
+                });
             paths.push((found.name("path").map_or(0, |path| path.start()), path));
         }
         // "Line: 99" is about the file that was named last.
@@ -173,61 +226,83 @@ impl Reading {
             .filter_map(|found| found[1].parse().ok())
             .filter(|_| paths.len() < 2)
         {
-            self.last_path.clone().into_iter().for_each(|path| self.add(number, Mention::Line { path, line }));
+            self.last_path
+                .clone()
+                .into_iter()
+                .for_each(|path| self.add(number, Mention::Line { path, line }));
         }
         paths
     }
 
     fn read_prose(&mut self, number: usize, text: &str) {
-        let linked = regex!(r"\S*/blob/[^/\s]+/([^\s#)]+)(#L\d+(?:-L?\d+)?)?\S*").replace_all(text, " $1$2 ");
+        let linked = regex!(r"\S*/blob/[^/\s]+/([^\s#)]+)(#L\d+(?:-L?\d+)?)?\S*")
+            .replace_all(text, " $1$2 ");
         let linked = regex!(r"\S*/commit/([0-9a-f]{7,40})\S*").replace_all(&linked, " commit $1 ");
-        let text = regex!(r"\w+://\S+|\S+@\S+\.\w+").replace_all(&linked, " ").replace("\\_", "_");
+        let text = regex!(r"\w+://\S+|\S+@\S+\.\w+")
+            .replace_all(&linked, " ")
+            .replace("\\_", "_");
         let paths = self.read_places(number, &text);
         let commits = regex!(
             r"(?i)\b(?:commit|revision|changeset|introduced (?:in|by)|came (?:in )?with|fixed (?:in|by))(?: id| hash)?[:\s(`*]+([0-9a-f]{7,40})\b|(?:^|[\s(`])([0-9a-f]{40})\b"
         );
-        for found in commits
-            .captures_iter(&text)
-            .filter(|found| found.get(1).is_some() || !regex!(r"(?i)sha|hash|build ?id|sum\b").is_match(&text))
-        {
+        for found in commits.captures_iter(&text).filter(|found| {
+            found.get(1).is_some() || !regex!(r"(?i)sha|hash|build ?id|sum\b").is_match(&text)
+        }) {
             found
                 .get(1)
                 .or(found.get(2))
                 .into_iter()
                 .for_each(|hash| self.add(number, Mention::Commit(hash.as_str().to_lowercase())));
         }
-        for code in regex!(r"`([^`]*(?:;|\w\([^`]*,[^`]*\))[^`]*)`").captures_iter(&text).filter(|_| {
-            regex!(r"(?i)\b(code|line|calls?|does|reads|executes)\b").is_match(&text)
-                && !regex!(r"(?i)\b(I|my|poc|should|instead|with)\b").is_match(&text)
-        }) {
-            self.add(number, Mention::Snippet { code: code[1].to_owned(), tag: String::new() });
+        for code in regex!(r"`([^`]*(?:;|\w\([^`]*,[^`]*\))[^`]*)`")
+            .captures_iter(&text)
+            .filter(|_| {
+                regex!(r"(?i)\b(code|line|calls?|does|reads|executes)\b").is_match(&text)
+                    && !regex!(r"(?i)\b(I|my|poc|should|instead|with)\b").is_match(&text)
+            })
+        {
+            self.add(
+                number,
+                Mention::Snippet {
+                    code: code[1].to_owned(),
+                    tag: String::new(),
+                },
+            );
         }
         let named = regex!(
             r"(?i:(?<kind>function|method|routine|macro):?\s+`?)?\b(?<name>[A-Za-z_]\w*)(?<call>\(\)|\([^()\s][^()]*\)`)?`?"
         );
         for found in named.captures_iter(&text) {
-            let Some(name) = found.name("name") else { continue };
+            let Some(name) = found.name("name") else {
+                continue;
+            };
             let (before, after) = (&text[..name.start()], &text[name.end()..]);
             let in_path = before.ends_with(['/', '-', '\\', '$', '%'])
                 || after.starts_with(['/', '='])
                 || regex!(r"^\.\w").is_match(after);
-            let is_term = regex!(r"(?i)^(heap|stack|global|use|out|double)_\w*(overflow|free|bounds|scope)$")
-                .is_match(name.as_str());
-            let is_identifier =
-                !is_term && regex!(r"[a-z\d]_\w|^[a-z]+[A-Z]|^[A-Z]+_[A-Za-z]*[a-z]").is_match(name.as_str());
-            let noun = regex!(r"(?i)^\s+(function|method|routine|macro)\b").find(&text[found.get_match().end()..]);
+            let is_term =
+                regex!(r"(?i)^(heap|stack|global|use|out|double)_\w*(overflow|free|bounds|scope)$")
+                    .is_match(name.as_str());
+            let is_identifier = !is_term
+                && regex!(r"[a-z\d]_\w|^[a-z]+[A-Z]|^[A-Z]+_[A-Za-z]*[a-z]")
+                    .is_match(name.as_str());
+            let noun = regex!(r"(?i)^\s+(function|method|routine|macro)\b")
+                .find(&text[found.get_match().end()..]);
             let is_marked = found.name("kind").or(noun).is_some();
             let is_quoted = before.ends_with('`') && after.starts_with('`');
             if !in_path
                 && (found.name("call").is_some()
                     || is_marked && (is_identifier || is_quoted)
-                    || is_identifier && name.as_str().matches('_').count() >= 2 - usize::from(is_quoted))
+                    || is_identifier
+                        && name.as_str().matches('_').count() >= 2 - usize::from(is_quoted))
             {
                 let end = found.get_match().end() + noun.map_or(0, |noun| noun.len());
                 let stands_in = |(at, _): &&(usize, String)| {
                     text.get(end..*at).is_some_and(|between| {
-                        regex!(r"^`?\s*(\(|(is )?(defined |located )?(in|of|at) )(the file |file )?`?$")
-                            .is_match(between)
+                        regex!(
+                            r"^`?\s*(\(|(is )?(defined |located )?(in|of|at) )(the file |file )?`?$"
+                        )
+                        .is_match(between)
                     })
                 };
                 self.add(
@@ -245,18 +320,27 @@ impl Reading {
         let role = role_of(&block, heading);
         let numbered = || block.text.lines().zip(block.number..);
         match role {
-            Role::Quote => {
-                self.add(block.number, Mention::Snippet { code: block.text.clone(), tag: block.tag.clone() })
-            }
+            Role::Quote => self.add(
+                block.number,
+                Mention::Snippet {
+                    code: block.text.clone(),
+                    tag: block.tag.clone(),
+                },
+            ),
             Role::Log => {
                 numbered().for_each(|(line, number)| _ = self.read_frame(number, line));
-                let made = regex!(r"(?:>|-o)\s*(\S+)").captures_iter(&block.text).map(|found| found[1].to_owned());
+                let made = regex!(r"(?:>|-o)\s*(\S+)")
+                    .captures_iter(&block.text)
+                    .map(|found| found[1].to_owned());
                 self.own_names.extend(made);
             }
             Role::Patch | Role::Poc => {
                 let is_diff = regex!(r"(?m)^[+-]").is_match(&block.text);
                 let new = onus_core::text::join(
-                    block.text.lines().filter(|line| role == Role::Poc || !is_diff || line.starts_with('+')),
+                    block
+                        .text
+                        .lines()
+                        .filter(|line| role == Role::Poc || !is_diff || line.starts_with('+')),
                     "\n",
                 );
                 let code = only(&new, Language::of(&block.tag), &[Part::Code]);
@@ -268,9 +352,14 @@ impl Reading {
                         r"(?m)(?:\b(?:def|function|class|fn|func|const|let|var)\s+|#define\s+)(\w+)|\b(\w+)\s*\([^;{}]*\)\s*\{|\b(\w+)\s*(?:\[[^\]]*\]\s*[;=]|=[^=])"
                     )
                 };
-                let names = own
-                    .captures_iter(&code)
-                    .filter_map(|found| found.iter().skip(1).flatten().next().map(|name| name.as_str().to_owned()));
+                let names = own.captures_iter(&code).filter_map(|found| {
+                    found
+                        .iter()
+                        .skip(1)
+                        .flatten()
+                        .next()
+                        .map(|name| name.as_str().to_owned())
+                });
                 // What the report has already said to exist is not new in its patch.
                 let was_cited = |name: &String| {
                     role == Role::Patch
@@ -286,10 +375,17 @@ impl Reading {
                     .lines()
                     .filter(|line| role == Role::Patch && !line.starts_with("--"))
                     .filter_map(|line| line.strip_prefix('-'));
-                let removed = Some(onus_core::text::join(removed, "\n")).filter(|code| !code.trim().is_empty());
-                removed
-                    .into_iter()
-                    .for_each(|code| self.add(block.number, Mention::Snippet { code, tag: String::new() }));
+                let removed = Some(onus_core::text::join(removed, "\n"))
+                    .filter(|code| !code.trim().is_empty());
+                removed.into_iter().for_each(|code| {
+                    self.add(
+                        block.number,
+                        Mention::Snippet {
+                            code,
+                            tag: String::new(),
+                        },
+                    )
+                });
                 regex!(r"(?m)^--- a/(\S+)")
                     .captures_iter(&block.text)
                     .for_each(|found| self.add(block.number, Mention::Path(found[1].to_owned())));
@@ -305,9 +401,16 @@ impl Reading {
 
 /// The name under which the reporter says to save a block.
 pub fn file_name(block: &Block) -> Option<String> {
-    let first = block.text.lines().next().filter(|line| regex!(r"^\s*(//|/\*|# )").is_match(line)).unwrap_or_default();
+    let first = block
+        .text
+        .lines()
+        .next()
+        .filter(|line| regex!(r"^\s*(//|/\*|# )").is_match(line))
+        .unwrap_or_default();
     let said = format!("{} {first}", block.lead_in);
-    let names = regex!(r"(?:^|[\s`(])([\w-]+\.\w+)\b").captures_iter(&said).map(|found| found[1].to_owned());
+    let names = regex!(r"(?:^|[\s`(])([\w-]+\.\w+)\b")
+        .captures_iter(&said)
+        .map(|found| found[1].to_owned());
     names.into_iter().find(|name| {
         Language::of(name) != Language::Unknown
             && (block.tag.is_empty() || Language::of(name) == Language::of(&block.tag))
@@ -321,7 +424,9 @@ pub fn read(text: &str) -> Reading {
             Item::Block(block) => reading.read_block(block, &heading),
             Item::Line(line) => {
                 if reading.title.is_empty() && line.plain.split_whitespace().count() > 2 {
-                    reading.title = regex!(r"(?i)^(title|subject|summary):\s*").replace(&line.plain, "").into_owned();
+                    reading.title = regex!(r"(?i)^(title|subject|summary):\s*")
+                        .replace(&line.plain, "")
+                        .into_owned();
                 }
                 if line.is_heading {
                     heading.clone_from(&line.plain);
@@ -331,24 +436,32 @@ pub fn read(text: &str) -> Reading {
                     reading.read_prose(line.number, &line.plain);
                 }
                 // What a reporter proposes to add is not said to exist.
-                if regex!(r"(?i)\b(fix|patch|recommend|mitigat|remediat|solution)").is_match(&heading)
+                if regex!(r"(?i)\b(fix|patch|recommend|mitigat|remediat|solution)")
+                    .is_match(&heading)
                     && !line.is_heading
                 {
-                    let proposed = reading.mentions[known..]
-                        .iter()
-                        .filter(|(_, mention)| reading.mentions[..known].iter().all(|(_, earlier)| earlier != mention));
-                    let names: Vec<_> =
-                        proposed
-                            .filter_map(|(_, mention)| {
-                                if let Mention::Symbol { name, .. } = mention { Some(name.clone()) } else { None }
-                            })
-                            .collect();
+                    let proposed = reading.mentions[known..].iter().filter(|(_, mention)| {
+                        reading.mentions[..known]
+                            .iter()
+                            .all(|(_, earlier)| earlier != mention)
+                    });
+                    let names: Vec<_> = proposed
+                        .filter_map(|(_, mention)| {
+                            if let Mention::Symbol { name, .. } = mention {
+                                Some(name.clone())
+                            } else {
+                                None
+                            }
+                        })
+                        .collect();
                     reading.own_names.extend(names);
                 }
             }
         }
     }
     let mut seen = BTreeSet::new();
-    reading.mentions.retain(|(_, mention)| seen.insert(mention.clone()));
+    reading
+        .mentions
+        .retain(|(_, mention)| seen.insert(mention.clone()));
     reading
 }

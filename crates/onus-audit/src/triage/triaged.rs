@@ -42,12 +42,26 @@ pub fn triage(report: &str, repository: &Repository, revision: Option<&str>) -> 
     let version = version::find(repository, revision, report)?;
     let reading = mentions::read(report);
     if reading.mentions.len() > MOST_MENTIONS {
-        return Err(Error::not_evaluable(Code::TooLarge, "the report cites more than the limit of 2,000 things"));
+        return Err(Error::not_evaluable(
+            Code::TooLarge,
+            "the report cites more than the limit of 2,000 things",
+        ));
     }
-    let lookup = lookup::Lookup { repository, at: &version.commit, reading: &reading, files: repository.files(&version.commit)? };
+    let lookup = lookup::Lookup {
+        repository,
+        at: &version.commit,
+        reading: &reading,
+        files: repository.files(&version.commit)?,
+    };
     let (citations, ignored) = lookup.all()?;
     let files = lookup.files;
-    Ok(Triaged { version, reading, files, citations, ignored })
+    Ok(Triaged {
+        version,
+        reading,
+        files,
+        citations,
+        ignored,
+    })
 }
 
 impl Triaged {
@@ -56,9 +70,20 @@ impl Triaged {
     }
 
     pub fn view(&self) -> TriageView {
-        let version::Version { name, commit, chosen, untagged, .. } = &self.version;
+        let version::Version {
+            name,
+            commit,
+            chosen,
+            untagged,
+            ..
+        } = &self.version;
         TriageView {
-            revision: Revision { name: name.clone(), commit: commit.clone(), chosen, untagged: untagged.clone() },
+            revision: Revision {
+                name: name.clone(),
+                commit: commit.clone(),
+                chosen,
+                untagged: untagged.clone(),
+            },
             citations: self.citations.clone(),
             ignored: self.ignored.clone(),
             note: CAVEAT,
@@ -66,25 +91,51 @@ impl Triaged {
     }
 
     pub fn document(&self) -> Document {
-        let (mut document, mut sorted) = (Document::default(), self.citations.iter().collect::<Vec<_>>());
+        let (mut document, mut sorted) = (
+            Document::default(),
+            self.citations.iter().collect::<Vec<_>>(),
+        );
         sorted.sort_by_key(|citation| citation.status);
         for citation in sorted {
             let note = Some(citation.note.clone()).filter(|note| *note != citation.text);
             document.verdict(
                 citation.status.outcome(),
                 citation.status,
-                format!("{} {} (line {})", citation.kind, citation.shown(), citation.line),
+                format!(
+                    "{} {} (line {})",
+                    citation.kind,
+                    citation.shown(),
+                    citation.line
+                ),
                 note.into_iter().collect(),
             );
         }
-        let missing = self.citations.iter().filter(|citation| citation.status == Status::Missing).count();
+        let missing = self
+            .citations
+            .iter()
+            .filter(|citation| citation.status == Status::Missing)
+            .count();
         document.fields([
             (
                 "Compared with",
-                format!("{} ({}): {}", self.version.name, self.version.commit.short(), self.version.chosen),
+                format!(
+                    "{} ({}): {}",
+                    self.version.name,
+                    self.version.commit.short(),
+                    self.version.chosen
+                ),
             ),
-            ("No tag for", self.version.untagged.clone().unwrap_or_default()),
-            ("Checked", format!("{}, {missing} missing", count(self.citations.len(), "citation"))),
+            (
+                "No tag for",
+                self.version.untagged.clone().unwrap_or_default(),
+            ),
+            (
+                "Checked",
+                format!(
+                    "{}, {missing} missing",
+                    count(self.citations.len(), "citation")
+                ),
+            ),
             ("Not the project's", some_of(&self.ignored)),
         ]);
         document.paragraph(if self.citations.is_empty() {

@@ -27,7 +27,11 @@ impl std::fmt::Display for Model {
         match self {
             Self::Expression(expression) => f.write_str(expression),
             Self::Source { function, .. } => {
-                write!(f, "the C function {function}, model {}", json::digest(self).short())
+                write!(
+                    f,
+                    "the C function {function}, model {}",
+                    json::digest(self).short()
+                )
             }
         }
     }

@@ -52,7 +52,11 @@ pub enum Oracle {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(untagged, deny_unknown_fields, expecting = "a C expression, or { bytes = \"pointer\", length = \"count\" }")]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "a C expression, or { bytes = \"pointer\", length = \"count\" }"
+)]
 pub enum Observed {
     Value(String),
     Bytes { bytes: String, length: String },
@@ -99,13 +103,21 @@ impl Scenario {
         let mut variables = Vec::new();
         for (index, (parameter, span)) in prototype.parameters.iter().zip(over).enumerate() {
             let shape = Shape::Number(Numbers(Axis::of_span(parameter.ty, *span)?));
-            variables.push(Variable { name: format!("onus_{index}"), shape });
+            variables.push(Variable {
+                name: format!("onus_{index}"),
+                shape,
+            });
         }
         Ok(Self {
             declared: Declared::Plainly,
-            preamble: Content::Text { text: String::new() },
+            preamble: Content::Text {
+                text: String::new(),
+            },
             headers: Vec::new(),
-            args: variables.iter().map(|variable| variable.name.clone()).collect(),
+            args: variables
+                .iter()
+                .map(|variable| variable.name.clone())
+                .collect(),
             variables,
             setup: String::new(),
             teardown: String::new(),
@@ -120,24 +132,41 @@ impl Scenario {
 
     /// The C that says what is expected, as against the C that prepares a run.
     pub fn judging_code(&self) -> String {
-        let stated = if let Oracle::Stated(Some(expression)) = &self.oracle { expression.as_str() } else { "" };
+        let stated = if let Oracle::Stated(Some(expression)) = &self.oracle {
+            expression.as_str()
+        } else {
+            ""
+        };
         format!("{stated}\n{}", self.ensure.join("\n"))
     }
 
     /// All the C that runs for each input.
     pub fn own_code(&self) -> String {
-        let values = self
-            .variables
-            .iter()
-            .filter_map(|variable| if let Shape::Value(value) = &variable.shape { Some(value) } else { None });
-        let parts = [&self.setup, &self.teardown].into_iter().chain(&self.args).chain(values);
-        format!("{}\n{}\n{}", text::join(parts, "\n"), text::join(&self.observe, "\n"), self.judging_code())
+        let values = self.variables.iter().filter_map(|variable| {
+            if let Shape::Value(value) = &variable.shape {
+                Some(value)
+            } else {
+                None
+            }
+        });
+        let parts = [&self.setup, &self.teardown]
+            .into_iter()
+            .chain(&self.args)
+            .chain(values);
+        format!(
+            "{}\n{}\n{}",
+            text::join(parts, "\n"),
+            text::join(&self.observe, "\n"),
+            self.judging_code()
+        )
     }
 
     pub fn check(&self) -> Result<()> {
         let compares = !matches!(self.oracle, Oracle::Stated(_));
         if !compares && !self.observe.is_empty() {
-            return Err(Error::usage("`observe` compares with a `model` or `same_as`; state a value with `ensure`"));
+            return Err(Error::usage(
+                "`observe` compares with a `model` or `same_as`; state a value with `ensure`",
+            ));
         }
         if self.oracle == Oracle::Stated(None) && self.ensure.is_empty() && self.calls.is_none() {
             return Err(Error::refused(Code::EmptyList, "the claim expects nothing")
@@ -148,13 +177,22 @@ impl Scenario {
 
     /// The position of the variable that `asker` calls `name`: a field of the same struct, or one outside.
     pub fn items_named(&self, asker: &str, name: &str) -> Option<(usize, &Items)> {
-        let sibling = asker.rsplit_once("->").map(|(parent, _)| format!("{parent}->{name}"));
-        sibling.as_deref().into_iter().chain([name]).find_map(|wanted| {
-            self.variables.iter().enumerate().find_map(|(at, variable)| match &variable.shape {
-                Shape::Items(items) if variable.name == wanted => Some((at, items)),
-                _ => None,
+        let sibling = asker
+            .rsplit_once("->")
+            .map(|(parent, _)| format!("{parent}->{name}"));
+        sibling
+            .as_deref()
+            .into_iter()
+            .chain([name])
+            .find_map(|wanted| {
+                self.variables
+                    .iter()
+                    .enumerate()
+                    .find_map(|(at, variable)| match &variable.shape {
+                        Shape::Items(items) if variable.name == wanted => Some((at, items)),
+                        _ => None,
+                    })
             })
-        })
     }
 
     pub fn inputs(&self) -> String {
@@ -187,25 +225,44 @@ impl fmt::Display for Observed {
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let oracle = match &self.oracle {
-            Oracle::Stated(result) => {
-                result.as_ref().map_or_else(|| "any result".to_owned(), |result| format!("the result {result}"))
-            }
+            Oracle::Stated(result) => result.as_ref().map_or_else(
+                || "any result".to_owned(),
+                |result| format!("the result {result}"),
+            ),
             Oracle::Model(model) => format!("the result, buffers and callbacks of {model}"),
             Oracle::Build { sha256, rva, .. } => {
-                format!("the result, buffers and callbacks of {rva} in the build {}", sha256.short())
+                format!(
+                    "the result, buffers and callbacks of {rva} in the build {}",
+                    sha256.short()
+                )
             }
         };
         let code = match &self.preamble {
-            Content::Text { text } => {
-                text::join(text.lines().filter(|line| !line.starts_with("#include") && !line.starts_with("#line")), " ")
-            }
+            Content::Text { text } => text::join(
+                text.lines()
+                    .filter(|line| !line.starts_with("#include") && !line.starts_with("#line")),
+                " ",
+            ),
             other => crate::values::show_content(other),
         };
         let parts = [
             ("the same", text::join(&self.observe, ", ")),
             ("afterwards", self.ensure.join(", and ")),
-            ("the calls", self.calls.as_ref().map(|calls| format!("{calls:?}")).unwrap_or_default()),
-            ("ULPs allowed", if self.ulps > 0 { self.ulps.to_string() } else { String::new() }),
+            (
+                "the calls",
+                self.calls
+                    .as_ref()
+                    .map(|calls| format!("{calls:?}"))
+                    .unwrap_or_default(),
+            ),
+            (
+                "ULPs allowed",
+                if self.ulps > 0 {
+                    self.ulps.to_string()
+                } else {
+                    String::new()
+                },
+            ),
             ("headers", self.headers.join(", ")),
             ("code", code),
             ("setup", self.setup.clone()),
@@ -213,6 +270,8 @@ impl fmt::Display for Scenario {
         ];
         f.write_str(&oracle)?;
         let mut stated = parts.iter().filter(|(_, text)| !text.trim().is_empty());
-        stated.try_for_each(|(name, text)| write!(f, "; {name}: {}", text::join(text.split_whitespace(), " ")))
+        stated.try_for_each(|(name, text)| {
+            write!(f, "; {name}: {}", text::join(text.split_whitespace(), " "))
+        })
     }
 }

@@ -35,15 +35,27 @@ impl Slot {
     fn of(scenario: &Scenario, variable: &Variable) -> Result<Option<Self>> {
         let fault = match &variable.shape {
             Shape::Number(numbers) => return Ok(Some(Self::Number(*numbers))),
-            Shape::Items(items) if items.longest as usize * items.each.size() > MOST_ITEM_BYTES => "may be longer than 1 MiB",
-            Shape::Items(items) if items.choices() == 0 || items.shortest > items.longest => "has no items to choose from",
-            Shape::Items(Items { alphabet: Some(letters), each, is_string, .. })
-                if each.size() > 1 || letters.len() > 256 || (*is_string && letters.contains(&0)) =>
+            Shape::Items(items) if items.longest as usize * items.each.size() > MOST_ITEM_BYTES => {
+                "may be longer than 1 MiB"
+            }
+            Shape::Items(items) if items.choices() == 0 || items.shortest > items.longest => {
+                "has no items to choose from"
+            }
+            Shape::Items(Items {
+                alphabet: Some(letters),
+                each,
+                is_string,
+                ..
+            }) if each.size() > 1
+                || letters.len() > 256
+                || (*is_string && letters.contains(&0)) =>
             {
                 "cannot have that alphabet"
             }
             Shape::Items(items) => return Ok(Some(Self::Items(items.clone()))),
-            Shape::LengthOf(other) if scenario.items_named(&variable.name, other).is_none() => "is the length of nothing that is generated",
+            Shape::LengthOf(other) if scenario.items_named(&variable.name, other).is_none() => {
+                "is the length of nothing that is generated"
+            }
             _ => return Ok(None),
         };
         Err(Error::usage(format!("`{}` {fault}", variable.name)))
@@ -53,15 +65,18 @@ impl Slot {
     fn count(&self) -> Option<u128> {
         match self {
             Self::Number(numbers) => Some(numbers.0.count()),
-            Self::Items(items) => {
-                (items.shortest..=items.longest).try_fold(0u128, |sum, length| sum.checked_add(items.choices().checked_pow(length)?))
-            }
+            Self::Items(items) => (items.shortest..=items.longest)
+                .try_fold(0u128, |sum, length| {
+                    sum.checked_add(items.choices().checked_pow(length)?)
+                }),
         }
     }
 
     /// `decode` in the runtime has the same order.
     fn part_at(&self, mut rank: u128) -> Part {
-        let Self::Items(items) = self else { return Part::Number(rank as u64) };
+        let Self::Items(items) = self else {
+            return Part::Number(rank as u64);
+        };
         let mut length = items.shortest;
         while let Some(of_length) = items.choices().checked_pow(length)
             && rank >= of_length
@@ -72,7 +87,9 @@ impl Slot {
         let size = items.each.size();
         let mut bytes = vec![0; length as usize * size];
         for item in bytes.chunks_mut(size).rev() {
-            item.copy_from_slice(&items.item((rank % items.choices()) as u64).to_le_bytes()[..size]);
+            item.copy_from_slice(
+                &items.item((rank % items.choices()) as u64).to_le_bytes()[..size],
+            );
             rank /= items.choices();
         }
         Part::Bytes(bytes)
@@ -87,7 +104,10 @@ pub struct Space {
 impl Space {
     pub fn of(scenario: &Scenario) -> Result<Self> {
         if scenario.variables.len() > MOST_SLOTS {
-            return Err(Error::refused(Code::TooLarge, format!("a claim has at most {MOST_SLOTS} inputs")));
+            return Err(Error::refused(
+                Code::TooLarge,
+                format!("a claim has at most {MOST_SLOTS} inputs"),
+            ));
         }
         let mut slots = Vec::new();
         for variable in &scenario.variables {
@@ -106,7 +126,9 @@ impl Space {
     }
 
     pub fn has_only_numbers(&self) -> bool {
-        self.slots.iter().all(|slot| matches!(slot, Slot::Number(_)))
+        self.slots
+            .iter()
+            .all(|slot| matches!(slot, Slot::Number(_)))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -118,8 +140,16 @@ impl Space {
         if self.is_empty() {
             return Some(BigUint::ZERO);
         }
-        let total: BigUint = self.slots.iter().map(|slot| slot.count().map(BigUint::from)).product::<Option<_>>()?;
-        if self.has_only_numbers() || total.bits() <= 128 { Some(total) } else { None }
+        let total: BigUint = self
+            .slots
+            .iter()
+            .map(|slot| slot.count().map(BigUint::from))
+            .product::<Option<_>>()?;
+        if self.has_only_numbers() || total.bits() <= 128 {
+            Some(total)
+        } else {
+            None
+        }
     }
 
     /// `None` from 2^64 on.
@@ -129,15 +159,19 @@ impl Space {
 
     /// How many positions a sweep can name. Of too many inputs, that is only the first ones of a space of numbers.
     pub fn positions(&self) -> u64 {
-        self.countable_total().unwrap_or(if self.has_only_numbers() { u64::MAX } else { 0 })
+        self.countable_total()
+            .unwrap_or(if self.has_only_numbers() { u64::MAX } else { 0 })
     }
 
     /// Only of numbers, and only below 2^64.
     pub fn position(&self, input: &[Part]) -> Option<u64> {
         let mut position = 0u64;
         for (slot, part) in self.slots.iter().zip(input) {
-            let Part::Number(rank) = part else { return None };
-            position = u64::try_from(u128::from(position) * slot.count()? + u128::from(*rank)).ok()?;
+            let Part::Number(rank) = part else {
+                return None;
+            };
+            position =
+                u64::try_from(u128::from(position) * slot.count()? + u128::from(*rank)).ok()?;
         }
         Some(position)
     }
@@ -157,7 +191,9 @@ impl Space {
     /// The values of its numbers.
     pub fn values(&self, input: &[Part]) -> Vec<Value> {
         let value = |(slot, part): (&Slot, &Part)| match (slot, part) {
-            (Slot::Number(Numbers(axis)), Part::Number(rank)) => Some(axis.value_of(axis.key_at(*rank))),
+            (Slot::Number(Numbers(axis)), Part::Number(rank)) => {
+                Some(axis.value_of(axis.key_at(*rank)))
+            }
             _ => None,
         };
         self.slots.iter().zip(input).filter_map(value).collect()
@@ -183,7 +219,9 @@ impl Space {
                 Slot::Items(items) => (&items.each, Some(items)),
             };
             let (alternating, first, step) = numbers.0.shape();
-            let (shortest, choices) = items.map_or((0, 0), |items| (items.shortest.into(), items.choices() as u64));
+            let (shortest, choices) = items.map_or((0, 0), |items| {
+                (items.shortest.into(), items.choices() as u64)
+            });
             let letters = items.and_then(|items| items.alphabet.as_deref());
             let mut words = vec![
                 items.is_some().into(),
@@ -193,7 +231,14 @@ impl Space {
                 first as u64,
                 step as u64,
             ];
-            words.extend([slot.count().and_then(|count| u64::try_from(count).ok()).unwrap_or(0), shortest, choices, letters.is_some().into()]);
+            words.extend([
+                slot.count()
+                    .and_then(|count| u64::try_from(count).ok())
+                    .unwrap_or(0),
+                shortest,
+                choices,
+                letters.is_some().into(),
+            ]);
             words.extend(letters.unwrap_or_default().chunks(8).map(word_of));
             words.resize(SLOT_WORDS, 0);
             words
@@ -226,13 +271,21 @@ impl Space {
         let part = |slot: &Slot| match (slot, words.next()?) {
             (Slot::Number(numbers), bits) => numbers.rank(bits).map(Part::Number),
             (Slot::Items(items), length) => {
-                let (length, size) = ((length as usize).min(MOST_ITEM_BYTES + 1), items.each.size());
-                let bytes: Vec<_> =
-                    words.by_ref().take(length.div_ceil(8)).flat_map(u64::to_le_bytes).take(length).collect();
+                let (length, size) = (
+                    (length as usize).min(MOST_ITEM_BYTES + 1),
+                    items.each.size(),
+                );
+                let bytes: Vec<_> = words
+                    .by_ref()
+                    .take(length.div_ceil(8))
+                    .flat_map(u64::to_le_bytes)
+                    .take(length)
+                    .collect();
                 let fits = bytes.len() == length
                     && length % size == 0
                     && (items.shortest..=items.longest).contains(&((length / size) as u32));
-                (fits && bytes.chunks(size).all(|item| items.rank(item).is_some())).then_some(Part::Bytes(bytes))
+                (fits && bytes.chunks(size).all(|item| items.rank(item).is_some()))
+                    .then_some(Part::Bytes(bytes))
             }
         };
         self.slots.iter().map(part).collect()
@@ -257,11 +310,17 @@ impl Space {
             let is_generated = matches!(variable.shape, Shape::Number(_) | Shape::Items(_));
             parts.push(if is_generated { unused.next() } else { None });
         }
-        let are_arguments = scenario.variables.iter().map(|variable| &variable.name).eq(&scenario.args);
+        let are_arguments = scenario
+            .variables
+            .iter()
+            .map(|variable| &variable.name)
+            .eq(&scenario.args);
         let mut shown = Vec::new();
         for (variable, part) in scenario.variables.iter().zip(&parts) {
             let value = match (&variable.shape, part) {
-                (Shape::Number(Numbers(axis)), Some(Part::Number(rank))) => axis.value_of(axis.key_at(*rank)).to_string(),
+                (Shape::Number(Numbers(axis)), Some(Part::Number(rank))) => {
+                    axis.value_of(axis.key_at(*rank)).to_string()
+                }
                 (Shape::Items(items), Some(Part::Bytes(bytes))) => show_items(items, bytes),
                 (Shape::LengthOf(other), _)
                     if let Some((at, items)) = scenario.items_named(&variable.name, other)
@@ -272,7 +331,11 @@ impl Space {
                 _ if are_arguments => variable.name.clone(),
                 _ => continue,
             };
-            shown.push(if are_arguments { value } else { format!("{} = {value}", variable.name) });
+            shown.push(if are_arguments {
+                value
+            } else {
+                format!("{} = {value}", variable.name)
+            });
         }
         shown
     }
@@ -282,7 +345,9 @@ fn show_items(items: &Items, bytes: &[u8]) -> String {
     if items.each.size() == 1 {
         return show_bytes(bytes);
     }
-    let values = bytes.chunks(items.each.size()).map(|item| Value::from_bits(items.each.0.ty, word_of(item)));
+    let values = bytes
+        .chunks(items.each.size())
+        .map(|item| Value::from_bits(items.each.0.ty, word_of(item)));
     format!("[{}]", text::clip(&text::join(values.take(64), ", "), 160))
 }
 
@@ -293,36 +358,73 @@ mod tests {
     use super::*;
 
     fn numbers(low: i128, high: i128) -> Slot {
-        Slot::Number(Numbers(Axis { ty: CType::Integer { bytes: 8, signed: true }, low, high }))
+        Slot::Number(Numbers(Axis {
+            ty: CType::Integer {
+                bytes: 8,
+                signed: true,
+            },
+            low,
+            high,
+        }))
     }
 
     #[test]
     fn positions_list_each_input_once_and_in_order() {
-        let space = Space { slots: vec![numbers(-2, 3), numbers(5, 7)] };
-        let inputs: Vec<_> = (0..space.positions()).map(|position| space.input_at(position)).collect();
+        let space = Space {
+            slots: vec![numbers(-2, 3), numbers(5, 7)],
+        };
+        let inputs: Vec<_> = (0..space.positions())
+            .map(|position| space.input_at(position))
+            .collect();
         assert_eq!(inputs.len(), 18);
         assert!(inputs.is_sorted_by(|a, b| a < b));
         for (input, position) in inputs.iter().zip(0..) {
             assert_eq!(space.position(input), Some(position));
             assert_eq!(space.input_of(&space.values(input)).as_ref(), Some(input));
-            assert_eq!(space.read_bytes(&space.to_bytes(input)).as_ref(), Some(input));
+            assert_eq!(
+                space.read_bytes(&space.to_bytes(input)).as_ref(),
+                Some(input)
+            );
         }
     }
 
     #[test]
     fn buffers_go_from_short_to_long() {
         let each = "uint8_t 0 255".parse().unwrap();
-        let items = Items { shortest: 1, longest: 2, each, alphabet: Some(b"ab".to_vec()), is_string: false };
-        let space = Space { slots: vec![Slot::Items(items.clone())] };
-        let listed: Vec<_> = (0..space.positions()).flat_map(|position| space.input_at(position)).collect();
-        assert_eq!(listed, ["a", "b", "aa", "ab", "ba", "bb"].map(|text| Part::Bytes(text.into())));
-        let endless = Space { slots: vec![Slot::Items(Items { longest: 200, ..items })] };
+        let items = Items {
+            shortest: 1,
+            longest: 2,
+            each,
+            alphabet: Some(b"ab".to_vec()),
+            is_string: false,
+        };
+        let space = Space {
+            slots: vec![Slot::Items(items.clone())],
+        };
+        let listed: Vec<_> = (0..space.positions())
+            .flat_map(|position| space.input_at(position))
+            .collect();
+        assert_eq!(
+            listed,
+            ["a", "b", "aa", "ab", "ba", "bb"].map(|text| Part::Bytes(text.into()))
+        );
+        let endless = Space {
+            slots: vec![Slot::Items(Items {
+                longest: 200,
+                ..items
+            })],
+        };
         assert_eq!((endless.total(), endless.positions()), (None, 0));
     }
 
     #[test]
     fn numbers_are_counted_exactly_however_many() {
-        let space = Space { slots: vec![numbers(i64::MIN.into(), i64::MAX.into()); 3] };
-        assert_eq!((space.total(), space.positions()), (Some(BigUint::from(1u8) << 192), u64::MAX));
+        let space = Space {
+            slots: vec![numbers(i64::MIN.into(), i64::MAX.into()); 3],
+        };
+        assert_eq!(
+            (space.total(), space.positions()),
+            (Some(BigUint::from(1u8) << 192), u64::MAX)
+        );
     }
 }

@@ -20,7 +20,9 @@ const BINDER: &str = include_str!("bind.c.in");
 pub fn calls_target(name: &str) -> Error {
     Error::refused(
         Code::ModelCallsTarget,
-        format!("the prediction calls {name}, so it could be the function under test agreeing with itself"),
+        format!(
+            "the prediction calls {name}, so it could be the function under test agreeing with itself"
+        ),
     )
 }
 
@@ -30,13 +32,29 @@ pub fn is_system(binary: &Binary) -> bool {
 }
 
 pub fn holds_state(section: &Section) -> bool {
-    let is_the_loaders =
-        [".got", ".data.rel.ro", ".dynamic", ".init_array", ".fini_array", ".tdata", ".tbss", ".ctors", ".dtors"];
-    section.writable && section.size > 0 && !is_the_loaders.iter().any(|start| section.name.starts_with(start))
+    let is_the_loaders = [
+        ".got",
+        ".data.rel.ro",
+        ".dynamic",
+        ".init_array",
+        ".fini_array",
+        ".tdata",
+        ".tbss",
+        ".ctors",
+        ".dtors",
+    ];
+    section.writable
+        && section.size > 0
+        && !is_the_loaders
+            .iter()
+            .any(|start| section.name.starts_with(start))
 }
 
 pub fn is_state(binary: &Binary, rva: Rva) -> bool {
-    binary.sections.iter().any(|section| holds_state(section) && section.contains(rva))
+    binary
+        .sections
+        .iter()
+        .any(|section| holds_state(section) && section.contains(rva))
 }
 
 /// The kind of thing, and the address.
@@ -55,11 +73,14 @@ fn spelled(name: &str) -> Option<(&str, u64)> {
 
 /// The words that stand outside every function's body, with whether one of them gets a body or a value there.
 fn at_top_level<'a>(words: &[&'a str]) -> BTreeMap<&'a str, bool> {
-    let (mut depth, mut found, mut statement, mut is_value) = (0, BTreeMap::new(), Vec::new(), false);
+    let (mut depth, mut found, mut statement, mut is_value) =
+        (0, BTreeMap::new(), Vec::new(), false);
     for &word in words {
         match word {
             "{" | "=" | ";" if depth == 0 => {
-                statement.drain(..).for_each(|name| *found.entry(name).or_default() |= word != ";");
+                statement
+                    .drain(..)
+                    .for_each(|name| *found.entry(name).or_default() |= word != ";");
                 is_value = word == "=" || (is_value && word == "{");
             }
             _ if depth == 0 && !is_value => statement.push(word),
@@ -78,23 +99,33 @@ pub fn addresses(source: &str, binary: &Binary, image_base: Option<u64>) -> Resu
     let is_local = |name: &str| {
         words.windows(2).any(|pair| {
             pair[1] == name
-                && (pair[0] == "define" || (!top.contains_key(name) && crate::prototype::is_type_word(pair[0])))
+                && (pair[0] == "define"
+                    || (!top.contains_key(name) && crate::prototype::is_type_word(pair[0])))
         })
     };
     for &name in words.iter().collect::<BTreeSet<_>>() {
-        let Some((_, address)) = spelled(name)
-            .filter(|_| top.get(name) != Some(&true) && !is_local(name) && binary.symbol_named(name).is_err())
-        else {
+        let Some((_, address)) = spelled(name).filter(|_| {
+            top.get(name) != Some(&true) && !is_local(name) && binary.symbol_named(name).is_err()
+        }) else {
             continue;
         };
-        let within = |base: u64| address.checked_sub(base).map(Rva).filter(|rva| binary.section_at(*rva).is_some());
+        let within = |base: u64| {
+            address
+                .checked_sub(base)
+                .map(Rva)
+                .filter(|rva| binary.section_at(*rva).is_some())
+        };
         let rva = within(image_base.unwrap_or(binary.image_base)).ok_or_else(|| {
             let hint = if within(onus_binary::GHIDRA_BASE).is_some() {
                 "pass --image-base 0x100000, where Ghidra loads it"
             } else {
                 "pass --image-base with the address at which the decompiler loaded it"
             };
-            Error::not_evaluable(Code::NoSuchAddress, format!("{name} is outside {}", binary.subject().name)).hint(hint)
+            Error::not_evaluable(
+                Code::NoSuchAddress,
+                format!("{name} is outside {}", binary.subject().name),
+            )
+            .hint(hint)
         })?;
         found.insert(name.to_owned(), rva);
     }
@@ -104,9 +135,12 @@ pub fn addresses(source: &str, binary: &Binary, image_base: Option<u64>) -> Resu
 /// Whether the C may touch what the target can write, so that each side needs the globals afresh.
 pub fn touches_state(source: &str, addresses: &Addresses, binary: &Binary) -> bool {
     let words = tokens(source);
-    let named = at_top_level(&words).into_iter().filter(|(_, is_defined)| !is_defined && words.contains(&"extern"));
-    let mut places =
-        named.filter_map(|(name, _)| Some(binary.symbol_named(name).ok()?.rva)).chain(addresses.values().copied());
+    let named = at_top_level(&words)
+        .into_iter()
+        .filter(|(_, is_defined)| !is_defined && words.contains(&"extern"));
+    let mut places = named
+        .filter_map(|(name, _)| Some(binary.symbol_named(name).ok()?.rva))
+        .chain(addresses.values().copied());
     places.any(|rva| is_state(binary, rva))
 }
 
@@ -119,10 +153,13 @@ pub struct Declarations {
 /// The size of the function's own direct access to a place, which is how a decompiler sized it.
 fn accessed_as(binary: &Binary, function: Rva, place: Rva) -> Option<&'static str> {
     let code = binary.instructions(function, binary.extent_from(function));
-    let mut texts =
-        code.filter(|instruction| instruction.reference == Some(place)).map(|instruction| binary.text_of(&instruction));
+    let mut texts = code
+        .filter(|instruction| instruction.reference == Some(place))
+        .map(|instruction| binary.text_of(&instruction));
     texts.find_map(|text| {
-        let (operation, operands) = text.split_once(' ').filter(|(operation, _)| *operation != "lea")?;
+        let (operation, operands) = text
+            .split_once(' ')
+            .filter(|(operation, _)| *operation != "lea")?;
         let has = |pattern: &regex::Regex| pattern.is_match(operands);
         Some(match () {
             () if operation.ends_with("ss") => "float",
@@ -130,7 +167,11 @@ fn accessed_as(binary: &Binary, function: Rva, place: Rva) -> Option<&'static st
             () if operands.contains("qword") => "uint64_t",
             () if operands.contains("dword") || operation == "movsxd" => "uint32_t",
             () if operands.contains("word") => "uint16_t",
-            () if operands.contains("byte") || has(regex!(r"(?-u)\b([a-d][lh]|[sd]il|[bs]pl|r\d+[bl])\b")) => "uint8_t",
+            () if operands.contains("byte")
+                || has(regex!(r"(?-u)\b([a-d][lh]|[sd]il|[bs]pl|r\d+[bl])\b")) =>
+            {
+                "uint8_t"
+            }
             () if has(regex!(r"(?-u)\b(e[a-d]x|e[sd]i|e[bs]p|r\d+d)\s*(,\s*\[|$)")) => "uint32_t",
             () if has(regex!(r"(?-u)\b([a-d]x|[sd]i|[bs]p|r\d+w)\b")) => "uint16_t",
             () => "uint64_t",
@@ -139,10 +180,18 @@ fn accessed_as(binary: &Binary, function: Rva, place: Rva) -> Option<&'static st
 }
 
 /// Declares each name that the source does not. IDA's own declarations of data would define it, and become `extern`.
-pub fn declare(source: &str, addresses: &Addresses, binary: &Binary, function: Rva) -> Declarations {
+pub fn declare(
+    source: &str,
+    addresses: &Addresses,
+    binary: &Binary,
+    function: Rva,
+) -> Declarations {
     let words = tokens(source);
     let (top, mut lines) = (at_top_level(&words), String::new());
-    for (name, &rva) in addresses.iter().filter(|(name, _)| !top.contains_key(name.as_str())) {
+    for (name, &rva) in addresses
+        .iter()
+        .filter(|(name, _)| !top.contains_key(name.as_str()))
+    {
         let kind = spelled(name).map_or("", |(kind, _)| kind);
         let is_indexed = words.windows(2).any(|pair| pair == [name, "["])
             || ["s", "asc"].contains(&kind)
@@ -150,7 +199,11 @@ pub fn declare(source: &str, addresses: &Addresses, binary: &Binary, function: R
         let ty = match kind {
             "FUN" | "sub" => {
                 let _ = match binary.with_dwarf(|debug| debug.prototype_at(rva)) {
-                    Some(Declared::Prototype { prototype, variadic: false, .. }) => {
+                    Some(Declared::Prototype {
+                        prototype,
+                        variadic: false,
+                        ..
+                    }) => {
                         writeln!(lines, "{};", prototype.declare_as_called(name))
                     }
                     _ => writeln!(lines, "long {name}();"),
@@ -175,16 +228,28 @@ pub fn declare(source: &str, addresses: &Addresses, binary: &Binary, function: R
         let _ = writeln!(
             lines,
             "extern {ty} {name}[];{}",
-            if is_indexed { String::new() } else { format!("\n#define {name} (*{name})") }
+            if is_indexed {
+                String::new()
+            } else {
+                format!("\n#define {name} (*{name})")
+            }
         );
     }
     let tentative = regex!(r"(?m-u)^((?:\w+[ \t*]+)+(\w+)[ \t]*(?:\[\w*\])*[ \t]*;)");
     let made_extern = |found: &regex::Captures<'_>| {
-        let is_ours =
-            top.get(&found[2]) == Some(&false) && addresses.contains_key(&found[2]) && !found[1].starts_with("extern");
-        if is_ours { format!("extern {}", found[1].trim_start_matches("static ")) } else { found[1].to_owned() }
+        let is_ours = top.get(&found[2]) == Some(&false)
+            && addresses.contains_key(&found[2])
+            && !found[1].starts_with("extern");
+        if is_ours {
+            format!("extern {}", found[1].trim_start_matches("static "))
+        } else {
+            found[1].to_owned()
+        }
     };
-    Declarations { lines, source: tentative.replace_all(source, made_extern).into_owned() }
+    Declarations {
+        lines,
+        source: tentative.replace_all(source, made_extern).into_owned(),
+    }
 }
 
 pub struct Lender<'a> {
@@ -197,26 +262,47 @@ pub struct Lender<'a> {
 
 impl Lender<'_> {
     /// Links `STEM.o` into `STEM.so`, with a function `onus_bind_STEM`. Returns what that binds.
-    pub fn link(&self, stem: &str, addresses: &Addresses, more: &[String]) -> Result<Vec<Borrowed>> {
-        let (target, library) = (self.callee.running.0, self.folder.path().join(format!("{stem}.so")));
+    pub fn link(
+        &self,
+        stem: &str,
+        addresses: &Addresses,
+        more: &[String],
+    ) -> Result<Vec<Borrowed>> {
+        let (target, library) = (
+            self.callee.running.0,
+            self.folder.path().join(format!("{stem}.so")),
+        );
         let link = |names: &str, table: &str| {
             let flags = format!(
                 "-O2 -shared -fPIC -fvisibility=hidden -fno-builtin -Wl,-z,now,-z,norelro input.c {stem}.o -o {stem}.so -lm"
             );
-            let source = BINDER.replace("@NAMES@", names).replace("@TABLE@", table).replace("@STEM@", stem);
+            let source = BINDER
+                .replace("@NAMES@", names)
+                .replace("@TABLE@", table)
+                .replace("@STEM@", stem);
             self.compiler.compile(
                 self.folder,
                 &source,
-                &flags.split(' ').map(str::to_owned).chain(more.iter().cloned()).collect::<Vec<_>>(),
+                &flags
+                    .split(' ')
+                    .map(str::to_owned)
+                    .chain(more.iter().cloned())
+                    .collect::<Vec<_>>(),
             )
         };
         link("", "")?;
         let built = Binary::open(&library, None)?;
         let (mut borrowed, mut names, mut table) = (Vec::new(), String::new(), String::new());
         let is_ours = |name: &str| {
-            ["onus_", "__sanitizer_cov_", "_ITM_", "__gmon_start__", "__cxa_finalize"]
-                .iter()
-                .any(|start| name.starts_with(start))
+            [
+                "onus_",
+                "__sanitizer_cov_",
+                "_ITM_",
+                "__gmon_start__",
+                "__cxa_finalize",
+            ]
+            .iter()
+            .any(|start| name.starts_with(start))
         };
         for name in built
             .imports()
@@ -230,8 +316,10 @@ impl Lender<'_> {
                     .ok()
                     .filter(|symbol| symbol.kind != SymbolKind::Indirect)
                     .map(|symbol| symbol.rva);
-                let spelled =
-                    addresses.get(name).copied().filter(|_| binary.subject().sha256() == self.callee.subject.sha256());
+                let spelled = addresses
+                    .get(name)
+                    .copied()
+                    .filter(|_| binary.subject().sha256() == self.callee.subject.sha256());
                 spelled.or(symbol).ok_or_else(|| {
                     Error::not_evaluable(
                         Code::DoesNotCompile,
@@ -254,7 +342,11 @@ impl Lender<'_> {
                 other.image_base + find(other)?.0,
                 target.image_base + rva.0
             );
-            borrowed.push(Borrowed { name: name.clone(), rva, is_state: is_state(target, rva) });
+            borrowed.push(Borrowed {
+                name: name.clone(),
+                rva,
+                is_state: is_state(target, rva),
+            });
         }
         if !borrowed.is_empty() {
             link(&names, &table)?;
@@ -265,14 +357,22 @@ impl Lender<'_> {
     /// Refuses a model that reaches the function under test through what it borrows.
     pub fn check_independent(&self, borrowed: &[Borrowed]) -> Result<()> {
         let (target, function) = self.callee.running;
-        let (own, pointers) =
-            (function..function.offset(target.extent_from(function).max(1) as i64), target.pointers());
+        let (own, pointers) = (
+            function..function.offset(target.extent_from(function).max(1) as i64),
+            target.pointers(),
+        );
         let leads_there = |lent: &&Borrowed| {
             let start = pointers.get(&lent.rva).copied().unwrap_or(lent.rva);
-            target.is_code(start) && called_from(target, &[start], 10_000).iter().any(|reached| own.contains(reached))
+            target.is_code(start)
+                && called_from(target, &[start], 10_000)
+                    .iter()
+                    .any(|reached| own.contains(reached))
         };
         borrowed.iter().find(leads_there).map_or(Ok(()), |lent| {
-            Err(calls_target(&format!("`{}`, which is it or leads to it", text::clip(&lent.name, 80))))
+            Err(calls_target(&format!(
+                "`{}`, which is it or leads to it",
+                text::clip(&lent.name, 80)
+            )))
         })
     }
 }

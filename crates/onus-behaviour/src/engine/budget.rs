@@ -28,9 +28,18 @@ impl Budget {
     pub fn start(given: Option<Duration>, space: &Space) -> Self {
         let total = space.countable_total();
         let is_small = total.is_some_and(|total| total <= WHOLE_BY_DEFAULT);
-        let allowed = given.unwrap_or(if is_small { DEFAULT_SWEEP_TIME } else { DEFAULT_SEARCH_TIME });
+        let allowed = given.unwrap_or(if is_small {
+            DEFAULT_SWEEP_TIME
+        } else {
+            DEFAULT_SEARCH_TIME
+        });
         let sweeps = is_small || (given.is_some() && total.is_some());
-        Self { is_given: given.is_some(), allowed, deadline: Instant::now() + allowed, sweeps }
+        Self {
+            is_given: given.is_some(),
+            allowed,
+            deadline: Instant::now() + allowed,
+            sweeps,
+        }
     }
 
     fn within(&self, time: Duration) -> Instant {
@@ -57,6 +66,10 @@ impl Budget {
 
     /// The end of the sweep below a counterexample, which shows that it is the smallest.
     pub fn end_of_proof(&self) -> Instant {
-        if self.sweeps || self.is_given { self.deadline } else { Instant::now() + TRIAL_TIME / 4 }
+        if self.sweeps || self.is_given {
+            self.deadline
+        } else {
+            Instant::now() + TRIAL_TIME / 4
+        }
     }
 }

@@ -42,26 +42,58 @@ fn words_of(line: &str) -> Vec<String> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(ledger: &Ledger, sandbox: Sandbox, callee: &'a Callee<'a>, plan: &'a Plan, other: Option<&'a Target>) -> Result<Self> {
+    pub fn new(
+        ledger: &Ledger,
+        sandbox: Sandbox,
+        callee: &'a Callee<'a>,
+        plan: &'a Plan,
+        other: Option<&'a Target>,
+    ) -> Result<Self> {
         let (binary, rva) = callee.running;
         let scenario = &plan.scenario;
         let model = match &scenario.oracle {
-            Oracle::Model(model) => Some((model, model::define(ledger, callee, model, scenario.declared == Declared::Plainly)?)),
+            Oracle::Model(model) => Some((
+                model,
+                model::define(
+                    ledger,
+                    callee,
+                    model,
+                    scenario.declared == Declared::Plainly,
+                )?,
+            )),
             _ => None,
         };
         let prototype = &callee.function.prototype;
         let mut predicting = Prototype::new(prototype.returns, prototype.parameters.clone());
         if let (Oracle::Build { rva, .. }, Some(other)) = (&scenario.oracle, other) {
-            callee.libraries.check_can_share_with(other.libraries()?).map_err(|error| error.at("same_as"))?;
+            callee
+                .libraries
+                .check_can_share_with(other.libraries()?)
+                .map_err(|error| error.at("same_as"))?;
             predicting.passing = other.passing_at(*rva, prototype);
         }
         let preamble = String::from_utf8_lossy(&ledger.content(&scenario.preamble)?).into_owned();
         let Source { head, body, labels } = Source::of(plan, prototype, &predicting, &preamble);
         let declarations = borrow::declare(&body, &scenario.addresses, binary, rva);
-        let types = if scenario.headers.is_empty() { model::decompiler_types(&preamble, &scenario.declared) } else { String::new() };
+        let types = if scenario.headers.is_empty() {
+            model::decompiler_types(&preamble, &scenario.declared)
+        } else {
+            String::new()
+        };
         let driver = format!("{head}{types}{}{}", declarations.lines, declarations.source);
-        let builder = Self { compiler: Compiler::find(sandbox)?, callee, plan, other, model, driver, labels };
-        if let Some(name) = tokens(&scenario.judging_code()).into_iter().find(|word| builder.is_own_name(word)) {
+        let builder = Self {
+            compiler: Compiler::find(sandbox)?,
+            callee,
+            plan,
+            other,
+            model,
+            driver,
+            labels,
+        };
+        if let Some(name) = tokens(&scenario.judging_code())
+            .into_iter()
+            .find(|word| builder.is_own_name(word))
+        {
             return Err(calls_target(&format!("`{name}`")));
         }
         Ok(builder)
@@ -70,47 +102,89 @@ impl<'a> Builder<'a> {
     /// Whether the word names the function under test.
     pub fn is_own_name(&self, word: &str) -> bool {
         let (binary, rva) = self.callee.running;
-        binary.symbols_at(rva).iter().any(|symbol| symbol.name == word) || self.plan.scenario.addresses.get(word) == Some(&rva)
+        binary
+            .symbols_at(rva)
+            .iter()
+            .any(|symbol| symbol.name == word)
+            || self.plan.scenario.addresses.get(word) == Some(&rva)
     }
 
     /// The short string literals of the model.
     pub fn strings(&self) -> Vec<Vec<u8>> {
-        let source = self.model.as_ref().map_or("", |(_, defined)| &defined.source);
-        regex!(r#""([^"\\\n]{2,64})""#).captures_iter(source).map(|found| found[1].as_bytes().to_vec()).collect()
+        let source = self
+            .model
+            .as_ref()
+            .map_or("", |(_, defined)| &defined.source);
+        regex!(r#""([^"\\\n]{2,64})""#)
+            .captures_iter(source)
+            .map(|found| found[1].as_bytes().to_vec())
+            .collect()
     }
 
     fn model_source(&self, defined: &Defined<'_>, is_traced: bool) -> String {
         let head = if self.plan.is_plain && !is_traced {
             let prototype = &self.callee.function.prototype;
             // A target built with -ffast-math flushes tiny numbers to zero, and the model must not inherit that.
-            let has_floats = prototype.returns.is_floating() || prototype.parameters.iter().any(|parameter| parameter.ty.is_floating());
-            plain_loop::source(prototype, &self.plan.space.axes(), has_floats || self.callee.harness.switches_thread_storage())
+            let has_floats = prototype.returns.is_floating()
+                || prototype
+                    .parameters
+                    .iter()
+                    .any(|parameter| parameter.ty.is_floating());
+            plain_loop::source(
+                prototype,
+                &self.plan.space.axes(),
+                has_floats || self.callee.harness.switches_thread_storage(),
+            )
         } else {
             "#include <stddef.h>\n#include <stdint.h>\n".to_owned()
         };
         let Defined { source, entry, .. } = defined;
-        format!("{head}{source}\n__attribute__((visibility(\"default\"))) void *const onus_model_entry = {entry};\n")
+        format!(
+            "{head}{source}\n__attribute__((visibility(\"default\"))) void *const onus_model_entry = {entry};\n"
+        )
     }
 
     /// With `is_traced`, the model reports its comparisons to the runtime.
     pub fn build(&self, is_traced: bool) -> Result<Built> {
         let folder = Scratch::new()?;
-        let lender = Lender { compiler: &self.compiler, folder: &folder, callee: self.callee, other: self.other.map(|other| &other.binary) };
+        let lender = Lender {
+            compiler: &self.compiler,
+            folder: &folder,
+            callee: self.callee,
+            other: self.other.map(|other| &other.binary),
+        };
         let mut link = words_of("runtime.o -Wl,-z,now,-rpath,$ORIGIN -ldl");
         let mut lent_to_model = Vec::new();
         if let Some((model, defined)) = &self.model {
-            lent_to_model = defined.build(&lender, model, &self.model_source(defined, is_traced), is_traced)?;
+            lent_to_model = defined.build(
+                &lender,
+                model,
+                &self.model_source(defined, is_traced),
+                is_traced,
+            )?;
             link.extend(words_of("-Wl,--no-as-needed -L. -l:model.so"));
         }
         if self.plan.is_plain
             && let Some(state) = lent_to_model.iter().find(|lent| lent.is_state)
         {
-            return Err(Error::usage(format!("the model uses the global `{}`; declare it `extern` outside its functions", state.name)));
+            return Err(Error::usage(format!(
+                "the model uses the global `{}`; declare it `extern` outside its functions",
+                state.name
+            )));
         }
         std::fs::write(folder.path().join("runtime.o"), runtime::OBJECT)?;
-        let flags = format!("{} -O1 -fno-builtin -Werror=implicit-function-declaration -c input.c -o driver.o", model::FLAGS);
-        self.compiler.compile(&folder, &self.driver, &words_of(&flags))?;
+        let flags = format!(
+            "{} -O1 -fno-builtin -Werror=implicit-function-declaration -c input.c -o driver.o",
+            model::FLAGS
+        );
+        self.compiler
+            .compile(&folder, &self.driver, &words_of(&flags))?;
         let lent_to_driver = lender.link("driver", &self.plan.scenario.addresses, &link)?;
-        Ok(Built { library: folder.path().join("driver.so"), lent_to_model, lent_to_driver, _folder: folder })
+        Ok(Built {
+            library: folder.path().join("driver.so"),
+            lent_to_model,
+            lent_to_driver,
+            _folder: folder,
+        })
     }
 }

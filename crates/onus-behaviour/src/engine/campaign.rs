@@ -67,7 +67,12 @@ pub enum Repeated {
 }
 
 impl<'a> Campaign<'a> {
-    pub fn new(ledger: &'a Ledger, claim: &'a Claim, rig: &'a Rig<'a>, observer: Observer<'a>) -> Self {
+    pub fn new(
+        ledger: &'a Ledger,
+        claim: &'a Claim,
+        rig: &'a Rig<'a>,
+        observer: Observer<'a>,
+    ) -> Self {
         Self {
             witness: Witness { ledger, claim, rig },
             rig,
@@ -131,9 +136,11 @@ impl<'a> Campaign<'a> {
             return self.sweep_until(budget.end_of_proof(), true).map(drop);
         }
         // A plain sweep watches no blocks, and a run that had little left to sweep saw only some.
-        let saw_too_little = matches!(swept, Swept::Done) && (self.rig.plan.is_plain || !earlier.findings.is_empty());
+        let saw_too_little = matches!(swept, Swept::Done)
+            && (self.rig.plan.is_plain || !earlier.findings.is_empty());
         if !saw_too_little && let Some(reach) = self.rig.reach() {
-            self.witness.record(&Finding::Blocks(reach), self.circumstances)?;
+            self.witness
+                .record(&Finding::Blocks(reach), self.circumstances)?;
         }
         Ok(())
     }
@@ -162,24 +169,44 @@ impl<'a> Campaign<'a> {
             return Ok(());
         }
         let timeout_ms = self.rig.callee.harness.timeout.as_millis() as u64;
-        let unheld = earlier.runs.iter().filter(|run| !earlier.has_evaluated(&run.args) || run.timed_out_before(timeout_ms));
-        let inputs: std::collections::BTreeSet<_> = unheld.filter_map(|run| self.space.input_of(&run.args)).collect();
+        let unheld = earlier
+            .runs
+            .iter()
+            .filter(|run| !earlier.has_evaluated(&run.args) || run.timed_out_before(timeout_ms));
+        let inputs: std::collections::BTreeSet<_> = unheld
+            .filter_map(|run| self.space.input_of(&run.args))
+            .collect();
         for input in inputs {
             let (outcome, circumstances) = self.witness.evaluate(&input)?;
             let args = self.space.values(&input);
-            let agrees = earlier.runs.iter().all(|run| run.args != args || run.outcome.same_as(&outcome));
-            self.witness.record(&Finding::EvaluateModel { args, outcome }, Some(circumstances))?;
+            let agrees = earlier
+                .runs
+                .iter()
+                .all(|run| run.args != args || run.outcome.same_as(&outcome));
+            self.witness.record(
+                &Finding::EvaluateModel { args, outcome },
+                Some(circumstances),
+            )?;
             if agrees {
                 continue;
             }
             match self.witness.examine(&input)? {
-                Examined::Counterexample(batch) if self.found.is_none() => self.found = Some((input, batch)),
+                Examined::Counterexample(batch) if self.found.is_none() => {
+                    self.found = Some((input, batch))
+                }
                 Examined::Counterexample(_) => {}
                 // A call that was cut short, and agrees now that it has longer, shows no hidden state.
                 Examined::Obstacle(_) => {
                     let args = self.space.values(&input);
-                    let arguments = crate::probe::call::to_arguments(&args, |content| self.witness.ledger.content(content))?;
-                    self.witness.ledger.submit(self.rig.callee.call(&args, &arguments)?.add_to(Batch::default()))?;
+                    let arguments = crate::probe::call::to_arguments(&args, |content| {
+                        self.witness.ledger.content(content)
+                    })?;
+                    self.witness.ledger.submit(
+                        self.rig
+                            .callee
+                            .call(&args, &arguments)?
+                            .add_to(Batch::default()),
+                    )?;
                 }
             }
         }
@@ -187,12 +214,19 @@ impl<'a> Campaign<'a> {
     }
 
     /// Returns how many inputs agreed.
-    fn search(&mut self, strategy: Box<dyn Strategy + 'a>, deadline: Instant, enough: u64) -> Result<u64> {
+    fn search(
+        &mut self,
+        strategy: Box<dyn Strategy + 'a>,
+        deadline: Instant,
+        enough: u64,
+    ) -> Result<u64> {
         let mut search = Search::new(self.rig, self.space, strategy, self.seed);
         // Where nothing at all agrees, more of the same would show nothing.
         while self.found.is_none() && (self.obstacles < MOST_OBSTACLES || search.agreed > 0) {
             match search.next_suspect(deadline, enough)? {
-                Some(suspect) if suspect.blames_target || self.obstacles < MOST_OBSTACLES => self.follow_up(suspect.input)?,
+                Some(suspect) if suspect.blames_target || self.obstacles < MOST_OBSTACLES => {
+                    self.follow_up(suspect.input)?
+                }
                 Some(_) => {}
                 None => break,
             }
@@ -211,8 +245,16 @@ impl<'a> Campaign<'a> {
 
     /// A few inputs out of the sweep's order, since a function that counts its calls can agree with a model in one order.
     fn backwards(&self, inputs: &[Input]) -> Given<'a> {
-        let inputs = inputs.iter().rev().step_by(inputs.len() / BACKWARDS_INPUTS + 1).cloned().collect();
-        Given { space: self.space, inputs }
+        let inputs = inputs
+            .iter()
+            .rev()
+            .step_by(inputs.len() / BACKWARDS_INPUTS + 1)
+            .cloned()
+            .collect();
+        Given {
+            space: self.space,
+            inputs,
+        }
     }
 
     /// The inputs that are likeliest to show a fault come first.
@@ -220,11 +262,22 @@ impl<'a> Campaign<'a> {
         if self.space.has_only_numbers() {
             let inputs = self.chooser().directed();
             let backwards = self.backwards(&inputs);
-            self.directed = self.search(Box::new(Given { space: self.space, inputs }), budget.end_of_opening(), u64::MAX)?;
+            self.directed = self.search(
+                Box::new(Given {
+                    space: self.space,
+                    inputs,
+                }),
+                budget.end_of_opening(),
+                u64::MAX,
+            )?;
             self.search(Box::new(backwards), budget.end_of_opening(), u64::MAX)?;
         } else if budget.sweeps {
             let enough = OPENING_INPUTS.min(self.space.positions().saturating_mul(2));
-            self.draws += self.search(Box::new(self.mutator()), budget.end_of_opening().min(Instant::now() + TRIAL_TIME), enough)?;
+            self.draws += self.search(
+                Box::new(self.mutator()),
+                budget.end_of_opening().min(Instant::now() + TRIAL_TIME),
+                enough,
+            )?;
         }
         Ok(())
     }
@@ -244,7 +297,11 @@ impl<'a> Campaign<'a> {
         }
         self.draws += self.search(Box::new(self.mutator()), end, u64::MAX)?;
         if self.found.is_none() && self.directed + self.draws > 0 {
-            let searched = Finding::Search { seed: self.seed, directed: self.directed, draws: Decimal(self.draws) };
+            let searched = Finding::Search {
+                seed: self.seed,
+                directed: self.directed,
+                draws: Decimal(self.draws),
+            };
             self.witness.record(&searched, self.circumstances)?;
         }
         Ok(())
@@ -270,12 +327,17 @@ impl<'a> Campaign<'a> {
             }
             let started = Instant::now();
             let gave_up = AtomicBool::new(false);
-            let needed = |agreed: u64| started.elapsed().as_secs_f64() * left.saturating_sub(agreed) as f64 / agreed.max(1) as f64;
+            let needed = |agreed: u64| {
+                started.elapsed().as_secs_f64() * left.saturating_sub(agreed) as f64
+                    / agreed.max(1) as f64
+            };
             let observer = self.observer;
             let swept = sweep(self.rig, &todo, &|agreed| {
                 observer(end - left + agreed.min(left), end);
                 let time_left = deadline.saturating_duration_since(Instant::now());
-                let is_too_slow = agreed > 0 && started.elapsed() > trial && needed(agreed) > PACE_MARGIN * time_left.as_secs_f64();
+                let is_too_slow = agreed > 0
+                    && started.elapsed() > trial
+                    && needed(agreed) > PACE_MARGIN * time_left.as_secs_f64();
                 if time_left.is_zero() || (only_if_it_fits && is_too_slow) {
                     gave_up.store(true, Relaxed);
                 }
@@ -286,7 +348,12 @@ impl<'a> Campaign<'a> {
             self.settled.add(swept.completed.ranges());
             self.circumstances = self.circumstances.or(swept.circumstances);
             if agreed > 0 {
-                self.witness.record(&Finding::Sweep { completed: swept.completed }, swept.circumstances)?;
+                self.witness.record(
+                    &Finding::Sweep {
+                        completed: swept.completed,
+                    },
+                    swept.circumstances,
+                )?;
             }
             if let Some(position) = swept.suspect {
                 self.settled.add(std::iter::once(position..position + 1));
@@ -303,8 +370,15 @@ impl<'a> Campaign<'a> {
     }
 
     fn shrink(&mut self) -> Result<()> {
-        let Some((input, _)) = &self.found else { return Ok(()) };
-        let smaller = shrink(self.rig, self.space, input.clone(), Instant::now() + SHRINK_TIME)?;
+        let Some((input, _)) = &self.found else {
+            return Ok(());
+        };
+        let smaller = shrink(
+            self.rig,
+            self.space,
+            input.clone(),
+            Instant::now() + SHRINK_TIME,
+        )?;
         if smaller != *input
             && let Examined::Counterexample(batch) = self.witness.examine(&smaller)?
         {
@@ -320,40 +394,88 @@ impl<'a> Campaign<'a> {
         let mut suspects = Vec::new();
         let again = match recorded {
             Finding::Differ { input, .. } => {
-                let input = self.space.read_bytes(&self.witness.ledger.content(input)?).ok_or_else(outside)?;
+                let input = self
+                    .space
+                    .read_bytes(&self.witness.ledger.content(input)?)
+                    .ok_or_else(outside)?;
                 let (finding, circumstances) = self.witness.compare_alone(&input, &mut blobs)?;
                 self.circumstances = Some(circumstances);
                 finding
             }
             Finding::EvaluateModel { args, .. } if self.rig.plan.is_plain => {
-                let (outcome, circumstances) = self.witness.evaluate(&self.space.input_of(args).ok_or_else(outside)?)?;
+                let (outcome, circumstances) = self
+                    .witness
+                    .evaluate(&self.space.input_of(args).ok_or_else(outside)?)?;
                 self.circumstances = Some(circumstances);
-                Finding::EvaluateModel { args: args.clone(), outcome }
+                Finding::EvaluateModel {
+                    args: args.clone(),
+                    outcome,
+                }
             }
             // Which inputs a search draws depends on its pace, so this is one that is as long.
-            Finding::Search { seed, directed, draws } => {
+            Finding::Search {
+                seed,
+                directed,
+                draws,
+            } => {
                 self.seed = *seed;
                 let (inputs, random): (_, Box<dyn Strategy>) = if self.space.has_only_numbers() {
                     (self.chooser().directed(), Box::new(self.chooser()))
                 } else {
                     (Vec::new(), Box::new(self.mutator()))
                 };
-                let directed = self.search(Box::new(Given { space: self.space, inputs }), deadline, *directed)?;
+                let directed = self.search(
+                    Box::new(Given {
+                        space: self.space,
+                        inputs,
+                    }),
+                    deadline,
+                    *directed,
+                )?;
                 let agreed = self.search(random, deadline, draws.0)?;
-                Finding::Search { seed: *seed, directed, draws: Decimal(agreed) }
+                Finding::Search {
+                    seed: *seed,
+                    directed,
+                    draws: Decimal(agreed),
+                }
             }
             Finding::Sweep { completed } => {
-                let todo: Intervals = completed.ranges().map(|range| range.start..range.end.min(self.space.positions())).collect();
-                let ends = todo.ranges().flat_map(|range| [range.start, range.start.midpoint(range.end - 1), range.end - 1]);
-                let backwards = self.backwards(&ends.map(|position| self.space.input_at(position)).collect::<Vec<_>>());
-                let mut out_of_order = Search::new(self.rig, self.space, Box::new(backwards), self.seed);
-                suspects.extend(out_of_order.next_suspect(deadline, u64::MAX)?.map(|suspect| suspect.input));
+                let todo: Intervals = completed
+                    .ranges()
+                    .map(|range| range.start..range.end.min(self.space.positions()))
+                    .collect();
+                let ends = todo.ranges().flat_map(|range| {
+                    [
+                        range.start,
+                        range.start.midpoint(range.end - 1),
+                        range.end - 1,
+                    ]
+                });
+                let backwards = self.backwards(
+                    &ends
+                        .map(|position| self.space.input_at(position))
+                        .collect::<Vec<_>>(),
+                );
+                let mut out_of_order =
+                    Search::new(self.rig, self.space, Box::new(backwards), self.seed);
+                suspects.extend(
+                    out_of_order
+                        .next_suspect(deadline, u64::MAX)?
+                        .map(|suspect| suspect.input),
+                );
                 let swept = sweep(self.rig, &todo, &|_| true)?;
                 suspects.extend(swept.suspect.map(|position| self.space.input_at(position)));
                 self.circumstances = swept.circumstances;
-                Finding::Sweep { completed: swept.completed }
+                Finding::Sweep {
+                    completed: swept.completed,
+                }
             }
-            _ => return Err(Error::not_evaluable(Code::NotReplayable, "it records something that did not repeat")),
+            _ => {
+                return Err(Error::not_evaluable(
+                    Code::NotReplayable,
+                    "it records something that did not repeat",
+                ));
+            }
         };
         onus_runner::check_interrupt()?;
         let suspect = suspects.into_iter().next();
@@ -363,9 +485,13 @@ impl<'a> Campaign<'a> {
         if let Some(input) = suspect.or_else(|| Some(self.found.as_ref()?.0.clone())) {
             self.shrink()?;
             self.record_found()?;
-            return Ok(Repeated::Suspect(self.space.show(&self.rig.plan.scenario, &input)));
+            return Ok(Repeated::Suspect(
+                self.space.show(&self.rig.plan.scenario, &input),
+            ));
         }
-        let circumstances = self.circumstances.ok_or_else(|| Error::not_evaluable(Code::EmptyList, "it names no inputs"))?;
+        let circumstances = self
+            .circumstances
+            .ok_or_else(|| Error::not_evaluable(Code::EmptyList, "it names no inputs"))?;
         Ok(Repeated::Saw(again, circumstances, blobs))
     }
 }

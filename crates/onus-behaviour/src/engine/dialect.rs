@@ -8,21 +8,36 @@ const WIDE: &str = "unsigned __int128";
 
 /// Rewrites what is not C: IDA's `1i64`, and Ghidra's `x._4_2_` for two bytes at offset four.
 pub fn as_c(source: &str) -> String {
-    let suffixed = onus_core::regex!(r"\b(0[xX][0-9a-fA-F]+|[0-9]+)([uU]?)i64\b").replace_all(source, "${1}${2}LL");
+    let suffixed = onus_core::regex!(r"\b(0[xX][0-9a-fA-F]+|[0-9]+)([uU]?)i64\b")
+        .replace_all(source, "${1}${2}LL");
     // Ghidra shows the stack protector's cookie as a read through a register that nothing sets.
-    let suffixed = onus_core::regex!(r"\*\(\w+ \*\)\(in_[FG]S_OFFSET \+ 0x(?:28|14)\)").replace_all(&suffixed, "0");
+    let suffixed = onus_core::regex!(r"\*\(\w+ \*\)\(in_[FG]S_OFFSET \+ 0x(?:28|14)\)")
+        .replace_all(&suffixed, "0");
     let part = |found: &regex::Captures<'_>| {
-        format!("(*({} *)((char *)&{} + {}))", integer(found[3].parse().unwrap_or(1), false), &found[1], &found[2])
+        format!(
+            "(*({} *)((char *)&{} + {}))",
+            integer(found[3].parse().unwrap_or(1), false),
+            &found[1],
+            &found[2]
+        )
     };
-    onus_core::regex!(r"\b([A-Za-z_][0-9A-Za-z_]*)\._([0-9]+)_([1248])_\b").replace_all(&suffixed, part).into_owned()
+    onus_core::regex!(r"\b([A-Za-z_][0-9A-Za-z_]*)\._([0-9]+)_([1248])_\b")
+        .replace_all(&suffixed, part)
+        .into_owned()
 }
 
 pub fn prelude(source: &str, parameters: &[&str]) -> String {
     let words = tokens(source);
     let own = defined_in(&words);
-    let used: BTreeSet<_> =
-        words.iter().copied().filter(|word| !own.contains(word) && !parameters.contains(word)).collect();
-    used.into_iter().filter_map(definition).map(|line| line + "\n").collect()
+    let used: BTreeSet<_> = words
+        .iter()
+        .copied()
+        .filter(|word| !own.contains(word) && !parameters.contains(word))
+        .collect();
+    used.into_iter()
+        .filter_map(definition)
+        .map(|line| line + "\n")
+        .collect()
 }
 
 fn defined_in<'a>(words: &[&'a str]) -> BTreeSet<&'a str> {
@@ -30,9 +45,18 @@ fn defined_in<'a>(words: &[&'a str]) -> BTreeSet<&'a str> {
     for (index, word) in words.iter().enumerate() {
         match (*word, &words[index + 1..]) {
             ("#", ["define", name, ..]) => names.extend([*name]),
-            ("typedef", rest) => names.extend(rest.iter().take(64).take_while(|word| **word != ";").last()),
+            ("typedef", rest) => {
+                names.extend(rest.iter().take(64).take_while(|word| **word != ";").last())
+            }
             // A function that the model defines: `int word(int x) {`.
-            (_, ["(", rest @ ..]) if rest.iter().take(128).skip_while(|word| **word != ")").nth(1) == Some(&"{") => {
+            (_, ["(", rest @ ..])
+                if rest
+                    .iter()
+                    .take(128)
+                    .skip_while(|word| **word != ")")
+                    .nth(1)
+                    == Some(&"{") =>
+            {
                 let after_type = index > 0 && crate::prototype::is_identifier(words[index - 1]);
                 names.extend(after_type.then_some(*word));
             }
@@ -52,13 +76,18 @@ fn integer(bytes: u32, signed: bool) -> String {
 /// The low `bytes` of `value`, extended.
 fn cut(value: &str, bytes: u32, signed: bool) -> String {
     let unused = (bytes.next_power_of_two() - bytes) * 8;
-    format!("(({0})(({1})({value}) << {unused}) >> {unused})", integer(bytes, signed), integer(bytes, false))
+    format!(
+        "(({0})(({1})({value}) << {unused}) >> {unused})",
+        integer(bytes, signed),
+        integer(bytes, false)
+    )
 }
 
 fn definition(word: &str) -> Option<String> {
     // The headers define the `_t` names.
-    if let Some(&(bytes, signed, _)) =
-        INTEGER_NAMES.iter().find(|(.., names)| names.contains(&word) && !word.ends_with("_t"))
+    if let Some(&(bytes, signed, _)) = INTEGER_NAMES
+        .iter()
+        .find(|(.., names)| names.contains(&word) && !word.ends_with("_t"))
     {
         return Some(format!("typedef {} {word};", integer(bytes.into(), signed)));
     }
@@ -86,8 +115,12 @@ fn definition(word: &str) -> Option<String> {
 fn ghidra(word: &str) -> Option<String> {
     let name = word.trim_end_matches(|c: char| c.is_ascii_digit());
     let digits = &word[name.len()..];
-    let width =
-        |digits: &str| digits.parse::<u32>().ok().filter(|width| (1..=16).contains(width) && !digits.starts_with('0'));
+    let width = |digits: &str| {
+        digits
+            .parse::<u32>()
+            .ok()
+            .filter(|width| (1..=16).contains(width) && !digits.starts_with('0'))
+    };
     let pair = (1..digits.len()).find_map(|at| width(&digits[..at]).zip(width(&digits[at..])));
     let overflow = |operation: &str, ty: String| {
         format!(
@@ -108,18 +141,31 @@ fn ghidra(word: &str) -> Option<String> {
             )
         }
         ("SUB", _, Some((from, to))) => {
-            format!("(a, n) {}", cut(&format!("({})(a) >> (n) * 8", integer(from, false)), to, false))
+            format!(
+                "(a, n) {}",
+                cut(
+                    &format!("({})(a) >> (n) * 8", integer(from, false)),
+                    to,
+                    false
+                )
+            )
         }
         ("ZEXT" | "SEXT", _, Some((from, to))) => {
-            format!("(a) (({}){})", integer(to, name == "SEXT"), cut("a", from, name == "SEXT"))
+            format!(
+                "(a) (({}){})",
+                integer(to, name == "SEXT"),
+                cut("a", from, name == "SEXT")
+            )
         }
         ("CARRY" | "SCARRY", Some(bytes), _) => overflow("add", integer(bytes, name == "SCARRY")),
         ("SBORROW", Some(bytes), _) => overflow("sub", integer(bytes, true)),
         ("POPCOUNT", ..) if digits.is_empty() => {
-            "(a) __builtin_popcountll((uint64_t)(a) & (UINT64_MAX >> (64 - 8 * sizeof(a))))".to_owned()
+            "(a) __builtin_popcountll((uint64_t)(a) & (UINT64_MAX >> (64 - 8 * sizeof(a))))"
+                .to_owned()
         }
         ("LZCOUNT", ..) if digits.is_empty() => {
-            "(a) ((a) ? __builtin_clzll((uint64_t)(a) << (64 - 8 * sizeof(a))) : 8 * sizeof(a))".to_owned()
+            "(a) ((a) ? __builtin_clzll((uint64_t)(a) << (64 - 8 * sizeof(a))) : 8 * sizeof(a))"
+                .to_owned()
         }
         _ => return None,
     };
@@ -128,38 +174,71 @@ fn ghidra(word: &str) -> Option<String> {
 
 /// IDA's parts of a variable, which can be assigned to: `LOBYTE`, `SHIDWORD`, `BYTE2`; and its rotations and pairs.
 fn ida(word: &str) -> Option<String> {
-    let intrinsic = word.strip_prefix("__").and_then(|rest| rest.strip_suffix("__"));
-    if let Some((name, bytes)) =
-        intrinsic.and_then(|name| name.split_at_checked(3)).filter(|(name, _)| ["ROL", "ROR"].contains(name))
+    let intrinsic = word
+        .strip_prefix("__")
+        .and_then(|rest| rest.strip_suffix("__"));
+    if let Some((name, bytes)) = intrinsic
+        .and_then(|name| name.split_at_checked(3))
+        .filter(|(name, _)| ["ROL", "ROR"].contains(name))
     {
-        let bytes = bytes.parse::<u32>().ok().filter(|bytes| [1, 2, 4, 8].contains(bytes))?;
-        let (ty, mask, (first, second)) =
-            (integer(bytes, false), bytes * 8 - 1, if name == "ROL" { ("<<", ">>") } else { (">>", "<<") });
+        let bytes = bytes
+            .parse::<u32>()
+            .ok()
+            .filter(|bytes| [1, 2, 4, 8].contains(bytes))?;
+        let (ty, mask, (first, second)) = (
+            integer(bytes, false),
+            bytes * 8 - 1,
+            if name == "ROL" {
+                ("<<", ">>")
+            } else {
+                (">>", "<<")
+            },
+        );
         return Some(format!(
             "#define {word}(a, n) (({ty})(({ty})(a) {first} ((n) & {mask}) | ({ty})(a) {second} (-(n) & {mask})))"
         ));
     }
     if let Some(name @ ("OFADD" | "OFSUB" | "CFADD" | "CFSUB")) = intrinsic {
-        let (operation, sign) = (name[2..].to_ascii_lowercase(), if name.starts_with('O') { "" } else { "u" });
+        let (operation, sign) = (
+            name[2..].to_ascii_lowercase(),
+            if name.starts_with('O') { "" } else { "u" },
+        );
         let at = |bits| {
             format!(
                 "__builtin_{operation}_overflow(({sign}int{bits}_t)(a), ({sign}int{bits}_t)(b), &({sign}int{bits}_t){{0}})"
             )
         };
-        let by_width =
-            [1, 2, 4].map(|bytes| format!("sizeof(a) <= {bytes} && sizeof(b) <= {bytes} ? {} : ", at(bytes * 8)));
-        return Some(format!("#define {word}(a, b) ({}{})", by_width.concat(), at(64)));
+        let by_width = [1, 2, 4].map(|bytes| {
+            format!(
+                "sizeof(a) <= {bytes} && sizeof(b) <= {bytes} ? {} : ",
+                at(bytes * 8)
+            )
+        });
+        return Some(format!(
+            "#define {word}(a, b) ({}{})",
+            by_width.concat(),
+            at(64)
+        ));
     }
     if intrinsic == Some("PAIR64") {
-        return Some(format!("#define {word}(high, low) ((uint64_t)(uint32_t)(high) << 32 | (uint32_t)(low))"));
+        return Some(format!(
+            "#define {word}(high, low) ((uint64_t)(uint32_t)(high) << 32 | (uint32_t)(low))"
+        ));
     }
-    let (signed, rest) = word.strip_prefix('S').map_or((false, word), |rest| (true, rest));
-    let (unit, bytes) = [("DWORD", 4), ("WORD", 2), ("BYTE", 1)].into_iter().find(|(unit, _)| rest.contains(unit))?;
+    let (signed, rest) = word
+        .strip_prefix('S')
+        .map_or((false, word), |rest| (true, rest));
+    let (unit, bytes) = [("DWORD", 4), ("WORD", 2), ("BYTE", 1)]
+        .into_iter()
+        .find(|(unit, _)| rest.contains(unit))?;
     let index = match rest.split_once(unit)? {
         ("LO", "") => "0".to_owned(),
         ("HI", "") => format!("sizeof(x) / {bytes} - 1"),
         ("", number) => number.parse::<u8>().ok()?.to_string(),
         _ => return None,
     };
-    Some(format!("#define {word}(x) ((({} *)&(x))[{index}])", integer(bytes, signed)))
+    Some(format!(
+        "#define {word}(x) ((({} *)&(x))[{index}])",
+        integer(bytes, signed)
+    ))
 }

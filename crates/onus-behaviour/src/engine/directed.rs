@@ -19,7 +19,11 @@ pub struct Chooser {
 }
 
 fn float_key(axis: Axis, number: f64) -> i128 {
-    let bits = if axis.ty == CType::Float { (number as f32).to_bits().into() } else { number.to_bits() };
+    let bits = if axis.ty == CType::Float {
+        (number as f32).to_bits().into()
+    } else {
+        number.to_bits()
+    };
     key_of(&Value::from_bits(axis.ty, bits)).unwrap_or_default()
 }
 
@@ -27,9 +31,17 @@ fn float_key(axis: Axis, number: f64) -> i128 {
 fn readings(axis: Axis, number: i64) -> [i128; 3] {
     let key = |bits: i64| key_of(&Value::from_bits(axis.ty, bits as u64)).unwrap_or_default();
     if axis.ty.is_floating() {
-        [key(number), float_key(axis, number as f64), -1 - key(number)]
+        [
+            key(number),
+            float_key(axis, number as f64),
+            -1 - key(number),
+        ]
     } else {
-        [key(number), key(number.wrapping_neg()), key(number & 0xffff_ffff)]
+        [
+            key(number),
+            key(number.wrapping_neg()),
+            key(number & 0xffff_ffff),
+        ]
     }
 }
 
@@ -45,16 +57,26 @@ impl Chooser {
         let (mut core, mut wide) = (Vec::new(), Vec::new());
         for &axis in &axes {
             let mut keys = vec![axis.low, axis.high, axis.key_at(0)];
-            keys.extend([0, 1].iter().chain(constants).flat_map(|&number| readings(axis, number)));
+            keys.extend(
+                [0, 1]
+                    .iter()
+                    .chain(constants)
+                    .flat_map(|&number| readings(axis, number)),
+            );
             core.push(ranks(axis, keys.iter().copied()));
 
             let powers = (0..64).map(|bit| 1i64 << bit);
             // A range test compiles to a subtraction and a comparison, so its ends are sums and differences.
             let few = &constants[..constants.len().min(16)];
-            let pairs =
-                few.iter().flat_map(|&a| few.iter().flat_map(move |&b| [a.wrapping_add(b), a.wrapping_sub(b), a ^ b]));
+            let pairs = few.iter().flat_map(|&a| {
+                few.iter()
+                    .flat_map(move |&b| [a.wrapping_add(b), a.wrapping_sub(b), a ^ b])
+            });
             keys.extend(
-                powers.chain((1..19).map(|n| 10i64.pow(n))).chain(pairs).flat_map(|number| readings(axis, number)),
+                powers
+                    .chain((1..19).map(|n| 10i64.pow(n)))
+                    .chain(pairs)
+                    .flat_map(|number| readings(axis, number)),
             );
             if axis.ty.is_floating() {
                 let special = [
@@ -69,9 +91,16 @@ impl Chooser {
                     f32::MAX.into(),
                     f32::MIN_POSITIVE.into(),
                 ];
-                keys.extend(special.into_iter().flat_map(|number| [float_key(axis, number), float_key(axis, -number)]));
+                keys.extend(
+                    special
+                        .into_iter()
+                        .flat_map(|number| [float_key(axis, number), float_key(axis, -number)]),
+                );
             }
-            wide.push(ranks(axis, keys.iter().flat_map(|&key| [key - 1, key, key + 1])));
+            wide.push(ranks(
+                axis,
+                keys.iter().flat_map(|&key| [key - 1, key, key + 1]),
+            ));
         }
         Self { axes, core, wide }
     }
@@ -87,12 +116,17 @@ impl Chooser {
                     ranks(*axis, [axis.key_at(0), 1, -1, axis.high].into_iter())
                 }
             };
-            inputs.extend(combinations(&self.axes.iter().enumerate().map(plain).collect::<Vec<_>>()));
+            inputs.extend(combinations(
+                &self.axes.iter().enumerate().map(plain).collect::<Vec<_>>(),
+            ));
         }
         inputs.extend(combinations(&self.wide));
         inputs.sort_unstable();
         inputs.dedup();
-        inputs.into_iter().map(|ranks| ranks.into_iter().map(Part::Number).collect()).collect()
+        inputs
+            .into_iter()
+            .map(|ranks| ranks.into_iter().map(Part::Number).collect())
+            .collect()
     }
 
     /// Pushes a random rank for each axis onto `drawn`.
@@ -100,12 +134,21 @@ impl Chooser {
         let start = drawn.len();
         for index in 0..self.axes.len() {
             let any = random.u64(..=self.axes[index].last_rank());
-            drawn.push(self.draw_telling(index, any, &drawn[start..], random).unwrap_or(any));
+            drawn.push(
+                self.draw_telling(index, any, &drawn[start..], random)
+                    .unwrap_or(any),
+            );
         }
     }
 
     /// A rank that is likelier than `any` to show a fault: small, near a constant, or near an earlier argument.
-    fn draw_telling(&self, index: usize, any: u64, earlier: &[u64], random: &mut Rng) -> Option<u64> {
+    fn draw_telling(
+        &self,
+        index: usize,
+        any: u64,
+        earlier: &[u64],
+        random: &mut Rng,
+    ) -> Option<u64> {
         let axis = self.axes[index];
         let near = |key: i128, random: &mut Rng| axis.rank_of(key + random.i128(-2..=2));
         match random.u8(..8) {
@@ -113,14 +156,17 @@ impl Chooser {
             2 => random.choice(&self.wide[index]).copied(),
             3 => {
                 let key = axis.key_at(*random.choice(&self.wide[index])?);
-                axis.rank_of(key ^ i128::from(random.u64(..) >> random.u32(..64)) << random.u32(..32))
+                axis.rank_of(
+                    key ^ i128::from(random.u64(..) >> random.u32(..64)) << random.u32(..32),
+                )
             }
             4 if index > 0 => {
                 let other = random.usize(..index);
                 near(self.axes[other].key_at(earlier[other]), random)
             }
             5 if axis.ty.is_floating() => {
-                let fraction = f64::from(random.i32(..) >> random.u32(..32)) / f64::from(1 << random.u32(..12));
+                let fraction = f64::from(random.i32(..) >> random.u32(..32))
+                    / f64::from(1 << random.u32(..12));
                 near(float_key(axis, fraction), random)
             }
             0 | 5 => Some(any >> random.u32(..64)),
@@ -142,7 +188,9 @@ impl Strategy for Chooser {
 
 /// Every combination, or a fixed sample where those are too many.
 fn combinations(choices: &[Vec<u64>]) -> Vec<Vec<u64>> {
-    let total = choices.iter().fold(1u128, |total, choice| total.saturating_mul(choice.len() as u128));
+    let total = choices.iter().fold(1u128, |total, choice| {
+        total.saturating_mul(choice.len() as u128)
+    });
     let mut random = Rng::with_seed(0);
     let combination = |mut number: u128| {
         let mut pick = |choice: &Vec<u64>| {

@@ -50,8 +50,20 @@ pub mod fake {
 
     impl Pairs {
         pub fn up_to(high: i128, differs: fn(u64, u64) -> bool) -> Self {
-            let axis = Axis { ty: CType::Integer { bytes: 4, signed: false }, low: 0, high };
-            Self(Space { slots: vec![Slot::Number(Numbers(axis)); 2] }, differs)
+            let axis = Axis {
+                ty: CType::Integer {
+                    bytes: 4,
+                    signed: false,
+                },
+                low: 0,
+                high,
+            };
+            Self(
+                Space {
+                    slots: vec![Slot::Number(Numbers(axis)); 2],
+                },
+                differs,
+            )
         }
     }
 
@@ -59,13 +71,26 @@ pub mod fake {
         fn sweep(&self, mut range: Range<u64>, _: GoOn<'_>) -> Result<Progress> {
             let side = self.0.axes()[1].count() as u64;
             let first = range.find(|at| self.1(at / side, at % side));
-            Ok(Progress { next: first.unwrap_or(range.end), suspect: first.is_some(), circumstances: None })
+            Ok(Progress {
+                next: first.unwrap_or(range.end),
+                suspect: first.is_some(),
+                circumstances: None,
+            })
         }
 
         fn list(&self, words: &[u64], count: u64, _: bool, _: GoOn<'_>) -> Result<Listed> {
             let first = words.chunks(2).position(|pair| self.1(pair[0], pair[1]));
-            let progress = Progress { next: first.map_or(count, |at| at as u64), suspect: first.is_some(), circumstances: None };
-            Ok(Listed { progress, blames_target: true, novel: Vec::new(), compared: Vec::new() })
+            let progress = Progress {
+                next: first.map_or(count, |at| at as u64),
+                suspect: first.is_some(),
+                circumstances: None,
+            };
+            Ok(Listed {
+                progress,
+                blames_target: true,
+                novel: Vec::new(),
+                compared: Vec::new(),
+            })
         }
     }
 }

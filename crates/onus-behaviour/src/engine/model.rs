@@ -29,34 +29,71 @@ pub struct Defined<'a> {
 
 /// The decompilers' types that a claim's own C uses.
 pub fn decompiler_types(code: &str, declared: &Declared) -> String {
-    let prototype = if let Declared::As(prototype) = declared { prototype.as_str() } else { "" };
+    let prototype = if let Declared::As(prototype) = declared {
+        prototype.as_str()
+    } else {
+        ""
+    };
     dialect::prelude(&format!("{code}\n{prototype}"), &["bool", "true", "false"])
 }
 
 /// With `converts`, a wrapper gives the model the target's prototype. Without, it must have that itself.
-pub fn define<'a>(ledger: &Ledger, callee: &Callee<'a>, model: &'a Model, converts: bool) -> Result<Defined<'a>> {
+pub fn define<'a>(
+    ledger: &Ledger,
+    callee: &Callee<'a>,
+    model: &'a Model,
+    converts: bool,
+) -> Result<Defined<'a>> {
     let (prototype, (binary, rva)) = (&callee.function.prototype, callee.running);
-    let mut not_builtin: Vec<_> = binary.symbols_at(rva).iter().map(|symbol| symbol.name.as_str()).collect();
+    let mut not_builtin: Vec<_> = binary
+        .symbols_at(rva)
+        .iter()
+        .map(|symbol| symbol.name.as_str())
+        .collect();
     let (function, source, addresses) = match model {
         Model::Expression(expression) => {
             let expression = &dialect::as_c(expression);
-            let headers =
-                ["ctype", "limits", "math", "stdlib", "string"].map(|name| format!("#include <{name}.h>\n")).concat();
-            let names: Vec<_> = prototype.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
+            let headers = ["ctype", "limits", "math", "stdlib", "string"]
+                .map(|name| format!("#include <{name}.h>\n"))
+                .concat();
+            let names: Vec<_> = prototype
+                .parameters
+                .iter()
+                .map(|parameter| parameter.name.as_str())
+                .collect();
             let unprefixed = text::join(names.iter().map(|name| format!("#undef {name}\n")), "");
-            let (prelude, head) = (dialect::prelude(expression, &names), prototype.declare("onus_model"));
+            let (prelude, head) = (
+                dialect::prelude(expression, &names),
+                prototype.declare("onus_model"),
+            );
             let source = format!(
                 "{headers}{unprefixed}{prelude}static {head} {{ return (\n#line 1 \"expect\"\n{expression}\n); }}\n"
             );
-            return Ok(Defined { source, entry: "onus_model", addresses: Addresses::new(), not_builtin });
+            return Ok(Defined {
+                source,
+                entry: "onus_model",
+                addresses: Addresses::new(),
+                not_builtin,
+            });
         }
         Model::Source { function, .. } if !is_identifier(function) => {
-            return Err(Error::usage(format!("`{function}` is not the name of a C function")));
+            return Err(Error::usage(format!(
+                "`{function}` is not the name of a C function"
+            )));
         }
-        Model::Source { function, source, addresses } => (function, ledger.content(source)?, addresses.clone()),
+        Model::Source {
+            function,
+            source,
+            addresses,
+        } => (function, ledger.content(source)?, addresses.clone()),
     };
     not_builtin.push(function);
-    let declared = borrow::declare(&dialect::as_c(&String::from_utf8_lossy(&source)), &addresses, binary, rva);
+    let declared = borrow::declare(
+        &dialect::as_c(&String::from_utf8_lossy(&source)),
+        &addresses,
+        binary,
+        rva,
+    );
     let mut source = format!(
         "{}{}#line 1 \"model\"\n{}\n",
         dialect::prelude(&declared.source, &[]),
@@ -64,35 +101,85 @@ pub fn define<'a>(ledger: &Ledger, callee: &Callee<'a>, model: &'a Model, conver
         declared.source
     );
     if !converts {
-        return Ok(Defined { source, entry: function, addresses, not_builtin });
+        return Ok(Defined {
+            source,
+            entry: function,
+            addresses,
+            not_builtin,
+        });
     }
     let mut neutral = prototype.clone();
-    neutral.parameters.iter_mut().zip(0..).for_each(|(parameter, index)| parameter.name = format!("onus_{index}"));
-    let passed = text::join(neutral.parameters.iter().map(|parameter| &parameter.name), ", ");
-    let gives = if prototype.returns == onus_binary::ctype::CType::Void { "" } else { "return " };
-    source += &format!("static {} {{ {gives}{function}({passed}); }}\n", neutral.declare("onus_model"));
-    Ok(Defined { source, entry: "onus_model", addresses, not_builtin })
+    neutral
+        .parameters
+        .iter_mut()
+        .zip(0..)
+        .for_each(|(parameter, index)| parameter.name = format!("onus_{index}"));
+    let passed = text::join(
+        neutral.parameters.iter().map(|parameter| &parameter.name),
+        ", ",
+    );
+    let gives = if prototype.returns == onus_binary::ctype::CType::Void {
+        ""
+    } else {
+        "return "
+    };
+    source += &format!(
+        "static {} {{ {gives}{function}({passed}); }}\n",
+        neutral.declare("onus_model")
+    );
+    Ok(Defined {
+        source,
+        entry: "onus_model",
+        addresses,
+        not_builtin,
+    })
 }
 
 impl Defined<'_> {
     /// Makes `model.so` of `source`, which holds this model. Returns what it borrows from the target.
-    pub fn build(&self, lender: &Lender<'_>, model: &Model, source: &str, is_traced: bool) -> Result<Vec<Borrowed>> {
-        let mut flags: Vec<_> =
-            FLAGS.split_whitespace().chain(["-c", "input.c", "-o", "model.o"]).map(str::to_owned).collect();
+    pub fn build(
+        &self,
+        lender: &Lender<'_>,
+        model: &Model,
+        source: &str,
+        is_traced: bool,
+    ) -> Result<Vec<Borrowed>> {
+        let mut flags: Vec<_> = FLAGS
+            .split_whitespace()
+            .chain(["-c", "input.c", "-o", "model.o"])
+            .map(str::to_owned)
+            .collect();
         flags.extend(
-            self.not_builtin.iter().filter(|name| is_identifier(name)).map(|name| format!("-fno-builtin-{name}")),
+            self.not_builtin
+                .iter()
+                .filter(|name| is_identifier(name))
+                .map(|name| format!("-fno-builtin-{name}")),
         );
-        let (tracing, zeroing) =
-            (["-O1", "-fsanitize-coverage=trace-cmp"].map(str::to_owned), ["-ftrivial-auto-var-init=zero".to_owned()]);
+        let (tracing, zeroing) = (
+            ["-O1", "-fsanitize-coverage=trace-cmp"].map(str::to_owned),
+            ["-ftrivial-auto-var-init=zero".to_owned()],
+        );
         // Decompilers read variables that they never set. Older compilers lack the flag that makes those zero.
         let wanted = [&flags[..], &zeroing, if is_traced { &tracing } else { &[] }].concat();
         let compile = |flags| lender.compiler.compile(lender.folder, source, flags);
-        compile(&wanted).or_else(|_| compile(&flags)).map_err(|error| error.at("the model"))?;
+        compile(&wanted)
+            .or_else(|_| compile(&flags))
+            .map_err(|error| error.at("the model"))?;
         let (binary, rva) = lender.callee.running;
-        let own_names: Vec<_> = binary.symbols_at(rva).iter().map(|symbol| symbol.name.as_str()).collect();
+        let own_names: Vec<_> = binary
+            .symbols_at(rva)
+            .iter()
+            .map(|symbol| symbol.name.as_str())
+            .collect();
         let linked = lender.link("model", &self.addresses, &[]);
         if let Ok(built) = Binary::open(&lender.folder.path().join("model.so"), None) {
-            check_imports(&built, linked.as_deref().unwrap_or_default(), model, binary, &own_names)?;
+            check_imports(
+                &built,
+                linked.as_deref().unwrap_or_default(),
+                model,
+                binary,
+                &own_names,
+            )?;
         }
         let borrowed = linked.map_err(|error| error.at("the model"))?;
         lender.check_independent(&borrowed).map(|()| borrowed)
@@ -112,15 +199,24 @@ fn check_imports(
         ["dlopen", "dlmopen", "dlsym", "dlvsym", "dl_iterate_phdr"].contains(&name)
             || (is_linked && own_names.contains(&name))
     };
-    let mut used: Vec<_> = built.imports().iter().map(|import| import.name.as_str()).collect();
+    let mut used: Vec<_> = built
+        .imports()
+        .iter()
+        .map(|import| import.name.as_str())
+        .collect();
     used.extend(borrowed.iter().map(|lent| lent.name.as_str()));
     match model {
         // A header may turn the call into a macro that reads the target's own tables.
         Model::Expression(expression) => used.extend(crate::prototype::tokens(expression)),
         Model::Source { function, .. } if used.contains(&function.as_str()) => {
-            return Err(Error::refused(Code::NoModel, format!("the model's source does not define `{function}`")));
+            return Err(Error::refused(
+                Code::NoModel,
+                format!("the model's source does not define `{function}`"),
+            ));
         }
         Model::Source { .. } => {}
     }
-    used.into_iter().find(|name| reaches_target(name)).map_or(Ok(()), |name| Err(calls_target(&format!("`{name}`"))))
+    used.into_iter()
+        .find(|name| reaches_target(name))
+        .map_or(Ok(()), |name| Err(calls_target(&format!("`{name}`"))))
 }

@@ -12,10 +12,16 @@ const TEMPLATE: &str = include_str!("plain_loop.c.in");
 /// The body of a C function from `rank` to the argument's value; it mirrors `Axis::key_at` and `Axis::value_of`.
 fn value_of_rank(axis: Axis) -> String {
     let (alternating, first, step) = axis.shape();
-    let mut key = format!("{}ull + {}ull * (rank - {}ull)", first as u64, step as u64, alternating as u64);
+    let mut key = format!(
+        "{}ull + {}ull * (rank - {}ull)",
+        first as u64, step as u64, alternating as u64
+    );
     if alternating > 0 {
-        let zigzag =
-            if axis.skew() == 0 { "((rank >> 1) ^ ((rank & 1) - 1)) + 1" } else { "(rank >> 1) ^ -(rank & 1)" };
+        let zigzag = if axis.skew() == 0 {
+            "((rank >> 1) ^ ((rank & 1) - 1)) + 1"
+        } else {
+            "(rank >> 1) ^ -(rank & 1)"
+        };
         key = if alternating == axis.count() {
             zigzag.to_owned()
         } else {
@@ -32,46 +38,87 @@ fn value_of_rank(axis: Axis) -> String {
 
 pub fn source(prototype: &Prototype, axes: &[Axis], switches_context: bool) -> String {
     let each = |line: &dyn Fn(usize, Axis) -> String, separator| {
-        join(axes.iter().enumerate().map(|(index, &axis)| line(index, axis)), separator)
+        join(
+            axes.iter()
+                .enumerate()
+                .map(|(index, &axis)| line(index, axis)),
+            separator,
+        )
     };
-    let or_void = |list: String| if list.is_empty() { "void".to_owned() } else { list };
+    let or_void = |list: String| {
+        if list.is_empty() {
+            "void".to_owned()
+        } else {
+            list
+        }
+    };
     // Integers travel as whole registers, exactly as in a single call.
-    let register = |ty: CType| if ty.is_floating() { ty } else { CType::Integer { bytes: 8, signed: false } };
-    let mut in_registers = Prototype { returns: register(prototype.returns), ..prototype.clone() };
+    let register = |ty: CType| {
+        if ty.is_floating() {
+            ty
+        } else {
+            CType::Integer {
+                bytes: 8,
+                signed: false,
+            }
+        }
+    };
+    let mut in_registers = Prototype {
+        returns: register(prototype.returns),
+        ..prototype.clone()
+    };
     for (parameter, index) in in_registers.parameters.iter_mut().zip(0..) {
-        *parameter = Parameter { name: format!("onus_{index}"), ty: register(parameter.ty) };
+        *parameter = Parameter {
+            name: format!("onus_{index}"),
+            ty: register(parameter.ty),
+        };
     }
     let agree = match prototype.returns {
         CType::Float => "onus_float_bits(a) == onus_float_bits(b) || (a != a && b != b)",
         CType::Double => "onus_double_bits(a) == onus_double_bits(b) || (a != a && b != b)",
         _ => "a == b",
     };
-    let compared = if prototype.returns == CType::Bool { "uint8_t".to_owned() } else { prototype.returns.to_string() };
+    let compared = if prototype.returns == CType::Bool {
+        "uint8_t".to_owned()
+    } else {
+        prototype.returns.to_string()
+    };
     let outer = &axes[..axes.len().saturating_sub(1)];
     let carry = join(
-        outer
-            .iter()
-            .enumerate()
-            .rev()
-            .map(|(index, axis)| format!("rank[{index}]++ == {}ull && (rank[{index}] = 0, 1)", axis.last_rank())),
+        outer.iter().enumerate().rev().map(|(index, axis)| {
+            format!(
+                "rank[{index}]++ == {}ull && (rank[{index}] = 0, 1)",
+                axis.last_rank()
+            )
+        }),
         " && ",
     );
     let swept = |index: usize, _| {
         format!(
             "onus_argument{index}({})",
-            if index + 1 == axes.len() { "last".to_owned() } else { format!("rank[{index}]") }
+            if index + 1 == axes.len() {
+                "last".to_owned()
+            } else {
+                format!("rank[{index}]")
+            }
         )
     };
     [
         ("@COUNT@", axes.len().to_string()),
         ("@LAST_INDEX@", outer.len().to_string()),
-        ("@LAST_RANK@", format!("{}ull", axes.last().map_or(0, |axis| axis.last_rank()))),
+        (
+            "@LAST_RANK@",
+            format!("{}ull", axes.last().map_or(0, |axis| axis.last_rank())),
+        ),
         ("@SWITCHES@", u8::from(switches_context).to_string()),
         ("@RETURNS@", prototype.returns.to_string()),
         ("@COMPARED@", compared),
         ("@TARGET@", in_registers.declare_as_called("onus_target")),
         ("@AGREE@", agree.to_owned()),
-        ("@TYPES@", or_void(each(&|_, axis| axis.ty.to_string(), ", "))),
+        (
+            "@TYPES@",
+            or_void(each(&|_, axis| axis.ty.to_string(), ", ")),
+        ),
         (
             "@ARGUMENT_FUNCTIONS@",
             each(
@@ -86,8 +133,17 @@ pub fn source(prototype: &Prototype, axes: &[Axis], switches_context: bool) -> S
             ),
         ),
         ("@SWEPT@", each(&swept, ", ")),
-        ("@CARRY@", if carry.is_empty() { "0".to_owned() } else { carry }),
+        (
+            "@CARRY@",
+            if carry.is_empty() {
+                "0".to_owned()
+            } else {
+                carry
+            },
+        ),
     ]
     .iter()
-    .fold(TEMPLATE.to_owned(), |source, (name, value)| source.replace(name, value))
+    .fold(TEMPLATE.to_owned(), |source, (name, value)| {
+        source.replace(name, value)
+    })
 }

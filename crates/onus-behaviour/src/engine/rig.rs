@@ -120,7 +120,13 @@ pub enum Ran {
 
 impl<'a> Rig<'a> {
     /// `other` is the build that the scenario names, if it names one.
-    pub fn new(ledger: &Ledger, sandbox: Sandbox, callee: &'a Callee<'a>, plan: &'a Plan, other: Option<&'a Target>) -> Result<Self> {
+    pub fn new(
+        ledger: &Ledger,
+        sandbox: Sandbox,
+        callee: &'a Callee<'a>,
+        plan: &'a Plan,
+        other: Option<&'a Target>,
+    ) -> Result<Self> {
         let builder = Builder::new(ledger, sandbox, callee, plan, other)?;
         let built = builder.build(!plan.is_plain)?;
         let mut rig = Self {
@@ -157,21 +163,46 @@ impl<'a> Rig<'a> {
         if !scenario.headers.is_empty() {
             self.limitations.push(Limitation::SystemHeaders);
         }
-        let names_it = is_system(binary) && tokens(&scenario.setup).iter().any(|word| self.builder.is_own_name(word));
+        let names_it = is_system(binary)
+            && tokens(&scenario.setup)
+                .iter()
+                .any(|word| self.builder.is_own_name(word));
         if names_it || self.built.lent_to_driver.iter().any(|lent| lent.rva == rva) {
             self.limitations.push(Limitation::SetupCallsTarget);
         }
         let mut options = if is_system(binary) { 0 } else { WATCH_ENTRY };
-        if tokens(&format!("{} {}", scenario.ensure.join(" "), text::join(&scenario.observe, " "))).contains(&"result") {
+        if tokens(&format!(
+            "{} {}",
+            scenario.ensure.join(" "),
+            text::join(&scenario.observe, " ")
+        ))
+        .contains(&"result")
+        {
             options |= RESULT_IS_DESCRIBED;
         }
         self.set(at!(options), &[options]);
         if let (Oracle::Build { rva, .. }, Some(other)) = (&scenario.oracle, self.other) {
-            let path = other.loadable_beside(*rva).map_err(|error| error.at("same_as"))?;
-            self.set(at!(other_path), &path.as_os_str().as_encoded_bytes().chunks(8).take(511).map(word_of).collect::<Vec<_>>());
+            let path = other
+                .loadable_beside(*rva)
+                .map_err(|error| error.at("same_as"))?;
+            self.set(
+                at!(other_path),
+                &path
+                    .as_os_str()
+                    .as_encoded_bytes()
+                    .chunks(8)
+                    .take(511)
+                    .map(word_of)
+                    .collect::<Vec<_>>(),
+            );
             self.set(at!(other_function), &[other.binary.image_base + rva.0]);
         }
-        let image_size = binary.sections.iter().map(|section| section.rva.0 + section.size).max().unwrap_or(0);
+        let image_size = binary
+            .sections
+            .iter()
+            .map(|section| section.rva.0 + section.size)
+            .max()
+            .unwrap_or(0);
         self.set(at!(ulps), &[scenario.ulps.into()]);
         self.set(at!(image_start), &[binary.image_base]);
         self.set(at!(image_end), &[binary.image_base + image_size]);
@@ -183,7 +214,10 @@ impl<'a> Rig<'a> {
     /// Where both sides can reach the target's globals, each run gets them as they were after loading.
     fn keep_globals(&mut self) {
         let binary = self.callee.running.0;
-        let shares_state = self.borrowed.iter().any(|lent| lent.is_state || binary.is_code(lent.rva))
+        let shares_state = self
+            .borrowed
+            .iter()
+            .any(|lent| lent.is_state || binary.is_code(lent.rva))
             || self.built.lent_to_driver.iter().any(|lent| lent.is_state);
         if !shares_state || self.other.is_some() || self.plan.is_plain {
             return;
@@ -192,8 +226,14 @@ impl<'a> Rig<'a> {
             self.limitations.push(Limitation::GlobalsNotReset);
             return;
         }
-        let sections = binary.sections.iter().filter(|section| holds_state(section)).take(STATES);
-        let states: Vec<_> = sections.flat_map(|section| [binary.image_base + section.rva.0, section.size]).collect();
+        let sections = binary
+            .sections
+            .iter()
+            .filter(|section| holds_state(section))
+            .take(STATES);
+        let states: Vec<_> = sections
+            .flat_map(|section| [binary.image_base + section.rva.0, section.size])
+            .collect();
         self.set(at!(state_count), &[states.len() as u64 / 2]);
         self.set(at!(states), &states);
         self.limitations.push(Limitation::GlobalsAsLoaded);
@@ -201,27 +241,58 @@ impl<'a> Rig<'a> {
 
     fn watch_blocks(&mut self) {
         let (binary, rva) = self.callee.running;
-        if binary.symbols_at(rva).iter().any(|symbol| symbol.kind == SymbolKind::Indirect) {
+        if binary
+            .symbols_at(rva)
+            .iter()
+            .any(|symbol| symbol.kind == SymbolKind::Indirect)
+        {
             return;
         }
         // The runtime itself calls the C library, so there only the function's own blocks are watched.
-        let functions = called_from(binary, &[rva], if is_system(binary) { 1 } else { MOST_WATCHED_FUNCTIONS });
-        let own = functions.first().map(|own| blocks_through_thunks(binary, *own));
+        let functions = called_from(
+            binary,
+            &[rva],
+            if is_system(binary) {
+                1
+            } else {
+                MOST_WATCHED_FUNCTIONS
+            },
+        );
+        let own = functions
+            .first()
+            .map(|own| blocks_through_thunks(binary, *own));
         self.own_blocks = own.filter(|own| own.len() <= BLOCKS).unwrap_or_default();
         let mut watched = self.own_blocks.clone();
-        let callees = functions.iter().skip(1).filter(|function| binary.function_containing(**function).is_some());
+        let callees = functions
+            .iter()
+            .skip(1)
+            .filter(|function| binary.function_containing(**function).is_some());
         for block in callees.flat_map(|function| blocks(binary, *function)) {
             if watched.len() < BLOCKS && !watched.contains(&block) {
                 watched.push(block);
             }
         }
         self.set(at!(block_count), &[watched.len() as u64]);
-        self.set(at!(blocks), &watched.iter().map(|block| binary.image_base + block.0).collect::<Vec<_>>());
+        self.set(
+            at!(blocks),
+            &watched
+                .iter()
+                .map(|block| binary.image_base + block.0)
+                .collect::<Vec<_>>(),
+        );
 
-        let code = functions.iter().flat_map(|&function| binary.instructions(function, binary.extent_from(function)));
-        let texts = code.filter_map(|instruction| binary.bytes_at(instruction.reference?).split(|byte| *byte == 0).next());
+        let code = functions
+            .iter()
+            .flat_map(|&function| binary.instructions(function, binary.extent_from(function)));
+        let texts = code.filter_map(|instruction| {
+            binary
+                .bytes_at(instruction.reference?)
+                .split(|byte| *byte == 0)
+                .next()
+        });
         let strings = texts.filter(|text| (2..=64).contains(&text.len()) && text.is_ascii());
-        self.strings.extend(strings.take(MOST_STRINGS).map(<[u8]>::to_vec));
+        self.strings
+            .extend(strings.take(MOST_STRINGS).map(<[u8]>::to_vec));
     }
 
     pub fn prepare_to_steer(&self) -> Result<()> {
@@ -245,12 +316,28 @@ impl<'a> Rig<'a> {
         if self.own_blocks.is_empty() || shared[at!(cannot_trace)] != 0 {
             return None;
         }
-        let reached = shared[at!(reached)..].iter().flat_map(|word| word.to_le_bytes());
-        let unreached = self.own_blocks.iter().zip(reached).filter(|(_, is_reached)| *is_reached == 0);
-        Some(Reach::new(self.own_blocks.len(), unreached.map(|(block, _)| *block).collect()))
+        let reached = shared[at!(reached)..]
+            .iter()
+            .flat_map(|word| word.to_le_bytes());
+        let unreached = self
+            .own_blocks
+            .iter()
+            .zip(reached)
+            .filter(|(_, is_reached)| *is_reached == 0);
+        Some(Reach::new(
+            self.own_blocks.len(),
+            unreached.map(|(block, _)| *block).collect(),
+        ))
     }
 
-    fn run(&self, operation: Operation, range: Range<u64>, inputs: &[u64], options: u64, go_on: GoOn<'_>) -> Result<(Looped, Memory)> {
+    fn run(
+        &self,
+        operation: Operation,
+        range: Range<u64>,
+        inputs: &[u64],
+        options: u64,
+        go_on: GoOn<'_>,
+    ) -> Result<(Looped, Memory)> {
         let mut data = [&self.shared()[..], inputs].concat();
         data[at!(options)] |= options;
         data[at!(input_words)] = inputs.len() as u64;
@@ -258,7 +345,13 @@ impl<'a> Rig<'a> {
             // What counts against the target is seen with its code as it is.
             data[at!(block_count)] = 0;
         }
-        let request = Loop { library: self.library(options), operation: operation as u64, start: range.start, end: range.end, data: &data };
+        let request = Loop {
+            library: self.library(options),
+            operation: operation as u64,
+            start: range.start,
+            end: range.end,
+            data: &data,
+        };
         let (looped, memory) = self.callee.harness.run_loop(request, SPARE_WORDS, go_on)?;
         if let Some(other) = self.other {
             other.check_unchanged()?;
@@ -266,9 +359,16 @@ impl<'a> Rig<'a> {
         if memory.word(at!(prediction_entered_target)) != 0 {
             return Err(calls_target("something that leads to it"));
         }
-        let features = if options & STEER != 0 { at!(features)..at!(blocks) } else { 0..0 };
+        let features = if options & STEER != 0 {
+            at!(features)..at!(blocks)
+        } else {
+            0..0
+        };
         let mut shared = self.shared();
-        for at in features.chain(at!(reached)..at!(slots)).chain([at!(cannot_trace)]) {
+        for at in features
+            .chain(at!(reached)..at!(slots))
+            .chain([at!(cannot_trace)])
+        {
             shared[at] |= memory.word(at);
         }
         Ok((looped, memory))
@@ -278,15 +378,29 @@ impl<'a> Rig<'a> {
     pub fn alone(&self, side: Side, input: &Input) -> Result<(Ran, Circumstances)> {
         let mut words = Vec::new();
         self.plan.space.encode(input, &mut words);
-        let operation = if side == Side::Target { Operation::TargetAlone } else { Operation::PredictionAlone };
+        let operation = if side == Side::Target {
+            Operation::TargetAlone
+        } else {
+            Operation::PredictionAlone
+        };
         let (looped, memory) = self.run(operation, 0..1, &words, 0, &mut |_| true)?;
         onus_runner::check_interrupt()?;
-        let circumstances = looped.circumstances.ok_or_else(|| Error::not_evaluable(Code::CannotLoad, "the run was stopped before it began"))?;
+        let circumstances = looped.circumstances.ok_or_else(|| {
+            Error::not_evaluable(Code::CannotLoad, "the run was stopped before it began")
+        })?;
         if let Err(end) = looped.outcome {
-            return Ok((Ran::Ended { end, in_call: memory.word(at!(phase)) == CALLING }, circumstances));
+            return Ok((
+                Ran::Ended {
+                    end,
+                    in_call: memory.word(at!(phase)) == CALLING,
+                },
+                circumstances,
+            ));
         }
         let length = (memory.word(at!(transcript_bytes)) as usize / 8).min(SPARE_WORDS);
-        let bytes: Vec<_> = (0..length).flat_map(|at| memory.word(REST + words.len() + at).to_le_bytes()).collect();
+        let bytes: Vec<_> = (0..length)
+            .flat_map(|at| memory.word(REST + words.len() + at).to_le_bytes())
+            .collect();
         Ok((Ran::Returned(transcript::read(&bytes)), circumstances))
     }
 }
@@ -296,24 +410,41 @@ fn progress(looped: Looped, end: u64) -> Progress {
         Ok(returned) if returned == end => (end, false),
         outcome => (looped.current.min(end - 1), outcome != Err(End::Stopped)),
     };
-    Progress { next, suspect, circumstances: looped.circumstances }
+    Progress {
+        next,
+        suspect,
+        circumstances: looped.circumstances,
+    }
 }
 
 impl Executor for Rig<'_> {
     fn sweep(&self, range: Range<u64>, go_on: GoOn<'_>) -> Result<Progress> {
         let end = range.end;
-        Ok(progress(self.run(Operation::Sweep, range, &[], 0, go_on)?.0, end))
+        Ok(progress(
+            self.run(Operation::Sweep, range, &[], 0, go_on)?.0,
+            end,
+        ))
     }
 
     fn list(&self, words: &[u64], count: u64, steers: bool, go_on: GoOn<'_>) -> Result<Listed> {
-        let (looped, memory) = self.run(Operation::List, 0..count, words, if steers { STEER } else { 0 }, go_on)?;
+        let (looped, memory) = self.run(
+            Operation::List,
+            0..count,
+            words,
+            if steers { STEER } else { 0 },
+            go_on,
+        )?;
         let noted = |count: usize| 0..(memory.word(count) as usize).min(NOTES);
         let was_in_target = memory.word(at!(is_target)) == 1 && memory.word(at!(phase)) == CALLING;
         Ok(Listed {
             progress: progress(looped, count),
             blames_target: looped.outcome.is_ok() || was_in_target,
-            novel: noted(at!(novel_count)).map(|at| (memory.word(at!(novel) + at) as usize).min(words.len())).collect(),
-            compared: noted(at!(compared_count)).map(|at| [0, 1].map(|side| memory.word(at!(compared) + 2 * at + side))).collect(),
+            novel: noted(at!(novel_count))
+                .map(|at| (memory.word(at!(novel) + at) as usize).min(words.len()))
+                .collect(),
+            compared: noted(at!(compared_count))
+                .map(|at| [0, 1].map(|side| memory.word(at!(compared) + 2 * at + side)))
+                .collect(),
         })
     }
 }

@@ -59,12 +59,31 @@ struct Batch {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(executor: &'a dyn Executor, space: &'a Space, strategy: Box<dyn Strategy + 'a>, seed: u64) -> Self {
+    pub fn new(
+        executor: &'a dyn Executor,
+        space: &'a Space,
+        strategy: Box<dyn Strategy + 'a>,
+        seed: u64,
+    ) -> Self {
         let random = Rng::with_seed(seed);
-        Self { executor, space, strategy, random, round: FIRST_ROUND, proposed: 0, agreed: 0, circumstances: None }
+        Self {
+            executor,
+            space,
+            strategy,
+            random,
+            round: FIRST_ROUND,
+            proposed: 0,
+            agreed: 0,
+            circumstances: None,
+        }
     }
 
-    fn run_batch(&self, numbers: std::ops::Range<u64>, mut random: Rng, deadline: Instant) -> Result<Batch> {
+    fn run_batch(
+        &self,
+        numbers: std::ops::Range<u64>,
+        mut random: Rng,
+        deadline: Instant,
+    ) -> Result<Batch> {
         let mut words = Vec::new();
         let mut starts = Vec::new();
         for number in numbers {
@@ -74,15 +93,27 @@ impl<'a> Search<'a> {
                 break;
             }
         }
-        let listed = self.executor.list(&words, starts.len() as u64, self.strategy.steers(), &mut |_| Instant::now() < deadline)?;
-        Ok(Batch { words, starts, listed })
+        let listed = self.executor.list(
+            &words,
+            starts.len() as u64,
+            self.strategy.steers(),
+            &mut |_| Instant::now() < deadline,
+        )?;
+        Ok(Batch {
+            words,
+            starts,
+            listed,
+        })
     }
 
     /// Searches until an input is suspect, the deadline passes, `enough` have agreed, or the strategy has no more.
     pub fn next_suspect(&mut self, deadline: Instant, enough: u64) -> Result<Option<Suspect>> {
         while Instant::now() < deadline && !onus_runner::interrupted() {
             let started = Instant::now();
-            let end = self.strategy.count().min(self.proposed.saturating_add(enough.saturating_sub(self.agreed)));
+            let end = self.strategy.count().min(
+                self.proposed
+                    .saturating_add(enough.saturating_sub(self.agreed)),
+            );
             let mut shares = Vec::new();
             while shares.len() < onus_runner::cores() && self.proposed < end {
                 let numbers = self.proposed..end.min(self.proposed + self.round);
@@ -92,24 +123,48 @@ impl<'a> Search<'a> {
             if shares.is_empty() {
                 break;
             }
-            let batches = shares.into_par_iter().map(|(numbers, random)| self.run_batch(numbers, random, deadline));
+            let batches = shares
+                .into_par_iter()
+                .map(|(numbers, random)| self.run_batch(numbers, random, deadline));
             let mut suspects = Vec::new();
-            for Batch { words, starts, listed } in batches.collect::<Result<Vec<_>>>()? {
+            for Batch {
+                words,
+                starts,
+                listed,
+            } in batches.collect::<Result<Vec<_>>>()?
+            {
                 let input_at = |start: usize| self.space.decode(words[start..].iter().copied());
-                self.strategy.learn(listed.novel.iter().filter_map(|&start| input_at(start)).collect(), &listed.compared);
+                self.strategy.learn(
+                    listed
+                        .novel
+                        .iter()
+                        .filter_map(|&start| input_at(start))
+                        .collect(),
+                    &listed.compared,
+                );
                 self.agreed += listed.progress.next;
                 self.circumstances = self.circumstances.or(listed.progress.circumstances);
                 if listed.progress.suspect
-                    && let Some(input) = starts.get(listed.progress.next as usize).and_then(|&start| input_at(start))
+                    && let Some(input) = starts
+                        .get(listed.progress.next as usize)
+                        .and_then(|&start| input_at(start))
                 {
-                    suspects.push(Suspect { input, blames_target: listed.blames_target });
+                    suspects.push(Suspect {
+                        input,
+                        blames_target: listed.blames_target,
+                    });
                 }
             }
-            if let Some(suspect) = suspects.into_iter().min_by_key(|suspect| !suspect.blames_target) {
+            if let Some(suspect) = suspects
+                .into_iter()
+                .min_by_key(|suspect| !suspect.blames_target)
+            {
                 return Ok(Some(suspect));
             }
             let most_growth = if self.strategy.steers() { 2.0 } else { 16.0 };
-            let growth = ROUND_TIME.div_duration_f64(started.elapsed()).clamp(0.5, most_growth);
+            let growth = ROUND_TIME
+                .div_duration_f64(started.elapsed())
+                .clamp(0.5, most_growth);
             self.round = ((self.round as f64 * growth) as u64).clamp(FIRST_ROUND, LARGEST_ROUND);
         }
         Ok(None)
@@ -138,15 +193,30 @@ mod tests {
     use crate::engine::executor::fake::Pairs;
 
     fn search(executor: &Pairs, enough: u64) -> (u64, Option<Input>) {
-        let inputs = (0..5000).map(|position| executor.0.input_at(position)).collect();
-        let mut search = Search::new(executor, &executor.0, Box::new(Given { space: &executor.0, inputs }), 1);
-        let suspect = search.next_suspect(Instant::now() + Duration::from_secs(600), enough).unwrap();
+        let inputs = (0..5000)
+            .map(|position| executor.0.input_at(position))
+            .collect();
+        let mut search = Search::new(
+            executor,
+            &executor.0,
+            Box::new(Given {
+                space: &executor.0,
+                inputs,
+            }),
+            1,
+        );
+        let suspect = search
+            .next_suspect(Instant::now() + Duration::from_secs(600), enough)
+            .unwrap();
         (search.agreed, suspect.map(|suspect| suspect.input))
     }
 
     #[test]
     fn each_input_is_run_once_and_no_more_than_asked() {
-        assert_eq!(search(&Pairs::up_to(99, |_, _| false), u64::MAX), (5000, None));
+        assert_eq!(
+            search(&Pairs::up_to(99, |_, _| false), u64::MAX),
+            (5000, None)
+        );
         assert_eq!(search(&Pairs::up_to(99, |_, _| false), 777), (777, None));
         let failing = Pairs::up_to(99, |a, b| (a, b) == (43, 21));
         assert_eq!(search(&failing, u64::MAX).1, Some(failing.0.input_at(4321)));

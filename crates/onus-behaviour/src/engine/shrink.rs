@@ -23,7 +23,8 @@ fn smaller_items(items: &Items, bytes: &[u8]) -> Vec<Vec<u8>> {
     const MOST_LOWERED: usize = 128;
     let (size, count) = (items.each.size(), bytes.len() / items.each.size());
     let most = (MOST_BYTES_PROPOSED / bytes.len().max(1)).clamp(64, 2048);
-    let lengths = std::iter::successors(Some(count), |length| Some(length / 2)).take_while(|length| *length > 0);
+    let lengths = std::iter::successors(Some(count), |length| Some(length / 2))
+        .take_while(|length| *length > 0);
     let starts = |length: usize| {
         (0..count)
             .step_by(length)
@@ -33,13 +34,22 @@ fn smaller_items(items: &Items, bytes: &[u8]) -> Vec<Vec<u8>> {
     };
     let runs: Vec<_> = lengths.flat_map(starts).collect();
     let with = |run: &std::ops::Range<usize>, rank| {
-        [&bytes[..run.start], &items.item(rank).to_le_bytes()[..size].repeat(run.len() / size), &bytes[run.end..]]
-            .concat()
+        [
+            &bytes[..run.start],
+            &items.item(rank).to_le_bytes()[..size].repeat(run.len() / size),
+            &bytes[run.end..],
+        ]
+        .concat()
     };
-    let mut found: Vec<_> = runs.iter().map(|run| [&bytes[..run.start], &bytes[run.end..]].concat()).collect();
+    let mut found: Vec<_> = runs
+        .iter()
+        .map(|run| [&bytes[..run.start], &bytes[run.end..]].concat())
+        .collect();
     // The items that are left may make up for those that go, so that the overflow of a sum survives.
     let highest = items.item((items.choices() - 1) as u64).to_le_bytes();
-    let cuts = (0..usize::BITS).rev().filter_map(|bit| count.checked_sub(1 << bit));
+    let cuts = (0..usize::BITS)
+        .rev()
+        .filter_map(|bit| count.checked_sub(1 << bit));
     found.extend(cuts.map(|length| highest[..size].repeat(length)));
     found.retain(|shorter| shorter.len() >= items.shortest as usize * size);
     found.extend(
@@ -48,7 +58,11 @@ fn smaller_items(items: &Items, bytes: &[u8]) -> Vec<Vec<u8>> {
             .map(|run| with(run, 0))
             .filter(|plainer| plainer != bytes),
     );
-    for (at, item) in bytes.chunks(size).enumerate().filter(|_| count <= MOST_LOWERED) {
+    for (at, item) in bytes
+        .chunks(size)
+        .enumerate()
+        .filter(|_| count <= MOST_LOWERED)
+    {
         found.extend(
             smaller_numbers(items.rank(item).unwrap_or(0))
                 .into_iter()
@@ -66,11 +80,22 @@ impl Failing<'_> {
             lowered[at] = Part::Number(lower);
             let change = axis.key_at(lower) - axis.key_at(rank);
             // With buffers beside them, so many copies would cost more than they find.
-            let later = if self.space.has_only_numbers() { MAKING_UP } else { 0 };
+            let later = if self.space.has_only_numbers() {
+                MAKING_UP
+            } else {
+                0
+            };
             for (other_at, slot) in self.space.slots.iter().enumerate().skip(at + 1).take(later) {
-                let (Slot::Number(Numbers(other)), Part::Number(other_rank)) = (slot, &self.input[other_at]) else { continue };
+                let (Slot::Number(Numbers(other)), Part::Number(other_rank)) =
+                    (slot, &self.input[other_at])
+                else {
+                    continue;
+                };
                 let key = other.key_at(*other_rank);
-                for rank in [key + change, key - change, other.low, other.high].into_iter().filter_map(|key| other.rank_of(key)) {
+                for rank in [key + change, key - change, other.low, other.high]
+                    .into_iter()
+                    .filter_map(|key| other.rank_of(key))
+                {
                     let mut made_up = lowered.clone();
                     made_up[other_at] = Part::Number(rank);
                     proposals.push(made_up);
@@ -86,10 +111,19 @@ impl Shrink for Failing<'_> {
         let mut proposals = Vec::new();
         for (at, (slot, part)) in self.space.slots.iter().zip(&self.input).enumerate() {
             match (slot, part) {
-                (Slot::Number(numbers), Part::Number(rank)) => self.lower(at, *numbers, *rank, &mut proposals),
+                (Slot::Number(numbers), Part::Number(rank)) => {
+                    self.lower(at, *numbers, *rank, &mut proposals)
+                }
                 (Slot::Items(items), Part::Bytes(bytes)) => {
                     for smaller in smaller_items(items, bytes) {
-                        proposals.push([&self.input[..at], &[Part::Bytes(smaller)], &self.input[at + 1..]].concat());
+                        proposals.push(
+                            [
+                                &self.input[..at],
+                                &[Part::Bytes(smaller)],
+                                &self.input[at + 1..],
+                            ]
+                            .concat(),
+                        );
                     }
                 }
                 _ => {}
@@ -99,12 +133,23 @@ impl Shrink for Failing<'_> {
             proposals.sort_unstable();
             proposals.dedup();
         }
-        proposals.into_iter().map(|input| Self { space: self.space, input }).collect()
+        proposals
+            .into_iter()
+            .map(|input| Self {
+                space: self.space,
+                input,
+            })
+            .collect()
     }
 }
 
 /// The result was suspect among other inputs, and has yet to be confirmed alone.
-pub fn shrink(executor: &dyn Executor, space: &Space, input: Input, deadline: Instant) -> Result<Input> {
+pub fn shrink(
+    executor: &dyn Executor,
+    space: &Space,
+    input: Input,
+    deadline: Instant,
+) -> Result<Input> {
     let first_failing = |proposals: &[Failing<'_>]| {
         let mut from = 0;
         while from < proposals.len() && Instant::now() < deadline {
@@ -112,7 +157,10 @@ pub fn shrink(executor: &dyn Executor, space: &Space, input: Input, deadline: In
             for proposal in &proposals[from..] {
                 space.encode(&proposal.input, &mut words);
             }
-            let listed = executor.list(&words, (proposals.len() - from) as u64, false, &mut |_| Instant::now() < deadline)?;
+            let listed =
+                executor.list(&words, (proposals.len() - from) as u64, false, &mut |_| {
+                    Instant::now() < deadline
+                })?;
             let stopped_at = from + listed.progress.next as usize;
             if listed.progress.suspect && listed.blames_target {
                 return Ok(Some(stopped_at));
@@ -135,7 +183,13 @@ mod tests {
     fn a_later_number_makes_up_for_an_earlier_one() {
         let executor = Pairs::up_to(u32::MAX.into(), |a, b| a + b == 123_456_789);
         let input = [23_456_789, 100_000_000].map(Part::Number).into();
-        let smallest = shrink(&executor, &executor.0, input, Instant::now() + Duration::from_secs(600)).unwrap();
+        let smallest = shrink(
+            &executor,
+            &executor.0,
+            input,
+            Instant::now() + Duration::from_secs(600),
+        )
+        .unwrap();
         assert_eq!(smallest, [0, 123_456_789].map(Part::Number));
     }
 }

@@ -21,7 +21,10 @@ pub struct Source {
 }
 
 fn literal(text: &str) -> String {
-    format!("\"{}\"", text::join(text.bytes().map(|byte| format!("\\{byte:03o}")), ""))
+    format!(
+        "\"{}\"",
+        text::join(text.bytes().map(|byte| format!("\\{byte:03o}")), "")
+    )
 }
 
 /// On lines of its own, so that the compiler names the key, and a comment in it ends there.
@@ -61,12 +64,18 @@ impl Source {
                         u8::from(items.is_string)
                     )
                 }
-                Shape::Struct(ty) => format!("({ty} *)onus_allocate({}, ONUS_STRUCT, sizeof({ty}))", self.label(name)),
+                Shape::Struct(ty) => format!(
+                    "({ty} *)onus_allocate({}, ONUS_STRUCT, sizeof({ty}))",
+                    self.label(name)
+                ),
                 Shape::LengthOf(other) => {
                     values.push((
                         1,
                         name,
-                        format!("onus_count_{}", scenario.items_named(name, other).map_or(0, |(at, _)| at)),
+                        format!(
+                            "onus_count_{}",
+                            scenario.items_named(name, other).map_or(0, |(at, _)| at)
+                        ),
                     ));
                     continue;
                 }
@@ -75,7 +84,10 @@ impl Source {
                     values.push((
                         2,
                         name,
-                        format!("({of} *)onus_allocate({}, ONUS_ITEM_KIND({of}), {bytes})", self.label(name)),
+                        format!(
+                            "({of} *)onus_allocate({}, ONUS_ITEM_KIND({of}), {bytes})",
+                            self.label(name)
+                        ),
                     ));
                     continue;
                 }
@@ -88,14 +100,24 @@ impl Source {
             values.push((0, name, format!("onus_input_{at}")));
             if matches!(shape, Shape::Items(_))
                 && is_identifier(name)
-                && scenario.variables.iter().all(|other| other.name != format!("{name}_length"))
+                && scenario
+                    .variables
+                    .iter()
+                    .all(|other| other.name != format!("{name}_length"))
             {
                 self.line(format!("size_t {name}_length = onus_count_{at};"));
             }
         }
         values.sort_by_key(|(turn, ..)| *turn);
         for (_, name, value) in values {
-            self.line(format!("{}{name} = {value};", if is_identifier(name) { "__auto_type " } else { "" }));
+            self.line(format!(
+                "{}{name} = {value};",
+                if is_identifier(name) {
+                    "__auto_type "
+                } else {
+                    ""
+                }
+            ));
         }
     }
 
@@ -107,7 +129,9 @@ impl Source {
         for observed in &scenario.observe {
             let label = self.label(&observed.to_string());
             self.line(match observed {
-                Observed::Value(value) => format!("ONUS_EMIT({label}, {});", value.replace('\n', " ")),
+                Observed::Value(value) => {
+                    format!("ONUS_EMIT({label}, {});", value.replace('\n', " "))
+                }
                 Observed::Bytes { bytes, length } => format!(
                     "onus_emit({label}, ONUS_BYTES, ({}), ({}));",
                     quoted("observe", bytes),
@@ -116,8 +140,12 @@ impl Source {
             });
         }
         if compares {
-            let structs = scenario.variables.iter().filter(|variable| matches!(variable.shape, Shape::Struct(_)));
-            structs.for_each(|variable| self.line(format!("ONUS_CLEAR_PADDING({});", variable.name)));
+            let structs = scenario
+                .variables
+                .iter()
+                .filter(|variable| matches!(variable.shape, Shape::Struct(_)));
+            structs
+                .for_each(|variable| self.line(format!("ONUS_CLEAR_PADDING({});", variable.name)));
             self.line("onus_emit_buffers(); onus_emit_calls();");
         }
         if let Some(calls) = &scenario.calls {
@@ -138,22 +166,49 @@ impl Source {
     }
 
     /// `predicting` is the prototype of the model or of the other build, which may take its arguments in another way.
-    pub fn of(Plan { scenario, is_plain, .. }: &Plan, prototype: &Prototype, predicting: &Prototype, preamble: &str) -> Self {
+    pub fn of(
+        Plan {
+            scenario, is_plain, ..
+        }: &Plan,
+        prototype: &Prototype,
+        predicting: &Prototype,
+        preamble: &str,
+    ) -> Self {
         // Reading them takes most of the compiler's time, and a plain claim has no C of its own that could use them.
-        let usual = if *is_plain { String::new() } else { USUAL_HEADERS.map(|name| format!("#include <{name}.h>\n")).concat() };
-        let labels = ["the result", "the calls", "a buffer of the setup"].map(str::to_owned).into();
-        let mut source =
-            Self { head: format!("#define _GNU_SOURCE\n{API}{usual}"), body: format!("{preamble}\n"), labels };
+        let usual = if *is_plain {
+            String::new()
+        } else {
+            USUAL_HEADERS
+                .map(|name| format!("#include <{name}.h>\n"))
+                .concat()
+        };
+        let labels = ["the result", "the calls", "a buffer of the setup"]
+            .map(str::to_owned)
+            .into();
+        let mut source = Self {
+            head: format!("#define _GNU_SOURCE\n{API}{usual}"),
+            body: format!("{preamble}\n"),
+            labels,
+        };
         let declaration = match &scenario.declared {
             Declared::Plainly => prototype.declare_as_called("onus_function"),
             Declared::As(written) => regex!(r"(?-u)[A-Za-z_]\w*\s*\(")
-                .replace(written.trim().trim_start_matches("extern "), "onus_function(")
+                .replace(
+                    written.trim().trim_start_matches("extern "),
+                    "onus_function(",
+                )
                 .into_owned(),
             Declared::InHeader(name) => format!("__typeof__({name}) onus_function"),
         };
-        source.line(format!("typedef {};", quoted("prototype", declaration.trim_end_matches(';'))));
+        source.line(format!(
+            "typedef {};",
+            quoted("prototype", declaration.trim_end_matches(';'))
+        ));
         source.line(match scenario.declared {
-            Declared::Plainly => format!("typedef {};", predicting.declare_as_called("onus_prediction")),
+            Declared::Plainly => format!(
+                "typedef {};",
+                predicting.declare_as_called("onus_prediction")
+            ),
             _ => "typedef onus_function onus_prediction;".to_owned(),
         });
         source.line("void onus_side(int onus_is_target, void *onus_called) {");
@@ -161,7 +216,10 @@ impl Source {
         source.line(quoted("setup", &scenario.setup) + ";");
         // The arguments are worked out first, so that a crash in one is not taken for the function's.
         for (at, argument) in scenario.args.iter().enumerate() {
-            source.line(format!("__auto_type onus_argument_{at} = ((void)0, ({}));", quoted("args", argument)));
+            source.line(format!(
+                "__auto_type onus_argument_{at} = ((void)0, ({}));",
+                quoted("args", argument)
+            ));
         }
         let passed = |at: usize| match prototype.parameters.get(at) {
             // Behind `...`, nothing else would convert it to the parameter's type.
@@ -178,12 +236,18 @@ impl Source {
         ));
         source.line(match &scenario.oracle {
             Oracle::Stated(Some(result)) => {
-                format!("if (onus_is_target) onus_result = {call}; else onus_result = ({});", quoted("expect", result))
+                format!(
+                    "if (onus_is_target) onus_result = {call}; else onus_result = ({});",
+                    quoted("expect", result)
+                )
             }
             Oracle::Stated(None) => format!("if (onus_is_target) onus_result = {call};"),
             _ if predicting.passing == prototype.passing => format!("onus_result = {call};"),
             _ => {
-                format!("if (onus_is_target) onus_result = {call}; else onus_result = {};", call_as("onus_prediction"))
+                format!(
+                    "if (onus_is_target) onus_result = {call}; else onus_result = {};",
+                    call_as("onus_prediction")
+                )
             }
         });
         source.line("onus_leave(); int onus_errno = errno; __auto_type result = onus_result;");

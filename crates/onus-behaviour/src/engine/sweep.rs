@@ -35,28 +35,45 @@ impl Queue {
         let fair = (self.left / workers).max(wanted / 8).max(FIRST_CHUNK);
         let end = range.start + wanted.min(fair).min(range.end - range.start);
         if end < range.end {
- self.ranges.push(end..range.end);
- }
+            self.ranges.push(end..range.end);
+        }
         self.left -= end - range.start;
         Some(range.start..end)
     }
 }
 
 /// `go_on` is told how many inputs have agreed so far, and may stop the sweep.
-pub fn sweep(executor: &dyn Executor, todo: &Intervals, go_on: &(dyn Fn(u64) -> bool + Sync)) -> Result<Swept> {
+pub fn sweep(
+    executor: &dyn Executor,
+    todo: &Intervals,
+    go_on: &(dyn Fn(u64) -> bool + Sync),
+) -> Result<Swept> {
     let workers = (onus_runner::cores() as u64).min(todo.count().div_ceil(FIRST_CHUNK));
-    let queue = Mutex::new(Queue { ranges: todo.ranges().rev().collect(), left: todo.count() });
+    let queue = Mutex::new(Queue {
+        ranges: todo.ranges().rev().collect(),
+        left: todo.count(),
+    });
     let (first_suspect, agreed) = (AtomicU64::new(u64::MAX), AtomicU64::new(0));
     let work = || -> Result<Swept> {
         let (mut swept, mut chunk) = (Swept::default(), FIRST_CHUNK);
         let wanted = |position: u64| {
-            position < first_suspect.load(Relaxed) && !onus_runner::interrupted() && go_on(agreed.load(Relaxed))
+            position < first_suspect.load(Relaxed)
+                && !onus_runner::interrupted()
+                && go_on(agreed.load(Relaxed))
         };
-        let next = |chunk| queue.lock().unwrap_or_else(PoisonError::into_inner).take(chunk, workers);
+        let next = |chunk| {
+            queue
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .take(chunk, workers)
+        };
         while let Some(range) = next(chunk).filter(|range| wanted(range.start)) {
             let (started, mut counted) = (Instant::now(), range.start);
             let mut count_to = |position: u64| {
-                agreed.fetch_add(position.saturating_sub(std::mem::replace(&mut counted, position)), Relaxed)
+                agreed.fetch_add(
+                    position.saturating_sub(std::mem::replace(&mut counted, position)),
+                    Relaxed,
+                )
             };
             let progress = executor.sweep(range.clone(), &mut |position| {
                 count_to(position);
@@ -64,12 +81,16 @@ pub fn sweep(executor: &dyn Executor, todo: &Intervals, go_on: &(dyn Fn(u64) -> 
             });
             let progress = progress.inspect_err(|_| first_suspect.store(0, Relaxed))?;
             count_to(progress.next);
-            swept.completed.add(std::iter::once(range.start..progress.next));
+            swept
+                .completed
+                .add(std::iter::once(range.start..progress.next));
             swept.circumstances = swept.circumstances.or(progress.circumstances);
             if progress.suspect {
                 first_suspect.fetch_min(progress.next, Relaxed);
             }
-            let pace = CHUNK_TIME.div_duration_f64(started.elapsed()).clamp(0.5, 16.0);
+            let pace = CHUNK_TIME
+                .div_duration_f64(started.elapsed())
+                .clamp(0.5, 16.0);
             chunk = (((range.end - range.start) as f64 * pace) as u64).max(FIRST_CHUNK);
         }
         Ok(swept)
@@ -78,11 +99,18 @@ pub fn sweep(executor: &dyn Executor, todo: &Intervals, go_on: &(dyn Fn(u64) -> 
         let threads: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
         threads
             .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .map(|thread| {
+                thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
             .collect::<Result<Vec<_>>>()
     })?;
     Ok(Swept {
-        completed: parts.iter().flat_map(|part| part.completed.ranges()).collect(),
+        completed: parts
+            .iter()
+            .flat_map(|part| part.completed.ranges())
+            .collect(),
         suspect: Some(first_suspect.into_inner()).filter(|&position| position != u64::MAX),
         circumstances: parts.iter().find_map(|part| part.circumstances),
     })
@@ -96,8 +124,19 @@ mod tests {
     #[test]
     fn all_below_the_first_suspect_is_completed_and_the_suspect_is_not() {
         let executor = Pairs::up_to(999, |a, b| a >= 700 && b == 5);
-        let swept = sweep(&executor, &std::iter::once(0..1_000_000).collect(), &|_| true).unwrap();
+        let swept = sweep(&executor, &std::iter::once(0..1_000_000).collect(), &|_| {
+            true
+        })
+        .unwrap();
         assert_eq!(swept.suspect, Some(700_005));
-        assert_eq!(swept.completed.gaps_below(700_006).ranges().flatten().collect::<Vec<_>>(), [700_005]);
+        assert_eq!(
+            swept
+                .completed
+                .gaps_below(700_006)
+                .ranges()
+                .flatten()
+                .collect::<Vec<_>>(),
+            [700_005]
+        );
     }
 }

@@ -38,7 +38,11 @@ pub enum Examined {
 
 /// One run of each side.
 enum Trial {
-    Differ { expected: String, observed: String, was_cut_short: bool },
+    Differ {
+        expected: String,
+        observed: String,
+        was_cut_short: bool,
+    },
     Agree,
     Uncomparable(String),
 }
@@ -62,7 +66,10 @@ impl Witness<'_> {
         let mut record = Comparison::record(rig.callee.subject, &binding, finding);
         record.evidence_links.push(claim.record.evidence_id);
         if !rig.borrowed.is_empty() {
-            let borrowed = format!("The model borrowed from the target: {}.", text::join(&rig.borrowed, ", "));
+            let borrowed = format!(
+                "The model borrowed from the target: {}.",
+                text::join(&rig.borrowed, ", ")
+            );
             record = record.limited_by([text::clip(&borrowed, MOST_LIMITATION_BYTES)]);
         }
         let limitation = match finding {
@@ -71,11 +78,16 @@ impl Witness<'_> {
             Finding::Search { .. } => Some(Limitation::OnlyASearch),
             _ => None,
         };
-        rig.callee.ran(record.limited_by(limitation), circumstances).limited_by(&rig.limitations).sealed()
+        rig.callee
+            .ran(record.limited_by(limitation), circumstances)
+            .limited_by(&rig.limitations)
+            .sealed()
     }
 
     pub fn batch(&self, finding: &Finding, circumstances: Circumstances) -> Batch {
-        Batch::default().blobs(self.rig.callee.blobs()).witnessed(self.evidence(finding, circumstances))
+        Batch::default()
+            .blobs(self.rig.callee.blobs())
+            .witnessed(self.evidence(finding, circumstances))
     }
 
     /// Without circumstances nothing ran, and nothing is recorded.
@@ -93,14 +105,21 @@ impl Witness<'_> {
         let mut blobs = Vec::new();
         let (finding, circumstances) = self.compare_alone(input, &mut blobs)?;
         let batch = self.batch(&finding, circumstances).blobs(blobs);
-        Ok(if matches!(finding, Finding::Differ { .. }) { Examined::Counterexample(batch) } else { Examined::Obstacle(batch) })
+        Ok(if matches!(finding, Finding::Differ { .. }) {
+            Examined::Counterexample(batch)
+        } else {
+            Examined::Obstacle(batch)
+        })
     }
 
     /// What the model of a plain claim gives, alone in a fresh process.
     pub fn evaluate(&self, input: &Input) -> Result<(Outcome, Circumstances)> {
         let (ran, circumstances) = self.rig.alone(Side::Prediction, input)?;
         let outcome = match ran {
-            Ran::Returned(items) => Outcome::Returns(Value::from_bits(self.claim.prediction.prototype.0.returns, result_bits(&items))),
+            Ran::Returned(items) => Outcome::Returns(Value::from_bits(
+                self.claim.prediction.prototype.0.returns,
+                result_bits(&items),
+            )),
             Ran::Ended { end, .. } => Outcome::Ends(end),
         };
         Ok((outcome, circumstances))
@@ -110,11 +129,20 @@ impl Witness<'_> {
     fn examine_as_calls(&self, input: &Input) -> Result<Examined> {
         let args = self.rig.plan.space.values(input);
         let (expected, circumstances) = self.evaluate(input)?;
-        let mut batch = self.batch(&Finding::EvaluateModel { args: args.clone(), outcome: expected.clone() }, circumstances);
+        let mut batch = self.batch(
+            &Finding::EvaluateModel {
+                args: args.clone(),
+                outcome: expected.clone(),
+            },
+            circumstances,
+        );
         if matches!(expected, Outcome::Ends(_)) {
             return Ok(Examined::Obstacle(batch));
         }
-        let unrepeated = self.evidence(&Finding::UnrepeatedDisagreement { args: args.clone() }, circumstances);
+        let unrepeated = self.evidence(
+            &Finding::UnrepeatedDisagreement { args: args.clone() },
+            circumstances,
+        );
         let arguments = to_arguments(&args, |content| self.ledger.content(content))?;
         let mut last = None;
         for _ in 0..2 {
@@ -124,7 +152,9 @@ impl Witness<'_> {
                 batch = called.add_to(batch);
             }
             match outcome {
-                _ if outcome.same_as(&expected) => return Ok(Examined::Obstacle(batch.witnessed(unrepeated))),
+                _ if outcome.same_as(&expected) => {
+                    return Ok(Examined::Obstacle(batch.witnessed(unrepeated)));
+                }
                 // It hung once among other calls and now alone; a third wait would say nothing new.
                 Outcome::Ends(end) if end.was_cut_short() => break,
                 _ => {}
@@ -133,7 +163,11 @@ impl Witness<'_> {
         if self.evaluate(input)?.0.same_as(&expected) {
             Ok(Examined::Counterexample(batch))
         } else {
-            Ok(Examined::Obstacle(Batch::default().blobs(self.rig.callee.blobs()).witnessed(unrepeated)))
+            Ok(Examined::Obstacle(
+                Batch::default()
+                    .blobs(self.rig.callee.blobs())
+                    .witnessed(unrepeated),
+            ))
         }
     }
 
@@ -152,43 +186,78 @@ impl Witness<'_> {
         };
         let labels = &self.rig.labels;
         let trial = match self.rig.alone(Side::Target, input)?.0 {
-            Ran::Ended { end: UNDEFINED_IMPORT, .. } if circumstances.lazily_bound => {
+            Ran::Ended {
+                end: UNDEFINED_IMPORT,
+                ..
+            } if circumstances.lazily_bound => {
                 Trial::Uncomparable("it needed an import that nothing defines".to_owned())
             }
-            Ran::Ended { end, in_call: false } => Trial::Uncomparable(format!("the C around the call ended with {end}")),
-            Ran::Ended { end, .. } => {
-                Trial::Differ { expected: result_of(&expected, labels), observed: end.to_string(), was_cut_short: end.was_cut_short() }
-            }
-            Ran::Returned(observed) => match difference(&expected, &observed, self.rig.plan.scenario.ulps, labels) {
-                Some(Difference::Is { expected, observed }) => Trial::Differ { expected, observed, was_cut_short: false },
-                Some(Difference::Uncomparable(what)) => Trial::Uncomparable(format!(
-                    "{what} is a pointer to memory that is not known; say in `observe` or `ensure` what matters of it"
-                )),
-                None => Trial::Agree,
+            Ran::Ended {
+                end,
+                in_call: false,
+            } => Trial::Uncomparable(format!("the C around the call ended with {end}")),
+            Ran::Ended { end, .. } => Trial::Differ {
+                expected: result_of(&expected, labels),
+                observed: end.to_string(),
+                was_cut_short: end.was_cut_short(),
             },
+            Ran::Returned(observed) => {
+                match difference(&expected, &observed, self.rig.plan.scenario.ulps, labels) {
+                    Some(Difference::Is { expected, observed }) => Trial::Differ {
+                        expected,
+                        observed,
+                        was_cut_short: false,
+                    },
+                    Some(Difference::Uncomparable(what)) => Trial::Uncomparable(format!(
+                        "{what} is a pointer to memory that is not known; say in `observe` or `ensure` what matters of it"
+                    )),
+                    None => Trial::Agree,
+                }
+            }
         };
         Ok((trial, circumstances))
     }
 
     /// Each side alone in a fresh process, twice. A large input is pushed to `blobs`.
-    pub fn compare_alone(&self, input: &Input, blobs: &mut Vec<Vec<u8>>) -> Result<(Finding, Circumstances)> {
+    pub fn compare_alone(
+        &self,
+        input: &Input,
+        blobs: &mut Vec<Vec<u8>>,
+    ) -> Result<(Finding, Circumstances)> {
         let plan = self.rig.plan;
         let args = plan.space.show(&plan.scenario, input);
         let (mut trial, circumstances) = self.try_once(input)?;
-        if let Trial::Differ { expected, observed, was_cut_short: false } = &trial {
+        if let Trial::Differ {
+            expected,
+            observed,
+            was_cut_short: false,
+        } = &trial
+        {
             trial = match self.try_once(input)?.0 {
-                Trial::Differ { expected: again, observed: seen, .. } if (&again, &seen) != (expected, observed) => Trial::Agree,
+                Trial::Differ {
+                    expected: again,
+                    observed: seen,
+                    ..
+                } if (&again, &seen) != (expected, observed) => Trial::Agree,
                 second => second,
             };
         }
         let finding = match trial {
-            Trial::Differ { expected, observed, .. } => {
-                Finding::Differ { input: Content::of(&plan.space.to_bytes(input), blobs), args, expected, observed }
-            }
+            Trial::Differ {
+                expected, observed, ..
+            } => Finding::Differ {
+                input: Content::of(&plan.space.to_bytes(input), blobs),
+                args,
+                expected,
+                observed,
+            },
             Trial::Uncomparable(why) => Finding::Obstacle { args, why },
             Trial::Agree => {
                 let why = "a disagreement did not repeat in a fresh process, so the function or the prediction has hidden state";
-                Finding::Obstacle { args, why: why.to_owned() }
+                Finding::Obstacle {
+                    args,
+                    why: why.to_owned(),
+                }
             }
         };
         Ok((finding, circumstances))

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use onus_binary::ctype::{CType, Convention};
 use onus_core::evidence::Evidence;
 use onus_core::json::Decimal;
-use onus_core::probe::{Content, OtherBuild, Instrument};
+use onus_core::probe::{Content, Instrument, OtherBuild};
 use onus_core::{Error, Result, text};
 use onus_flow::Probe;
 use onus_ledger::Batch;
-use onus_runner::calls::{Abi, Argument, Pointee, Returned};
 use onus_runner::End;
+use onus_runner::calls::{Abi, Argument, Pointee, Returned};
 use serde::{Deserialize, Serialize};
 
 use crate::limitation::Limitation;
@@ -86,7 +86,10 @@ pub(crate) fn check_count(function: &Function, given: usize) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn to_arguments(args: &[Value], read: impl Fn(&Content) -> Result<Vec<u8>>) -> Result<Vec<Argument>> {
+pub(crate) fn to_arguments(
+    args: &[Value],
+    read: impl Fn(&Content) -> Result<Vec<u8>>,
+) -> Result<Vec<Argument>> {
     let argument = |value: &Value| match value {
         Value::Null => Ok(Argument::Integer(0)),
         Value::Integer(Decimal(number)) => Ok(Argument::Integer(*number as u64)),
@@ -106,7 +109,8 @@ impl Callee<'_> {
         let prototype = &self.function.prototype;
         let mut passed = arguments.to_vec();
         for (index, argument) in passed.iter_mut().enumerate() {
-            if let (Argument::Floating(bits), CType::Float) = (argument, prototype.parameters[index].ty)
+            if let (Argument::Floating(bits), CType::Float) =
+                (argument, prototype.parameters[index].ty)
                 && prototype.is_promoted(index)
             {
                 *bits = f64::from(f32::from_bits(*bits as u32)).to_bits();
@@ -124,7 +128,9 @@ impl Callee<'_> {
                 buffers.insert(index + 1, Content::of(bytes, &mut blobs));
             }
         }
-        let outcome = ran.outcome.map_or_else(Outcome::Ends, |returned| outcome_of(returns, &returned, &mut blobs));
+        let outcome = ran.outcome.map_or_else(Outcome::Ends, |returned| {
+            outcome_of(returns, &returned, &mut blobs)
+        });
         let observation = Observation {
             outcome,
             buffers,
@@ -140,30 +146,47 @@ impl Callee<'_> {
             libraries: self.loaded(),
         };
         let limitation = match &observation.outcome {
-            Outcome::Ends(End::Timeout) => {
-                Some(format!("It was stopped after {:?}; a longer run might return.", self.harness.timeout))
+            Outcome::Ends(End::Timeout) => Some(format!(
+                "It was stopped after {:?}; a longer run might return.",
+                self.harness.timeout
+            )),
+            Outcome::Returns(Value::Pointer { string: None, .. }) if wants_text => {
+                Some(Limitation::UnreadString.to_string())
             }
-            Outcome::Returns(Value::Pointer { string: None, .. }) if wants_text => Some(Limitation::UnreadString.to_string()),
             _ => None,
         };
         let record = Call::record(self.subject, &parameters, &observation).limited_by(limitation);
         let record = self.ran(record, ran.circumstances);
-        Ok(Called { record, parameters, observation, blobs })
+        Ok(Called {
+            record,
+            parameters,
+            observation,
+            blobs,
+        })
     }
 }
 
 fn outcome_of(returns: CType, returned: &Returned, blobs: &mut Vec<Vec<u8>>) -> Outcome {
     let points = match (returns, returned.pointee) {
         (CType::Void, _) => return Outcome::Void,
-        (CType::Pointer { .. }, Pointee::Argument { index, offset }) => Points::Argument { index, offset },
+        (CType::Pointer { .. }, Pointee::Argument { index, offset }) => {
+            Points::Argument { index, offset }
+        }
         (CType::Pointer { .. }, Pointee::Target(rva)) => Points::Rva(rva),
         (CType::Pointer { .. }, Pointee::Elsewhere) => Points::Elsewhere,
         _ => {
             return Outcome::Returns(Value::from_bits(
                 returns,
-                if returns.is_floating() { returned.floating } else { returned.integer },
+                if returns.is_floating() {
+                    returned.floating
+                } else {
+                    returned.integer
+                },
             ));
         }
     };
-    Outcome::Returns(Value::Pointer { points, string: returned.text.as_ref().map(|text| Content::of(text, blobs)) })
+    Outcome::Returns(Value::Pointer {
+        points,
+        string: returned.text.as_ref().map(|text| Content::of(text, blobs)),
+    })
 }

@@ -27,19 +27,33 @@ pub struct Comparison;
 
 impl Probe for Comparison {
     const OPERATION: &'static str = "sweep";
-    const OPERATIONS: &'static [&'static str] =
-        &[Self::OPERATION, "search", "evaluate_model", "differ", "unrepeated_disagreement", "obstacle", "blocks"];
+    const OPERATIONS: &'static [&'static str] = &[
+        Self::OPERATION,
+        "search",
+        "evaluate_model",
+        "differ",
+        "unrepeated_disagreement",
+        "obstacle",
+        "blocks",
+    ];
     const INSTRUMENTS: &'static [Instrument] = &[INSTRUMENT];
     type Parameters = Binding;
     type Observation = Finding;
 
-    fn record(subject: &onus_core::evidence::Subject, binding: &Binding, finding: &Finding) -> Evidence {
+    fn record(
+        subject: &onus_core::evidence::Subject,
+        binding: &Binding,
+        finding: &Finding,
+    ) -> Evidence {
         let (operation, result) = onus_flow::operation_and_fields(finding);
         INSTRUMENT.record(Some(subject), &operation, binding, &result)
     }
 
     fn read(record: &Evidence) -> Result<(Binding, Finding)> {
-        Ok((record.parameters_as()?, onus_flow::tagged_by_operation(record, record.result_as()?)?))
+        Ok((
+            record.parameters_as()?,
+            onus_flow::tagged_by_operation(record, record.result_as()?)?,
+        ))
     }
 }
 
@@ -116,6 +130,9 @@ pub enum Finding {
 impl Finding {
     /// No replay can confirm a warning, so an imported one still keeps a claim from passing.
     pub fn is_warning(&self) -> bool {
-        matches!(self, Self::UnrepeatedDisagreement { .. } | Self::Obstacle { .. })
+        matches!(
+            self,
+            Self::UnrepeatedDisagreement { .. } | Self::Obstacle { .. }
+        )
     }
 }

@@ -64,7 +64,11 @@ impl Program {
     pub fn find(name: &Path) -> Result<Self> {
         let path = require_program(name)?;
         let pinned = Pinned::new(&path)?;
-        Ok(Self { subject: subject_of(&path)?, path, pinned })
+        Ok(Self {
+            subject: subject_of(&path)?,
+            path,
+            pinned,
+        })
     }
 
     /// Runs in the current folder, which it can read and not write.
@@ -85,16 +89,23 @@ impl Program {
         })?;
         self.pinned.check()?;
         // It stops the program's threads to look for leaks, and ends it with a code of its own where that is forbidden.
-        if String::from_utf8_lossy(&finished.stderr).contains("LeakSanitizer has encountered a fatal error") {
+        if String::from_utf8_lossy(&finished.stderr)
+            .contains("LeakSanitizer has encountered a fatal error")
+        {
             let error = Error::not_evaluable(
                 Code::Sandbox,
                 "LeakSanitizer cannot work here, so the program's own exit is not known",
             );
-            return Err(error.hint("run it as `env ASAN_OPTIONS=detect_leaks=0 PROGRAM`, or where ptrace is allowed"));
+            return Err(error.hint(
+                "run it as `env ASAN_OPTIONS=detect_leaks=0 PROGRAM`, or where ptrace is allowed",
+            ));
         }
         let given = given.lock().unwrap_or_else(PoisonError::into_inner);
         if given.len() as u64 > MOST_BUFFER_BYTES {
-            return Err(Error::not_evaluable(Code::TooLarge, "the input is larger than the limit of 64 MiB"));
+            return Err(Error::not_evaluable(
+                Code::TooLarge,
+                "the input is larger than the limit of 64 MiB",
+            ));
         }
         let mut blobs = Vec::new();
         let parameters = Parameters {
@@ -109,7 +120,12 @@ impl Program {
         };
         let record = Exec::record(&self.subject, &parameters, &observation)
             .run_in(finished.confinement.environment());
-        Ok((record.limited_by(finished.confinement.limitation()).sealed(), blobs))
+        Ok((
+            record
+                .limited_by(finished.confinement.limitation())
+                .sealed(),
+            blobs,
+        ))
     }
 }
 
@@ -123,7 +139,9 @@ fn record_input(stdin: Stdin) -> (Input, Arc<Mutex<Vec<u8>>>) {
     std::thread::spawn(move || {
         let mut chunk = vec![0; 1 << 16];
         while let Ok(length @ 1..) = pipe.read(&mut chunk) {
-            kept.lock().unwrap_or_else(PoisonError::into_inner).extend_from_slice(&chunk[..length]);
+            kept.lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .extend_from_slice(&chunk[..length]);
             if sender.send(chunk[..length].to_vec()).is_err() {
                 break;
             }
@@ -140,7 +158,9 @@ pub fn exec(
     timeout: Duration,
     stated: &Authorization,
 ) -> Result<Evidence> {
-    let (name, args) = command.split_first().ok_or_else(|| Error::usage("name a program after `--`"))?;
+    let (name, args) = command
+        .split_first()
+        .ok_or_else(|| Error::usage("name a program after `--`"))?;
     let program = Program::find(Path::new(name))?;
     ledger.authorize(&program.subject, stated)?;
     let (record, blobs) = program.run(sandbox, args, stdin, timeout)?;

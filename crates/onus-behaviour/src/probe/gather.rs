@@ -60,7 +60,8 @@ impl Observations {
             let known = longest.entry(json::canonical(&run.args)).or_default();
             *known = run.timeout_ms.max(*known);
         }
-        self.runs.retain(|run| !run.timed_out_before(longest[&json::canonical(&run.args)]));
+        self.runs
+            .retain(|run| !run.timed_out_before(longest[&json::canonical(&run.args)]));
     }
 
     pub fn has_evaluated(&self, args: &[Value]) -> bool {
@@ -84,7 +85,9 @@ pub struct Gathered {
 
 impl Gathered {
     fn of_build(&mut self, build: Option<&OtherBuild>) -> &mut Observations {
-        self.by_build.entry(build.map(|build| build.sha256)).or_default()
+        self.by_build
+            .entry(build.map(|build| build.sha256))
+            .or_default()
     }
 }
 
@@ -118,31 +121,60 @@ impl Runs {
     fn read(ledger: &Ledger, target: Digest, libraries: Option<Libraries>) -> Result<Self> {
         let calls = readable::<Call>(ledger, target)?;
         let comparisons = readable::<Comparison>(ledger, target)?;
-        let of_calls = calls.iter().map(|run| (&run.held, &run.parameters.build, &run.parameters.libraries));
-        let of_comparisons = comparisons.iter().map(|run| (&run.held, &run.parameters.build, &run.parameters.libraries));
-        let mut counting: Vec<_> = of_calls.chain(of_comparisons).filter(|(held, ..)| held.counts()).collect();
+        let of_calls = calls
+            .iter()
+            .map(|run| (&run.held, &run.parameters.build, &run.parameters.libraries));
+        let of_comparisons = comparisons
+            .iter()
+            .map(|run| (&run.held, &run.parameters.build, &run.parameters.libraries));
+        let mut counting: Vec<_> = of_calls
+            .chain(of_comparisons)
+            .filter(|(held, ..)| held.counts())
+            .collect();
         counting.sort_by_key(|(held, ..)| held.index);
-        let widened = counting.iter().rev().find_map(|(held, ..)| Some((held.index, AlsoRead::among(&held.limitations)?)));
+        let widened = counting
+            .iter()
+            .rev()
+            .find_map(|(held, ..)| Some((held.index, AlsoRead::among(&held.limitations)?)));
         let in_target = counting.iter().filter(|(_, build, _)| build.is_none());
-        let libraries = libraries.unwrap_or_else(|| Libraries::as_last_seen(in_target.map(|(.., loaded)| (*loaded).clone())));
-        let mut runs = Self { calls: HashMap::new(), comparisons: HashMap::new(), libraries, widened };
+        let libraries = libraries.unwrap_or_else(|| {
+            Libraries::as_last_seen(in_target.map(|(.., loaded)| (*loaded).clone()))
+        });
+        let mut runs = Self {
+            calls: HashMap::new(),
+            comparisons: HashMap::new(),
+            libraries,
+            widened,
+        };
         for call in calls {
-            runs.calls.entry(json::digest(&call.parameters.place)).or_default().push(call);
+            runs.calls
+                .entry(json::digest(&call.parameters.place))
+                .or_default()
+                .push(call);
         }
         for comparison in comparisons {
-            runs.comparisons.entry(comparison.parameters.prediction).or_default().push(comparison);
+            runs.comparisons
+                .entry(comparison.parameters.prediction)
+                .or_default()
+                .push(comparison);
         }
         Ok(runs)
     }
 
     pub fn of(ledger: &Ledger, target: &Target) -> Result<Self> {
-        Self::read(ledger, target.subject().sha256(), Some(target.libraries()?.clone()))
+        Self::read(
+            ledger,
+            target.subject().sha256(),
+            Some(target.libraries()?.clone()),
+        )
     }
 
     /// The target may no longer be at its path.
     pub fn of_subject(ledger: &Ledger, subject: &Subject) -> Result<Self> {
         match Target::open(subject.local_path.as_ref(), subject.architecture) {
-            Ok(target) if target.subject().sha256() == subject.sha256() => Self::of(ledger, &target),
+            Ok(target) if target.subject().sha256() == subject.sha256() => {
+                Self::of(ledger, &target)
+            }
             _ => Self::read(ledger, subject.sha256(), None),
         }
     }
@@ -156,7 +188,13 @@ impl Runs {
     }
 
     /// Notes in `gathered` why a witnessed run no longer counts, if it does not.
-    fn is_outdated(&self, run: &Held, build: Option<&OtherBuild>, loaded: &Loaded, gathered: &mut Gathered) -> bool {
+    fn is_outdated(
+        &self,
+        run: &Held,
+        build: Option<&OtherBuild>,
+        loaded: &Loaded,
+        gathered: &mut Gathered,
+    ) -> bool {
         // A function that was kept from its files may have answered with an error, which says nothing once it can read them.
         if let Some((index, also_read)) = &self.widened
             && run.index < *index
@@ -181,7 +219,9 @@ impl Runs {
         self.gather_comparisons(ledger, claim, &mut gathered)?;
         if let Expectation::Cases { cases } = &claim.prediction.expects {
             for case in cases {
-                gathered.expected_bytes.push(read_buffers(ledger, &case.buffers)?.unwrap_or_default());
+                gathered
+                    .expected_bytes
+                    .push(read_buffers(ledger, &case.buffers)?.unwrap_or_default());
             }
         }
         Ok(gathered)
@@ -191,43 +231,91 @@ impl Runs {
         let prototype = &claim.prediction.prototype.0;
         let reads_text = |ty| matches!(ty, CType::Pointer { text: true, .. });
         let calls = self.calls.get(&json::digest(&claim.prediction.place));
-        for Observed { held, parameters, observation, .. } in calls.into_iter().flatten() {
+        for Observed {
+            held,
+            parameters,
+            observation,
+            ..
+        } in calls.into_iter().flatten()
+        {
             let used = &parameters.prototype.0;
-            if !same_call(used, prototype) || reads_text(used.returns) != reads_text(prototype.returns) {
+            if !same_call(used, prototype)
+                || reads_text(used.returns) != reads_text(prototype.returns)
+            {
                 continue;
             }
             if !held.counts() {
                 gathered.not_witnessed += 1;
                 continue;
             }
-            if self.is_outdated(held, parameters.build.as_ref(), &parameters.libraries, gathered) {
+            if self.is_outdated(
+                held,
+                parameters.build.as_ref(),
+                &parameters.libraries,
+                gathered,
+            ) {
                 continue;
             }
             let mut contents = observation.buffers.clone();
             for (value, position) in parameters.args.iter().zip(1..) {
                 if let Value::Buffer(unchanged) = value {
-                    contents.entry(position).or_insert_with(|| unchanged.clone());
+                    contents
+                        .entry(position)
+                        .or_insert_with(|| unchanged.clone());
                 }
             }
-            let passed = parameters.args.iter().filter_map(|value| if let Value::Buffer(content) = value { Some(content) } else { None });
+            let passed = parameters.args.iter().filter_map(|value| {
+                if let Value::Buffer(content) = value {
+                    Some(content)
+                } else {
+                    None
+                }
+            });
             if !are_kept(ledger, passed)? {
                 continue;
             }
             if let Some(buffers) = read_buffers(ledger, &contents)? {
                 let (args, outcome) = (parameters.args.clone(), observation.outcome.clone());
-                let run = Run { held: held.clone(), args, outcome, buffers, timeout_ms: parameters.timeout_ms };
+                let run = Run {
+                    held: held.clone(),
+                    args,
+                    outcome,
+                    buffers,
+                    timeout_ms: parameters.timeout_ms,
+                };
                 gathered.of_build(parameters.build.as_ref()).runs.push(run);
             }
         }
-        gathered.by_build.values_mut().for_each(Observations::drop_outwaited);
+        gathered
+            .by_build
+            .values_mut()
+            .for_each(Observations::drop_outwaited);
         Ok(())
     }
 
-    fn gather_comparisons(&self, ledger: &Ledger, claim: &Claim, gathered: &mut Gathered) -> Result<()> {
-        let Some(plan) = &claim.plan else { return Ok(()) };
-        for Observed { held, parameters, observation, .. } in self.comparisons.get(&claim.digest).into_iter().flatten() {
+    fn gather_comparisons(
+        &self,
+        ledger: &Ledger,
+        claim: &Claim,
+        gathered: &mut Gathered,
+    ) -> Result<()> {
+        let Some(plan) = &claim.plan else {
+            return Ok(());
+        };
+        for Observed {
+            held,
+            parameters,
+            observation,
+            ..
+        } in self.comparisons.get(&claim.digest).into_iter().flatten()
+        {
             if held.counts() {
-                if self.is_outdated(held, parameters.build.as_ref(), &parameters.libraries, gathered) {
+                if self.is_outdated(
+                    held,
+                    parameters.build.as_ref(),
+                    &parameters.libraries,
+                    gathered,
+                ) {
                     continue;
                 }
             } else if !(observation.is_warning() && held.arrival == Arrival::Imported) {
@@ -235,11 +323,21 @@ impl Runs {
                 continue;
             }
             let input = match observation {
-                Finding::Differ { input, .. } => read_kept(ledger, input)?.and_then(|bytes| plan.space.read_bytes(&bytes)),
+                Finding::Differ { input, .. } => {
+                    read_kept(ledger, input)?.and_then(|bytes| plan.space.read_bytes(&bytes))
+                }
                 _ => None,
             };
-            let found = Found { held: held.clone(), finding: observation.clone(), borrowed: parameters.borrowed.clone(), input };
-            gathered.of_build(parameters.build.as_ref()).findings.push(found);
+            let found = Found {
+                held: held.clone(),
+                finding: observation.clone(),
+                borrowed: parameters.borrowed.clone(),
+                input,
+            };
+            gathered
+                .of_build(parameters.build.as_ref())
+                .findings
+                .push(found);
         }
         Ok(())
     }
@@ -262,10 +360,15 @@ fn are_kept<'a>(ledger: &Ledger, contents: impl Iterator<Item = &'a Content>) ->
     Ok(true)
 }
 
-fn read_buffers(ledger: &Ledger, contents: &BTreeMap<usize, Content>) -> Result<Option<BTreeMap<usize, Vec<u8>>>> {
+fn read_buffers(
+    ledger: &Ledger,
+    contents: &BTreeMap<usize, Content>,
+) -> Result<Option<BTreeMap<usize, Vec<u8>>>> {
     let mut buffers = BTreeMap::new();
     for (position, content) in contents {
-        let Some(bytes) = read_kept(ledger, content)? else { return Ok(None) };
+        let Some(bytes) = read_kept(ledger, content)? else {
+            return Ok(None);
+        };
         buffers.insert(*position, bytes);
     }
     Ok(Some(buffers))

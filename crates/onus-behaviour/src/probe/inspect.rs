@@ -42,7 +42,14 @@ pub struct Inspect;
 impl Probe for Inspect {
     const OPERATION: &'static str = "describe";
     const OPERATIONS: &'static [&'static str] = &[
-        Self::OPERATION, "list_sections", "list_symbols", "list_imports", "list_strings", "list_functions", "disassemble", "list_xrefs",
+        Self::OPERATION,
+        "list_sections",
+        "list_symbols",
+        "list_imports",
+        "list_strings",
+        "list_functions",
+        "disassemble",
+        "list_xrefs",
     ];
     const INSTRUMENTS: &'static [Instrument] = &[INSTRUMENT];
     type Parameters = Question;
@@ -50,7 +57,10 @@ impl Probe for Inspect {
     type Observation = Value;
 
     fn read(record: &Evidence) -> Result<(Question, Value)> {
-        Ok((onus_flow::tagged_by_operation(record, record.parameters.clone())?, record.normalized_result.clone()))
+        Ok((
+            onus_flow::tagged_by_operation(record, record.parameters.clone())?,
+            record.normalized_result.clone(),
+        ))
     }
 }
 
@@ -88,21 +98,42 @@ impl Question {
         let missing = match binary.locate(what, image_base) {
             Ok(rva) => return Ok(Self::ListXrefs { to: vec![rva] }),
             // A number that is no place in the file may still stand in a string.
-            Err(error) if [Code::NoSuchSymbol, Code::NoSuchAddress].contains(&error.code) && !what.is_empty() => error,
+            Err(error)
+                if [Code::NoSuchSymbol, Code::NoSuchAddress].contains(&error.code)
+                    && !what.is_empty() =>
+            {
+                error
+            }
             Err(error) => return Err(error),
         };
-        let imported =
-            binary.imports().iter().filter(|import| import.name == what || import.name.strip_prefix('_') == Some(what));
-        let mut to: Vec<_> = imported.clone().flat_map(|import| import.slots.clone()).collect();
+        let imported = binary
+            .imports()
+            .iter()
+            .filter(|import| import.name == what || import.name.strip_prefix('_') == Some(what));
+        let mut to: Vec<_> = imported
+            .clone()
+            .flat_map(|import| import.slots.clone())
+            .collect();
         if to.is_empty() {
             // Otherwise the name would be found as a string of the table that imports it, which no code refers to.
-            let gaps = if imported.count() > 0 { binary.gaps_in_references(&[]) } else { Vec::new() };
-            Reading::new((), gaps).or_not_evaluable(format!("what refers to `{what}` cannot be told"))?;
+            let gaps = if imported.count() > 0 {
+                binary.gaps_in_references(&[])
+            } else {
+                Vec::new()
+            };
+            Reading::new((), gaps)
+                .or_not_evaluable(format!("what refers to `{what}` cannot be told"))?;
         }
         if to.is_empty() {
             for string in binary.strings() {
                 // The linker lets a string end with another, so code may point at either start.
-                to.extend(string.text.find(what).into_iter().flat_map(|at| [string.rva, string.rva.offset(at as i64)]));
+                to.extend(
+                    string
+                        .text
+                        .find(what)
+                        .into_iter()
+                        .flat_map(|at| [string.rva, string.rva.offset(at as i64)]),
+                );
             }
         }
         to.sort();
@@ -122,14 +153,16 @@ impl Question {
         match self {
             Self::Describe | Self::ListSections | Self::ListSymbols => None,
             Self::ListImports => Some("Names that are looked up while running are not listed."),
-            Self::ListStrings => Some("Only runs of four or more printable characters outside code are listed."),
-            Self::ListFunctions => {
-                Some("Functions whose source is `scan` are guesses, and inlined ones are not listed.")
+            Self::ListStrings => {
+                Some("Only runs of four or more printable characters outside code are listed.")
             }
-            Self::Disassemble { .. } => {
-                Some(Limitation::LinearListing.as_str())
+            Self::ListFunctions => Some(
+                "Functions whose source is `scan` are guesses, and inlined ones are not listed.",
+            ),
+            Self::Disassemble { .. } => Some(Limitation::LinearListing.as_str()),
+            Self::ListXrefs { .. } => {
+                Some("Addresses that are computed while running are not found.")
             }
-            Self::ListXrefs { .. } => Some("Addresses that are computed while running are not found."),
         }
     }
 
@@ -142,9 +175,13 @@ impl Question {
     }
 
     fn answer(&self, binary: &Binary) -> Result<Value> {
-        if matches!(self, Self::Disassemble { .. } | Self::ListXrefs { .. }) && binary.architecture == Architecture::Arm
+        if matches!(self, Self::Disassemble { .. } | Self::ListXrefs { .. })
+            && binary.architecture == Architecture::Arm
         {
-            return Err(Error::not_evaluable(Code::UnsupportedArchitecture, "onus does not decode 32-bit ARM"));
+            return Err(Error::not_evaluable(
+                Code::UnsupportedArchitecture,
+                "onus does not decode 32-bit ARM",
+            ));
         }
         Ok(match self {
             Self::Describe => json!({
@@ -186,8 +223,10 @@ impl Question {
     pub fn observe(&self, binary: &Binary) -> Result<(Evidence, Vec<Vec<u8>>)> {
         let (result, mut blobs) = (self.answer(binary)?, Vec::new());
         let gaps = self.gaps(binary);
-        let mut limitations: Vec<_> =
-            gaps.iter().map(|gap| format!("Some may be missing: {}.", gap.why.trim_end_matches('.'))).collect();
+        let mut limitations: Vec<_> = gaps
+            .iter()
+            .map(|gap| format!("Some may be missing: {}.", gap.why.trim_end_matches('.')))
+            .collect();
         // A reference that was found stands. But a list of names says that there are no others, as an empty answer does.
         if matches!(self, Self::ListSymbols | Self::ListImports) || result == json!([]) {
             Reading::new((), gaps).or_not_evaluable("the answer would not be whole")?;
@@ -201,8 +240,11 @@ impl Question {
             ));
         }
         let bytes = json::canonical(&result);
-        let stored =
-            if bytes.len() > INLINE_RESULT_BYTES { json::to_value(&Content::of(&bytes, &mut blobs)) } else { result };
+        let stored = if bytes.len() > INLINE_RESULT_BYTES {
+            json::to_value(&Content::of(&bytes, &mut blobs))
+        } else {
+            result
+        };
         let (operation, parameters) = onus_flow::operation_and_fields(self);
         let mut record = INSTRUMENT
             .record(Some(binary.subject()), &operation, &parameters, &stored)
@@ -210,7 +252,9 @@ impl Question {
             .limited_by(binary.packing())
             .limited_by(limitations);
         if let Self::Disassemble { rva } = self {
-            record.locations.push(Location::Address { address: rva.to_string() });
+            record.locations.push(Location::Address {
+                address: rva.to_string(),
+            });
         }
         Ok((record.sealed(), blobs))
     }
@@ -218,27 +262,44 @@ impl Question {
     /// From the cache, if an answer there arrived at least as strongly as `weakest`.
     pub fn ask(&self, ledger: &Ledger, binary: &Binary, weakest: Arrival) -> Result<Answer> {
         let (operation, parameters) = onus_flow::operation_and_fields(self);
-        if let Some(held) =
-            ledger.cached(&INSTRUMENT, binary.subject(), &operation, &parameters)?.filter(|held| held.arrival >= weakest)
+        if let Some(held) = ledger
+            .cached(&INSTRUMENT, binary.subject(), &operation, &parameters)?
+            .filter(|held| held.arrival >= weakest)
         {
             match ledger.result_of(&held) {
                 Err(error) if error.code == Code::MissingBlob => {}
-                result => return Ok(Answer { result: result?, held, reused: true }),
+                result => {
+                    return Ok(Answer {
+                        result: result?,
+                        held,
+                        reused: true,
+                    });
+                }
             }
         }
         let (record, blobs) = self.observe(binary)?;
         let held = ledger.find_record(&ledger.witness(record, blobs)?.evidence_id.to_string())?;
-        Ok(Answer { result: ledger.result_of(&held)?, held, reused: false })
+        Ok(Answer {
+            result: ledger.result_of(&held)?,
+            held,
+            reused: false,
+        })
     }
 }
 
 fn name_at(binary: &Binary, rva: Rva) -> Option<String> {
-    binary.symbols_at(rva).first().map(|symbol| symbol.name.clone())
+    binary
+        .symbols_at(rva)
+        .first()
+        .map(|symbol| symbol.name.clone())
 }
 
 fn listing(binary: &Binary, rva: Rva) -> Result<Value> {
     if !binary.is_code(rva) {
-        return Err(Error::not_evaluable(Code::NotCode, format!("{rva} is not in an executable section")));
+        return Err(Error::not_evaluable(
+            Code::NotCode,
+            format!("{rva} is not in an executable section"),
+        ));
     }
     let (imports, stubs, pointers) = (binary.import_names(), binary.stubs(), binary.pointers());
     let describe = |place: Rva| {
@@ -262,7 +323,22 @@ fn listing(binary: &Binary, rva: Rva) -> Result<Value> {
 }
 
 pub fn function_facts(binary: &Binary, rva: Rva, listing: &Evidence) -> Evidence {
-    let constants = constants(binary, rva).into_iter().map(json::Decimal).collect();
-    let record = FunctionFacts::record(binary.subject(), &AtAddress { rva }, &Facts { size: binary.extent_from(rva), constants });
-    Evidence { confidence: Confidence::Derived, ..record }.resting_on(listing).sealed()
+    let constants = constants(binary, rva)
+        .into_iter()
+        .map(json::Decimal)
+        .collect();
+    let record = FunctionFacts::record(
+        binary.subject(),
+        &AtAddress { rva },
+        &Facts {
+            size: binary.extent_from(rva),
+            constants,
+        },
+    );
+    Evidence {
+        confidence: Confidence::Derived,
+        ..record
+    }
+    .resting_on(listing)
+    .sealed()
 }

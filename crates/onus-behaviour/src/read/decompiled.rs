@@ -43,35 +43,59 @@ struct Answered {
 
 /// The name and the declaration of each function that the code defines.
 fn definitions(code: &str) -> Vec<(String, String)> {
-    let code = text::join(code.lines().filter(|line| !line.trim_start().starts_with('#')), "\n");
-    let code = onus_core::regex!(r#""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#).replace_all(&code, "0");
+    let code = text::join(
+        code.lines()
+            .filter(|line| !line.trim_start().starts_with('#')),
+        "\n",
+    );
+    let code =
+        onus_core::regex!(r#""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#).replace_all(&code, "0");
     let (mut depth, mut head, mut found) = (0, Vec::new(), Vec::new());
     for word in tokens(&code) {
         if depth == 0 && head.last() == Some(&")") && ["__pure", "__noreturn"].contains(&word) {
             continue;
         }
         if depth == 0 && word == "{" && head.last() == Some(&")") {
-            let name = head.windows(2).find(|pair| pair[1] == "(" && is_identifier(pair[0]));
+            let name = head
+                .windows(2)
+                .find(|pair| pair[1] == "(" && is_identifier(pair[0]));
             found.extend(name.map(|pair| (pair[0].to_owned(), head.join(" "))));
         }
         depth += i32::from(word == "{") - i32::from(word == "}");
-        if depth != 0 || [";", "}"].contains(&word) { head.clear() } else { head.push(word) }
+        if depth != 0 || [";", "}"].contains(&word) {
+            head.clear()
+        } else {
+            head.push(word)
+        }
     }
     found
 }
 
-pub fn record(ledger: &Ledger, target: &Target, registration: &Evidence, output: Output) -> Result<EvidenceId> {
+pub fn record(
+    ledger: &Ledger,
+    target: &Target,
+    registration: &Evidence,
+    output: Output,
+) -> Result<EvidenceId> {
     let mut defined = definitions(&output.code);
-    if let Some(named) = defined.iter().position(|(name, _)| Some(name) == output.function.as_ref()) {
+    if let Some(named) = defined
+        .iter()
+        .position(|(name, _)| Some(name) == output.function.as_ref())
+    {
         defined = vec![defined.swap_remove(named)];
     }
     let [(defines, declaration)] = <[_; 1]>::try_from(defined).map_err(|defined| {
-        Error::unreadable(format!("it defines {}", text::count(defined.len(), "function")))
-            .hint("export one function as C, or name one with --function")
+        Error::unreadable(format!(
+            "it defines {}",
+            text::count(defined.len(), "function")
+        ))
+        .hint("export one function as C, or name one with --function")
     })?;
     let is_rebased = output.decompiler == Decompiler::Ghidra && target.binary.image_base == 0;
     let image_base = output.image_base.or(is_rebased.then_some(GHIDRA_BASE));
-    let rva = target.binary.locate(output.function.as_ref().unwrap_or(&defines), image_base)?;
+    let rva = target
+        .binary
+        .locate(output.function.as_ref().unwrap_or(&defines), image_base)?;
     let name = match output.decompiler {
         Decompiler::Ghidra => "Ghidra",
         Decompiler::Ida => "IDA",
@@ -87,7 +111,10 @@ pub fn record(ledger: &Ledger, target: &Target, registration: &Evidence, output:
     );
     let record = Evidence {
         analysis_profile: Some(Profile::new(provider.clone(), output.settings)),
-        parameters: json::to_object(&Asked { rva, image_base: image_base.map(Rva) }),
+        parameters: json::to_object(&Asked {
+            rva,
+            image_base: image_base.map(Rva),
+        }),
         normalized_result: json::to_value(&Answered {
             code: Content::of(output.code.as_bytes(), &mut blobs),
             defines,
@@ -99,14 +126,24 @@ pub fn record(ledger: &Ledger, target: &Target, registration: &Evidence, output:
     };
     let record = record.resting_on(registration).sealed();
     let id = record.evidence_id;
-    ledger.submit(Batch::default().blobs(blobs).asserted(record)).map(|_| id)
+    ledger
+        .submit(Batch::default().blobs(blobs).asserted(record))
+        .map(|_| id)
 }
 
 fn read(ledger: &Ledger, id: &str) -> Result<(Evidence, Answered)> {
     let record = ledger.find_record(id)?.record;
-    let answered = record.result_as().ok().filter(|_| record.operation == DECOMPILE);
-    let other = || Error::usage(format!("{id} is not a decompiler's output")).hint("add one with `onus record --from`");
-    answered.map(|answered| (record, answered)).ok_or_else(other)
+    let answered = record
+        .result_as()
+        .ok()
+        .filter(|_| record.operation == DECOMPILE);
+    let other = || {
+        Error::usage(format!("{id} is not a decompiler's output"))
+            .hint("add one with `onus record --from`")
+    };
+    answered
+        .map(|answered| (record, answered))
+        .ok_or_else(other)
 }
 
 pub(crate) fn source(ledger: &Ledger, id: &str) -> Result<String> {
@@ -114,14 +151,25 @@ pub(crate) fn source(ledger: &Ledger, id: &str) -> Result<String> {
 }
 
 pub fn named_by(path: &std::path::Path) -> Option<&str> {
-    path.to_str().filter(|id| id.starts_with(EvidenceId::PREFIX) && !id.contains('.') && !path.exists())
+    path.to_str()
+        .filter(|id| id.starts_with(EvidenceId::PREFIX) && !id.contains('.') && !path.exists())
 }
 
 /// A claims file that says the output is faithful.
 pub fn claims(ledger: &Ledger, id: &str) -> Result<String> {
-    let (record, Answered { defines, declaration, .. }) = read(ledger, id)?;
+    let (
+        record,
+        Answered {
+            defines,
+            declaration,
+            ..
+        },
+    ) = read(ledger, id)?;
     let Asked { rva, image_base } = record.parameters_as()?;
-    let subject = record.subject.as_ref().ok_or_else(|| Error::usage(format!("{id} names no binary")))?;
+    let subject = record
+        .subject
+        .as_ref()
+        .ok_or_else(|| Error::usage(format!("{id} names no binary")))?;
     let target = Target::open(subject.local_path.as_ref(), subject.architecture)?;
     if target.subject().sha256() != subject.sha256() {
         return Err(Error::not_evaluable(
@@ -130,15 +178,23 @@ pub fn claims(ledger: &Ledger, id: &str) -> Result<String> {
         ));
     }
     // Debug information knows the types better than a decompiler.
-    let (prototype, source) = match target.function(&defines, crate::target::function::Place::Rva(rva), None) {
-        Ok(function) => (function.prototype, "from the debug information"),
-        Err(_) => (prototype::parse(&declaration, target.data_model, &|_| None)?.prototype, "as the decompiler has it"),
-    };
+    let (prototype, source) =
+        match target.function(&defines, crate::target::function::Place::Rva(rva), None) {
+            Ok(function) => (function.prototype, "from the debug information"),
+            Err(_) => (
+                prototype::parse(&declaration, target.data_model, &|_| None)?.prototype,
+                "as the decompiler has it",
+            ),
+        };
     let base = image_base.map_or(0, |base| base.0);
-    let slice =
-        (!target.binary.other_slices.is_empty()).then(|| format!("arch = \"{}\"\n", target.binary.architecture));
+    let slice = (!target.binary.other_slices.is_empty())
+        .then(|| format!("arch = \"{}\"\n", target.binary.architecture));
     let starting = Starting {
-        settings: image_base.map(|base| format!("image_base = {base}\n")).into_iter().chain(slice).collect(),
+        settings: image_base
+            .map(|base| format!("image_base = {base}\n"))
+            .into_iter()
+            .chain(slice)
+            .collect(),
         path: &subject.local_path,
         about: record.evidence_id.short().replace('_', "-"),
         name: &defines,

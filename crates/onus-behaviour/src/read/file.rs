@@ -14,8 +14,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Spanned, Value as Toml};
 
-use super::written::{Question, WrittenCase, WrittenModel, scalar};
 pub(crate) use super::written::Written;
+use super::written::{Question, WrittenCase, WrittenModel, scalar};
 use super::{decompiled, scenario};
 use crate::claim::Expectation;
 use crate::claim::axis::{Axis, Span};
@@ -63,22 +63,42 @@ impl ClaimsFile {
             None => onus_files::read_text(path, 16 * onus_files::MIB)?,
         };
         let line_starts = source.match_indices('\n').map(|(at, _)| at + 1).collect();
-        let file = Self { path: path.to_owned(), line_starts, ..onus_files::parse_toml(path, &source)? };
+        let file = Self {
+            path: path.to_owned(),
+            line_starts,
+            ..onus_files::parse_toml(path, &source)?
+        };
         if file.claims.len() > MOST_CLAIMS {
-            return Err(Error::refused(Code::TooLarge, "a file holds at most 10,000 claims").at(path.display()));
+            return Err(
+                Error::refused(Code::TooLarge, "a file holds at most 10,000 claims")
+                    .at(path.display()),
+            );
         }
         let mut seen = std::collections::HashSet::new();
-        match file.claims.iter().find(|claim| !seen.insert(&claim.get_ref().id)) {
-            Some(repeat) => {
-                Err(Error::refused(Code::DuplicateClaim, "an earlier claim has this id").at(file.place_of(repeat)))
-            }
+        match file
+            .claims
+            .iter()
+            .find(|claim| !seen.insert(&claim.get_ref().id))
+        {
+            Some(repeat) => Err(Error::refused(
+                Code::DuplicateClaim,
+                "an earlier claim has this id",
+            )
+            .at(file.place_of(repeat))),
             None => Ok(file),
         }
     }
 
     pub fn place_of(&self, claim: &Spanned<Written>) -> String {
-        let line = self.line_starts.partition_point(|&start| start <= claim.span().start) + 1;
-        format!("{}:{line}: claim `{}`", self.path.display(), claim.get_ref().id)
+        let line = self
+            .line_starts
+            .partition_point(|&start| start <= claim.span().start)
+            + 1;
+        format!(
+            "{}:{line}: claim `{}`",
+            self.path.display(),
+            claim.get_ref().id
+        )
     }
 
     fn beside(&self, name: &Path) -> PathBuf {
@@ -100,16 +120,33 @@ impl ClaimsFile {
         name: &str,
         place: Place,
     ) -> Result<(Function, Declared, Vec<Parameter>)> {
-        let (stated, has_types) = (claim.prototype.as_deref(), !claim.include.is_empty() || !claim.code.is_empty());
+        let (stated, has_types) = (
+            claim.prototype.as_deref(),
+            !claim.include.is_empty() || !claim.code.is_empty(),
+        );
         let (declared, parameters) = match (target.function(name, place.clone(), stated), stated) {
-            (Ok(function), _) => return Ok((function.clone(), Declared::Plainly, function.prototype.parameters)),
+            (Ok(function), _) => {
+                return Ok((
+                    function.clone(),
+                    Declared::Plainly,
+                    function.prototype.parameters,
+                ));
+            }
             (Err(error), Some(stated)) if has_types && error.code == Code::BadPrototype => {
-                let unnamed = onus_core::regex!(r"(?-u)\b(struct|union)\s+").replace_all(stated, "");
-                let opaque = |_: &str| Some(CType::Pointer { text: false, constant: false });
-                let parameters = crate::prototype::parse(&unnamed, target.data_model, &opaque).map(|parsed| parsed.prototype.parameters);
+                let unnamed =
+                    onus_core::regex!(r"(?-u)\b(struct|union)\s+").replace_all(stated, "");
+                let opaque = |_: &str| {
+                    Some(CType::Pointer {
+                        text: false,
+                        constant: false,
+                    })
+                };
+                let parameters = crate::prototype::parse(&unnamed, target.data_model, &opaque)
+                    .map(|parsed| parsed.prototype.parameters);
                 (
                     Declared::As(stated.trim().to_owned()),
-                    parameters.or_else(|error| claim.args.as_ref().map(|_| Vec::new()).ok_or(error))?,
+                    parameters
+                        .or_else(|error| claim.args.as_ref().map(|_| Vec::new()).ok_or(error))?,
                 )
             }
             (Err(error), None)
@@ -139,19 +176,40 @@ impl ClaimsFile {
         let own_code = [&claim.code, &claim.setup, &claim.teardown];
         let mut is_scenario = own_code.iter().any(|code| !code.is_empty())
             || !(claim.include.is_empty() && claim.observe.is_empty() && claim.ensure.is_empty())
-            || (claim.args.is_some() || claim.calls.is_some() || claim.same_as.is_some() || claim.ulps > 0);
+            || (claim.args.is_some()
+                || claim.calls.is_some()
+                || claim.same_as.is_some()
+                || claim.ulps > 0);
         let mut other = None;
         let oracle = match (&claim.cases, &claim.expect, &claim.model, &claim.same_as) {
             (Some(cases), None, None, None) if claim.over.is_none() && !is_scenario => {
                 let case = |(index, case): (usize, &WrittenCase)| {
-                    case.read(&function, blobs).map_err(|error| error.at(format!("case {}", index + 1)))
+                    case.read(&function, blobs)
+                        .map_err(|error| error.at(format!("case {}", index + 1)))
                 };
-                let expects = Expectation::Cases { cases: cases.iter().enumerate().map(case).collect::<Result<_>>()? };
-                return Ok(Read { function, expects, other });
+                let expects = Expectation::Cases {
+                    cases: cases.iter().enumerate().map(case).collect::<Result<_>>()?,
+                };
+                return Ok(Read {
+                    function,
+                    expects,
+                    other,
+                });
             }
-            (None, Some(expression), None, None) => Oracle::Stated(Some(scalar(expression)?.trim().to_owned())),
+            (None, Some(expression), None, None) => {
+                Oracle::Stated(Some(scalar(expression)?.trim().to_owned()))
+            }
             (None, None, None, None) if is_scenario => Oracle::Stated(None),
-            (None, None, Some(WrittenModel { source, record, function }), None) => {
+            (
+                None,
+                None,
+                Some(WrittenModel {
+                    source,
+                    record,
+                    function,
+                }),
+                None,
+            ) => {
                 let source = match (source, record) {
                     (Some(file), None) => onus_runner::inline_includes(&self.beside(file))?,
                     (None, Some(id)) => decompiled::source(ledger, id)?,
@@ -166,11 +224,15 @@ impl ClaimsFile {
                 })
             }
             (None, None, None, Some(build)) => {
-                let build_target =
-                    other.insert(Target::open(&onus_binary::locate(&self.beside(Path::new("")), &build.target), None)?);
+                let build_target = other.insert(Target::open(
+                    &onus_binary::locate(&self.beside(Path::new("")), &build.target),
+                    None,
+                )?);
                 let (sha256, rva) = (
                     build_target.subject().sha256(),
-                    build_target.binary.locate(build.function.as_deref().unwrap_or(&name), image_base)?,
+                    build_target
+                        .binary
+                        .locate(build.function.as_deref().unwrap_or(&name), image_base)?,
                 );
                 if (sha256, &Place::Rva(rva)) == (target.subject().sha256(), &function.place) {
                     return Err(Error::refused(
@@ -178,7 +240,11 @@ impl ClaimsFile {
                         "`same_as` names the function under test itself",
                     ));
                 }
-                Oracle::Build { sha256, rva, libraries: build_target.libraries()?.needed().clone().own() }
+                Oracle::Build {
+                    sha256,
+                    rva,
+                    libraries: build_target.libraries()?.needed().clone().own(),
+                }
             }
             _ => {
                 return Err(Error::usage(
@@ -189,47 +255,79 @@ impl ClaimsFile {
         let is_number = |ty: CType| Axis::whole(ty).is_ok();
         is_scenario |= !is_number(function.prototype.returns)
             || parameters.iter().any(|parameter| !is_number(parameter.ty))
-            || claim.over.iter().flat_map(BTreeMap::values).any(Toml::is_table);
+            || claim
+                .over
+                .iter()
+                .flat_map(BTreeMap::values)
+                .any(Toml::is_table);
         let expects = match oracle {
             Oracle::Model(model) if !is_scenario => Self::formula(claim, &function, model)?,
             Oracle::Stated(Some(expression))
-                if !is_scenario && addresses(&format!("{{{expression}}}"), binary, image_base)?.is_empty() =>
+                if !is_scenario
+                    && addresses(&format!("{{{expression}}}"), binary, image_base)?.is_empty() =>
             {
                 Self::formula(claim, &function, Model::Expression(expression))?
             }
-            Oracle::Stated(Some(_)) if declared == Declared::Plainly && function.prototype.returns == CType::Void => {
-                return Err(Error::usage("the function returns nothing to `expect`; state its effects with `ensure`"));
+            Oracle::Stated(Some(_))
+                if declared == Declared::Plainly && function.prototype.returns == CType::Void =>
+            {
+                return Err(Error::usage(
+                    "the function returns nothing to `expect`; state its effects with `ensure`",
+                ));
             }
             oracle => {
-                let mut scenario =
-                    scenario::read(claim, &self.beside(Path::new("")), target.data_model, declared, &parameters, oracle, blobs)?;
-                scenario.addresses =
-                    addresses(&format!("{}\n{{{}}}", claim.code, scenario.own_code()), binary, image_base)?;
+                let mut scenario = scenario::read(
+                    claim,
+                    &self.beside(Path::new("")),
+                    target.data_model,
+                    declared,
+                    &parameters,
+                    oracle,
+                    blobs,
+                )?;
+                scenario.addresses = addresses(
+                    &format!("{}\n{{{}}}", claim.code, scenario.own_code()),
+                    binary,
+                    image_base,
+                )?;
                 scenario.check()?;
                 Space::of(&scenario)?;
                 Expectation::Scenario(Box::new(scenario))
             }
         };
-        Ok(Read { function, expects, other })
+        Ok(Read {
+            function,
+            expects,
+            other,
+        })
     }
 
     fn formula(claim: &Written, function: &Function, model: Model) -> Result<Expectation> {
         let parameters = &function.prototype.parameters;
         let over = claim.over.clone().unwrap_or_default();
-        if let Some(stray) = over.keys().find(|name| parameters.iter().all(|parameter| parameter.name != **name)) {
+        if let Some(stray) = over
+            .keys()
+            .find(|name| parameters.iter().all(|parameter| parameter.name != **name))
+        {
             return Err(Error::usage(format!(
                 "`over` names `{stray}`, which is no parameter of `{}`",
                 function.prototype.declare(&function.name)
             )));
         }
         let span = |parameter: &Parameter| {
-            let axis = over
-                .get(&parameter.name)
-                .map_or_else(|| Axis::whole(parameter.ty), |range| Axis::parse(parameter.ty, &scalar(range)?));
-            axis.map(|axis| Span { from: Decimal(axis.low), to: Decimal(axis.high) })
-                .map_err(|error| error.at(format!("parameter `{}`", parameter.name)))
+            let axis = over.get(&parameter.name).map_or_else(
+                || Axis::whole(parameter.ty),
+                |range| Axis::parse(parameter.ty, &scalar(range)?),
+            );
+            axis.map(|axis| Span {
+                from: Decimal(axis.low),
+                to: Decimal(axis.high),
+            })
+            .map_err(|error| error.at(format!("parameter `{}`", parameter.name)))
         };
-        Ok(Expectation::Model { model, over: parameters.iter().map(span).collect::<Result<_>>()? })
+        Ok(Expectation::Model {
+            model,
+            over: parameters.iter().map(span).collect::<Result<_>>()?,
+        })
     }
 }
-

@@ -16,7 +16,10 @@ use crate::claim::model::Addresses;
 use crate::claim::scenario::{Declared, Oracle, Scenario, Shape, Variable};
 use crate::prototype::{is_identifier, tokens};
 
-const BYTE: CType = CType::Integer { bytes: 1, signed: false };
+const BYTE: CType = CType::Integer {
+    bytes: 1,
+    signed: false,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,19 +49,23 @@ fn axis(ty: Option<CType>, range: Option<&Toml>) -> Result<Axis> {
         (Some(ty), Some(range)) => Axis::parse(ty, &range),
         (None, Some(range)) if !range.trim().starts_with("..") && !range.trim().ends_with("..") => {
             let as_type = |signed| Axis::parse(CType::Integer { bytes: 8, signed }, &range);
-            as_type(true)
-                .or_else(|error| as_type(false).or_else(|_| Axis::parse(CType::Double, &range)).map_err(|_| error))
+            as_type(true).or_else(|error| {
+                as_type(false)
+                    .or_else(|_| Axis::parse(CType::Double, &range))
+                    .map_err(|_| error)
+            })
         }
-        _ => {
-            Err(Error::usage("its type is not known here")
-                .hint("give both ends of its range, or { type = \"uint32_t\" }"))
-        }
+        _ => Err(Error::usage("its type is not known here")
+            .hint("give both ends of its range, or { type = \"uint32_t\" }")),
     }
 }
 
 /// `a-z0-9_`, with a dash at either end standing for itself.
 fn alphabet(listed: &str) -> Result<Vec<u8>> {
-    let bytes = listed.chars().map(|letter| u8::try_from(letter).ok()).collect::<Option<Vec<_>>>();
+    let bytes = listed
+        .chars()
+        .map(|letter| u8::try_from(letter).ok())
+        .collect::<Option<Vec<_>>>();
     let (mut rest, mut letters) = (
         bytes
             .as_deref()
@@ -71,19 +78,35 @@ fn alphabet(listed: &str) -> Result<Vec<u8>> {
         [one, more @ ..] => Some((*one..=*one, more)),
         [] => None,
     } {
-        letters.extend(range.filter(|letter| !letters.contains(letter)).collect::<Vec<_>>());
+        letters.extend(
+            range
+                .filter(|letter| !letters.contains(letter))
+                .collect::<Vec<_>>(),
+        );
         rest = more;
     }
     Ok(letters)
 }
 
-fn read_variable(name: &str, ty: Option<CType>, written: &Toml, model: DataModel, variables: &mut Vec<Variable>) -> Result<()> {
+fn read_variable(
+    name: &str,
+    ty: Option<CType>,
+    written: &Toml,
+    model: DataModel,
+    variables: &mut Vec<Variable>,
+) -> Result<()> {
     let ty = ty.filter(|ty| !ty.is_pointer());
-    let mut add = |shape| variables.push(Variable { name: name.to_owned(), shape });
+    let mut add = |shape| {
+        variables.push(Variable {
+            name: name.to_owned(),
+            shape,
+        })
+    };
     if !written.is_table() {
         return axis(ty, Some(written)).map(|axis| add(Shape::Number(Numbers(axis))));
     }
-    let table = Table::deserialize(written.clone()).map_err(|error| Error::usage(error.message().trim()))?;
+    let table = Table::deserialize(written.clone())
+        .map_err(|error| Error::usage(error.message().trim()))?;
     let kinds = [
         table.length.is_some(),
         table.string.is_some(),
@@ -94,16 +117,31 @@ fn read_variable(name: &str, ty: Option<CType>, written: &Toml, model: DataModel
         table.null.is_some(),
     ];
     let has_items = kinds[0] || kinds[1];
-    let is_stray = (table.alphabet.is_some() && (!has_items || table.range.is_some() || table.of.is_some()))
+    let is_stray = (table.alphabet.is_some()
+        && (!has_items || table.range.is_some() || table.of.is_some()))
         || (!table.fields.is_empty() && table.structure.is_none())
         || (table.range.is_some() && kinds[2..].contains(&true));
     if kinds.iter().filter(|is| **is).count() > 1 || is_stray || table.null == Some(false) {
         return Err(Error::usage("these keys do not go together"));
     }
-    let stated = || table.of.as_deref().map(|name| number_type(name, model)).transpose();
+    let stated = || {
+        table
+            .of
+            .as_deref()
+            .map(|name| number_type(name, model))
+            .transpose()
+    };
     if let Some(length) = table.length.as_ref().or(table.string.as_ref()) {
-        let (length, is_string) =
-            (axis(Some(CType::Integer { bytes: 4, signed: false }), Some(length))?, table.string.is_some());
+        let (length, is_string) = (
+            axis(
+                Some(CType::Integer {
+                    bytes: 4,
+                    signed: false,
+                }),
+                Some(length),
+            )?,
+            table.string.is_some(),
+        );
         let mut each = axis(Some(stated()?.unwrap_or(BYTE)), table.range.as_ref())?;
         each.low = each.low.max(if is_string { 1 } else { each.low });
         let alphabet = table.alphabet.as_deref().map(alphabet).transpose()?;
@@ -114,20 +152,38 @@ fn read_variable(name: &str, ty: Option<CType>, written: &Toml, model: DataModel
             alphabet,
             is_string,
         }));
-        return if length.count() == 0 { Err(Error::usage("its range of lengths is empty")) } else { Ok(()) };
+        return if length.count() == 0 {
+            Err(Error::usage("its range of lengths is empty"))
+        } else {
+            Ok(())
+        };
     }
     add(match &table {
-        Table { length_of: Some(other), .. } => Shape::LengthOf(other.clone()),
-        Table { out: Some(count), of, .. } => {
-            Shape::Out { count: scalar(count)?, of: of.clone().unwrap_or_else(|| "unsigned char".to_owned()) }
-        }
-        Table { structure: Some(ty), .. } => Shape::Struct(ty.clone()),
-        Table { value: Some(value), .. } => Shape::Value(scalar(value)?),
+        Table {
+            length_of: Some(other),
+            ..
+        } => Shape::LengthOf(other.clone()),
+        Table {
+            out: Some(count),
+            of,
+            ..
+        } => Shape::Out {
+            count: scalar(count)?,
+            of: of.clone().unwrap_or_else(|| "unsigned char".to_owned()),
+        },
+        Table {
+            structure: Some(ty),
+            ..
+        } => Shape::Struct(ty.clone()),
+        Table {
+            value: Some(value), ..
+        } => Shape::Value(scalar(value)?),
         Table { null: Some(_), .. } => Shape::Value("(void *)0".to_owned()),
         _ => Shape::Number(Numbers(axis(stated()?.or(ty), table.range.as_ref())?)),
     });
     table.fields.iter().try_for_each(|(field, written)| {
-        read_variable(&format!("{name}->{field}"), None, written, model, variables).map_err(|error| error.at(field))
+        read_variable(&format!("{name}->{field}"), None, written, model, variables)
+            .map_err(|error| error.at(field))
     })
 }
 
@@ -138,17 +194,23 @@ fn variables(claim: &Written, parameters: &[Parameter], model: DataModel) -> Res
     for Parameter { name, ty } in parameters {
         match over.remove(name) {
             Some(written)
-                if ty.is_pointer() && !written.is_table() && claim.include.is_empty() && claim.code.is_empty() =>
+                if ty.is_pointer()
+                    && !written.is_table()
+                    && claim.include.is_empty()
+                    && claim.code.is_empty() =>
             {
-                return Err(Error::usage(format!("`{name}` is a pointer, and cannot range over numbers"))
-                    .hint("write { length = \"0..=64\" } or { null = true }"));
+                return Err(Error::usage(format!(
+                    "`{name}` is a pointer, and cannot range over numbers"
+                ))
+                .hint("write { length = \"0..=64\" } or { null = true }"));
             }
             Some(written) => read_variable(name, Some(*ty), &written, model, &mut variables)
                 .map_err(|error| error.at(format!("`{name}`")))?,
             None if claim.args.is_some() => {}
-            None if !ty.is_pointer() => {
-                variables.push(Variable { name: name.clone(), shape: Shape::Number(Numbers(Axis::whole(*ty)?)) })
-            }
+            None if !ty.is_pointer() => variables.push(Variable {
+                name: name.clone(),
+                shape: Shape::Number(Numbers(Axis::whole(*ty)?)),
+            }),
             None if setup.contains(&name.as_str()) => {}
             None => {
                 return Err(Error::refused(Code::UnsupportedDomain, format!("nothing says what to pass as `{name}`"))
@@ -162,13 +224,20 @@ fn variables(claim: &Written, parameters: &[Parameter], model: DataModel) -> Res
             "{} {:?} {:?} {:?}",
             claim.setup,
             claim.args,
-            claim.over.iter().flat_map(BTreeMap::values).collect::<Vec<_>>(),
+            claim
+                .over
+                .iter()
+                .flat_map(BTreeMap::values)
+                .collect::<Vec<_>>(),
             claim.ensure
         );
         if !is_identifier(name) || !tokens(&elsewhere).contains(&name.as_str()) {
-            return Err(Error::usage(format!("`over` names `{name}`, which is no parameter, and which nothing uses")));
+            return Err(Error::usage(format!(
+                "`over` names `{name}`, which is no parameter, and which nothing uses"
+            )));
         }
-        read_variable(name, None, written, model, &mut variables).map_err(|error| error.at(format!("`{name}`")))?;
+        read_variable(name, None, written, model, &mut variables)
+            .map_err(|error| error.at(format!("`{name}`")))?;
     }
     Ok(variables)
 }
@@ -191,13 +260,22 @@ pub fn read(
             format!("#include <{name}>\n")
         };
     }
-    preamble += &if claim.code.is_empty() { String::new() } else { format!("#line 1 \"code\"\n{}\n", claim.code) };
+    preamble += &if claim.code.is_empty() {
+        String::new()
+    } else {
+        format!("#line 1 \"code\"\n{}\n", claim.code)
+    };
     let args = match (&claim.args, &declared) {
         (Some(args), _) => args.iter().map(scalar).collect::<Result<_>>()?,
         (None, Declared::InHeader(_)) => {
-            return Err(Error::usage("without a `prototype`, `args` must list the arguments"));
+            return Err(Error::usage(
+                "without a `prototype`, `args` must list the arguments",
+            ));
         }
-        (None, _) => parameters.iter().map(|parameter| parameter.name.clone()).collect(),
+        (None, _) => parameters
+            .iter()
+            .map(|parameter| parameter.name.clone())
+            .collect(),
     };
     let lines = |code: &str| text::join(code.trim().lines(), "\n");
     Ok(Scenario {
@@ -210,7 +288,11 @@ pub fn read(
         teardown: lines(&claim.teardown),
         oracle,
         observe: claim.observe.clone(),
-        ensure: claim.ensure.iter().map(|written| condition(written)).collect::<Result<_>>()?,
+        ensure: claim
+            .ensure
+            .iter()
+            .map(|written| condition(written))
+            .collect::<Result<_>>()?,
         calls: claim.calls.clone(),
         ulps: claim.ulps,
         addresses: Addresses::new(),
@@ -219,9 +301,14 @@ pub fn read(
 
 /// An assignment would hold whatever the function did. Within braces, `=` starts a value or a statement.
 fn condition(written: &str) -> Result<String> {
-    let outside = onus_core::regex!(r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|/\*.*?\*/|//[^\n]*|\{.*\}|[=!<>]="#);
+    let outside = onus_core::regex!(
+        r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|/\*.*?\*/|//[^\n]*|\{.*\}|[=!<>]="#
+    );
     if outside.replace_all(written, " ").contains('=') {
-        return Err(Error::usage(format!("`ensure` assigns in `{}`", text::clip(written, 80))).hint("compare with =="));
+        return Err(
+            Error::usage(format!("`ensure` assigns in `{}`", text::clip(written, 80)))
+                .hint("compare with =="),
+        );
     }
     Ok(written.to_owned())
 }

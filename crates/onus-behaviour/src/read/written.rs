@@ -106,7 +106,11 @@ impl Question {
             severity: self.severity.unwrap_or(draft.severity),
             required_authority: Some(self.authority.unwrap_or(Authority::ControlledReplay)),
             required_confidence: self.confidence.unwrap_or(draft.required_confidence),
-            recommended_probes: self.probe.iter().map(|probe| RecommendedProbe::new(probe, probe)).collect(),
+            recommended_probes: self
+                .probe
+                .iter()
+                .map(|probe| RecommendedProbe::new(probe, probe))
+                .collect(),
             ..draft
         }
     }
@@ -131,9 +135,9 @@ pub fn scalar(written: &Toml) -> Result<String> {
         Toml::String(text) => Ok(text.clone()),
         Toml::Float(number) => Ok(format!("{number:?}")),
         Toml::Integer(_) | Toml::Boolean(_) => Ok(written.to_string()),
-        _ => {
-            Err(Error::usage(format!("expected a number or a string, found {}", text::clip(&written.to_string(), 60))))
-        }
+        _ => Err(Error::usage(format!(
+            "expected a number or a string, found {}",
+            text::clip(&written.to_string(), 60)
+        ))),
     }
 }
-

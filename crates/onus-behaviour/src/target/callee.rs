@@ -27,14 +27,28 @@ pub struct StandIn {
 }
 
 impl StandIn {
-    pub fn from_file(sandbox: Sandbox, path: &Path, name: &str, prototype: Option<&str>) -> Result<Self> {
-        let from_prototype = || prototype::parse(prototype?, DataModel::NATIVE, &|_| None).ok()?.name;
-        let name = Some(name.to_owned()).filter(|name| is_identifier(name)).or_else(from_prototype);
+    pub fn from_file(
+        sandbox: Sandbox,
+        path: &Path,
+        name: &str,
+        prototype: Option<&str>,
+    ) -> Result<Self> {
+        let from_prototype = || {
+            prototype::parse(prototype?, DataModel::NATIVE, &|_| None)
+                .ok()?
+                .name
+        };
+        let name = Some(name.to_owned())
+            .filter(|name| is_identifier(name))
+            .or_else(from_prototype);
         let name = name.ok_or_else(|| {
             Error::usage("with --source, the function or its prototype must give the name that it has in the source")
         })?;
         // Taking its address keeps a static function, and keeps its calling convention.
-        let source = format!("{}\nvoid *const onus_entry = (void *){name};\n", onus_runner::inline_includes(path)?);
+        let source = format!(
+            "{}\nvoid *const onus_entry = (void *){name};\n",
+            onus_runner::inline_includes(path)?
+        );
         Self::build(sandbox, &source).map_err(|error| error.at(path.display()))
     }
 
@@ -47,9 +61,16 @@ impl StandIn {
             &arguments.split(' ').map(str::to_owned).collect::<Vec<_>>(),
         )?;
         let target = Target::open(&folder.path().join("stand-in.so"), None)?;
-        let rva = target.binary.pointers().get(&target.binary.symbol_named("onus_entry")?.rva).copied();
+        let rva = target
+            .binary
+            .pointers()
+            .get(&target.binary.symbol_named("onus_entry")?.rva)
+            .copied();
         let rva = rva.ok_or_else(|| {
-            Error::not_evaluable(Code::NoSuchSymbol, "the source declares that function, but does not define it")
+            Error::not_evaluable(
+                Code::NoSuchSymbol,
+                "the source declares that function, but does not define it",
+            )
         })?;
         let mut blobs = Vec::new();
         let build = OtherBuild {
@@ -57,7 +78,13 @@ impl StandIn {
             command,
             source: Content::of(source.as_bytes(), &mut blobs),
         };
-        Ok(Self { target, rva, build, blobs, _folder: folder })
+        Ok(Self {
+            target,
+            rva,
+            build,
+            blobs,
+            _folder: folder,
+        })
     }
 }
 
@@ -85,7 +112,10 @@ impl<'a> Callee<'a> {
             (Some(stand_in), _) => (&stand_in.target, stand_in.rva),
             (None, Place::Rva(rva)) => (target, *rva),
             (None, Place::Symbol(name)) => {
-                return Err(Error::not_evaluable(Code::NoSuchSymbol, format!("the target has no `{name}`")));
+                return Err(Error::not_evaluable(
+                    Code::NoSuchSymbol,
+                    format!("the target has no `{name}`"),
+                ));
             }
         };
         if is_go(&running.binary, rva) {
@@ -122,17 +152,25 @@ impl<'a> Callee<'a> {
     }
 
     pub fn blobs(&self) -> Vec<Vec<u8>> {
-        self.stand_in.map(|stand_in| stand_in.blobs.clone()).unwrap_or_default()
+        self.stand_in
+            .map(|stand_in| stand_in.blobs.clone())
+            .unwrap_or_default()
     }
 
     /// Makes `record` the record of a run, with all that limits such a run.
     pub fn ran(&self, record: Evidence, circumstances: Circumstances) -> Evidence {
         let mut limitations = Vec::new();
-        limitations.extend(self.build().map(|build| build.limitation(self.subject.sha256())));
+        limitations.extend(
+            self.build()
+                .map(|build| build.limitation(self.subject.sha256())),
+        );
         limitations.extend(self.function.limitations.iter().map(Limitation::to_string));
         limitations.extend(circumstances.confinement.limitation());
         if circumstances.body != self.running.1 {
-            limitations.push(format!("The function is an IFUNC; on this processor it selected the body at {}.", circumstances.body));
+            limitations.push(format!(
+                "The function is an IFUNC; on this processor it selected the body at {}.",
+                circumstances.body
+            ));
         }
         if circumstances.lazily_bound {
             limitations.push(Limitation::MissingImports.to_string());
@@ -140,6 +178,9 @@ impl<'a> Callee<'a> {
         if self.without_start_up {
             limitations.push(Limitation::NoStartUp.to_string());
         }
-        record.run_in(circumstances.confinement.environment()).limited_by(limitations).sealed()
+        record
+            .run_in(circumstances.confinement.environment())
+            .limited_by(limitations)
+            .sealed()
     }
 }

@@ -41,9 +41,11 @@ impl Target {
     /// Its path, if its function at `rva` can be called in a process that has another target loaded.
     pub fn loadable_beside(&self, rva: Rva) -> Result<PathBuf> {
         match self.entry(rva)? {
-            Entry { loading: Loading::Library, indirect: false, .. } if self.binary.is_code(rva) => {
-                Ok(self.binary.path().canonicalize()?)
-            }
+            Entry {
+                loading: Loading::Library,
+                indirect: false,
+                ..
+            } if self.binary.is_code(rva) => Ok(self.binary.path().canonicalize()?),
             _ => Err(Error::not_evaluable(
                 Code::CannotLoad,
                 format!(
@@ -61,12 +63,20 @@ impl Target {
     pub fn open(path: &Path, architecture: Option<Architecture>) -> Result<Self> {
         let pinned = Pinned::new(path)?;
         let binary = Binary::open(path, architecture)?;
-        Ok(Self { data_model: DataModel::of(binary.format, binary.architecture), binary, pinned, libraries: OnceLock::new() })
+        Ok(Self {
+            data_model: DataModel::of(binary.format, binary.architecture),
+            binary,
+            pinned,
+            libraries: OnceLock::new(),
+        })
     }
 
     /// The libraries that it would load now. They are hashed on first use.
     pub fn libraries(&self) -> Result<&Libraries> {
-        self.libraries.get_or_init(|| Libraries::of(&self.binary)).as_ref().map_err(Error::clone)
+        self.libraries
+            .get_or_init(|| Libraries::of(&self.binary))
+            .as_ref()
+            .map_err(Error::clone)
     }
 
     /// Opens the file, and returns the record of its authorization.
@@ -89,33 +99,44 @@ impl Target {
     pub fn place(&self, name: &str, image_base: Option<u64>, from_source: bool) -> Result<Place> {
         match self.binary.locate(name, image_base) {
             Ok(rva) if self.binary.is_code(rva) => Ok(Place::Rva(rva)),
-            Ok(rva) => {
-                Err(Error::not_evaluable(Code::NotCode, format!("`{name}` is at {rva}, which is data and not code")))
+            Ok(rva) => Err(Error::not_evaluable(
+                Code::NotCode,
+                format!("`{name}` is at {rva}, which is data and not code"),
+            )),
+            Err(error) if from_source && error.code == Code::NoSuchSymbol => {
+                Ok(Place::Symbol(name.to_owned()))
             }
-            Err(error) if from_source && error.code == Code::NoSuchSymbol => Ok(Place::Symbol(name.to_owned())),
             Err(error) => Err(error),
         }
     }
 
     fn declared(&self, place: &Place) -> Declared {
-        let &Place::Rva(rva) = place else { return Declared::Undescribed };
+        let &Place::Rva(rva) = place else {
+            return Declared::Undescribed;
+        };
         // An IFUNC's entry describes its resolver, and an optimised clone (`f.isra.0`) no longer takes what it declares.
         let misleads = |symbol: &onus_binary::Symbol| {
             symbol.kind == SymbolKind::Indirect
-                || [".isra", ".constprop", ".part"].iter().any(|mark| symbol.name.contains(mark))
+                || [".isra", ".constprop", ".part"]
+                    .iter()
+                    .any(|mark| symbol.name.contains(mark))
         };
         if self.binary.all_symbols_at(rva).any(misleads) || is_go(&self.binary, rva) {
             return Declared::Undescribed;
         }
-        self.binary.with_dwarf(|debug| debug.prototype_at(rva)).unwrap_or(Declared::Undescribed)
+        self.binary
+            .with_dwarf(|debug| debug.prototype_at(rva))
+            .unwrap_or(Declared::Undescribed)
     }
 
     /// How this build takes the arguments of a function that has `prototype` in another build.
     pub fn passing_at(&self, rva: Rva, prototype: &Prototype) -> Passing {
         match self.declared(&Place::Rva(rva)) {
-            Declared::Prototype { prototype: own, variadic, assumes_convention: false } => {
-                passed_as_declared(prototype.clone(), &own, variadic).passing
-            }
+            Declared::Prototype {
+                prototype: own,
+                variadic,
+                assumes_convention: false,
+            } => passed_as_declared(prototype.clone(), &own, variadic).passing,
             _ => prototype.passing,
         }
     }
@@ -123,8 +144,10 @@ impl Target {
     /// Holds a stated prototype against the debug information, or takes it from there.
     pub fn function(&self, name: &str, place: Place, stated: Option<&str>) -> Result<Function> {
         let typedefs = |name: &str| self.binary.with_dwarf(|debug| debug.named_type(name))?;
-        let stated =
-            stated.map(|source| prototype::parse(source, self.data_model, &typedefs)).transpose()?.map(|parsed| parsed.prototype);
+        let stated = stated
+            .map(|source| prototype::parse(source, self.data_model, &typedefs))
+            .transpose()?
+            .map(|parsed| parsed.prototype);
         let contradiction = |declared: String| {
             Error::refused(
                 Code::PrototypeContradictsDwarf,
@@ -133,7 +156,11 @@ impl Target {
         };
         let mut limitations = Vec::new();
         let declared = self.declared(&place);
-        if let Declared::Prototype { assumes_convention: true, .. } = declared {
+        if let Declared::Prototype {
+            assumes_convention: true,
+            ..
+        } = declared
+        {
             limitations.push(Limitation::AssumedConvention);
         }
         let prototype = match (stated, declared) {
@@ -152,20 +179,32 @@ impl Target {
                 .hint("state it in C, such as `int f(int a, const char *b)`"));
             }
             (None, Declared::NotRead(gap)) => {
-                let error =
-                    Error::not_evaluable(Code::NoPrototype, format!("the prototype of `{name}` was not read: {gap}"));
+                let error = Error::not_evaluable(
+                    Code::NoPrototype,
+                    format!("the prototype of `{name}` was not read: {gap}"),
+                );
                 return Err(error.hint(format!("{}; or state the prototype in C", gap.cure)));
             }
             (Some(_), Declared::Unsupported(what)) => {
                 return Err(contradiction(format!("passes {what} by value")));
             }
-            (Some(stated), Declared::Prototype { mut prototype, variadic, assumes_convention }) => {
+            (
+                Some(stated),
+                Declared::Prototype {
+                    mut prototype,
+                    variadic,
+                    assumes_convention,
+                },
+            ) => {
                 let says_microsoft = stated.passing.convention == Convention::Microsoft;
                 if assumes_convention {
                     prototype.passing.convention = stated.passing.convention;
                 }
                 let stated = passed_as_declared(stated, &prototype, variadic);
-                let mut fixed = Prototype { passing: prototype.passing, ..stated.clone() };
+                let mut fixed = Prototype {
+                    passing: prototype.passing,
+                    ..stated.clone()
+                };
                 if variadic {
                     fixed.parameters.truncate(prototype.parameters.len());
                 }
@@ -184,16 +223,27 @@ impl Target {
         };
         if let Place::Rva(rva) = place
             && self.binary.all_symbols_at(rva).next().is_none()
-            && self.binary.function_containing(rva).is_none_or(|function| function.rva != rva)
+            && self
+                .binary
+                .function_containing(rva)
+                .is_none_or(|function| function.rva != rva)
         {
             limitations.push(Limitation::NotAFunctionStart);
         }
-        Ok(Function { name: name.to_owned(), place, prototype, limitations })
+        Ok(Function {
+            name: name.to_owned(),
+            place,
+            prototype,
+            limitations,
+        })
     }
 
     pub(super) fn entry(&self, rva: Rva) -> Result<Entry> {
         let binary = &self.binary;
-        let Some(linkage) = binary.linkage().filter(|_| binary.architecture == Architecture::X86_64) else {
+        let Some(linkage) = binary
+            .linkage()
+            .filter(|_| binary.architecture == Architecture::X86_64)
+        else {
             return Err(Error::not_evaluable(
                 Code::CannotRunHere,
                 format!(
@@ -210,9 +260,14 @@ impl Target {
             Linkage::Library { .. } => Loading::Library,
             Linkage::Static { main } => Loading::Static { main },
             Linkage::Dynamic { interpreter }
-                if binary.imports().iter().any(|import| import.name == "__libc_start_main") =>
+                if binary
+                    .imports()
+                    .iter()
+                    .any(|import| import.name == "__libc_start_main") =>
             {
-                Loading::Dynamic { interpreter: interpreter.into() }
+                Loading::Dynamic {
+                    interpreter: interpreter.into(),
+                }
             }
             Linkage::Dynamic { .. } => {
                 return Err(Error::not_evaluable(
@@ -231,7 +286,9 @@ impl Target {
             .max()
             .unwrap_or(0)
             .next_multiple_of(4096);
-        let indirect = binary.all_symbols_at(rva).any(|symbol| symbol.kind == SymbolKind::Indirect);
+        let indirect = binary
+            .all_symbols_at(rva)
+            .any(|symbol| symbol.kind == SymbolKind::Indirect);
         let libraries = self.libraries()?.pins();
         Ok(Entry {
             file: self.pinned.clone(),
@@ -248,13 +305,23 @@ impl Target {
 /// The types of `stated`, passed in the way that the debug information shows. Users need not write that out.
 fn passed_as_declared(mut stated: Prototype, declared: &Prototype, variadic: bool) -> Prototype {
     stated.passing.convention = declared.passing.convention;
-    let first_promoted = if variadic { declared.parameters.len() } else { usize::MAX };
+    let first_promoted = if variadic {
+        declared.parameters.len()
+    } else {
+        usize::MAX
+    };
     stated.promote_from(declared.passing.promoted_from.unwrap_or(first_promoted));
     stated
 }
 
 /// In a Go program, only a function with a C name takes its arguments where C puts them.
 pub(super) fn is_go(binary: &Binary, function: Rva) -> bool {
-    binary.sections.iter().any(|section| section.name.ends_with(".gopclntab") || section.name == ".go.buildinfo")
-        && !binary.symbols_at(function).iter().any(|symbol| prototype::is_identifier(&symbol.name))
+    binary
+        .sections
+        .iter()
+        .any(|section| section.name.ends_with(".gopclntab") || section.name == ".go.buildinfo")
+        && !binary
+            .symbols_at(function)
+            .iter()
+            .any(|symbol| prototype::is_identifier(&symbol.name))
 }

@@ -26,7 +26,11 @@ impl Function {
     /// One whose type only a compiler reads. It has a prototype of nothing in its place.
     pub fn typed_elsewhere(name: &str, place: Place) -> Self {
         let prototype = Prototype::new(CType::Void, Vec::new());
-        Self { name: name.to_owned(), place, prototype, limitations: vec![Limitation::Unconfirmed] }
+        Self {
+            name: name.to_owned(),
+            place,
+            prototype,
+            limitations: vec![Limitation::Unconfirmed],
+        }
     }
 }
-

@@ -47,19 +47,28 @@ pub struct Libraries {
 
 impl Libraries {
     pub fn of(binary: &Binary) -> Result<Self> {
-        let mut found = Self { target: Some(binary.path().canonicalize()?), ..Self::default() };
+        let mut found = Self {
+            target: Some(binary.path().canonicalize()?),
+            ..Self::default()
+        };
         for library in binary.needed_libraries() {
             // With one that is missing, the target does not load at all.
             let Some(path) = library.path else { continue };
             found.pins.push(Pinned::new(&path)?);
-            found.needed.0.insert(library.name, Digest::of(&onus_files::map(&path)?));
+            found
+                .needed
+                .0
+                .insert(library.name, Digest::of(&onus_files::map(&path)?));
         }
         Ok(found)
     }
 
     /// For a target that is no longer at hand. `runs` come oldest first.
     pub fn as_last_seen(runs: impl IntoIterator<Item = Loaded>) -> Self {
-        Self { needed: Loaded(runs.into_iter().flat_map(|loaded| loaded.0).collect()), ..Self::default() }
+        Self {
+            needed: Loaded(runs.into_iter().flat_map(|loaded| loaded.0).collect()),
+            ..Self::default()
+        }
     }
 
     pub fn needed(&self) -> &Loaded {
@@ -72,7 +81,9 @@ impl Libraries {
 
     fn digest_of(&self, path: &Path) -> Option<Digest> {
         let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
-        *opened.entry(path.to_owned()).or_insert_with(|| onus_files::map(path).ok().map(|bytes| Digest::of(&bytes)))
+        *opened
+            .entry(path.to_owned())
+            .or_insert_with(|| onus_files::map(path).ok().map(|bytes| Digest::of(&bytes)))
     }
 
     fn folder(&self) -> Option<&Path> {
@@ -84,14 +95,20 @@ impl Libraries {
         let mut loaded = self.needed.clone();
         for path in paths {
             let real = path.canonicalize().unwrap_or_else(|_| path.clone());
-            let is_known = self.target.as_ref() == Some(&real) || self.pins.iter().any(|pin| pin.path() == real);
+            let is_known = self.target.as_ref() == Some(&real)
+                || self.pins.iter().any(|pin| pin.path() == real);
             if is_known || is_c_runtime(&path.to_string_lossy()) {
                 continue;
             }
-            let beside = self.folder().and_then(|folder| path.strip_prefix(folder).ok());
+            let beside = self
+                .folder()
+                .and_then(|folder| path.strip_prefix(folder).ok());
             let name = beside.map_or_else(|| path.clone(), |inside| Path::new(ORIGIN).join(inside));
             // A file that cannot be read gets a digest that nothing will ever have, so the run never counts.
-            loaded.0.insert(name.to_string_lossy().into_owned(), self.digest_of(path).unwrap_or(Digest([0; 32])));
+            loaded.0.insert(
+                name.to_string_lossy().into_owned(),
+                self.digest_of(path).unwrap_or(Digest([0; 32])),
+            );
         }
         loaded
     }
@@ -106,16 +123,29 @@ impl Libraries {
 
     /// A library that is not the one with which a run was made.
     pub fn changed_since<'a>(&'a self, run: &'a Loaded) -> Option<&'a str> {
-        let differs = run.0.iter().find(|(name, digest)| self.now(name) != Some(**digest));
+        let differs = run
+            .0
+            .iter()
+            .find(|(name, digest)| self.now(name) != Some(**digest));
         // A record may name no libraries at all. It still counts for a target that needs none of its own.
-        let is_new = |name: &&String| !run.0.contains_key(*name) && !is_c_runtime(name) && !name.contains('/');
-        differs.map(|(name, _)| name).or_else(|| self.needed.0.keys().find(is_new)).map(String::as_str)
+        let is_new = |name: &&String| {
+            !run.0.contains_key(*name) && !is_c_runtime(name) && !name.contains('/')
+        };
+        differs
+            .map(|(name, _)| name)
+            .or_else(|| self.needed.0.keys().find(is_new))
+            .map(String::as_str)
     }
 
     /// One process has one library of each name, so two builds that each bring their own cannot be compared in it.
     pub fn check_can_share_with(&self, other: &Self) -> Result<()> {
-        let clashes =
-            |(name, digest): &(&String, &Digest)| other.needed.0.get(*name).is_some_and(|theirs| theirs != *digest);
+        let clashes = |(name, digest): &(&String, &Digest)| {
+            other
+                .needed
+                .0
+                .get(*name)
+                .is_some_and(|theirs| theirs != *digest)
+        };
         match self.needed.0.iter().find(clashes) {
             Some((name, _)) => {
                 let error = Error::not_evaluable(

@@ -54,11 +54,20 @@ impl<'a> Decoder<'a> {
 
     pub fn next(&mut self) -> Option<Instruction> {
         let word = u32::from_le_bytes(*self.words.next()?);
-        let mut out = Instruction { rva: self.at, length: 4, ..Instruction::default() };
+        let mut out = Instruction {
+            rva: self.at,
+            length: 4,
+            ..Instruction::default()
+        };
         self.at = out.end();
         if let Some(pages) = self.ahead.remove(&out.rva) {
-            self.pages =
-                std::array::from_fn(|register| if self.falls_through { self.pages[register] } else { pages[register] });
+            self.pages = std::array::from_fn(|register| {
+                if self.falls_through {
+                    self.pages[register]
+                } else {
+                    pages[register]
+                }
+            });
         }
         let varying = match word >> 25 & 0xf {
             0b1000 | 0b1001 => self.arithmetic(word, &mut out),
@@ -66,7 +75,8 @@ impl<'a> Decoder<'a> {
             0b0100 | 0b0110 | 0b1100 | 0b1110 => self.memory(word, &mut out),
             0b0101 | 0b1101 => {
                 let is_move = word & 0xffe0_ffe0 == 0xaa00_03e0;
-                self.pages[field(word, RD) as usize] = self.pages[field(word, RM) as usize].filter(|_| is_move);
+                self.pages[field(word, RD) as usize] =
+                    self.pages[field(word, RM) as usize].filter(|_| is_move);
                 RD | RN | RM | if word >> 24 & 0x1f == 0x1b { RT2 } else { 0 }
             }
             0b0000 if word >> 31 == 0 => {
@@ -83,7 +93,9 @@ impl<'a> Decoder<'a> {
 
     /// Completes an address whose page is in the base register, if it holds one.
     fn low_bits(&self, word: u32, offset: i64, out: &mut Instruction) -> bool {
-        let Some(page) = self.pages[field(word, RN) as usize] else { return false };
+        let Some(page) = self.pages[field(word, RN) as usize] else {
+            return false;
+        };
         (out.reference, out.address_bits) = (Some(Rva(page.into()).offset(offset)), IMM12.into());
         true
     }
@@ -106,7 +118,10 @@ impl<'a> Decoder<'a> {
             0b010 => {
                 let value = i64::from(field(word, IMM12)) << (12 * (word >> 22 & 1));
                 if word >> 29 != 0b100 || !self.low_bits(word, value, out) {
-                    out.immediate = Some(Operand { value, bits: IMM12.into() });
+                    out.immediate = Some(Operand {
+                        value,
+                        bits: IMM12.into(),
+                    });
                     out.on_stack = rn == SP || rn == FRAME;
                 }
                 page = out.reference.map(|address| address.0 as u32);
@@ -122,7 +137,10 @@ impl<'a> Decoder<'a> {
                     _ => part,
                 };
                 self.building = (rd, value);
-                out.immediate = Some(Operand { value: value as i64, bits: IMM16.into() });
+                out.immediate = Some(Operand {
+                    value: value as i64,
+                    bits: IMM16.into(),
+                });
                 RD | IMM16
             }
             _ => RD | RN,
@@ -138,7 +156,11 @@ impl<'a> Decoder<'a> {
             0x54 => (Flow::Branch, IMM19, 0),
             0x34 | 0x35 | 0xb4 | 0xb5 => (Flow::Branch, IMM19, RD),
             0x36 | 0x37 | 0xb6 | 0xb7 => (Flow::Branch, 0x3fff << 5, RD),
-            0xd6 | 0xd7 => ([Flow::Jump, Flow::Call, Flow::Return, Flow::Return][(word >> 21 & 3) as usize], 0, RN),
+            0xd6 | 0xd7 => (
+                [Flow::Jump, Flow::Call, Flow::Return, Flow::Return][(word >> 21 & 3) as usize],
+                0,
+                RN,
+            ),
             0xd4 if word >> 21 & 7 != 0 => (Flow::Trap, 0, 0),
             _ => (Flow::Next, 0, 0),
         };
@@ -146,7 +168,9 @@ impl<'a> Decoder<'a> {
         out.target = (offset_bits != 0).then(|| out.rva.offset(signed(word, offset_bits) * 4));
         match out.target {
             _ if flow == Flow::Call => self.pages[..19].fill(None),
-            Some(target) if target > out.rva => drop(self.ahead.entry(target).or_insert(self.pages)),
+            Some(target) if target > out.rva => {
+                drop(self.ahead.entry(target).or_insert(self.pages))
+            }
             _ => {}
         }
         offset_bits | registers
@@ -154,11 +178,20 @@ impl<'a> Decoder<'a> {
 
     fn memory(&mut self, word: u32, out: &mut Instruction) -> u32 {
         let (base, vector) = (field(word, RN) as usize, word >> 26 & 1 == 1);
-        let mut loaded = [(!vector && word >> 22 & 3 != 0).then_some(field(word, RD)), None];
-        let offset = |mask: u32, value: i64| Some(Operand { value, bits: mask.into() });
+        let mut loaded = [
+            (!vector && word >> 22 & 3 != 0).then_some(field(word, RD)),
+            None,
+        ];
+        let offset = |mask: u32, value: i64| {
+            Some(Operand {
+                value,
+                bits: mask.into(),
+            })
+        };
         let varying = match word >> 28 & 3 {
             0b01 if word >> 24 & 1 == 0 => {
-                (out.reference, out.address_bits) = (Some(out.rva.offset(signed(word, IMM19) * 4)), IMM19.into());
+                (out.reference, out.address_bits) =
+                    (Some(out.rva.offset(signed(word, IMM19) * 4)), IMM19.into());
                 loaded[0] = (!vector).then_some(field(word, RD));
                 RD | IMM19
             }
@@ -168,11 +201,18 @@ impl<'a> Decoder<'a> {
                 out.displacement = offset(IMM7, signed(word, IMM7) << scale);
                 // An epilogue in the middle of a function must not hide the pages from the code after it.
                 let loads = !vector && word >> 22 & 1 == 1 && base != SP;
-                loaded = [loads.then_some(field(word, RD)), loads.then_some(field(word, RT2))];
+                loaded = [
+                    loads.then_some(field(word, RD)),
+                    loads.then_some(field(word, RT2)),
+                ];
                 RD | RN | RT2 | IMM7
             }
             0b11 if word >> 24 & 1 == 1 => {
-                let scale = if vector && word >> 23 & 1 == 1 { 4 } else { word >> 30 };
+                let scale = if vector && word >> 23 & 1 == 1 {
+                    4
+                } else {
+                    word >> 30
+                };
                 let value = i64::from(field(word, IMM12)) << scale;
                 if !self.low_bits(word, value, out) {
                     out.displacement = offset(IMM12, value);
@@ -187,7 +227,10 @@ impl<'a> Decoder<'a> {
             _ => RD | RN | RM,
         };
         out.on_stack = out.displacement.is_some() && (base == SP || base == FRAME);
-        loaded.into_iter().flatten().for_each(|register| self.pages[register as usize] = None);
+        loaded
+            .into_iter()
+            .flatten()
+            .for_each(|register| self.pages[register as usize] = None);
         varying
     }
 }
@@ -196,7 +239,10 @@ pub fn text(bytes: &[u8], instruction: &Instruction) -> String {
     let text = InstDecoder::default()
         .decode(&mut U8Reader::new(bytes))
         .map_or_else(|_| "(bad)".to_owned(), |decoded| decoded.to_string());
-    match (text.split_once('$'), instruction.target.or(instruction.reference)) {
+    match (
+        text.split_once('$'),
+        instruction.target.or(instruction.reference),
+    ) {
         (Some((before, _)), Some(address)) => format!("{before}{address}"),
         _ => text,
     }

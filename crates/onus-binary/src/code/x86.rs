@@ -1,6 +1,8 @@
 //! x86 and x86-64, through `iced-x86`.
 
-use iced_x86::{Code, DecoderOptions, FlowControl, Formatter, IntelFormatter, Mnemonic, OpKind, Register};
+use iced_x86::{
+    Code, DecoderOptions, FlowControl, Formatter, IntelFormatter, Mnemonic, OpKind, Register,
+};
 use onus_core::Rva;
 
 use super::{Flow, Instruction, Operand};
@@ -13,7 +15,12 @@ pub struct Decoder<'a> {
 }
 
 fn iced<'a>(binary: &Binary, bytes: &'a [u8], start: Rva) -> iced_x86::Decoder<'a> {
-    iced_x86::Decoder::with_ip(binary.pointer_size() as u32 * 8, bytes, start.0, DecoderOptions::NONE)
+    iced_x86::Decoder::with_ip(
+        binary.pointer_size() as u32 * 8,
+        bytes,
+        start.0,
+        DecoderOptions::NONE,
+    )
 }
 
 fn byte_bits(offset: usize, size: usize) -> u128 {
@@ -37,11 +44,17 @@ fn is_immediate(kind: OpKind) -> bool {
 
 impl<'a> Decoder<'a> {
     pub fn new(binary: &'a Binary, bytes: &'a [u8], start: Rva) -> Self {
-        Self { binary, inner: iced(binary, bytes, start), decoded: iced_x86::Instruction::default() }
+        Self {
+            binary,
+            inner: iced(binary, bytes, start),
+            decoded: iced_x86::Instruction::default(),
+        }
     }
 
     fn absolute(&self, value: u64, size: usize) -> Option<Rva> {
-        self.binary.rva_of(value).filter(|_| self.binary.absolute_addresses && size >= 4)
+        self.binary
+            .rva_of(value)
+            .filter(|_| self.binary.absolute_addresses && size >= 4)
     }
 
     pub fn next(&mut self) -> Option<Instruction> {
@@ -84,17 +97,30 @@ impl<'a> Decoder<'a> {
                     1
                 }
                 OpKind::Memory => {
-                    self.describe_memory(&mut out, offsets.displacement_offset(), offsets.displacement_size());
+                    self.describe_memory(
+                        &mut out,
+                        offsets.displacement_offset(),
+                        offsets.displacement_size(),
+                    );
                     2
                 }
                 kind if is_immediate(kind) => {
                     let value = decoded.immediate(operand);
                     match self.absolute(value, offsets.immediate_size()) {
                         Some(rva) => {
-                            *(if out.reference.is_some() { &mut out.stored } else { &mut out.reference }) = Some(rva);
+                            *(if out.reference.is_some() {
+                                &mut out.stored
+                            } else {
+                                &mut out.reference
+                            }) = Some(rva);
                             out.address_bits |= immediate_bits;
                         }
-                        None => out.immediate = Some(Operand { value: value as i64, bits: immediate_bits }),
+                        None => {
+                            out.immediate = Some(Operand {
+                                value: value as i64,
+                                bits: immediate_bits,
+                            })
+                        }
                     }
                     out.on_stack |= matches!(decoded.op0_register(), Register::RSP | Register::ESP);
                     3
@@ -109,11 +135,19 @@ impl<'a> Decoder<'a> {
     fn describe_memory(&self, out: &mut Instruction, offset: usize, size: usize) {
         let decoded = &self.decoded;
         let (value, bits) = (decoded.memory_displacement64(), byte_bits(offset, size));
-        let address = if decoded.is_ip_rel_memory_operand() { Some(Rva(value)) } else { self.absolute(value, size) };
+        let address = if decoded.is_ip_rel_memory_operand() {
+            Some(Rva(value))
+        } else {
+            self.absolute(value, size)
+        };
         if address.is_some() {
             (out.reference, out.address_bits) = (address, out.address_bits | bits);
         } else if !matches!(decoded.segment_prefix(), Register::FS | Register::GS) {
-            let value = if self.binary.pointer_size() == 4 { i64::from(value as i32) } else { value as i64 };
+            let value = if self.binary.pointer_size() == 4 {
+                i64::from(value as i32)
+            } else {
+                value as i64
+            };
             out.displacement = Some(Operand { value, bits });
             let frame = matches!(decoded.memory_base(), Register::RBP | Register::EBP) && value < 0;
             out.on_stack = frame || matches!(decoded.memory_base(), Register::RSP | Register::ESP);

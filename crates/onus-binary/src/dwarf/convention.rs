@@ -2,7 +2,9 @@
 //! parameters lie when the function starts, or failing that from the registers that its first instructions read.
 
 use gimli::{AttributeValue, Operation};
-use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register,
+};
 use onus_core::Rva;
 use onus_core::evidence::{Architecture, Format};
 
@@ -68,27 +70,37 @@ fn arrival(parameter: &Die<'_, '_>, address: u64) -> gimli::Result<Arrival> {
             }
         }
     }
-    let Some(expression) = expression else { return Ok(Arrival::Unknown) };
+    let Some(expression) = expression else {
+        return Ok(Arrival::Unknown);
+    };
     // These are the numbers of the System V supplement for x86-64.
-    Ok(match expression.operations(parameter.unit.encoding()).next()? {
-        Some(Operation::Register { register: gimli::Register(number) }) => match u32::from(number) {
-            number @ 0..=7 => Arrival::In([RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP][number as usize]),
-            number @ 8..=15 => Arrival::In(R8 + (number - 8)),
-            number @ 17..=32 => Arrival::In(XMM0 + (number - 17)),
+    Ok(
+        match expression.operations(parameter.unit.encoding()).next()? {
+            Some(Operation::Register {
+                register: gimli::Register(number),
+            }) => match u32::from(number) {
+                number @ 0..=7 => {
+                    Arrival::In([RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP][number as usize])
+                }
+                number @ 8..=15 => Arrival::In(R8 + (number - 8)),
+                number @ 17..=32 => Arrival::In(XMM0 + (number - 17)),
+                _ => Arrival::Unknown,
+            },
+            // GCC's frame base is the stack pointer from before the call.
+            Some(Operation::FrameOffset { offset: 0.. }) => Arrival::InCallersFrame,
             _ => Arrival::Unknown,
         },
-        // GCC's frame base is the stack pointer from before the call.
-        Some(Operation::FrameOffset { offset: 0.. }) => Arrival::InCallersFrame,
-        _ => Arrival::Unknown,
-    })
+    )
 }
 
 /// The registers that the function reads before it writes them, up to its first call or jump. Saving one does not count.
 fn read_on_entry(binary: &Binary, function: Rva) -> Vec<Register> {
     const MOST_INSTRUCTIONS: usize = 200;
-    let (mut read, mut written, mut factory) = (Vec::new(), Vec::new(), InstructionInfoFactory::new());
-    for instruction in
-        Decoder::new(64, binary.bytes_at(function), DecoderOptions::NONE).into_iter().take(MOST_INSTRUCTIONS)
+    let (mut read, mut written, mut factory) =
+        (Vec::new(), Vec::new(), InstructionInfoFactory::new());
+    for instruction in Decoder::new(64, binary.bytes_at(function), DecoderOptions::NONE)
+        .into_iter()
+        .take(MOST_INSTRUCTIONS)
     {
         let whole = |register: Register| {
             if register.is_vector_register() {
@@ -98,19 +110,44 @@ fn read_on_entry(binary: &Binary, function: Rva) -> Vec<Register> {
             }
         };
         let used = factory.info(&instruction).used_registers();
-        if ![Mnemonic::Push, Mnemonic::Movaps, Mnemonic::Movups, Mnemonic::Vmovaps].contains(&instruction.mnemonic()) {
-            let reads = used.iter().filter(|used| matches!(used.access(), OpAccess::Read | OpAccess::ReadWrite));
-            read.extend(reads.map(|used| whole(used.register())).filter(|register| !written.contains(register)));
+        if ![
+            Mnemonic::Push,
+            Mnemonic::Movaps,
+            Mnemonic::Movups,
+            Mnemonic::Vmovaps,
+        ]
+        .contains(&instruction.mnemonic())
+        {
+            let reads = used
+                .iter()
+                .filter(|used| matches!(used.access(), OpAccess::Read | OpAccess::ReadWrite));
+            read.extend(
+                reads
+                    .map(|used| whole(used.register()))
+                    .filter(|register| !written.contains(register)),
+            );
         }
-        written.extend(used.iter().filter(|used| used.access() != OpAccess::Read).map(|used| whole(used.register())));
-        if !matches!(instruction.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch) {
+        written.extend(
+            used.iter()
+                .filter(|used| used.access() != OpAccess::Read)
+                .map(|used| whole(used.register())),
+        );
+        if !matches!(
+            instruction.flow_control(),
+            FlowControl::Next | FlowControl::ConditionalBranch
+        ) {
             break;
         }
     }
     read
 }
 
-pub(super) fn of(function: &Die<'_, '_>, parameters: &[Die<'_, '_>], prototype: &Prototype, rva: Rva) -> Read<Found> {
+pub(super) fn of(
+    function: &Die<'_, '_>,
+    parameters: &[Die<'_, '_>],
+    prototype: &Prototype,
+    rva: Rva,
+) -> Read<Found> {
     let (debug, binary) = (function.debug, function.debug.binary);
     let stated = function
         .holder_of(gimli::DW_AT_calling_convention)?
@@ -122,7 +159,10 @@ pub(super) fn of(function: &Die<'_, '_>, parameters: &[Die<'_, '_>], prototype: 
         Some(other) if other != u64::from(gimli::DW_CC_normal.0) => return Ok(Found::Other),
         _ => {}
     }
-    let producer = debug.root(function.unit_index)?.text(gimli::DW_AT_producer)?.unwrap_or_default();
+    let producer = debug
+        .root(function.unit_index)?
+        .text(gimli::DW_AT_producer)?
+        .unwrap_or_default();
     let [system_v, microsoft] = BOTH.map(|convention| registers(prototype, convention));
     // Other files run only as a stand-in built from their source, which has the convention of this machine.
     let runs_here = binary.format == Format::Elf && binary.architecture == Architecture::X86_64;
@@ -132,10 +172,15 @@ pub(super) fn of(function: &Die<'_, '_>, parameters: &[Die<'_, '_>], prototype: 
 
     let mut fits = [true, true];
     for (index, parameter) in parameters.iter().enumerate() {
-        match arrival(parameter, binary.image_base.wrapping_add(rva.0)).map_err(|error| debug.damaged(error))? {
+        match arrival(parameter, binary.image_base.wrapping_add(rva.0))
+            .map_err(|error| debug.damaged(error))?
+        {
             // A `register` variable of unoptimised code is said to lie where the prologue moves it, which fits neither.
             Arrival::In(found) if [system_v[index], microsoft[index]].contains(&Some(found)) => {
-                fits = [fits[0] && Some(found) == system_v[index], fits[1] && Some(found) == microsoft[index]];
+                fits = [
+                    fits[0] && Some(found) == system_v[index],
+                    fits[1] && Some(found) == microsoft[index],
+                ];
             }
             // Only Microsoft's callers make room for what they pass in registers.
             Arrival::InCallersFrame if system_v[index].is_some() => fits[0] = false,
@@ -145,12 +190,18 @@ pub(super) fn of(function: &Die<'_, '_>, parameters: &[Die<'_, '_>], prototype: 
     if fits == [true, true] {
         let read = read_on_entry(binary, rva);
         let is_only_in = |ours: &[Option<Register>], theirs: &[Option<Register>]| {
-            read.iter().any(|&register| ours.contains(&Some(register)) && !theirs.contains(&Some(register)))
+            read.iter().any(|&register| {
+                ours.contains(&Some(register)) && !theirs.contains(&Some(register))
+            })
         };
         // A variadic function reads every register of its own convention, and only System V has `rdi` and `rsi`.
-        let reads_system_v =
-            is_only_in(&system_v, &microsoft) || read.contains(&Register::RDI) || read.contains(&Register::RSI);
-        fits = [reads_system_v, !reads_system_v && is_only_in(&microsoft, &system_v)];
+        let reads_system_v = is_only_in(&system_v, &microsoft)
+            || read.contains(&Register::RDI)
+            || read.contains(&Register::RSI);
+        fits = [
+            reads_system_v,
+            !reads_system_v && is_only_in(&microsoft, &system_v),
+        ];
     }
     Ok(match fits {
         [true, false] => Found::Is(Convention::SystemV),

@@ -20,19 +20,35 @@ impl Debug<'_> {
         Reading::new(found, gaps)
     }
 
-    fn add_lines(&self, index: usize, wanted: &impl Fn(&str) -> bool, found: &mut Vec<(u64, Range<Rva>)>) -> Read<()> {
+    fn add_lines(
+        &self,
+        index: usize,
+        wanted: &impl Fn(&str) -> bool,
+        found: &mut Vec<(u64, Range<Rva>)>,
+    ) -> Read<()> {
         let (unit, dwarf) = (self.unit(index)?, &self.part_of(index).dwarf);
-        let Some(program) = unit.line_program.clone() else { return Ok(()) };
+        let Some(program) = unit.line_program.clone() else {
+            return Ok(());
+        };
         let header = program.header();
         let mut files = Vec::new();
         // Files count from 0 in DWARF 5, and from 1 before it.
-        for (number, file) in
-            (0..=header.file_names().len() as u64).filter_map(|number| Some((number, header.file(number)?)))
+        for (number, file) in (0..=header.file_names().len() as u64)
+            .filter_map(|number| Some((number, header.file(number)?)))
         {
-            let mut path =
-                std::path::PathBuf::from(&*unit.comp_dir.map(|folder| folder.to_string_lossy()).unwrap_or_default());
+            let mut path = std::path::PathBuf::from(
+                &*unit
+                    .comp_dir
+                    .map(|folder| folder.to_string_lossy())
+                    .unwrap_or_default(),
+            );
             for part in file.directory(header).into_iter().chain([file.path_name()]) {
-                path.push(&*dwarf.attr_string(unit, part).map_err(|_| self.dangling())?.to_string_lossy());
+                path.push(
+                    &*dwarf
+                        .attr_string(unit, part)
+                        .map_err(|_| self.dangling())?
+                        .to_string_lossy(),
+                );
             }
             if wanted(&path.to_string_lossy()) {
                 files.push(number);

@@ -11,9 +11,16 @@ use serde::Serialize;
 
 pub fn canonical(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
     let output = RefCell::new(Vec::with_capacity(256));
-    let formatter = Formatter { output: &output, members: Vec::new(), open_objects: Vec::new() };
+    let formatter = Formatter {
+        output: &output,
+        members: Vec::new(),
+        open_objects: Vec::new(),
+    };
     value
-        .serialize(&mut serde_json::Serializer::with_formatter(Output(&output), formatter))
+        .serialize(&mut serde_json::Serializer::with_formatter(
+            Output(&output),
+            formatter,
+        ))
         .expect("the types of onus have string keys and serialise without error");
     output.into_inner()
 }
@@ -42,11 +49,15 @@ struct Member {
 impl Member {
     fn compare_names(&self, other: &Self, output: &[u8]) -> Ordering {
         let quoted = [self, other].map(|member| &output[member.start..member.end_of_name]);
-        if quoted.iter().all(|name| name.is_ascii() && !name.contains(&b'\\')) {
+        if quoted
+            .iter()
+            .all(|name| name.is_ascii() && !name.contains(&b'\\'))
+        {
             let [left, right] = quoted.map(|name| &name[1..name.len() - 1]);
             return left.cmp(right);
         }
-        let [left, right] = quoted.map(|name| serde_json::from_slice::<String>(name).expect("serde_json wrote it"));
+        let [left, right] =
+            quoted.map(|name| serde_json::from_slice::<String>(name).expect("serde_json wrote it"));
         left.encode_utf16().cmp(right.encode_utf16())
     }
 }
@@ -100,7 +111,11 @@ impl serde_json::ser::Formatter for Formatter<'_> {
             writer.write_all(b",")?;
         }
         let start = self.output.borrow().len();
-        self.members.push(Member { start, end_of_name: start, end: start });
+        self.members.push(Member {
+            start,
+            end_of_name: start,
+            end: start,
+        });
         Ok(())
     }
 
@@ -138,7 +153,8 @@ mod tests {
 
     #[test]
     fn names_are_sorted_by_utf_16_at_every_depth() {
-        let value = json!({"\u{ff61}": {"a!": 1, "a": {}}, "\u{1f600}": [], "\n": null, "[": 2, "\"": 3});
+        let value =
+            json!({"\u{ff61}": {"a!": 1, "a": {}}, "\u{1f600}": [], "\n": null, "[": 2, "\"": 3});
         assert_eq!(
             written(&value),
             "{\"\\n\":null,\"\\\"\":3,\"[\":2,\"\u{1f600}\":[],\"\u{ff61}\":{\"a\":{},\"a!\":1}}"
@@ -154,8 +170,15 @@ mod tests {
             #[serde(flatten)]
             more: Value,
         }
-        let value = Unsorted { z: (u64::MAX, 0.5, -0.0, 7), m: 1, more: json!({"a": 1e21, "m": 2}) };
-        assert_eq!(written(&value), r#"{"a":1e+21,"m":2,"z":[18446744073709552000,0.5,0,7]}"#);
+        let value = Unsorted {
+            z: (u64::MAX, 0.5, -0.0, 7),
+            m: 1,
+            more: json!({"a": 1e21, "m": 2}),
+        };
+        assert_eq!(
+            written(&value),
+            r#"{"a":1e+21,"m":2,"z":[18446744073709552000,0.5,0,7]}"#
+        );
         assert_eq!(written(&value), written(&json!(value)));
     }
 }

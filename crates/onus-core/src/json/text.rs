@@ -13,7 +13,10 @@ pub fn value_length(bytes: &[u8]) -> Option<usize> {
         match *bytes.get(at)? {
             b'"' => loop {
                 at += 1;
-                at += bytes.get(at..)?.iter().position(|&byte| byte == b'"' || byte == b'\\')?;
+                at += bytes
+                    .get(at..)?
+                    .iter()
+                    .position(|&byte| byte == b'"' || byte == b'\\')?;
                 if bytes[at] == b'"' {
                     if depth == 0 {
                         return Some(at + 1);
@@ -56,7 +59,11 @@ pub fn rewrite_long_numbers(json: &str, rewrite: impl Fn(&str) -> Option<String>
         json,
         |found: &regex::Captures<'_>| {
             let written = &found[0];
-            let rewritten = if written.starts_with('"') { None } else { rewrite(written) };
+            let rewritten = if written.starts_with('"') {
+                None
+            } else {
+                rewrite(written)
+            };
             rewritten.unwrap_or_else(|| written.to_owned())
         },
     )
@@ -66,10 +73,17 @@ pub fn rewrite_long_numbers(json: &str, rewrite: impl Fn(&str) -> Option<String>
 pub fn is_wide(number: &str) -> bool {
     let unsigned = number.trim_start_matches('-');
     if unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
-        return unsigned.parse().ok().is_none_or(|whole: u64| whole > MAX_INT);
+        return unsigned
+            .parse()
+            .ok()
+            .is_none_or(|whole: u64| whole > MAX_INT);
     }
     // Programs print a double with up to 17 digits. More than that were never one.
-    let digits = unsigned.split(['e', 'E']).next().unwrap_or_default().replace('.', "");
+    let digits = unsigned
+        .split(['e', 'E'])
+        .next()
+        .unwrap_or_default()
+        .replace('.', "");
     digits.trim_matches('0').len() > 17
 }
 
@@ -79,7 +93,13 @@ pub fn tagged_number(digits: &str) -> Value {
 }
 
 pub fn with_wide_numbers_tagged(json: &str) -> Cow<'_, str> {
-    rewrite_long_numbers(json, |number| if is_wide(number) { Some(tagged_number(number).to_string()) } else { None })
+    rewrite_long_numbers(json, |number| {
+        if is_wide(number) {
+            Some(tagged_number(number).to_string())
+        } else {
+            None
+        }
+    })
 }
 
 #[cfg(test)]
@@ -90,7 +110,14 @@ mod tests {
     fn parts_are_cut_as_written() {
         assert_eq!(
             parts(r#" { "a" : 1.50 , "a":[2, "]"], "b": {"c": null} } "#),
-            [r#""a""#, "1.50", r#""a""#, r#"[2, "]"]"#, r#""b""#, r#"{"c": null}"#]
+            [
+                r#""a""#,
+                "1.50",
+                r#""a""#,
+                r#"[2, "]"]"#,
+                r#""b""#,
+                r#"{"c": null}"#
+            ]
         );
         assert_eq!((parts("[]"), parts("[true]")), (vec![], vec!["true"]));
     }
@@ -99,8 +126,15 @@ mod tests {
     fn only_numbers_that_a_double_would_change_are_tagged() {
         let kept = r#"[9007199254740991, 0.30000000000000004, 1.50000000000000000000, "25000000000000000001"]"#;
         assert_eq!(with_wide_numbers_tagged(kept), kept);
-        for wide in ["-9007199254740992", "25000000000000000001", "0.1234567890123456789"] {
-            assert_eq!(with_wide_numbers_tagged(&format!("[{wide}]")), format!(r#"[{{"$number":"{wide}"}}]"#));
+        for wide in [
+            "-9007199254740992",
+            "25000000000000000001",
+            "0.1234567890123456789",
+        ] {
+            assert_eq!(
+                with_wide_numbers_tagged(&format!("[{wide}]")),
+                format!(r#"[{{"$number":"{wide}"}}]"#)
+            );
         }
     }
 
@@ -108,7 +142,12 @@ mod tests {
     fn no_key_is_reserved() {
         for key in ["RawValue", "Number"] {
             let text = format!(r#"{{"$serde_json::private::{key}":"1"}}"#);
-            assert_eq!(crate::json::parse::<Value>(text.as_bytes()).unwrap().to_string(), text);
+            assert_eq!(
+                crate::json::parse::<Value>(text.as_bytes())
+                    .unwrap()
+                    .to_string(),
+                text
+            );
         }
     }
 }

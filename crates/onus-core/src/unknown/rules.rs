@@ -11,7 +11,11 @@ impl Unknown {
     pub fn check(&self) -> Result<()> {
         self.check_lengths()?;
         let demand = |holds: bool, message: &str| {
-            if holds { Ok(()) } else { Err(Error::refused(Code::InvalidUnknown, message)) }
+            if holds {
+                Ok(())
+            } else {
+                Err(Error::refused(Code::InvalidUnknown, message))
+            }
         };
         demand(self.revision >= 1, "revisions start at 1")?;
         demand(
@@ -27,20 +31,32 @@ impl Unknown {
             "the status `contradicted` needs contradicting evidence",
         )?;
         demand(
-            unique(self.supporting_evidence_ids.iter().chain(&self.contradicting_evidence_ids)),
+            unique(
+                self.supporting_evidence_ids
+                    .iter()
+                    .chain(&self.contradicting_evidence_ids),
+            ),
             "a record is listed twice among the supporting and contradicting evidence",
         )?;
-        demand(!self.mutation_evidence_ids.is_empty(), "it names no mutation record")?;
+        demand(
+            !self.mutation_evidence_ids.is_empty(),
+            "it names no mutation record",
+        )?;
         demand(
             unique(&self.mutation_evidence_ids) && unique(&self.relationships),
             "a mutation record or relationship is listed twice",
         )?;
         demand(
-            self.relationships.iter().all(|link| link.unknown_id != self.unknown_id),
+            self.relationships
+                .iter()
+                .all(|link| link.unknown_id != self.unknown_id),
             "an unknown cannot be related to itself",
         )?;
         if json::digest_without(self, "revision_digest") != self.revision_digest {
-            return Err(Error::refused(Code::RevisionDigest, "the revision's digest does not match its content"));
+            return Err(Error::refused(
+                Code::RevisionDigest,
+                "the revision's digest does not match its content",
+            ));
         }
         if Self::id_of(self.scope_digest, &self.domain, &self.question) != self.unknown_id {
             return Err(Error::refused(
@@ -52,30 +68,60 @@ impl Unknown {
     }
 
     fn check_lengths(&self) -> Result<()> {
-        let mut texts = vec![("the question", &self.question, 1000), ("the domain", &self.domain, 100)];
+        let mut texts = vec![
+            ("the question", &self.question, 1000),
+            ("the domain", &self.domain, 100),
+        ];
         for probe in &self.recommended_probes {
             texts.extend([
                 ("a probe's operation", &probe.operation, 200),
                 ("a probe's rationale", &probe.rationale, 1000),
             ]);
         }
-        texts.extend(self.resolution.iter().map(|resolution| ("the rationale", &resolution.rationale, 1000)));
-        if let Some(RequiredEnvironment { id, platform, architecture, .. }) = &self.required_environment {
+        texts.extend(
+            self.resolution
+                .iter()
+                .map(|resolution| ("the rationale", &resolution.rationale, 1000)),
+        );
+        if let Some(RequiredEnvironment {
+            id,
+            platform,
+            architecture,
+            ..
+        }) = &self.required_environment
+        {
             for (text, most) in [(id, 200), (platform, 100), (architecture, 100)] {
-                texts.extend(text.iter().map(|text| ("a field of the required environment", text, most)));
+                texts.extend(
+                    text.iter()
+                        .map(|text| ("a field of the required environment", text, most)),
+                );
             }
         }
-        if let Some((what, _, most)) =
-            texts.iter().find(|(_, text, most)| !(1..=*most).contains(&text.encode_utf16().count()))
+        if let Some((what, _, most)) = texts
+            .iter()
+            .find(|(_, text, most)| !(1..=*most).contains(&text.encode_utf16().count()))
         {
-            return Err(Error::refused(Code::InvalidUnknown, format!("{what} must be 1 to {most} characters long")));
+            return Err(Error::refused(
+                Code::InvalidUnknown,
+                format!("{what} must be 1 to {most} characters long"),
+            ));
         }
         let lists = [
-            ("supporting records", self.supporting_evidence_ids.len(), MOST_IDS),
-            ("contradicting records", self.contradicting_evidence_ids.len(), MOST_IDS),
+            (
+                "supporting records",
+                self.supporting_evidence_ids.len(),
+                MOST_IDS,
+            ),
+            (
+                "contradicting records",
+                self.contradicting_evidence_ids.len(),
+                MOST_IDS,
+            ),
             (
                 "resolving records",
-                self.resolution.as_ref().map_or(0, |resolution| resolution.evidence_ids.len()),
+                self.resolution
+                    .as_ref()
+                    .map_or(0, |resolution| resolution.evidence_ids.len()),
                 MOST_IDS,
             ),
             ("revisions", self.mutation_evidence_ids.len(), MOST_IDS),
@@ -83,10 +129,11 @@ impl Unknown {
             ("recommended probes", self.recommended_probes.len(), 20),
         ];
         match lists.iter().find(|(_, len, most)| len > most) {
-            Some((what, _, most)) => {
-                Err(Error::refused(Code::InvalidUnknown, format!("an unknown has at most {most} {what}"))
-                    .hint("continue in a new unknown that is related to this one"))
-            }
+            Some((what, _, most)) => Err(Error::refused(
+                Code::InvalidUnknown,
+                format!("an unknown has at most {most} {what}"),
+            )
+            .hint("continue in a new unknown that is related to this one")),
             None => Ok(()),
         }
     }
@@ -97,15 +144,23 @@ impl Unknown {
         if self.revision != current + 1 {
             return Err(Error::refused(
                 Code::StaleRevision,
-                format!("revision {} cannot follow revision {current}", self.revision),
+                format!(
+                    "revision {} cannot follow revision {current}",
+                    self.revision
+                ),
             )
             .hint("a change must name the current revision; see `onus unknown show`"));
         }
-        let Some(previous) = previous else { return Ok(()) };
+        let Some(previous) = previous else {
+            return Ok(());
+        };
         if self.previous_revision_digest != Some(previous.revision_digest) {
             return Err(Error::refused(
                 Code::BrokenChain,
-                format!("revision {} does not name the digest of revision {current}", self.revision),
+                format!(
+                    "revision {} does not name the digest of revision {current}",
+                    self.revision
+                ),
             ));
         }
         let environment_kept = match (&previous.required_environment, &self.required_environment) {
@@ -134,32 +189,47 @@ impl Unknown {
     /// Whether `record` meets the requirements that the format sets for verifying this unknown.
     pub fn check_qualifies(&self, record: &Evidence) -> Result<()> {
         let id = record.evidence_id.short();
-        if record.predicate_type == MUTATION_PREDICATE || self.mutation_evidence_ids.contains(&record.evidence_id) {
+        if record.predicate_type == MUTATION_PREDICATE
+            || self.mutation_evidence_ids.contains(&record.evidence_id)
+        {
             return Err(Error::refused(
                 Code::WeakEvidence,
                 format!("{id} records a change to an unknown, and proves nothing"),
             ));
         }
         if !self.supporting_evidence_ids.contains(&record.evidence_id) {
-            return Err(Error::refused(Code::WeakEvidence, format!("{id} is not among the supporting evidence")));
+            return Err(Error::refused(
+                Code::WeakEvidence,
+                format!("{id} is not among the supporting evidence"),
+            ));
         }
         if record.confidence < self.required_confidence {
             return Err(Error::refused(
                 Code::WeakEvidence,
-                format!("{id} is {}, and {} evidence is required", record.confidence, self.required_confidence),
+                format!(
+                    "{id} is {}, and {} evidence is required",
+                    record.confidence, self.required_confidence
+                ),
             ));
         }
-        if let Some(required) = self.required_authority.filter(|&required| required != record.authority) {
+        if let Some(required) = self
+            .required_authority
+            .filter(|&required| required != record.authority)
+        {
             return Err(Error::refused(
                 Code::WrongAuthority,
-                format!("{id} has the authority {}, and {required} is required", record.authority),
+                format!(
+                    "{id} has the authority {}, and {required} is required",
+                    record.authority
+                ),
             ));
         }
-        if self
-            .required_environment
-            .as_ref()
-            .is_some_and(|required| !record.environment.as_ref().is_some_and(|seen| required.met_by(seen)))
-        {
+        if self.required_environment.as_ref().is_some_and(|required| {
+            !record
+                .environment
+                .as_ref()
+                .is_some_and(|seen| required.met_by(seen))
+        }) {
             return Err(Error::refused(
                 Code::WrongEnvironment,
                 format!("{id} was not observed in the required environment"),
@@ -171,10 +241,16 @@ impl Unknown {
 
 impl RequiredEnvironment {
     fn met_by(&self, seen: &Environment) -> bool {
-        [(&self.id, &seen.id), (&self.platform, &seen.platform), (&self.architecture, &seen.architecture)]
-            .iter()
-            .all(|(required, seen)| required.as_ref().is_none_or(|required| required == *seen))
-            && self.isolation.is_none_or(|required| required == seen.isolation)
+        [
+            (&self.id, &seen.id),
+            (&self.platform, &seen.platform),
+            (&self.architecture, &seen.architecture),
+        ]
+        .iter()
+        .all(|(required, seen)| required.as_ref().is_none_or(|required| required == *seen))
+            && self
+                .isolation
+                .is_none_or(|required| required == seen.isolation)
     }
 }
 

@@ -37,29 +37,48 @@ pub fn parse(line: &str) -> Line<'_> {
         let id = part(1).or(part(5)).unwrap_or_default();
         return match part(2) {
             Some(depth) => Line::Invoke(id, depth),
-            None if part(3).or(part(4)).is_some() => Line::Close { id, failed: part(4).is_some() },
+            None if part(3).or(part(4)).is_some() => Line::Close {
+                id,
+                failed: part(4).is_some(),
+            },
             None => Line::About(id),
         };
     }
     let is_trade = |field: &str| {
-        base64::engine::general_purpose::STANDARD.decode(field).is_ok_and(|bytes| boolean::decode(&bytes, true).is_ok())
+        base64::engine::general_purpose::STANDARD
+            .decode(field)
+            .is_ok_and(|bytes| boolean::decode(&bytes, true).is_ok())
     };
     match line.strip_prefix("Program data: ") {
         Some(fields) if fields.split(' ').next().is_some_and(is_trade) => Line::Trade,
         Some(_) => Line::Other,
-        None if regex!(r"(?s)^Program (log: .*|consumption: [0-9]+ units remaining)$").is_match(line) => Line::Other,
-        None => Line::Refused(if line == "Log truncated" { "truncated" } else { "unknown_line" }),
+        None if regex!(r"(?s)^Program (log: .*|consumption: [0-9]+ units remaining)$")
+            .is_match(line) =>
+        {
+            Line::Other
+        }
+        None => Line::Refused(if line == "Log truncated" {
+            "truncated"
+        } else {
+            "unknown_line"
+        }),
     }
 }
 
 fn follow_stack(program: &str, logs: &[String]) -> std::result::Result<Value, &'static str> {
-    let (mut stack, mut events, mut dropped, mut any_failed) =
-        (Vec::<(&str, Vec<usize>)>::new(), Vec::new(), Vec::new(), false);
+    let (mut stack, mut events, mut dropped, mut any_failed) = (
+        Vec::<(&str, Vec<usize>)>::new(),
+        Vec::new(),
+        Vec::new(),
+        false,
+    );
     for (index, line) in logs.iter().enumerate() {
         let height = stack.len();
         match (parse(line), stack.last_mut()) {
             (Line::Refused(reason), _) => return Err(reason),
-            (Line::Invoke(id, depth), _) if depth.parse() == Ok(height + 1) => stack.push((id, Vec::new())),
+            (Line::Invoke(id, depth), _) if depth.parse() == Ok(height + 1) => {
+                stack.push((id, Vec::new()))
+            }
             (Line::Trade, Some((top, buffer))) if *top == program => buffer.push(index),
             (Line::Trade, Some(_)) => dropped.push((index, "foreign_program")),
             (Line::Close { id, failed }, Some((top, _))) if id == *top => {
@@ -68,7 +87,10 @@ fn follow_stack(program: &str, logs: &[String]) -> std::result::Result<Value, &'
                 if failed {
                     dropped.extend(buffer.into_iter().map(|line| (line, "failed_frame")))
                 } else {
-                    stack.last_mut().map_or(&mut events, |(_, parent)| parent).extend(buffer)
+                    stack
+                        .last_mut()
+                        .map_or(&mut events, |(_, parent)| parent)
+                        .extend(buffer)
                 }
             }
             (Line::About(id), Some((top, _))) if id == *top => {}
@@ -79,7 +101,11 @@ fn follow_stack(program: &str, logs: &[String]) -> std::result::Result<Value, &'
     if !stack.is_empty() {
         return Err("incomplete_stack");
     }
-    dropped.extend(events.extract_if(.., |_| any_failed).map(|line| (line, "rolled_back")));
+    dropped.extend(
+        events
+            .extract_if(.., |_| any_failed)
+            .map(|line| (line, "rolled_back")),
+    );
     events.sort_unstable();
     dropped.sort_unstable();
     Ok(

@@ -24,10 +24,13 @@ pub fn bytes(input: &Value) -> Result<Vec<u8>> {
     struct Input {
         hex: String,
     }
-    hex::decode(shaped::<Input>(input)?.hex).map_err(|error| Error::usage(format!("`hex` is not hex: {error}")))
+    hex::decode(shaped::<Input>(input)?.hex)
+        .map_err(|error| Error::usage(format!("`hex` is not hex: {error}")))
 }
 
 pub fn answer(input: &Value, corrected: bool) -> Result<Value> {
-    Ok(decode(&bytes(input)?, corrected)
-        .map_or_else(rejected, |is_buy| json!({"side": if is_buy { "buy" } else { "sell" }})))
+    Ok(decode(&bytes(input)?, corrected).map_or_else(
+        rejected,
+        |is_buy| json!({"side": if is_buy { "buy" } else { "sell" }}),
+    ))
 }

@@ -16,14 +16,26 @@ pub fn of(builtin: Builtin, input: &Value, corrected: &Value) -> Option<String> 
 
 fn hex_dump(input: &Value) -> Option<String> {
     let cell = |(at, byte): (usize, &u8)| {
-        if at == boolean::IS_BUY { format!("<mark title=is_buy>{byte:02x}</mark>") } else { format!("{byte:02x}") }
+        if at == boolean::IS_BUY {
+            format!("<mark title=is_buy>{byte:02x}</mark>")
+        } else {
+            format!("{byte:02x}")
+        }
     };
-    let cells: Vec<_> = boolean::bytes(input).ok()?.iter().enumerate().map(cell).collect();
+    let cells: Vec<_> = boolean::bytes(input)
+        .ok()?
+        .iter()
+        .enumerate()
+        .map(cell)
+        .collect();
     let rows = cells
         .chunks(8)
         .zip((0..).step_by(8))
         .map(|(row, offset): (_, usize)| format!("{offset:>3}  {}", row.join(" ")));
-    Some(format!("<pre>{}</pre><p>The marked byte, at offset 56, is <code>is_buy</code>.</p>", join(rows, "\n")))
+    Some(format!(
+        "<pre>{}</pre><p>The marked byte, at offset 56, is <code>is_buy</code>.</p>",
+        join(rows, "\n")
+    ))
 }
 
 fn invocation_tree(input: &Value, corrected: &Value) -> Option<String> {
@@ -31,7 +43,9 @@ fn invocation_tree(input: &Value, corrected: &Value) -> Option<String> {
     let show = |(index, line): (usize, &Value)| {
         let (line, dropped) = (
             line.as_str().unwrap_or_default(),
-            corrected["dropped"].as_array().and_then(|dropped| dropped.iter().find(|one| one["line"] == index)),
+            corrected["dropped"]
+                .as_array()
+                .and_then(|dropped| dropped.iter().find(|one| one["line"] == index)),
         );
         let form = parse(line);
         depth = depth.saturating_sub(usize::from(matches!(form, Line::Close { .. })));
@@ -63,8 +77,11 @@ fn price_chart(input: &Value, corrected: &Value) -> Option<String> {
         ("open", input["open"].as_f64()?),
         ("fill", corrected["fill"].as_f64()?),
     ];
-    let (low, high) =
-        prices.iter().fold((f64::MAX, f64::MIN), |(low, high), &(_, price)| (low.min(price), high.max(price)));
+    let (low, high) = prices
+        .iter()
+        .fold((f64::MAX, f64::MIN), |(low, high), &(_, price)| {
+            (low.min(price), high.max(price))
+        });
     let level = |(&(name, price), x): (&(&str, f64), usize)| {
         let y = 140.0 - 115.0 * (price - low) / (high - low).max(1.0);
         format!(
@@ -73,7 +90,10 @@ fn price_chart(input: &Value, corrected: &Value) -> Option<String> {
             y - 6.0
         )
     };
-    let (side, levels) = (html(input["side"].as_str()?), join(prices.iter().zip((5..).step_by(100)).map(level), ""));
+    let (side, levels) = (
+        html(input["side"].as_str()?),
+        join(prices.iter().zip((5..).step_by(100)).map(level), ""),
+    );
     Some(format!(
         "<p>A {side} position, with a spread of {}.</p><svg viewBox=\"0 0 400 150\" role=img aria-label=\"Entry, stop, next open and corrected fill\">{levels}</svg>",
         input["spread"].as_u64()?

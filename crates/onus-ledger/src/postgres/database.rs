@@ -45,30 +45,57 @@ impl Database {
     fn new(mut settings: Settings) -> Result<Self> {
         settings.or_insert("user", || whoami::username().unwrap_or_default());
         let address = settings.take("hostaddr");
-        settings.or_insert("host", || address.clone().unwrap_or_else(|| DEFAULT_SOCKET_FOLDER.to_owned()));
+        settings.or_insert("host", || {
+            address
+                .clone()
+                .unwrap_or_else(|| DEFAULT_SOCKET_FOLDER.to_owned())
+        });
         if let Some(address) = address {
             settings.or_insert("hostaddr", || address);
         }
         let (checks_certificate, authorities) = settings.take_verification()?;
         let password_file = settings.take("passfile");
-        let sets_keepalives =
-            ["", "_idle", "_interval", "_retries"].iter().any(|part| settings.has(&format!("keepalives{part}")));
-        let invalid = |error| Error::usage(format!("the PostgreSQL settings are not valid: {}", reason(&error)));
+        let sets_keepalives = ["", "_idle", "_interval", "_retries"]
+            .iter()
+            .any(|part| settings.has(&format!("keepalives{part}")));
+        let invalid = |error| {
+            Error::usage(format!(
+                "the PostgreSQL settings are not valid: {}",
+                reason(&error)
+            ))
+        };
         let mut config: postgres::Config = settings.as_url().parse().map_err(invalid)?;
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(CONNECT_TIMEOUT);
         }
         // A server that loses power says nothing, and the system would wait for it for up to two hours.
         if !sets_keepalives && config.get_tcp_user_timeout().is_none() {
-            config.keepalives_idle(SILENCE / 3).keepalives_interval(SILENCE / 6).keepalives_retries(4);
+            config
+                .keepalives_idle(SILENCE / 3)
+                .keepalives_interval(SILENCE / 6)
+                .keepalives_retries(4);
             config.tcp_user_timeout(SILENCE);
         }
-        let mut database = Self { config: Box::new(config), checks_certificate, authorities };
-        if let (None, Some(Server { host, port })) = (database.config.get_password(), database.servers().first()) {
-            let host = if host == DEFAULT_SOCKET_FOLDER { "localhost" } else { host };
-            let password =
-                Settings::password_in(password_file, [host, &port.to_string(), database.name(), database.role()]);
-            password.into_iter().for_each(|password| _ = database.config.password(password));
+        let mut database = Self {
+            config: Box::new(config),
+            checks_certificate,
+            authorities,
+        };
+        if let (None, Some(Server { host, port })) =
+            (database.config.get_password(), database.servers().first())
+        {
+            let host = if host == DEFAULT_SOCKET_FOLDER {
+                "localhost"
+            } else {
+                host
+            };
+            let password = Settings::password_in(
+                password_file,
+                [host, &port.to_string(), database.name(), database.role()],
+            );
+            password
+                .into_iter()
+                .for_each(|password| _ = database.config.password(password));
         }
         Ok(database)
     }
@@ -77,14 +104,23 @@ impl Database {
 /// A URL that names the same servers, database and role, without the password.
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+            .remove(b'-')
+            .remove(b'.')
+            .remove(b'_')
+            .remove(b'~');
         let quoted = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
         let place = |Server { host, port }| match host.contains(':') && !host.starts_with('/') {
             true => format!("[{host}]:{port}"),
             false => format!("{}:{port}", quoted(&host)),
         };
         let places = onus_core::text::join(self.servers().into_iter().map(place), ",");
-        write!(f, "postgres://{}@{places}/{}", quoted(self.role()), quoted(self.name()))
+        write!(
+            f,
+            "postgres://{}@{places}/{}",
+            quoted(self.role()),
+            quoted(self.name())
+        )
     }
 }
 
@@ -118,17 +154,31 @@ impl Database {
             ),
             port: ports.get(at).or(ports.first()).copied().unwrap_or(5432),
         };
-        self.config.get_hosts().iter().enumerate().map(server).collect()
+        self.config
+            .get_hosts()
+            .iter()
+            .enumerate()
+            .map(server)
+            .collect()
     }
 
     /// The database of the same name, with none of the URL's other settings.
     pub(super) fn at(&self, server: &Server, role: &str, password: Option<&str>) -> Self {
         let mut config = postgres::Config::new();
-        config.host(&server.host).port(server.port).dbname(self.name()).user(role).connect_timeout(CONNECT_TIMEOUT);
+        config
+            .host(&server.host)
+            .port(server.port)
+            .dbname(self.name())
+            .user(role)
+            .connect_timeout(CONNECT_TIMEOUT);
         if let Some(password) = password {
             config.password(password);
         }
-        Self { config: Box::new(config), checks_certificate: false, authorities: None }
+        Self {
+            config: Box::new(config),
+            checks_certificate: false,
+            authorities: None,
+        }
     }
 
     pub(super) fn without_tls(mut self) -> Self {
@@ -172,21 +222,36 @@ mod tests {
     use super::*;
 
     fn with(url: &str, variables: &[(&str, &str)]) -> Result<Database> {
-        let variable = |name: &str| variables.iter().find(|known| known.0 == name).map(|known| known.1.to_owned());
+        let variable = |name: &str| {
+            variables
+                .iter()
+                .find(|known| known.0 == name)
+                .map(|known| known.1.to_owned())
+        };
         Database::new(Settings::read(url, variable)?)
     }
 
     #[test]
     fn the_environment_gives_what_the_url_leaves_out() {
-        let all =
-            [("PGHOST", "h"), ("PGPORT", "7"), ("PGUSER", "u"), ("PGDATABASE", "d"), ("PGSSLMODE", "verify-full")];
+        let all = [
+            ("PGHOST", "h"),
+            ("PGPORT", "7"),
+            ("PGUSER", "u"),
+            ("PGDATABASE", "d"),
+            ("PGSSLMODE", "verify-full"),
+        ];
         let database = with("postgres://", &all).unwrap();
         assert_eq!(database.to_string(), "postgres://u@h:7/d");
         assert!(database.checks_certificate && database.config.get_ssl_mode() == SslMode::Require);
         let database = with("postgres://r@a,b/x?sslmode=disable", &all).unwrap();
         assert_eq!(database.to_string(), "postgres://r@a:7,b:7/x");
         assert_eq!(database.config.get_ssl_mode(), SslMode::Disable);
-        assert_eq!(with("postgres://h", &[("PGSSLCRL", "list")]).unwrap_err().code, Code::UnsupportedSetting);
+        assert_eq!(
+            with("postgres://h", &[("PGSSLCRL", "list")])
+                .unwrap_err()
+                .code,
+            Code::UnsupportedSetting
+        );
         assert!(with("postgres://h", &[("PGGSSENCMODE", "disable")]).is_ok());
     }
 
@@ -194,16 +259,29 @@ mod tests {
     fn the_password_file_is_read() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "other:*:*:*:no\nh:5432:*:u:a\\:b\n").unwrap();
-        let database = with("postgres://u@h/d", &[("PGPASSFILE", file.path().to_str().unwrap())]).unwrap();
+        let database = with(
+            "postgres://u@h/d",
+            &[("PGPASSFILE", file.path().to_str().unwrap())],
+        )
+        .unwrap();
         assert_eq!(database.config.get_password(), Some(&b"a:b"[..]));
     }
 
     #[test]
     fn the_shown_url_leads_to_the_same_places() {
         for (url, shown) in [
-            ("postgres://r:secret@a:1,[::1]/d?sslmode=require", "postgres://r@a:1,[::1]:5432/d"),
-            ("postgres://r%40x@%2Frun%2Fa%20b/d%3F", "postgres://r%40x@%2Frun%2Fa%20b:5432/d%3F"),
-            ("postgres://r@name:1?hostaddr=127.0.0.2", "postgres://r@127.0.0.2:1/r"),
+            (
+                "postgres://r:secret@a:1,[::1]/d?sslmode=require",
+                "postgres://r@a:1,[::1]:5432/d",
+            ),
+            (
+                "postgres://r%40x@%2Frun%2Fa%20b/d%3F",
+                "postgres://r%40x@%2Frun%2Fa%20b:5432/d%3F",
+            ),
+            (
+                "postgres://r@name:1?hostaddr=127.0.0.2",
+                "postgres://r@127.0.0.2:1/r",
+            ),
         ] {
             for url in [url, shown] {
                 assert_eq!(url.parse::<super::Database>().unwrap().to_string(), shown);

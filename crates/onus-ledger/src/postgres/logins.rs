@@ -29,20 +29,37 @@ fn saved_in(text: &str) -> Vec<Saved> {
         }
         fields.first_chunk().cloned()
     };
-    text.lines().filter(|line| !line.starts_with('#')).filter_map(read).collect()
+    text.lines()
+        .filter(|line| !line.starts_with('#'))
+        .filter_map(read)
+        .collect()
 }
 
 fn saved_passwords() -> Vec<Saved> {
     let usual = match cfg!(windows) {
-        true => std::env::var_os("APPDATA").map(|folder| PathBuf::from(folder).join("postgresql/pgpass.conf")),
+        true => std::env::var_os("APPDATA")
+            .map(|folder| PathBuf::from(folder).join("postgresql/pgpass.conf")),
         false => std::env::home_dir().map(|home| home.join(".pgpass")),
     };
-    let files = std::env::var_os("PGPASSFILE").map(PathBuf::from).into_iter().chain(usual);
-    files.flat_map(|file| saved_in(&String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()))).collect()
+    let files = std::env::var_os("PGPASSFILE")
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(usual);
+    files
+        .flat_map(|file| {
+            saved_in(&String::from_utf8_lossy(
+                &std::fs::read(file).unwrap_or_default(),
+            ))
+        })
+        .collect()
 }
 
 fn is_here(host: &str) -> bool {
-    host == "localhost" || host.starts_with('/') || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    host == "localhost"
+        || host.starts_with('/')
+        || host
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 impl Database {
@@ -57,28 +74,58 @@ impl Database {
             };
             fits(name, self.name()) && servers.iter().any(is_at)
         };
-        let usual: Vec<_> = [Some(self.role().to_owned()), std::env::var("PGUSER").ok(), whoami::username().ok()]
-            .into_iter()
-            .flatten()
-            .filter(|role| !role.is_empty())
+        let usual: Vec<_> = [
+            Some(self.role().to_owned()),
+            std::env::var("PGUSER").ok(),
+            whoami::username().ok(),
+        ]
+        .into_iter()
+        .flatten()
+        .filter(|role| !role.is_empty())
+        .collect();
+        let mut roles: Vec<_> = usual
+            .iter()
+            .map(|role| (role.clone(), std::env::var("PGPASSWORD").ok()))
             .collect();
-        let mut roles: Vec<_> = usual.iter().map(|role| (role.clone(), std::env::var("PGPASSWORD").ok())).collect();
         for [.., role, password] in saved_passwords().into_iter().filter(is_for_it) {
-            let meant = if role == "*" { &usual } else { std::slice::from_ref(&role) };
-            roles.extend(meant.iter().map(|role| (role.clone(), Some(password.clone()))));
+            let meant = if role == "*" {
+                &usual
+            } else {
+                std::slice::from_ref(&role)
+            };
+            roles.extend(
+                meant
+                    .iter()
+                    .map(|role| (role.clone(), Some(password.clone()))),
+            );
         }
         let mut seen = std::collections::HashSet::new();
         roles.retain(|role| seen.insert(role.clone()));
 
-        let others = servers.iter().filter(|server| is_here(&server.host)).flat_map(|&Server { port, .. }| {
-            [DEFAULT_SOCKET_FOLDER, "/tmp", "127.0.0.1", "::1"].map(|host| Server { host: host.to_owned(), port })
-        });
+        let others = servers
+            .iter()
+            .filter(|server| is_here(&server.host))
+            .flat_map(|&Server { port, .. }| {
+                [DEFAULT_SOCKET_FOLDER, "/tmp", "127.0.0.1", "::1"].map(|host| Server {
+                    host: host.to_owned(),
+                    port,
+                })
+            });
         let others: Vec<_> = others.filter(|other| !servers.contains(other)).collect();
         let logins = |(role, password): (String, Option<String>)| {
-            let named = servers.iter().map(|server| self.at(server, &role, password.as_deref()));
+            let named = servers
+                .iter()
+                .map(|server| self.at(server, &role, password.as_deref()));
             let guess = |server| self.at(server, &role, None);
-            let in_the_clear = servers.iter().chain(&others).map(guess).map(Self::without_tls);
-            Logins { named: named.collect(), guessed: others.iter().map(guess).chain(in_the_clear).collect() }
+            let in_the_clear = servers
+                .iter()
+                .chain(&others)
+                .map(guess)
+                .map(Self::without_tls);
+            Logins {
+                named: named.collect(),
+                guessed: others.iter().map(guess).chain(in_the_clear).collect(),
+            }
         };
         roles.into_iter().map(logins).collect()
     }

@@ -70,31 +70,64 @@ fn in_home(name: &str) -> Option<PathBuf> {
 impl Settings {
     pub fn read(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let invalid = || {
-            Error::usage("the PostgreSQL URL is not valid").hint("write postgres://USER@HOST:PORT/DATABASE?KEY=VALUE")
+            Error::usage("the PostgreSQL URL is not valid")
+                .hint("write postgres://USER@HOST:PORT/DATABASE?KEY=VALUE")
         };
-        let parts = regex!(r"^postgres(?:ql)?://(?:([^:@/]*)(?::([^@?]*))?@)?([^/?]*)(?:/([^?]*))?(?:\?(.*))?$");
+        let parts = regex!(
+            r"^postgres(?:ql)?://(?:([^:@/]*)(?::([^@?]*))?@)?([^/?]*)(?:/([^?]*))?(?:\?(.*))?$"
+        );
         let parts = parts.captures(url).ok_or_else(invalid)?;
         let part = |group: usize| parts.get(group).map_or("", |part| part.as_str());
         let (mut hosts, mut ports) = (Vec::new(), Vec::new());
         for server in part(3).split(',') {
-            let server = regex!(r"^(?:\[([^\]]*)\]|([^:]*)):?(\d*)$").captures(server).ok_or_else(invalid)?;
+            let server = regex!(r"^(?:\[([^\]]*)\]|([^:]*)):?(\d*)$")
+                .captures(server)
+                .ok_or_else(invalid)?;
             let (_, [host, port]) = server.extract();
             hosts.push(host);
             ports.push(port);
         }
-        let (hosts, ports) = (hosts.join(","), if ports.concat().is_empty() { String::new() } else { ports.join(",") });
-        let mut given =
-            vec![("user", part(1)), ("password", part(2)), ("host", &hosts), ("port", &ports), ("dbname", part(4))];
+        let (hosts, ports) = (
+            hosts.join(","),
+            if ports.concat().is_empty() {
+                String::new()
+            } else {
+                ports.join(",")
+            },
+        );
+        let mut given = vec![
+            ("user", part(1)),
+            ("password", part(2)),
+            ("host", &hosts),
+            ("port", &ports),
+            ("dbname", part(4)),
+        ];
         for parameter in part(5).split('&').filter(|parameter| !parameter.is_empty()) {
             given.push(parameter.split_once('=').ok_or_else(invalid)?);
         }
-        let from_environment = VARIABLES.iter().filter_map(|&(name, key)| Some((key.to_owned(), variable(name)?)));
-        let from_url = given.into_iter().map(|(key, value)| (decoded(key), decoded(value)));
-        let mut settings = Self(from_environment.chain(from_url).filter(|(_, value)| !value.is_empty()).collect());
+        let from_environment = VARIABLES
+            .iter()
+            .filter_map(|&(name, key)| Some((key.to_owned(), variable(name)?)));
+        let from_url = given
+            .into_iter()
+            .map(|(key, value)| (decoded(key), decoded(value)));
+        let mut settings = Self(
+            from_environment
+                .chain(from_url)
+                .filter(|(_, value)| !value.is_empty())
+                .collect(),
+        );
         for (key, harmless) in NOT_HONOURED {
-            if settings.take(key).is_some_and(|value| !harmless.contains(&value.as_str())) {
-                let name = VARIABLES.iter().find(|variable| variable.1 == key).map_or("", |variable| variable.0);
-                let why = format!("onus cannot honour `{key}` ({name}), and does not connect without it");
+            if settings
+                .take(key)
+                .is_some_and(|value| !harmless.contains(&value.as_str()))
+            {
+                let name = VARIABLES
+                    .iter()
+                    .find(|variable| variable.1 == key)
+                    .map_or("", |variable| variable.0);
+                let why =
+                    format!("onus cannot honour `{key}` ({name}), and does not connect without it");
                 return Err(Error::refused(Code::UnsupportedSetting, why).hint("unset it for onus"));
             }
         }
@@ -116,8 +149,10 @@ impl Settings {
     /// Takes libpq's `sslmode` apart: leaves whether TLS is used, and returns whether the certificate is checked and against
     /// which file. Without one it is the system's authorities.
     pub fn take_verification(&mut self) -> Result<(bool, Option<PathBuf>)> {
-        let (named, is_required) =
-            (self.take("sslrootcert"), self.take("requiressl").is_some_and(|value| value == "1"));
+        let (named, is_required) = (
+            self.take("sslrootcert"),
+            self.take("requiressl").is_some_and(|value| value == "1"),
+        );
         let is_system = named.as_deref() == Some("system");
         let usual = if is_system {
             "verify-full"
@@ -127,17 +162,30 @@ impl Settings {
             "prefer"
         };
         let mode = self.take("sslmode").unwrap_or_else(|| usual.to_owned());
-        let authorities = named.map(PathBuf::from).or_else(|| in_home(".postgresql/root.crt")).filter(|_| !is_system);
+        let authorities = named
+            .map(PathBuf::from)
+            .or_else(|| in_home(".postgresql/root.crt"))
+            .filter(|_| !is_system);
         let (used, is_checked) = match mode.as_str() {
             "verify-full" | "verify-ca" => ("require", true),
-            _ if is_system => return Err(Error::usage("`sslrootcert=system` needs `sslmode=verify-full`")),
+            _ if is_system => {
+                return Err(Error::usage(
+                    "`sslrootcert=system` needs `sslmode=verify-full`",
+                ));
+            }
             "allow" | "prefer" => ("prefer", authorities.is_some()),
             other => (other, authorities.is_some() && other != "disable"),
         };
         // Nothing crosses a network on a socket, and libpq uses no TLS there.
         let is_local = !self.has("hostaddr")
-            && self.0.get("host").is_some_and(|hosts| hosts.split(',').all(|host| host.starts_with('/')));
-        self.0.insert("sslmode".to_owned(), if is_local { "disable" } else { used }.to_owned());
+            && self
+                .0
+                .get("host")
+                .is_some_and(|hosts| hosts.split(',').all(|host| host.starts_with('/')));
+        self.0.insert(
+            "sslmode".to_owned(),
+            if is_local { "disable" } else { used }.to_owned(),
+        );
         Ok((is_checked && !is_local, authorities))
     }
 
@@ -149,17 +197,22 @@ impl Settings {
         if std::os::unix::fs::MetadataExt::mode(&file.metadata().ok()?) & 0o077 != 0 {
             return None;
         }
-        let fields =
-            regex!(r"^((?:[^:\\]|\\.)*):((?:[^:\\]|\\.)*):((?:[^:\\]|\\.)*):((?:[^:\\]|\\.)*):((?:[^:\\]|\\.)*)");
+        let fields = regex!(
+            r"^((?:[^:\\]|\\.)*):((?:[^:\\]|\\.)*):((?:[^:\\]|\\.)*):((?:[^:\\]|\\.)*):((?:[^:\\]|\\.)*)"
+        );
         let unescaped = |text: &str| regex!(r"\\(.)").replace_all(text, "$1").into_owned();
-        std::fs::read_to_string(file).ok()?.lines().filter_map(|line| fields.captures(line)).find_map(|line| {
-            let (_, [listed @ .., password]) = line.extract::<5>();
-            listed
-                .iter()
-                .zip(wanted)
-                .all(|(listed, wanted)| *listed == "*" || unescaped(listed) == wanted)
-                .then(|| unescaped(password))
-        })
+        std::fs::read_to_string(file)
+            .ok()?
+            .lines()
+            .filter_map(|line| fields.captures(line))
+            .find_map(|line| {
+                let (_, [listed @ .., password]) = line.extract::<5>();
+                listed
+                    .iter()
+                    .zip(wanted)
+                    .all(|(listed, wanted)| *listed == "*" || unescaped(listed) == wanted)
+                    .then(|| unescaped(password))
+            })
     }
 
     /// In the form that the driver reads, which takes one host to a parameter.
@@ -167,7 +220,8 @@ impl Settings {
         let mut url = "postgres://?".to_owned();
         for (key, value) in &self.0 {
             for value in value.split(|c| c == ',' && key == "host") {
-                let [key, value] = [key.as_str(), value].map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
+                let [key, value] =
+                    [key.as_str(), value].map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
                 url += &format!("{key}={value}&");
             }
         }

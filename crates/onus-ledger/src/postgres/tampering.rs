@@ -62,7 +62,10 @@ impl Database {
             }
             for login in guessed {
                 // Most guesses lead nowhere. One that is let in must be tried to the end.
-                match login.connect().map(|client| login.refusal_to(client, tampering)) {
+                match login
+                    .connect()
+                    .map(|client| login.refusal_to(client, tampering))
+                {
                     Ok(Ok(Err(open))) => return Ok(Err(open)),
                     Ok(Err(error)) if error.code != STANDBY => untried = Some(error),
                     _ => {}
@@ -77,43 +80,68 @@ impl Database {
     /// Tries this login alone.
     pub fn refusal_of(&self, tampering: Tampering) -> Result<Refusal> {
         match self.connect() {
-            Err(error) if [Code::Login, Code::NotAllowed].contains(&error.code) => Ok(Ok(error.message)),
+            Err(error) if [Code::Login, Code::NotAllowed].contains(&error.code) => {
+                Ok(Ok(error.message))
+            }
             other => self.refusal_to(other?, tampering),
         }
     }
 
     fn refusal_to(&self, mut client: postgres::Client, tampering: Tampering) -> Result<Refusal> {
-        if client.query_one("SELECT pg_is_in_recovery()", &[]).map_err(|error| self.describe(&error))?.get(0) {
-            return Err(Error::not_evaluable(STANDBY, format!("{self} is a standby, where nothing can be tried")));
+        if client
+            .query_one("SELECT pg_is_in_recovery()", &[])
+            .map_err(|error| self.describe(&error))?
+            .get(0)
+        {
+            return Err(Error::not_evaluable(
+                STANDBY,
+                format!("{self} is a standby, where nothing can be tried"),
+            ));
         }
         // A role that does not inherit another's rights can still become it.
         let roles = "SELECT format('SET LOCAL ROLE %I;', rolname), r.oid = datdba,
                 rolname IN ('pg_write_server_files', 'pg_execute_server_program')
                 OR rolcreaterole AND current_setting('server_version_num')::int < 160000
             FROM pg_roles r, pg_database WHERE datname = current_database() AND pg_has_role(r.oid, 'MEMBER')";
-        let roles = client.query(roles, &[]).map_err(|error| self.describe(&error))?;
+        let roles = client
+            .query(roles, &[])
+            .map_err(|error| self.describe(&error))?;
         // These cannot be tried in a transaction: dropping the database, and writing its files. Before version 16, a
         // role that may create roles may also join those that write files.
-        if roles.iter().any(|role| role.get(2) || (matches!(tampering, Tampering::Delete) && role.get(1))) {
+        if roles
+            .iter()
+            .any(|role| role.get(2) || (matches!(tampering, Tampering::Delete) && role.get(1)))
+        {
             return Ok(Err(self.clone()));
         }
         let roles = std::iter::once("").chain(roles.iter().map(|role| role.get(0)));
         let mut refusal = None;
-        for (role, statement) in
-            roles.flat_map(|role| tampering.statements().iter().map(move |statement| (role, statement)))
-        {
+        for (role, statement) in roles.flat_map(|role| {
+            tampering
+                .statements()
+                .iter()
+                .map(move |statement| (role, statement))
+        }) {
             // An owner can switch the triggers off first, and a superuser can skip them.
-            for first in
-                ["", "ALTER TABLE onus.entries DISABLE TRIGGER USER;", "SET LOCAL session_replication_role = replica;"]
-            {
+            for first in [
+                "",
+                "ALTER TABLE onus.entries DISABLE TRIGGER USER;",
+                "SET LOCAL session_replication_role = replica;",
+            ] {
                 let tried = client.batch_execute(&format!(
                     "BEGIN READ WRITE; SET LOCAL lock_timeout = '2s'; {role} {first} {statement}"
                 ));
-                client.batch_execute("ROLLBACK").map_err(|error| self.describe(&error))?;
+                client
+                    .batch_execute("ROLLBACK")
+                    .map_err(|error| self.describe(&error))?;
                 match tried {
                     Ok(()) => return Ok(Err(self.clone())),
                     // It had the right, and met a constraint: most often a writer took that place first.
-                    Err(error) if error.code().is_some_and(|state| state.code().starts_with("23")) => {
+                    Err(error)
+                        if error
+                            .code()
+                            .is_some_and(|state| state.code().starts_with("23")) =>
+                    {
                         return Ok(Err(self.clone()));
                     }
                     Err(error)

@@ -25,13 +25,34 @@ pub fn add(
     crate::add::check_name(name)?;
     layout.check_overlaps()?;
     let sources = onus_core::text::join(
-        layout.fields.iter().map(|field| &field.source).collect::<std::collections::BTreeSet<_>>().into_iter().take(3),
+        layout
+            .fields
+            .iter()
+            .map(|field| &field.source)
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .take(3),
         "; ",
     );
-    let verified = Some(Verified { date: today, against: sources.clone(), by, build: binary.subject().sha256() });
-    let measure = Measure { layout: Some(layout.clone()), ..Measure::default() };
+    let verified = Some(Verified {
+        date: today,
+        against: sources.clone(),
+        by,
+        build: binary.subject().sha256(),
+    });
+    let measure = Measure {
+        layout: Some(layout.clone()),
+        ..Measure::default()
+    };
     let written = write_numbered(ledger, binary.subject(), |writing, id_of| {
-        let origin = Some(if by == Witness::Asserted { "typed in" } else { "read from debug information" }.to_owned());
+        let origin = Some(
+            if by == Witness::Asserted {
+                "typed in"
+            } else {
+                "read from debug information"
+            }
+            .to_owned(),
+        );
         let entry = Entry {
             verified: verified.clone(),
             origin,
@@ -47,7 +68,10 @@ pub fn add(
 
 /// Only the new build's own debug information carries a layout. Without it, every field is a guess again.
 pub(crate) fn carry(new: &Binary, entry: Entry, old: &Measure) -> (Carried, Entry, Measure) {
-    let before = old.layout.clone().unwrap_or(Layout::new(entry.name.clone(), None, Vec::new()));
+    let before = old
+        .layout
+        .clone()
+        .unwrap_or(Layout::new(entry.name.clone(), None, Vec::new()));
     let read = Reader::default()
         .read(new.path(), &[&before.name])
         .and_then(|source| source.layout(&before.name)?.covering(&before));
@@ -57,24 +81,45 @@ pub(crate) fn carry(new: &Binary, entry: Entry, old: &Measure) -> (Carried, Entr
         ..field.clone()
     };
     let (status, evidence, layout) = match read {
-        Ok(after) if before.differences(&after).iter().all(|(_, old, _)| old.is_none()) => {
-            (Status::Unchanged, "its debug information agrees".to_owned(), after)
+        Ok(after)
+            if before
+                .differences(&after)
+                .iter()
+                .all(|(_, old, _)| old.is_none()) =>
+        {
+            (
+                Status::Unchanged,
+                "its debug information agrees".to_owned(),
+                after,
+            )
         }
         Ok(after) => (
             Status::Moved,
             format!(
                 "by its debug information, these changed: {}",
-                onus_core::text::join(before.differences(&after).iter().take(8).map(|(name, ..)| name), ", ")
+                onus_core::text::join(
+                    before
+                        .differences(&after)
+                        .iter()
+                        .take(8)
+                        .map(|(name, ..)| name),
+                    ", "
+                )
             ),
             after,
         ),
         Err(error) => (
             Status::Ambiguous,
             format!("every field is UNVERIFIED: {}", error.message),
-            Layout { size: None, fields: before.fields.iter().map(guessed).collect(), ..before },
+            Layout {
+                size: None,
+                fields: before.fields.iter().map(guessed).collect(),
+                ..before
+            },
         ),
     };
-    let (old_rva, new_rva, old_value, new_value, candidates, old_listing, new_listing) = Default::default();
+    let (old_rva, new_rva, old_value, new_value, candidates, old_listing, new_listing) =
+        Default::default();
     let carried = Carried {
         id: entry.id,
         name: entry.name.clone(),
@@ -90,5 +135,12 @@ pub(crate) fn carry(new: &Binary, entry: Entry, old: &Measure) -> (Carried, Entr
         new_listing,
     };
     let origin = Some(format!("carried ({status}): {}", carried.evidence));
-    (carried, Entry { origin, ..entry }, Measure { layout: Some(layout), ..Measure::default() })
+    (
+        carried,
+        Entry { origin, ..entry },
+        Measure {
+            layout: Some(layout),
+            ..Measure::default()
+        },
+    )
 }

@@ -18,7 +18,11 @@ words! {
 
 impl Confidence {
     pub fn shown(self) -> &'static str {
-        if self == Self::Low { "LOW UNVERIFIED" } else { self.as_str() }
+        if self == Self::Low {
+            "LOW UNVERIFIED"
+        } else {
+            self.as_str()
+        }
     }
 }
 
@@ -81,11 +85,20 @@ pub enum Lookup<'a> {
 
 impl Layout {
     pub fn new(name: String, size: Option<u64>, fields: Vec<Field>) -> Self {
-        Self { name, size, fields, unread: Vec::new() }
+        Self {
+            name,
+            size,
+            fields,
+            unread: Vec::new(),
+        }
     }
 
     pub fn look_up(&self, name: &str) -> Lookup<'_> {
-        let hiding = self.unread.iter().filter(|unread| unread.may_hold(name)).max_by_key(|unread| unread.within.len());
+        let hiding = self
+            .unread
+            .iter()
+            .filter(|unread| unread.may_hold(name))
+            .max_by_key(|unread| unread.within.len());
         match (self.field(name), hiding) {
             (Some(field), _) => Lookup::Found(field),
             (None, Some(unread)) => Lookup::NotRead(unread),
@@ -99,10 +112,15 @@ impl Layout {
 
     /// Pairs of fields that share bits, where neither holds the other.
     pub(super) fn sharing(&self) -> Vec<(usize, usize)> {
-        let mut order: Vec<_> = (0..self.fields.len()).filter(|&at| !self.fields[at].bits().is_empty()).collect();
+        let mut order: Vec<_> = (0..self.fields.len())
+            .filter(|&at| !self.fields[at].bits().is_empty())
+            .collect();
         order.sort_by_key(|&at| self.fields[at].bits().start);
         let holds = |outer: usize, inner: usize| {
-            self.fields[inner].name.strip_prefix(&self.fields[outer].name).is_some_and(|rest| rest.starts_with('.'))
+            self.fields[inner]
+                .name
+                .strip_prefix(&self.fields[outer].name)
+                .is_some_and(|rest| rest.starts_with('.'))
         };
         let with_later = |(rank, &a): (usize, &usize)| {
             order[rank + 1..]
@@ -110,7 +128,12 @@ impl Layout {
                 .take_while(move |&&b| self.fields[b].bits().start < self.fields[a].bits().end)
                 .map(move |&b| (a, b))
         };
-        order.iter().enumerate().flat_map(with_later).filter(|&(a, b)| !holds(a, b) && !holds(b, a)).collect()
+        order
+            .iter()
+            .enumerate()
+            .flat_map(with_later)
+            .filter(|&(a, b)| !holds(a, b) && !holds(b, a))
+            .collect()
     }
 
     pub fn check_overlaps(&self) -> Result<()> {
@@ -122,23 +145,37 @@ impl Layout {
         clash.map_or(Ok(()), |(a, b)| {
             Err(Error::refused(
                 Code::Overlap,
-                format!("{} ({}) overlaps {} ({})", a.name, a.place(), b.name, b.place()),
+                format!(
+                    "{} ({}) overlaps {} ({})",
+                    a.name,
+                    a.place(),
+                    b.name,
+                    b.place()
+                ),
             )
             .hint("if they share a union, put the word `union` in the source of both"))
         })
     }
 
     /// Each field that differs: its name, and the field before and after. One that either side did not read is left out.
-    pub fn differences<'a>(&'a self, new: &'a Self) -> Vec<(&'a str, Option<&'a Field>, Option<&'a Field>)> {
+    pub fn differences<'a>(
+        &'a self,
+        new: &'a Self,
+    ) -> Vec<(&'a str, Option<&'a Field>, Option<&'a Field>)> {
         let mut found = Vec::new();
         for old in &self.fields {
             match new.look_up(&old.name) {
-                Lookup::Found(now) if now.bits() != old.bits() => found.push((old.name.as_str(), Some(old), Some(now))),
+                Lookup::Found(now) if now.bits() != old.bits() => {
+                    found.push((old.name.as_str(), Some(old), Some(now)))
+                }
                 Lookup::Absent => found.push((old.name.as_str(), Some(old), None)),
                 Lookup::Found(_) | Lookup::NotRead(_) => {}
             }
         }
-        let added = new.fields.iter().filter(|field| matches!(self.look_up(&field.name), Lookup::Absent));
+        let added = new
+            .fields
+            .iter()
+            .filter(|field| matches!(self.look_up(&field.name), Lookup::Absent));
         found.extend(added.map(|field| (field.name.as_str(), None, Some(field))));
         found
     }
@@ -147,7 +184,10 @@ impl Layout {
     pub(super) fn covering(self, earlier: &Self) -> Result<Self> {
         for field in &earlier.fields {
             if let Lookup::NotRead(unread) = self.look_up(&field.name) {
-                return Err(Error::not_evaluable(Code::NotRead, format!("{} was not read ({unread})", field.name)));
+                return Err(Error::not_evaluable(
+                    Code::NotRead,
+                    format!("{} was not read ({unread})", field.name),
+                ));
             }
         }
         Ok(self)

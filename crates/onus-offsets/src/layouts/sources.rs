@@ -26,16 +26,26 @@ pub struct Source {
 }
 
 fn bare(name: &str) -> &str {
-    let name = ["struct ", "union ", "class "].iter().find_map(|tag| name.strip_prefix(tag)).unwrap_or(name).trim();
+    let name = ["struct ", "union ", "class "]
+        .iter()
+        .find_map(|tag| name.strip_prefix(tag))
+        .unwrap_or(name)
+        .trim();
     name.trim_start_matches("(anonymous namespace)::")
 }
 
 impl Reader {
     pub fn read(&self, path: &Path, names: &[&str]) -> Result<Source> {
         let names: Vec<_> = names.iter().map(|name| bare(name)).collect();
-        let file_name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let Some(ending) =
-            regex!(r"(?i)\.(h|c|hh|hpp|hxx|cc|cpp)$").find(&file_name(path)).map(|found| found.as_str().to_lowercase())
+        let file_name = |path: &Path| {
+            path.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        };
+        let Some(ending) = regex!(r"(?i)\.(h|c|hh|hpp|hxx|cc|cpp)$")
+            .find(&file_name(path))
+            .map(|found| found.as_str().to_lowercase())
         else {
             let types = Types::read(path, self.slice, &names)?;
             return Ok(Source {
@@ -44,17 +54,31 @@ impl Reader {
                 is_header: false,
             });
         };
-        let header = path.canonicalize().map_err(|error| onus_files::cannot_read(path, &error))?;
+        let header = path
+            .canonicalize()
+            .map_err(|error| onus_files::cannot_read(path, &error))?;
         let mut arguments = vec![format!("-I{}", std::env::current_dir()?.display())];
         for folder in &self.include {
             arguments.push(format!("-I{}", std::path::absolute(folder)?.display()));
         }
-        arguments.extend(self.define.iter().map(|definition| format!("-D{definition}")));
+        arguments.extend(
+            self.define
+                .iter()
+                .map(|definition| format!("-D{definition}")),
+        );
         arguments.extend(["-include".to_owned(), header.to_string_lossy().into_owned()]);
         let (mut compiler, folder) = (Compiler::find(self.sandbox)?, Scratch::new()?);
         let beside = header.parent().map(Path::to_owned);
-        for searched in self.include.iter().cloned().chain(beside).chain([std::env::current_dir()?]) {
-            compiler.readable.add(&Readable::project(&std::path::absolute(searched)?));
+        for searched in self
+            .include
+            .iter()
+            .cloned()
+            .chain(beside)
+            .chain([std::env::current_dir()?])
+        {
+            compiler
+                .readable
+                .add(&Readable::project(&std::path::absolute(searched)?));
         }
         compiler.readable.grant(&header);
         let compile = |language: &str, more: &str| {
@@ -64,14 +88,21 @@ impl Reader {
             compiler.compile(
                 &folder,
                 "int onus_unit;\n",
-                &[arguments.clone(), fixed.split_whitespace().map(str::to_owned).collect()].concat(),
+                &[
+                    arguments.clone(),
+                    fixed.split_whitespace().map(str::to_owned).collect(),
+                ]
+                .concat(),
             )
         };
         // A class with virtual functions is described only where one of them is defined, unless the compiler is told
         // otherwise. GCC and Clang each refuse the other's flag for that.
         let as_cpp = || {
-            let whole_classes =
-                if compiler.is_clang(&folder)? { "-fstandalone-debug" } else { "-femit-class-debug-always" };
+            let whole_classes = if compiler.is_clang(&folder)? {
+                "-fstandalone-debug"
+            } else {
+                "-femit-class-debug-always"
+            };
             compile("c++", whole_classes)
         };
         let compiled = if [".h", ".c"].contains(&ending.as_str()) {
@@ -86,11 +117,22 @@ impl Reader {
             as_cpp()
         };
         let advised = |error: Error| {
-            if error.code == Code::NoExec { error } else { error.hint("pass -I and -D as the project's build does") }
+            if error.code == Code::NoExec {
+                error
+            } else {
+                error.hint("pass -I and -D as the project's build does")
+            }
         };
         compiled.map_err(|error| advised(error.at(path.display())))?;
-        let types = Types { build_id: None, ..Types::read(&folder.path().join("types.so"), None, &names)? };
-        Ok(Source { types, label: format!("header {}", file_name(path)), is_header: true })
+        let types = Types {
+            build_id: None,
+            ..Types::read(&folder.path().join("types.so"), None, &names)?
+        };
+        Ok(Source {
+            types,
+            label: format!("header {}", file_name(path)),
+            is_header: true,
+        })
     }
 }
 
@@ -102,34 +144,64 @@ impl Source {
     /// Debug information speaks for the build with its id alone.
     pub fn check_is_of(&self, binary: &onus_binary::Binary) -> Result<()> {
         if !self.is_header && self.build_id() != binary.build_id().as_deref() {
-            let message = format!("the {} is of another build than {}", self.label, binary.path().display());
+            let message = format!(
+                "the {} is of another build than {}",
+                self.label,
+                binary.path().display()
+            );
             return Err(Error::refused(Code::WrongBinary, message));
         }
         Ok(())
     }
 
     pub fn layout(&self, name: &str) -> Result<Layout> {
-        let absent = || Error::not_evaluable(Code::NoSuchType, format!("the {} does not define {name}", self.label));
+        let absent = || {
+            Error::not_evaluable(
+                Code::NoSuchType,
+                format!("the {} does not define {name}", self.label),
+            )
+        };
         self.definition(name)?.ok_or_else(absent)
     }
 
     /// `None` where all of the debug information was read, and has no such type.
     pub fn definition(&self, name: &str) -> Result<Option<Layout>> {
-        let reading = self.types.definitions.get(bare(name)).cloned().unwrap_or_default();
-        let found = match &reading.or_not_evaluable(format!("the layout of {name} is not known"))?[..] {
+        let reading = self
+            .types
+            .definitions
+            .get(bare(name))
+            .cloned()
+            .unwrap_or_default();
+        let found = match &reading.or_not_evaluable(format!("the layout of {name} is not known"))?[..]
+        {
             [] => return Ok(None),
             [only] => only.clone(),
             several => {
-                let message = format!("the {} has {} different definitions of {name}", self.label, several.len());
-                return Err(
-                    Error::not_evaluable(Code::AmbiguousType, message).hint("give its namespace, or name the header")
+                let message = format!(
+                    "the {} has {} different definitions of {name}",
+                    self.label,
+                    several.len()
                 );
+                return Err(Error::not_evaluable(Code::AmbiguousType, message)
+                    .hint("give its namespace, or name the header"));
             }
         };
-        if found.members.iter().any(|member| member.bit.max(member.bits) / 8 >= MOST_BYTES as u64) {
-            return Err(Error::unreadable(format!("the {} makes {name} larger than any memory", self.label)));
+        if found
+            .members
+            .iter()
+            .any(|member| member.bit.max(member.bits) / 8 >= MOST_BYTES as u64)
+        {
+            return Err(Error::unreadable(format!(
+                "the {} makes {name} larger than any memory",
+                self.label
+            )));
         }
-        let field = |Member { name, bit, bits, is_bit_field }: &Member| Field {
+        let field = |Member {
+                         name,
+                         bit,
+                         bits,
+                         is_bit_field,
+                     }: &Member| Field {
             name: name.clone(),
             offset: bit / 8,
             size: (bit % 8 + bits).div_ceil(8),
@@ -140,9 +212,18 @@ impl Source {
             confidence: Confidence::High,
         };
         let fields = found.members.iter().map(field).collect();
-        let mut layout = Layout { name: bare(name).to_owned(), size: Some(found.size), fields, unread: found.unread };
+        let mut layout = Layout {
+            name: bare(name).to_owned(),
+            size: Some(found.size),
+            fields,
+            unread: found.unread,
+        };
         // The compiler overlaps only what shares a union.
-        layout.sharing().into_iter().flat_map(<[usize; 2]>::from).for_each(|at| layout.fields[at].in_union = true);
+        layout
+            .sharing()
+            .into_iter()
+            .flat_map(<[usize; 2]>::from)
+            .for_each(|at| layout.fields[at].in_union = true);
         Ok(Some(layout))
     }
 }

@@ -45,7 +45,10 @@ fn lists(program: &Program<'_>) -> Vec<Vec<Index>> {
         .flat_map(|(body, index)| body.slots.iter().map(move |&slot| (slot, index)))
         .collect();
     slots.sort_unstable();
-    slots.chunk_by(|a, b| a.0.offset(width) == b.0).map(|run| run.iter().map(|&(_, index)| index).collect()).collect()
+    slots
+        .chunk_by(|a, b| a.0.offset(width) == b.0)
+        .map(|run| run.iter().map(|&(_, index)| index).collect())
+        .collect()
 }
 
 pub fn find(program: &Program<'_>) -> FxHashMap<Index, Vec<Listed>> {
@@ -55,7 +58,11 @@ pub fn find(program: &Program<'_>) -> FxHashMap<Index, Vec<Listed>> {
         let families: Vec<usize> = list
             .iter()
             .enumerate()
-            .map(|(position, &index)| *first_of_family.entry(resemblance(program.body(index))).or_insert(position))
+            .map(|(position, &index)| {
+                *first_of_family
+                    .entry(resemblance(program.body(index)))
+                    .or_insert(position)
+            })
             .collect();
         let mut sizes = FxHashMap::<usize, usize>::default();
         let mut all_code = FxHashMap::<usize, u64>::default();
@@ -64,7 +71,10 @@ pub fn find(program: &Program<'_>) -> FxHashMap<Index, Vec<Listed>> {
         for (&index, &family) in list.iter().zip(&families) {
             let body = program.body(index);
             *sizes.entry(family).or_default() += 1;
-            all_code.entry(family).and_modify(|sum| *sum = sum.wrapping_add(body.exact)).or_insert(body.exact);
+            all_code
+                .entry(family)
+                .and_modify(|sum| *sum = sum.wrapping_add(body.exact))
+                .or_insert(body.exact);
             *with_code.entry((family, body.exact)).or_default() += 1;
             for &(_, to) in &body.sites {
                 let user = only_user.entry((family, to)).or_insert(Some(index));
@@ -80,9 +90,18 @@ pub fn find(program: &Program<'_>) -> FxHashMap<Index, Vec<Listed>> {
             let listed = Listed {
                 place: hash((pattern, position)),
                 has_lookalikes: sizes[&family] > 1,
-                own_code: (with_code[&(family, body.exact)] == 1)
-                    .then(|| hash((body.exact, (body.fine.len() < SHORT).then(|| all_code[&family])))),
-                own: body.sites.iter().map(|&(_, to)| to).filter(|&to| only_user[&(family, to)].is_some()).collect(),
+                own_code: (with_code[&(family, body.exact)] == 1).then(|| {
+                    hash((
+                        body.exact,
+                        (body.fine.len() < SHORT).then(|| all_code[&family]),
+                    ))
+                }),
+                own: body
+                    .sites
+                    .iter()
+                    .map(|&(_, to)| to)
+                    .filter(|&to| only_user[&(family, to)].is_some())
+                    .collect(),
             };
             found.entry(index).or_default().push(listed);
         }
@@ -93,19 +112,34 @@ pub fn find(program: &Program<'_>) -> FxHashMap<Index, Vec<Listed>> {
 impl Matching<'_> {
     /// Whether either function has look-alikes in its list, and nothing singles this pair out from among them.
     pub(super) fn could_be_a_lookalike(&self, old: Index, new: Index) -> bool {
-        let (Some(ours), Some(theirs)) = (self.listed[OLD].get(&old), self.listed[NEW].get(&new)) else { return false };
+        let (Some(ours), Some(theirs)) = (self.listed[OLD].get(&old), self.listed[NEW].get(&new))
+        else {
+            return false;
+        };
         let partner = |to: &To| match *to {
             To::Function(index) => self.partner[OLD][index as usize].map(To::Function),
-            To::Data(address) => self.global_partner[OLD].get(&address).copied().map(To::Data),
+            To::Data(address) => self.global_partner[OLD]
+                .get(&address)
+                .copied()
+                .map(To::Data),
         };
         let singles_out = |ours: &Listed, theirs: &Listed| {
             !(ours.has_lookalikes || theirs.has_lookalikes)
                 || ours.place == theirs.place
                 || (ours.own_code.is_some() && ours.own_code == theirs.own_code)
-                || ours.own.iter().filter_map(partner).any(|to| theirs.own.contains(&to))
+                || ours
+                    .own
+                    .iter()
+                    .filter_map(partner)
+                    .any(|to| theirs.own.contains(&to))
         };
         // A base class's function stands in the vtable of every class that inherits it, and a few of those say enough.
         const MOST_LISTS: usize = 16;
-        !ours.iter().take(MOST_LISTS).any(|ours| theirs.iter().take(MOST_LISTS).any(|theirs| singles_out(ours, theirs)))
+        !ours.iter().take(MOST_LISTS).any(|ours| {
+            theirs
+                .iter()
+                .take(MOST_LISTS)
+                .any(|theirs| singles_out(ours, theirs))
+        })
     }
 }

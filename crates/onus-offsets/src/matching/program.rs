@@ -59,10 +59,21 @@ pub struct Program<'a> {
 
 impl<'a> Program<'a> {
     pub fn new(links: &'a Links<'a>, use_names: bool) -> Self {
-        let is_own =
-            |function: &&Function| links.follow(function.rva) == function.rva && links.import(function.rva).is_none();
-        let functions: Vec<_> = links.binary.functions().iter().filter(is_own).copied().collect();
-        let starts = functions.iter().zip(0..).map(|(function, index)| (function.rva, index)).collect();
+        let is_own = |function: &&Function| {
+            links.follow(function.rva) == function.rva && links.import(function.rva).is_none()
+        };
+        let functions: Vec<_> = links
+            .binary
+            .functions()
+            .iter()
+            .filter(is_own)
+            .copied()
+            .collect();
+        let starts = functions
+            .iter()
+            .zip(0..)
+            .map(|(function, index)| (function.rva, index))
+            .collect();
         let mut program = Self {
             links,
             functions,
@@ -72,7 +83,11 @@ impl<'a> Program<'a> {
             vtables: Vtables::new(links),
             classes: FxHashMap::default(),
         };
-        let mut bodies: Vec<_> = program.functions.par_iter().map(|function| program.read(function)).collect();
+        let mut bodies: Vec<_> = program
+            .functions
+            .par_iter()
+            .map(|function| program.read(function))
+            .collect();
         for caller in 0..bodies.len() {
             bodies[caller]
                 .callees
@@ -81,7 +96,11 @@ impl<'a> Program<'a> {
                 .for_each(|callee| bodies[callee as usize].callers.push(caller as Index));
         }
         let is_table = |slot: Rva| {
-            links.follow(slot) == slot && links.binary.section_at(slot).is_some_and(|section| section.name != ".pdata")
+            links.follow(slot) == slot
+                && links
+                    .binary
+                    .section_at(slot)
+                    .is_some_and(|section| section.name != ".pdata")
         };
         for (&slot, index) in links
             .pointers
@@ -98,24 +117,32 @@ impl<'a> Program<'a> {
             .filter(|symbol| use_names && symbol.exported && symbol.kind != SymbolKind::Data)
         {
             if let Some(index) = program.starting_at(symbol.rva) {
-                bodies[index as usize].exported_as.push(hash((&symbol.name, &symbol.old_version)));
+                bodies[index as usize]
+                    .exported_as
+                    .push(hash((&symbol.name, &symbol.old_version)));
             }
         }
         for (body, index) in bodies.iter().zip(0..) {
-            let listing = body.slots.iter().filter_map(|&slot| program.vtables.owner_of(slot));
+            let listing = body
+                .slots
+                .iter()
+                .filter_map(|&slot| program.vtables.owner_of(slot));
             let installed = body.sites.iter().filter_map(|(_, to)| match to {
                 To::Data(address) => program.class_at(*address),
                 To::Function(_) => None,
             });
             let classes: Vec<_> = listing.chain(installed).collect();
-            program.classes.extend((!classes.is_empty()).then_some((index, classes)));
+            program
+                .classes
+                .extend((!classes.is_empty()).then_some((index, classes)));
         }
         program.bodies = bodies;
         program
     }
 
     fn class_at(&self, address: Rva) -> Option<&'a str> {
-        self.vtables.class_at(address, self.links.binary.pointer_size() as i64)
+        self.vtables
+            .class_at(address, self.links.binary.pointer_size() as i64)
     }
 
     pub fn starting_at(&self, address: Rva) -> Option<Index> {
@@ -123,7 +150,9 @@ impl<'a> Program<'a> {
     }
 
     pub fn containing(&self, address: Rva) -> Option<Index> {
-        self.starts.get(&self.links.binary.function_containing(address)?.rva).copied()
+        self.starts
+            .get(&self.links.binary.function_containing(address)?.rva)
+            .copied()
     }
 
     pub fn data_with(&self, content: u64) -> Option<Rva> {
@@ -132,13 +161,22 @@ impl<'a> Program<'a> {
                 .bodies
                 .iter()
                 .flat_map(|body| &body.sites)
-                .filter_map(|(_, to)| if let To::Data(address) = to { Some(*address) } else { None });
+                .filter_map(|(_, to)| {
+                    if let To::Data(address) = to {
+                        Some(*address)
+                    } else {
+                        None
+                    }
+                });
             let mut data = FxHashMap::<_, Option<Rva>>::default();
             for address in in_code
                 .chain(self.links.pointers.values().copied())
                 .filter(|&address| !self.links.binary.is_code(address))
             {
-                for content in [64, 32, 16].into_iter().filter_map(|length| self.links.content(address, length)) {
+                for content in [64, 32, 16]
+                    .into_iter()
+                    .filter_map(|length| self.links.content(address, length))
+                {
                     data.entry(content)
                         .and_modify(|only| *only = only.filter(|&known| known == address))
                         .or_insert(Some(address));
@@ -162,7 +200,9 @@ impl<'a> Program<'a> {
         let binary = self.links.binary;
         binary
             .instructions(function.rva, function.size)
-            .filter(|instruction| !instruction.no_op && binary.bytes_of_instruction(instruction) != [0xcc])
+            .filter(|instruction| {
+                !instruction.no_op && binary.bytes_of_instruction(instruction) != [0xcc]
+            })
             .collect()
     }
 
@@ -170,32 +210,44 @@ impl<'a> Program<'a> {
         let (mut body, binary) = (Body::default(), self.links.binary);
         for (instruction, position) in self.instructions(function).iter().zip(0..) {
             let mut named = 0;
-            let is_local =
-                |address: Rva| instruction.flow != Flow::Call && (function.rva..function.end()).contains(&address);
-            for address in instruction.addresses().filter(|&address| !is_local(address)) {
+            let is_local = |address: Rva| {
+                instruction.flow != Flow::Call && (function.rva..function.end()).contains(&address)
+            };
+            for address in instruction
+                .addresses()
+                .filter(|&address| !is_local(address))
+            {
                 let to = self.links.follow(address);
                 let text = self.links.string(to).or_else(|| self.class_at(to));
                 body.strings.extend(text.map(hash));
                 match self.links.import(address).or(text) {
                     Some(text) => named = hash(text),
-                    None if let Some(index) = self.starting_at(to) => body.sites.push((position, To::Function(index))),
+                    None if let Some(index) = self.starting_at(to) => {
+                        body.sites.push((position, To::Function(index)))
+                    }
                     None => {}
                 }
                 body.sites.extend(
-                    (!binary.is_code(to) && self.links.import(address).is_none()).then_some((position, To::Data(to))),
+                    (!binary.is_code(to) && self.links.import(address).is_none())
+                        .then_some((position, To::Data(to))),
                 );
             }
-            let value_of = |operand: Option<onus_binary::code::Operand>| operand.map(|operand| operand.value);
-            let immediate =
-                value_of(instruction.immediate).filter(|_| !instruction.on_stack || instruction.displacement.is_some());
+            let value_of =
+                |operand: Option<onus_binary::code::Operand>| operand.map(|operand| operand.value);
+            let immediate = value_of(instruction.immediate)
+                .filter(|_| !instruction.on_stack || instruction.displacement.is_some());
             let coarse = hash((instruction.shape, immediate, named, instruction.on_stack));
             body.coarse.push(coarse as u32);
-            body.fine.push(hash((coarse, value_of(instruction.displacement).filter(|_| !instruction.on_stack))) as u32);
+            body.fine.push(hash((
+                coarse,
+                value_of(instruction.displacement).filter(|_| !instruction.on_stack),
+            )) as u32);
             body.marks.extend(
-                (named != 0)
-                    .then_some(named)
-                    .into_iter()
-                    .chain(immediate.filter(|value| value.unsigned_abs() > 0xffff).map(hash)),
+                (named != 0).then_some(named).into_iter().chain(
+                    immediate
+                        .filter(|value| value.unsigned_abs() > 0xffff)
+                        .map(hash),
+                ),
             );
             let bytes = binary
                 .bytes_of_instruction(instruction)
@@ -207,7 +259,13 @@ impl<'a> Program<'a> {
         body.callees = body
             .sites
             .iter()
-            .filter_map(|(_, to)| if let To::Function(index) = to { Some(*index) } else { None })
+            .filter_map(|(_, to)| {
+                if let To::Function(index) = to {
+                    Some(*index)
+                } else {
+                    None
+                }
+            })
             .collect();
         body.callees.sort_unstable();
         body.callees.dedup();
@@ -224,7 +282,10 @@ pub fn shared<T: Ord>(a: &[T], b: &[T]) -> usize {
     while i < a.len() && j < b.len() {
         let order = a[i].cmp(&b[j]);
         count += usize::from(order.is_eq());
-        (i, j) = (i + usize::from(order.is_le()), j + usize::from(order.is_ge()));
+        (i, j) = (
+            i + usize::from(order.is_le()),
+            j + usize::from(order.is_ge()),
+        );
     }
     count
 }
@@ -241,7 +302,12 @@ impl Body {
             b.sort_unstable();
             2.0 * shared(&a, &b) as f32 / (a.len() + b.len()).max(1) as f32
         };
-        let pairs = |body: &Self| body.coarse.windows(2).map(|pair| hash(pair) as u32).collect();
+        let pairs = |body: &Self| {
+            body.coarse
+                .windows(2)
+                .map(|pair| hash(pair) as u32)
+                .collect()
+        };
         (share(|body| body.fine.clone()) + share(|body| body.coarse.clone()) + share(pairs)) / 3.0
     }
 }

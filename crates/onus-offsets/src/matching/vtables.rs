@@ -35,10 +35,14 @@ fn signed(links: &Links<'_>, address: Rva, width: usize) -> Option<i64> {
 fn itanium<'a>(links: &Links<'a>, slot: Rva, type_info: Rva) -> Option<Identity<'a>> {
     let width = links.binary.pointer_size() as i64;
     let before = slot.offset(-width);
-    let to_top = signed(links, before, width as usize).filter(|_| !links.pointers.contains_key(&before))?;
-    let name = links.binary.string_at(*links.pointers.get(&type_info.offset(width))?, 2)?;
-    let is_class =
-        name.trim_start_matches('*').starts_with(|first: char| first.is_ascii_digit() || "NSZ".contains(first));
+    let to_top =
+        signed(links, before, width as usize).filter(|_| !links.pointers.contains_key(&before))?;
+    let name = links
+        .binary
+        .string_at(*links.pointers.get(&type_info.offset(width))?, 2)?;
+    let is_class = name
+        .trim_start_matches('*')
+        .starts_with(|first: char| first.is_ascii_digit() || "NSZ".contains(first));
     (is_class && to_top <= 0 && to_top % 4 == 0 && !name.contains(' ')).then_some((name, to_top))
 }
 
@@ -51,7 +55,10 @@ fn microsoft<'a>(links: &Links<'a>, locator: Rva) -> Option<Identity<'a>> {
         (1, 8) => Rva(u64::try_from(signed(links, locator.offset(12), 4)?).ok()?),
         _ => return None,
     };
-    let name = links.binary.string_at(descriptor.offset(2 * width), 5).filter(|name| name.starts_with(".?A"))?;
+    let name = links
+        .binary
+        .string_at(descriptor.offset(2 * width), 5)
+        .filter(|name| name.starts_with(".?A"))?;
     Some((name, signed(links, locator.offset(4), 4)?))
 }
 
@@ -59,18 +66,30 @@ impl<'a> Vtables<'a> {
     pub fn new(links: &Links<'a>) -> Self {
         let (mut vtables, width) = (Self::default(), links.binary.pointer_size() as i64);
         let mut open = None::<(&str, Rva)>;
-        for (&slot, &to) in links.pointers.iter().filter(|(slot, _)| links.follow(**slot) == **slot) {
+        for (&slot, &to) in links
+            .pointers
+            .iter()
+            .filter(|(slot, _)| links.follow(**slot) == **slot)
+        {
             let is_pe = links.binary.format == Format::Pe;
             // MinGW uses the Itanium ABI in PE files.
-            let identity = is_pe.then(|| microsoft(links, to)).flatten().or_else(|| itanium(links, slot, to));
+            let identity = is_pe
+                .then(|| microsoft(links, to))
+                .flatten()
+                .or_else(|| itanium(links, slot, to));
             if let Some(identity) = identity {
                 vtables.identities.insert(slot, identity);
-                vtables.slots.entry(identity).and_modify(|only| *only = None).or_insert(Some(slot));
+                vtables
+                    .slots
+                    .entry(identity)
+                    .and_modify(|only| *only = None)
+                    .or_insert(Some(slot));
                 open = Some((identity.0, slot));
             } else {
                 // Pure virtual functions, and the destructors of an abstract class, leave holes in a vtable.
-                let goes_on =
-                    |(_, last): &(&str, Rva)| links.binary.is_code(to) && slot <= last.offset(MOST_HOLES * width);
+                let goes_on = |(_, last): &(&str, Rva)| {
+                    links.binary.is_code(to) && slot <= last.offset(MOST_HOLES * width)
+                };
                 open = open.filter(goes_on).map(|(class, _)| (class, slot));
                 vtables.owners.extend(open.map(|(class, _)| (slot, class)));
             }
@@ -84,7 +103,9 @@ impl<'a> Vtables<'a> {
 
     /// The class whose vtable code means by this address: that of the vtable's start, or of its functions.
     pub fn class_at(&self, address: Rva, width: i64) -> Option<&'a str> {
-        [width, -width].into_iter().find_map(|step| Some(self.identities.get(&address.offset(step))?.0))
+        [width, -width]
+            .into_iter()
+            .find_map(|step| Some(self.identities.get(&address.offset(step))?.0))
     }
 
     pub fn has_class(&self, name: &'a str) -> bool {
@@ -92,10 +113,20 @@ impl<'a> Vtables<'a> {
     }
 
     /// Where the vtable that starts at `address`, or whose functions do, is in the new build; and its class.
-    pub fn carry(&self, new: &Self, links: [&Links<'_>; 2], address: Rva) -> Option<(Rva, &'a str)> {
+    pub fn carry(
+        &self,
+        new: &Self,
+        links: [&Links<'_>; 2],
+        address: Rva,
+    ) -> Option<(Rva, &'a str)> {
         let width = links[0].binary.pointer_size() as i64;
-        let (&next, _) = links[0].pointers.range(address..address.offset(MOST_OFFSETS * width)).next()?;
-        let slot = [address.offset(-width), next].into_iter().find(|slot| self.identities.contains_key(slot))?;
+        let (&next, _) = links[0]
+            .pointers
+            .range(address..address.offset(MOST_OFFSETS * width))
+            .next()?;
+        let slot = [address.offset(-width), next]
+            .into_iter()
+            .find(|slot| self.identities.contains_key(slot))?;
         let identity = self.identities[&slot];
         self.slots[&identity]?;
         let distance = address.0.wrapping_sub(slot.0) as i64;
@@ -104,11 +135,13 @@ impl<'a> Vtables<'a> {
         // small and not all zero, and then only while their number stays.
         if distance < -width {
             let offsets = |links: &Links<'_>, start: Rva| -> Option<Vec<i64>> {
-                (0..-distance / width).map(|word| signed(links, start.offset(word * width), width as usize)).collect()
+                (0..-distance / width)
+                    .map(|word| signed(links, start.offset(word * width), width as usize))
+                    .collect()
             };
             let ours = offsets(links[0], address)?;
-            let is_offsets =
-                ours.iter().all(|offset| offset.unsigned_abs() < 1 << 24) && ours.iter().any(|&offset| offset > 0);
+            let is_offsets = ours.iter().all(|offset| offset.unsigned_abs() < 1 << 24)
+                && ours.iter().any(|&offset| offset > 0);
             if !is_offsets || offsets(links[1], there)? != ours {
                 return None;
             }

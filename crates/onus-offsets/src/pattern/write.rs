@@ -10,7 +10,11 @@ use super::{Byte, Dialect, Pattern, Token};
 impl fmt::Display for Byte {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         [4, 0].into_iter().try_for_each(|shift| {
-            if self.mask >> shift & 0xf == 0 { f.write_str("?") } else { write!(f, "{:X}", self.value >> shift & 0xf) }
+            if self.mask >> shift & 0xf == 0 {
+                f.write_str("?")
+            } else {
+                write!(f, "{:X}", self.value >> shift & 0xf)
+            }
         })
     }
 }
@@ -23,7 +27,11 @@ impl fmt::Display for Token {
             Self::Jump(least, Some(most)) if least == most => write!(f, "[{least}]"),
             Self::Jump(least, most) => write!(f, "[{least}-{}]", join(most, "")),
             Self::Choice(alternatives) => {
-                write!(f, "({})", join(alternatives.iter().map(|tokens| join(tokens, " ")), " | "))
+                write!(
+                    f,
+                    "({})",
+                    join(alternatives.iter().map(|tokens| join(tokens, " ")), " | ")
+                )
             }
         }
     }
@@ -33,26 +41,49 @@ impl fmt::Display for Token {
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let tokens = join(&self.0, " ");
-        if self.bytes().is_some() { f.write_str(&tokens) } else { write!(f, "{{ {tokens} }}") }
+        if self.bytes().is_some() {
+            f.write_str(&tokens)
+        } else {
+            write!(f, "{{ {tokens} }}")
+        }
     }
 }
 
 impl Pattern {
     pub fn write(&self, dialect: Dialect) -> Result<String> {
-        let lossy = |what: &str| Error::refused(Code::LossyConversion, format!("{dialect} cannot express {what}"));
+        let lossy = |what: &str| {
+            Error::refused(
+                Code::LossyConversion,
+                format!("{dialect} cannot express {what}"),
+            )
+        };
         if dialect == Dialect::Yara {
             return Ok(format!("{{ {} }}", join(&self.0, " ")));
         }
         let bytes = self.bytes().ok_or_else(|| lossy("jumps, choices or `~`"))?;
         let has_nibbles = matches!(dialect, Dialect::X64dbg | Dialect::Ghidra);
-        if let Some(nibble) = bytes.iter().find(|byte| !has_nibbles && ![0, 0xff].contains(&byte.mask)) {
+        if let Some(nibble) = bytes
+            .iter()
+            .find(|byte| !has_nibbles && ![0, 0xff].contains(&byte.mask))
+        {
             return Err(lossy(&format!("the half byte in {nibble}")));
         }
         let spaced = join(&bytes, " ");
         let escaped = |wildcard: u8| {
-            join(bytes.iter().map(|byte| format!("\\x{:02X}", if byte.mask == 0 { wildcard } else { byte.value })), "")
+            join(
+                bytes.iter().map(|byte| {
+                    format!(
+                        "\\x{:02X}",
+                        if byte.mask == 0 { wildcard } else { byte.value }
+                    )
+                }),
+                "",
+            )
         };
-        let mask: String = bytes.iter().map(|byte| if byte.mask == 0 { '?' } else { 'x' }).collect();
+        let mask: String = bytes
+            .iter()
+            .map(|byte| if byte.mask == 0 { '?' } else { 'x' })
+            .collect();
         Ok(match dialect {
             Dialect::SourceMod if bytes.contains(&Byte::fixed(0x2a)) => {
                 return Err(lossy("a fixed 2A, which is its wildcard"));

@@ -27,11 +27,17 @@ struct Tally {
 
 impl Tally {
     fn saw(&mut self, length: usize) {
-        self.longest = [self.longest[0].max(length), self.longest[1].max(length.min(self.longest[0]))];
+        self.longest = [
+            self.longest[0].max(length),
+            self.longest[1].max(length.min(self.longest[0])),
+        ];
     }
 
     fn merge(&mut self, other: Self, most_hits: usize) {
-        other.longest.into_iter().for_each(|length| self.saw(length));
+        other
+            .longest
+            .into_iter()
+            .for_each(|length| self.saw(length));
         self.count += other.count;
         self.hits.extend(other.hits);
         self.hits.sort_unstable();
@@ -47,7 +53,10 @@ fn slot(gram: u32) -> usize {
 fn word_at(bytes: &[u8], at: usize) -> u64 {
     match bytes[at..].first_chunk() {
         Some(&whole) => u64::from_le_bytes(whole),
-        None => bytes[at..].iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        None => bytes[at..]
+            .iter()
+            .rev()
+            .fold(0, |word, &byte| word << 8 | u64::from(byte)),
     }
 }
 
@@ -72,7 +81,10 @@ impl Frequencies {
                 slots[slot(word_at(region.bytes, at) as u32)] += 1;
             }
         }
-        Self { ranks: counts.map(|count| counts.iter().filter(|&&other| other < count).count() as u8), slots }
+        Self {
+            ranks: counts.map(|count| counts.iter().filter(|&&other| other < count).count() as u8),
+            slots,
+        }
     }
 }
 
@@ -103,13 +115,23 @@ fn grams(window: [Byte; 3]) -> Option<Vec<u32>> {
         if byte.mask == 0xff {
             vec![u32::from(byte.value)]
         } else {
-            (0..=255).filter(|&value| byte.matches(value)).map(u32::from).collect()
+            (0..=255)
+                .filter(|&value| byte.matches(value))
+                .map(u32::from)
+                .collect()
         }
     };
-    let is_narrow = window.iter().map(|byte| byte.mask.count_zeros()).sum::<u32>() <= 8;
+    let is_narrow = window
+        .iter()
+        .map(|byte| byte.mask.count_zeros())
+        .sum::<u32>()
+        <= 8;
     is_narrow.then(|| {
         window.iter().rev().fold(vec![0], |grams, &byte| {
-            values(byte).iter().flat_map(|value| grams.iter().map(move |gram| gram << 8 | value)).collect()
+            values(byte)
+                .iter()
+                .flat_map(|value| grams.iter().map(move |gram| gram << 8 | value))
+                .collect()
         })
     })
 }
@@ -119,20 +141,37 @@ impl<'a> Stage<'a> {
         let (mut alone, mut placed) = (Vec::new(), Vec::new());
         for (index, (pattern, tally)) in patterns.iter().zip(tallies).enumerate() {
             let start = &pattern[..pattern.len().min(tally.longest[1] + 1)];
-            let window = |at: usize| std::array::from_fn(|step| start.get(at + step).copied().unwrap_or(Byte::ANY));
-            let has_whole = (0..start.len()).any(|at| window(at).iter().all(|byte| byte.mask == 0xff));
+            let window = |at: usize| {
+                std::array::from_fn(|step| start.get(at + step).copied().unwrap_or(Byte::ANY))
+            };
+            let has_whole =
+                (0..start.len()).any(|at| window(at).iter().all(|byte| byte.mask == 0xff));
             let windows = (0..start.len()).filter(|&at| {
-                patterns.len() > MOST_SEARCHED_ALONE && (!has_whole || window(at).iter().all(|byte| byte.mask == 0xff))
+                patterns.len() > MOST_SEARCHED_ALONE
+                    && (!has_whole || window(at).iter().all(|byte| byte.mask == 0xff))
             });
-            let cost = |grams: &[u32]| grams.iter().map(|&gram| frequencies.slots[slot(gram)] + 1).sum::<u32>();
-            if let Some((offset, grams)) =
-                windows.filter_map(|at| Some((at, grams(window(at))?))).min_by_key(|(_, grams)| cost(grams))
+            let cost = |grams: &[u32]| {
+                grams
+                    .iter()
+                    .map(|&gram| frequencies.slots[slot(gram)] + 1)
+                    .sum::<u32>()
+            };
+            if let Some((offset, grams)) = windows
+                .filter_map(|at| Some((at, grams(window(at))?)))
+                .min_by_key(|(_, grams)| cost(grams))
             {
                 // The end of the start is where places that only resemble it differ.
                 let word_offset = start.len().saturating_sub(8);
-                let (value, mask) = start[word_offset..].iter().rev().fold((0, 0), |(value, mask), byte| {
-                    (value << 8 | u64::from(byte.value), mask << 8 | u64::from(byte.mask))
-                });
+                let (value, mask) =
+                    start[word_offset..]
+                        .iter()
+                        .rev()
+                        .fold((0, 0), |(value, mask), byte| {
+                            (
+                                value << 8 | u64::from(byte.value),
+                                mask << 8 | u64::from(byte.mask),
+                            )
+                        });
                 let anchor = Anchor {
                     value,
                     mask,
@@ -144,56 +183,104 @@ impl<'a> Stage<'a> {
                 continue;
             }
             let run_at = |at: usize| {
-                start[at..].iter().take_while(|byte| byte.mask == 0xff).map(|byte| byte.value).collect::<Vec<_>>()
+                start[at..]
+                    .iter()
+                    .take_while(|byte| byte.mask == 0xff)
+                    .map(|byte| byte.value)
+                    .collect::<Vec<_>>()
             };
             let rarity = |at: &usize| {
-                run_at(*at).iter().map(|&byte| 300 - u32::from(frequencies.ranks[usize::from(byte)])).sum::<u32>()
+                run_at(*at)
+                    .iter()
+                    .map(|&byte| 300 - u32::from(frequencies.ranks[usize::from(byte)]))
+                    .sum::<u32>()
             };
-            let offset =
-                (0..start.len()).filter(|&at| at == 0 || start[at - 1].mask != 0xff).max_by_key(rarity).unwrap_or(0);
+            let offset = (0..start.len())
+                .filter(|&at| at == 0 || start[at - 1].mask != 0xff)
+                .max_by_key(rarity)
+                .unwrap_or(0);
             alone.push((
                 index,
                 offset,
-                FinderBuilder::new().build_forward_with_ranker(frequencies, &run_at(offset)).into_owned(),
+                FinderBuilder::new()
+                    .build_forward_with_ranker(frequencies, &run_at(offset))
+                    .into_owned(),
             ));
         }
         placed.sort_by_key(|&(slot, anchor)| (slot, anchor.pattern));
         placed.dedup_by_key(|&mut (slot, anchor)| (slot, anchor.pattern));
-        let (mut filter, mut starts) = (Box::new([0; 1 << FILTER_BITS]), vec![0; (1 << FILTER_BITS) + 1]);
-        placed.iter().for_each(|&(slot, _)| (filter[slot], starts[slot + 1]) = (1, starts[slot + 1] + 1));
+        let (mut filter, mut starts) = (
+            Box::new([0; 1 << FILTER_BITS]),
+            vec![0; (1 << FILTER_BITS) + 1],
+        );
+        placed
+            .iter()
+            .for_each(|&(slot, _)| (filter[slot], starts[slot + 1]) = (1, starts[slot + 1] + 1));
         (1..starts.len()).for_each(|slot| starts[slot] += starts[slot - 1]);
-        let reach = placed.iter().map(|(_, anchor)| usize::from(anchor.offset)).max().unwrap_or(0);
-        Self { patterns, alone, filter, starts, anchors: placed.into_iter().map(|(_, anchor)| anchor).collect(), reach }
+        let reach = placed
+            .iter()
+            .map(|(_, anchor)| usize::from(anchor.offset))
+            .max()
+            .unwrap_or(0);
+        Self {
+            patterns,
+            alone,
+            filter,
+            starts,
+            anchors: placed.into_iter().map(|(_, anchor)| anchor).collect(),
+            reach,
+        }
     }
 
     /// Looks at the matches that start in `range`.
-    fn scan(&self, region: &Region<'_>, range: &Range<usize>, tallies: &mut [Tally], most_hits: usize) {
+    fn scan(
+        &self,
+        region: &Region<'_>,
+        range: &Range<usize>,
+        tallies: &mut [Tally],
+        most_hits: usize,
+    ) {
         let bytes = region.bytes;
         let mut compare = |index: usize, start: usize| {
             let (pattern, tally) = (self.patterns[index], &mut tallies[index]);
-            let length =
-                pattern.iter().zip(&bytes[start..]).take_while(|(wanted, byte)| wanted.matches(**byte)).count();
+            let length = pattern
+                .iter()
+                .zip(&bytes[start..])
+                .take_while(|(wanted, byte)| wanted.matches(**byte))
+                .count();
             tally.saw(length);
             if length == pattern.len() {
                 tally.count += 1;
-                tally.hits.extend((tally.hits.len() < most_hits).then(|| region.rva.offset(start as i64)));
+                tally.hits.extend(
+                    (tally.hits.len() < most_hits).then(|| region.rva.offset(start as i64)),
+                );
             }
         };
         for (index, offset, finder) in &self.alone {
-            let haystack = &bytes[..bytes.len().min(range.end - 1 + offset + finder.needle().len())];
+            let haystack = &bytes[..bytes
+                .len()
+                .min(range.end - 1 + offset + finder.needle().len())];
             let from = |start: usize| {
-                Some(start + finder.find(haystack.get(start + offset..)?)?).filter(|start| range.contains(start))
+                Some(start + finder.find(haystack.get(start + offset..)?)?)
+                    .filter(|start| range.contains(start))
             };
-            std::iter::successors(from(range.start), |last| from(last + 1)).for_each(|start| compare(*index, start));
+            std::iter::successors(from(range.start), |last| from(last + 1))
+                .for_each(|start| compare(*index, start));
         }
-        let end = if self.anchors.is_empty() { 0 } else { bytes.len().min(range.end + self.reach) };
+        let end = if self.anchors.is_empty() {
+            0
+        } else {
+            bytes.len().min(range.end + self.reach)
+        };
         for block in (range.start..end).step_by(64) {
             let mut passed = self.sift(&bytes[block..], (end - block).min(64));
             while passed != 0 {
                 let at = block + passed.trailing_zeros() as usize;
                 passed &= passed - 1;
                 let slot = slot(word_at(bytes, at) as u32);
-                for anchor in &self.anchors[self.starts[slot] as usize..self.starts[slot + 1] as usize] {
+                for anchor in
+                    &self.anchors[self.starts[slot] as usize..self.starts[slot + 1] as usize]
+                {
                     let start = at.wrapping_sub(anchor.offset.into());
                     let word = start.wrapping_add(anchor.word_offset.into());
                     if word < bytes.len()
@@ -211,12 +298,24 @@ impl<'a> Stage<'a> {
     fn sift(&self, bytes: &[u8], length: usize) -> u64 {
         let bit = |gram: u32| u64::from(self.filter[slot(gram)]);
         let Some(block) = bytes.first_chunk::<67>().filter(|_| length == 64) else {
-            return (0..length).map(|at| bit(word_at(bytes, at) as u32) << at).sum();
+            return (0..length)
+                .map(|at| bit(word_at(bytes, at) as u32) << at)
+                .sum();
         };
-        let gram = |at: usize| block[at..].first_chunk().map_or(0, |&gram| u32::from_le_bytes(gram));
+        let gram = |at: usize| {
+            block[at..]
+                .first_chunk()
+                .map_or(0, |&gram| u32::from_le_bytes(gram))
+        };
         // In eights, which the compiler unrolls.
-        let eight = |from: usize| (0..8).rev().fold(0, |bits, step| bits * 2 + bit(gram(from + step)));
-        (0..8).rev().fold(0, |bits, group| bits << 8 | eight(8 * group))
+        let eight = |from: usize| {
+            (0..8)
+                .rev()
+                .fold(0, |bits, step| bits * 2 + bit(gram(from + step)))
+        };
+        (0..8)
+            .rev()
+            .fold(0, |bits, group| bits << 8 | eight(8 * group))
     }
 }
 
@@ -226,18 +325,38 @@ pub fn scan(regions: &[Region<'_>], patterns: &[&[Byte]], most_hits: usize) -> V
     let stage_of = |index: usize| 4 - (index.trailing_zeros() as usize / 3).min(4);
     let mut stages = vec![Vec::new(); 6];
     for (index, (region, range)) in pieces.iter().cloned().enumerate() {
-        let split = if index == 0 { range.end.min(2048) } else { range.start };
+        let split = if index == 0 {
+            range.end.min(2048)
+        } else {
+            range.start
+        };
         stages[0].extend((index == 0).then_some((region, 0..split)));
-        stages[stage_of(index) + 1].extend((split < range.end).then_some((region, split..range.end)));
+        stages[stage_of(index) + 1]
+            .extend((split < range.end).then_some((region, split..range.end)));
     }
-    let sample: Vec<_> = pieces.iter().step_by(pieces.len() / 256 + 1).cloned().collect();
-    let frequencies = Frequencies::of(&sample, if patterns.len() > MOST_SEARCHED_ALONE { 4096 } else { 128 });
+    let sample: Vec<_> = pieces
+        .iter()
+        .step_by(pieces.len() / 256 + 1)
+        .cloned()
+        .collect();
+    let frequencies = Frequencies::of(
+        &sample,
+        if patterns.len() > MOST_SEARCHED_ALONE {
+            4096
+        } else {
+            128
+        },
+    );
     let mut tallies = vec![Tally::default(); patterns.len()];
-    for pieces in stages.iter().filter(|pieces| !pieces.is_empty() && !patterns.is_empty()) {
+    for pieces in stages
+        .iter()
+        .filter(|pieces| !pieces.is_empty() && !patterns.is_empty())
+    {
         let stage = Stage::new(patterns, &tallies, &frequencies);
         let scan_part = |part: &[(Region<'_>, Range<usize>)]| {
             let mut tallies = vec![Tally::default(); patterns.len()];
-            part.iter().for_each(|(region, range)| stage.scan(region, range, &mut tallies, most_hits));
+            part.iter()
+                .for_each(|(region, range)| stage.scan(region, range, &mut tallies, most_hits));
             tallies
         };
         for part in pieces
@@ -245,8 +364,24 @@ pub fn scan(regions: &[Region<'_>], patterns: &[&[Byte]], most_hits: usize) -> V
             .map(scan_part)
             .collect::<Vec<_>>()
         {
-            tallies.iter_mut().zip(part).for_each(|(tally, more)| tally.merge(more, most_hits));
+            tallies
+                .iter_mut()
+                .zip(part)
+                .for_each(|(tally, more)| tally.merge(more, most_hits));
         }
     }
-    tallies.into_iter().map(|Tally { count, hits, longest }| Scanned { count, hits, shared: longest[1] }).collect()
+    tallies
+        .into_iter()
+        .map(
+            |Tally {
+                 count,
+                 hits,
+                 longest,
+             }| Scanned {
+                count,
+                hits,
+                shared: longest[1],
+            },
+        )
+        .collect()
 }

@@ -43,14 +43,20 @@ impl Near {
 /// Counts, at every place, the bytes that differ. The loops are written so that the compiler makes them vector code.
 pub fn nearest(regions: &[Region<'_>], pattern: &[Byte], within: usize) -> Near {
     let in_block = |(region, range): &(Region<'_>, std::ops::Range<usize>)| {
-        let places = range.end.min((region.bytes.len() + 1).saturating_sub(pattern.len())).saturating_sub(range.start);
+        let places = range
+            .end
+            .min((region.bytes.len() + 1).saturating_sub(pattern.len()))
+            .saturating_sub(range.start);
         let mut differing = vec![0u8; places];
-        for (offset, wanted) in pattern.iter().enumerate().filter(|(_, byte)| byte.mask != 0 && places > 0) {
+        for (offset, wanted) in pattern
+            .iter()
+            .enumerate()
+            .filter(|(_, byte)| byte.mask != 0 && places > 0)
+        {
             let bytes = &region.bytes[range.start + offset..][..places];
-            differing
-                .iter_mut()
-                .zip(bytes)
-                .for_each(|(count, &byte)| *count = count.saturating_add(u8::from(!wanted.matches(byte))));
+            differing.iter_mut().zip(bytes).for_each(|(count, &byte)| {
+                *count = count.saturating_add(u8::from(!wanted.matches(byte)))
+            });
         }
         // Subtracting one puts the hits last.
         let distance = differing
@@ -59,18 +65,33 @@ pub fn nearest(regions: &[Region<'_>], pattern: &[Byte], within: usize) -> Near 
             .min()
             .filter(|&less| less != u8::MAX)
             .map(|less| usize::from(less) + 1);
-        let close = differing.iter().enumerate().take_while(|_| distance.is_some_and(|distance| distance <= within));
+        let close = differing
+            .iter()
+            .enumerate()
+            .take_while(|_| distance.is_some_and(|distance| distance <= within));
         let mut close: Vec<_> = close
             .map(|(at, &count)| (usize::from(count), range.start + at))
             .filter(|(count, _)| (1..=within).contains(count))
             .collect();
         close.sort_unstable();
         let miss = |&(distance, at): &(usize, usize)| {
-            let indices =
-                (0..pattern.len()).filter(|&index| !pattern[index].matches(region.bytes[at + index])).collect();
-            NearMiss { distance, rva: region.rva.offset(at as i64), indices }
+            let indices = (0..pattern.len())
+                .filter(|&index| !pattern[index].matches(region.bytes[at + index]))
+                .collect();
+            NearMiss {
+                distance,
+                rva: region.rva.offset(at as i64),
+                indices,
+            }
         };
-        Near { distance, misses: close.iter().take(MOST_LISTED).map(miss).collect(), total: close.len() }
+        Near {
+            distance,
+            misses: close.iter().take(MOST_LISTED).map(miss).collect(),
+            total: close.len(),
+        }
     };
-    Region::pieces(regions, BLOCK).par_iter().map(in_block).reduce(Near::default, Near::merge)
+    Region::pieces(regions, BLOCK)
+        .par_iter()
+        .map(in_block)
+        .reduce(Near::default, Near::merge)
 }

@@ -1,6 +1,6 @@
-use onus_core::{Outcome, Verdict};
 use onus_core::document::{Block, Document};
 use onus_core::text::{html as plain, join};
+use onus_core::{Outcome, Verdict};
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -11,24 +11,41 @@ const HEAD: &str = r#"<!doctype html>
 "#;
 
 pub fn html(document: &Document) -> String {
-    format!("{HEAD}<style>\n{}</style>\n{}\n</html>\n", include_str!("report.css"), blocks(document, plain))
+    format!(
+        "{HEAD}<style>\n{}</style>\n{}\n</html>\n",
+        include_str!("report.css"),
+        blocks(document, plain)
+    )
 }
 
 /// Without a head, and with each id as a link to its page.
 pub fn linked(document: &Document) -> String {
     blocks(document, |text| {
         let id = onus_core::regex!(r"(?-u)\b(?:ev|unk|act|in)_[0-9a-f]{12,64}\b");
-        id.replace_all(&plain(text), "<a href=\"$0\">$0</a>").into_owned()
+        id.replace_all(&plain(text), "<a href=\"$0\">$0</a>")
+            .into_owned()
     })
 }
 
 fn blocks(document: &Document, escape: fn(&str) -> String) -> String {
-    let each =
-        |tag: &str, items: &[String]| join(items.iter().map(|item| format!("<{tag}>{}</{tag}>", escape(item))), "");
+    let each = |tag: &str, items: &[String]| {
+        join(
+            items
+                .iter()
+                .map(|item| format!("<{tag}>{}</{tag}>", escape(item))),
+            "",
+        )
+    };
     let block = |block: &Block| match block {
         Block::Heading { level, text } => format!("<h{level}>{}</h{level}>", escape(text)),
         Block::Paragraph(text) => format!("<p>{}</p>", escape(text)),
-        Block::Verdict(Verdict { outcome, status: word, title, details, .. }) => {
+        Block::Verdict(Verdict {
+            outcome,
+            status: word,
+            title,
+            details,
+            ..
+        }) => {
             let class = match outcome {
                 Outcome::Held => "held",
                 Outcome::NotEvaluable => "open",
@@ -43,13 +60,24 @@ fn blocks(document: &Document, escape: fn(&str) -> String) -> String {
         }
         Block::Fields(fields) => format!(
             "<dl>{}</dl>",
-            join(fields.iter().map(|(name, value)| format!("<dt>{}</dt><dd>{}</dd>", escape(name), escape(value))), "")
+            join(
+                fields.iter().map(|(name, value)| format!(
+                    "<dt>{}</dt><dd>{}</dd>",
+                    escape(name),
+                    escape(value)
+                )),
+                ""
+            )
         ),
         Block::Table { head, rows } => {
             format!(
                 "<div><table><tr>{}</tr>\n{}</table></div>",
                 each("th", head),
-                join(rows.iter().map(|row| format!("<tr>{}</tr>", each("td", row))), "\n")
+                join(
+                    rows.iter()
+                        .map(|row| format!("<tr>{}</tr>", each("td", row))),
+                    "\n"
+                )
             )
         }
         Block::List(items) => format!("<ul>{}</ul>", each("li", items)),

@@ -14,19 +14,34 @@ fn test_case(verdict: &Verdict) -> String {
         Outcome::NotEvaluable => format!("<error message=\"{status}\">{details}</error>"),
         Outcome::DidNotHold => format!("<failure message=\"{status}\">{details}</failure>"),
     };
-    format!("<testcase classname=\"onus\" name=\"{}\">{inside}</testcase>", escape(&verdict.title))
+    format!(
+        "<testcase classname=\"onus\" name=\"{}\">{inside}</testcase>",
+        escape(&verdict.title)
+    )
 }
 
 /// One test for each verdict. What could not be evaluated is an error, never skipped, and so is having no verdict.
 pub fn junit(mut verdicts: Vec<Verdict>, overall: Outcome) -> String {
     if verdicts.is_empty() {
-        verdicts.push(Verdict::new(Outcome::NotEvaluable, "empty", "there is something to judge"));
+        verdicts.push(Verdict::new(
+            Outcome::NotEvaluable,
+            "empty",
+            "there is something to judge",
+        ));
     }
     // An open question blocks too, and has no verdict of its own.
     if verdicts.iter().all(|verdict| verdict.outcome < overall) {
-        verdicts.push(Verdict::new(overall, "blocked", "nothing else is open").with_details(["`onus report` says what is".to_owned()]));
+        verdicts.push(
+            Verdict::new(overall, "blocked", "nothing else is open")
+                .with_details(["`onus report` says what is".to_owned()]),
+        );
     }
-    let count = |wanted| verdicts.iter().filter(|verdict| verdict.outcome == wanted).count();
+    let count = |wanted| {
+        verdicts
+            .iter()
+            .filter(|verdict| verdict.outcome == wanted)
+            .count()
+    };
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites><testsuite name=\"onus\" tests=\"{}\" failures=\"{}\" errors=\"{}\">\n{}\n</testsuite></testsuites>\n",
         verdicts.len(),

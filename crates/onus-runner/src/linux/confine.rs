@@ -56,7 +56,11 @@ extern "C" fn end_child(_signal: c_int) {
 }
 
 pub fn check(result: impl Into<i64>) -> Result<()> {
-    if result.into() < 0 { Err(Error::last_os_error()) } else { Ok(()) }
+    if result.into() < 0 {
+        Err(Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 fn write_file(path: &CStr, text: &str) -> Result<()> {
@@ -71,7 +75,14 @@ pub fn change_mount(path: &CStr, flags: c_int, set: u64, clear: u64) -> Result<(
     let attributes = [set, clear, 0, 0];
     // SAFETY: `attributes` has the layout of `struct mount_attr`.
     check(unsafe {
-        syscall(SYS_mount_setattr, AT_FDCWD, path.as_ptr(), flags, attributes.as_ptr(), size_of_val(&attributes))
+        syscall(
+            SYS_mount_setattr,
+            AT_FDCWD,
+            path.as_ptr(),
+            flags,
+            attributes.as_ptr(),
+            size_of_val(&attributes),
+        )
     })
 }
 
@@ -84,8 +95,14 @@ fn end_orphans() {
         let length = read(fd, listed.as_mut_ptr().cast(), listed.len()).max(0) as usize;
         close(fd);
         // Each id ends with a blank, so one that the buffer cut short is left for the next round.
-        for id in listed[..length].split_inclusive(|&byte| byte == b' ').filter_map(|id| id.strip_suffix(b" ")) {
-            if let Some(id @ 1..) = str::from_utf8(id).ok().and_then(|id| id.parse::<pid_t>().ok()) {
+        for id in listed[..length]
+            .split_inclusive(|&byte| byte == b' ')
+            .filter_map(|id| id.strip_suffix(b" "))
+        {
+            if let Some(id @ 1..) = str::from_utf8(id)
+                .ok()
+                .and_then(|id| id.parse::<pid_t>().ok())
+            {
                 kill(id, SIGKILL);
             }
         }
@@ -93,7 +110,10 @@ fn end_orphans() {
 }
 
 fn as_kernel_program(program: &seccompiler::BpfProgram) -> sock_fprog {
-    sock_fprog { len: program.len() as c_ushort, filter: program.as_ptr().cast_mut().cast() }
+    sock_fprog {
+        len: program.len() as c_ushort,
+        filter: program.as_ptr().cast_mut().cast(),
+    }
 }
 
 /// The run's own `/proc` exists only once it is mounted, so its rule is added here and not with the others.
@@ -104,7 +124,13 @@ fn let_read_proc(rules: &OwnedFd) {
     // SAFETY: `Rule` has the layout of `struct landlock_path_beneath_attr`.
     unsafe {
         let rule = Rule(READS.bits(), open(c"/proc".as_ptr(), O_PATH | O_CLOEXEC));
-        syscall(SYS_landlock_add_rule, rules.as_raw_fd(), PATH_BENEATH, &raw const rule, 0);
+        syscall(
+            SYS_landlock_add_rule,
+            rules.as_raw_fd(),
+            PATH_BENEATH,
+            &raw const rule,
+            0,
+        );
     }
 }
 
@@ -153,7 +179,10 @@ impl Plan {
     }
 
     fn enter_namespaces(&self) -> Result<()> {
-        let kinds = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | if self.loopback { CLONE_NEWNET } else { 0 };
+        let kinds = CLONE_NEWNS
+            | CLONE_NEWPID
+            | CLONE_NEWIPC
+            | if self.loopback { CLONE_NEWNET } else { 0 };
         // SAFETY: plain system calls on this process, with pointers to live values.
         unsafe {
             // Root needs no user namespace, and in one it could not read other users' files.
@@ -163,21 +192,42 @@ impl Plan {
                 write_file(c"/proc/self/uid_map", &self.user_map)?;
                 write_file(c"/proc/self/gid_map", &self.group_map)?;
             }
-            check(mount(null(), c"/".as_ptr(), null(), MS_REC | MS_PRIVATE, null()))?;
-            let bind = |path: &CStr| check(mount(path.as_ptr(), path.as_ptr(), null(), MS_BIND, null()));
+            check(mount(
+                null(),
+                c"/".as_ptr(),
+                null(),
+                MS_REC | MS_PRIVATE,
+                null(),
+            ))?;
+            let bind =
+                |path: &CStr| check(mount(path.as_ptr(), path.as_ptr(), null(), MS_BIND, null()));
             // Without Landlock, nothing else would keep root from a disk's device file.
-            let no_devices = if self.landlock.is_none() { MOUNT_ATTR_NODEV } else { 0 };
+            let no_devices = if self.landlock.is_none() {
+                MOUNT_ATTR_NODEV
+            } else {
+                0
+            };
             change_mount(c"/", AT_RECURSIVE, MOUNT_ATTR_RDONLY | no_devices, 0)?;
             bind(&self.scratch)?;
             change_mount(&self.scratch, 0, 0, MOUNT_ATTR_RDONLY)?;
-            for device in DEVICES.iter().filter(|device| no_devices != 0 && bind(device).is_ok()) {
+            for device in DEVICES
+                .iter()
+                .filter(|device| no_devices != 0 && bind(device).is_ok())
+            {
                 change_mount(device, 0, 0, MOUNT_ATTR_NODEV)?;
             }
             if self.loopback {
                 let mut request: ifreq = std::mem::zeroed();
-                (request.ifr_name[0], request.ifr_name[1], request.ifr_ifru.ifru_flags) =
-                    (b'l' as c_char, b'o' as c_char, IFF_UP as c_short);
-                check(ioctl(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), SIOCSIFFLAGS as _, &request))?;
+                (
+                    request.ifr_name[0],
+                    request.ifr_name[1],
+                    request.ifr_ifru.ifru_flags,
+                ) = (b'l' as c_char, b'o' as c_char, IFF_UP as c_short);
+                check(ioctl(
+                    socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0),
+                    SIOCSIFFLAGS as _,
+                    &request,
+                ))?;
             }
         }
         self.view.as_ref().map_or(Ok(()), View::enter)
@@ -219,38 +269,57 @@ impl Plan {
         // SAFETY: plain system calls on this process, with pointers to live values of the kernel's layouts.
         unsafe {
             for (resource, most) in [(RLIMIT_CORE, 0), (RLIMIT_FSIZE, MOST_FILE_BYTES)] {
-                setrlimit(resource, &rlimit { rlim_cur: most, rlim_max: most });
+                setrlimit(
+                    resource,
+                    &rlimit {
+                        rlim_cur: most,
+                        rlim_max: most,
+                    },
+                );
             }
             if syscall(SYS_close_range, 3, c_uint::MAX, CLOSE_RANGE_CLOEXEC) != 0 {
                 (3..4096).for_each(|fd| _ = fcntl(fd, F_SETFD, FD_CLOEXEC));
             }
-            self.shared.map_or(Ok(()), |fd| check(fcntl(fd, F_SETFD, 0)))?;
+            self.shared
+                .map_or(Ok(()), |fd| check(fcntl(fd, F_SETFD, 0)))?;
             check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))?;
             // Root keeps its right to read, and no other.
             let keep = |kept: u32| {
-                check(syscall(SYS_capset, [CAPABILITY_VERSION_3, 0].as_ptr(), [kept, kept, 0, 0, 0, 0].as_ptr()))
+                check(syscall(
+                    SYS_capset,
+                    [CAPABILITY_VERSION_3, 0].as_ptr(),
+                    [kept, kept, 0, 0, 0, 0].as_ptr(),
+                ))
             };
             keep(CAP_DAC_READ_SEARCH).or_else(|_| keep(0))?;
 
             self.landlock.iter().for_each(let_read_proc);
-            let landlock = self
-                .landlock
-                .as_ref()
-                .is_some_and(|rules| syscall(SYS_landlock_restrict_self, rules.as_raw_fd(), 0) == 0);
-            let install = |program: &sock_fprog| syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, program) == 0;
+            let landlock = self.landlock.as_ref().is_some_and(|rules| {
+                syscall(SYS_landlock_restrict_self, rules.as_raw_fd(), 0) == 0
+            });
+            let install = |program: &sock_fprog| {
+                syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, program) == 0
+            };
             // Where onus cannot listen, the filter still stands, and the deputy's calls fail.
             let is_deputed = self.deputy.as_ref().is_none_or(|(program, channel)| {
                 let program = as_kernel_program(program);
                 deputy::appoint(&program, *channel).is_ok() || install(&program)
             });
-            let seccomp =
-                is_deputed && self.seccomp.as_ref().is_some_and(|program| install(&as_kernel_program(program)));
+            let seccomp = is_deputed
+                && self
+                    .seccomp
+                    .as_ref()
+                    .is_some_and(|program| install(&as_kernel_program(program)));
             let limits_files = landlock || self.view.is_some();
             if !(seccomp && limits_files || self.allow_unconfined) {
                 return Err(Error::from_raw_os_error(NO_ISOLATION));
             }
             let obtained = if landlock { LANDLOCK } else { 0 } | if seccomp { SECCOMP } else { 0 };
-            check(write(self.report, (&raw const obtained).cast(), size_of::<c_int>()) as i64)
+            check(write(
+                self.report,
+                (&raw const obtained).cast(),
+                size_of::<c_int>(),
+            ) as i64)
         }
     }
 }

@@ -46,14 +46,27 @@ struct Rights {
 /// Calls `transfer` with a message of one byte that carries `descriptor`, and returns the descriptor that it then holds.
 fn with_message(descriptor: RawFd, transfer: impl FnOnce(&mut msghdr) -> isize) -> Result<RawFd> {
     // SAFETY: zeroes are valid for these C structs, and `CMSG_LEN` only computes.
-    let (mut message, mut rights, length): (msghdr, Rights, _) =
-        unsafe { (std::mem::zeroed(), std::mem::zeroed(), CMSG_LEN(size_of::<c_int>() as u32)) };
+    let (mut message, mut rights, length): (msghdr, Rights, _) = unsafe {
+        (
+            std::mem::zeroed(),
+            std::mem::zeroed(),
+            CMSG_LEN(size_of::<c_int>() as u32),
+        )
+    };
     let mut byte = 0u8;
-    let mut data = iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-    (rights.header.cmsg_len, rights.header.cmsg_level, rights.header.cmsg_type) = (length as _, SOL_SOCKET, SCM_RIGHTS);
+    let mut data = iovec {
+        iov_base: (&raw mut byte).cast(),
+        iov_len: 1,
+    };
+    (
+        rights.header.cmsg_len,
+        rights.header.cmsg_level,
+        rights.header.cmsg_type,
+    ) = (length as _, SOL_SOCKET, SCM_RIGHTS);
     rights.descriptor = descriptor;
     (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
-    (message.msg_control, message.msg_controllen) = ((&raw mut rights).cast(), size_of::<Rights>() as _);
+    (message.msg_control, message.msg_controllen) =
+        ((&raw mut rights).cast(), size_of::<Rights>() as _);
     check(transfer(&mut message) as i64).map(|()| rights.descriptor)
 }
 
@@ -61,7 +74,12 @@ fn with_message(descriptor: RawFd, transfer: impl FnOnce(&mut msghdr) -> isize) 
 pub fn appoint(filter: &sock_fprog, channel: RawFd) -> Result<()> {
     // SAFETY: plain system calls on this process, with pointers to live values of the kernel's layouts.
     unsafe {
-        let listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, filter);
+        let listener = syscall(
+            SYS_seccomp,
+            SECCOMP_SET_MODE_FILTER,
+            SECCOMP_FILTER_FLAG_NEW_LISTENER,
+            filter,
+        );
         check(listener)?;
         let sent = with_message(listener as RawFd, |message| sendmsg(channel, message, 0));
         close(listener as RawFd);
@@ -76,15 +94,24 @@ pub type Lacked = Arc<OnceLock<&'static str>>;
 pub fn serve(channel: &UnixDatagram, scratch: &Path) -> Lacked {
     let lacked = Lacked::default();
     // SAFETY: the message points at live values.
-    let received =
-        with_message(-1, |message| unsafe { recvmsg(channel.as_raw_fd(), message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) });
+    let received = with_message(-1, |message| unsafe {
+        recvmsg(
+            channel.as_raw_fd(),
+            message,
+            MSG_DONTWAIT | MSG_CMSG_CLOEXEC,
+        )
+    });
     let Ok(listener @ 0..) = received else {
         lacked.get_or_init(|| "a way to change the modes of its files");
         return lacked;
     };
     // SAFETY: the kernel has just made this descriptor for us.
     let listener = unsafe { OwnedFd::from_raw_fd(listener) };
-    let deputy = Deputy { listener, scratch: scratch.to_owned(), lacked: Arc::clone(&lacked) };
+    let deputy = Deputy {
+        listener,
+        scratch: scratch.to_owned(),
+        lacked: Arc::clone(&lacked),
+    };
     std::thread::spawn(move || while deputy.answer_one() {});
     lacked
 }
@@ -113,7 +140,9 @@ impl Caller {
         if path != 0 {
             self.read(path, &mut bytes)?;
         }
-        let name = Path::new(OsStr::from_bytes(bytes.split(|&byte| byte == 0).next().unwrap_or_default()));
+        let name = Path::new(OsStr::from_bytes(
+            bytes.split(|&byte| byte == 0).next().unwrap_or_default(),
+        ));
         let process = PathBuf::from(format!("/proc/{}", self.0));
         let start = match descriptor as c_int {
             AT_FDCWD => process.join("cwd"),
@@ -124,7 +153,10 @@ impl Caller {
             Ok(rest) => (process.join(rest), true),
             Err(_) => (start.join(name), flags as c_int & AT_SYMLINK_NOFOLLOW == 0),
         };
-        File::options().read(true).custom_flags(O_PATH | if follows { 0 } else { O_NOFOLLOW }).open(whole)
+        File::options()
+            .read(true)
+            .custom_flags(O_PATH | if follows { 0 } else { O_NOFOLLOW })
+            .open(whole)
     }
 
     /// The access and modification times at `address`, in the form of this call. `None` means now.
@@ -138,16 +170,25 @@ impl Caller {
         let parts = match call {
             _ if call == SYS_utime => [(word(0), 0), (word(1), 0)],
             _ if call == SYS_utimensat => [(word(0), word(1)), (word(2), word(3))],
-            _ => [(word(0), word(1).saturating_mul(1000)), (word(2), word(3).saturating_mul(1000))],
+            _ => [
+                (word(0), word(1).saturating_mul(1000)),
+                (word(2), word(3).saturating_mul(1000)),
+            ],
         };
-        Ok(Some(parts.map(|(tv_sec, tv_nsec)| timespec { tv_sec, tv_nsec })))
+        Ok(Some(
+            parts.map(|(tv_sec, tv_nsec)| timespec { tv_sec, tv_nsec }),
+        ))
     }
 }
 
 impl Deputy {
     fn answer_one(&self) -> bool {
         let listener = self.listener.as_raw_fd();
-        let mut polled = pollfd { fd: listener, events: POLLIN, revents: 0 };
+        let mut polled = pollfd {
+            fd: listener,
+            events: POLLIN,
+            revents: 0,
+        };
         // SAFETY: each call gets one live value of the kernel's layout, for which zeroes are valid.
         unsafe {
             if poll(&mut polled, 1, -1) < 0 || polled.revents & POLLIN == 0 {
@@ -156,12 +197,23 @@ impl Deputy {
             let mut request: seccomp_notif = std::mem::zeroed();
             // This fails where the caller was killed meanwhile.
             if ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &mut request) == 0 {
-                let done = self.perform(&Caller(request.pid), request.data.nr.into(), request.data.args);
-                let error = done.err().map_or(0, |error| -error.raw_os_error().unwrap_or(EPERM));
+                let done = self.perform(
+                    &Caller(request.pid),
+                    request.data.nr.into(),
+                    request.data.args,
+                );
+                let error = done
+                    .err()
+                    .map_or(0, |error| -error.raw_os_error().unwrap_or(EPERM));
                 ioctl(
                     listener,
                     SECCOMP_IOCTL_NOTIF_SEND,
-                    &seccomp_notif_resp { id: request.id, val: 0, error, flags: 0 },
+                    &seccomp_notif_resp {
+                        id: request.id,
+                        val: 0,
+                        error,
+                        flags: 0,
+                    },
                 );
             }
         }
@@ -187,7 +239,10 @@ impl Deputy {
         };
         let file = file?;
         let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
-        if !std::fs::read_link(&handle)?.parent().is_some_and(|folder| folder.starts_with(&self.scratch)) {
+        if !std::fs::read_link(&handle)?
+            .parent()
+            .is_some_and(|folder| folder.starts_with(&self.scratch))
+        {
             return Err(denied());
         }
         let handle = std::ffi::CString::new(handle)?;
@@ -208,7 +263,9 @@ impl Deputy {
             }
             _ => {
                 let times = caller.times(call, values[0])?;
-                let times = times.as_ref().map_or(std::ptr::null(), |times| times.as_ptr());
+                let times = times
+                    .as_ref()
+                    .map_or(std::ptr::null(), |times| times.as_ptr());
                 // SAFETY: the path is a live C string, and the times are null or two live values.
                 check(unsafe { utimensat(AT_FDCWD, handle.as_ptr(), times, 0) })
             }

@@ -5,11 +5,13 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, make_bitflags, path_beneath_rules,
+    ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
+    make_bitflags, path_beneath_rules,
 };
 use libc::*;
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule, TargetArch,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, TargetArch,
 };
 
 use super::deputy::{ON_FILES, ON_SHARED_OBJECTS};
@@ -18,7 +20,13 @@ use crate::readable::Grants;
 /// To start a program is to read it, so that needs no right of its own.
 pub const READS: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
 
-pub const DEVICES: [&std::ffi::CStr; 5] = [c"/dev/null", c"/dev/zero", c"/dev/full", c"/dev/random", c"/dev/urandom"];
+pub const DEVICES: [&std::ffi::CStr; 5] = [
+    c"/dev/null",
+    c"/dev/zero",
+    c"/dev/full",
+    c"/dev/random",
+    c"/dev/urandom",
+];
 
 /// `None` where the kernel's Landlock is absent, or too old to stop truncation.
 pub fn file_rules(scratch: &Path, grants: &Grants) -> Option<OwnedFd> {
@@ -28,11 +36,27 @@ pub fn file_rules(scratch: &Path, grants: &Grants) -> Option<OwnedFd> {
         return None;
     }
     let all = AccessFs::from_write(ABI::V3) | READS;
-    let ruleset = Ruleset::default().handle_access(all).ok()?.scope(Scope::from_all(ABI::V6)).ok()?.create().ok()?;
-    let devices = DEVICES.iter().filter_map(|device| device.to_str().ok()).map(Path::new);
-    let ruleset = ruleset.add_rules(path_beneath_rules(devices.chain([scratch]), all)).ok()?;
-    let ruleset = ruleset.add_rules(path_beneath_rules(&grants.whole, READS)).ok()?;
-    ruleset.add_rules(path_beneath_rules(&grants.listed, AccessFs::ReadDir)).ok()?.into()
+    let ruleset = Ruleset::default()
+        .handle_access(all)
+        .ok()?
+        .scope(Scope::from_all(ABI::V6))
+        .ok()?
+        .create()
+        .ok()?;
+    let devices = DEVICES
+        .iter()
+        .filter_map(|device| device.to_str().ok())
+        .map(Path::new);
+    let ruleset = ruleset
+        .add_rules(path_beneath_rules(devices.chain([scratch]), all))
+        .ok()?;
+    let ruleset = ruleset
+        .add_rules(path_beneath_rules(&grants.whole, READS))
+        .ok()?;
+    ruleset
+        .add_rules(path_beneath_rules(&grants.listed, AccessFs::ReadDir))
+        .ok()?
+        .into()
 }
 
 /// Ways to reach other processes, the kernel's own state, or the world behind the file rules.
@@ -68,26 +92,54 @@ const ALWAYS_DENIED: &[c_long] = &[
 ];
 
 /// Landlock does not cover System V objects, which other processes of the user may have made.
-const DENIED_WITHOUT_NAMESPACES: &[c_long] =
-    &[SYS_shmat, SYS_shmctl, SYS_msgsnd, SYS_msgrcv, SYS_msgctl, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_mq_unlink];
+const DENIED_WITHOUT_NAMESPACES: &[c_long] = &[
+    SYS_shmat,
+    SYS_shmctl,
+    SYS_msgsnd,
+    SYS_msgrcv,
+    SYS_msgctl,
+    SYS_semop,
+    SYS_semtimedop,
+    SYS_semctl,
+    SYS_mq_unlink,
+];
 
 /// Nor does it cover extended attributes. Tools go on without them where they are said to be unsupported.
-const ON_ATTRIBUTES: [c_long; 6] =
-    [SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr];
+const ON_ATTRIBUTES: [c_long; 6] = [
+    SYS_setxattr,
+    SYS_lsetxattr,
+    SYS_fsetxattr,
+    SYS_removexattr,
+    SYS_lremovexattr,
+    SYS_fremovexattr,
+];
 
 fn step(code: u32, jt: u8, jf: u8, k: u32) -> seccompiler::sock_filter {
-    seccompiler::sock_filter { code: code as u16, jt, jf, k }
+    seccompiler::sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    }
 }
 
 fn on_each<'a>(calls: impl IntoIterator<Item = &'a c_long>, action: u32) -> BpfProgram {
-    let test = |&call| [step(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, call as u32), step(BPF_RET | BPF_K, 0, 0, action)];
+    let test = |&call| {
+        [
+            step(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, call as u32),
+            step(BPF_RET | BPF_K, 0, 0, action),
+        ]
+    };
     calls.into_iter().flat_map(test).collect()
 }
 
 /// A second filter for a run without namespaces, which hands some calls to [the deputy](super::deputy). The first filter
 /// has already refused other architectures.
 pub fn deputed_calls(loopback: bool) -> BpfProgram {
-    let deputed = ON_FILES.iter().chain(&ON_SHARED_OBJECTS).chain(loopback.then_some(&SYS_socket));
+    let deputed = ON_FILES
+        .iter()
+        .chain(&ON_SHARED_OBJECTS)
+        .chain(loopback.then_some(&SYS_socket));
     let mut program = vec![step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0)];
     program.extend(on_each(deputed, SECCOMP_RET_USER_NOTIF));
     program.extend(on_each(&ON_ATTRIBUTES, SECCOMP_RET_ERRNO | ENOTSUP as u32));
@@ -98,24 +150,60 @@ pub fn deputed_calls(loopback: bool) -> BpfProgram {
 pub fn system_calls(namespaces: bool, loopback: bool) -> Option<BpfProgram> {
     let when = |tests: &[(u8, SeccompCmpOp, c_int)]| {
         let conditions = tests.iter().map(|(argument, op, value)| {
-            SeccompCondition::new(*argument, SeccompCmpArgLen::Dword, op.clone(), *value as u64).ok()
+            SeccompCondition::new(
+                *argument,
+                SeccompCmpArgLen::Dword,
+                op.clone(),
+                *value as u64,
+            )
+            .ok()
         });
         SeccompRule::new(conditions.collect::<Option<_>>()?).ok()
     };
-    let denied = ALWAYS_DENIED.iter().chain(if namespaces { &[] } else { DENIED_WITHOUT_NAMESPACES });
+    let denied = ALWAYS_DENIED.iter().chain(if namespaces {
+        &[]
+    } else {
+        DENIED_WITHOUT_NAMESPACES
+    });
     let mut rules: BTreeMap<_, _> = denied.map(|&number| (number, Vec::new())).collect();
     // The keeper finds a process that left its group in this list, and without it that process would outlive the run.
     if !namespaces && !Path::new("/proc/thread-self/children").exists() {
         rules.extend([SYS_setsid, SYS_setpgid].map(|number| (number, Vec::new())));
     }
     // Unix sockets are denied even with a private loopback: by path they reach the host's services.
-    let not_internet = when(&[(0, SeccompCmpOp::Ne, AF_INET), (0, SeccompCmpOp::Ne, AF_INET6)])?;
-    rules.insert(SYS_socket, if loopback { vec![not_internet] } else { Vec::new() });
-    let datagrams = [SOCK_DGRAM, SOCK_RAW].map(|kind| when(&[(1, SeccompCmpOp::MaskedEq(0xf), kind)]));
-    rules.insert(SYS_socketpair, datagrams.into_iter().collect::<Option<_>>()?);
-    rules.insert(SYS_clone, vec![when(&[(0, SeccompCmpOp::MaskedEq(CLONE_NEWUSER as u64), CLONE_NEWUSER)])?]);
-    let filter =
-        SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(EPERM as u32), TargetArch::x86_64).ok()?;
+    let not_internet = when(&[
+        (0, SeccompCmpOp::Ne, AF_INET),
+        (0, SeccompCmpOp::Ne, AF_INET6),
+    ])?;
+    rules.insert(
+        SYS_socket,
+        if loopback {
+            vec![not_internet]
+        } else {
+            Vec::new()
+        },
+    );
+    let datagrams =
+        [SOCK_DGRAM, SOCK_RAW].map(|kind| when(&[(1, SeccompCmpOp::MaskedEq(0xf), kind)]));
+    rules.insert(
+        SYS_socketpair,
+        datagrams.into_iter().collect::<Option<_>>()?,
+    );
+    rules.insert(
+        SYS_clone,
+        vec![when(&[(
+            0,
+            SeccompCmpOp::MaskedEq(CLONE_NEWUSER as u64),
+            CLONE_NEWUSER,
+        )])?],
+    );
+    let filter = SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        SeccompAction::Errno(EPERM as u32),
+        TargetArch::x86_64,
+    )
+    .ok()?;
 
     // Calls newer than this list, the x32 numbering, and clone3 (whose flags a filter cannot see) do not exist here,
     // so libc falls back to older ones.

@@ -36,7 +36,10 @@ impl Shared {
             fd => unsafe { File::from_raw_fd(fd) },
         };
         file.set_len(words as u64 * 8)?;
-        Ok(Self { map: MmapRaw::map_raw(&file)?, file })
+        Ok(Self {
+            map: MmapRaw::map_raw(&file)?,
+            file,
+        })
     }
 
     pub fn words(&self) -> &[AtomicU64] {
@@ -46,7 +49,8 @@ impl Shared {
 }
 
 pub fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o111 != 0)
+    path.metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o111 != 0)
 }
 
 pub fn link(target: &Path, link: &Path) -> Result<()> {
@@ -54,10 +58,20 @@ pub fn link(target: &Path, link: &Path) -> Result<()> {
 }
 
 pub fn write_program(path: &Path, bytes: &[u8]) -> Result<()> {
-    Ok(File::options().write(true).create_new(true).mode(0o700).open(path)?.write_all(bytes)?)
+    Ok(File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o700)
+        .open(path)?
+        .write_all(bytes)?)
 }
 
 /// Changes whenever the file is replaced or written to, and cannot be set back.
 pub fn identity(metadata: &std::fs::Metadata) -> [i64; 4] {
-    [metadata.dev() as i64, metadata.ino() as i64, metadata.ctime(), metadata.ctime_nsec()]
+    [
+        metadata.dev() as i64,
+        metadata.ino() as i64,
+        metadata.ctime(),
+        metadata.ctime_nsec(),
+    ]
 }

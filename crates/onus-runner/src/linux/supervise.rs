@@ -34,7 +34,11 @@ pub fn run(
     shared: Option<&Shared>,
     watch: &mut dyn FnMut() -> Option<End>,
 ) -> Result<Finished> {
-    let Started { mut child, report, lacked } = spawn(sandbox, &run, shared)?;
+    let Started {
+        mut child,
+        report,
+        lacked,
+    } = spawn(sandbox, &run, shared)?;
     if let Some(mut stdin) = child.stdin.take() {
         let input = std::mem::take(&mut run.input);
         // A program may end without reading; the write then fails, which ends this thread.
@@ -44,8 +48,15 @@ pub fn run(
             Input::Stream(chunks) => chunks.iter().try_for_each(|chunk| stdin.write_all(&chunk)),
         });
     }
-    let pipes = [Some(report), child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
-    let mut streams = pipes.map(|pipe| Stream { pipe: pipe.map(File::from), bytes: Vec::new() });
+    let pipes = [
+        Some(report),
+        child.stdout.take().map(OwnedFd::from),
+        child.stderr.take().map(OwnedFd::from),
+    ];
+    let mut streams = pipes.map(|pipe| Stream {
+        pipe: pipe.map(File::from),
+        bytes: Vec::new(),
+    });
     let cut_short = collect(&child, &mut streams, run.limits, watch);
     child.wait()?;
     let [report, mut stdout, mut stderr] = streams.map(|stream| stream.bytes);
@@ -53,13 +64,25 @@ pub fn run(
     stdout.truncate(run.limits.output as usize);
     stderr.truncate(run.limits.output as usize);
 
-    let mut numbers = report.as_chunks().0.iter().map(|&bytes| i32::from_ne_bytes(bytes));
+    let mut numbers = report
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&bytes| i32::from_ne_bytes(bytes));
     let obtained = numbers.next().unwrap_or(0);
-    let end = match (cut_short.or(overflowed.then_some(End::OutputLimit)), numbers.next()) {
+    let end = match (
+        cut_short.or(overflowed.then_some(End::OutputLimit)),
+        numbers.next(),
+    ) {
         (Some(end), _) => end,
         (None, Some(status)) if libc::WIFEXITED(status) => End::Exit(libc::WEXITSTATUS(status)),
         (None, Some(status)) => End::Signal(libc::WTERMSIG(status)),
-        (None, None) => return Err(Error::not_evaluable(Code::Sandbox, "something outside ended the sandbox")),
+        (None, None) => {
+            return Err(Error::not_evaluable(
+                Code::Sandbox,
+                "something outside ended the sandbox",
+            ));
+        }
     };
     let confinement = Confinement {
         namespaces: lacked.is_none(),
@@ -67,7 +90,13 @@ pub fn run(
         seccomp: obtained & SECCOMP != 0,
         also_readable: sandbox.also_readable,
     };
-    Ok(Finished { end, stdout, stderr, confinement, lacked: lacked.and_then(|lacked| lacked.get().copied()) })
+    Ok(Finished {
+        end,
+        stdout,
+        stderr,
+        confinement,
+        lacked: lacked.and_then(|lacked| lacked.get().copied()),
+    })
 }
 
 struct Started {
@@ -85,24 +114,42 @@ fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<Sta
         let channel = (!namespaces).then(UnixDatagram::pair).transpose()?;
         let to_deputy = channel.as_ref().map(|(_, theirs)| theirs.as_raw_fd());
         let plan = plan(sandbox, run, &grants, to_deputy, writer.as_raw_fd(), shared)?;
-        let output = || if run.limits.output == 0 { Stdio::null() } else { Stdio::piped() };
+        let output = || {
+            if run.limits.output == 0 {
+                Stdio::null()
+            } else {
+                Stdio::piped()
+            }
+        };
         let mut command = Command::new(&run.program);
         command
             .args(&run.arguments)
             .env_clear()
-            .envs([("PATH", "/usr/local/bin:/usr/bin:/bin"), ("LANG", "C.UTF-8"), ("TZ", "UTC")])
+            .envs([
+                ("PATH", "/usr/local/bin:/usr/bin:/bin"),
+                ("LANG", "C.UTF-8"),
+                ("TZ", "UTC"),
+            ])
             .envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")])
             .envs([("HOME", run.scratch), ("TMPDIR", run.scratch)])
             .envs(run.environment.iter().map(|(name, value)| (name, value)))
             .envs(plan.shared.map(|fd| ("ONUS_JOB", fd.to_string())))
-            .stdin(if matches!(run.input, Input::Nothing) { Stdio::null() } else { Stdio::piped() })
+            .stdin(if matches!(run.input, Input::Nothing) {
+                Stdio::null()
+            } else {
+                Stdio::piped()
+            })
             .stdout(output())
             .stderr(output());
         // SAFETY: `Plan::enter` makes system calls only.
         let error = match unsafe { command.pre_exec(move || plan.enter()) }.spawn() {
             Ok(child) => {
                 let lacked = channel.map(|(ours, _)| deputy::serve(&ours, run.scratch));
-                return Ok(Started { child, report: reader.into(), lacked });
+                return Ok(Started {
+                    child,
+                    report: reader.into(),
+                    lacked,
+                });
             }
             Err(error) => error,
         };
@@ -121,10 +168,15 @@ fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<Sta
             }
             // Other errors are the machine's: it is out of processes or memory, or refuses a step of the set-up.
             code => {
-                let is_programs =
-                    code.is_some_and(|code| [libc::ENOENT, libc::EACCES, libc::ENOEXEC, libc::E2BIG].contains(&code));
+                let is_programs = code.is_some_and(|code| {
+                    [libc::ENOENT, libc::EACCES, libc::ENOEXEC, libc::E2BIG].contains(&code)
+                });
                 return Err(Error::not_evaluable(
-                    if is_programs { Code::CannotStart } else { Code::Sandbox },
+                    if is_programs {
+                        Code::CannotStart
+                    } else {
+                        Code::Sandbox
+                    },
                     format!("cannot start {}: {error}", run.program.display()),
                 ));
             }
@@ -141,8 +193,10 @@ fn plan(
     report: RawFd,
     shared: Option<&Shared>,
 ) -> Result<Plan> {
-    let c_path =
-        |path: &Path| CString::new(path.as_os_str().as_bytes()).map_err(|_| Error::usage("a path holds a NUL byte"));
+    let c_path = |path: &Path| {
+        CString::new(path.as_os_str().as_bytes())
+            .map_err(|_| Error::usage("a path holds a NUL byte"))
+    };
     // SAFETY: these calls cannot fail and touch no memory.
     let (user, group, parent) = unsafe { (libc::geteuid(), libc::getegid(), libc::getpid()) };
     let (namespaces, landlock) = (to_deputy.is_none(), filter::file_rules(run.scratch, grants));
@@ -154,7 +208,9 @@ fn plan(
         folder: c_path(&run.folder)?,
         user_map: format!("{user} {user} 1"),
         group_map: format!("{group} {group} 1"),
-        view: (namespaces && landlock.is_none()).then(|| View::new(grants, &run.folder)).transpose()?,
+        view: (namespaces && landlock.is_none())
+            .then(|| View::new(grants, &run.folder))
+            .transpose()?,
         landlock,
         deputy: to_deputy.map(|channel| (filter::deputed_calls(run.private_loopback), channel)),
         seccomp: filter::system_calls(namespaces, run.private_loopback),
@@ -186,15 +242,27 @@ fn collect(
             revents: 0,
         });
         // SAFETY: the array holds as many entries as stated.
-        let ready = unsafe { libc::poll(polled.as_mut_ptr(), 3, if ended { 0 } else { TICK.as_millis() as i32 }) };
-        for (stream, _) in streams.iter_mut().zip(polled).filter(|(_, polled)| polled.revents != 0) {
+        let ready = unsafe {
+            libc::poll(
+                polled.as_mut_ptr(),
+                3,
+                if ended { 0 } else { TICK.as_millis() as i32 },
+            )
+        };
+        for (stream, _) in streams
+            .iter_mut()
+            .zip(polled)
+            .filter(|(_, polled)| polled.revents != 0)
+        {
             match stream.pipe.as_mut().map(|pipe| pipe.read(&mut chunk)) {
                 Some(Ok(length @ 1..)) => stream.bytes.extend_from_slice(&chunk[..length]),
                 Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
                 _ => stream.pipe = None,
             }
         }
-        let overflowed = streams[1..].iter().any(|stream| stream.bytes.len() as u64 > limits.output);
+        let overflowed = streams[1..]
+            .iter()
+            .any(|stream| stream.bytes.len() as u64 > limits.output);
         if ended && (ready == 0 || overflowed) {
             return cut_short;
         }
@@ -222,10 +290,16 @@ fn collect(
 fn usage(keeper: u32) -> (usize, u64) {
     let read = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
     let children_of = |process: u32| -> Vec<u32> {
-        let threads = std::fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+        let threads = std::fs::read_dir(format!("/proc/{process}/task"))
+            .into_iter()
+            .flatten()
+            .flatten();
         threads
             .flat_map(|thread| {
-                read(&thread.path().join("children")).split_whitespace().flat_map(str::parse).collect::<Vec<_>>()
+                read(&thread.path().join("children"))
+                    .split_whitespace()
+                    .flat_map(str::parse)
+                    .collect::<Vec<_>>()
             })
             .collect()
     };
@@ -237,9 +311,13 @@ fn usage(keeper: u32) -> (usize, u64) {
     let (mut processes, mut kibibytes) = (0, 0);
     while let Some(process) = pending.pop().filter(|_| processes <= MOST_PROCESSES) {
         let status = read(Path::new(&format!("/proc/{process}/status")));
-        let resident =
-            status.lines().filter_map(|line| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:")));
-        kibibytes += resident.filter_map(|amount| amount.split_whitespace().next()?.parse::<u64>().ok()).sum::<u64>();
+        let resident = status.lines().filter_map(|line| {
+            line.strip_prefix("RssAnon:")
+                .or(line.strip_prefix("RssShmem:"))
+        });
+        kibibytes += resident
+            .filter_map(|amount| amount.split_whitespace().next()?.parse::<u64>().ok())
+            .sum::<u64>();
         processes += 1;
         pending.extend(children_of(process));
     }

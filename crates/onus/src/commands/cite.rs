@@ -1,5 +1,5 @@
-use crate::command::{Command};
-use serde::{Deserialize};
+use crate::command::Command;
+use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
 use onus_core::Result;

@@ -1,10 +1,10 @@
 pub mod models;
 
+use super::output::Output;
 use crate::command::{Command, commands};
+use onus_core::json::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use super::output::Output;
-use onus_core::json::Value;
 use std::path::{Path, PathBuf};
 
 use onus_core::document::Document;
@@ -71,7 +71,12 @@ impl Command for RunCase {
             view.evidence_id = Some(probe::record(&ledger, &run)?);
         }
         summary.fields(view.evidence_id.map(|id| ("Evidence", id.short())));
-        output.reply(view, run.outcome(), summary, |_| (run.document(), run.answers.iter().map(Answer::verdict).collect()))
+        output.reply(view, run.outcome(), summary, |_| {
+            (
+                run.document(),
+                run.answers.iter().map(Answer::verdict).collect(),
+            )
+        })
     }
 }
 
@@ -119,22 +124,57 @@ impl Command for Search {
         let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
         let (tried, found) = search::search(&case, &models, seed, tries)?;
         let inputs = count(tried, "input");
-        let Some(search::Found { input, results: [previous, corrected], repeats }) = found else {
-            let said = format!("The models disagree on none of {inputs}, some of which they may both decline. That is not equivalence.");
-            let nothing = Searched { seed, tried, synthetic: None, unstable: None, counterexample: None };
+        let Some(search::Found {
+            input,
+            results: [previous, corrected],
+            repeats,
+        }) = found
+        else {
+            let said = format!(
+                "The models disagree on none of {inputs}, some of which they may both decline. That is not equivalence."
+            );
+            let nothing = Searched {
+                seed,
+                tried,
+                synthetic: None,
+                unstable: None,
+                counterexample: None,
+            };
             return Ok(Reply::new(nothing, Document::saying(said)).outcome(Outcome::NotEvaluable));
         };
         let has_ended = corrected.get("ended").is_some();
-        let (corrected, observed) = if has_ended { (None, Some(corrected)) } else { (Some(corrected), None) };
-        let fixture = FoundFixture { id: format!("{}/found-{seed}", case.name), input, previous, corrected, observed };
+        let (corrected, observed) = if has_ended {
+            (None, Some(corrected))
+        } else {
+            (Some(corrected), None)
+        };
+        let fixture = FoundFixture {
+            id: format!("{}/found-{seed}", case.name),
+            input,
+            previous,
+            corrected,
+            observed,
+        };
         let mut document = Document::saying(match (repeats, has_ended) {
             (true, true) => "The corrected model gives no answer here, which may be a regression. Add the right result as `corrected`:".to_owned(),
             (true, false) => format!("The models disagree, after {inputs}. Check that the corrected result is right, then add this fixture:"),
             (false, _) => "The models disagreed on this input, and did not answer so again: one of them is unstable.".to_owned(),
         });
         document.code(onus_core::json::to_value(&fixture).to_string());
-        let searched = Searched { seed, tried, synthetic: Some(true), unstable: Some(!repeats), counterexample: Some(fixture) };
-        Ok(Reply::new(searched, document).outcome(if repeats && !has_ended { Outcome::Held } else { Outcome::NotEvaluable }))
+        let searched = Searched {
+            seed,
+            tried,
+            synthetic: Some(true),
+            unstable: Some(!repeats),
+            counterexample: Some(fixture),
+        };
+        Ok(
+            Reply::new(searched, document).outcome(if repeats && !has_ended {
+                Outcome::Held
+            } else {
+                Outcome::NotEvaluable
+            }),
+        )
     }
 }
 
@@ -145,10 +185,22 @@ pub struct Wrote {
 
 /// Says where the runs were written, and which of them do not hold.
 fn wrote(path: &Path, runs: &[Run<'_>]) -> Reply<Wrote> {
-    let reply = Reply::new(Wrote { wrote: path.to_string_lossy().into_owned() }, Document::saying(format!("Wrote {}.", path.display())));
+    let reply = Reply::new(
+        Wrote {
+            wrote: path.to_string_lossy().into_owned(),
+        },
+        Document::saying(format!("Wrote {}.", path.display())),
+    );
     let not_held = runs.iter().filter(|run| run.outcome() != Outcome::Held);
-    let warnings = not_held.map(|run| format!("the case {} does not hold; `onus lab run` says why", run.case.name));
-    reply.warn(warnings).outcome(runs.iter().map(Run::outcome).max().unwrap_or(Outcome::Held))
+    let warnings = not_held.map(|run| {
+        format!(
+            "the case {} does not hold; `onus lab run` says why",
+            run.case.name
+        )
+    });
+    reply
+        .warn(warnings)
+        .outcome(runs.iter().map(Run::outcome).max().unwrap_or(Outcome::Held))
 }
 
 #[derive(clap::Args, Deserialize)]
@@ -164,9 +216,19 @@ impl Command for Page {
     type Value = Wrote;
 
     fn run(self, context: &Context) -> Result<Reply<Wrote>> {
-        let names = if self.cases.is_empty() { Builtin::ALL.iter().map(Builtin::to_string).collect() } else { self.cases };
-        let loaded = names.iter().map(|name| load(context, name, None)).collect::<Result<Vec<_>>>()?;
-        let runs = loaded.iter().map(|(case, models)| Run::of(case, models)).collect::<Result<Vec<_>>>()?;
+        let names = if self.cases.is_empty() {
+            Builtin::ALL.iter().map(Builtin::to_string).collect()
+        } else {
+            self.cases
+        };
+        let loaded = names
+            .iter()
+            .map(|name| load(context, name, None))
+            .collect::<Result<Vec<_>>>()?;
+        let runs = loaded
+            .iter()
+            .map(|(case, models)| Run::of(case, models))
+            .collect::<Result<Vec<_>>>()?;
         onus_files::write(&self.output, page::write(&runs).as_bytes())?;
         Ok(wrote(&self.output, &runs))
     }

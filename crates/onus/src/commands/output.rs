@@ -36,29 +36,44 @@ impl Output {
     }
 
     pub fn spare(&self, input: &std::path::Path) -> Result<()> {
-        match self.output.as_ref().and_then(|output| output.canonicalize().ok()) {
-            Some(output) if input.canonicalize().is_ok_and(|input| input == output) => {
-                Err(onus_core::Error::usage(format!("--output would overwrite {}", input.display())))
-            }
+        match self
+            .output
+            .as_ref()
+            .and_then(|output| output.canonicalize().ok())
+        {
+            Some(output) if input.canonicalize().is_ok_and(|input| input == output) => Err(
+                onus_core::Error::usage(format!("--output would overwrite {}", input.display())),
+            ),
             _ => Ok(()),
         }
     }
 
     fn format_of(&self, path: &std::path::Path) -> Format {
-        let by_ending = || clap::ValueEnum::from_str(&path.extension()?.to_string_lossy(), true).ok();
+        let by_ending =
+            || clap::ValueEnum::from_str(&path.extension()?.to_string_lossy(), true).ok();
         self.format.or_else(by_ending).unwrap_or(Format::Md)
     }
 
     /// A run that breaks off must not leave an earlier run's green JUnit file for CI to publish.
     pub fn begin(&self) -> Result<()> {
-        let Some(path) = self.path().filter(|path| self.format_of(path) == Format::Junit) else { return Ok(()) };
-        let is_ours =
-            || onus_files::read_text(path, 256 * onus_files::MIB).is_ok_and(|old| old.contains("<testsuites>"));
+        let Some(path) = self
+            .path()
+            .filter(|path| self.format_of(path) == Format::Junit)
+        else {
+            return Ok(());
+        };
+        let is_ours = || {
+            onus_files::read_text(path, 256 * onus_files::MIB)
+                .is_ok_and(|old| old.contains("<testsuites>"))
+        };
         if path.exists() && !(path.is_file() && is_ours()) {
             return Ok(());
         }
         let unfinished = Verdict::new(Outcome::NotEvaluable, "unfinished", "onus ran to its end");
-        let junit = render::junit(vec![unfinished.with_details(["see its error output".to_owned()])], Outcome::NotEvaluable);
+        let junit = render::junit(
+            vec![unfinished.with_details(["see its error output".to_owned()])],
+            Outcome::NotEvaluable,
+        );
         onus_files::write(path, junit.as_bytes())
     }
 
@@ -86,6 +101,8 @@ impl Output {
 
     pub fn report(&self, report: Report) -> Result<Reply<Report>> {
         let (outcome, summary) = (report.outcome, report.summary());
-        self.reply(report, outcome, summary, |report| (report.document(), report.tests()))
+        self.reply(report, outcome, summary, |report| {
+            (report.document(), report.tests())
+        })
     }
 }

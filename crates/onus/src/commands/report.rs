@@ -1,6 +1,6 @@
-use crate::command::{Command};
-use serde::{Deserialize};
+use crate::command::Command;
 use onus_core::Result;
+use serde::Deserialize;
 
 use super::output::Output;
 use crate::context::{Context, find_digest, today};
@@ -23,6 +23,7 @@ impl Command for Report {
         self.output.begin()?;
         let ledger = context.ledger()?;
         let target = find_digest(&ledger, self.target.as_deref())?;
-        self.output.report(onus_report::Report::of_ledger(&ledger, target, today())?)
+        self.output
+            .report(onus_report::Report::of_ledger(&ledger, target, today())?)
     }
 }

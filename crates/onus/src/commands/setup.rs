@@ -1,6 +1,6 @@
 //! Commands that set onus up for a person, an editor or an agent.
 
-use crate::command::{Command};
+use crate::command::Command;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -62,12 +62,13 @@ impl Command for Doctor {
         let compiles = || {
             let flags = ["-shared", "-fPIC", "input.c", "-o", "trial.so"].map(str::to_owned);
             let source = "#include <stdlib.h>\nint f(int n) { return abs(n); }";
-            Compiler::find(sandbox)?.compile(&Scratch::new()?, source, &flags).map(|_| "it builds a library".to_owned())
+            Compiler::find(sandbox)?
+                .compile(&Scratch::new()?, source, &flags)
+                .map(|_| "it builds a library".to_owned())
         };
         let ledger = context.ledger().and_then(|ledger| match ledger.place() {
-            Place::Folder(folder) if !ledger.exists() => {
-                onus_files::check_can_create(folder).map(|()| format!("{}, made on the first write", folder.display()))
-            }
+            Place::Folder(folder) if !ledger.exists() => onus_files::check_can_create(folder)
+                .map(|()| format!("{}, made on the first write", folder.display())),
             // A writer that refuses to be read has still answered.
             place => match ledger.head() {
                 Err(error) if error.code != Code::NotAllowed => Err(error),
@@ -76,9 +77,17 @@ impl Command for Doctor {
         });
         let git = || {
             let path = require_program(Path::new("git"))?;
-            let works = std::process::Command::new(&path).arg("--version").output()?.status.success();
-            let broken =
-                || onus_core::Error::not_evaluable(Code::NoProgram, format!("{} does not run", path.display()));
+            let works = std::process::Command::new(&path)
+                .arg("--version")
+                .output()?
+                .status
+                .success();
+            let broken = || {
+                onus_core::Error::not_evaluable(
+                    Code::NoProgram,
+                    format!("{} does not run", path.display()),
+                )
+            };
             works.then(|| path.display().to_string()).ok_or_else(broken)
         };
         let checks = [
@@ -87,30 +96,54 @@ impl Command for Doctor {
                 "every run: call, exec, check --run, lab, gate --verify",
                 sandbox.trial().map(|had| had.environment().id),
             ),
-            ("compiler", "claims with a model or C of their own; layouts from headers", compiles()),
-            ("git", "audit, history, gate, triage; a lab's revisions", git()),
+            (
+                "compiler",
+                "claims with a model or C of their own; layouts from headers",
+                compiles(),
+            ),
+            (
+                "git",
+                "audit, history, gate, triage; a lab's revisions",
+                git(),
+            ),
             ("ledger", "keeping evidence", ledger),
         ];
         let (mut document, mut listed) = (Document::default(), Vec::new());
         for (name, needed_for, result) in &checks {
-            let (detail, cure) =
-                result.as_ref().map_or_else(|error| (&error.message, error.hint.clone()), |found| (found, None));
-            let (outcome, word) =
-                if result.is_ok() { (Outcome::Held, "ready") } else { (Outcome::NotEvaluable, "missing") };
+            let (detail, cure) = result.as_ref().map_or_else(
+                |error| (&error.message, error.hint.clone()),
+                |found| (found, None),
+            );
+            let (outcome, word) = if result.is_ok() {
+                (Outcome::Held, "ready")
+            } else {
+                (Outcome::NotEvaluable, "missing")
+            };
             document.verdict(
                 outcome,
                 word,
                 format!("{name}: {detail}"),
-                [format!("for {needed_for}")].into_iter().chain(cure.clone()).collect(),
+                [format!("for {needed_for}")]
+                    .into_iter()
+                    .chain(cure.clone())
+                    .collect(),
             );
-            listed.push(Diagnosis { name, ready: result.is_ok(), detail: detail.clone(), needed_for, cure });
+            listed.push(Diagnosis {
+                name,
+                ready: result.is_ok(),
+                detail: detail.clone(),
+                needed_for,
+                cure,
+            });
         }
         let is_ready = checks.iter().all(|(.., result)| result.is_ok());
-        Ok(Reply::new(Diagnoses { checks: listed }, document).outcome(if is_ready {
-            Outcome::Held
-        } else {
-            Outcome::NotEvaluable
-        }))
+        Ok(
+            Reply::new(Diagnoses { checks: listed }, document).outcome(if is_ready {
+                Outcome::Held
+            } else {
+                Outcome::NotEvaluable
+            }),
+        )
     }
 }
 

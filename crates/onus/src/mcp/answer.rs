@@ -38,11 +38,19 @@ fn shorten(value: &mut Value, at: &str, room: usize, pages: &mut Vec<Value>) {
     match value {
         _ if excess == 0 => {}
         Value::Object(members) => {
-            let mut by_size: Vec<_> = members.iter_mut().map(|(key, member)| (size(member), key, member)).collect();
+            let mut by_size: Vec<_> = members
+                .iter_mut()
+                .map(|(key, member)| (size(member), key, member))
+                .collect();
             by_size.sort_by_key(|(bytes, ..)| std::cmp::Reverse(*bytes));
             for (bytes, key, member) in by_size {
                 let key = key.replace('~', "~0").replace('/', "~1");
-                shorten(member, &format!("{at}/{key}"), bytes.saturating_sub(excess).max(room / 8), pages);
+                shorten(
+                    member,
+                    &format!("{at}/{key}"),
+                    bytes.saturating_sub(excess).max(room / 8),
+                    pages,
+                );
                 excess = excess.saturating_sub(bytes - size(member));
             }
         }
@@ -55,7 +63,9 @@ fn shorten(value: &mut Value, at: &str, room: usize, pages: &mut Vec<Value>) {
                     left = PAGE_BYTES;
                 }
                 left = left.saturating_sub(bytes);
-                runs.last_mut().into_iter().for_each(|run| run.push(item.clone()));
+                runs.last_mut()
+                    .into_iter()
+                    .for_each(|run| run.push(item.clone()));
             }
             *items = runs.remove(0);
             pages.extend(runs.into_iter().map(|run| json!({"at": at, "items": run})));
@@ -77,15 +87,25 @@ impl Pages {
     pub fn first(&mut self, outcome: Outcome, mut result: Value, notes: Vec<String>) -> Answer {
         let mut pages = Vec::new();
         shorten(&mut result, "", PAGE_BYTES, &mut pages);
-        let mut cut: Vec<_> = pages.iter().filter_map(|page| page["at"].as_str()).map(str::to_owned).collect();
+        let mut cut: Vec<_> = pages
+            .iter()
+            .filter_map(|page| page["at"].as_str())
+            .map(str::to_owned)
+            .collect();
         cut.dedup();
         self.answers += 1;
         let next_cursor = (!pages.is_empty()).then(|| format!("{}.0", self.answers));
         if next_cursor.is_some() {
- self.kept.push_back((self.answers, outcome, pages));
- }
+            self.kept.push_back((self.answers, outcome, pages));
+        }
         self.kept.drain(..self.kept.len().saturating_sub(MOST_KEPT));
-        Answer { outcome, result, notes, next_cursor, cut }
+        Answer {
+            outcome,
+            result,
+            notes,
+            next_cursor,
+            cut,
+        }
     }
 
     pub fn next(&self, cursor: &str) -> Result<Answer> {
@@ -95,8 +115,16 @@ impl Pages {
             let (_, outcome, pages) = self.kept.iter().find(|(number, ..)| *number == answer)?;
             let result = pages.get(page)?.clone();
             let next_cursor = (page + 1 < pages.len()).then(|| format!("{answer}.{}", page + 1));
-            Some(Answer { outcome: *outcome, result, notes: Vec::new(), next_cursor, cut: Vec::new() })
+            Some(Answer {
+                outcome: *outcome,
+                result,
+                notes: Vec::new(),
+                next_cursor,
+                cut: Vec::new(),
+            })
         };
-        found().ok_or_else(|| Error::usage("that cursor is not known, or too old").hint("call the first tool again"))
+        found().ok_or_else(|| {
+            Error::usage("that cursor is not known, or too old").hint("call the first tool again")
+        })
     }
 }

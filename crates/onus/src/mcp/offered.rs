@@ -51,45 +51,86 @@ enum Exported {
 }
 
 pub fn output_schema<Reply: JsonSchema>() -> Object {
-    let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let generator = SchemaSettings::draft2020_12()
+        .for_serialize()
+        .into_generator();
     json::to_object(&generator.into_root_schema_for::<Answer<Reply>>())
 }
 
 const fn offer<C: Command>(name: &'static str, effect: Effect, advice: &'static str) -> Offer {
-    Offer { name, effect, advice, output_schema: output_schema::<Either<C::Value>> }
+    Offer {
+        name,
+        effect,
+        advice,
+        output_schema: output_schema::<Either<C::Value>>,
+    }
 }
 
 /// What is left out serves, erases, or records in the agent's name.
 pub const OFFERED: [Offer; 27] = [
-    offer::<check::Check>("check", Effect::Replaces,
+    offer::<check::Check>(
+        "check",
+        Effect::Replaces,
         "Start with `init`, which gives a claims file. Only `pass` means that every input was run.",
     ),
     offer::<call::Call>("call", Effect::Executes, ""),
     offer::<call::Exec>("exec", Effect::Executes, ""),
-    offer::<inspect::Inspect>("inspect", Effect::Records, "A listing shows what a file contains, never what it does."),
-    offer::<sig::Sig>("sig", Effect::Replaces,
+    offer::<inspect::Inspect>(
+        "inspect",
+        Effect::Records,
+        "A listing shows what a file contains, never what it does.",
+    ),
+    offer::<sig::Sig>(
+        "sig",
+        Effect::Replaces,
         "`add` on the old build, `carry` to the new one, then `status`. Never use a candidate as an answer.",
     ),
     offer::<layout::Layouts>("layout", Effect::Records, ""),
-    offer::<measure::Audit>("audit", Effect::Replaces, "Run it before reading the code. `report` writes a skeleton for `gate`."),
+    offer::<measure::Audit>(
+        "audit",
+        Effect::Replaces,
+        "Run it before reading the code. `report` writes a skeleton for `gate`.",
+    ),
     offer::<measure::History>("history", Effect::Records, ""),
     offer::<measure::Coverage>("coverage", Effect::Records, ""),
     offer::<measure::Deps>("deps", Effect::Records, ""),
-    offer::<gate::Gate>("gate", Effect::Records,
+    offer::<gate::Gate>(
+        "gate",
+        Effect::Records,
         "A finding reads `BUG #1 TRUE POSITIVE — claim`; see the resource onus://skill/onus-audit.",
     ),
     offer::<gate::Triage>("triage", Effect::Records, ""),
-    offer::<lab::Lab>("lab", Effect::Executes, "`new` gives a working case to edit. Agreement on fixtures is not equivalence."),
-    offer::<attribute::Attribute>("attribute", Effect::Reads, "Find the entry with `log`, by `tool` or `principal`."),
+    offer::<lab::Lab>(
+        "lab",
+        Effect::Executes,
+        "`new` gives a working case to edit. Agreement on fixtures is not equivalence.",
+    ),
+    offer::<attribute::Attribute>(
+        "attribute",
+        Effect::Reads,
+        "Find the entry with `log`, by `tool` or `principal`.",
+    ),
     offer::<attribute::Drill>("drill", Effect::Records, ""),
     offer::<target::Target>("target", Effect::Records, ""),
-    offer::<record::Record>("record", Effect::Records, "What is added this way is asserted, and passes nothing."),
+    offer::<record::Record>(
+        "record",
+        Effect::Records,
+        "What is added this way is asserted, and passes nothing.",
+    ),
     offer::<unknown::Unknowns>("unknown", Effect::Replaces, ""),
     offer::<log::Log>("log", Effect::Reads, ""),
     offer::<show::Show>("show", Effect::Reads, ""),
     offer::<why::Why>("why", Effect::Reads, ""),
-    offer::<report::Report>("report", Effect::Replaces, "It shows every verdict of all five jobs."),
-    offer::<cite::Cite>("cite", Effect::Reads, "Run it on your conclusions before you deliver them."),
+    offer::<report::Report>(
+        "report",
+        Effect::Replaces,
+        "It shows every verdict of all five jobs.",
+    ),
+    offer::<cite::Cite>(
+        "cite",
+        Effect::Reads,
+        "Run it on your conclusions before you deliver them.",
+    ),
     offer::<replay::Replay>("replay", Effect::Executes, ""),
     offer::<transfer::Import>("import", Effect::Records, ""),
     offer::<verify::Verify>("verify", Effect::Reads, ""),

@@ -29,27 +29,58 @@ pub struct Text {
 
 #[derive(Serialize, Deserialize)]
 pub enum Response {
-    Answered { outcome: Outcome, result: Value, notes: Vec<String> },
-    Failed { code: Code, message: String, hint: Option<String> },
+    Answered {
+        outcome: Outcome,
+        result: Value,
+        notes: Vec<String>,
+    },
+    Failed {
+        code: Code,
+        message: String,
+        hint: Option<String>,
+    },
 }
 
 fn respond<C: Command>() -> Result<Response> {
     let mut line = String::new();
     std::io::stdin().lock().read_line(&mut line)?;
-    let request: Value = serde_json::from_str(&line).map_err(|error| Error::usage(error.to_string()))?;
-    let Request::<C> { global, command } = serde_json::from_value(request).map_err(|error| Error::usage(error.to_string()))?;
+    let request: Value =
+        serde_json::from_str(&line).map_err(|error| Error::usage(error.to_string()))?;
+    let Request::<C> { global, command } =
+        serde_json::from_value(request).map_err(|error| Error::usage(error.to_string()))?;
     let reply = command.run(&Context::new(global))?;
     let result = match (&reply.value, &reply.shown) {
-        (None, Shown::Bytes(bytes)) => {
-            serde_json::from_slice(bytes).unwrap_or_else(|_| json::to_value(&Text { text: String::from_utf8_lossy(bytes).into_owned() }))
-        }
+        (None, Shown::Bytes(bytes)) => serde_json::from_slice(bytes).unwrap_or_else(|_| {
+            json::to_value(&Text {
+                text: String::from_utf8_lossy(bytes).into_owned(),
+            })
+        }),
         (value, _) => json::to_value(value),
     };
-    Ok(Response::Answered { outcome: reply.outcome, result, notes: reply.notes })
+    Ok(Response::Answered {
+        outcome: reply.outcome,
+        result,
+        notes: reply.notes,
+    })
 }
 
 /// The `main` of a process that the server started.
 pub fn answer<C: Command>() -> ExitCode {
-    let response = respond::<C>().unwrap_or_else(|Error { code, message, hint, .. }| Response::Failed { code, message, hint });
-    if std::io::stdout().write_all(&json::plain(&response)).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let response = respond::<C>().unwrap_or_else(
+        |Error {
+             code,
+             message,
+             hint,
+             ..
+         }| Response::Failed {
+            code,
+            message,
+            hint,
+        },
+    );
+    if std::io::stdout().write_all(&json::plain(&response)).is_ok() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

@@ -15,11 +15,24 @@ use crate::arguments::{ImageBase, Offset, Seconds};
 /// Arguments that run code, by tool.
 const RUNNING: [(&str, &[&str]); 3] = [
     ("check", &["run", "budget", "timeout"]),
-    ("gate", &["verify", "allow_exec", "allow", "timeout", "build", "build_timeout", "accept_own_buffer"]),
+    (
+        "gate",
+        &[
+            "verify",
+            "allow_exec",
+            "allow",
+            "timeout",
+            "build",
+            "build_timeout",
+            "accept_own_buffer",
+        ],
+    ),
     ("sig", &["command", "timeout"]),
 ];
 const TAKE_INPUT: [&str; 6] = ["check", "gate", "triage", "record", "cite", "exec"];
-const NEED_AUTHORIZATION: [&str; 7] = ["check", "call", "inspect", "sig", "layout", "target", "record"];
+const NEED_AUTHORIZATION: [&str; 7] = [
+    "check", "call", "inspect", "sig", "layout", "target", "record",
+];
 const SUBCOMMAND: &str = "do";
 /// The key that names the command in a request. No argument can have it.
 const COMMAND: &str = "@command";
@@ -41,7 +54,10 @@ pub struct Call {
 
 /// As on the command line, with `_` for `-`.
 fn key_of(argument: &Arg) -> String {
-    argument.get_long().unwrap_or(argument.get_id().as_str()).replace('-', "_")
+    argument
+        .get_long()
+        .unwrap_or(argument.get_id().as_str())
+        .replace('-', "_")
 }
 
 fn is_list(argument: &Arg) -> bool {
@@ -61,7 +77,11 @@ fn is_count(argument: &Arg) -> bool {
 }
 
 fn schema_of(argument: &Arg) -> Value {
-    let choices: Vec<_> = argument.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
+    let choices: Vec<_> = argument
+        .get_possible_values()
+        .iter()
+        .map(|choice| choice.get_name().to_owned())
+        .collect();
     let one = if is_boolean(argument) {
         json!({"type": "boolean"})
     } else if !choices.is_empty() {
@@ -73,7 +93,11 @@ fn schema_of(argument: &Arg) -> Value {
     } else {
         json!({"type": "string"})
     };
-    if is_list(argument) { json!({"type": "array", "items": one}) } else { one }
+    if is_list(argument) {
+        json!({"type": "array", "items": one})
+    } else {
+        one
+    }
 }
 
 /// One value of an argument, as its field takes it.
@@ -81,14 +105,25 @@ fn field_value(argument: &Arg, word: &str) -> Result<Value> {
     let expected = |what: &str| Error::usage(format!("`{}` {what}", key_of(argument)));
     let choices = argument.get_possible_values();
     if is_boolean(argument) {
-        word.parse::<bool>().map(Value::from).map_err(|_| expected("is true or false"))
+        word.parse::<bool>()
+            .map(Value::from)
+            .map_err(|_| expected("is true or false"))
     } else if is_count(argument) {
-        word.parse::<u64>().map(Value::from).map_err(|_| expected("is a whole number"))
+        word.parse::<u64>()
+            .map(Value::from)
+            .map_err(|_| expected("is a whole number"))
     } else if choices.is_empty() {
         Ok(word.into())
     } else {
         let chosen = choices.iter().find(|choice| choice.matches(word, true));
-        chosen.map(|choice| choice.get_name().into()).ok_or_else(|| expected(&format!("is one of: {}", join(choices.iter().map(|choice| choice.get_name()), ", "))))
+        chosen
+            .map(|choice| choice.get_name().into())
+            .ok_or_else(|| {
+                expected(&format!(
+                    "is one of: {}",
+                    join(choices.iter().map(|choice| choice.get_name()), ", ")
+                ))
+            })
     }
 }
 
@@ -97,22 +132,44 @@ fn default_words(argument: &Arg) -> Vec<String> {
     if let Some(set) = argument.get_env().and_then(|name| std::env::var(name).ok()) {
         return vec![set];
     }
-    argument.get_default_values().iter().map(|value| value.to_string_lossy().into_owned()).collect()
+    argument
+        .get_default_values()
+        .iter()
+        .map(|value| value.to_string_lossy().into_owned())
+        .collect()
 }
 
 /// The rules between arguments that the command line's parser knows.
 fn check_together(command: &Command, given: &[&Arg]) -> Result<()> {
     let is_given = |id: &clap::Id| given.iter().any(|argument| argument.get_id() == id);
-    let clash = |one: &Arg, other: &Arg| Error::usage(format!("`{}` cannot be used with `{}`", key_of(one), key_of(other)));
+    let clash = |one: &Arg, other: &Arg| {
+        Error::usage(format!(
+            "`{}` cannot be used with `{}`",
+            key_of(one),
+            key_of(other)
+        ))
+    };
     for argument in given.iter().filter(|argument| !argument.is_global_set()) {
-        if let Some(other) = command.get_arg_conflicts_with(argument).into_iter().find(|other| is_given(other.get_id())) {
+        if let Some(other) = command
+            .get_arg_conflicts_with(argument)
+            .into_iter()
+            .find(|other| is_given(other.get_id()))
+        {
             return Err(clash(argument, other));
         }
     }
     for group in command.get_groups() {
-        let members: Vec<_> = given.iter().filter(|argument| group.get_args().any(|id| id == argument.get_id())).collect();
+        let members: Vec<_> = given
+            .iter()
+            .filter(|argument| group.get_args().any(|id| id == argument.get_id()))
+            .collect();
         match members[..] {
-            [] if group.is_required_set() => return Err(Error::usage(format!("one of these is required: {}", join(group.get_args(), ", ")))),
+            [] if group.is_required_set() => {
+                return Err(Error::usage(format!(
+                    "one of these is required: {}",
+                    join(group.get_args(), ", ")
+                )));
+            }
             [one, other, ..] if !group.clone().is_multiple() => return Err(clash(one, other)),
             _ => {}
         }
@@ -121,39 +178,69 @@ fn check_together(command: &Command, given: &[&Arg]) -> Result<()> {
 }
 
 fn help_of(argument: &Arg) -> String {
-    let form =
-        argument.get_value_names().filter(|_| argument.get_action().takes_values()).map(|names| join(names, " "));
-    let defaults =
-        argument.get_default_values().iter().map(|value| value.to_string_lossy()).filter(|value| value != "false");
-    let parts = argument.get_help().map(ToString::to_string).into_iter().chain(form.map(|form| format!("({form})")));
-    join(parts.chain(defaults.map(|value| format!("[default: {value}]"))), " ")
+    let form = argument
+        .get_value_names()
+        .filter(|_| argument.get_action().takes_values())
+        .map(|names| join(names, " "));
+    let defaults = argument
+        .get_default_values()
+        .iter()
+        .map(|value| value.to_string_lossy())
+        .filter(|value| value != "false");
+    let parts = argument
+        .get_help()
+        .map(ToString::to_string)
+        .into_iter()
+        .chain(form.map(|form| format!("({form})")));
+    join(
+        parts.chain(defaults.map(|value| format!("[default: {value}]"))),
+        " ",
+    )
 }
 
 impl Tools {
     pub fn new(cli: Command, allow_exec: bool, roots: Vec<PathBuf>) -> Self {
         let mut cli = cli.disable_help_flag(true).disable_help_subcommand(true);
         cli.build();
-        Self { cli, allow_exec, roots }
+        Self {
+            cli,
+            allow_exec,
+            roots,
+        }
     }
 
-    fn arguments<'a>(&'a self, tool: &'a str, command: &'a Command) -> impl Iterator<Item = &'a Arg> {
+    fn arguments<'a>(
+        &'a self,
+        tool: &'a str,
+        command: &'a Command,
+    ) -> impl Iterator<Item = &'a Arg> {
         let runs = move |argument: &Arg| {
-            RUNNING.iter().any(|(name, ids)| *name == tool && ids.contains(&argument.get_id().as_str()))
+            RUNNING
+                .iter()
+                .any(|(name, ids)| *name == tool && ids.contains(&argument.get_id().as_str()))
         };
-        let global = self
+        let global = self.cli.get_arguments().filter(move |argument| {
+            argument.get_id() == "authorization" && NEED_AUTHORIZATION.contains(&tool)
+        });
+        let is_top = self
             .cli
-            .get_arguments()
-            .filter(move |argument| argument.get_id() == "authorization" && NEED_AUTHORIZATION.contains(&tool));
-        let is_top = self.cli.find_subcommand(tool).is_some_and(|top| std::ptr::eq(top, command));
+            .find_subcommand(tool)
+            .is_some_and(|top| std::ptr::eq(top, command));
         // Such flags as --no-sandbox and --ledger are the user's to give.
         let is_inherited = move |argument: &Arg| {
             argument.is_global_set()
-                && (!is_top || self.cli.get_arguments().any(|top| top.get_id() == argument.get_id()))
+                && (!is_top
+                    || self
+                        .cli
+                        .get_arguments()
+                        .any(|top| top.get_id() == argument.get_id()))
         };
         let own = command
             .get_arguments()
             .filter(move |argument| !is_inherited(argument))
-            .filter(move |argument| !argument.is_hide_set() && (self.allow_exec || !runs(argument)));
+            .filter(move |argument| {
+                !argument.is_hide_set() && (self.allow_exec || !runs(argument))
+            });
         own.chain(global.filter(move |_| is_top))
     }
 
@@ -162,25 +249,44 @@ impl Tools {
         for (part, argument) in [command]
             .into_iter()
             .chain(command.get_subcommands())
-            .flat_map(|part| self.arguments(name, part).map(move |argument| (part, argument)))
+            .flat_map(|part| {
+                self.arguments(name, part)
+                    .map(move |argument| (part, argument))
+            })
         {
             let (id, is_own) = (key_of(argument), std::ptr::eq(part, command));
             required.extend((is_own && argument.is_required_set()).then(|| id.clone()));
             let (schema, help) = (schema_of(argument), help_of(argument));
             let known = properties.entry(id).or_insert_with(|| schema.clone());
-            let earlier = known["description"].as_str().map(|earlier| format!("{earlier}\n")).unwrap_or_default();
+            let earlier = known["description"]
+                .as_str()
+                .map(|earlier| format!("{earlier}\n"))
+                .unwrap_or_default();
             if known["type"] != schema["type"] || known["enum"] != schema["enum"] {
                 *known = json!({});
             }
-            let needed = if argument.is_required_set() { ", required" } else { "" };
-            known["description"] =
-                if is_own { help } else { format!("{earlier}{}{needed}: {help}", part.get_name()) }.into();
+            let needed = if argument.is_required_set() {
+                ", required"
+            } else {
+                ""
+            };
+            known["description"] = if is_own {
+                help
+            } else {
+                format!("{earlier}{}{needed}: {help}", part.get_name())
+            }
+            .into();
         }
         if command.has_subcommands() {
             let names: Vec<_> = command.get_subcommands().map(Command::get_name).collect();
-            let about = |part: &Command| format!("{}: {}", part.get_name(), join(part.get_about(), ""));
+            let about =
+                |part: &Command| format!("{}: {}", part.get_name(), join(part.get_about(), ""));
             properties.insert(SUBCOMMAND.into(), json!({"type": "string", "enum": names, "description": join(command.get_subcommands().map(about), "\n")}));
-            required.extend(command.is_subcommand_required_set().then(|| SUBCOMMAND.to_owned()));
+            required.extend(
+                command
+                    .is_subcommand_required_set()
+                    .then(|| SUBCOMMAND.to_owned()),
+            );
         }
         if TAKE_INPUT.contains(&name) {
             properties.insert(
@@ -188,22 +294,42 @@ impl Tools {
                 json!({"type": "string", "description": "The text to read where a file is given as -"}),
             );
         }
-        let schema =
-            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+        let schema = json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
         let about = format!("{}. {}", join(command.get_about(), ""), offer.advice);
         let may_execute = self.allow_exec && RUNNING.iter().any(|(tool, _)| *tool == name);
-        described(name, about.trim_end(), &schema, (offer.output_schema)(), if may_execute { Effect::Executes } else { offer.effect })
+        described(
+            name,
+            about.trim_end(),
+            &schema,
+            (offer.output_schema)(),
+            if may_execute {
+                Effect::Executes
+            } else {
+                offer.effect
+            },
+        )
     }
 
     fn offered(&self) -> impl Iterator<Item = (&Command, &'static Offer)> {
-        let allowed = OFFERED.iter().filter(|offer| self.allow_exec || offer.effect != Effect::Executes);
+        let allowed = OFFERED
+            .iter()
+            .filter(|offer| self.allow_exec || offer.effect != Effect::Executes);
         allowed.filter_map(|offer| Some((self.cli.find_subcommand(offer.name)?, offer)))
     }
 
     pub fn list(&self) -> Vec<Tool> {
         let cursor = json!({"type": "object", "properties": {"cursor": {"type": "string"}}, "required": ["cursor"]});
-        let more = described(MORE, "The next page of a long answer, by its `next_cursor`.", &cursor, output_schema::<Value>(), Effect::Reads);
-        self.offered().map(|(command, offer)| self.tool(command, offer)).chain([more]).collect()
+        let more = described(
+            MORE,
+            "The next page of a long answer, by its `next_cursor`.",
+            &cursor,
+            output_schema::<Value>(),
+            Effect::Reads,
+        );
+        self.offered()
+            .map(|(command, offer)| self.tool(command, offer))
+            .chain([more])
+            .collect()
     }
 
     fn words(&self, argument: &Arg, given: &Value) -> Result<Vec<String>> {
@@ -217,7 +343,12 @@ impl Tools {
                 Value::String(text) if !text.contains('\0') => text.clone(),
                 Value::Number(number) => number.to_string(),
                 Value::Bool(is_set) if is_boolean(argument) => is_set.to_string(),
-                _ => return Err(Error::usage(format!("`{}` takes text or a number", key_of(argument)))),
+                _ => {
+                    return Err(Error::usage(format!(
+                        "`{}` takes text or a number",
+                        key_of(argument)
+                    )));
+                }
             };
             if is_of::<PathBuf>(argument) {
                 onus_files::roots::check_within(&self.roots, word.as_ref())?;
@@ -231,26 +362,53 @@ impl Tools {
     }
 
     /// Moves the arguments of one command from `given` to `fields`.
-    fn take(&self, tool: &str, command: &Command, given: &mut Object, fields: &mut Object) -> Result<()> {
+    fn take(
+        &self,
+        tool: &str,
+        command: &Command,
+        given: &mut Object,
+        fields: &mut Object,
+    ) -> Result<()> {
         let mut used = Vec::new();
         for argument in command.get_arguments() {
             let field = argument.get_id().to_string();
             if argument.is_global_set() && fields.contains_key(&field) {
                 continue;
             }
-            let is_offered = self.arguments(tool, command).any(|offered| offered.get_id() == argument.get_id());
-            let value = if is_offered { given.remove(&key_of(argument)) } else { None };
-            let mut words = value.as_ref().map(|value| self.words(argument, value)).transpose()?.unwrap_or_default();
+            let is_offered = self
+                .arguments(tool, command)
+                .any(|offered| offered.get_id() == argument.get_id());
+            let value = if is_offered {
+                given.remove(&key_of(argument))
+            } else {
+                None
+            };
+            let mut words = value
+                .as_ref()
+                .map(|value| self.words(argument, value))
+                .transpose()?
+                .unwrap_or_default();
             if words.is_empty() && argument.is_required_set() {
-                return Err(Error::usage(format!("`{}` is required", key_of(argument))).hint(help_of(argument)));
+                return Err(Error::usage(format!("`{}` is required", key_of(argument)))
+                    .hint(help_of(argument)));
             }
             if words.is_empty() {
                 words = default_words(argument);
             } else if value != Some(Value::Bool(false)) {
                 used.push(argument);
             }
-            let mut values = words.iter().map(|word| field_value(argument, word)).collect::<Result<Vec<_>>>()?;
-            fields.insert(field, if is_list(argument) { values.into() } else { values.pop().unwrap_or_default() });
+            let mut values = words
+                .iter()
+                .map(|word| field_value(argument, word))
+                .collect::<Result<Vec<_>>>()?;
+            fields.insert(
+                field,
+                if is_list(argument) {
+                    values.into()
+                } else {
+                    values.pop().unwrap_or_default()
+                },
+            );
         }
         check_together(command, &used)
     }
@@ -258,26 +416,52 @@ impl Tools {
     pub fn call(&self, tool: &str, mut given: Object) -> Result<Call> {
         let running = "what runs code exists only if the user starts `onus mcp --allow-exec`";
         let absent = || Error::usage(format!("there is no tool `{tool}`")).hint(running);
-        let (command, _) = self.offered().find(|(_, offer)| offer.name == tool).ok_or_else(absent)?;
+        let (command, _) = self
+            .offered()
+            .find(|(_, offer)| offer.name == tool)
+            .ok_or_else(absent)?;
         given.retain(|_, value| !value.is_null());
-        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let text = |value: Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned)
+        };
         let input = given.remove(INPUT).map(text).unwrap_or_default();
-        let authorization = if NEED_AUTHORIZATION.contains(&tool) { given.remove("authorization").map(text) } else { None };
+        let authorization = if NEED_AUTHORIZATION.contains(&tool) {
+            given.remove("authorization").map(text)
+        } else {
+            None
+        };
         let mut fields = Object::new();
         self.take(tool, command, &mut given, &mut fields)?;
         let named = given.remove(SUBCOMMAND);
         if named.is_some() || command.is_subcommand_required_set() {
-            let choices = || Error::usage(format!("`{SUBCOMMAND}` is one of: {}", join(command.get_subcommands().map(Command::get_name), ", ")));
-            let part = named.and_then(|name| command.find_subcommand(name.as_str()?)).ok_or_else(choices)?;
+            let choices = || {
+                Error::usage(format!(
+                    "`{SUBCOMMAND}` is one of: {}",
+                    join(command.get_subcommands().map(Command::get_name), ", ")
+                ))
+            };
+            let part = named
+                .and_then(|name| command.find_subcommand(name.as_str()?))
+                .ok_or_else(choices)?;
             self.take(tool, part, &mut given, &mut fields)?;
             fields.insert(SUBCOMMAND.to_owned(), part.get_name().into());
         }
         if let Some((stray, _)) = given.iter().find(|(_, value)| **value != false) {
-            let hint = if self.allow_exec { "the tool's schema lists what it takes" } else { running };
+            let hint = if self.allow_exec {
+                "the tool's schema lists what it takes"
+            } else {
+                running
+            };
             return Err(Error::usage(format!("`{tool}` takes no `{stray}` here")).hint(hint));
         }
         fields.insert(COMMAND.to_owned(), tool.into());
-        Ok(Call { command: fields, authorization, input })
+        Ok(Call {
+            command: fields,
+            authorization,
+            input,
+        })
     }
 }
 
@@ -286,7 +470,11 @@ fn described(name: &str, about: &str, schema: &Value, output: Object, effect: Ef
         .read_only(effect == Effect::Reads)
         .destructive(matches!(effect, Effect::Replaces | Effect::Executes))
         .open_world(false);
-    Tool::new(name.to_owned(), about.to_owned(), onus_core::json::to_object(schema))
-        .with_raw_output_schema(output.into())
-        .annotate(hints)
+    Tool::new(
+        name.to_owned(),
+        about.to_owned(),
+        onus_core::json::to_object(schema),
+    )
+    .with_raw_output_schema(output.into())
+    .annotate(hints)
 }

@@ -24,12 +24,17 @@ pub fn graph(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<String> {
         if nodes.iter().all(|node| node.id != id) {
             let held = ledger.record(id)?;
             pending.extend(held.iter().flat_map(|held| &held.evidence_links));
-            nodes.push(Node { id, held, column: 0 });
+            nodes.push(Node {
+                id,
+                held,
+                column: 0,
+            });
         }
     }
     let links = |(from, node): (usize, &Node)| {
         let ids = node.held.iter().flat_map(|held| &held.evidence_links);
-        ids.filter_map(|id| Some((from, nodes.iter().position(|other| other.id == *id)?))).collect::<Vec<_>>()
+        ids.filter_map(|id| Some((from, nodes.iter().position(|other| other.id == *id)?)))
+            .collect::<Vec<_>>()
     };
     let edges: Vec<_> = nodes.iter().enumerate().flat_map(links).collect();
     if edges.is_empty() && nodes.len() < 2 {
@@ -40,7 +45,10 @@ pub fn graph(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<String> {
         nodes[to].column = nodes[to].column.max(nodes[from].column + 1);
     }
     let place = |at: usize| {
-        let above = nodes[..at].iter().filter(|other| other.column == nodes[at].column).count();
+        let above = nodes[..at]
+            .iter()
+            .filter(|other| other.column == nodes[at].column)
+            .count();
         (1 + nodes[at].column * COLUMN, 1 + above * ROW)
     };
     let edge = |&(from, to): &(usize, usize)| {
@@ -55,8 +63,9 @@ pub fn graph(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<String> {
     };
     let node = |(at, Node { id, held, .. }): (usize, &Node)| {
         let ((x, y), id) = (place(at), id.short());
-        let (what, arrival) =
-            held.as_ref().map_or(("redacted", "missing"), |held| (&held.operation, held.arrival.as_str()));
+        let (what, arrival) = held.as_ref().map_or(("redacted", "missing"), |held| {
+            (&held.operation, held.arrival.as_str())
+        });
         format!(
             "<a href=\"{id}\" class=\"{arrival}\"><g transform=\"translate({x} {y})\"><rect width=\"{WIDTH}\" height=\"44\" rx=\"5\"/>\
              <text x=\"8\" y=\"18\">{}</text><text x=\"8\" y=\"35\">{id} {arrival}</text></g></a>",
@@ -65,10 +74,16 @@ pub fn graph(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<String> {
     };
     let (width, height) = (0..nodes.len())
         .map(place)
-        .fold((0, 0), |(width, height), (x, y)| (width.max(x + WIDTH + 1), height.max(y + 46)));
+        .fold((0, 0), |(width, height), (x, y)| {
+            (width.max(x + WIDTH + 1), height.max(y + 46))
+        });
     Ok(format!(
         "<h2>What it rests on{}</h2><div><svg width=\"{width}\" height=\"{height}\">{}{}</svg></div>",
-        if nodes.len() == MOST_NODES { ": the nearest records" } else { "" },
+        if nodes.len() == MOST_NODES {
+            ": the nearest records"
+        } else {
+            ""
+        },
         join(edges.iter().map(edge), ""),
         join(nodes.iter().enumerate().map(node), "")
     ))

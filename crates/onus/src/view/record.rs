@@ -1,17 +1,17 @@
 //! One record, unknown, action or input.
 
 use onus_behaviour::Behaviour;
-use onus_flow::{Job, JobName, Observed, Probe, Scope};
-use onus_lab::probe::{LabRun, Results};
-use onus_offsets::probe::Measuring;
-use onus_report::render::linked;
-use onus_report::verdicts_of;
 use onus_core::document::Document;
 use onus_core::entry::Held;
 use onus_core::text::{clip, html, join};
 use onus_core::{EvidenceId, Result, Rva};
+use onus_flow::{Job, JobName, Observed, Probe, Scope};
+use onus_lab::probe::{LabRun, Results};
 use onus_ledger::{Found, Ledger};
 use onus_offsets::entry::Signature;
+use onus_offsets::probe::Measuring;
+use onus_report::render::linked;
+use onus_report::verdicts_of;
 
 use super::graph::graph;
 use crate::commands::attribution::attribute;
@@ -30,14 +30,28 @@ fn listing(signature: &Signature) -> String {
             Some(token) if token.contains('?') => format!("<mark>{}</mark>", html(byte)),
             _ => html(byte),
         };
-        Some(format!("{}  {}  {}", html(place), join(bytes.split(' ').zip(start..).map(byte), " "), html(text)))
+        Some(format!(
+            "{}  {}  {}",
+            html(place),
+            join(bytes.split(' ').zip(start..).map(byte), " "),
+            html(text)
+        ))
     };
-    let lines = signature.listing.iter().map(|listed| line(listed).unwrap_or_else(|| html(listed)));
-    format!("<h2>Listing, with wildcards marked</h2><pre>{}</pre>", join(lines, "\n"))
+    let lines = signature
+        .listing
+        .iter()
+        .map(|listed| line(listed).unwrap_or_else(|| html(listed)));
+    format!(
+        "<h2>Listing, with wildcards marked</h2><pre>{}</pre>",
+        join(lines, "\n")
+    )
 }
 
 fn scope_of(held: &Held) -> Scope {
-    Scope { target: held.target(), with_superseded: true }
+    Scope {
+        target: held.target(),
+        with_superseded: true,
+    }
 }
 
 /// The verdicts on this very record, whatever came after it.
@@ -47,14 +61,18 @@ fn own_verdicts(ledger: &Ledger, job: JobName, held: &Held) -> Result<Document> 
     let mut document = Document::default();
     document.verdicts(&verdicts);
     if verdicts.iter().any(|verdict| !verdict.is_current) {
-        document.paragraph("This is no longer the current answer, and the report does not count it.");
+        document
+            .paragraph("This is no longer the current answer, and the report does not count it.");
     }
     Ok(document)
 }
 
 fn entry_of(ledger: &Ledger, held: &Held) -> Result<String> {
     let mut page = linked(&own_verdicts(ledger, JobName::Offsets, held)?);
-    if let Some(signature) = Measuring::read(held).ok().and_then(|(_, measure)| measure.signature) {
+    if let Some(signature) = Measuring::read(held)
+        .ok()
+        .and_then(|(_, measure)| measure.signature)
+    {
         let mut reasons = Document::default();
         reasons.list(signature.wildcards.clone());
         page += &(listing(&signature) + &linked(&reasons));
@@ -67,11 +85,33 @@ fn fixtures_of(ledger: &Ledger, held: &Held) -> Result<String> {
     let mut document = own_verdicts(ledger, JobName::Lab, held)?;
     // Where they cannot be read, the verdict says so.
     if let Ok(results) = Observed::of(held.clone()).and_then(|run| Results::read(ledger, &run)) {
-        let (differing, alike): (Vec<_>, Vec<_>) = results.vectors.iter().partition(|vector| vector.differs);
-        document.heading(2, format!("Fixtures: {} differ, {} are alike", differing.len(), alike.len()));
-        let shown = |value: &onus_core::json::Value| clip(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), 160);
+        let (differing, alike): (Vec<_>, Vec<_>) =
+            results.vectors.iter().partition(|vector| vector.differs);
+        document.heading(
+            2,
+            format!(
+                "Fixtures: {} differ, {} are alike",
+                differing.len(),
+                alike.len()
+            ),
+        );
+        let shown = |value: &onus_core::json::Value| {
+            clip(
+                &value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned),
+                160,
+            )
+        };
         let vectors = differing.into_iter().chain(alike).take(MOST_ROWS);
-        let rows = vectors.map(|vector| [clip(&vector.id, 160), shown(&vector.input), shown(&vector.previous), shown(&vector.corrected)]);
+        let rows = vectors.map(|vector| {
+            [
+                clip(&vector.id, 160),
+                shown(&vector.input),
+                shown(&vector.previous),
+                shown(&vector.corrected),
+            ]
+        });
         document.table(["fixture", "input", "previous", "corrected"], rows);
     }
     Ok(linked(&document))
@@ -81,10 +121,18 @@ fn fixtures_of(ledger: &Ledger, held: &Held) -> Result<String> {
 fn claim_of(ledger: &Ledger, held: &Held, roots: &mut Vec<EvidenceId>) -> Result<String> {
     let view = Behaviour::judge(Behaviour::read(ledger, scope_of(held))?, today()).view;
     let mut document = Document::default();
-    for claim in view.claims.iter().chain(&view.superseded).filter(|claim| claim.prediction.id == held.evidence_id) {
+    for claim in view
+        .claims
+        .iter()
+        .chain(&view.superseded)
+        .filter(|claim| claim.prediction.id == held.evidence_id)
+    {
         document.verdicts([&claim.verdict(false)]).fields([
             ("Expects", claim.prediction.expects.clone()),
-            ("Its question", join(claim.unknown.iter().map(|unknown| unknown.id.short()), "")),
+            (
+                "Its question",
+                join(claim.unknown.iter().map(|unknown| unknown.id.short()), ""),
+            ),
         ]);
         roots.extend(claim.runs().into_iter().take(12));
     }
@@ -100,15 +148,25 @@ pub fn page(ledger: &Ledger, named: &str) -> Result<String> {
                 onus_behaviour::PREDICT => claim_of(ledger, &held, &mut roots)?,
                 Measuring::OPERATION => entry_of(ledger, &held)?,
                 LabRun::OPERATION => fixtures_of(ledger, &held)?,
-                _ if onus_audit::probe::probes().can_repeat(&held) => linked(&own_verdicts(ledger, JobName::Audit, &held)?),
+                _ if onus_audit::probe::probes().can_repeat(&held) => {
+                    linked(&own_verdicts(ledger, JobName::Audit, &held)?)
+                }
                 _ => String::new(),
             };
-            (format!("{}, {}", held.operation, held.standing()), special, roots)
+            (
+                format!("{}, {}", held.operation, held.standing()),
+                special,
+                roots,
+            )
         }
         Found::Unknown(id) => (
             "Unknown".to_owned(),
             String::new(),
-            ledger.current(id)?.iter().flat_map(|unknown| unknown.cited()).collect(),
+            ledger
+                .current(id)?
+                .iter()
+                .flat_map(|unknown| unknown.cited())
+                .collect(),
         ),
         Found::Action(_) => (
             "Action".to_owned(),
@@ -118,5 +176,10 @@ pub fn page(ledger: &Ledger, named: &str) -> Result<String> {
         _ => ("Entry".to_owned(), String::new(), Vec::new()),
     };
     let whole = show::show(ledger, found)?.into_document();
-    Ok(format!("<h1>{}</h1>{special}{}{}", html(&title), graph(ledger, roots)?, linked(&whole.under("As recorded"))))
+    Ok(format!(
+        "<h1>{}</h1>{special}{}{}",
+        html(&title),
+        graph(ledger, roots)?,
+        linked(&whole.under("As recorded"))
+    ))
 }

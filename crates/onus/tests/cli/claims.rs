@@ -9,53 +9,95 @@ fn the_vectors_get_their_verdicts() {
         std::fs::copy(vector(&format!("behaviour/{name}")), desk.path(name)).unwrap();
     }
     desk.tool("cc -O2 -shared -fPIC subject.c -o subject.so");
-    let (report, expected) = (desk.json("check claims.toml --run", 10), read_json(vector("behaviour/expected.json")));
+    let (report, expected) = (
+        desk.json("check claims.toml --run", 10),
+        read_json(vector("behaviour/expected.json")),
+    );
     assert_eq!(list(&report["claims"]).len(), 16);
     for claim in list(&report["claims"]) {
         let expected = &expected[text(&claim["id"])];
-        assert!(list(&expected["status"]).contains(&claim["status"]), "{claim:#}");
         assert!(
-            expected["counterexample"].is_null() || expected["counterexample"] == claim["counterexample"]["args"],
+            list(&expected["status"]).contains(&claim["status"]),
+            "{claim:#}"
+        );
+        assert!(
+            expected["counterexample"].is_null()
+                || expected["counterexample"] == claim["counterexample"]["args"],
             "{claim:#}"
         );
     }
     assert_eq!(report["claims"][0]["inputs"]["observed"], "4294967296");
-    assert_eq!(report["claims"][10]["counterexample"]["args"], json!(["1", "2147483647"]));
+    assert_eq!(
+        report["claims"][10]["counterexample"]["args"],
+        json!(["1", "2147483647"])
+    );
 
     // Judging again runs nothing, writes nothing and gives the same completion.
     let entries = desk.json("verify", 0)["entries"].take();
-    let again =
-        Ran::of(desk.command(ONUS).env("CC", "/absent").args(words("check claims.toml --json"))).exits(10).json();
-    assert_eq!((&again["completion"], &desk.json("verify", 0)["entries"]), (&report["completion"], &entries));
+    let again = Ran::of(
+        desk.command(ONUS)
+            .env("CC", "/absent")
+            .args(words("check claims.toml --json")),
+    )
+    .exits(10)
+    .json();
+    assert_eq!(
+        (&again["completion"], &desk.json("verify", 0)["entries"]),
+        (&report["completion"], &entries)
+    );
     assert_eq!(desk.json("report", 10)["completion"], report["completion"]);
 }
 
 #[test]
 fn cases_pass_only_when_every_one_has_a_run() {
     let desk = Desk::with_library("int twice(int x) { return x * 2; }");
-    desk.claim("int twice(int x)", "cases = [{ args = [1], returns = 2 }, { args = [-3], returns = -6 }]");
+    desk.claim(
+        "int twice(int x)",
+        "cases = [{ args = [1], returns = 2 }, { args = [-3], returns = -6 }]",
+    );
     let step = |code| desk.verdict("", code)["unknown"]["status"].take();
     assert_eq!(step(2), "open");
-    desk.onus("call t.so twice 1 --prototype 'int twice(int)'").exits(0);
-    desk.onus("call t.so twice -3 --prototype 'char twice(int)'").exits(0);
-    assert_eq!((step(2), &desk.verdict("", 2)["inputs"]["observed"]), (json!("investigating"), &json!("1")));
-    desk.onus("call t.so twice -3 --prototype 'int twice(int)'").exits(0);
+    desk.onus("call t.so twice 1 --prototype 'int twice(int)'")
+        .exits(0);
+    desk.onus("call t.so twice -3 --prototype 'char twice(int)'")
+        .exits(0);
+    assert_eq!(
+        (step(2), &desk.verdict("", 2)["inputs"]["observed"]),
+        (json!("investigating"), &json!("1"))
+    );
+    desk.onus("call t.so twice -3 --prototype 'int twice(int)'")
+        .exits(0);
     assert_eq!(step(0), "resolved");
 
     desk.write("t.c", "int twice(int x) { return x; }");
     desk.tool("cc -shared t.c -o t.so");
-    assert_eq!(desk.verdict("", 2)["status"], "unsupported", "runs of the file that was swapped out say nothing");
+    assert_eq!(
+        desk.verdict("", 2)["status"],
+        "unsupported",
+        "runs of the file that was swapped out say nothing"
+    );
 }
 
 #[test]
 fn cases_speak_of_buffers_pointers_and_ends() {
-    let desk = Desk::with_library("char *copy(char *to, const char *from) { return strcpy(to, from) + 1; }");
+    let desk = Desk::with_library(
+        "char *copy(char *to, const char *from) { return strcpy(to, from) + 1; }",
+    );
     let verdict = |case: &str, code| {
-        desk.claim("char *copy(char *to, const char *from)", &format!("cases = [{{ {case} }}]"));
+        desk.claim(
+            "char *copy(char *to, const char *from)",
+            &format!("cases = [{{ {case} }}]"),
+        );
         desk.verdict("--run", code)
     };
-    verdict("args = [{ out = 8 }, 'abc'], returns = 'bc', buffers = { to = 'abc' }", 0);
-    verdict("args = [{ out = 8 }, { hex = '61 00' }], returns = { arg = 1, offset = 1 }", 0);
+    verdict(
+        "args = [{ out = 8 }, 'abc'], returns = 'bc', buffers = { to = 'abc' }",
+        0,
+    );
+    verdict(
+        "args = [{ out = 8 }, { hex = '61 00' }], returns = { arg = 1, offset = 1 }",
+        0,
+    );
     verdict("args = [0, 'abc'], outcome = 'signal SIGSEGV'", 0);
     assert_mentions(
         &verdict("args = [{ out = 8 }, 'abc'], buffers = { to = 'abd' }", 10)["counterexample"]["observed"],
@@ -75,7 +117,10 @@ fn empty_lists_never_pass() {
         assert_eq!(desk.verdict("--run", 2)["status"], "unknown");
     }
     desk.write("claims.toml", "target = 't.so'");
-    assert_eq!(desk.json("check claims.toml --run", 2)["completion"], Value::Null);
+    assert_eq!(
+        desk.json("check claims.toml --run", 2)["completion"],
+        Value::Null
+    );
 }
 
 #[test]
@@ -83,12 +128,21 @@ fn an_edited_claim_starts_open_and_the_report_keeps_the_old_one() {
     let desk = Desk::with_library("int f(unsigned char x) { return x == 200 ? 0 : x; }");
     desk.claim("int f(unsigned char x)", "expect = 'x'");
     let whole = desk.verdict("--run", 10);
-    desk.claim("int f(unsigned char x)", "expect = 'x'\nover = { x = '0..200' }");
+    desk.claim(
+        "int f(unsigned char x)",
+        "expect = 'x'\nover = { x = '0..200' }",
+    );
     let trimmed = desk.verdict("", 2);
-    assert_eq!([&trimmed["status"], &trimmed["unknown"]["status"]], ["unsupported", "open"]);
+    assert_eq!(
+        [&trimmed["status"], &trimmed["unknown"]["status"]],
+        ["unsupported", "open"]
+    );
     assert_ne!(trimmed["unknown"]["id"], whole["unknown"]["id"]);
     desk.verdict("--run", 0);
-    desk.onus("report").exits(0).says("x = 0..=199").says("1 earlier claim, of which 1 failed");
+    desk.onus("report")
+        .exits(0)
+        .says("x = 0..=199")
+        .says("1 earlier claim, of which 1 failed");
     desk.claim("int f(unsigned char x)", "expect = 'x'");
     desk.verdict("", 10);
     desk.onus("report").exits(10);
@@ -99,10 +153,17 @@ fn closing_an_unknown_by_hand_passes_nothing() {
     let desk = Desk::with_library("int f(int x) { return x; }");
     desk.claim("int f(int x)", "expect = 'x'\nover = { x = '0..9' }\n[[question]]\ntext = 'Is it reentrant?'\nprobe = 'call it from two threads'");
     let unknown = desk.verdict("", 2)["unknown"]["id"].take();
-    desk.onus(&format!("unknown resolve {} --revision 1 --as withdrawn --why bored", text(&unknown))).exits(0);
+    desk.onus(&format!(
+        "unknown resolve {} --revision 1 --as withdrawn --why bored",
+        text(&unknown)
+    ))
+    .exits(0);
     assert_eq!(desk.verdict("", 2)["status"], "unsupported");
     let report = desk.json("check claims.toml --run", 2);
-    assert_eq!([&report["claims"][0]["status"], &report["next"]["probe"]], ["pass", "call it from two threads"]);
+    assert_eq!(
+        [&report["claims"][0]["status"], &report["next"]["probe"]],
+        ["pass", "call it from two threads"]
+    );
 }
 
 #[test]
@@ -110,10 +171,15 @@ fn crashes_hangs_and_exits_of_the_target_fail_and_of_the_model_block() {
     let desk = Desk::with_library(
         "int f(unsigned char x) { if (x == 9) exit(0); while (x == 20) pause(); if (x == 30) abort(); return x; }",
     );
-    for (over, args, observed) in
-        [("0..15", "9", "exit 0"), ("10..25", "20", "timeout"), ("21..", "30", "signal SIGABRT")]
-    {
-        desk.claim("int f(unsigned char x)", &format!("expect = 'x'\nover = {{ x = '{over}' }}"));
+    for (over, args, observed) in [
+        ("0..15", "9", "exit 0"),
+        ("10..25", "20", "timeout"),
+        ("21..", "30", "signal SIGABRT"),
+    ] {
+        desk.claim(
+            "int f(unsigned char x)",
+            &format!("expect = 'x'\nover = {{ x = '{over}' }}"),
+        );
         let found = &desk.verdict("--run --timeout 0.5", 10)["counterexample"];
         assert_eq!([&found["args"][0], &found["observed"]], [args, observed]);
     }
@@ -122,8 +188,14 @@ fn crashes_hangs_and_exits_of_the_target_fail_and_of_the_model_block() {
         "({ while (x == 50) __asm__ volatile(\"\"); x; })",
         "x == 50 ? (__builtin_unreachable(), 0) : x",
     ] {
-        desk.claim("int f(unsigned char x)", &format!("expect = '{expect}'\nover = {{ x = '40..60' }}"));
-        assert_mentions(&desk.verdict("--run --timeout 0.5", 2)["limitations"], "At (50) the model itself ended");
+        desk.claim(
+            "int f(unsigned char x)",
+            &format!("expect = '{expect}'\nover = {{ x = '40..60' }}"),
+        );
+        assert_mentions(
+            &desk.verdict("--run --timeout 0.5", 2)["limitations"],
+            "At (50) the model itself ended",
+        );
     }
     desk.claim("int f(unsigned char x)", "expect = 'y +'");
     assert_mentions(&desk.verdict("--run", 2)["limitations"], "could not be run");
@@ -142,13 +214,24 @@ fn hidden_state_never_passes() {
 
 #[test]
 fn a_model_cannot_borrow_the_function_under_test() {
-    let desk = Desk::with_library("int helper(int x) { return x + 1; }\nint f(int x) { return helper(x); }");
+    let desk = Desk::with_library(
+        "int helper(int x) { return x + 1; }\nint f(int x) { return helper(x); }",
+    );
     desk.write("m.c", "__attribute__((noipa)) int helper(int x) { return x + 2; }\n#define ONUS_TRY(...)\nint f(int x) { return helper(x); }");
-    desk.claim("int f(int x)", "model = { source = 'm.c', function = 'f' }\nover = { x = '0..9' }");
+    desk.claim(
+        "int f(int x)",
+        "model = { source = 'm.c', function = 'f' }\nover = { x = '0..9' }",
+    );
     desk.verdict("--run", 10);
     let against_libc = |expect: &str| {
-        desk.claim("int abs(int x)", &format!("expect = '{expect}'\nover = {{ x = '-9..9' }}"));
-        desk.write("claims.toml", desk.read("claims.toml").replace("t.so", "libc.so.6"));
+        desk.claim(
+            "int abs(int x)",
+            &format!("expect = '{expect}'\nover = {{ x = '-9..9' }}"),
+        );
+        desk.write(
+            "claims.toml",
+            desk.read("claims.toml").replace("t.so", "libc.so.6"),
+        );
         desk.onus("check claims.toml --run")
     };
     against_libc("abs(x)").refused("model-calls-target");
@@ -157,8 +240,9 @@ fn a_model_cannot_borrow_the_function_under_test() {
 
 #[test]
 fn decompiler_output_compiles_as_it_comes() {
-    let desk =
-        Desk::with_library("uint64_t f(uint8_t a, int8_t b) { return (uint64_t)a << 32 | (uint32_t)(b * 256 + a); }");
+    let desk = Desk::with_library(
+        "uint64_t f(uint8_t a, int8_t b) { return (uint64_t)a << 32 | (uint32_t)(b * 256 + a); }",
+    );
     desk.write("types.h", "#pragma once\ntypedef unsigned char byte;\n");
     desk.write("m.c", "#include \"types.h\"\r\nundefined8 FUN_1(byte a, char b) { uint in_EAX; return CONCAT44((uint)a, CONCAT31((int3)b, SUB41(CONCAT31(in_EAX, a), 0))); }\r\n\
         unsigned __int64 __fastcall sub_1(unsigned __int8 a, char b) { __int64 v; LODWORD(v) = __ROL4__(b & 0xffffff, 8); HIDWORD(v) = (_DWORD)a; LOBYTE(v) = a; return v; }");
@@ -176,9 +260,14 @@ fn decompiler_output_compiles_as_it_comes() {
 fn a_planted_fault_is_found_at_its_place_in_any_domain() {
     let mut random = fastrand::Rng::with_seed(5);
     for _ in 0..6 {
-        let spans: Vec<_> =
-            (0..3).map(|_| (random.i64(-70..20), random.i64(0..90))).map(|(low, length)| (low, low + length)).collect();
-        let at: Vec<_> = spans.iter().map(|&(low, high)| random.i64(low..=high)).collect();
+        let spans: Vec<_> = (0..3)
+            .map(|_| (random.i64(-70..20), random.i64(0..90)))
+            .map(|(low, length)| (low, low + length))
+            .collect();
+        let at: Vec<_> = spans
+            .iter()
+            .map(|&(low, high)| random.i64(low..=high))
+            .collect();
         let hidden = (at[0] * 1_000_003 + at[1] * 1009 + at[2]).wrapping_mul(0x5851_f42d_4c95_7f2d);
         let desk = Desk::with_library(&format!(
             "int f(int8_t a, int16_t b, long c) {{ volatile unsigned long k = 0x5851f42d4c957f2d; return (a * 1000003l + b * 1009l + c) * k == {}ul; }}",
@@ -189,11 +278,17 @@ fn a_planted_fault_is_found_at_its_place_in_any_domain() {
             .zip(&spans)
             .map(|(name, (low, high))| format!("{name} = '{low}..={high}'"))
             .collect();
-        desk.claim("int f(int8_t a, int16_t b, long c)", &format!("expect = '0'\nover = {{ {} }}", over.join(", ")));
+        desk.claim(
+            "int f(int8_t a, int16_t b, long c)",
+            &format!("expect = '0'\nover = {{ {} }}", over.join(", ")),
+        );
         let found = &desk.verdict("--run", 10)["counterexample"];
         assert_eq!(
             (&found["args"], &found["smallest"]),
-            (&json!(at.iter().map(i64::to_string).collect::<Vec<_>>()), &json!(true))
+            (
+                &json!(at.iter().map(i64::to_string).collect::<Vec<_>>()),
+                &json!(true)
+            )
         );
     }
 }
@@ -205,7 +300,11 @@ fn a_search_combines_constants_and_shrinks() {
         float sign(float x) { return x < 0 ? -x : x; }",
     );
     for (prototype, expect, args) in [
-        ("int pair(long a, long b)", "0", json!(["73588229205", "-77001"])),
+        (
+            "int pair(long a, long b)",
+            "0",
+            json!(["73588229205", "-77001"]),
+        ),
         ("int big(uint64_t x)", "0", json!(["3000000000000"])),
         ("float sign(float x)", "fabsf(x)", json!(["-0.0"])),
     ] {
@@ -232,7 +331,10 @@ fn an_interrupted_sweep_resumes_and_counts_nothing_twice() {
     eventually(|| crate::sandbox::is_running("4242"));
     desk.tool(&format!("kill -INT {}", child.id()));
     let partial = Ran::from(child.wait_with_output().unwrap()).exits(2).json()["claims"][0].take();
-    assert_eq!([&partial["status"], &partial["inputs"]["observed"]], ["unknown", "50021"]);
+    assert_eq!(
+        [&partial["status"], &partial["inputs"]["observed"]],
+        ["unknown", "50021"]
+    );
     desk.write("go", "");
     assert_eq!(desk.verdict("--run", 0)["inputs"]["observed"], "60000");
     assert!(
@@ -259,7 +361,10 @@ fn a_verdict_on_another_build_is_never_a_plain_pass() {
     desk.claim("int f(short x)", "expect = 'x / 2'");
     assert_mentions(&desk.verdict("--run", 2)["next"], "--source");
     let verdict = desk.verdict("--run --source t.c", 2);
-    assert_eq!([&verdict["status"], &verdict["other_build"]["status"]], ["unknown", "pass"]);
+    assert_eq!(
+        [&verdict["status"], &verdict["other_build"]["status"]],
+        ["unknown", "pass"]
+    );
     assert_mentions(&verdict["limitations"], "A different build ran");
     desk.onus("replay").exits(0);
 }
@@ -268,11 +373,20 @@ fn a_verdict_on_another_build_is_never_a_plain_pass() {
 fn debug_information_confirms_or_refuses_a_prototype() {
     let desk = Desk::with_library("int f(int x) { return x; }");
     desk.claim("int f(unsigned char x)", "expect = 'x'");
-    assert_mentions(&desk.verdict("--run", 0)["limitations"], "No debug information confirms");
+    assert_mentions(
+        &desk.verdict("--run", 0)["limitations"],
+        "No debug information confirms",
+    );
     desk.tool("cc -g -w -shared -fPIC t.c -o t.so");
-    desk.onus("check claims.toml --run").refused("prototype-contradicts-dwarf").says("claims.toml:2: claim `c`");
+    desk.onus("check claims.toml --run")
+        .refused("prototype-contradicts-dwarf")
+        .says("claims.toml:2: claim `c`");
     desk.claim("int f(int x)", "expect = 'x'\nover = { x = '0..9' }");
-    assert!(!desk.verdict("--run", 0)["limitations"].to_string().contains("confirms"));
+    assert!(
+        !desk.verdict("--run", 0)["limitations"]
+            .to_string()
+            .contains("confirms")
+    );
 }
 
 #[test]
@@ -280,19 +394,36 @@ fn mistakes_in_a_claims_file_name_their_place() {
     let desk = Desk::with_library("int f(int x) { return x; }");
     for (body, code, message) in [
         ("expect = 'x'\nover = { y = '0..9' }", 1, "`over` names `y`"),
-        ("expect = 'x'\nover = { x = '0..=4294967295' }", 1, "not a value of type int32_t"),
+        (
+            "expect = 'x'\nover = { x = '0..=4294967295' }",
+            1,
+            "not a value of type int32_t",
+        ),
         ("cases = [{ args = [1, 2], returns = 1 }]", 1, "case 1"),
         ("cases = [{ args = [1] }]", 1, "states `returns`"),
-        ("cases = [{ args = [1], returns = 0xFFFFFFFF }]", 1, "returns"),
+        (
+            "cases = [{ args = [1], returns = 0xFFFFFFFF }]",
+            1,
+            "returns",
+        ),
         ("", 1, "exactly one of"),
         ("expects = 'x'", 2, "claims.toml:7"),
     ] {
         desk.claim("int f(int x)", body);
-        desk.onus("check claims.toml --run").exits(code).says("claims.toml:").says(message);
+        desk.onus("check claims.toml --run")
+            .exits(code)
+            .says("claims.toml:")
+            .says(message);
     }
     assert!(!desk.path(".onus").exists());
-    desk.claim("int f(int x)", "cases = [{ args = ['0x10'], returns = 16 }]");
-    desk.write("claims.toml", format!("\u{feff}\n{}", desk.read("claims.toml")).replace('\n', "\r\n"));
+    desk.claim(
+        "int f(int x)",
+        "cases = [{ args = ['0x10'], returns = 16 }]",
+    );
+    desk.write(
+        "claims.toml",
+        format!("\u{feff}\n{}", desk.read("claims.toml")).replace('\n', "\r\n"),
+    );
     desk.verdict("--run", 0);
 }
 
@@ -300,12 +431,46 @@ fn mistakes_in_a_claims_file_name_their_place() {
 fn the_report_has_six_sections_and_keeps_text_as_text() {
     let desk = Desk::with_library("int f(int x) { return x; }");
     desk.claim("int f(int x)", "expect = 'x'");
-    desk.write("claims.toml", desk.read("claims.toml").replace("'it holds'", r#""<script>|\u001b[2J [a](b)""#));
-    assert!(!desk.onus("check claims.toml").exits(2).stdout.contains('\u{1b}'));
+    desk.write(
+        "claims.toml",
+        desk.read("claims.toml")
+            .replace("'it holds'", r#""<script>|\u001b[2J [a](b)""#),
+    );
+    assert!(
+        !desk
+            .onus("check claims.toml")
+            .exits(2)
+            .stdout
+            .contains('\u{1b}')
+    );
     desk.onus("report --output r.html").exits(2);
-    assert!(desk.read("r.html").contains("&lt;script&gt;") && !desk.read("r.html").contains("<script"));
-    let markdown = desk.onus("report --format md").exits(2).says(r"\<script\>\|").says(r"[a\](b)").stdout;
-    let sections: Vec<_> = markdown.lines().filter_map(|line| line.strip_prefix("## ")).collect();
-    assert_eq!(sections, ["Target", "Evidence", "Claims", "Unknowns", "Cache", "Completion"]);
-    assert!(markdown.trim_end().ends_with("onus check claims.toml --run"));
+    assert!(
+        desk.read("r.html").contains("&lt;script&gt;") && !desk.read("r.html").contains("<script")
+    );
+    let markdown = desk
+        .onus("report --format md")
+        .exits(2)
+        .says(r"\<script\>\|")
+        .says(r"[a\](b)")
+        .stdout;
+    let sections: Vec<_> = markdown
+        .lines()
+        .filter_map(|line| line.strip_prefix("## "))
+        .collect();
+    assert_eq!(
+        sections,
+        [
+            "Target",
+            "Evidence",
+            "Claims",
+            "Unknowns",
+            "Cache",
+            "Completion"
+        ]
+    );
+    assert!(
+        markdown
+            .trim_end()
+            .ends_with("onus check claims.toml --run")
+    );
 }

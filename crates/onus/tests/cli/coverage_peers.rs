@@ -12,19 +12,52 @@ type Report = BTreeMap<u64, bool>;
 #[track_caller]
 fn assert_agrees(desk: &Desk, data: &str, path: &str, mut report: Report) {
     let source = desk.read(path);
-    report.retain(|&line, _| source.lines().nth(line as usize - 1).unwrap().contains(char::is_alphanumeric));
-    assert!(report.values().filter(|&&ran| ran).count() >= 3 && report.values().any(|&ran| !ran), "{report:?}");
-    let questions: String = report.keys().map(|line| format!(" --line {path}:{line}")).collect();
+    report.retain(|&line, _| {
+        source
+            .lines()
+            .nth(line as usize - 1)
+            .unwrap()
+            .contains(char::is_alphanumeric)
+    });
+    assert!(
+        report.values().filter(|&&ran| ran).count() >= 3 && report.values().any(|&ran| !ran),
+        "{report:?}"
+    );
+    let questions: String = report
+        .keys()
+        .map(|line| format!(" --line {path}:{line}"))
+        .collect();
     let output = desk.json(&format!("coverage --coverage {data}{questions}"), 10);
-    let answer = |fact: &Value| (fact["evidence"]["line"].as_u64().unwrap(), fact["detail"]["executed"] == true);
-    assert_eq!(list(&output["facts"]).iter().map(answer).collect::<Report>(), report, "{data}");
+    let answer = |fact: &Value| {
+        (
+            fact["evidence"]["line"].as_u64().unwrap(),
+            fact["detail"]["executed"] == true,
+        )
+    };
+    assert_eq!(
+        list(&output["facts"])
+            .iter()
+            .map(answer)
+            .collect::<Report>(),
+        report,
+        "{data}"
+    );
 }
 
 /// The column of lines that never ran, which coverage.py and Istanbul's reporters print as `3-5, 9`.
 fn uncovered(table: &str, path: &str, separator: &str) -> Vec<u64> {
-    let row = table.lines().find(|row| row.trim_start().starts_with(path)).unwrap_or_else(|| panic!("{table}"));
+    let row = table
+        .lines()
+        .find(|row| row.trim_start().starts_with(path))
+        .unwrap_or_else(|| panic!("{table}"));
     let mut lines = Vec::new();
-    for run in row.rsplit(separator).next().unwrap().split(',').map(str::trim) {
+    for run in row
+        .rsplit(separator)
+        .next()
+        .unwrap()
+        .split(',')
+        .map(str::trim)
+    {
         let (first, last) = run.split_once('-').unwrap_or((run, run));
         lines.extend(first.parse::<u64>().unwrap()..=last.parse().unwrap());
     }
@@ -87,7 +120,12 @@ fn gcov_and_llvm_cov_agree() {
         }
     }
     for format in ["text", "lcov"] {
-        desk.write("data", desk.tool(&format!("llvm-cov export b -instr-profile p -format {format}")));
+        desk.write(
+            "data",
+            desk.tool(&format!(
+                "llvm-cov export b -instr-profile p -format {format}"
+            )),
+        );
         assert_agrees(&desk, "data", "a.c", report.clone());
     }
 }
@@ -115,12 +153,29 @@ fn c8_and_nyc_agree_in_each_of_their_formats() {
         let desk = Desk::new();
         desk.write("package.json", "{}");
         desk.write("src/m.js", source);
-        let table =
-            desk.tool(&format!("{} -r text -r json -r lcovonly -r cobertura -r clover node src/m.js", node_peer(tool)));
+        let table = desk.tool(&format!(
+            "{} -r text -r json -r lcovonly -r cobertura -r clover node src/m.js",
+            node_peer(tool)
+        ));
         let report = marked_lines(source, &uncovered(&table, "m.js", "|"));
-        let raw = if tool.starts_with("c8") { "tmp" } else { "lcov.info" };
-        for data in ["coverage-final.json", "lcov.info", "cobertura-coverage.xml", "clover.xml", raw] {
-            assert_agrees(&desk, &format!("coverage/{data}"), "src/m.js", report.clone());
+        let raw = if tool.starts_with("c8") {
+            "tmp"
+        } else {
+            "lcov.info"
+        };
+        for data in [
+            "coverage-final.json",
+            "lcov.info",
+            "cobertura-coverage.xml",
+            "clover.xml",
+            raw,
+        ] {
+            assert_agrees(
+                &desk,
+                &format!("coverage/{data}"),
+                "src/m.js",
+                report.clone(),
+            );
         }
     }
 }
@@ -130,15 +185,26 @@ fn go_agrees_and_its_way_of_counting_is_said() {
     let desk = Desk::new();
     desk.write("svc/go.mod", "module example.org/m\n");
     desk.write("svc/p/a.go", "package p\n\nfunc Used(n int) int {\n\tn++\n\tif n > 5 {\n\t\treturn unused()\n\t}\n\tn--\n\tn *= 2\n\treturn n\n}\n\nfunc unused() int {\n\treturn 1\n}\n");
-    desk.write("svc/p/a_test.go", "package p\nimport \"testing\"\nfunc TestUsed(t *testing.T) { Used(1) }\n");
+    desk.write(
+        "svc/p/a_test.go",
+        "package p\nimport \"testing\"\nfunc TestUsed(t *testing.T) { Used(1) }\n",
+    );
     desk.tool("env -C svc go test -vet=off -coverprofile=../data ./p");
     desk.tool("env -C svc go tool cover -html=../data -o ../page.html");
     let page = desk.read("page.html");
-    let listing = page.split("id=\"file0\"").nth(1).unwrap().split("</pre>").next().unwrap();
+    let listing = page
+        .split("id=\"file0\"")
+        .nth(1)
+        .unwrap()
+        .split("</pre>")
+        .next()
+        .unwrap();
     // The page colours each block. A line that lies wholly in one has that block's answer.
     let (mut report, mut ran) = (Report::new(), None);
     for (row, line) in listing.lines().zip(1..) {
-        let opened = row.rfind("<span class=\"cov").filter(|&at| row.rfind("</span>") < Some(at));
+        let opened = row
+            .rfind("<span class=\"cov")
+            .filter(|&at| row.rfind("</span>") < Some(at));
         if !row.contains("<span")
             && let Some(ran) = ran
         {
@@ -149,8 +215,11 @@ fn go_agrees_and_its_way_of_counting_is_said() {
         }
     }
     assert_agrees(&desk, "data", "svc/p/a.go", report);
-    desk.onus("coverage --coverage data --line svc/p/a.go:4").exits(0).says("Go counts a block when it is entered");
-    desk.onus("coverage --coverage data --symbol unused").exits(10);
+    desk.onus("coverage --coverage data --line svc/p/a.go:4")
+        .exits(0)
+        .says("Go counts a block when it is entered");
+    desk.onus("coverage --coverage data --symbol unused")
+        .exits(10);
 }
 
 #[test]
@@ -158,16 +227,23 @@ fn jacoco_agrees_and_what_it_misses_is_said() {
     let desk = Desk::new();
     let source = "package p;\npublic class A {\n  static void fails() {\n    throw new Error(\"\" + 1 / (int) Math.abs(0.0));\n  }\n  public static void run() {\n    int n = Math.abs(1);\n    if (n > 5) {\n      n = 2;\n    }\n    n++;\n    try { fails(); } catch (RuntimeException e) { n--; }\n  }\n}\n";
     desk.write("src/main/java/p/A.java", source);
-    let jars =
-        ["org.jacoco.core", "org.jacoco.report", "asm-all"].map(|name| format!("/usr/share/java/{name}.jar")).join(":");
-    desk.tool(&format!("javac --release 11 -cp {jars} -d classes src/main/java/p/A.java {}", peer("Jacoco.java")));
+    let jars = ["org.jacoco.core", "org.jacoco.report", "asm-all"]
+        .map(|name| format!("/usr/share/java/{name}.jar"))
+        .join(":");
+    desk.tool(&format!(
+        "javac --release 11 -cp {jars} -d classes src/main/java/p/A.java {}",
+        peer("Jacoco.java")
+    ));
     let printed = desk.tool(&format!("java -cp {jars}:classes Jacoco"));
     let rows = printed.lines().map(|row| row.split_once(' ').unwrap());
     assert_agrees(
         &desk,
         "data",
         "src/main/java/p/A.java",
-        rows.map(|(line, ran)| (line.parse().unwrap(), ran == "true")).collect(),
+        rows.map(|(line, ran)| (line.parse().unwrap(), ran == "true"))
+            .collect(),
     );
-    desk.onus("coverage --coverage data --symbol fails").exits(10).says("JaCoCo misses code that ends by throwing");
+    desk.onus("coverage --coverage data --symbol fails")
+        .exits(10)
+        .says("JaCoCo misses code that ends by throwing");
 }

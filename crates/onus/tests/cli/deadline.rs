@@ -20,8 +20,13 @@ impl Deadline {
         std::thread::spawn(move || {
             if dropped.recv_timeout(LIMIT) == Err(RecvTimeoutError::Timeout) {
                 // `eprintln!` would go to the output that the harness captures, which is lost on exit.
-                let _ = writeln!(std::io::stderr(), "\n{test} is still waiting after {LIMIT:?}");
-                let _ = Command::new("pkill").args(["-KILL", "-P", &std::process::id().to_string()]).status();
+                let _ = writeln!(
+                    std::io::stderr(),
+                    "\n{test} is still waiting after {LIMIT:?}"
+                );
+                let _ = Command::new("pkill")
+                    .args(["-KILL", "-P", &std::process::id().to_string()])
+                    .status();
                 std::process::exit(101);
             }
         });

@@ -41,20 +41,45 @@ template long sum<int, unsigned char>(short, int, unsigned char);
 fn layout_by_onus(desk: &Desk, file: &str, ty: &str) -> Value {
     let entry = desk.json(&format!("layout add {file} --type {ty}"), 0)["entries"][0].take();
     let member = |field: &Value| {
-        let bits = |exact: &str, bytes: &str| field[exact].as_u64().unwrap_or(field[bytes].as_u64().unwrap() * 8);
-        json!([field["name"], bits("bit_offset", "offset"), bits("bit_size", "size")])
+        let bits = |exact: &str, bytes: &str| {
+            field[exact]
+                .as_u64()
+                .unwrap_or(field[bytes].as_u64().unwrap() * 8)
+        };
+        json!([
+            field["name"],
+            bits("bit_offset", "offset"),
+            bits("bit_size", "size")
+        ])
     };
     json!({"size": entry["layout"]["size"], "members": list(&entry["layout"]["fields"]).iter().map(member).collect::<Vec<_>>()})
 }
 
 /// The result's type and then each parameter's, from the prototype that `check init` takes from the debug information.
 fn prototype_by_onus(desk: &Desk, file: &str, symbol: &str) -> Value {
-    let claims = desk.onus(&format!("check --init {file} {symbol}")).exits(0).says("from the debug information").stdout;
-    let written = claims.lines().find_map(|line| line.strip_prefix("prototype = ")).unwrap().split('"').nth(1).unwrap();
-    let parts = written.trim_end_matches(')').split(['(', ',']).filter(|part| *part != "void");
+    let claims = desk
+        .onus(&format!("check --init {file} {symbol}"))
+        .exits(0)
+        .says("from the debug information")
+        .stdout;
+    let written = claims
+        .lines()
+        .find_map(|line| line.strip_prefix("prototype = "))
+        .unwrap()
+        .split('"')
+        .nth(1)
+        .unwrap();
+    let parts = written
+        .trim_end_matches(')')
+        .split(['(', ','])
+        .filter(|part| *part != "void");
     json!(
         parts
-            .map(|part| if part.contains('*') { "pointer" } else { part.split_whitespace().next().unwrap() })
+            .map(|part| if part.contains('*') {
+                "pointer"
+            } else {
+                part.split_whitespace().next().unwrap()
+            })
             .collect::<Vec<_>>()
     )
 }
@@ -65,13 +90,19 @@ const STORAGES: [(&str, &str); 11] = [
     ("-gdwarf-5 -O2", ""),
     ("-gdwarf-4 -gsplit-dwarf", ""),
     ("-gdwarf-5 -gsplit-dwarf -O2", ""),
-    ("-gdwarf-4 -gsplit-dwarf -fdebug-types-section", "llvm-dwp *.dwo -o t.so.dwp && rm *.dwo"),
+    (
+        "-gdwarf-4 -gsplit-dwarf -fdebug-types-section",
+        "llvm-dwp *.dwo -o t.so.dwp && rm *.dwo",
+    ),
     ("-gdwarf-4 -fdebug-types-section -O2", ""),
     ("-gdwarf-5 -fdebug-types-section", ""),
     ("-gdwarf-5 -fdebug-types-section -gsplit-dwarf", ""),
     ("-gdwarf-4 -O2", "dwz -m shared.debug t.so u.so"),
     ("-gdwarf-4", "dwz -5 -m shared.debug t.so u.so"),
-    ("-gdwarf-4 -gz", "objcopy --only-keep-debug t.so t.dbg && objcopy -S --add-gnu-debuglink=t.dbg t.so"),
+    (
+        "-gdwarf-4 -gz",
+        "objcopy --only-keep-debug t.so t.dbg && objcopy -S --add-gnu-debuglink=t.dbg t.so",
+    ),
 ];
 
 #[track_caller]
@@ -80,7 +111,10 @@ fn check(compiler: &str, [header, first, second]: [&str; 3], types: &str, functi
     let ending = if compiler.ends_with("++") { "cc" } else { "c" };
     desk.write("t.h", header);
     for (name, text) in [("a", first), ("b", second)] {
-        desk.write(&format!("{name}.{ending}"), format!("#include \"t.h\"\n{text}"));
+        desk.write(
+            &format!("{name}.{ending}"),
+            format!("#include \"t.h\"\n{text}"),
+        );
     }
     let standard = if ending == "cc" { "-std=c++17" } else { "" };
     let build = |flags: &str, afterwards: &str| {
@@ -92,14 +126,23 @@ fn check(compiler: &str, [header, first, second]: [&str; 3], types: &str, functi
     };
     let by_gdb = || -> Value {
         let asked = [format!("TYPES={types}"), format!("FUNCTIONS={functions}")];
-        Ran::of(desk.command("env").args(asked).args(["gdb", "-nx", "-batch", "-x", &peer("gdb_types.py"), "t.so"]))
-            .exits(0)
-            .json()
+        Ran::of(desk.command("env").args(asked).args([
+            "gdb",
+            "-nx",
+            "-batch",
+            "-x",
+            &peer("gdb_types.py"),
+            "t.so",
+        ]))
+        .exits(0)
+        .json()
     };
     for (flags, afterwards) in STORAGES {
         // How it is stored changes no answer, and gdb 13 does not read all of these forms, so it gets the plain one.
-        let plain: Vec<_> =
-            flags.split(' ').filter(|flag| flag.starts_with("-gdwarf") || flag.starts_with("-O")).collect();
+        let plain: Vec<_> = flags
+            .split(' ')
+            .filter(|flag| flag.starts_with("-gdwarf") || flag.starts_with("-O"))
+            .collect();
         build(&plain.join(" "), "");
         let expected = by_gdb();
         build(flags, afterwards);
@@ -107,19 +150,37 @@ fn check(compiler: &str, [header, first, second]: [&str; 3], types: &str, functi
             "types": types.split(' ').map(|ty| layout_by_onus(&desk, "t.so", ty)).collect::<Vec<_>>(),
             "functions": functions.split(' ').map(|symbol| prototype_by_onus(&desk, "t.so", symbol)).collect::<Vec<_>>(),
         });
-        assert_eq!(found.to_string(), expected.to_string(), "{compiler} {flags}; {afterwards}");
+        assert_eq!(
+            found.to_string(),
+            expected.to_string(),
+            "{compiler} {flags}; {afterwards}"
+        );
     }
 }
 
 fn check_c(compiler: &str) {
-    check(compiler, [C_HEADER, C, "plain other;"], "peer plain", "weigh mix nothing");
+    check(
+        compiler,
+        [C_HEADER, C, "plain other;"],
+        "peer plain",
+        "weigh mix nothing",
+    );
 }
 
 fn check_cpp(compiler: &str) {
     // gdb drops the parameter packs that GCC writes, so it can answer for those of Clang only.
-    let with_pack = if compiler == "clang++" { " _Z3sumIJihEElsDpT_" } else { "" };
+    let with_pack = if compiler == "clang++" {
+        " _Z3sumIJihEElsDpT_"
+    } else {
+        ""
+    };
     let functions = &format!("_ZNK3net4Conn4sendEcNS_5SmallE _ZN3net4ConnC2ERi{with_pack}");
-    check(compiler, [CPP_HEADER, CPP, "Base::~Base() {}"], "net::Conn net::Conn::Later", functions);
+    check(
+        compiler,
+        [CPP_HEADER, CPP, "Base::~Base() {}"],
+        "net::Conn net::Conn::Later",
+        functions,
+    );
 }
 
 #[test]

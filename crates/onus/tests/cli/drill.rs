@@ -14,25 +14,44 @@ fn site(settings: &str) -> Site {
 
 /// What is not refused.
 fn open_ways(site: &Site) -> String {
-    let as_agent = "setpriv --reuid=61002 --regid=61002 --clear-groups env ONUS_SVID_FILE=agent.svid";
-    let sudo = if site.desk.tool("id -u") == "0" { "env" } else { "sudo" };
-    let ran =
-        Ran::of(site.desk.command(sudo).args(words(&format!("{as_agent} ./onus drill --json --ledger unix:w.sock"))));
+    let as_agent =
+        "setpriv --reuid=61002 --regid=61002 --clear-groups env ONUS_SVID_FILE=agent.svid";
+    let sudo = if site.desk.tool("id -u") == "0" {
+        "env"
+    } else {
+        "sudo"
+    };
+    let ran = Ran::of(site.desk.command(sudo).args(words(&format!(
+        "{as_agent} ./onus drill --json --ledger unix:w.sock"
+    ))));
     let report = ran.json();
-    let attempts = list(&report["amendment_attempts"]).iter().chain(list(&report["other_attempts"]));
-    let open = attempts.filter(|attempt| attempt["refused_by"].is_null()).map(|attempt| text(&attempt["operation"]));
+    let attempts = list(&report["amendment_attempts"])
+        .iter()
+        .chain(list(&report["other_attempts"]));
+    let open = attempts
+        .filter(|attempt| attempt["refused_by"].is_null())
+        .map(|attempt| text(&attempt["operation"]));
     open.collect::<Vec<_>>().join(" ")
 }
 
 #[test]
 fn a_link_hides_no_folder_that_the_caller_may_write() {
-    for (store, link) in [("lib", "ln -s data/onus lib"), ("closed/store", "ln -s ../data/onus closed/store")] {
+    for (store, link) in [
+        ("lib", "ln -s data/onus lib"),
+        ("closed/store", "ln -s ../data/onus closed/store"),
+    ] {
         let site = site(&format!("store = '{store}'"));
-        site.desk.tool(&format!("sh -c 'mkdir -m 755 data; mkdir -m 700 data/onus closed; {link}'"));
+        site.desk.tool(&format!(
+            "sh -c 'mkdir -m 755 data; mkdir -m 700 data/onus closed; {link}'"
+        ));
         let _writer = site.serve();
         assert_eq!(open_ways(&site), "");
         site.desk.tool("chmod 777 data");
-        assert_eq!(open_ways(&site), "append overwrite delete reorder", "{store}");
+        assert_eq!(
+            open_ways(&site),
+            "append overwrite delete reorder",
+            "{store}"
+        );
     }
 }
 
@@ -49,8 +68,13 @@ fn a_sink_that_cannot_be_listed_is_safe_only_if_it_cannot_be_entered() {
 #[test]
 fn any_password_in_a_readable_configuration_is_a_way_in() {
     let server = Postgres::start();
-    server.sql("owner", "CREATE ROLE w LOGIN SUPERUSER PASSWORD 'a/b c'").unwrap();
-    let site = site(&format!("store = '{}'", server.url("w").replace("secret", "a/b c")));
+    server
+        .sql("owner", "CREATE ROLE w LOGIN SUPERUSER PASSWORD 'a/b c'")
+        .unwrap();
+    let site = site(&format!(
+        "store = '{}'",
+        server.url("w").replace("secret", "a/b c")
+    ));
     let _writer = site.serve();
     assert_eq!(open_ways(&site), "append overwrite delete reorder");
     site.desk.tool("chmod 600 writer.toml");
@@ -64,17 +88,25 @@ fn a_reader_with_one_more_right_is_not_refused() {
     let sql = |statements: &str| server.sql("owner", statements).unwrap();
     on("owner", "action t").exits(0);
     let refused_with = |right: &str| {
-        sql(&format!("CREATE ROLE r LOGIN PASSWORD 'secret' IN ROLE onus_reader; {right}"));
+        sql(&format!(
+            "CREATE ROLE r LOGIN PASSWORD 'secret' IN ROLE onus_reader; {right}"
+        ));
         let report = on("r", "drill --json").exits(10).json();
         sql("DROP OWNED BY r; DROP ROLE r");
-        list(&report["amendment_attempts"]).iter().filter(|attempt| attempt["refused_by"].is_string()).count()
+        list(&report["amendment_attempts"])
+            .iter()
+            .filter(|attempt| attempt["refused_by"].is_string())
+            .count()
     };
     assert_eq!(refused_with(""), 4);
     assert_eq!(refused_with("GRANT UPDATE ON onus.head TO r"), 3);
     assert_eq!(refused_with("GRANT INSERT ON onus.labels TO r"), 3);
     assert_eq!(refused_with("GRANT pg_write_server_files TO r"), 0);
     let may_join_any = sql("SHOW server_version_num").parse::<u32>().unwrap() < 160_000;
-    assert_eq!(refused_with("ALTER ROLE r CREATEROLE"), if may_join_any { 0 } else { 4 });
+    assert_eq!(
+        refused_with("ALTER ROLE r CREATEROLE"),
+        if may_join_any { 0 } else { 4 }
+    );
 
     // With the trigger of format 2 a reader could move the head, which the upgrade ends.
     server.start_over_in_format_2();

@@ -14,13 +14,22 @@ fn case(desk: &Desk, models: &[&str], fixtures: &Value) {
         desk.write(&format!("m{index}.py"), format!("import json, os, sys\nfor n, line in enumerate(sys.stdin):\n    x = json.loads(line)\n    print(json.dumps({model}))\n"));
         format!("{table}\ncommand = ['python3', 'm{index}.py']\n")
     });
-    desk.write("case.toml", format!("defect = 'it is wrong'\nfixtures = 'f.json'\n{}", tables.collect::<String>()));
+    desk.write(
+        "case.toml",
+        format!(
+            "defect = 'it is wrong'\nfixtures = 'f.json'\n{}",
+            tables.collect::<String>()
+        ),
+    );
     desk.write("f.json", fixtures.to_string());
 }
 
 #[test]
 fn the_built_in_cases_and_their_reproducer_give_every_vector() {
-    let (desk, vectors) = (Desk::new(), read_json(repository().join("crates/onus-lab/assets/fixtures.json")));
+    let (desk, vectors) = (
+        Desk::new(),
+        read_json(repository().join("crates/onus-lab/assets/fixtures.json")),
+    );
     let results = |output: &Value| {
         list(&output["vectors"])
             .iter()
@@ -31,25 +40,44 @@ fn the_built_in_cases_and_their_reproducer_give_every_vector() {
     for name in ["boolean", "attribution", "opening-gap"] {
         ours.extend(results(&desk.json(&format!("lab run {name}"), 0)));
         desk.onus(&format!("lab export {name} {name}")).exits(0);
-        plain.extend(results(&serde_json::from_str(&desk.tool(&format!("python3 {name}/reproduce.py"))).unwrap()));
-        assert!(desk.read(&format!("{name}/README.md")).contains("synthetic"));
+        plain.extend(results(
+            &serde_json::from_str(&desk.tool(&format!("python3 {name}/reproduce.py"))).unwrap(),
+        ));
+        assert!(
+            desk.read(&format!("{name}/README.md"))
+                .contains("synthetic")
+        );
     }
-    assert_eq!((ours.len(), &ours, &plain), (22, &results(&vectors), &results(&vectors)));
-    desk.write("boolean/fixtures.json", desk.read("boolean/fixtures.json").replace("too_short", "other"));
+    assert_eq!(
+        (ours.len(), &ours, &plain),
+        (22, &results(&vectors), &results(&vectors))
+    );
+    desk.write(
+        "boolean/fixtures.json",
+        desk.read("boolean/fixtures.json")
+            .replace("too_short", "other"),
+    );
     Ran::of(desk.command("python3").arg("boolean/reproduce.py")).exits(1);
     desk.onus("lab export boolean boolean").refused("exists");
     desk.write("f.json", r#"{"vectors": [{"input": {"hex": "zz"}}]}"#);
-    desk.onus("lab run boolean --fixtures f.json").refused("usage");
+    desk.onus("lab run boolean --fixtures f.json")
+        .refused("usage");
     assert!(!desk.path(".onus").exists());
 }
 
 #[test]
 fn each_verdict_can_fail() {
-    let (desk, fixtures) =
-        (Desk::new(), json!([{"input": 2, "corrected": 2}, {"input": -2, "corrected": 2}, {"input": 7}]));
+    let (desk, fixtures) = (
+        Desk::new(),
+        json!([{"input": 2, "corrected": 2}, {"input": -2, "corrected": 2}, {"input": 7}]),
+    );
     for (models, code, expected) in [
         (&["x", "abs(x)"][..], 0, "held held held"),
-        (&["1 // (x + 2) + x", "abs(x)", "max(x, -x)"], 0, "held held held held"),
+        (
+            &["1 // (x + 2) + x", "abs(x)", "max(x, -x)"],
+            0,
+            "held held held held",
+        ),
         (&["abs(x)", "abs(x)"], 10, "did-not-hold held held"),
         (&["x", "x"], 10, "held did-not-hold held"),
         (&["x", "2"], 10, "held held did-not-hold"),
@@ -60,7 +88,9 @@ fn each_verdict_can_fail() {
         assert_eq!(statuses(&desk, "case.toml", code), expected, "{models:?}");
     }
     case(&desk, &["syntax error(", "abs(x)"], &fixtures);
-    desk.onus("lab run case.toml").exits(2).says("answered no input");
+    desk.onus("lab run case.toml")
+        .exits(2)
+        .says("answered no input");
     case(&desk, &["x", "abs(x)"], &json!([]));
     desk.onus("lab run case.toml").exits(2).says("no fixtures");
 }
@@ -69,7 +99,9 @@ fn each_verdict_can_fail() {
 fn a_new_case_runs_is_recorded_and_exports() {
     let desk = Desk::new();
     desk.onus("lab new mine").exits(0);
-    desk.onus("lab run mine --ledger .onus").exits(0).says("not equivalence");
+    desk.onus("lab run mine --ledger .onus")
+        .exits(0)
+        .says("not equivalence");
     desk.onus("report").exits(0).says("mine, fix holds");
     desk.onus("lab export mine/case.toml out").exits(0);
     desk.tool("python3 out/reproduce.py");
@@ -78,11 +110,22 @@ fn a_new_case_runs_is_recorded_and_exports() {
 #[test]
 fn a_search_between_two_revisions_finds_the_smallest_input() {
     let desk = Desk::new();
-    desk.commit("Start", &[("lib.py", "def f(xs):\n    return sum(x for x in xs if x < 900)\n")]);
+    desk.commit(
+        "Start",
+        &[(
+            "lib.py",
+            "def f(xs):\n    return sum(x for x in xs if x < 900)\n",
+        )],
+    );
     desk.commit("Fix", &[("lib.py", "def f(xs):\n    return sum(xs)\n")]);
-    desk.write("run.py", "import json, sys, lib\nfor line in sys.stdin:\n    print(lib.f(json.loads(line)))\n");
+    desk.write(
+        "run.py",
+        "import json, sys, lib\nfor line in sys.stdin:\n    print(lib.f(json.loads(line)))\n",
+    );
     desk.write("f.json", r#"[{"input": [1, 2, 3]}]"#);
-    let model = |name, revision| format!("[{name}]\nrevision = '{revision}'\ncommand = ['python3', 'run.py']\n");
+    let model = |name, revision| {
+        format!("[{name}]\nrevision = '{revision}'\ncommand = ['python3', 'run.py']\n")
+    };
     desk.write(
         "case.toml",
         format!(
@@ -94,28 +137,45 @@ fn a_search_between_two_revisions_finds_the_smallest_input() {
     let found = desk.json("lab search case.toml --seed 3", 0);
     assert_eq!(
         (&found["counterexample"]["input"], &found),
-        (&json!([900]), &desk.json("lab search case.toml --seed 3", 0))
+        (
+            &json!([900]),
+            &desk.json("lab search case.toml --seed 3", 0)
+        )
     );
-    desk.write("f.json", json!([{"input": [1]}, found["counterexample"]]).to_string());
+    desk.write(
+        "f.json",
+        json!([{"input": [1]}, found["counterexample"]]).to_string(),
+    );
     desk.onus("lab run case.toml").exits(0);
     case(&desk, &["x", "x"], &json!([{"input": 1}]));
-    desk.onus("lab search case.toml --tries 100").exits(2).says("not equivalence");
+    desk.onus("lab search case.toml --tries 100")
+        .exits(2)
+        .says("not equivalence");
 }
 
 #[test]
 fn built_in_searches_shrink_and_keep_their_reason() {
     let desk = Desk::new();
     let found = |name: &str| desk.json(&format!("lab search {name}"), 0)["counterexample"].take();
-    assert_eq!(found("boolean")["input"]["hex"], format!("bddb7fd34ee661ee{}02{}", "00".repeat(48), "00".repeat(56)));
+    assert_eq!(
+        found("boolean")["input"]["hex"],
+        format!("bddb7fd34ee661ee{}02{}", "00".repeat(48), "00".repeat(56))
+    );
     assert_eq!(found("opening-gap")["corrected"]["r"], "-2");
     let vectors = read_json(repository().join("crates/onus-lab/assets/fixtures.json"));
     desk.write(
         "f.json",
-        json!([list(&vectors["vectors"]).iter().find(|vector| vector["id"] == "attribution/foreign-cpi")]).to_string(),
+        json!([list(&vectors["vectors"])
+            .iter()
+            .find(|vector| vector["id"] == "attribution/foreign-cpi")])
+        .to_string(),
     );
     let shrunk = found("attribution --fixtures f.json");
     assert_eq!(
-        (list(&shrunk["input"]["logs"]).len(), &shrunk["corrected"]["dropped"][0]["reason"]),
+        (
+            list(&shrunk["input"]["logs"]).len(),
+            &shrunk["corrected"]["dropped"][0]["reason"]
+        ),
         (3, &json!("foreign_program"))
     );
 }
@@ -123,10 +183,16 @@ fn built_in_searches_shrink_and_keep_their_reason() {
 #[test]
 fn a_function_in_two_builds_is_a_model() {
     let desk = Desk::with_library("int mean(int a, int b) { return (a + b) / 2; }");
-    desk.write("u.c", "int mean(int a, int b) { return ((long)a + b) / 2; }");
+    desk.write(
+        "u.c",
+        "int mean(int a, int b) { return ((long)a + b) / 2; }",
+    );
     desk.tool("cc -shared -fPIC u.c -o u.so");
-    let model =
-        |name, file| format!("[{name}]\nbinary = '{file}'\nfunction = 'mean'\nprototype = 'int mean(int, int)'\n");
+    let model = |name, file| {
+        format!(
+            "[{name}]\nbinary = '{file}'\nfunction = 'mean'\nprototype = 'int mean(int, int)'\n"
+        )
+    };
     desk.write(
         "case.toml",
         format!(
@@ -159,23 +225,50 @@ fn a_librarys_function_reproduces_without_onus() {
     let export = |function: &str, fixed: &str, inputs: &Value| {
         let model = |name, file| format!("[{name}]\nbinary = '{file}'\nfunction = '{function}'\n");
         let models = model("previous", "t.so") + &model("corrected", fixed);
-        desk.write("case.toml", format!("defect = 'd'\nfixtures = 'f.json'\n{models}"));
-        desk.write("f.json", Value::from_iter(list(inputs).iter().map(|input| json!({"input": input}))).to_string());
+        desk.write(
+            "case.toml",
+            format!("defect = 'd'\nfixtures = 'f.json'\n{models}"),
+        );
+        desk.write(
+            "f.json",
+            Value::from_iter(list(inputs).iter().map(|input| json!({"input": input}))).to_string(),
+        );
         desk.onus(&format!("lab export case.toml {function}-{fixed}"))
     };
     for (function, inputs) in [
         ("sum", json!([[255, "-0x10"], ["'a'", 9]])),
-        ("part", json!([[1, 3], [2, 3e7], [1e30, 1e-3], [0, 0], [-2, 0]])),
-        ("fill", json!([["out:4", "hex:ff000102", 4], ["out:4", "overrun", 5], ["out:5000", "str:a:b", 3]])),
+        (
+            "part",
+            json!([[1, 3], [2, 3e7], [1e30, 1e-3], [0, 0], [-2, 0]]),
+        ),
+        (
+            "fill",
+            json!([
+                ["out:4", "hex:ff000102", 4],
+                ["out:4", "overrun", 5],
+                ["out:5000", "str:a:b", 3]
+            ]),
+        ),
         ("name", json!([0, 1])),
         ("at", json!([["text", 2], ["null", -1], ["null", 0]])),
     ] {
         // No fixture states a right result, so nothing holds; what is compared here is each model's answer.
         export(function, "u.so", &inputs).exits(2).says("Wrote");
-        let again = Ran::of(desk.command("python3").arg(format!("{function}-u.so/reproduce.py"))).exits(1).json();
-        assert_eq!((list(&again["vectors"]).len(), &again["differing"]), (list(&inputs).len(), &json!([])), "{again}");
+        let again = Ran::of(
+            desk.command("python3")
+                .arg(format!("{function}-u.so/reproduce.py")),
+        )
+        .exits(1)
+        .json();
+        assert_eq!(
+            (list(&again["vectors"]).len(), &again["differing"]),
+            (list(&inputs).len(), &json!([])),
+            "{again}"
+        );
     }
-    export("name", "program", &json!([1])).exits(2).says("wrap the function in a command");
+    export("name", "program", &json!([1]))
+        .exits(2)
+        .says("wrap the function in a command");
 }
 
 #[test]
@@ -184,22 +277,48 @@ fn what_neither_model_answered_or_nothing_reads_never_holds() {
     let bug = json!({"id": "bug", "input": -1, "corrected": 1});
     for (models, control, code, expected) in [
         (["x", "abs(x)"], json!({"input": 2}), 0, "held held held"),
-        (["x // abs(x) ** 2", "1 // abs(x)"], json!({"input": 0}), 2, "held held not-evaluable"),
-        (["x or 2**64", "abs(x) or 2**64 + 1"], json!({"input": 0}), 10, "held held did-not-hold"),
-        (["x", "abs(x)"], json!({"input": 2, "corrected": 3, "case": "CASE"}), 10, "held did-not-hold not-evaluable"),
+        (
+            ["x // abs(x) ** 2", "1 // abs(x)"],
+            json!({"input": 0}),
+            2,
+            "held held not-evaluable",
+        ),
+        (
+            ["x or 2**64", "abs(x) or 2**64 + 1"],
+            json!({"input": 0}),
+            10,
+            "held held did-not-hold",
+        ),
+        (
+            ["x", "abs(x)"],
+            json!({"input": 2, "corrected": 3, "case": "CASE"}),
+            10,
+            "held did-not-hold not-evaluable",
+        ),
     ] {
         case(&desk, &models, &json!([bug, control]));
-        desk.write("case.toml", format!("name = 'case'\n{}", desk.read("case.toml")));
+        desk.write(
+            "case.toml",
+            format!("name = 'case'\n{}", desk.read("case.toml")),
+        );
         assert_eq!(statuses(&desk, "case.toml", code), expected, "{models:?}");
     }
     desk.onus("lab export case.toml out").exits(10);
-    Ran::of(desk.command("python3").arg("out/reproduce.py")).exits(1).says("did-not-hold");
-    for (other, complaint) in [(json!({"input": 2, "corected": 9}), "nothing reads"), (bug.clone(), "two fixtures")] {
+    Ran::of(desk.command("python3").arg("out/reproduce.py"))
+        .exits(1)
+        .says("did-not-hold");
+    for (other, complaint) in [
+        (json!({"input": 2, "corected": 9}), "nothing reads"),
+        (bug.clone(), "two fixtures"),
+    ] {
         case(&desk, &["x", "abs(x)"], &json!([bug, other]));
         desk.onus("lab run case.toml").exits(1).says(complaint);
     }
     case(&desk, &["x", "x if x else 1 // x"], &json!([{"input": 1}]));
-    assert_eq!(desk.json("lab search case.toml", 2)["counterexample"].get("corrected"), None);
+    assert_eq!(
+        desk.json("lab search case.toml", 2)["counterexample"].get("corrected"),
+        None
+    );
 }
 
 #[test]
@@ -213,8 +332,20 @@ fn a_functions_result_may_be_written_plainly_and_minus_zero_is_not_zero() {
     }
     for (function, mended, right, control, code) in [
         ("f", json!([64, "out:1"]), json!(-3), json!([4, "out:1"]), 0),
-        ("f", json!([64, "out:1"]), json!("-0x4"), json!([4, "out:1"]), 10),
-        ("f", json!([64, "out:1"]), json!(2.5), json!([4, "out:1"]), 1),
+        (
+            "f",
+            json!([64, "out:1"]),
+            json!("-0x4"),
+            json!([4, "out:1"]),
+            10,
+        ),
+        (
+            "f",
+            json!([64, "out:1"]),
+            json!(2.5),
+            json!([4, "out:1"]),
+            1,
+        ),
         ("g", json!([-1]), json!(0), json!([1]), 0),
         ("h", json!([1]), json!("yes"), json!([0]), 0),
         ("h", json!([2]), json!(null), json!([0]), 0),
@@ -222,9 +353,16 @@ fn a_functions_result_may_be_written_plainly_and_minus_zero_is_not_zero() {
         let model = |file| format!("binary = '{file}'\nfunction = '{function}'");
         desk.write(
             "case.toml",
-            format!("defect = 'd'\nfixtures = 'f.json'\n[previous]\n{}\n[corrected]\n{}", model("a.so"), model("b.so")),
+            format!(
+                "defect = 'd'\nfixtures = 'f.json'\n[previous]\n{}\n[corrected]\n{}",
+                model("a.so"),
+                model("b.so")
+            ),
         );
-        desk.write("f.json", json!([{"input": mended, "corrected": right}, {"input": control}]).to_string());
+        desk.write(
+            "f.json",
+            json!([{"input": mended, "corrected": right}, {"input": control}]).to_string(),
+        );
         desk.onus("lab run case.toml").exits(code);
     }
 }

@@ -14,16 +14,20 @@ impl Postgres {
     /// `owner` is its superuser. Every role logs in with the password `secret`.
     pub fn start() -> Self {
         let server = Self::empty();
-        assert!(
-            server.run("initdb", "-D data -U owner -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync")
-        );
+        assert!(server.run(
+            "initdb",
+            "-D data -U owner -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync"
+        ));
         server.started()
     }
 
     /// Another server, which follows this one.
     pub fn standby(&self) -> Self {
         let server = Self::empty();
-        assert!(server.run("pg_basebackup", &format!("-D data -R -c fast --no-sync -d {}", self.url("owner"))));
+        assert!(server.run(
+            "pg_basebackup",
+            &format!("-D data -R -c fast --no-sync -d {}", self.url("owner"))
+        ));
         server.started()
     }
 
@@ -36,11 +40,22 @@ impl Postgres {
 
     fn started(mut self) -> Self {
         let has_started = (0..5).any(|_| {
-            self.port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-            self.set(&format!("port = {}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''", self.port));
+            self.port = std::net::TcpListener::bind("127.0.0.1:0")
+                .unwrap()
+                .local_addr()
+                .unwrap()
+                .port();
+            self.set(&format!(
+                "port = {}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''",
+                self.port
+            ));
             self.run("pg_ctl", "-D data -l log -w start")
         });
-        assert!(has_started, "{:?}", std::fs::read_to_string(self.path("log")));
+        assert!(
+            has_started,
+            "{:?}",
+            std::fs::read_to_string(self.path("log"))
+        );
         self
     }
 
@@ -50,12 +65,19 @@ impl Postgres {
 
     pub fn set(&self, lines: &str) {
         let file = self.path("data/postgresql.conf");
-        std::fs::write(&file, format!("{}\n{lines}\n", std::fs::read_to_string(&file).unwrap())).unwrap();
+        std::fs::write(
+            &file,
+            format!("{}\n{lines}\n", std::fs::read_to_string(&file).unwrap()),
+        )
+        .unwrap();
     }
 
     /// As the server's user, who cannot be root.
     pub fn run(&self, program: &str, arguments: &str) -> bool {
-        let versions = Path::new("/usr/lib/postgresql").read_dir().into_iter().flatten();
+        let versions = Path::new("/usr/lib/postgresql")
+            .read_dir()
+            .into_iter()
+            .flatten();
         let installed = versions
             .map(|version| version.unwrap().path().join("bin").join(program))
             .filter(|path| path.exists())
@@ -64,7 +86,10 @@ impl Postgres {
         if self.folder.path().metadata().unwrap().uid() == 0 {
             command.args(["--reuid=postgres", "--regid=postgres", "--clear-groups"]);
         }
-        command.arg(installed.unwrap_or(program.into())).args(arguments.split(' ')).current_dir(self.folder.path());
+        command
+            .arg(installed.unwrap_or(program.into()))
+            .args(arguments.split(' '))
+            .current_dir(self.folder.path());
         command.output().unwrap().status.success()
     }
 
@@ -90,14 +115,23 @@ impl Postgres {
     /// Names this server first, and leads to the one that takes writes.
     pub fn url_with(&self, other: &Self) -> String {
         let [first, second] = [self.port, other.port];
-        format!("postgres://owner:secret@127.0.0.1:{first},127.0.0.1:{second}/postgres?target_session_attrs=read-write")
+        format!(
+            "postgres://owner:secret@127.0.0.1:{first},127.0.0.1:{second}/postgres?target_session_attrs=read-write"
+        )
     }
 
     /// Its output, or its complaint.
     pub fn sql(&self, role: &str, statements: &str) -> Result<String, String> {
-        let output = Command::new("psql").args(["-XAtq", "-c", statements, &self.url(role)]).output().unwrap();
+        let output = Command::new("psql")
+            .args(["-XAtq", "-c", statements, &self.url(role)])
+            .output()
+            .unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+        if output.status.success() {
+            Ok(text(&output.stdout))
+        } else {
+            Err(text(&output.stderr))
+        }
     }
 }
 

@@ -13,14 +13,29 @@ fn id(value: &Value) -> String {
 fn a_target_needs_an_authorization_once() {
     let desk = Desk::with_library(DOUBLE);
     desk.claim("int twice(int x)", "cases = [{ args = [1], returns = 2 }]");
-    let without = |line: &str| Ran::of(desk.command(ONUS).env("ONUS_AUTHORIZATION", " ").args(words(line)));
-    for line in ["target add t.so", "inspect t.so", CALL, "check claims.toml --run", "exec -- true"] {
+    let without = |line: &str| {
+        Ran::of(
+            desk.command(ONUS)
+                .env("ONUS_AUTHORIZATION", " ")
+                .args(words(line)),
+        )
+    };
+    for line in [
+        "target add t.so",
+        "inspect t.so",
+        CALL,
+        "check claims.toml --run",
+        "exec -- true",
+    ] {
         without(line).refused("no-authorization");
     }
     assert!(!desk.path(".onus").exists());
     without("target add t.so --authorization ours --build 'cc t.c'").exits(0);
     without(CALL).exits(0);
-    assert_eq!(desk.json("target list", 0)["targets"][0]["build_command"], "cc t.c");
+    assert_eq!(
+        desk.json("target list", 0)["targets"][0]["build_command"],
+        "cc t.c"
+    );
 }
 
 #[test]
@@ -29,7 +44,8 @@ fn a_listing_states_no_result() {
     let listing = id(&desk.json("inspect t.so disasm twice", 0));
     desk.claim("int twice(int x)", "cases = [{ args = [5], returns = 10 }]");
     assert_eq!(desk.verdict("", 2)["status"], "unsupported");
-    let environment = json!({"id": "x", "platform": "linux", "architecture": "x86_64", "isolation": "none"});
+    let environment =
+        json!({"id": "x", "platform": "linux", "architecture": "x86_64", "isolation": "none"});
     let result = |confidence: &str, basis: &str| {
         desk.record(&json!({"operation": "call", "normalized_result": 8, "confidence": confidence, "authority": "controlled-replay", "environment": environment, "evidence_links": [basis]}))
     };
@@ -45,7 +61,8 @@ fn static_analysis_is_no_execution() {
     let mut read = desk.records("list_sections").remove(0);
     desk.record(&read).exits(0);
     read["authority"] = json!("controlled-replay");
-    read["environment"] = json!({"id": "x", "platform": "linux", "architecture": "x86_64", "isolation": "none"});
+    read["environment"] =
+        json!({"id": "x", "platform": "linux", "architecture": "x86_64", "isolation": "none"});
     desk.record(&reseal(&read)).refused("static-as-execution");
     let typed = |operation: &str, authority: &str, environment: &Value| {
         desk.record(&json!({"operation": operation, "normalized_result": 1, "authority": authority, "environment": environment}))
@@ -60,11 +77,16 @@ fn static_analysis_is_no_execution() {
 fn ids_and_profiles_are_checked_when_typed_in() {
     let desk = Desk::with_library(DOUBLE);
     for name in ["path-in-id", "profile-provider"] {
-        desk.record(&read_json(vector(&format!("ledger/invalid/{name}.json")))["records"][0]).refused(name);
+        desk.record(&read_json(vector(&format!("ledger/invalid/{name}.json")))["records"][0])
+            .refused(name);
     }
     let sound = &read_json(vector("ledger/records.json"))[6]["record"];
-    assert_eq!(desk.record(sound).exits(0).json()["evidence_id"], sound["evidence_id"]);
-    desk.record(&json!({"operation": "x", "normalized_result": {"__proto__": 1}})).refused("unhashed-key");
+    assert_eq!(
+        desk.record(sound).exits(0).json()["evidence_id"],
+        sound["evidence_id"]
+    );
+    desk.record(&json!({"operation": "x", "normalized_result": {"__proto__": 1}}))
+        .refused("unhashed-key");
     desk.record(&json!({"operation": "x", "normalized_result": (0..70).fold(json!(1), |inner, _| json!([inner]))}))
         .refused("too-deep");
     desk.record(&json!({"operation": "x", "normalized_result": 1, "predicate_type": "rea.process-capture/v3"}))
@@ -83,7 +105,9 @@ fn conclusions_rest_on_something_and_keep_its_limitations() {
     let guess = id(&conclude("inferred", &[&run[..12]]).exits(0).json());
     conclude("derived", &[&guess]).refused("derived-from-inferred");
     conclude("derived", &[&run]).exits(0);
-    desk.onus(&format!("why {guess}")).exits(0).says("call: witnessed, observed, controlled-replay");
+    desk.onus(&format!("why {guess}"))
+        .exits(0)
+        .says("call: witnessed, observed, controlled-replay");
 
     for operation in ["note", "call"] {
         let mut record = desk.records(operation).remove(0);
@@ -96,8 +120,11 @@ fn conclusions_rest_on_something_and_keep_its_limitations() {
 fn a_run_cannot_hide_another_build() {
     let desk = Desk::with_library(DOUBLE);
     let mut record = desk.json("call t.so twice 4 --source t.c", 0)["record"].take();
-    let limitation =
-        list(&record["limitations"]).iter().find(|line| text(line).contains("different build")).unwrap().clone();
+    let limitation = list(&record["limitations"])
+        .iter()
+        .find(|line| text(line).contains("different build"))
+        .unwrap()
+        .clone();
     for part in [
         &record["subject"]["digest"]["sha256"],
         &record["parameters"]["build"]["sha256"],
@@ -106,7 +133,10 @@ fn a_run_cannot_hide_another_build() {
         assert!(text(&limitation).contains(text(part)));
     }
     desk.record(&record).exits(0);
-    record["limitations"].as_array_mut().unwrap().retain(|line| *line != limitation);
+    record["limitations"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|line| *line != limitation);
     desk.record(&reseal(&record)).refused("hidden-build");
 }
 
@@ -118,11 +148,17 @@ fn a_typed_in_run_passes_nothing_unless_the_user_trusts_its_actor() {
     desk.claim("int twice(int x)", "cases = [{ args = [4], returns = 8 }]");
     assert_mentions(&desk.verdict("", 2)["limitations"], "typed in");
 
-    let trust = format!("trust = [{}]", desk.json("log", 0)["entries"][0]["actor"]["user"]);
+    let trust = format!(
+        "trust = [{}]",
+        desk.json("log", 0)["entries"][0]["actor"]["user"]
+    );
     desk.write(".onus/config.toml", &trust);
     assert_eq!(desk.verdict("", 2)["status"], "unsupported");
     desk.write("config/onus/config.toml", &trust);
-    assert_mentions(&desk.verdict("", 0)["limitations"], "your configuration trusts");
+    assert_mentions(
+        &desk.verdict("", 0)["limitations"],
+        "your configuration trusts",
+    );
 }
 
 #[test]
@@ -130,26 +166,39 @@ fn an_unknown_changes_only_from_its_current_revision() {
     let desk = Desk::new();
     let unknown = desk.json("unknown open 'Is it safe?'", 0)["unknown_id"].take();
     let update = |flags: &str| desk.onus(&format!("unknown update {} {flags}", text(&unknown)));
-    desk.onus("unknown open ' Is it   safe? '").refused("unknown-exists");
+    desk.onus("unknown open ' Is it   safe? '")
+        .refused("unknown-exists");
     update("--status blocked").refused("stale-revision");
     update("--status blocked --revision 1").exits(0);
     update("--status open --revision 1").refused("stale-revision");
     update("--revision 2 --confidence inferred").refused("lowered-requirement");
     update("--revision 2 --authority shipped-artifact").refused("lowered-requirement");
     update("--revision 2 --status contradicted").refused("invalid-unknown");
-    let later = desk.json(&format!("unknown open Later? --depends-on {}", text(&unknown)), 0)["unknown_id"].take();
+    let later = desk.json(
+        &format!("unknown open Later? --depends-on {}", text(&unknown)),
+        0,
+    )["unknown_id"]
+        .take();
     update(&format!("--revision 2 --depends-on {}", text(&later))).refused("dependency-cycle");
     let revisions = desk.json(&format!("unknown show {}", text(&unknown)), 0)["revisions"].take();
-    assert_eq!(revisions[1]["previous_revision_digest"], revisions[0]["revision_digest"]);
+    assert_eq!(
+        revisions[1]["previous_revision_digest"],
+        revisions[0]["revision_digest"]
+    );
 }
 
 #[test]
 fn only_a_witnessed_observation_of_its_target_verifies_an_unknown() {
     let desk = Desk::with_library(DOUBLE);
     let mut run = desk.json(CALL, 0);
-    let unknown = desk.json("unknown open 'What is twice(4)?' --target t.so", 0)["unknown_id"].take();
-    let resolve =
-        |evidence: &str| desk.onus(&format!("unknown resolve {} --revision 1 --why 8 {evidence}", text(&unknown)));
+    let unknown =
+        desk.json("unknown open 'What is twice(4)?' --target t.so", 0)["unknown_id"].take();
+    let resolve = |evidence: &str| {
+        desk.onus(&format!(
+            "unknown resolve {} --revision 1 --why 8 {evidence}",
+            text(&unknown)
+        ))
+    };
     let with = |record: &Value| resolve(&format!("--evidence {}", id(record)));
     resolve("").refused("no-evidence");
     with(&desk.json("inspect t.so disasm twice", 0)).refused("wrong-authority");
@@ -179,10 +228,18 @@ fn a_ledger_that_came_with_a_clone_is_used_only_when_named() {
 #[test]
 fn wrong_usage_exits_1() {
     let desk = Desk::new();
-    for line in ["frobnicate", "check", "log --nonsense", "check x --budget -1"] {
+    for line in [
+        "frobnicate",
+        "check",
+        "log --nonsense",
+        "check x --budget -1",
+    ] {
         desk.onus(line).exits(1);
     }
     desk.onus("--help").exits(0);
-    assert_eq!(desk.json("check absent.toml", 2)["error"]["code"], "unreadable");
+    assert_eq!(
+        desk.json("check absent.toml", 2)["error"]["code"],
+        "unreadable"
+    );
     desk.onus("verify").exits(2).says("no-ledger");
 }

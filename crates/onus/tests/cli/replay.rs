@@ -6,7 +6,12 @@ use crate::support::*;
 /// Has the first party's bundle, and its own clone as `clone`.
 fn second_party(first: &Desk) -> Desk {
     let second = Desk::new();
-    first.onus(&format!("export --blobs {0}/blobs -o {0}/bundle.json", second.path("").display())).exits(0);
+    first
+        .onus(&format!(
+            "export --blobs {0}/blobs -o {0}/bundle.json",
+            second.path("").display()
+        ))
+        .exits(0);
     second.tool(&format!("git clone -q {} clone", first.path("").display()));
     second.onus("import bundle.json --blobs blobs").exits(0);
     second
@@ -15,8 +20,13 @@ fn second_party(first: &Desk) -> Desk {
 /// Each operation, with the statuses of its records.
 fn replayed(desk: &Desk, flags: &str, code: i32) -> Vec<String> {
     let replays = desk.json(&format!("replay --repo clone {flags}"), code)["replays"].take();
-    let lines = list(&replays).iter().map(|line| format!("{} {}", text(&line["operation"]), text(&line["status"])));
-    lines.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    let lines = list(&replays)
+        .iter()
+        .map(|line| format!("{} {}", text(&line["operation"]), text(&line["status"])));
+    lines
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 #[test]
@@ -34,7 +44,10 @@ fn signatures_layouts_and_carries() {
     let second = second_party(&first);
     drop(first);
     second.onus("sig status").exits(2);
-    assert_eq!(replayed(&second, "", 0), ["sig_carry same", "sig_measure same", "sig_scan same"]);
+    assert_eq!(
+        replayed(&second, "", 0),
+        ["sig_carry same", "sig_measure same", "sig_scan same"]
+    );
     assert_eq!(second.json("report", 0)["totals"]["held"], 2);
 }
 
@@ -43,7 +56,12 @@ fn history_dependencies_coverage_and_triage() {
     let first = project();
     first.commit("Lock the dependencies", &[]);
     first.onus("target add libfoo.so").exits(0);
-    for line in ["history --base main", "deps --all --advisories advisories", "coverage --coverage lcov.info --line src/slots.c:16", "triage mail.txt"] {
+    for line in [
+        "history --base main",
+        "deps --all --advisories advisories",
+        "coverage --coverage lcov.info --line src/slots.c:16",
+        "triage mail.txt",
+    ] {
         first.onus(line);
     }
     let expected = first.onus("--json report").json()["totals"].take();
@@ -51,11 +69,17 @@ fn history_dependencies_coverage_and_triage() {
     second.write("clone/lcov.info", first.read("lcov.info"));
     drop(first);
     assert_eq!(second.json("report", 2)["totals"]["held"], 0);
-    assert_eq!(replayed(&second, "", 0), ["audit_measurement same", "triage same"]);
+    assert_eq!(
+        replayed(&second, "", 0),
+        ["audit_measurement same", "triage same"]
+    );
     assert_eq!(second.onus("--json report").json()["totals"], expected);
 
     second.write("own.info", "SF:src/slots.c\nDA:16,0\nend_of_record\n");
-    assert!(replayed(&second, "--coverage own.info", 10).contains(&"audit_measurement differs".to_owned()));
+    assert!(
+        replayed(&second, "--coverage own.info", 10)
+            .contains(&"audit_measurement differs".to_owned())
+    );
 }
 
 const FINDING: &str = "BUG #1 TRUE POSITIVE — lookup hands out private keys\n  All gates passed. Evidence: store.py:L2\n  \
@@ -65,8 +89,17 @@ const FINDING: &str = "BUG #1 TRUE POSITIVE — lookup hands out private keys\n 
 fn a_finding_comes_with_its_proof_and_runs_only_by_consent() {
     let first = Desk::new();
     first.tool("git init -q");
-    first.commit("Add the store", &[("store.py", "def lookup(table, key):\n    return table[key]\n")]);
-    first.write("poc.py", "import store\nprint('got', store.lookup({'_pin': '4711'}, '_pin'))\n");
+    first.commit(
+        "Add the store",
+        &[(
+            "store.py",
+            "def lookup(table, key):\n    return table[key]\n",
+        )],
+    );
+    first.write(
+        "poc.py",
+        "import store\nprint('got', store.lookup({'_pin': '4711'}, '_pin'))\n",
+    );
     first.write("finding.md", FINDING);
     first.onus("gate finding.md --ledger .onus").exits(0);
     first.onus("report").exits(2).says("its proof was not run");
@@ -74,7 +107,10 @@ fn a_finding_comes_with_its_proof_and_runs_only_by_consent() {
     first.onus("report").exits(0);
     let second = second_party(&first);
     drop(first);
-    second.onus("replay --repo clone").exits(2).says("--allow-exec");
+    second
+        .onus("replay --repo clone")
+        .exits(2)
+        .says("--allow-exec");
     second.onus("report").exits(2);
     second.onus("replay --allow-exec").exits(2).says("--repo");
     assert_eq!(replayed(&second, "--allow-exec", 0), ["gate_finding same"]);
@@ -92,12 +128,20 @@ fn a_broken_fix_never_reads_held_because_an_older_run_came_last() {
     first.write("lab/f.json", r#"{"vectors": [{"id": "one", "input": 1, "corrected": 2}, {"id": "control", "input": 3}]}"#);
     for (answer, code) in [(2, 0), (4, 10), (2, 0), (5, 10)] {
         first.write("lab/fix.py", format!("import sys\nfor line in sys.stdin: print({answer} if int(line) == 1 else line.strip(), flush=True)"));
-        first.onus("lab run lab/case.toml --ledger .onus").exits(code);
+        first
+            .onus("lab run lab/case.toml --ledger .onus")
+            .exits(code);
     }
     let second = second_party(&first);
     drop(first);
     assert_eq!(second.json("report", 2)["totals"]["held"], 0);
     assert_eq!(replayed(&second, "--allow-exec", 0), ["lab_run same"]);
     let report = second.json("report", 10);
-    assert_eq!((list(&report["lab"]["cases"]).len(), &report["totals"]["did_not_hold"]), (1, &json!(1)));
+    assert_eq!(
+        (
+            list(&report["lab"]["cases"]).len(),
+            &report["totals"]["did_not_hold"]
+        ),
+        (1, &json!(1))
+    );
 }

@@ -8,10 +8,15 @@ use crate::support::*;
 
 /// Each command that writes to a ledger. The nth round of each gives entries of its own, where it can.
 fn writing(desk: &Desk, n: usize) -> Vec<String> {
-    desk.write(&format!("note-{n}.json"), json!({"operation": "note", "normalized_result": n}).to_string());
+    desk.write(
+        &format!("note-{n}.json"),
+        json!({"operation": "note", "normalized_result": n}).to_string(),
+    );
     desk.write(
         &format!("claims-{n}.toml"),
-        desk.read("claims.toml").replace("65535", &n.to_string()).replace("id = 'checksum'", &format!("id = 'c{n}'")),
+        desk.read("claims.toml")
+            .replace("65535", &n.to_string())
+            .replace("id = 'checksum'", &format!("id = 'c{n}'")),
     );
     [
         format!("call libfoo.so checksum {n}"),
@@ -41,7 +46,13 @@ fn writing(desk: &Desk, n: usize) -> Vec<String> {
 }
 
 fn start(desk: &Desk, line: &str) -> Child {
-    desk.command(ONUS).arg("--json").args(words(line)).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    desk.command(ONUS)
+        .arg("--json")
+        .args(words(line))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 #[track_caller]
@@ -52,16 +63,20 @@ fn assert_kept(desk: &Desk, answers: &[String]) {
     let ids: Vec<_> = all
         .split('"')
         .filter(|word| {
-            ["ev_", "unk_", "act_", "in_"].iter().any(|kind| word.strip_prefix(kind).is_some_and(|hex| hex.len() == 64))
+            ["ev_", "unk_", "act_", "in_"]
+                .iter()
+                .any(|kind| word.strip_prefix(kind).is_some_and(|hex| hex.len() == 64))
         })
         .collect();
     assert!(ids.len() > 10);
-    ids.iter().for_each(|id| assert!(log.contains(id), "{id} was acknowledged, and is lost"));
+    ids.iter()
+        .for_each(|id| assert!(log.contains(id), "{id} was acknowledged, and is lost"));
 }
 
 fn begun() -> Desk {
     let desk = project();
-    desk.onus("sig add libfoo.so --name first --at parse_header").exits(0);
+    desk.onus("sig add libfoo.so --name first --at parse_header")
+        .exits(0);
     desk
 }
 
@@ -71,7 +86,14 @@ fn each_writing_command_may_be_killed_at_any_moment() {
     let rounds: Vec<_> = (0..8).map(|n| writing(&desk, n)).collect();
     for command in 0..rounds[0].len() {
         let started = Instant::now();
-        answers.push(Ran::from(start(&desk, &rounds[0][command]).wait_with_output().unwrap()).stdout);
+        answers.push(
+            Ran::from(
+                start(&desk, &rounds[0][command])
+                    .wait_with_output()
+                    .unwrap(),
+            )
+            .stdout,
+        );
         let whole = started.elapsed();
         for round in &rounds[1..] {
             let mut child = start(&desk, &round[command]);
@@ -93,7 +115,10 @@ fn each_writing_command_may_be_killed_at_any_moment() {
 fn sixteen_different_commands_write_at_once() {
     let (desk, mut answers) = (begun(), Vec::new());
     for round in 0..2 {
-        let children: Vec<_> = writing(&desk, round).into_iter().map(|line| (start(&desk, &line), line)).collect();
+        let children: Vec<_> = writing(&desk, round)
+            .into_iter()
+            .map(|line| (start(&desk, &line), line))
+            .collect();
         assert_eq!(children.len(), 16);
         for (child, line) in children {
             let ran = Ran::from(child.wait_with_output().unwrap());
@@ -119,12 +144,22 @@ fn on_a_full_disk_each_writing_command_says_so_and_loses_nothing() {
     let script = format!(
         "mkdir disk && mount -t tmpfs -o size=16m tmpfs disk && mv .onus disk/l || exit 9\n{steps}cp -r disk/l .onus"
     );
-    Ran::of(desk.command("unshare").args(["--map-root-user", "--mount", "sh", "-c", &script, ONUS])).exits(0);
+    Ran::of(desk.command("unshare").args([
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        &script,
+        ONUS,
+    ]))
+    .exits(0);
     let (refused, answers): (Vec<_>, Vec<_>) = (0..lines.len())
         .map(|at| desk.read(&format!("answer-{at}")))
         .partition(|answer| answer.starts_with("{\"error"));
     assert!(refused.len() > 5 && answers.iter().all(|answer| !answer.is_empty()));
-    refused.iter().for_each(|answer| assert!(answer.contains("free some space"), "{answer}"));
+    refused
+        .iter()
+        .for_each(|answer| assert!(answer.contains("free some space"), "{answer}"));
     assert_kept(&desk, &answers);
 }
 
@@ -143,13 +178,21 @@ fn a_closed_pipe_and_ctrl_c_end_quietly() {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let ran = Ran::of(desk.command(ONUS).args(words(line)).stdout(writer));
-        assert!([0, 2].contains(&ran.code) && ran.stderr.is_empty(), "{line}: {} {}", ran.code, ran.stderr);
+        assert!(
+            [0, 2].contains(&ran.code) && ran.stderr.is_empty(),
+            "{line}: {} {}",
+            ran.code,
+            ran.stderr
+        );
     }
     desk.onus("lab new mine").exits(0);
     desk.write(
         "claims.toml",
         desk.read("claims.toml")
-            .replace("n * 31 + 7", "({ for (volatile int i = 0; i < 9999; i++); n * 31 + 7; })")
+            .replace(
+                "n * 31 + 7",
+                "({ for (volatile int i = 0; i < 9999; i++); n * 31 + 7; })",
+            )
             .replace("65535", "4294967295"),
     );
     for line in [
@@ -173,7 +216,11 @@ fn a_closed_pipe_and_ctrl_c_end_quietly() {
         std::thread::sleep(Duration::from_millis(500));
         desk.tool(&format!("kill -INT {}", child.id()));
         let ran = Ran::from(child.wait_with_output().unwrap());
-        assert!(!ran.stderr.contains("panicked") && !ran.stderr.contains("error"), "{line}: {}", ran.stderr);
+        assert!(
+            !ran.stderr.contains("panicked") && !ran.stderr.contains("error"),
+            "{line}: {}",
+            ran.stderr
+        );
     }
     desk.onus("verify").exits(0);
 }
@@ -183,16 +230,30 @@ fn input_past_a_limit_is_refused_within_little_memory_and_processor_time() {
     let desk = begun();
     for huge in ["huge", "big/Cargo.lock", "big/advisory.json"] {
         desk.write(huge, "");
-        std::fs::File::options().write(true).open(desk.path(huge)).unwrap().set_len(1 << 36).unwrap();
+        std::fs::File::options()
+            .write(true)
+            .open(desk.path(huge))
+            .unwrap()
+            .set_len(1 << 36)
+            .unwrap();
     }
     let deep = |open: &str| open.repeat(300_000);
     desk.write("deep.json", deep("["));
-    desk.write("deep-bundle.json", format!("{{\"records\": [{{\"parameters\": {}", deep("[")));
+    desk.write(
+        "deep-bundle.json",
+        format!("{{\"records\": [{{\"parameters\": {}", deep("[")),
+    );
     desk.write("deep.toml", format!("a = {}", deep("[")));
     desk.write("deep.xml", format!("<coverage>{}", deep("<a>")));
-    desk.write("deep/package-lock.json", format!("{{\"dependencies\": {}", deep("{\"a\":")));
+    desk.write(
+        "deep/package-lock.json",
+        format!("{{\"dependencies\": {}", deep("{\"a\":")),
+    );
     desk.write("deep.txt", deep("("));
-    let long_prototype = format!("call libfoo.so checksum --prototype 'int f{}'", "(".repeat(9000));
+    let long_prototype = format!(
+        "call libfoo.so checksum --prototype 'int f{}'",
+        "(".repeat(9000)
+    );
     let lines = [
         "check huge",
         "check deep.toml",
@@ -231,7 +292,11 @@ fn input_past_a_limit_is_refused_within_little_memory_and_processor_time() {
         &long_prototype,
     ];
     let failures = lines.iter().filter_map(|line| {
-        let ran = Ran::of(desk.command("prlimit").args(["--data=536870912", "--cpu=20", ONUS]).args(words(line)));
+        let ran = Ran::of(
+            desk.command("prlimit")
+                .args(["--data=536870912", "--cpu=20", ONUS])
+                .args(words(line)),
+        );
         let is_refused = [1, 2].contains(&ran.code)
             && ran.stderr.len() + ran.stdout.len() < 4000
             && !ran.stderr.contains("out of memory");

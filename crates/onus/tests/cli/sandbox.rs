@@ -42,7 +42,8 @@ int linger(const char *mark) { int p[2]; pipe2(p, O_CLOEXEC); if (!fork()) { set
 /// Whether a `sleep` with this argument exists.
 pub fn is_running(mark: &str) -> bool {
     let is_it = |entry: std::fs::DirEntry| {
-        std::fs::read(entry.path().join("cmdline")).is_ok_and(|line| line == format!("sleep\0{mark}\0").as_bytes())
+        std::fs::read(entry.path().join("cmdline"))
+            .is_ok_and(|line| line == format!("sleep\0{mark}\0").as_bytes())
     };
     std::fs::read_dir("/proc").unwrap().flatten().any(is_it)
 }
@@ -66,27 +67,46 @@ fn without(desk: &Desk, calls: [u32; 2], line: &str) -> Ran {
             .arg(ONUS)
             .args(words(line))
             .env("HOME", desk.path("home"))
-            .env("PATH", format!("{}:/usr/bin:/bin", desk.path("home/.tool/versions/1/bin").display())),
+            .env(
+                "PATH",
+                format!(
+                    "{}:/usr/bin:/bin",
+                    desk.path("home/.tool/versions/1/bin").display()
+                ),
+            ),
     )
 }
 
 #[test]
 fn each_isolation_holds_and_is_named() {
     let desk = probed();
-    let (tcp, _unix) = (TcpListener::bind("127.0.0.1:0").unwrap(), UnixListener::bind(desk.path("socket")).unwrap());
+    let (tcp, _unix) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        UnixListener::bind(desk.path("socket")).unwrap(),
+    );
     let outside = |name| desk.path(name).display().to_string();
     desk.write("kept", "text");
-    for (lacking, sandbox) in
-        [(NOTHING, "namespaces+landlock+seccomp"), (UNSHARE, "landlock+seccomp"), (LANDLOCK, "namespaces+seccomp")]
-    {
+    for (lacking, sandbox) in [
+        (NOTHING, "namespaces+landlock+seccomp"),
+        (UNSHARE, "landlock+seccomp"),
+        (LANDLOCK, "namespaces+seccomp"),
+    ] {
         let call = |line: &str| {
-            let ran = without(&desk, [lacking; 2], &format!("--json call t.so {line}")).exits(0).json();
+            let ran = without(&desk, [lacking; 2], &format!("--json call t.so {line}"))
+                .exits(0)
+                .json();
             assert_eq!(ran["record"]["environment"]["id"], sandbox);
             text(&ran["observed"]).to_owned()
         };
-        assert_eq!([call("create in-scratch"), call("create /dev/null")], ["1", "1"]);
+        assert_eq!(
+            [call("create in-scratch"), call("create /dev/null")],
+            ["1", "1"]
+        );
         assert_eq!(call("look /usr/include/stdio.h"), "1");
-        assert_eq!(call(&format!("look {} --allow-read kept", outside("kept"))), "1");
+        assert_eq!(
+            call(&format!("look {} --allow-read kept", outside("kept"))),
+            "1"
+        );
         for attempt in [
             format!("create {}", outside("new")),
             format!("create {}", outside(".onus/ledger.db")),
@@ -102,7 +122,10 @@ fn each_isolation_holds_and_is_named() {
             assert_eq!(call(&attempt), "0", "{attempt} under {sandbox}");
         }
         assert!(!is_running("4343") && desk.read("kept") == "text");
-        assert_ne!(desk.path("kept").metadata().unwrap().permissions().mode() & 0o777, 0o777);
+        assert_ne!(
+            desk.path("kept").metadata().unwrap().permissions().mode() & 0o777,
+            0o777
+        );
     }
 }
 
@@ -110,9 +133,14 @@ fn each_isolation_holds_and_is_named() {
 fn with_no_isolation_it_runs_only_under_the_flag() {
     let desk = probed();
     let line = format!("--json call t.so create {}", desk.path("new").display());
-    without(&desk, [UNSHARE, LANDLOCK], &line).exits(2).says("--no-sandbox");
+    without(&desk, [UNSHARE, LANDLOCK], &line)
+        .exits(2)
+        .says("--no-sandbox");
     assert!(!desk.path("new").exists());
-    let record = without(&desk, [UNSHARE, LANDLOCK], &format!("{line} --no-sandbox")).exits(0).json()["record"].take();
+    let record = without(&desk, [UNSHARE, LANDLOCK], &format!("{line} --no-sandbox"))
+        .exits(0)
+        .json()["record"]
+        .take();
     assert_eq!(record["environment"]["isolation"], "none");
     assert_mentions(&record["limitations"], "no sandbox");
     assert!(desk.path("new").exists());
@@ -162,7 +190,10 @@ fn project_and_home() -> Desk {
     build_without(&desk);
     desk.write("home/.aws/credentials", "XSECRET");
     desk.write("home/.tool/versions/1/lib/greeting", "hello");
-    desk.write("home/.tool/versions/1/bin/greet", "#!/bin/sh\ncat \"$(dirname \"$0\")/../lib/greeting\"\n");
+    desk.write(
+        "home/.tool/versions/1/bin/greet",
+        "#!/bin/sh\ncat \"$(dirname \"$0\")/../lib/greeting\"\n",
+    );
     desk.write("home/.cargo/credentials.toml", "XSECRET");
     desk.write(
         "home/.cargo/config.toml",
@@ -174,7 +205,10 @@ fn project_and_home() -> Desk {
     desk.write("p/node_modules/.env", "XSECRET");
     desk.write("p/.gitignore", ".env\n");
     desk.write("p/.env", "XSECRET");
-    desk.write("p/a.c", "int main(void) {\n  return puts(\"4711\") < 0;\n}\n");
+    desk.write(
+        "p/a.c",
+        "int main(void) {\n  return puts(\"4711\") < 0;\n}\n",
+    );
     desk.tool("sh -c 'cd p && git init -q && git add . && git commit -qm Start'");
     desk
 }
@@ -193,13 +227,28 @@ fn a_proof_reads_its_project_and_its_toolchains_and_no_secret() {
     for lacking in [NOTHING, UNSHARE, LANDLOCK] {
         let gate = |flags: &str| {
             let mut command = desk.command("env");
-            command.args(["-u", "CARGO_HOME", "./without"]).args([lacking; 2].map(|call| call.to_string())).arg(ONUS);
-            command.args(words(&format!("gate r.md --repo p --verify --allow-exec --json {flags}")));
-            Ran::of(command.env("HOME", &home).env("PATH", format!("{home}/.tool/versions/1/bin:/usr/bin:/bin")))
+            command
+                .args(["-u", "CARGO_HOME", "./without"])
+                .args([lacking; 2].map(|call| call.to_string()))
+                .arg(ONUS);
+            command.args(words(&format!(
+                "gate r.md --repo p --verify --allow-exec --json {flags}"
+            )));
+            Ran::of(
+                command
+                    .env("HOME", &home)
+                    .env("PATH", format!("{home}/.tool/versions/1/bin:/usr/bin:/bin")),
+            )
         };
-        let ran = gate("").exits(0).says("helloStart").says("a package").says("example.org");
+        let ran = gate("")
+            .exits(0)
+            .says("helloStart")
+            .says("a package")
+            .says("example.org");
         assert!(!ran.stdout.contains("XSECRET"), "{lacking}: {}", ran.stdout);
-        gate("--allow-read home/.aws").says("XSECRET").says("With --allow-read, it could also read");
+        gate("--allow-read home/.aws")
+            .says("XSECRET")
+            .says("With --allow-read, it could also read");
     }
 }
 
@@ -207,7 +256,12 @@ fn a_proof_reads_its_project_and_its_toolchains_and_no_secret() {
 fn a_program_reads_the_folder_that_it_runs_in_but_for_its_secrets() {
     let desk = project_and_home();
     desk.write("p/build/made", "");
-    Ran::of(desk.command(ONUS).args(words("exec -- cat ../a.c")).current_dir(desk.path("p/build"))).says("4711");
+    Ran::of(
+        desk.command(ONUS)
+            .args(words("exec -- cat ../a.c"))
+            .current_dir(desk.path("p/build")),
+    )
+    .says("4711");
     let key = desk.path("home/.aws/credentials").display().to_string();
     for lacking in [NOTHING, UNSHARE, LANDLOCK] {
         without(&desk, [lacking; 2], "exec -- cat p/a.c").says("4711");
@@ -221,21 +275,41 @@ fn a_program_reads_the_folder_that_it_runs_in_but_for_its_secrets() {
 #[test]
 fn a_build_works_without_namespaces_and_what_cannot_is_no_verdict() {
     let desk = project_and_home();
-    let gate = |lacking| without(&desk, [lacking; 2], "gate r.md --repo p --verify --allow-exec");
+    let gate = |lacking| {
+        without(
+            &desk,
+            [lacking; 2],
+            "gate r.md --repo p --verify --allow-exec",
+        )
+    };
     let build = "Build: cc -w a.c -o a\nReproduce: python3 poc.py\nExpect: exit 0; output \"4711\"";
     let copies = "import shutil, subprocess\nshutil.copy2('a', 'b')\nsubprocess.run('cp -p b c && touch -d 2001-01-01 c && ./c', shell=True, check=True, start_new_session=True)";
     desk.write("r.md", report(build, copies));
     gate(NOTHING).exits(0);
     gate(UNSHARE).exits(0);
-    without(&desk, [UNSHARE; 2], "doctor").exits(0).says("landlock+seccomp");
+    without(&desk, [UNSHARE; 2], "doctor")
+        .exits(0)
+        .says("landlock+seccomp");
 
-    desk.write("r.md", report(build, "import os, socket\nsocket.create_server(('127.0.0.1', 0))\nos.system('./a')"));
+    desk.write(
+        "r.md",
+        report(
+            build,
+            "import os, socket\nsocket.create_server(('127.0.0.1', 0))\nos.system('./a')",
+        ),
+    );
     gate(NOTHING).exits(0);
     gate(UNSHARE).exits(2).says("a loopback network");
 
     // The sandbox's refusal of the socket is not the failure that the finding expects.
     let failing = "Build: cc -w a.c -o a\nReproduce: python3 poc.py\nExpect: exit nonzero";
-    desk.write("r.md", report(failing, "import os, socket\nos.system('./a')\nsocket.create_server(('127.0.0.1', 0))"));
+    desk.write(
+        "r.md",
+        report(
+            failing,
+            "import os, socket\nos.system('./a')\nsocket.create_server(('127.0.0.1', 0))",
+        ),
+    );
     gate(NOTHING).exits(10);
     gate(UNSHARE).exits(2).says("a loopback network");
 }
@@ -244,13 +318,17 @@ fn a_build_works_without_namespaces_and_what_cannot_is_no_verdict() {
 fn a_claim_starts_again_when_its_function_may_read_more() {
     let desk = probed();
     desk.write("data", "text");
-    let case = format!("{{ args = ['{}'], returns = 1 }}", desk.path("data").display());
+    let case = format!(
+        "{{ args = ['{}'], returns = 1 }}",
+        desk.path("data").display()
+    );
     desk.write(
         "claims.toml",
         format!("target = 't.so'\n[[claim]]\nid = 'opens'\ntext = 'it opens'\nfunction = 'look'\ncases = [{case}]"),
     );
     desk.onus("check claims.toml --run").exits(10);
-    desk.onus("check claims.toml --run --allow-read data").exits(0);
+    desk.onus("check claims.toml --run --allow-read data")
+        .exits(0);
     desk.onus("check claims.toml").exits(0);
 }
 
@@ -260,22 +338,38 @@ fn a_strangers_claim_or_case_gets_no_secret_through_onus_or_the_compiler() {
     let key = desk.path("home/.aws/credentials").display().to_string();
     desk.write("t.c", "int f(char n) { return n; }");
     desk.tool("cc -g -shared -fPIC t.c -o t.so");
-    desk.write("includes.c", format!("#include \"{key}\"\nint g(char n) {{ return n; }}"));
+    desk.write(
+        "includes.c",
+        format!("#include \"{key}\"\nint g(char n) {{ return n; }}"),
+    );
     for source in ["includes.c", &key] {
-        let claim =
-            format!("id = 'a'\ntext = 'it holds'\nfunction = 'f'\nmodel = {{ source = '{source}', function = 'g' }}");
-        desk.write("claims.toml", format!("target = 't.so'\n[[claim]]\n{claim}"));
+        let claim = format!(
+            "id = 'a'\ntext = 'it holds'\nfunction = 'f'\nmodel = {{ source = '{source}', function = 'g' }}"
+        );
+        desk.write(
+            "claims.toml",
+            format!("target = 't.so'\n[[claim]]\n{claim}"),
+        );
         let ran = without(&desk, [NOTHING; 2], "check claims.toml --run");
         assert!(
-            ran.code != 0 && !(ran.stdout + &ran.stderr + &desk.onus("export").stdout).contains("XSECRET"),
+            ran.code != 0
+                && !(ran.stdout + &ran.stderr + &desk.onus("export").stdout).contains("XSECRET"),
             "{source}"
         );
     }
     desk.onus("lab new case").exits(0);
     desk.tool(&format!("ln -s {key} case/linked"));
     let model = "build = [['true']]\ncommand = ['sh', '-c', 'cat $0 >&2; exit 1', 'linked']";
-    let head = desk.read("case/case.toml").split("[previous]").next().unwrap().to_owned();
-    desk.write("case/case.toml", format!("{head}[previous]\n{model}\n[corrected]\n{model}"));
+    let head = desk
+        .read("case/case.toml")
+        .split("[previous]")
+        .next()
+        .unwrap()
+        .to_owned();
+    desk.write(
+        "case/case.toml",
+        format!("{head}[previous]\n{model}\n[corrected]\n{model}"),
+    );
     let ran = without(&desk, [NOTHING; 2], "lab run case").says("No such file");
     assert!(!(ran.stdout + &ran.stderr).contains("XSECRET"));
 }

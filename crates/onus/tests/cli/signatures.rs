@@ -34,15 +34,32 @@ fn two_builds(desk: &Desk, platform: usize, pad: u32) -> impl Fn(&str, &str) -> 
     for (name, pad) in [("old", 1), ("new", pad)] {
         cross_compile(
             desk,
-            &format!("{flags} -DPAD={pad} {}", if format == "pe" { "-gdwarf -Wl,-debug:dwarf" } else { "" }),
+            &format!(
+                "{flags} -DPAD={pad} {}",
+                if format == "pe" {
+                    "-gdwarf -Wl,-debug:dwarf"
+                } else {
+                    ""
+                }
+            ),
             "s.c",
             &format!("{name}.full"),
         );
-        desk.tool(&format!("llvm-strip {} {name}.full -o {name}", if format == "mach-o" { "-x" } else { "" }));
+        desk.tool(&format!(
+            "llvm-strip {} {name}.full -o {name}",
+            if format == "mach-o" { "-x" } else { "" }
+        ));
     }
     |build, name| {
-        let symbols = desk.json(&format!("inspect {build}.full symbols --ledger truth"), 0)["result"].take();
-        text(&list(&symbols).iter().find(|symbol| text(&symbol["name"]).trim_start_matches('_') == name).expect(name)["rva"]).to_owned()
+        let symbols =
+            desk.json(&format!("inspect {build}.full symbols --ledger truth"), 0)["result"].take();
+        text(
+            &list(&symbols)
+                .iter()
+                .find(|symbol| text(&symbol["name"]).trim_start_matches('_') == name)
+                .expect(name)["rva"],
+        )
+        .to_owned()
     }
 }
 
@@ -63,23 +80,38 @@ fn with_entries(desk: &Desk) {
 fn entries_are_carried_in_every_format_and_never_to_a_wrong_place() {
     for platform in [0, 2, 3, 7] {
         let desk = Desk::new();
-        let (rva, names) = (two_builds(&desk, platform, 2), ["set_down", "set_up", "parse", "mix", "counter", "gone"]);
+        let (rva, names) = (
+            two_builds(&desk, platform, 2),
+            ["set_down", "set_up", "parse", "mix", "counter", "gone"],
+        );
         desk.write(
             "names.csv",
-            format!("name,rva\n{}", names.map(|name| format!("{name},{}\n", rva("old", name))).concat()),
+            format!(
+                "name,rva\n{}",
+                names
+                    .map(|name| format!("{name},{}\n", rva("old", name)))
+                    .concat()
+            ),
         );
         desk.onus("sig add old --from names.csv").exits(0);
         let carried = desk.onus("sig carry old new --json").json();
         for (name, entry) in names.iter().zip(list(&carried["entries"])) {
             assert_eq!(
                 entry["new_rva"],
-                if *name == "gone" { Value::Null } else { json!(rva("new", name)) },
+                if *name == "gone" {
+                    Value::Null
+                } else {
+                    json!(rva("new", name))
+                },
                 "{platform}: {entry:#}"
             );
         }
         desk.onus("sig status").exits(10).says("E-006 gone");
         desk.onus("unknown list").says("Where is E-006");
-        assert!(desk.read("evidence/patch-log.md").contains("E-003 parse: re-derived"));
+        assert!(
+            desk.read("evidence/patch-log.md")
+                .contains("E-003 parse: re-derived")
+        );
         desk.onus("sig diff old new").exits(0).says("re-derived");
     }
 }
@@ -88,23 +120,42 @@ fn entries_are_carried_in_every_format_and_never_to_a_wrong_place() {
 fn a_field_is_carried_by_its_value_when_its_encoding_changes() {
     let desk = Desk::new();
     drop(two_builds(&desk, 0, 40));
-    assert_eq!(desk.json("sig add old --name up --at uploaded --kind field", 0)["entries"][0]["value"], "0x10");
+    assert_eq!(
+        desk.json("sig add old --name up --at uploaded --kind field", 0)["entries"][0]["value"],
+        "0x10"
+    );
     let entry = desk.json("sig carry old new", 0)["entries"][0].take();
-    assert_eq!([&entry["old_value"], &entry["new_value"]], ["0x10", "0x148"]);
-    desk.onus("sig add old --name bad --at receive --kind field").refused("does-not-resolve");
+    assert_eq!(
+        [&entry["old_value"], &entry["new_value"]],
+        ["0x10", "0x148"]
+    );
+    desk.onus("sig add old --name bad --at receive --kind field")
+        .refused("does-not-resolve");
 }
 
 #[test]
 fn twins_are_told_apart_by_their_callers_or_not_at_all() {
-    let twin = |name| format!("__attribute__((noipa, used)) static int {name}(int x) {{ return x * 1234567 + 89; }}\n");
+    let twin = |name| {
+        format!(
+            "__attribute__((noipa, used)) static int {name}(int x) {{ return x * 1234567 + 89; }}\n"
+        )
+    };
     let desk = Desk::with_library(&format!(
         "{}int user(int x) {{ return a(x ^ 0x7654321) + 1; }}",
         ["a", "b", "c"].map(twin).concat()
     ));
-    let added = |name| desk.json(&format!("sig add t.so --name {name} --at {name}"), 0)["entries"][0].take();
-    assert_eq!([&added("a")["resolve"]["by"], &added("b")["status"]], ["reference", "ambiguous"]);
+    let added = |name| {
+        desk.json(&format!("sig add t.so --name {name} --at {name}"), 0)["entries"][0].take()
+    };
+    assert_eq!(
+        [&added("a")["resolve"]["by"], &added("b")["status"]],
+        ["reference", "ambiguous"]
+    );
     desk.onus("sig status").exits(2);
-    desk.write("u.c", format!("int other(void) {{ return 1; }}\n{}", desk.read("t.c")));
+    desk.write(
+        "u.c",
+        format!("int other(void) {{ return 1; }}\n{}", desk.read("t.c")),
+    );
     desk.tool("cc -O1 -w -shared -fPIC u.c -o u.so -s");
     let entries = desk.json("sig carry t.so u.so", 2)["entries"].take();
     assert!(
@@ -121,28 +172,51 @@ fn a_scan_names_places_and_leaves_nothing_behind() {
         r#"__asm__(".section marks,\"ax\"\nstart: .byte 0x83,0x3D,0x10,0,0,0,5,0x60,0xBE,0xA0,0x11\n.text");"#,
     );
     let scan = |pattern: &str, code| {
-        desk.json(&format!("sig scan t.so --sections marks --near-misses 1 --pattern '{pattern}'"), code)["results"][0]
+        desk.json(
+            &format!("sig scan t.so --sections marks --near-misses 1 --pattern '{pattern}'"),
+            code,
+        )["results"][0]
             .take()
     };
     assert_eq!(
-        [&scan("A0 11", 0)["verdict"], &scan("A0 11 ??", 10)["verdict"], &scan("?? 00 00", 10)["verdict"]],
+        [
+            &scan("A0 11", 0)["verdict"],
+            &scan("A0 11 ??", 10)["verdict"],
+            &scan("?? 00 00", 10)["verdict"]
+        ],
         ["UNIQUE", "STALE", "AMBIGUOUS"]
     );
-    assert_eq!(scan("60 BE A0 22", 10)["near_misses"][0]["indices"], json!([3]));
-    desk.onus("sig scan t.so --pattern '?? ??'").refused("bad-pattern");
-    desk.onus("sig convert '48 ?? C3' --to ghidra").exits(0).says("48 .. c3");
+    assert_eq!(
+        scan("60 BE A0 22", 10)["near_misses"][0]["indices"],
+        json!([3])
+    );
+    desk.onus("sig scan t.so --pattern '?? ??'")
+        .refused("bad-pattern");
+    desk.onus("sig convert '48 ?? C3' --to ghidra")
+        .exits(0)
+        .says("48 .. c3");
     desk.write("cut", &std::fs::read(desk.path("t.so")).unwrap()[..2000]);
     desk.onus("sig scan cut --pattern C3").exits(2);
     desk.write(
         "list.json",
         r#"[{"name": "c", "pattern": "83 3D ?? ?? ?? ?? 05 60", "kind": "rip", "rip_offset": 2, "insn_len": 7}]"#,
     );
-    let offset = desk.onus("sig carry t.so t.so --signatures list.json --json").json()["offsets"][0].take();
+    let offset = desk
+        .onus("sig carry t.so t.so --signatures list.json --json")
+        .json()["offsets"][0]
+        .take();
     let number = |key: &str| u64::from_str_radix(&text(&offset["old"][key])[2..], 16).unwrap();
-    assert_eq!((&offset["status"], number("resolved") - number("rva")), (&json!("UNCHANGED"), 0x17));
+    assert_eq!(
+        (&offset["status"], number("resolved") - number("rva")),
+        (&json!("UNCHANGED"), 0x17)
+    );
     assert!(!desk.path(".onus").exists());
-    Ran::of(desk.command(ONUS).env_remove("ONUS_AUTHORIZATION").args(words("sig add t.so --name a --at start")))
-        .refused("no-authorization");
+    Ran::of(
+        desk.command(ONUS)
+            .env_remove("ONUS_AUTHORIZATION")
+            .args(words("sig add t.so --name a --at start")),
+    )
+    .refused("no-authorization");
 }
 
 #[test]
@@ -156,10 +230,16 @@ fn only_a_run_or_an_observation_refreshes() {
         text(&entry["rva"]),
         text(&entry["signature"])
     );
-    desk.write("log.md", format!("SHA-256: {digest}\n\n## E-001 - parse\n{fields}\n"));
-    desk.onus("sig import log.md").exits(10).says("2020-01-31 (asserted)");
+    desk.write(
+        "log.md",
+        format!("SHA-256: {digest}\n\n## E-001 - parse\n{fields}\n"),
+    );
+    desk.onus("sig import log.md")
+        .exits(10)
+        .says("2020-01-31 (asserted)");
     desk.onus("sig depend counter --on E-001").exits(0);
-    desk.onus("sig depend E-001 --on E-002").refused("dependency-cycle");
+    desk.onus("sig depend E-001 --on E-002")
+        .refused("dependency-cycle");
     let statuses = |flags: &str, code| {
         list(&desk.json(&format!("sig status {flags}"), code)["entries"])
             .iter()
@@ -168,14 +248,20 @@ fn only_a_run_or_an_observation_refreshes() {
             .join(" ")
     };
     assert_eq!(
-        [statuses("--as-of 2020-03-31", 0), statuses("--as-of 2020-04-01", 0), statuses("--as-of 2020-08-01", 10)],
+        [
+            statuses("--as-of 2020-03-31", 0),
+            statuses("--as-of 2020-04-01", 0),
+            statuses("--as-of 2020-08-01", 10)
+        ],
         ["fresh fresh", "recheck fresh", "stale suspect"]
     );
     desk.onus("sig add old --from names.csv").exits(0);
     desk.onus("sig verify -- true").exits(2);
-    desk.onus("sig verify -- sh -c 'echo E-001; exit 1'").exits(10);
+    desk.onus("sig verify -- sh -c 'echo E-001; exit 1'")
+        .exits(10);
     desk.onus("sig verify -- echo E-001 FAILED").exits(10);
-    desk.onus("sig verify E-001 --observed seen --date 2999-01-01").refused("usage");
+    desk.onus("sig verify E-001 --observed seen --date 2999-01-01")
+        .refused("usage");
     desk.onus("sig carry old new").exits(0);
     assert_eq!(statuses("", 10), "stale suspect");
     desk.onus("sig verify -- echo ok E-001").exits(0);
@@ -188,7 +274,8 @@ fn only_a_run_or_an_observation_refreshes() {
 fn the_log_is_stable_and_reads_back() {
     let desk = Desk::new();
     with_entries(&desk);
-    desk.onus("sig reject E-001 --what '48 89' --why 'too common'").exits(0);
+    desk.onus("sig reject E-001 --what '48 89' --why 'too common'")
+        .exits(0);
     desk.onus("sig export").exits(0);
     let stem = format!("{}-old", &desk.tool("sha256sum old")[..8]);
     let log = desk.read(&format!("evidence/{stem}.md"));
@@ -204,18 +291,31 @@ fn the_log_is_stable_and_reads_back() {
     }
     desk.tool(&format!("sha256sum -c evidence/{stem}.sha256"));
     desk.tool(&format!("cc -fsyntax-only -w evidence/{stem}.h"));
-    desk.tool(&format!("rustc --crate-type lib --crate-name table evidence/{stem}.rs"));
-    let table = |ledger| desk.onus(&format!("sig export --format c --ledger {ledger}")).exits(0).stdout;
-    desk.onus(&format!("sig import evidence/{stem}.md old --ledger second")).exits(0);
+    desk.tool(&format!(
+        "rustc --crate-type lib --crate-name table evidence/{stem}.rs"
+    ));
+    let table = |ledger| {
+        desk.onus(&format!("sig export --format c --ledger {ledger}"))
+            .exits(0)
+            .stdout
+    };
+    desk.onus(&format!(
+        "sig import evidence/{stem}.md old --ledger second"
+    ))
+    .exits(0);
     assert_eq!(table(".onus"), table("second"));
-    desk.onus(&format!("sig import evidence/{stem}.md new")).refused("wrong-binary");
+    desk.onus(&format!("sig import evidence/{stem}.md new"))
+        .refused("wrong-binary");
     desk.write("lie.md", log.replacen("| rva | 0x", "| rva | 0x1", 1));
-    desk.onus("sig import lie.md --ledger second").exits(10).says("broken");
+    desk.onus("sig import lie.md --ledger second")
+        .exits(10)
+        .says("broken");
 
     desk.onus("sig carry old new").exits(0);
     desk.onus("sig export").exits(0);
     assert!(
-        desk.read(&format!("evidence/archive/{stem}.md")) == log && !desk.path(&format!("evidence/{stem}.md")).exists()
+        desk.read(&format!("evidence/archive/{stem}.md")) == log
+            && !desk.path(&format!("evidence/{stem}.md")).exists()
     );
     desk.write("evidence/README.md", "mine");
     desk.onus("sig export").refused("written-by-hand");
@@ -228,7 +328,8 @@ fn the_log_is_stable_and_reads_back() {
 fn lint_holds_constants_against_entries() {
     let desk = Desk::new();
     with_entries(&desk);
-    desk.onus("layout add old --type conn --field fd:0:4:HIGH:conn.h --field owner:0x20:8").exits(0);
+    desk.onus("layout add old --type conn --field fd:0:4:HIGH:conn.h --field owner:0x20:8")
+        .exits(0);
     let rva = text(&desk.json("sig status", 2)["entries"][0]["rva"]).to_owned();
     for (source, flags, code, expected) in [
         (
@@ -266,11 +367,17 @@ fn lint_holds_constants_against_entries() {
             format!("const (\n\tOFF_A uint64 = {value} // E-001\n)"),
         ] {
             desk.write("a.go", source);
-            desk.onus("sig lint a.go").exits(code).says(if code == 0 { "dead-entry" } else { "wrong-value" });
+            desk.onus("sig lint a.go").exits(code).says(if code == 0 {
+                "dead-entry"
+            } else {
+                "wrong-value"
+            });
         }
     }
     desk.write("none.csv", "field,offset,size\n");
-    desk.onus("layout add old --type conn --from none.csv").exits(2).says("lists no field");
+    desk.onus("layout add old --type conn --from none.csv")
+        .exits(2)
+        .says("lists no field");
 }
 
 #[test]
@@ -278,16 +385,22 @@ fn what_was_replaced_or_reordered_is_never_answered_wrongly() {
     let local = "__attribute__((noipa)) static";
     for (old, new) in [
         (
-            format!("{local} void it(void) {{ puts(\"close\"); }} void *hook(void) {{ return it; }}"),
-            format!("{local} void other(void) {{ puts(\"error\"); }} void *hook(void) {{ return other; }}"),
+            format!(
+                "{local} void it(void) {{ puts(\"close\"); }} void *hook(void) {{ return it; }}"
+            ),
+            format!(
+                "{local} void other(void) {{ puts(\"error\"); }} void *hook(void) {{ return other; }}"
+            ),
         ),
         (
             "int it(int x) { return x * 1234567 + 3; }".to_owned(),
             "int other(int x) { return x * 1234567 + 3; }".to_owned(),
         ),
         (
-            "static int it, b; void f(void) { printf(\"it %d\", it++); printf(\"b %d\", b++); }".to_owned(),
-            "static int it, b; void f(void) { printf(\"b %d\", b++); printf(\"it %d\", it++); }".to_owned(),
+            "static int it, b; void f(void) { printf(\"it %d\", it++); printf(\"b %d\", b++); }"
+                .to_owned(),
+            "static int it, b; void f(void) { printf(\"b %d\", b++); printf(\"it %d\", it++); }"
+                .to_owned(),
         ),
     ] {
         let desk = Desk::new();
@@ -302,7 +415,9 @@ fn what_was_replaced_or_reordered_is_never_answered_wrongly() {
         }
         desk.onus("sig add old --name it --at it").exits(0);
         let answer = desk.onus("sig carry old new --json").json()["entries"][0]["new_rva"].take();
-        let truth = desk.onus("sig add new --name truth --at it --json").json()["entries"][0]["rva"].clone();
+        let truth =
+            desk.onus("sig add new --name truth --at it --json").json()["entries"][0]["rva"]
+                .clone();
         assert!(answer.is_null() || answer == truth, "{}", desk.read("t.c"));
     }
 }

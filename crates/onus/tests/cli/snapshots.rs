@@ -11,7 +11,10 @@ use crate::support::*;
 /// Words such as a status stay. What depends on the machine, the compiler or the wording becomes its kind.
 fn stable(text: &str) -> String {
     let is_hex = |digits: &str| !digits.is_empty() && digits.chars().all(|c| c.is_ascii_hexdigit());
-    let is_word = text.len() < 40 && text.chars().all(|c| c.is_ascii_alphabetic() || "-_.".contains(c));
+    let is_word = text.len() < 40
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphabetic() || "-_.".contains(c));
     match text.split_once('_') {
         Some((prefix, digits)) if digits.len() >= 12 && is_hex(digits) => format!("<{prefix} id>"),
         _ if text.strip_prefix("0x").is_some_and(is_hex) => "<address>".to_owned(),
@@ -24,14 +27,25 @@ fn stable(text: &str) -> String {
 /// The values that stand at each path. The items of a list share one path.
 fn collect(path: &str, value: &Value, found: &mut BTreeMap<String, BTreeSet<String>>) {
     // These name the machine, or things that differ with its compiler.
-    const LOCAL: [&str; 6] = [".user", ".environment", ".environments", ".limitations", ".isolation", ".tools"];
+    const LOCAL: [&str; 6] = [
+        ".user",
+        ".environment",
+        ".environments",
+        ".limitations",
+        ".isolation",
+        ".tools",
+    ];
     let shown = match value {
         _ if LOCAL.iter().any(|key| path.ends_with(key)) => "<local>".to_owned(),
         Value::Object(members) if !members.is_empty() => {
-            return members.iter().for_each(|(key, member)| collect(&format!("{path}.{key}"), member, found));
+            return members
+                .iter()
+                .for_each(|(key, member)| collect(&format!("{path}.{key}"), member, found));
         }
         Value::Array(items) if !items.is_empty() => {
-            return items.iter().for_each(|item| collect(&format!("{path}[]"), item, found));
+            return items
+                .iter()
+                .for_each(|item| collect(&format!("{path}[]"), item, found));
         }
         Value::String(text) => stable(text),
         Value::Number(_) => "<number>".to_owned(),
@@ -47,18 +61,27 @@ struct Tour {
 
 impl Tour {
     fn new() -> Self {
-        Self { desk: project(), seen: String::new() }
+        Self {
+            desk: project(),
+            seen: String::new(),
+        }
     }
 
     /// `own` stands for the `{}` in the line: an id or an address, which the snapshot must not hold.
     fn run_with(&mut self, line: &str, own: &str) -> Value {
-        let ran = self.desk.onus(&format!("--json {}", line.replace("{}", own)));
+        let ran = self
+            .desk
+            .onus(&format!("--json {}", line.replace("{}", own)));
         writeln!(self.seen, "$ onus {line}\nexit {}", ran.code).unwrap();
         let (json, mut found) = (ran.json(), BTreeMap::new());
         collect("", &json, &mut found);
         for (path, values) in found {
             let values = Vec::from_iter(values);
-            let shown = if values.len() > 8 { "<many>".to_owned() } else { values.join(" | ") };
+            let shown = if values.len() > 8 {
+                "<many>".to_owned()
+            } else {
+                values.join(" | ")
+            };
             writeln!(self.seen, "  {path} = {shown}").unwrap();
         }
         json
@@ -87,11 +110,20 @@ fn behaviour() {
         "check claims.toml",
         "check claims.toml --run",
     ]);
-    tour.desk.write("wrong.toml", tour.desk.read("claims.toml").replace("+ 7'", "+ 8'"));
+    tour.desk.write(
+        "wrong.toml",
+        tour.desk.read("claims.toml").replace("+ 7'", "+ 8'"),
+    );
     tour.run("check wrong.toml --run");
-    tour.desk.write("checksum.c", "uint checksum(uint param_1)\n{\n  return param_1 * 0x1f + 8;\n}\n");
+    tour.desk.write(
+        "checksum.c",
+        "uint checksum(uint param_1)\n{\n  return param_1 * 0x1f + 8;\n}\n",
+    );
     let decompiled = tour.run("record checksum.c --from ghidra --target libfoo.so");
-    tour.run_with("check {} --run --budget 0.2", text(&decompiled["evidence_id"]));
+    tour.run_with(
+        "check {} --run --budget 0.2",
+        text(&decompiled["evidence_id"]),
+    );
     insta::assert_snapshot!(tour.seen);
 }
 
@@ -100,7 +132,10 @@ fn offsets() {
     let mut tour = Tour::new();
     let field = address_in_parse_header(&tour.desk, "[rdi+0x8]");
     tour.run("sig add libfoo-1.so --name parse_header --at parse_header");
-    tour.run_with("sig add libfoo-1.so --name conn.fd --at {} --kind field", &field);
+    tour.run_with(
+        "sig add libfoo-1.so --name conn.fd --at {} --kind field",
+        &field,
+    );
     tour.run_all(&[
         "sig scan libfoo-1.so --pattern '57 13 00 00'",
         "sig convert '48 8B ??' --to ida",
@@ -168,12 +203,21 @@ fn ledger() {
     let mut tour = Tour::new();
     let call = tour.desk.json("call libfoo.so checksum 7", 0)["evidence_id"].take();
     let unknown = tour.run("unknown open 'Is it odd?' --target libfoo.so")["unknown_id"].take();
-    tour.run_with("unknown update {} --revision 1 --severity high", text(&unknown));
-    tour.run_with("unknown resolve {} --revision 2 --as withdrawn --why 'no matter'", text(&unknown));
+    tour.run_with(
+        "unknown update {} --revision 1 --severity high",
+        text(&unknown),
+    );
+    tour.run_with(
+        "unknown resolve {} --revision 2 --as withdrawn --why 'no matter'",
+        text(&unknown),
+    );
     tour.run_with("unknown show {}", text(&unknown));
     tour.run_with("show {}", text(&call));
     tour.run_with("why {}", text(&call));
-    tour.desk.write("conclusions.md", format!("checksum returns 224 for 7 [{}].", text(&call)));
+    tour.desk.write(
+        "conclusions.md",
+        format!("checksum returns 224 for 7 [{}].", text(&call)),
+    );
     tour.desk.onus("export -o bundle.json").exits(0);
     tour.run_all(&[
         "unknown list",

@@ -23,7 +23,13 @@ fn triggers_keep_the_log_append_only() {
         "REPLACE INTO entries SELECT * FROM entries",
         "UPDATE head SET size = 0",
     ] {
-        assert!(db.execute_batch(sql).unwrap_err().to_string().contains("append-only"), "{sql}");
+        assert!(
+            db.execute_batch(sql)
+                .unwrap_err()
+                .to_string()
+                .contains("append-only"),
+            "{sql}"
+        );
     }
     desk.onus("verify").exits(0);
 }
@@ -31,17 +37,36 @@ fn triggers_keep_the_log_append_only() {
 #[test]
 fn verify_names_what_was_edited() {
     for (sql, fault) in [
-        ("UPDATE entries SET body = replace(body, 'two', 'owt')", "entry 2: its body"),
-        ("UPDATE entries SET leaf = replace(leaf, 'witnessed', 'asserted') WHERE idx = 3", "entry 3"),
-        ("UPDATE entries SET body = NULL WHERE idx = 1", "entry 1: its body was erased with no redaction"),
-        ("UPDATE entries SET topic = 'hidden' WHERE idx = 1", "entry 1: the columns"),
-        ("DELETE FROM entries WHERE idx = 1", "entry 1: it is missing"),
+        (
+            "UPDATE entries SET body = replace(body, 'two', 'owt')",
+            "entry 2: its body",
+        ),
+        (
+            "UPDATE entries SET leaf = replace(leaf, 'witnessed', 'asserted') WHERE idx = 3",
+            "entry 3",
+        ),
+        (
+            "UPDATE entries SET body = NULL WHERE idx = 1",
+            "entry 1: its body was erased with no redaction",
+        ),
+        (
+            "UPDATE entries SET topic = 'hidden' WHERE idx = 1",
+            "entry 1: the columns",
+        ),
+        (
+            "DELETE FROM entries WHERE idx = 1",
+            "entry 1: it is missing",
+        ),
         ("DELETE FROM entries WHERE idx = 3", "should have 4 entries"),
         ("DROP TRIGGER entries_no_delete", "entries_no_delete"),
     ] {
         let desk = with_runs();
         let db = Connection::open(desk.path(".onus/ledger.db")).unwrap();
-        db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false).unwrap();
+        db.set_db_config(
+            rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER,
+            false,
+        )
+        .unwrap();
         db.execute_batch(sql).unwrap();
         desk.onus("verify").exits(10).says(fault);
     }
@@ -54,15 +79,25 @@ fn a_redaction_leaves_no_trace_of_the_secret() {
     let run = desk.json("exec -- cat long hunter2", 0);
     let unknown = desk.json("unknown open 'Is hunter2 the password?'", 0);
     desk.write("before.json", desk.onus("export --blobs blobs").stdout);
-    desk.onus(&format!("redact {} --why ''", text(&run["evidence_id"]))).refused("usage");
+    desk.onus(&format!("redact {} --why ''", text(&run["evidence_id"])))
+        .refused("usage");
     for id in [&run["evidence_id"], &unknown["unknown_id"]] {
-        desk.onus(&format!("redact {} --why 'a password'", text(id))).exits(0);
-        assert_eq!(desk.json(&format!("show {}", text(id)), 0)["redacted"], true);
+        desk.onus(&format!("redact {} --why 'a password'", text(id)))
+            .exits(0);
+        assert_eq!(
+            desk.json(&format!("show {}", text(id)), 0)["redacted"],
+            true
+        );
     }
-    desk.onus("import before.json --blobs blobs").exits(0).says("stays erased");
+    desk.onus("import before.json --blobs blobs")
+        .exits(0)
+        .says("stays erased");
     desk.onus("verify").exits(0);
     for file in std::fs::read_dir(desk.path(".onus")).unwrap() {
-        assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains("hunter2"));
+        assert!(
+            !String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap())
+                .contains("hunter2")
+        );
     }
 }
 
@@ -71,10 +106,17 @@ fn what_was_erased_supports_nothing() {
     let desk = Desk::with_library("int f(unsigned char x) { return x; }");
     desk.claim("int f(unsigned char x)", "expect = 'x'");
     let sweep = desk.verdict("--run", 0)["supporting"][0].take();
-    desk.onus(&format!("redact {} --why test", text(&sweep))).exits(0);
-    assert_eq!(desk.json("report", 2)["unknowns"][0]["standing"], "unbacked");
+    desk.onus(&format!("redact {} --why test", text(&sweep)))
+        .exits(0);
+    assert_eq!(
+        desk.json("report", 2)["unknowns"][0]["standing"],
+        "unbacked"
+    );
     assert_eq!(desk.verdict("", 2)["unknown"]["status"], "open");
-    desk.write("b.json", desk.onus("export").exits(0).says("left out").stdout);
+    desk.write(
+        "b.json",
+        desk.onus("export").exits(0).says("left out").stdout,
+    );
     desk.onus("--ledger other import b.json").exits(0);
     desk.verdict("--run", 0);
     desk.onus("verify").exits(0);
@@ -83,12 +125,30 @@ fn what_was_erased_supports_nothing() {
 #[test]
 fn sixteen_processes_start_one_ledger_together() {
     let desk = Desk::with_library("int f(unsigned char x) { return x; }");
-    desk.claim("int f(unsigned char x)", "cases = [{ args = [1], returns = 1 }]");
-    let line = |n| if n % 2 == 0 { format!("exec -- echo {n}") } else { "check claims.toml --run".to_owned() };
+    desk.claim(
+        "int f(unsigned char x)",
+        "cases = [{ args = [1], returns = 1 }]",
+    );
+    let line = |n| {
+        if n % 2 == 0 {
+            format!("exec -- echo {n}")
+        } else {
+            "check claims.toml --run".to_owned()
+        }
+    };
     let children: Vec<_> = (0..16)
-        .map(|n| desk.command(ONUS).args(words(&line(n))).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap())
+        .map(|n| {
+            desk.command(ONUS)
+                .args(words(&line(n)))
+                .stdout(Stdio::null())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap()
+        })
         .collect();
-    children.into_iter().for_each(|child| drop(Ran::from(child.wait_with_output().unwrap()).exits(0)));
+    children
+        .into_iter()
+        .for_each(|child| drop(Ran::from(child.wait_with_output().unwrap()).exits(0)));
     assert_eq!(desk.records("exec").len(), 8);
     desk.onus("verify").exits(0);
 }
@@ -96,7 +156,8 @@ fn sixteen_processes_start_one_ledger_together() {
 #[test]
 fn short_ids_must_be_unique() {
     let desk = Desk::new();
-    desk.onus(&format!("import {}", vector("ledger/bundle.json"))).exits(0);
+    desk.onus(&format!("import {}", vector("ledger/bundle.json")))
+        .exits(0);
     desk.onus("show ev_2").refused("ambiguous-id");
     desk.onus("show 2b4f").exits(0).says("imported");
     desk.onus("show ev_ffff").exits(2);

@@ -8,11 +8,19 @@ pub use crate::deadline::Deadline;
 pub const ONUS: &str = env!("CARGO_BIN_EXE_onus");
 
 pub fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .canonicalize()
+        .unwrap()
 }
 
 pub fn vector(name: &str) -> String {
-    repository().join("vectors").join(name).to_str().unwrap().to_owned()
+    repository()
+        .join("vectors")
+        .join(name)
+        .to_str()
+        .unwrap()
+        .to_owned()
 }
 
 pub fn read_json(path: impl AsRef<Path>) -> Value {
@@ -22,13 +30,20 @@ pub fn read_json(path: impl AsRef<Path>) -> Value {
 /// Splits on blanks; single quotes keep a word together.
 pub fn words(line: &str) -> Vec<String> {
     let part = |(index, part): (usize, &str)| -> Vec<String> {
-        if index % 2 == 1 { vec![part.to_owned()] } else { part.split_whitespace().map(str::to_owned).collect() }
+        if index % 2 == 1 {
+            vec![part.to_owned()]
+        } else {
+            part.split_whitespace().map(str::to_owned).collect()
+        }
     };
     line.split('\'').enumerate().flat_map(part).collect()
 }
 
 /// A folder to work in, with its own ledger and home.
-pub struct Desk(tempfile::TempDir, #[expect(dead_code, reason = "it acts until it is dropped")] Deadline);
+pub struct Desk(
+    tempfile::TempDir,
+    #[expect(dead_code, reason = "it acts until it is dropped")] Deadline,
+);
 
 pub struct Ran {
     pub code: i32,
@@ -70,9 +85,13 @@ impl Desk {
             .env_remove("CLAUDE_PROJECT_DIR")
             .env("ONUS_AUTHORIZATION", "built by this test")
             .env("XDG_CONFIG_HOME", self.path("config"));
-        command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1");
         for role in ["AUTHOR", "COMMITTER"] {
-            command.env(format!("GIT_{role}_NAME"), "Test").env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
+            command
+                .env(format!("GIT_{role}_NAME"), "Test")
+                .env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
         }
         command
     }
@@ -81,7 +100,11 @@ impl Desk {
     #[track_caller]
     pub fn tool(&self, line: &str) -> String {
         let words = words(line);
-        Ran::of(self.command(&words[0]).args(&words[1..])).exits(0).stdout.trim_end().to_owned()
+        Ran::of(self.command(&words[0]).args(&words[1..]))
+            .exits(0)
+            .stdout
+            .trim_end()
+            .to_owned()
     }
 
     /// With the repository that the sample reports describe.
@@ -98,7 +121,11 @@ impl Desk {
         }
         files.iter().for_each(|(name, text)| self.write(name, text));
         self.tool("git add -A");
-        Ran::of(self.command("git").args(["commit", "-q", "--allow-empty", "-m", message])).exits(0);
+        Ran::of(
+            self.command("git")
+                .args(["commit", "-q", "--allow-empty", "-m", message]),
+        )
+        .exits(0);
         self.tool("git rev-parse HEAD")
     }
 
@@ -108,7 +135,11 @@ impl Desk {
 
     pub fn piped(&self, line: &str, input: &str) -> Ran {
         self.write("stdin", input);
-        Ran::of(self.command(ONUS).args(words(line)).stdin(std::fs::File::open(self.path("stdin")).unwrap()))
+        Ran::of(
+            self.command(ONUS)
+                .args(words(line))
+                .stdin(std::fs::File::open(self.path("stdin")).unwrap()),
+        )
     }
 
     #[track_caller]
@@ -118,7 +149,13 @@ impl Desk {
 
     /// Writes `claims.toml` with one claim about `t.so`.
     pub fn claim(&self, prototype: &str, body: &str) {
-        let function = prototype.split('(').next().unwrap().rsplit([' ', '*']).next().unwrap();
+        let function = prototype
+            .split('(')
+            .next()
+            .unwrap()
+            .rsplit([' ', '*'])
+            .next()
+            .unwrap();
         self.write("claims.toml", format!("target = 't.so'\n[[claim]]\nid = 'c'\ntext = 'it holds'\nfunction = '{function}'\nprototype = '{prototype}'\n{body}\n"));
     }
 
@@ -144,13 +181,20 @@ impl Desk {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
-        command.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program())).into()
+        command
+            .output()
+            .unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()))
+            .into()
     }
 
     #[track_caller]
@@ -177,28 +221,40 @@ impl Ran {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.stdout, self.stderr))
     }
 }
 
 #[track_caller]
 pub fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
+    value
+        .as_array()
+        .unwrap_or_else(|| panic!("not a list: {value}"))
 }
 
 #[track_caller]
 pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("not a string: {value}"))
 }
 
 #[track_caller]
 pub fn assert_mentions(value: &Value, wanted: &str) {
-    assert!(value.to_string().contains(wanted), "no `{wanted}` in {value:#}");
+    assert!(
+        value.to_string().contains(wanted),
+        "no `{wanted}` in {value:#}"
+    );
 }
 
 /// Gives an edited record the id of its new content, as a forger would.
 pub fn reseal(record: &Value) -> Value {
-    json!(serde_json::from_value::<onus_core::evidence::Evidence>(record.clone()).unwrap().sealed())
+    json!(
+        serde_json::from_value::<onus_core::evidence::Evidence>(record.clone())
+            .unwrap()
+            .sealed()
+    )
 }
 
 /// Waits for something that another process is about to do.
@@ -212,10 +268,20 @@ pub fn eventually(mut happened: impl FnMut() -> bool) {
 }
 
 pub fn path_with_onus() -> String {
-    format!("{}:{}", Path::new(ONUS).parent().unwrap().display(), std::env::var("PATH").unwrap())
+    format!(
+        "{}:{}",
+        Path::new(ONUS).parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    )
 }
 
 /// Runs a program that `.ci/setup` installed from npm.
 pub fn node_peer(script: &str) -> String {
-    format!("node {}", repository().join("target/node/node_modules").join(script).display())
+    format!(
+        "node {}",
+        repository()
+            .join("target/node/node_modules")
+            .join(script)
+            .display()
+    )
 }

@@ -3,11 +3,21 @@ use crate::support::*;
 fn statuses(desk: &Desk, report: &str, code: i32) -> Vec<String> {
     desk.write("report.md", report);
     let show = |citation: &Value| {
-        let parts = ["kind", "text", "status", "whereabouts"]
-            .map(|key| citation[key].as_str().unwrap_or_default().lines().next().unwrap_or_default().to_owned());
+        let parts = ["kind", "text", "status", "whereabouts"].map(|key| {
+            citation[key]
+                .as_str()
+                .unwrap_or_default()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        });
         parts.join(" ").trim_end().to_owned()
     };
-    list(&desk.json("triage report.md", code)["citations"]).iter().map(show).collect()
+    list(&desk.json("triage report.md", code)["citations"])
+        .iter()
+        .map(show)
+        .collect()
 }
 
 #[test]
@@ -42,14 +52,21 @@ fn citations_exist_never_did_or_stand_elsewhere() {
             "symbol read_slot found",
         ]
     );
-    desk.onus("triage report.md").says("slots-1_2_0").says("proves nothing");
-    desk.onus("triage report.md --rev 9.9.9").refused("no-such-revision");
+    desk.onus("triage report.md")
+        .says("slots-1_2_0")
+        .says("proves nothing");
+    desk.onus("triage report.md --rev 9.9.9")
+        .refused("no-such-revision");
     assert!(
         statuses(&desk, "    #0 0x4011 in read_slot src/slots.c:25\n", 10)
             .contains(&"line src/slots.c:25 missing".to_owned())
     );
     assert_eq!(
-        statuses(&desk, "`copy_header()` overflows.\n## Fix\n```c\nif (ok) copy_header(a);\n```", 10),
+        statuses(
+            &desk,
+            "`copy_header()` overflows.\n## Fix\n```c\nif (ok) copy_header(a);\n```",
+            10
+        ),
         ["symbol copy_header missing never-existed"]
     );
     assert_eq!(
@@ -71,9 +88,13 @@ fn a_draft_is_ready_for_the_gate() {
     );
     desk.onus("triage mail.txt --draft").exits(10);
     assert!(
-        desk.read("mail.reply.md").contains("check_slot_index") && desk.read("mail.reply.md").contains("exact version")
+        desk.read("mail.reply.md").contains("check_slot_index")
+            && desk.read("mail.reply.md").contains("exact version")
     );
-    desk.onus("gate mail.finding.md --verify --allow-exec").exits(0).says("INCONCLUSIVE").says("cited line reached");
+    desk.onus("gate mail.finding.md --verify --allow-exec")
+        .exits(0)
+        .says("INCONCLUSIVE")
+        .says("cited line reached");
     desk.write("mail.reply.md", "my edits");
     desk.onus("triage mail.txt --draft").refused("exists");
 }
@@ -81,7 +102,10 @@ fn a_draft_is_ready_for_the_gate() {
 #[test]
 fn a_name_after_the_word_function_and_a_frame_of_the_installed_package_are_looked_up() {
     let desk = Desk::new();
-    desk.commit("Start", &[("src/shop/cart.py", "def total():\n    return 1\n")]);
+    desk.commit(
+        "Start",
+        &[("src/shop/cart.py", "def total():\n    return 1\n")],
+    );
     assert_eq!(
         statuses(&desk, "The bug is in the function add_up, sadly.", 10),
         ["symbol add_up missing never-existed"]
@@ -90,8 +114,18 @@ fn a_name_after_the_word_function_and_a_frame_of_the_installed_package_are_looke
         format!("  File \"/usr/lib/python3.11/site-packages/{file}\", line {line}, in {name}\n")
     };
     let trace = |line, name| {
-        format!("```\nTraceback\n{}{}```", frame("flask/cart.py", 900, "dispatch"), frame("shop/cart.py", line, name))
+        format!(
+            "```\nTraceback\n{}{}```",
+            frame("flask/cart.py", 900, "dispatch"),
+            frame("shop/cart.py", line, name)
+        )
     };
     assert_eq!(statuses(&desk, &trace(2, "total"), 0).len(), 2);
-    assert_eq!(statuses(&desk, &trace(70, "rebate"), 10).iter().filter(|line| line.contains("missing")).count(), 2);
+    assert_eq!(
+        statuses(&desk, &trace(70, "rebate"), 10)
+            .iter()
+            .filter(|line| line.contains("missing"))
+            .count(),
+        2
+    );
 }

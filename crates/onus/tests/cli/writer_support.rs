@@ -22,7 +22,11 @@ const WORKLOADS: [(&str, &str); 8] = [
 ];
 
 pub fn python() -> String {
-    repository().join("target/python/bin/python").to_str().unwrap().to_owned()
+    repository()
+        .join("target/python/bin/python")
+        .to_str()
+        .unwrap()
+        .to_owned()
 }
 
 pub fn peer(name: &str) -> String {
@@ -40,14 +44,26 @@ pub struct Serving {
 impl Serving {
     /// Waits for so many lines of "listening on".
     pub fn start(command: &mut Command, listeners: usize) -> Self {
-        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let (mut lines, mut said) =
-            (BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap), String::new());
+        let mut child = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (mut lines, mut said) = (
+            BufReader::new(child.stderr.take().unwrap())
+                .lines()
+                .map(Result::unwrap),
+            String::new(),
+        );
         let addresses = lines
             .by_ref()
             .inspect(|line| said += line)
             .filter_map(|line| Some(line.strip_prefix("listening on ")?.to_owned()));
-        let serving = Self { child, addresses: addresses.take(listeners).collect(), said };
+        let serving = Self {
+            child,
+            addresses: addresses.take(listeners).collect(),
+            said,
+        };
         assert_eq!(serving.addresses.len(), listeners, "{}", serving.said);
         std::thread::spawn(move || lines.count());
         serving
@@ -69,11 +85,16 @@ pub struct Key(EcdsaKeyPair, pub &'static str);
 
 impl Key {
     pub fn new(kid: &'static str) -> Self {
-        let (algorithm, random) = (&ECDSA_P256_SHA256_FIXED_SIGNING, ring::rand::SystemRandom::new());
+        let (algorithm, random) = (
+            &ECDSA_P256_SHA256_FIXED_SIGNING,
+            ring::rand::SystemRandom::new(),
+        );
         Self(
             EcdsaKeyPair::from_pkcs8(
                 algorithm,
-                EcdsaKeyPair::generate_pkcs8(algorithm, &random).unwrap().as_ref(),
+                EcdsaKeyPair::generate_pkcs8(algorithm, &random)
+                    .unwrap()
+                    .as_ref(),
                 &random,
             )
             .unwrap(),
@@ -82,15 +103,22 @@ impl Key {
     }
 
     pub fn set(&self, purpose: &str) -> String {
-        let [x, y] = [1, 33].map(|at| BASE64_URL_SAFE_NO_PAD.encode(&self.0.public_key().as_ref()[at..at + 32]));
+        let [x, y] = [1, 33]
+            .map(|at| BASE64_URL_SAFE_NO_PAD.encode(&self.0.public_key().as_ref()[at..at + 32]));
         json!({"keys": [{"kty": "EC", "crv": "P-256", "kid": self.1, "use": purpose, "x": x, "y": y}]}).to_string()
     }
 
     pub fn sign_with(&self, header: &Value, claims: &Value) -> String {
-        let signed = [header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+        let signed = [header, claims]
+            .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
+            .join(".");
         format!(
             "{signed}.{}",
-            BASE64_URL_SAFE_NO_PAD.encode(self.0.sign(&ring::rand::SystemRandom::new(), signed.as_bytes()).unwrap())
+            BASE64_URL_SAFE_NO_PAD.encode(
+                self.0
+                    .sign(&ring::rand::SystemRandom::new(), signed.as_bytes())
+                    .unwrap()
+            )
         )
     }
 
@@ -118,7 +146,11 @@ impl Site {
     /// `settings` go before the tables. Each workload gets the files NAME.svid and NAME.token.
     pub fn new(desk: Desk, settings: &str) -> Self {
         let (issuer, spiffe) = (Key::new("one"), Key::new("svid"));
-        let store = if settings.contains("store =") { "" } else { "store = 'store'" };
+        let store = if settings.contains("store =") {
+            ""
+        } else {
+            "store = 'store'"
+        };
         let mut config = format!(
             "{store}\nsocket = 'w.sock'\nsigning_key = 'key'\naudience = 'onus'\ncheckpoints = {{ sink = 'sink' }}\n{settings}\n\
              [[issuer]]\nname = 'https://login.example'\nkeys = 'jwks.json'\nalgorithms = ['ES256']\n\
@@ -130,22 +162,37 @@ impl Site {
             );
             let svid = json!({"sub": format!("spiffe://example.org/{name}"), "aud": "onus", "exp": 4_000_000_000u64, "jti": "run-7"});
             desk.write(&format!("{name}.svid"), spiffe.sign(&svid));
-            desk.write(&format!("{name}.token"), issuer.sign(&claims(name, &json!({}))));
+            desk.write(
+                &format!("{name}.token"),
+                issuer.sign(&claims(name, &json!({}))),
+            );
         }
         desk.write("writer.toml", config);
         desk.write("jwks.json", issuer.set("sig"));
         desk.write("bundle.json", spiffe.set("jwt-svid"));
-        Self { desk, issuer, spiffe }
+        Self {
+            desk,
+            issuer,
+            spiffe,
+        }
     }
 
     pub fn serve(&self) -> Serving {
         let listeners = 1 + usize::from(self.desk.read("writer.toml").contains("https ="));
-        Serving::start(self.desk.command(ONUS).args(["serve", "--config", "writer.toml"]), listeners)
+        Serving::start(
+            self.desk
+                .command(ONUS)
+                .args(["serve", "--config", "writer.toml"]),
+            listeners,
+        )
     }
 
     pub fn command(&self, workload: &str, line: &str) -> Command {
         let mut command = self.desk.command(ONUS);
-        command.args(words(line)).env("ONUS_LEDGER", "unix:w.sock").env("ONUS_SVID_FILE", format!("{workload}.svid"));
+        command
+            .args(words(line))
+            .env("ONUS_LEDGER", "unix:w.sock")
+            .env("ONUS_SVID_FILE", format!("{workload}.svid"));
         command
     }
 
@@ -155,7 +202,9 @@ impl Site {
 
     #[track_caller]
     pub fn json(&self, workload: &str, line: &str, code: i32) -> Value {
-        self.onus(workload, &format!("--json {line}")).exits(code).json()
+        self.onus(workload, &format!("--json {line}"))
+            .exits(code)
+            .json()
     }
 
     pub fn client(&self) -> Client {
@@ -164,34 +213,58 @@ impl Site {
 
     /// Status 0 where the writer could not be reached.
     pub fn post(&self, workload: &str, route: &str, body: &Value) -> (u16, Value) {
-        post(&mut self.client(), &self.desk.read(&format!("{workload}.svid")), route, body)
+        post(
+            &mut self.client(),
+            &self.desk.read(&format!("{workload}.svid")),
+            route,
+            body,
+        )
     }
 }
 
 pub fn post(client: &mut Client, bearer: &str, route: &str, body: &Value) -> (u16, Value) {
-    let headers = HeaderMap::from_iter([(header::AUTHORIZATION, onus_http::bearer(bearer).unwrap())]);
+    let headers =
+        HeaderMap::from_iter([(header::AUTHORIZATION, onus_http::bearer(bearer).unwrap())]);
     let (status, bytes) = exchange(client, &format!("/v1/{route}"), headers, &body.to_string());
     (status, serde_json::from_slice(&bytes).unwrap_or_default())
 }
 
 pub fn exchange(client: &mut Client, path: &str, headers: HeaderMap, body: &str) -> (u16, Vec<u8>) {
     let patience = Duration::from_secs(60);
-    let answered = client.send(Method::POST, path, headers, body.to_owned().into(), patience);
+    let answered = client.send(
+        Method::POST,
+        path,
+        headers,
+        body.to_owned().into(),
+        patience,
+    );
     answered
         .and_then(|response| {
-            Ok((response.status().as_u16(), client.read(response.into_body(), usize::MAX, patience)?.to_vec()))
+            Ok((
+                response.status().as_u16(),
+                client
+                    .read(response.into_body(), usize::MAX, patience)?
+                    .to_vec(),
+            ))
         })
         .unwrap_or_default()
 }
 
 pub fn answered(report: &Value) -> Vec<bool> {
-    list(&report["questions"]).iter().map(|question| question["answered_from_single_entry"] == true).collect()
+    list(&report["questions"])
+        .iter()
+        .map(|question| question["answered_from_single_entry"] == true)
+        .collect()
 }
 
 /// ca.pem, and under it cert.pem and tls.key for 127.0.0.1.
 pub fn make_certificates(desk: &Desk) {
     let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-    desk.tool(&format!("{new} -subj /CN=authority -keyout ca.key -out ca.pem"));
+    desk.tool(&format!(
+        "{new} -subj /CN=authority -keyout ca.key -out ca.pem"
+    ));
     let leaf = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    desk.tool(&format!("{new} -subj /CN=server -CA ca.pem -CAkey ca.key {leaf} -keyout tls.key -out cert.pem"));
+    desk.tool(&format!(
+        "{new} -subj /CN=server -CA ca.pem -CAkey ca.key {leaf} -keyout tls.key -out cert.pem"
+    ));
 }

@@ -21,17 +21,29 @@ pub struct Requirement<'a> {
 
 impl<'a> Requirement<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
-        let form =
-            regex!(r"^\s*([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?\s*(?:@\s*(\S+)|(\(?\s*[<>=!~][^;]*))?\s*(;.*)?$");
+        let form = regex!(
+            r"^\s*([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?\s*(?:@\s*(\S+)|(\(?\s*[<>=!~][^;]*))?\s*(;.*)?$"
+        );
         let parts = form.captures(text)?;
         let address = parts.get(2).map(|found| found.as_str());
-        let clauses = parts.get(3).map_or("", |found| found.as_str()).trim().trim_matches(['(', ')']);
-        let exact = clauses.split(',').find_map(|clause| regex!(r"^\s*===?\s*([\w.!+-]+)\s*$").captures(clause));
+        let clauses = parts
+            .get(3)
+            .map_or("", |found| found.as_str())
+            .trim()
+            .trim_matches(['(', ')']);
+        let exact = clauses
+            .split(',')
+            .find_map(|clause| regex!(r"^\s*===?\s*([\w.!+-]+)\s*$").captures(clause));
         let version = match address {
             Some(address) => release_in(address).map(|(_, version)| version),
             None => exact.map(|clause| clause[1].to_owned()),
         };
-        Some(Self { name: parts.get(1)?.as_str(), version, is_conditional: parts.get(4).is_some(), address })
+        Some(Self {
+            name: parts.get(1)?.as_str(),
+            version,
+            is_conditional: parts.get(4).is_some(),
+            address,
+        })
     }
 }
 
@@ -40,8 +52,10 @@ fn release_in(location: &str) -> Option<(String, String)> {
     let file = name_of(location.split(['#', '?']).next()?);
     let file = percent_encoding::percent_decode_str(file).decode_utf8_lossy();
     let wheel = regex!(r"^([^-]+)-([^-]+)-.+\.whl$").captures(&file);
-    let source =
-        || regex!(r"^(.+)-(\d+(?:\.\w+)+(?:\+[\w.]+)?)\.(?:zip|tgz|tar\.gz|tar\.bz2|tar\.xz)$").captures(&file);
+    let source = || {
+        regex!(r"^(.+)-(\d+(?:\.\w+)+(?:\+[\w.]+)?)\.(?:zip|tgz|tar\.gz|tar\.bz2|tar\.xz)$")
+            .captures(&file)
+    };
     let parts = wheel.or_else(source)?;
     Some((parts[1].to_owned(), parts[2].to_owned()))
 }
@@ -94,7 +108,9 @@ fn option(word: &str) -> Option<(Effect, Option<&str>)> {
         let &(.., effect) = OPTIONS.iter().find(|(_, short, _)| *short == flag)?;
         return Some((effect, Some(value).filter(|value| !value.is_empty())));
     }
-    let (flag, value) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
+    let (flag, value) = word
+        .split_once('=')
+        .map_or((word, None), |(flag, value)| (flag, Some(value)));
     let exact = OPTIONS.iter().find(|(long, ..)| *long == flag);
     let mut longer = OPTIONS.iter().filter(|(long, ..)| long.starts_with(flag));
     match (exact, longer.next(), longer.next()) {
@@ -140,23 +156,43 @@ impl List {
         for (line, text) in logical_lines(&file.text) {
             // No message repeats the line, because an address may hold a password.
             if let Err(why) = list.add_line(&file, line, text.trim()) {
-                gaps.push(Gap::new(path, why, "write it as `name==version`, or lock with pip-compile").at_line(line));
+                gaps.push(
+                    Gap::new(
+                        path,
+                        why,
+                        "write it as `name==version`, or lock with pip-compile",
+                    )
+                    .at_line(line),
+                );
             }
         }
         Ok(Reading::new(list, gaps))
     }
 
-    fn add_line(&mut self, file: &File<'_>, line: u32, text: &str) -> std::result::Result<(), &'static str> {
-        let options_start = regex!(r"(^|\s)-").find(text).map_or(text.len(), |found| found.start());
+    fn add_line(
+        &mut self,
+        file: &File<'_>,
+        line: u32,
+        text: &str,
+    ) -> std::result::Result<(), &'static str> {
+        let options_start = regex!(r"(^|\s)-")
+            .find(text)
+            .map_or(text.len(), |found| found.start());
         let (wanted, options) = text.split_at(options_start);
         if !wanted.is_empty() {
             self.add_wanted(file, line, wanted.trim())?;
         }
-        let words = shlex::split(&options.replace('\\', "/")).ok_or("a quote on this line is never closed")?;
+        let words = shlex::split(&options.replace('\\', "/"))
+            .ok_or("a quote on this line is never closed")?;
         let mut words = words.iter().map(String::as_str);
         while let Some(word) = words.next() {
-            let (effect, joined) = option(word).ok_or("this line has an option that onus does not know")?;
-            let mut value = || joined.or_else(|| words.next()).ok_or("an option on this line has no value");
+            let (effect, joined) =
+                option(word).ok_or("this line has an option that onus does not know")?;
+            let mut value = || {
+                joined
+                    .or_else(|| words.next())
+                    .ok_or("an option on this line has no value")
+            };
             match effect {
                 Effect::Switch => {}
                 Effect::TakesValue => _ = value()?,
@@ -167,32 +203,54 @@ impl List {
                 }
                 Effect::Includes(role) => {
                     // Another kind of file could be a secret, and its words would be shown as the names of packages.
-                    let path =
-                        beside(file.path, value()?).filter(|path| regex!(r"\.(txt|in|pip|lock)$").is_match(path));
-                    self.includes.push((path.ok_or("this includes something other than a list in the project")?, role));
+                    let path = beside(file.path, value()?)
+                        .filter(|path| regex!(r"\.(txt|in|pip|lock)$").is_match(path));
+                    self.includes.push((
+                        path.ok_or("this includes something other than a list in the project")?,
+                        role,
+                    ));
                 }
             }
         }
         Ok(())
     }
 
-    fn add_wanted(&mut self, file: &File<'_>, line: u32, wanted: &str) -> std::result::Result<(), &'static str> {
-        let requirement = Requirement::parse(wanted).filter(|requirement| !is_archive(requirement.name));
+    fn add_wanted(
+        &mut self,
+        file: &File<'_>,
+        line: u32,
+        wanted: &str,
+    ) -> std::result::Result<(), &'static str> {
+        let requirement =
+            Requirement::parse(wanted).filter(|requirement| !is_archive(requirement.name));
         let location = match &requirement {
             Some(requirement) => requirement.address,
             None => wanted.split(';').next().map(str::trim),
         };
         if let Some(folder) = location.and_then(local_folder) {
             let (folder, extras) = folder.split_once('[').unwrap_or((folder, ""));
-            let extras = regex!(r"[\w.-]+").find_iter(extras).map(|extra| extra.as_str().to_owned()).collect();
+            let extras = regex!(r"[\w.-]+")
+                .find_iter(extras)
+                .map(|extra| extra.as_str().to_owned())
+                .collect();
             // pip starts from its working folder, which is either the list's own or the project's root.
             let manifest = format!("{folder}/pyproject.toml");
             let places = [beside(file.path, &manifest), beside("", &manifest)];
-            let manifest = places.into_iter().flatten().find(|path| matches!(file.tree.text(path), Ok(Some(_))));
-            self.projects.push(LocalProject { line, manifest, extras });
+            let manifest = places
+                .into_iter()
+                .flatten()
+                .find(|path| matches!(file.tree.text(path), Ok(Some(_))));
+            self.projects.push(LocalProject {
+                line,
+                manifest,
+                extras,
+            });
         } else if let Some(requirement) = requirement {
-            self.packages.push(file.locked(line, requirement.name, requirement.version.as_deref()));
-        } else if let Some((name, version)) = location.and_then(|path| release_in(path.split('[').next()?)) {
+            self.packages
+                .push(file.locked(line, requirement.name, requirement.version.as_deref()));
+        } else if let Some((name, version)) =
+            location.and_then(|path| release_in(path.split('[').next()?))
+        {
             self.packages.push(file.locked(line, &name, Some(&version)));
         } else if let Some(egg) = regex!(r"[#&]egg=([\w.-]+)").captures(wanted) {
             self.packages.push(file.locked(line, &egg[1], None));
@@ -204,10 +262,17 @@ impl List {
 }
 
 fn local_folder(location: &str) -> Option<&str> {
-    let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
+    let path = location
+        .strip_prefix("file://")
+        .or(location.strip_prefix("file:"))
+        .unwrap_or(location);
     let path = path.split('#').next()?;
     let is_path = path.starts_with('.') || path.contains(['/', '\\']);
-    if is_path && !path.contains([':', '@']) && !is_archive(path.split('[').next()?) { Some(path) } else { None }
+    if is_path && !path.contains([':', '@']) && !is_archive(path.split('[').next()?) {
+        Some(path)
+    } else {
+        None
+    }
 }
 
 /// The lists that installing from `root` reads, each with its role.
@@ -217,27 +282,54 @@ fn reached_from<'a>(root: &'a str, lists: &'a BTreeMap<String, List>) -> BTreeSe
         if let Some(list) = lists.get(path)
             && reached.insert((path, role))
         {
-            pending.extend(list.includes.iter().map(|(path, role)| (path.as_str(), *role)));
+            pending.extend(
+                list.includes
+                    .iter()
+                    .map(|(path, role)| (path.as_str(), *role)),
+            );
         }
     }
     reached
 }
 
 /// A folder brings in its own dependencies, so the lists must pin each of them.
-fn check_project(tree: &Tree<'_>, list: &str, project: &LocalProject, pinned: &BTreeSet<String>) -> Option<Gap> {
-    let declared = project.manifest.as_ref().map(|path| manifests::python_dependencies(tree, path, &project.extras));
+fn check_project(
+    tree: &Tree<'_>,
+    list: &str,
+    project: &LocalProject,
+    pinned: &BTreeSet<String>,
+) -> Option<Gap> {
+    let declared = project
+        .manifest
+        .as_ref()
+        .map(|path| manifests::python_dependencies(tree, path, &project.extras));
     let why = match declared {
         Some(Ok(Some(names))) => {
             let open: Vec<_> = names.difference(pinned).collect();
             if open.is_empty() {
                 return None;
             }
-            format!("this installs a folder that needs {}, with no exact version", crate::facts::some_of(open))
+            format!(
+                "this installs a folder that needs {}, with no exact version",
+                crate::facts::some_of(open)
+            )
         }
-        Some(Err(error)) => format!("this installs a folder whose manifest cannot be read ({})", error.message),
-        Some(Ok(None)) | None => "this installs a folder whose dependencies no pyproject.toml states".to_owned(),
+        Some(Err(error)) => format!(
+            "this installs a folder whose manifest cannot be read ({})",
+            error.message
+        ),
+        Some(Ok(None)) | None => {
+            "this installs a folder whose dependencies no pyproject.toml states".to_owned()
+        }
     };
-    Some(Gap::new(list, why, "pin its dependencies here, as pip-compile or `uv export` does").at_line(project.line))
+    Some(
+        Gap::new(
+            list,
+            why,
+            "pin its dependencies here, as pip-compile or `uv export` does",
+        )
+        .at_line(project.line),
+    )
 }
 
 pub fn read(tree: &Tree<'_>, roots: &[&str]) -> Reading<Contents> {
@@ -260,24 +352,49 @@ pub fn read(tree: &Tree<'_>, roots: &[&str]) -> Reading<Contents> {
 
     let normal = |locked: &Locked| Ecosystem::Python.normal_name(&locked.name);
     let is_constraint = |path: &str| {
-        let mut roles =
-            lists.values().flat_map(|list| &list.includes).filter(|(included, _)| included == path).peekable();
+        let mut roles = lists
+            .values()
+            .flat_map(|list| &list.includes)
+            .filter(|(included, _)| included == path)
+            .peekable();
         roles.peek().is_some() && roles.all(|(_, role)| *role == Role::Constraints)
     };
     // Every pin counts. A name without one counts where some way of installing leaves it open.
     let listed = lists.values().flat_map(|list| &list.packages);
-    let mut packages: BTreeSet<_> = listed.filter(|locked| locked.version.is_some()).cloned().collect();
+    let mut packages: BTreeSet<_> = listed
+        .filter(|locked| locked.version.is_some())
+        .cloned()
+        .collect();
     for root in roots.iter().filter(|root| !is_constraint(root)) {
         let reached = reached_from(root, &lists);
         let all = reached.iter().flat_map(|(path, _)| &lists[*path].packages);
-        let pinned: BTreeSet<_> = all.filter(|locked| locked.version.is_some()).map(normal).collect();
+        let pinned: BTreeSet<_> = all
+            .filter(|locked| locked.version.is_some())
+            .map(normal)
+            .collect();
         for (path, role) in reached {
             if role == Role::Requirements {
-                packages
-                    .extend(lists[path].packages.iter().filter(|locked| !pinned.contains(&normal(locked))).cloned());
+                packages.extend(
+                    lists[path]
+                        .packages
+                        .iter()
+                        .filter(|locked| !pinned.contains(&normal(locked)))
+                        .cloned(),
+                );
             }
-            gaps.extend(lists[path].projects.iter().filter_map(|project| check_project(tree, path, project, &pinned)));
+            gaps.extend(
+                lists[path]
+                    .projects
+                    .iter()
+                    .filter_map(|project| check_project(tree, path, project, &pinned)),
+            );
         }
     }
-    Reading::new(Contents { files: lists.into_keys().collect(), packages: packages.into_iter().collect() }, gaps)
+    Reading::new(
+        Contents {
+            files: lists.into_keys().collect(),
+            packages: packages.into_iter().collect(),
+        },
+        gaps,
+    )
 }

@@ -47,7 +47,9 @@ struct Lock {
 
 /// A key is `/name/1.0.0_peer` in version 5, `/name@1.0.0(peer)` in 6, and `name@1.0.0` in 9.
 fn name_and_version(key: &str) -> Option<(&str, &str)> {
-    let (_, [name, version]) = regex!(r"^/?((?:@[^/@]+/)?[^/@:]+)[/@](\d+\.\d+\.\d[^(_/]*)").captures(key)?.extract();
+    let (_, [name, version]) = regex!(r"^/?((?:@[^/@]+/)?[^/@:]+)[/@](\d+\.\d+\.\d[^(_/]*)")
+        .captures(key)?
+        .extract();
     Some((name, version))
 }
 
@@ -81,11 +83,22 @@ pub fn read(file: &File<'_>) -> Result<Reading<Vec<Locked>>> {
         for (key, package) in &lock.packages {
             let in_key = name_and_version(&key.value);
             let (key_name, source) = split_specifier(key.value.trim_start_matches('/'));
-            let name = package.name.as_deref().or(in_key.map(|(name, _)| name)).unwrap_or(key_name);
-            let version = package.version.as_deref().or(in_key.map(|(_, version)| version));
+            let name = package
+                .name
+                .as_deref()
+                .or(in_key.map(|(name, _)| name))
+                .unwrap_or(key_name);
+            let version = package
+                .version
+                .as_deref()
+                .or(in_key.map(|(_, version)| version));
             let mut locked = file.locked(key.referenced.line() as u32, name, version);
             locked.is_own = is_local_folder(source) || is_local_folder(&key.value);
-            for alias in in_key.and_then(|package| aliases.get(&package)).into_iter().flatten() {
+            for alias in in_key
+                .and_then(|package| aliases.get(&package))
+                .into_iter()
+                .flatten()
+            {
                 locked.installed_as(alias);
             }
             found.push(locked);

@@ -10,7 +10,11 @@ use super::npm::{is_local_folder, name_in_address, split_specifier};
 use super::{File, Locked};
 
 pub fn read(file: &File<'_>) -> Result<Reading<Vec<Locked>>> {
-    if regex!(r#"(?m)^"?__metadata"?:"#).is_match(&file.text) { berry(file) } else { classic(file) }
+    if regex!(r#"(?m)^"?__metadata"?:"#).is_match(&file.text) {
+        berry(file)
+    } else {
+        classic(file)
+    }
 }
 
 /// An entry's head lists every specifier that it answers: `a@^1, "b@npm:a@1"`.
@@ -26,7 +30,10 @@ fn berry(file: &File<'_>) -> Result<Reading<Vec<Locked>>> {
         resolution: Option<String>,
     }
     let (mut found, mut gaps) = (Vec::new(), Vec::new());
-    for (head, entry) in crate::yaml::documents::<BTreeMap<String, Entry>>(&file.text)?.into_iter().flatten() {
+    for (head, entry) in crate::yaml::documents::<BTreeMap<String, Entry>>(&file.text)?
+        .into_iter()
+        .flatten()
+    {
         if head == "__metadata" {
             continue;
         }
@@ -63,15 +70,23 @@ fn classic_entries<'a>(file: &'a File<'_>) -> Result<Vec<ClassicEntry<'a>>> {
         }
         let indent = text.len() - text.trim_start().len();
         match (indent, content.strip_suffix(':'), entries.last_mut()) {
-            (0, Some(head), _) => {
-                entries.push(ClassicEntry { line, head, fields: BTreeMap::new(), field_indent: None })
+            (0, Some(head), _) => entries.push(ClassicEntry {
+                line,
+                head,
+                fields: BTreeMap::new(),
+                field_indent: None,
+            }),
+            (0, None, _) | (_, _, None) => {
+                return Err(file.fault(line, "this line starts no entry"));
             }
-            (0, None, _) | (_, _, None) => return Err(file.fault(line, "this line starts no entry")),
             (_, _, Some(entry)) => {
                 // Deeper lines list the entry's dependencies, one of which may be called `version`.
                 let is_field = *entry.field_indent.get_or_insert(indent) == indent;
                 if is_field && let Some((key, value)) = content.split_once([' ', '\t']) {
-                    entry.fields.insert(key.trim_matches(['"', ':']), (value.trim().trim_matches('"'), line));
+                    entry.fields.insert(
+                        key.trim_matches(['"', ':']),
+                        (value.trim().trim_matches('"'), line),
+                    );
                 }
             }
         }
@@ -83,16 +98,26 @@ fn classic(file: &File<'_>) -> Result<Reading<Vec<Locked>>> {
     let (mut found, mut gaps) = (Vec::new(), Vec::new());
     for entry in classic_entries(file)? {
         let wanted: Vec<_> = specifiers(entry.head).collect();
-        let (Some(&(first_name, _)), Some(&(version, line))) = (wanted.first(), entry.fields.get("version")) else {
+        let (Some(&(first_name, _)), Some(&(version, line))) =
+            (wanted.first(), entry.fields.get("version"))
+        else {
             gaps.push(file.gap(entry.line, "this entry has no name or no `version`"));
             continue;
         };
         // `resolutions` can put another package behind any name, so the first specifier is the last resort.
-        let downloaded = entry.fields.get("resolved").and_then(|(address, _)| name_in_address(address));
-        let aliased =
-            wanted.iter().find_map(|(_, range)| range.strip_prefix("npm:")).map(|real| split_specifier(real).0);
+        let downloaded = entry
+            .fields
+            .get("resolved")
+            .and_then(|(address, _)| name_in_address(address));
+        let aliased = wanted
+            .iter()
+            .find_map(|(_, range)| range.strip_prefix("npm:"))
+            .map(|real| split_specifier(real).0);
         let stated = entry.fields.get("name").map(|&(name, _)| name);
-        let name = aliased.or(downloaded.as_deref()).or(stated).unwrap_or(first_name);
+        let name = aliased
+            .or(downloaded.as_deref())
+            .or(stated)
+            .unwrap_or(first_name);
         let mut locked = file.locked(line, name, Some(version));
         locked.is_own = wanted.iter().any(|(_, range)| is_local_folder(range));
         for (alias, _) in wanted {

@@ -6,8 +6,9 @@ use crate::source::Language;
 
 const INTERPRETERS: &[&str] = &["node", "npm", "python", "python3"];
 const TOOLS: &[&str] = &[
-    "cc", "c++", "gcc", "g++", "clang", "clang++", "ar", "make", "cmake", "ctest", "ninja", "meson", "cargo", "rustc",
-    "go", "pytest", "npx", "yarn", "pnpm", "java", "javac", "mvn", "gradle",
+    "cc", "c++", "gcc", "g++", "clang", "clang++", "ar", "make", "cmake", "ctest", "ninja",
+    "meson", "cargo", "rustc", "go", "pytest", "npx", "yarn", "pnpm", "java", "javac", "mvn",
+    "gradle",
 ];
 const GIT_READS: &[&str] = &[
     "show",
@@ -30,7 +31,9 @@ const GIT_READS: &[&str] = &[
 /// The first unquoted thing that only a shell understands.
 pub fn shell_syntax(command: &str) -> Option<String> {
     let bare = regex!(r#"\\.|'[^']*'|"(\\.|[^"\\])*""#).replace_all(command, "_");
-    regex!(r"&&|\|\||[;|&<>`]|\$[({\w]|^\w+=").find(&bare).map(|found| found.as_str().to_owned())
+    regex!(r"&&|\|\||[;|&<>`]|\$[({\w]|^\w+=")
+        .find(&bare)
+        .map(|found| found.as_str().to_owned())
 }
 
 pub fn split(command: &str) -> Option<Vec<String>> {
@@ -42,17 +45,27 @@ pub fn script(words: &[String]) -> Option<&String> {
     let is_source = |word: &&String| Language::of(word) != Language::Unknown && word.contains('.');
     match words {
         [only] => Some(only).filter(is_source),
-        [program, rest @ ..] if regex!(r"^(python[\d.]*|node|sh|bash|ruby|perl)$").is_match(program) => rest
-            .iter()
-            .find(|word| !word.starts_with('-') || ["-c", "-e", "-m", "-p", "--eval"].contains(&word.as_str()))
-            .filter(is_source),
+        [program, rest @ ..]
+            if regex!(r"^(python[\d.]*|node|sh|bash|ruby|perl)$").is_match(program) =>
+        {
+            rest.iter()
+                .find(|word| {
+                    !word.starts_with('-')
+                        || ["-c", "-e", "-m", "-p", "--eval"].contains(&word.as_str())
+                })
+                .filter(is_source)
+        }
         _ => None,
     }
 }
 
 pub fn inline_code(words: &[String]) -> Option<(&str, Language)> {
-    let code = words.iter().skip_while(|word| !["-c", "-e", "-p", "--eval"].contains(&word.as_str())).nth(1)?;
-    Some((code.as_str(), Language::of(&words[0]))).filter(|(_, language)| *language != Language::Unknown)
+    let code = words
+        .iter()
+        .skip_while(|word| !["-c", "-e", "-p", "--eval"].contains(&word.as_str()))
+        .nth(1)?;
+    Some((code.as_str(), Language::of(&words[0])))
+        .filter(|(_, language)| *language != Language::Unknown)
 }
 
 pub fn is_named_like_poc(path: &str) -> bool {
@@ -60,9 +73,15 @@ pub fn is_named_like_poc(path: &str) -> bool {
 }
 
 pub fn is_read_only_git(words: &[String]) -> bool {
-    let words: Vec<_> = words.iter().map(String::as_str).filter(|word| *word != "--no-pager").collect();
+    let words: Vec<_> = words
+        .iter()
+        .map(String::as_str)
+        .filter(|word| *word != "--no-pager")
+        .collect();
     // Git takes any unique start of a long option.
-    let acts = regex!(r"^--(ou|op|ext-|textc|fil[t]|no-i|conte|exec|show-sig|help)|^-[a-zA-Z]*O|^/|(^|[/=])\.\.(/|$)");
+    let acts = regex!(
+        r"^--(ou|op|ext-|textc|fil[t]|no-i|conte|exec|show-sig|help)|^-[a-zA-Z]*O|^/|(^|[/=])\.\.(/|$)"
+    );
     matches!(&words[..], ["git", action, rest @ ..] if GIT_READS.contains(action) && !rest.iter().any(|word| acts.is_match(word) && !word.starts_with("--filter=") && !word.starts_with("-S") && !word.starts_with("-G")))
 }
 
@@ -75,10 +94,15 @@ pub enum Permission {
 
 pub fn permission(words: &[String], also_allowed: &[String]) -> Permission {
     let program = words[0].as_str();
-    let is_in_copy = program.contains('/') && !crate::source::tidy_path(program).starts_with(['/', '.']);
+    let is_in_copy =
+        program.contains('/') && !crate::source::tidy_path(program).starts_with(['/', '.']);
     match () {
         () if is_read_only_git(words) => Permission::Always,
-        () if is_in_copy || program == "git" || INTERPRETERS.contains(&program) || TOOLS.contains(&program) => {
+        () if is_in_copy
+            || program == "git"
+            || INTERPRETERS.contains(&program)
+            || TOOLS.contains(&program) =>
+        {
             Permission::WithConsent
         }
         () if also_allowed.iter().any(|allowed| allowed == program) => Permission::WithConsent,
@@ -93,7 +117,10 @@ mod tests {
     #[test]
     fn only_reading_git_runs_without_consent() {
         let of = |command| permission(&split(command).unwrap(), &["ruby".to_owned()]);
-        for command in ["git show HEAD:a.c", "git --no-pager log -SOK --oneline -- a.c"] {
+        for command in [
+            "git show HEAD:a.c",
+            "git --no-pager log -SOK --oneline -- a.c",
+        ] {
             assert_eq!(of(command), Permission::Always, "{command}");
         }
         for command in [

@@ -8,7 +8,10 @@ use std::time::{Duration, SystemTime};
 
 use onus_core::{Code, Error, Result};
 use onus_git::Oid;
-use onus_runner::{Finished, Limits, Readable, Run, Sandbox, Scratch, holds_packages, is_secret_name, require_program};
+use onus_runner::{
+    Finished, Limits, Readable, Run, Sandbox, Scratch, holds_packages, is_secret_name,
+    require_program,
+};
 
 use crate::gate::project::Project;
 use crate::source::tidy_path;
@@ -35,12 +38,21 @@ fn walk(
 ) -> Result<()> {
     let mut pending = vec![PathBuf::new()];
     while let Some(folder) = pending.pop() {
-        for entry in root.join(&folder).read_dir().into_iter().flatten().flatten() {
+        for entry in root
+            .join(&folder)
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
             // The project may hold the temporary folder, and with it this very copy.
-            let is_scratch =
-                entry.file_name().to_string_lossy().starts_with("onus-") && root.join(&folder) == std::env::temp_dir();
-            if !is_scratch && !is_withheld(&path) && LEFT_OUT.iter().all(|name| entry.file_name() != *name) {
+            let is_scratch = entry.file_name().to_string_lossy().starts_with("onus-")
+                && root.join(&folder) == std::env::temp_dir();
+            if !is_scratch
+                && !is_withheld(&path)
+                && LEFT_OUT.iter().all(|name| entry.file_name() != *name)
+            {
                 visit(&path, &metadata)?;
                 pending.extend(metadata.is_dir().then_some(path));
             }
@@ -50,17 +62,33 @@ fn walk(
 }
 
 /// Whether a file of the working tree stays out of the copy: the ledger, and a secret that was never committed.
-pub fn is_withheld(project: &Project, sandbox: Sandbox, committed: &BTreeSet<PathBuf>, path: &Path) -> bool {
+pub fn is_withheld(
+    project: &Project,
+    sandbox: Sandbox,
+    committed: &BTreeSet<PathBuf>,
+    path: &Path,
+) -> bool {
     let whole = project.root.join(path);
     let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
-    let packages = names.iter().position(|name| holds_packages(name)).unwrap_or(names.len());
+    let packages = names
+        .iter()
+        .position(|name| holds_packages(name))
+        .unwrap_or(names.len());
     // A package may be called anything, and none starts with a dot.
-    let mut own = names[..packages].iter().chain(names.get(packages + 1).filter(|name| name.starts_with('.')));
+    let mut own = names[..packages]
+        .iter()
+        .chain(names.get(packages + 1).filter(|name| name.starts_with('.')));
     let is_secret = own.any(|name| is_secret_name(name) || name.starts_with("ledger.db"));
-    let leads_to =
-        |paths: &BTreeSet<PathBuf>| paths.range(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
-    let is_allowed =
-        sandbox.also_readable.iter().any(|allowed| whole.starts_with(allowed) || allowed.starts_with(&whole));
+    let leads_to = |paths: &BTreeSet<PathBuf>| {
+        paths
+            .range(path.to_owned()..)
+            .next()
+            .is_some_and(|next| next.starts_with(path))
+    };
+    let is_allowed = sandbox
+        .also_readable
+        .iter()
+        .any(|allowed| whole.starts_with(allowed) || allowed.starts_with(&whole));
     (is_secret && !leads_to(committed) || sandbox.private.contains(&whole)) && !is_allowed
 }
 
@@ -69,8 +97,10 @@ fn grant_alternates(objects: &Path, borrowed: &mut Readable, depth: usize) {
     /// Git follows no more than this.
     const MOST_DEPTH: usize = 6;
     let listed = std::fs::read_to_string(objects.join("info/alternates")).unwrap_or_default();
-    for folder in
-        listed.lines().map(|line| objects.join(line)).filter(|folder| depth < MOST_DEPTH && folder.ends_with("objects"))
+    for folder in listed
+        .lines()
+        .map(|line| objects.join(line))
+        .filter(|folder| depth < MOST_DEPTH && folder.ends_with("objects"))
     {
         grant_alternates(&folder, borrowed, depth + 1);
         borrowed.grant(folder);
@@ -92,7 +122,8 @@ fn copy_tree(from: &Path, to: &Path, is_withheld: &dyn Fn(&Path) -> bool) -> Res
         if metadata.is_dir() {
             std::fs::create_dir(target)?;
         } else if metadata.is_file() {
-            std::fs::copy(&source, &target).map_err(|error| onus_files::cannot_read(&source, &error))?;
+            std::fs::copy(&source, &target)
+                .map_err(|error| onus_files::cannot_read(&source, &error))?;
             // Build tools compare these times.
             File::open(target)?.set_modified(metadata.modified()?)?;
         }
@@ -117,7 +148,9 @@ impl Copy {
         std::fs::create_dir(&root)?;
         match revision.or(project.head.as_ref().filter(|_| project.is_bare())) {
             Some(commit) => project.git()?.check_out(commit, &root)?,
-            None => copy_tree(&project.root, &root, &|path| is_withheld(project, sandbox, committed, path))?,
+            None => copy_tree(&project.root, &root, &|path| {
+                is_withheld(project, sandbox, committed, path)
+            })?,
         }
         if let Some(head) = revision.or(project.head.as_ref()) {
             project.git()?.lend_history(&root, head)?;
@@ -132,7 +165,14 @@ impl Copy {
                 borrowed.grant(root.join(name));
             }
         }
-        Ok(Self { start: root.join(&project.start), borrowed, scratch, root, environment: Vec::new(), shims: None })
+        Ok(Self {
+            start: root.join(&project.start),
+            borrowed,
+            scratch,
+            root,
+            environment: Vec::new(),
+            shims: None,
+        })
     }
 
     /// Writes a file by its path from the root.
@@ -142,16 +182,19 @@ impl Copy {
 
     pub fn run(&self, sandbox: Sandbox, words: &[String], time: Duration) -> Result<Finished> {
         let name = Path::new(&words[0]);
-        let shim = self.shims.as_ref().map(|folder| folder.join(name)).filter(|path| path.is_file());
+        let shim = self
+            .shims
+            .as_ref()
+            .map(|folder| folder.join(name))
+            .filter(|path| path.is_file());
         let program = match words[0].contains('/') {
             true => require_program(&self.start.join(name))?,
             false => shim.map_or_else(|| require_program(name), Ok)?,
         };
-        let search = self
-            .shims
-            .iter()
-            .cloned()
-            .chain(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
+        let search = self.shims.iter().cloned().chain(
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+                .collect::<Vec<_>>(),
+        );
         let mut run = Run::new(program, &self.scratch, Limits::of(time))
             .args(&words[1..])
             .reading(&self.borrowed)
@@ -159,9 +202,18 @@ impl Copy {
             .with_package_caches()?
             .env("PATH", std::env::join_paths(search).unwrap_or_default());
         // A leak that has nothing to do with the finding would change how its proof ends.
-        run = run.env("ASAN_OPTIONS", "detect_leaks=0").env("GIT_PAGER", "cat");
-        run = self.environment.iter().fold(run, |run, (name, value)| run.env(name, value));
-        sandbox.run(Run { folder: self.start.clone(), private_loopback: true, ..run })
+        run = run
+            .env("ASAN_OPTIONS", "detect_leaks=0")
+            .env("GIT_PAGER", "cat");
+        run = self
+            .environment
+            .iter()
+            .fold(run, |run, (name, value)| run.env(name, value));
+        sandbox.run(Run {
+            folder: self.start.clone(),
+            private_loopback: true,
+            ..run
+        })
     }
 
     /// Changes when a file is written or replaced.
@@ -177,7 +229,9 @@ impl Copy {
         File::open(self.scratch.path().join("witness"))?.set_times(long_ago)?;
         walk(&self.root, &|_| false, |path, metadata| {
             // A file whose time cannot be set counts as read.
-            let _ = metadata.is_file().then(|| File::open(self.root.join(path))?.set_times(long_ago));
+            let _ = metadata
+                .is_file()
+                .then(|| File::open(self.root.join(path))?.set_times(long_ago));
             Ok(())
         })
     }
@@ -185,10 +239,15 @@ impl Copy {
     /// `None` where the file system keeps no access times.
     pub fn files_read(&self) -> Result<Option<BTreeSet<String>>> {
         let was_read = |metadata: &std::fs::Metadata| {
-            metadata.is_file() && metadata.accessed().is_ok_and(|time| time > SystemTime::UNIX_EPOCH)
+            metadata.is_file()
+                && metadata
+                    .accessed()
+                    .is_ok_and(|time| time > SystemTime::UNIX_EPOCH)
         };
         let witness = self.scratch.path().join("witness");
-        if !witness.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
+        if !witness
+            .symlink_metadata()
+            .is_ok_and(|metadata| metadata.is_file())
             || std::fs::read(&witness).is_err()
             || !was_read(&witness.metadata()?)
         {

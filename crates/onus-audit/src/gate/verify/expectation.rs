@@ -3,7 +3,6 @@
 use onus_core::{Error, Result, regex};
 use onus_runner::{End, Finished};
 
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Condition {
     Ends(End),
@@ -41,7 +40,9 @@ impl std::str::FromStr for Expectation {
             return Err(unreadable());
         }
         let condition = |found: regex::Captures<'_>| {
-            let printed = ["a", "b", "c", "d"].iter().find_map(|name| found.name(name));
+            let printed = ["a", "b", "c", "d"]
+                .iter()
+                .find_map(|name| found.name(name));
             Ok(match (printed, found.name("exit"), found.name("signal")) {
                 (Some(text), ..) => {
                     let stream = found["stream"].to_lowercase();
@@ -51,15 +52,23 @@ impl std::str::FromStr for Expectation {
                         stderr: stream != "stdout",
                     }
                 }
-                (_, Some(status), _) => {
-                    status.as_str().parse().map_or(Condition::Fails, |code| Condition::Ends(End::Exit(code)))
-                }
+                (_, Some(status), _) => status
+                    .as_str()
+                    .parse()
+                    .map_or(Condition::Fails, |code| Condition::Ends(End::Exit(code))),
                 (.., Some(signal)) => Condition::Ends(signal.as_str().parse()?),
                 _ => Condition::Ends(End::Timeout),
             })
         };
-        let read = conditions.captures_iter(text).map(condition).collect::<Result<Vec<_>>>()?;
-        if read.is_empty() { Err(unreadable()) } else { Ok(Self(read)) }
+        let read = conditions
+            .captures_iter(text)
+            .map(condition)
+            .collect::<Result<Vec<_>>>()?;
+        if read.is_empty() {
+            Err(unreadable())
+        } else {
+            Ok(Self(read))
+        }
     }
 }
 
@@ -68,12 +77,19 @@ impl Expectation {
     pub fn unmet_by(&self, run: &Finished) -> Option<String> {
         let holds = |bytes: &[u8], text: &str| String::from_utf8_lossy(bytes).contains(text);
         let unmet = self.0.iter().find_map(|condition| match condition {
-            Condition::Ends(end) if *end != run.end => Some(format!("it ended with {}, not {end}", run.end)),
+            Condition::Ends(end) if *end != run.end => {
+                Some(format!("it ended with {}, not {end}", run.end))
+            }
             Condition::Fails if run.end == End::Exit(0) => Some("it ended with exit 0".to_owned()),
-            Condition::Prints { text, stdout, stderr }
-                if !(*stdout && holds(&run.stdout, text) || *stderr && holds(&run.stderr, text)) =>
-            {
-                Some(format!("it ended with {} and did not print \"{text}\"", run.end))
+            Condition::Prints {
+                text,
+                stdout,
+                stderr,
+            } if !(*stdout && holds(&run.stdout, text) || *stderr && holds(&run.stderr, text)) => {
+                Some(format!(
+                    "it ended with {} and did not print \"{text}\"",
+                    run.end
+                ))
             }
             _ => None,
         });

@@ -32,7 +32,10 @@ pub struct Reach {
 
 impl Reach {
     pub fn new(status: Status, how: impl Into<String>) -> Self {
-        Self { status, how: how.into() }
+        Self {
+            status,
+            how: how.into(),
+        }
     }
 }
 
@@ -54,16 +57,26 @@ impl Instruments {
         match Language::of(cited) {
             Language::C => fit_compilers(copy, sandbox, &folder)?,
             Language::Python => {
-                std::fs::write(folder.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
-                std::fs::write(folder.join("cited"), cited_in_copy.as_os_str().as_encoded_bytes())?;
+                std::fs::write(
+                    folder.join("sitecustomize.py"),
+                    include_str!("sitecustomize.py"),
+                )?;
+                std::fs::write(
+                    folder.join("cited"),
+                    cited_in_copy.as_os_str().as_encoded_bytes(),
+                )?;
                 copy.environment.push(("PYTHONPATH", folder.clone().into()));
             }
-            Language::JavaScript if !cited.ends_with("ts") && !cited.ends_with('x') => {
-                copy.environment.push(("NODE_V8_COVERAGE", folder.clone().into()))
-            }
+            Language::JavaScript if !cited.ends_with("ts") && !cited.ends_with('x') => copy
+                .environment
+                .push(("NODE_V8_COVERAGE", folder.clone().into())),
             _ => return Ok(None),
         }
-        Ok(Some(Self { folder, cited: cited.to_owned(), cited_in_copy }))
+        Ok(Some(Self {
+            folder,
+            cited: cited.to_owned(),
+            cited_in_copy,
+        }))
     }
 
     /// Only regular files: the run could have left a pipe or a link here.
@@ -71,7 +84,8 @@ impl Instruments {
         let entries = self.folder.read_dir().into_iter().flatten().flatten();
         entries
             .filter(|entry| {
-                entry.file_type().is_ok_and(|kind| kind.is_file()) && keep(&entry.file_name().to_string_lossy())
+                entry.file_type().is_ok_and(|kind| kind.is_file())
+                    && keep(&entry.file_name().to_string_lossy())
             })
             .map(|entry| entry.path())
             .collect()
@@ -103,35 +117,64 @@ impl Instruments {
         };
         let lines = match lines {
             Ok(lines) if lines.is_empty() => {
-                return Reach::new(Status::NotReached, format!("{tool} shows that no code of {} ran", self.cited));
+                return Reach::new(
+                    Status::NotReached,
+                    format!("{tool} shows that no code of {} ran", self.cited),
+                );
             }
             Ok(lines) => lines,
             Err(why) => return Reach::new(Status::NotMeasurable, why),
         };
         // Of a wide range, some line runs whatever the input.
         let is_wide = last - first > NEXT_CODE_WITHIN;
-        let own = lines.range(first..=last).max_by_key(|&(&line, &ran)| (ran != is_wide, std::cmp::Reverse(line)));
-        let nearest = lines.iter().filter(|(_, ran)| **ran).min_by_key(|(line, _)| line.abs_diff(first));
-        match own.or_else(|| lines.range(last..=last.saturating_add(NEXT_CODE_WITHIN)).next()) {
-            Some((line, true)) => Reach::new(Status::Reached, format!("{tool} shows that {}:{line} ran", self.cited)),
-            Some(_) if is_wide && lines.range(first..=last).any(|(_, &ran)| ran) => {
-                Reach::new(Status::NotMeasurable, "only part of that wide range ran; cite the faulty line")
-            }
+        let own = lines
+            .range(first..=last)
+            .max_by_key(|&(&line, &ran)| (ran != is_wide, std::cmp::Reverse(line)));
+        let nearest = lines
+            .iter()
+            .filter(|(_, ran)| **ran)
+            .min_by_key(|(line, _)| line.abs_diff(first));
+        match own.or_else(|| {
+            lines
+                .range(last..=last.saturating_add(NEXT_CODE_WITHIN))
+                .next()
+        }) {
+            Some((line, true)) => Reach::new(
+                Status::Reached,
+                format!("{tool} shows that {}:{line} ran", self.cited),
+            ),
+            Some(_) if is_wide && lines.range(first..=last).any(|(_, &ran)| ran) => Reach::new(
+                Status::NotMeasurable,
+                "only part of that wide range ran; cite the faulty line",
+            ),
             Some((line, false)) => {
-                let nearest =
-                    nearest.map(|(line, _)| format!("; the nearest line that did is {line}")).unwrap_or_default();
-                Reach::new(Status::NotReached, format!("{tool} shows that {}:{line} never ran{nearest}", self.cited))
+                let nearest = nearest
+                    .map(|(line, _)| format!("; the nearest line that did is {line}"))
+                    .unwrap_or_default();
+                Reach::new(
+                    Status::NotReached,
+                    format!("{tool} shows that {}:{line} never ran{nearest}", self.cited),
+                )
             }
-            None => Reach::new(Status::NotMeasurable, format!("{}:{first} holds no code in this build", self.cited)),
+            None => Reach::new(
+                Status::NotMeasurable,
+                format!("{}:{first} holds no code in this build", self.cited),
+            ),
         }
     }
 
     fn python_lines(&self) -> std::result::Result<Lines, &'static str> {
         let log = self.text_of("python.log");
-        let ran: BTreeSet<_> = log.lines().filter_map(|line| line.strip_prefix("ran ")).collect();
-        let code = log.lines().filter_map(|line| line.strip_prefix("code ")?.split_once(' '));
-        let lines: Lines =
-            code.filter_map(|(line, statement)| Some((line.parse().ok()?, ran.contains(statement)))).collect();
+        let ran: BTreeSet<_> = log
+            .lines()
+            .filter_map(|line| line.strip_prefix("ran "))
+            .collect();
+        let code = log
+            .lines()
+            .filter_map(|line| line.strip_prefix("code ")?.split_once(' '));
+        let lines: Lines = code
+            .filter_map(|(line, statement)| Some((line.parse().ok()?, ran.contains(statement))))
+            .collect();
         match () {
             () if lines.is_empty() => Err("no Python process that could be traced was started"),
             () if log.lines().any(|line| line == "lost") => Err("the run replaced Python's tracer"),
@@ -145,29 +188,47 @@ impl Instruments {
         }
         let coverage = Coverage::read(&self.folder, Sources::default());
         let coverage = coverage.map_err(|_| "the coverage that Node wrote cannot be read")?;
-        coverage.counted_lines(&self.cited_in_copy.to_string_lossy()).ok_or("the file was transformed before it ran")
+        coverage
+            .counted_lines(&self.cited_in_copy.to_string_lossy())
+            .ok_or("the file was transformed before it ran")
     }
 
     fn native_lines(&self) -> std::result::Result<Lines, &'static str> {
         let mut lines = Lines::new();
         for module in self.files(|name| name.ends_with(".module")) {
-            let Ok(binary) = Binary::open(&module, None) else { continue };
-            let code = binary.with_dwarf(|debug| debug.lines(|path| path_ends_with(&tidy_path(path), &self.cited)));
+            let Ok(binary) = Binary::open(&module, None) else {
+                continue;
+            };
+            let code = binary.with_dwarf(|debug| {
+                debug.lines(|path| path_ends_with(&tidy_path(path), &self.cited))
+            });
             let code = code.unwrap_or_default().or_not_evaluable("its lines");
             let code = code.map_err(|_| "the debug information of what ran cannot be read")?;
             let logs = self.files(|name| module.with_extension("blocks").ends_with(name));
-            let log =
-                logs.first().and_then(|log| onus_files::read(log, 256 * onus_files::MIB).ok()).unwrap_or_default();
-            let entered = log.as_chunks().0.iter().filter_map(|&word| binary.rva_of(u64::from_le_bytes(word)));
-            let executed: BTreeSet<_> = entered.flat_map(|start| block_at(&binary, start)).collect();
+            let log = logs
+                .first()
+                .and_then(|log| onus_files::read(log, 256 * onus_files::MIB).ok())
+                .unwrap_or_default();
+            let entered = log
+                .as_chunks()
+                .0
+                .iter()
+                .filter_map(|&word| binary.rva_of(u64::from_le_bytes(word)));
+            let executed: BTreeSet<_> =
+                entered.flat_map(|start| block_at(&binary, start)).collect();
             for (line, range) in code {
                 *lines.entry(line as u32).or_default() |= executed.range(range).next().is_some();
             }
         }
         let name = self.cited.rsplit('/').next().unwrap_or_default();
-        let was_compiled = self.text_of("compiled").split_whitespace().any(|word| path_ends_with(word, name));
+        let was_compiled = self
+            .text_of("compiled")
+            .split_whitespace()
+            .any(|word| path_ends_with(word, name));
         if lines.is_empty() && !was_compiled {
-            Err("the run did not compile the cited file with a compiler on the PATH; give a recipe with --build")
+            Err(
+                "the run did not compile the cited file with a compiler on the PATH; give a recipe with --build",
+            )
         } else {
             Ok(lines)
         }
@@ -178,7 +239,10 @@ impl Instruments {
 fn block_at(binary: &Binary, start: Rva) -> Vec<Rva> {
     const CALL_BYTES: i64 = 5;
     let call = start.offset(-CALL_BYTES);
-    let tracer = binary.instructions(call, CALL_BYTES as u64).next().and_then(|instruction| instruction.target);
+    let tracer = binary
+        .instructions(call, CALL_BYTES as u64)
+        .next()
+        .and_then(|instruction| instruction.target);
     let mut block = vec![call];
     for instruction in binary
         .instructions(start, 1 << 16)
@@ -208,11 +272,19 @@ fn fit_compilers(copy: &mut Copy, sandbox: Sandbox, folder: &Path) -> Result<()>
     ]
     .map(str::to_owned);
     if copy.run(sandbox, &build, Duration::from_secs(60))?.end != End::Exit(0) {
-        return Err(Error::not_evaluable(Code::NoCompiler, "the C compiler cannot build the tracer"));
+        return Err(Error::not_evaluable(
+            Code::NoCompiler,
+            "the C compiler cannot build the tracer",
+        ));
     }
     std::fs::create_dir(path("bin"))?;
-    for (name, real) in COMPILERS.iter().filter_map(|name| Some((name, find_program(Path::new(name))?))) {
-        let is_clang = real.canonicalize().is_ok_and(|real| real.to_string_lossy().contains("clang"));
+    for (name, real) in COMPILERS
+        .iter()
+        .filter_map(|name| Some((name, find_program(Path::new(name))?)))
+    {
+        let is_clang = real
+            .canonicalize()
+            .is_ok_and(|real| real.to_string_lossy().contains("clang"));
         let tracing = match is_clang {
             // Through the driver, clang would also link a runtime of its own.
             true => {
@@ -220,8 +292,12 @@ fn fit_compilers(copy: &mut Copy, sandbox: Sandbox, folder: &Path) -> Result<()>
             }
             false => "-fsanitize-coverage=trace-pc",
         };
-        let [real, object, log] =
-            [real.to_string_lossy().into_owned(), path("trace.o"), path("compiled")].map(|word| shell_word(&word));
+        let [real, object, log] = [
+            real.to_string_lossy().into_owned(),
+            path("trace.o"),
+            path("compiled"),
+        ]
+        .map(|word| shell_word(&word));
         let script = format!(
             "#!/bin/sh\necho \"$@\" >>{log}\nfor word; do case $word in\n\
              -E|-M|-MM|--version|-v|-print-*|-dump*) exec {real} \"$@\";;\n\

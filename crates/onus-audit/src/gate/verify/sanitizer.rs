@@ -30,8 +30,14 @@ pub fn is_runtime(path: &str) -> bool {
 
 pub fn frame(line: &str) -> Option<Frame> {
     let (_, [function, path, number]) =
-        regex!(r"^\s*#\d+\s+0x[0-9a-f]+\s+in\s+(.+?)\s+(\S+?):(\d+)(?::\d+)?\s*$").captures(line)?.extract();
-    Some(Frame { function: function.to_owned(), path: path.to_owned(), line: number.parse().ok()? })
+        regex!(r"^\s*#\d+\s+0x[0-9a-f]+\s+in\s+(.+?)\s+(\S+?):(\d+)(?::\d+)?\s*$")
+            .captures(line)?
+            .extract();
+    Some(Frame {
+        function: function.to_owned(),
+        path: path.to_owned(),
+        line: number.parse().ok()?,
+    })
 }
 
 /// The first report in `output`.
@@ -40,33 +46,48 @@ pub fn read(output: &str) -> Option<Crash> {
         r"(?m)(?:ERROR|WARNING): \w+Sanitizer: (?:attempting )?([\w-]+)|^(\S+?):(\d+):\d+: runtime error: ([^:\n]*)"
     )
     .captures(output)?;
-    let mut crash = Crash { kind: start.get(1).or(start.get(4))?.as_str().to_owned(), ..Crash::default() };
+    let mut crash = Crash {
+        kind: start.get(1).or(start.get(4))?.as_str().to_owned(),
+        ..Crash::default()
+    };
     crash.stack.extend(start.get(2).map(|path| Frame {
         function: String::new(),
         path: path.as_str().to_owned(),
         line: start[3].parse().unwrap_or(0),
     }));
     let (mut section, mut seen_frames) = ("access", false);
-    for line in output[start.get_match().end()..].lines().take_while(|line| !line.starts_with("SUMMARY:")) {
+    for line in output[start.get_match().end()..]
+        .lines()
+        .take_while(|line| !line.starts_with("SUMMARY:"))
+    {
         let is_frame = line.trim_start().starts_with('#');
-        if let Some(global) = regex!(r"global variable '([^']+)' defined in '([^':]+):(\d+)").captures(line) {
+        if let Some(global) =
+            regex!(r"global variable '([^']+)' defined in '([^':]+):(\d+)").captures(line)
+        {
             crash.allocated_by.get_or_insert(Frame {
                 function: global[1].to_owned(),
                 path: global[2].to_owned(),
                 line: global[3].parse().unwrap_or(0),
             });
         } else if !is_frame && seen_frames {
-            section = [("freed by", "freed"), ("allocated by", "allocated"), ("located in stack of", "allocated")]
-                .iter()
-                .find(|(words, _)| line.contains(words))
-                .map_or("", |(_, name)| name);
+            section = [
+                ("freed by", "freed"),
+                ("allocated by", "allocated"),
+                ("located in stack of", "allocated"),
+            ]
+            .iter()
+            .find(|(words, _)| line.contains(words))
+            .map_or("", |(_, name)| name);
         }
         seen_frames |= is_frame;
-        match (section, frame(line).filter(|frame| !is_runtime(&frame.path))) {
+        match (
+            section,
+            frame(line).filter(|frame| !is_runtime(&frame.path)),
+        ) {
             ("access", Some(frame)) => crash.stack.push(frame),
             // An allocator's wrapper allocates for whoever called it.
-            ("allocated" | "freed", Some(frame)) if regex!(r"(?i)(alloc|strn?dup|free)$").is_match(&frame.function) => {
-            }
+            ("allocated" | "freed", Some(frame))
+                if regex!(r"(?i)(alloc|strn?dup|free)$").is_match(&frame.function) => {}
             ("allocated", Some(frame)) => _ = crash.allocated_by.get_or_insert(frame),
             ("freed", Some(frame)) => _ = crash.freed_by.get_or_insert(frame),
             _ => {}
@@ -77,7 +98,14 @@ pub fn read(output: &str) -> Option<Crash> {
 
 impl std::fmt::Display for Frame {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{}{}:{}", self.function, if self.function.is_empty() { "" } else { " at " }, self.path, self.line)
+        write!(
+            f,
+            "{}{}{}:{}",
+            self.function,
+            if self.function.is_empty() { "" } else { " at " },
+            self.path,
+            self.line
+        )
     }
 }
 
@@ -88,7 +116,10 @@ impl Crash {
         if !self.stack.is_empty() && !self.stack.iter().chain(others).any(&is_project) {
             return Some((
                 Rule::NotInProject,
-                format!("the {} is in {}, and never enters the project's code", self.kind, self.stack[0]),
+                format!(
+                    "the {} is in {}, and never enters the project's code",
+                    self.kind, self.stack[0]
+                ),
             ));
         }
         let (culprit, deed) = match (&self.freed_by, &self.allocated_by) {

@@ -56,16 +56,24 @@ impl Verification {
     }
 
     pub fn describe(&self) -> Vec<String> {
-        let mut lines =
-            vec![format!("run: {}{}", self.status, self.end.map(|end| format!(" ({end})")).unwrap_or_default())];
-        lines.extend(
-            self.reach
-                .iter()
-                .map(|reach| format!("cited line {}: {}", reach.status.as_str().replace('-', " "), reach.how)),
-        );
+        let mut lines = vec![format!(
+            "run: {}{}",
+            self.status,
+            self.end.map(|end| format!(" ({end})")).unwrap_or_default()
+        )];
+        lines.extend(self.reach.iter().map(|reach| {
+            format!(
+                "cited line {}: {}",
+                reach.status.as_str().replace('-', " "),
+                reach.how
+            )
+        }));
         if let Some(crash) = &self.sanitizer {
-            let part =
-                |words: &str, frame: Option<&Frame>| frame.map(|frame| format!("{words} {frame}")).unwrap_or_default();
+            let part = |words: &str, frame: Option<&Frame>| {
+                frame
+                    .map(|frame| format!("{words} {frame}"))
+                    .unwrap_or_default()
+            };
             lines.push(format!(
                 "sanitizer: {}{}{}{}",
                 crash.kind,
@@ -75,7 +83,11 @@ impl Verification {
             ));
         }
         lines.extend(self.limitation.clone());
-        lines.extend(self.on_fixed_revision.iter().map(|seen| format!("on the fixed revision: {seen}")));
+        lines.extend(
+            self.on_fixed_revision
+                .iter()
+                .map(|seen| format!("on the fixed revision: {seen}")),
+        );
         lines
     }
 }

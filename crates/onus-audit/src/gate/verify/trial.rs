@@ -49,14 +49,24 @@ pub struct Ran {
 }
 
 pub fn printed(run: &Finished) -> String {
-    format!("{}{}", String::from_utf8_lossy(&run.stdout), String::from_utf8_lossy(&run.stderr))
+    format!(
+        "{}{}",
+        String::from_utf8_lossy(&run.stdout),
+        String::from_utf8_lossy(&run.stderr)
+    )
 }
 
 pub fn last_words(run: &Finished) -> String {
     printed(run)
         .lines()
         .rfind(|line| !line.trim().is_empty())
-        .map(|line| format!("; it last printed: {}{}", clip(line.trim(), 160), run.hint()))
+        .map(|line| {
+            format!(
+                "; it last printed: {}{}",
+                clip(line.trim(), 160),
+                run.hint()
+            )
+        })
         .unwrap_or_default()
 }
 
@@ -73,20 +83,29 @@ impl Trial<'_> {
             .iter()
             .filter_map(|words| command::script(words))
             .any(|script| self.path_from_root(script) == path);
-        let is_carried = self.judged.finding.files().any(|(name, _)| self.path_from_root(&name.text) == path);
+        let is_carried = self
+            .judged
+            .finding
+            .files()
+            .any(|(name, _)| self.path_from_root(&name.text) == path);
         (is_script || is_carried || command::is_named_like_poc(path))
             && self.judged.places.iter().all(|place| place.path != path)
     }
 
     pub fn copy(&self, revision: Option<&Oid>) -> Result<Copy> {
-        let (sandbox, committed) = (self.options.sandbox, self.committed.iter().map(PathBuf::from).collect());
+        let (sandbox, committed) = (
+            self.options.sandbox,
+            self.committed.iter().map(PathBuf::from).collect(),
+        );
         let copy = Copy::new(self.project, revision, sandbox, &committed)?;
         // The same proof must run on both revisions, whether or not it was committed to them.
         for path in self
             .project
             .working_files()
             .iter()
-            .filter(|path| revision.is_some() && (self.is_poc(path) || !committed.contains(Path::new(path))))
+            .filter(|path| {
+                revision.is_some() && (self.is_poc(path) || !committed.contains(Path::new(path)))
+            })
             .filter(|path| !copy::is_withheld(self.project, sandbox, &committed, Path::new(path)))
             .filter(|path| !self.project.root.join(path).is_symlink())
         {
@@ -99,9 +118,13 @@ impl Trial<'_> {
                 Lookup::Found(found, text)
                     if found == path
                         && self.judged.places.iter().any(|place| place.path == path)
-                        && crate::source::squeeze(&text).contains(&crate::source::squeeze(&block.text)) => {}
+                        && crate::source::squeeze(&text)
+                            .contains(&crate::source::squeeze(&block.text)) => {}
                 Lookup::Found(found, text) if found == path && text.trim() != block.text.trim() => {
-                    return Err(Error::usage(format!("`File: {}` would replace a file of the project", name.text)));
+                    return Err(Error::usage(format!(
+                        "`File: {}` would replace a file of the project",
+                        name.text
+                    )));
                 }
                 _ => copy.put(&path, format!("{}\n", block.text).as_bytes())?,
             }
@@ -110,7 +133,12 @@ impl Trial<'_> {
     }
 
     pub fn execute(&self, copy: &Copy) -> Result<Ran> {
-        let Options { sandbox, timeout, build_timeout, .. } = *self.options;
+        let Options {
+            sandbox,
+            timeout,
+            build_timeout,
+            ..
+        } = *self.options;
         let Some((last, steps)) = self.seen.commands.split_last() else {
             return Err(Error::usage("there is no command"));
         };
@@ -119,12 +147,21 @@ impl Trial<'_> {
             built if built.end == End::Exit(0) => Ok(()),
             built => {
                 built.check_was_not_hindered()?;
-                let why = format!("`{}` ended with {}{}", shell_command(step), built.end, last_words(&built));
+                let why = format!(
+                    "`{}` ended with {}{}",
+                    shell_command(step),
+                    built.end,
+                    last_words(&built)
+                );
                 Err(Error::not_evaluable(Code::BuildFailed, why))
             }
         };
         let recipe = if last[0] == "git" { &[] } else { self.recipe };
-        let (own_recipe, carried_recipe) = recipe.split_at(if self.options.is_own_recipe { recipe.len() } else { 0 });
+        let (own_recipe, carried_recipe) = recipe.split_at(if self.options.is_own_recipe {
+            recipe.len()
+        } else {
+            0
+        });
         own_recipe.iter().try_for_each(build)?;
         let sources: Vec<_> = self
             .committed
@@ -151,6 +188,10 @@ impl Trial<'_> {
             .zip(before)
             .find(|(path, before)| copy.identity(path) != *before && differs(path))
             .map(|(path, _)| path.clone());
-        Ok(Ran { finished, edited, read })
+        Ok(Ran {
+            finished,
+            edited,
+            read,
+        })
     }
 }

@@ -1,5 +1,5 @@
-use crate::arguments::{check_requires};
-use crate::command::{Command};
+use crate::arguments::check_requires;
+use crate::command::Command;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -45,17 +45,30 @@ impl Command for Attribute {
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         check_requires(("map", self.map.is_some()), ("file", self.file.is_some()))?;
         let Some(file) = self.file else {
-            let entry = self.entry.ok_or_else(|| onus_core::Error::usage("name an `entry` or a `file`"))?;
-            return Ok(of_entry(&context.ledger()?, &entry)?.map(|view| Answered::Entry(Box::new(view))));
+            let entry = self
+                .entry
+                .ok_or_else(|| onus_core::Error::usage("name an `entry` or a `file`"))?;
+            return Ok(
+                of_entry(&context.ledger()?, &entry)?.map(|view| Answered::Entry(Box::new(view)))
+            );
         };
-        let graded = foreign::grade(&file, self.map.as_deref().map(foreign::Map::named).transpose()?)?;
+        let graded = foreign::grade(
+            &file,
+            self.map.as_deref().map(foreign::Map::named).transpose()?,
+        )?;
         let mut document = Document::default();
         for (mut answer, answering) in graded.questions.iter().cloned().zip(graded.answering) {
-            answer.why.insert(0, format!("{answering} of {}", count(graded.actions, "action")));
+            answer.why.insert(
+                0,
+                format!("{answering} of {}", count(graded.actions, "action")),
+            );
             answer.write(&mut document);
         }
         if graded.left_out > 0 {
-            document.paragraph(format!("Left out by `only` in the map: {}.", count(graded.left_out, "entry")));
+            document.paragraph(format!(
+                "Left out by `only` in the map: {}.",
+                count(graded.left_out, "entry")
+            ));
         }
         document.paragraph("Who fills a field is taken from the map, and not measured.");
         let outcome = Outcome::of_all(graded.questions.iter().map(Answer::outcome));
@@ -77,7 +90,11 @@ impl Command for Drill {
     type Value = drill::DrillView;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        let drill = drill::Drill::run(context.ledger()?, self.entry.as_deref(), &self.token.credentials(None)?)?;
+        let drill = drill::Drill::run(
+            context.ledger()?,
+            self.entry.as_deref(),
+            &self.token.credentials(None)?,
+        )?;
         Ok(Reply::new(drill.view(), drill.document()).outcome(drill.outcome()))
     }
 }

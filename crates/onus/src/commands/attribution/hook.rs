@@ -1,10 +1,10 @@
 //! Claude Code's hooks. On Stop, an agent hears once what is wrong with its reports.
 
-use crate::arguments::{Seconds};
-use crate::command::{Command};
-use serde::{Deserialize};
+use crate::arguments::Seconds;
+use crate::command::Command;
 use crate::commands::audit::gate::check_report;
 use crate::commands::cite::cite;
+use serde::Deserialize;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -30,27 +30,54 @@ struct Reports {
 /// A pattern that can match nothing would let every report through.
 fn pattern(written: &str) -> std::result::Result<PathBuf, &'static str> {
     let (folder, name) = written.rsplit_once('/').unwrap_or(("", written));
-    let is_plain = !written.contains(['?', '[', '{']) && !folder.contains('*') && name.matches('*').count() < 2;
-    is_plain.then(|| written.into()).ok_or("only one *, in the file's own name, is understood")
+    let is_plain = !written.contains(['?', '[', '{'])
+        && !folder.contains('*')
+        && name.matches('*').count() < 2;
+    is_plain
+        .then(|| written.into())
+        .ok_or("only one *, in the file's own name, is understood")
 }
 
 fn existing(pattern: &Path) -> Vec<PathBuf> {
     let name = pattern.file_name().unwrap_or_default().to_string_lossy();
     let Some((start, end)) = name.split_once('*') else {
-        return pattern.exists().then(|| pattern.to_owned()).into_iter().collect();
+        return pattern
+            .exists()
+            .then(|| pattern.to_owned())
+            .into_iter()
+            .collect();
     };
-    let listed = Path::new(".").join(pattern).with_file_name("").read_dir().into_iter().flatten().flatten();
-    let fits = |name: &str| name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end));
-    listed.filter(|file| fits(&file.file_name().to_string_lossy())).map(|file| file.path()).collect()
+    let listed = Path::new(".")
+        .join(pattern)
+        .with_file_name("")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    let fits = |name: &str| {
+        name.strip_prefix(start)
+            .is_some_and(|rest| rest.ends_with(end))
+    };
+    listed
+        .filter(|file| fits(&file.file_name().to_string_lossy()))
+        .map(|file| file.path())
+        .collect()
 }
 
 /// The project's folder in the checkout that `cwd` lies in, if that is another one. An agent that moves to a worktree
 /// writes its reports there, while the project's variable stays behind.
 fn in_worktree(project: &Path, cwd: &Path) -> Option<PathBuf> {
     let (project, cwd) = (project.canonicalize().ok()?, cwd.canonicalize().ok()?);
-    let checkout_of = |folder: &Path| folder.ancestors().find(|above| above.join(".git").exists()).map(Path::to_owned);
-    let inside = checkout_of(&project).and_then(|root| Some(project.strip_prefix(root).ok()?.to_owned()));
-    Some(checkout_of(&cwd)?.join(inside.unwrap_or_default())).filter(|folder| *folder != project && folder.is_dir())
+    let checkout_of = |folder: &Path| {
+        folder
+            .ancestors()
+            .find(|above| above.join(".git").exists())
+            .map(Path::to_owned)
+    };
+    let inside =
+        checkout_of(&project).and_then(|root| Some(project.strip_prefix(root).ok()?.to_owned()));
+    Some(checkout_of(&cwd)?.join(inside.unwrap_or_default()))
+        .filter(|folder| *folder != project && folder.is_dir())
 }
 
 impl Reports {
@@ -70,7 +97,10 @@ impl Reports {
         for reply in replies {
             anstream::eprint!("{}", onus_report::render::terminal(&reply.into_document()));
         }
-        Err(Error::refused(Code::UnsoundReport, "mend the report, or tell the user what it could not show"))
+        Err(Error::refused(
+            Code::UnsoundReport,
+            "mend the report, or tell the user what it could not show",
+        ))
     }
 }
 
@@ -101,7 +131,6 @@ impl Hook {
             && Self::event().is_ok_and(|event| event.is_repeated_stop());
         if is_repeat { 0 } else { Self::BLOCK }
     }
-
 }
 
 impl Command for Hook {
@@ -121,9 +150,14 @@ impl Command for Hook {
         // Whatever a prompt's hook prints enters the model's context.
         let silence = Reply::bytes([]);
         // The hook starts wherever the agent last went.
-        let project = std::path::absolute(std::env::var_os("CLAUDE_PROJECT_DIR").unwrap_or_else(|| ".".into()))?;
+        let project = std::path::absolute(
+            std::env::var_os("CLAUDE_PROJECT_DIR").unwrap_or_else(|| ".".into()),
+        )?;
         if event.is_stop() && !event.is_repeated_stop() {
-            let worktree = event.cwd.as_deref().and_then(|cwd| in_worktree(&project, cwd));
+            let worktree = event
+                .cwd
+                .as_deref()
+                .and_then(|cwd| in_worktree(&project, cwd));
             for folder in [&project].into_iter().chain(&worktree) {
                 std::env::set_current_dir(folder)?;
                 self.reports.check(context)?;

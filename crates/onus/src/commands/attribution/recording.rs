@@ -1,7 +1,7 @@
 //! The writer, and the ways by which actions and inputs reach it.
 
-use crate::command::{Command};
-use serde::{Deserialize};
+use crate::command::Command;
+use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
 use onus_attribution::proxy::{self, http::Upstream};
@@ -30,7 +30,9 @@ impl Command for Serve {
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         writer::serve(&self.config, context.stop_flag()?, |addresses, signed| {
             tell(&format!("verifier key: {}", signed.verifier_key));
-            addresses.iter().for_each(|address| tell(&format!("listening on {address}")));
+            addresses
+                .iter()
+                .for_each(|address| tell(&format!("listening on {address}")));
         })?;
         Ok(Reply::bytes([]))
     }
@@ -45,14 +47,23 @@ pub struct Token {
 
 impl Token {
     pub fn credentials(&self, session: Option<String>) -> Result<Credentials> {
-        Ok(Credentials { token: read_token(self.token_file.as_deref())?, session, relayed: None })
+        Ok(Credentials {
+            token: read_token(self.token_file.as_deref())?,
+            session,
+            relayed: None,
+        })
     }
 }
 
 #[derive(clap::Args, Deserialize)]
 pub struct Proxy {
     /// A stdio server, with its arguments
-    #[arg(last = true, value_name = "SERVER", required_unless_present = "listen", conflicts_with = "listen")]
+    #[arg(
+        last = true,
+        value_name = "SERVER",
+        required_unless_present = "listen",
+        conflicts_with = "listen"
+    )]
     server: Vec<String>,
     /// HOST:PORT or unix:SOCKET, for Streamable HTTP
     #[arg(long, value_name = "ADDR", requires = "upstream")]
@@ -96,9 +107,18 @@ impl Command for Proxy {
         let Some((listen, address)) = self.listen.as_ref().zip(self.upstream.clone()) else {
             tell(&format!("warning: {}", proxy::stdio::WEAKNESS));
             // The last word that is a file says more than `python3` does.
-            let script = self.server.iter().skip(1).rfind(|word| Path::new(word).is_file()).or(self.server.first());
+            let script = self
+                .server
+                .iter()
+                .skip(1)
+                .rfind(|word| Path::new(word).is_file())
+                .or(self.server.first());
             let origin = named(
-                script.and_then(|word| Path::new(word).file_name()).unwrap_or_default().to_string_lossy().into_owned(),
+                script
+                    .and_then(|word| Path::new(word).file_name())
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into_owned(),
             );
             let status = proxy::stdio::run(
                 proxy::Proxy::new(recorder, origin, self.fail_open),
@@ -109,7 +129,10 @@ impl Command for Proxy {
             return if status.success() {
                 Ok(Reply::bytes([]))
             } else {
-                Err(Error::not_evaluable(Code::ServerFailed, format!("the server ended with {status}")))
+                Err(Error::not_evaluable(
+                    Code::ServerFailed,
+                    format!("the server ended with {status}"),
+                ))
             };
         };
         let tls = self
@@ -123,14 +146,21 @@ impl Command for Proxy {
         proxy::http::serve(
             proxy,
             listener,
-            Upstream { address, token_file: self.upstream_token_file, origins: self.allow_origin },
+            Upstream {
+                address,
+                token_file: self.upstream_token_file,
+                origins: self.allow_origin,
+            },
             stop,
         )
         .map(|()| Reply::bytes([]))
     }
 }
 
-fn acknowledged<Id: ToString>(recorded: Recorded<Id>, shortfall: Option<String>) -> Reply<Recorded<Id>> {
+fn acknowledged<Id: ToString>(
+    recorded: Recorded<Id>,
+    shortfall: Option<String>,
+) -> Reply<Recorded<Id>> {
     let document = Document::saying(recorded.id.to_string());
     Reply::new(recorded, document).warn(shortfall)
 }
@@ -170,11 +200,16 @@ impl Command for Ingress {
     type Value = Recorded<IngressId>;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        let bytes = self.text.map_or_else(|| onus_files::read(&self.file, 1024 * MIB), |text| Ok(text.into_bytes()))?;
+        let bytes = self.text.map_or_else(
+            || onus_files::read(&self.file, 1024 * MIB),
+            |text| Ok(text.into_bytes()),
+        )?;
         let text = onus_core::text::decode_lossy(&bytes);
         let recorder = Recorder::new(context.place()?);
         let recorded = recorder.ingress(IngressRequest {
-            reference: self.reference.or_else(|| Some(self.file.display().to_string()).filter(|name| name != "-")),
+            reference: self
+                .reference
+                .or_else(|| Some(self.file.display().to_string()).filter(|name| name != "-")),
             sha256: Some(Digest::of(&bytes)),
             trust: self.trust,
             principal: self.principal,
@@ -182,7 +217,11 @@ impl Command for Ingress {
             ..IngressRequest::new(&text, &self.origin, self.token.credentials(self.session)?)
         })?;
         let is_claim = "it is kept as a claim, and answers nothing: only an identity to which a writer gives the right `ingress` is believed";
-        let warning = if recorded.attested { None } else { Some(is_claim.to_owned()) };
+        let warning = if recorded.attested {
+            None
+        } else {
+            Some(is_claim.to_owned())
+        };
         Ok(acknowledged(recorded, warning))
     }
 }
@@ -213,12 +252,19 @@ impl Command for Action {
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let recorder = Recorder::new(context.place()?);
-        let request = ActionRequest::new(&self.tool, self.arguments, self.token.credentials(self.session)?);
+        let request = ActionRequest::new(
+            &self.tool,
+            self.arguments,
+            self.token.credentials(self.session)?,
+        );
         let recorded = recorder.action(ActionRequest {
             motivated_by: self.motivated_by,
             idempotency_key: self.idempotency_key,
             ..request
         })?;
-        Ok(acknowledged(recorded, recorder.shortfall(self.token.token_file.is_some())))
+        Ok(acknowledged(
+            recorded,
+            recorder.shortfall(self.token.token_file.is_some()),
+        ))
     }
 }

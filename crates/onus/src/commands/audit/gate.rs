@@ -1,5 +1,5 @@
 use crate::arguments::{Seconds, check_requires};
-use crate::command::{Command};
+use crate::command::Command;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::io::{IsTerminal, Write};
@@ -13,7 +13,7 @@ use onus_core::text::printable;
 use onus_core::{Code, Error, Result};
 use onus_git::Repository;
 
-use crate::context::{Context};
+use crate::context::Context;
 use crate::reply::Reply;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Deserialize)]
@@ -70,7 +70,12 @@ fn agrees(question: &str) -> bool {
 }
 
 impl Gate {
-    fn verify(&self, context: &Context, project: &Project, gated: &mut Gated) -> Result<verify::Options> {
+    fn verify(
+        &self,
+        context: &Context,
+        project: &Project,
+        gated: &mut Gated,
+    ) -> Result<verify::Options> {
         let mut options = verify::Options {
             sandbox: Default::default(),
             allow_exec: self.allow_exec,
@@ -82,14 +87,19 @@ impl Gate {
             own_buffer_accepted: self.accept_own_buffer.clone(),
         };
         let (commands, needs_consent) = gated.commands(&options);
-        let listed: String = commands.iter().map(|command| format!("  {}\n", printable(command))).collect();
-        let _ = write!(std::io::stderr(), "Commands, to run in the sandbox on a throwaway copy:\n{listed}");
+        let listed: String = commands
+            .iter()
+            .map(|command| format!("  {}\n", printable(command)))
+            .collect();
+        let _ = write!(
+            std::io::stderr(),
+            "Commands, to run in the sandbox on a throwaway copy:\n{listed}"
+        );
         options.allow_exec = self.allow_exec || (needs_consent && agrees("Run them?"));
         options.sandbox = context.sandbox()?;
         gated.verify(project, &options)?;
         Ok(options)
     }
-
 }
 
 impl Command for Gate {
@@ -98,17 +108,30 @@ impl Command for Gate {
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         check_requires(("build", !self.build.is_empty()), ("verify", self.verify))?;
         let (project, ledger) = (Project::open(&self.cwd)?, context.ledger_if_any(&self.cwd)?);
-        let coverage =
-            self.coverage.as_deref().map(|path| Coverage::read(path, Sources::under(&project.root)?)).transpose()?;
+        let coverage = self
+            .coverage
+            .as_deref()
+            .map(|path| Coverage::read(path, Sources::under(&project.root)?))
+            .transpose()?;
         let mut gated = gate::read(&gate::Request {
             report: &self.report,
             project: &project,
             ledger: ledger.as_ref(),
             coverage: coverage.as_ref(),
         })?;
-        let options = if self.verify { Some(self.verify(context, &project, &mut gated)?) } else { None };
+        let options = if self.verify {
+            Some(self.verify(context, &project, &mut gated)?)
+        } else {
+            None
+        };
         if let Some(ledger) = &ledger {
-            probe::finding::record(ledger, &project, &gated, self.coverage.as_deref(), options.as_ref())?;
+            probe::finding::record(
+                ledger,
+                &project,
+                &gated,
+                self.coverage.as_deref(),
+                options.as_ref(),
+            )?;
         }
         let reply = match self.format {
             Format::Sarif => Reply::bytes(format!("{:#}\n", gated.sarif())),
@@ -174,10 +197,21 @@ impl Command for Triage {
         let report = onus_files::read_text(&self.report, MOST_REPORT_BYTES)?;
         let triaged = triage::triage(&report, &repository, self.rev.as_deref())?;
         if let Some(ledger) = context.ledger_if_any(&self.repo)? {
-            let name = self.report.file_name().unwrap_or_default().to_string_lossy();
+            let name = self
+                .report
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy();
             probe::triage::record(&ledger, &repository, &name, &report, &triaged)?;
         }
-        let reply = Reply::new(Triaged { view: triaged.view(), draft: None }, triaged.document()).outcome(triaged.outcome());
+        let reply = Reply::new(
+            Triaged {
+                view: triaged.view(),
+                draft: None,
+            },
+            triaged.document(),
+        )
+        .outcome(triaged.outcome());
         if !self.draft {
             return Ok(reply);
         }
@@ -189,15 +223,26 @@ impl Command for Triage {
             .unwrap_or("report".into());
         let drafts = [("finding", triaged.finding()), ("reply", triaged.reply())]
             .map(|(part, text)| (format!("{stem}.{part}.md"), text));
-        if let Some((path, _)) =
-            drafts.iter().find(|(path, text)| std::fs::read(path).is_ok_and(|known| known != text.as_bytes()))
+        if let Some((path, _)) = drafts
+            .iter()
+            .find(|(path, text)| std::fs::read(path).is_ok_and(|known| known != text.as_bytes()))
         {
-            return Err(Error::refused(Code::Exists, format!("{path} exists, and may hold your edits"))
-                .hint("move or remove it"));
+            return Err(Error::refused(
+                Code::Exists,
+                format!("{path} exists, and may hold your edits"),
+            )
+            .hint("move or remove it"));
         }
-        drafts.iter().try_for_each(|(path, text)| onus_files::write(Path::new(path), text.as_bytes()))?;
+        drafts
+            .iter()
+            .try_for_each(|(path, text)| onus_files::write(Path::new(path), text.as_bytes()))?;
         let [(finding, _), (answer, _)] = &drafts;
-        let draft = Some(Drafts { finding: finding.clone(), reply: answer.clone() });
-        Ok(reply.map(|triaged| Triaged { draft, ..triaged }).note(format!("wrote {finding} and {answer}")))
+        let draft = Some(Drafts {
+            finding: finding.clone(),
+            reply: answer.clone(),
+        });
+        Ok(reply
+            .map(|triaged| Triaged { draft, ..triaged })
+            .note(format!("wrote {finding} and {answer}")))
     }
 }

@@ -1,7 +1,7 @@
-use crate::command::{Command};
+use crate::command::Command;
+use crate::reply::Shown;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use crate::reply::Shown;
 use std::path::PathBuf;
 
 use onus_audit::coverage::Lines;
@@ -38,7 +38,10 @@ impl Tip {
             None if self.staged => Head::Uncommitted(Uncommitted::Staged),
             None => Head::Default,
         };
-        Request { change: base.map(|base| (base, head)), ..Request::new(command, self.repo.clone()) }
+        Request {
+            change: base.map(|base| (base, head)),
+            ..Request::new(command, self.repo.clone())
+        }
     }
 }
 
@@ -53,7 +56,11 @@ struct ExitCode {
 impl ExitCode {
     /// The outcome of the criteria that the user asked about.
     fn outcome(&self, measurement: &Measurement, asked: &[Kind]) -> Outcome {
-        if self.exit_code && asked.iter().any(|&kind| measurement.state(kind) == Some(State::Flagged)) {
+        if self.exit_code
+            && asked
+                .iter()
+                .any(|&kind| measurement.state(kind) == Some(State::Flagged))
+        {
             Outcome::DidNotHold
         } else if asked.iter().any(|&kind| measurement.has_gap(kind)) {
             Outcome::NotEvaluable
@@ -64,12 +71,21 @@ impl ExitCode {
 }
 
 /// Records the measurement where there is a ledger, and makes the reply.
-fn reply(context: &Context, request: &Request, change: Option<&Change<'_>>, measured: &mut Measured) -> Result<Reply<MeasurementView>> {
+fn reply(
+    context: &Context,
+    request: &Request,
+    change: Option<&Change<'_>>,
+    measured: &mut Measured,
+) -> Result<Reply<MeasurementView>> {
     if let Some(ledger) = context.ledger_if_any(&request.project)? {
         probe::measurement::record(&ledger, request, change, measured)?;
     }
     let measurement = &measured.measurement;
-    Ok(Reply::new(measurement.view(request.command), measurement.document(skeleton::is_notable)).warn(measurement.warnings.clone()))
+    Ok(Reply::new(
+        measurement.view(request.command),
+        measurement.document(skeleton::is_notable),
+    )
+    .warn(measurement.warnings.clone()))
 }
 
 #[derive(clap::Args, Deserialize)]
@@ -108,9 +124,17 @@ impl History {
         }
     }
 
-    fn reply(&self, context: &Context, request: &Request, change: Option<&Change<'_>>, measured: &mut Measured) -> Result<Reply<MeasurementView>> {
+    fn reply(
+        &self,
+        context: &Context,
+        request: &Request,
+        change: Option<&Change<'_>>,
+        measured: &mut Measured,
+    ) -> Result<Reply<MeasurementView>> {
         let mut reply = reply(context, request, change, measured)?;
-        if self.graph && let Some(change) = change {
+        if self.graph
+            && let Some(change) = change
+        {
             reply.shown = Shown::Bytes(history::graph(change, &measured.measurement).into());
         }
         Ok(reply.outcome(history::outcome(&measured.measurement)))
@@ -159,7 +183,10 @@ impl Command for Audit {
     type Value = Audited;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        let request = Request { coverage: self.coverage.clone(), ..self.history.request(request::Command::Audit) };
+        let request = Request {
+            coverage: self.coverage.clone(),
+            ..self.history.request(request::Command::Audit)
+        };
         // History decides, and so does each other criterion whose data the user gave.
         let mut asked = Vec::new();
         if request.advisories.is_some() {
@@ -169,20 +196,41 @@ impl Command for Audit {
             asked.push(Kind::TestCoverage);
         }
         request.measure(|mut measured, change| {
-            let reply = self.history.reply(context, &request, change, &mut measured)?;
-            let outcome = reply.outcome.max(self.exit.outcome(&measured.measurement, &asked));
-            let mut reply = reply.outcome(outcome).map(|view| Audited { view, report: None, report_text: None });
-            let (true, Some(change)) = (self.report, change) else { return Ok(reply) };
+            let reply = self
+                .history
+                .reply(context, &request, change, &mut measured)?;
+            let outcome = reply
+                .outcome
+                .max(self.exit.outcome(&measured.measurement, &asked));
+            let mut reply = reply.outcome(outcome).map(|view| Audited {
+                view,
+                report: None,
+                report_text: None,
+            });
+            let (true, Some(change)) = (self.report, change) else {
+                return Ok(reply);
+            };
             let today = crate::context::today();
             let text = skeleton::write(change, &measured.measurement, context.language(), today);
             if let Some(path) = skeleton::save(&change.repository.name(), today, &text) {
                 let report = Some(path.to_string_lossy().into_owned());
-                return Ok(reply.map(|audited| Audited { report, ..audited }).note(format!("wrote {}", path.display())));
+                return Ok(reply
+                    .map(|audited| Audited { report, ..audited })
+                    .note(format!("wrote {}", path.display())));
             }
             reply.shown = Shown::Bytes(text.clone().into());
-            let place = if context.json() { "in `reportText`" } else { "on stdout" };
+            let place = if context.json() {
+                "in `reportText`"
+            } else {
+                "on stdout"
+            };
             let warning = format!("no folder could be written, so the report is {place}");
-            Ok(reply.map(|audited| Audited { report_text: Some(text), ..audited }).warn([warning]))
+            Ok(reply
+                .map(|audited| Audited {
+                    report_text: Some(text),
+                    ..audited
+                })
+                .warn([warning]))
         })
     }
 }
@@ -191,7 +239,11 @@ impl Command for Audit {
 #[command(group = clap::ArgGroup::new("question").required(true).multiple(true).args(["symbol", "line", "base"]))]
 pub struct Coverage {
     /// The data: a file, or a folder of JSON files
-    #[arg(long, value_name = "FILE", default_value = "coverage/coverage-final.json")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        default_value = "coverage/coverage-final.json"
+    )]
     coverage: PathBuf,
     /// A function: was it ever entered?
     #[arg(long, value_name = "NAME", num_args = 1..)]
@@ -229,7 +281,9 @@ impl Command for Coverage {
             ..self.tip.request(request::Command::Coverage, self.base)
         };
         request.measure(|mut measured, change| {
-            let outcome = self.exit.outcome(&measured.measurement, &[Kind::TestCoverage]);
+            let outcome = self
+                .exit
+                .outcome(&measured.measurement, &[Kind::TestCoverage]);
             Ok(reply(context, &request, change, &mut measured)?.outcome(outcome))
         })
     }
@@ -265,9 +319,19 @@ impl Command for Deps {
     type Value = MeasurementView;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        let asked: &[_] = if self.advisories.is_some() { &[Kind::Dependency, Kind::Advisory] } else { &[Kind::Dependency] };
+        let asked: &[_] = if self.advisories.is_some() {
+            &[Kind::Dependency, Kind::Advisory]
+        } else {
+            &[Kind::Dependency]
+        };
         let request = Request {
-            lockfile: self.lockfile.map(|path| if path.exists() { path } else { self.tip.repo.join(path) }),
+            lockfile: self.lockfile.map(|path| {
+                if path.exists() {
+                    path
+                } else {
+                    self.tip.repo.join(path)
+                }
+            }),
             advisories: self.advisories,
             dependencies: if self.all { Vec::new() } else { self.dep },
             ..self.tip.request(request::Command::Deps, self.base)

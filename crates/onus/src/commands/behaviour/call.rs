@@ -1,14 +1,14 @@
 use crate::arguments::{ImageBase, Seconds};
-use crate::command::{Command};
+use crate::command::Command;
+use onus_core::EvidenceId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use onus_core::EvidenceId;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use onus_behaviour::values::{MOST_BUFFER_BYTES, show_content};
 use onus_behaviour::probe::{call, exec};
+use onus_behaviour::values::{MOST_BUFFER_BYTES, show_content};
 use onus_behaviour::{Target, single_call};
 use onus_core::Result;
 use onus_core::document::Document;
@@ -16,7 +16,7 @@ use onus_core::evidence::{Architecture, Evidence};
 use onus_core::probe::Content;
 use onus_core::text::{clip, join};
 
-use crate::context::{Context};
+use crate::context::Context;
 use crate::reply::Reply;
 
 #[derive(clap::Args, Deserialize)]
@@ -62,11 +62,18 @@ pub fn shield_numbers(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut shielded = Vec::new();
     for word in words {
         in_call |= word == "call";
-        let is_number = |text: &str| !text.starts_with('-') && (text.starts_with(|c: char| c.is_ascii_digit()) || text.parse::<f64>().is_ok());
-        shielded.push(match word.to_str().and_then(|word| word.strip_prefix('-')) {
-            Some(unsigned) if in_call && is_number(unsigned) => format!("{SHIELD}-{unsigned}").into(),
-            _ => word,
-        });
+        let is_number = |text: &str| {
+            !text.starts_with('-')
+                && (text.starts_with(|c: char| c.is_ascii_digit()) || text.parse::<f64>().is_ok())
+        };
+        shielded.push(
+            match word.to_str().and_then(|word| word.strip_prefix('-')) {
+                Some(unsigned) if in_call && is_number(unsigned) => {
+                    format!("{SHIELD}-{unsigned}").into()
+                }
+                _ => word,
+            },
+        );
     }
     shielded
 }
@@ -84,9 +91,16 @@ fn describe_run(document: &mut Document, record: &Evidence, stdout: &Content, st
     {
         document.paragraph(format!("Note: {hint}."));
     }
-    let sandbox = record.environment.as_ref().map(|environment| environment.id.clone()).unwrap_or_default();
+    let sandbox = record
+        .environment
+        .as_ref()
+        .map(|environment| environment.id.clone())
+        .unwrap_or_default();
     document
-        .fields([("Evidence", record.evidence_id.to_string()), ("Sandbox", sandbox)])
+        .fields([
+            ("Evidence", record.evidence_id.to_string()),
+            ("Sandbox", sandbox),
+        ])
         .list(record.limitations.iter().cloned());
 }
 
@@ -97,11 +111,32 @@ impl Command for Call {
         let unshielded = |word: &String| word.strip_prefix(SHIELD).unwrap_or(word).to_owned();
         self.arguments = self.arguments.iter().map(unshielded).collect();
         let ledger = context.ledger()?;
-        let (target, _) = Target::authorized(&ledger, &self.file, self.arch, &context.authorization())?;
-        let Self { function, arguments, prototype, source, timeout, image_base, .. } = self;
-        let request =
-            single_call::Request { function, arguments, prototype, source, image_base: image_base.map(ImageBase::address), timeout: timeout.0, sandbox: context.sandbox()? };
-        let call::Called { record, parameters, observation, .. } = single_call::call(&ledger, &target, &request)?;
+        let (target, _) =
+            Target::authorized(&ledger, &self.file, self.arch, &context.authorization())?;
+        let Self {
+            function,
+            arguments,
+            prototype,
+            source,
+            timeout,
+            image_base,
+            ..
+        } = self;
+        let request = single_call::Request {
+            function,
+            arguments,
+            prototype,
+            source,
+            image_base: image_base.map(ImageBase::address),
+            timeout: timeout.0,
+            sandbox: context.sandbox()?,
+        };
+        let call::Called {
+            record,
+            parameters,
+            observation,
+            ..
+        } = single_call::call(&ledger, &target, &request)?;
 
         let args: Vec<_> = parameters.args.iter().map(ToString::to_string).collect();
         let mut document = Document::saying(format!(
@@ -111,14 +146,28 @@ impl Command for Call {
             observation.outcome
         ));
         let name = |position: usize| &parameters.prototype.0.parameters[position - 1].name;
-        document.list(
-            observation
-                .buffers
-                .iter()
-                .map(|(&position, content)| format!("{} is now {}", name(position), clip(&show_content(content), 400))),
+        document.list(observation.buffers.iter().map(|(&position, content)| {
+            format!(
+                "{} is now {}",
+                name(position),
+                clip(&show_content(content), 400)
+            )
+        }));
+        describe_run(
+            &mut document,
+            &record,
+            &observation.stdout,
+            &observation.stderr,
         );
-        describe_run(&mut document, &record, &observation.stdout, &observation.stderr);
-        Ok(Reply::new(Ran { evidence_id: record.evidence_id, args: Some(args), observed: observation.outcome.to_string(), record }, document))
+        Ok(Reply::new(
+            Ran {
+                evidence_id: record.evidence_id,
+                args: Some(args),
+                observed: observation.outcome.to_string(),
+                record,
+            },
+            document,
+        ))
     }
 }
 
@@ -139,7 +188,9 @@ impl Command for Exec {
     type Value = Ran;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        let redirected_file = Path::new("/dev/stdin").is_file().then(|| PathBuf::from("-"));
+        let redirected_file = Path::new("/dev/stdin")
+            .is_file()
+            .then(|| PathBuf::from("-"));
         let stdin = match self.stdin.or(redirected_file) {
             Some(path) => exec::Stdin::Bytes(onus_files::read(&path, MOST_BUFFER_BYTES)?),
             None if std::io::stdin().is_terminal() => exec::Stdin::Bytes(Vec::new()),
@@ -154,11 +205,24 @@ impl Command for Exec {
             &context.authorization(),
         )?;
         let observation: exec::Observation = record.result_as()?;
-        let mut document =
-            Document::saying(format!("{} → {}", onus_core::text::shell_command(&self.command), observation.status));
-        describe_run(&mut document, &record, &observation.stdout, &observation.stderr);
+        let mut document = Document::saying(format!(
+            "{} → {}",
+            onus_core::text::shell_command(&self.command),
+            observation.status
+        ));
+        describe_run(
+            &mut document,
+            &record,
+            &observation.stdout,
+            &observation.stderr,
+        );
         Ok(Reply::new(
-            Ran { evidence_id: record.evidence_id, args: None, observed: observation.status.to_string(), record },
+            Ran {
+                evidence_id: record.evidence_id,
+                args: None,
+                observed: observation.status.to_string(),
+                record,
+            },
             document,
         ))
     }

@@ -1,14 +1,14 @@
 use crate::arguments::{ImageBase, Seconds, check_requires};
-use crate::command::{Command};
+use crate::command::Command;
+use onus_report::Report;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use onus_report::Report;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use onus_behaviour::check::{Request, check};
 use onus_behaviour::Target;
+use onus_behaviour::check::{Request, check};
 use onus_behaviour::read::decompiled;
 use onus_behaviour::read::init::starting_claims;
 use onus_core::{Code, Error, Result};
@@ -53,7 +53,10 @@ pub struct Check {
 #[serde(untagged)]
 pub enum Checked {
     Report(Box<Report>),
-    Started { claims: String, wrote: Option<PathBuf> },
+    Started {
+        claims: String,
+        wrote: Option<PathBuf>,
+    },
 }
 
 impl Check {
@@ -62,29 +65,63 @@ impl Check {
         let function = match (&self.function, decompiled::named_by(&self.claims)) {
             (None, Some(id)) => return decompiled::claims(&ledger, id),
             (Some(function), _) => function,
-            (None, None) => return Err(Error::usage("--init needs a binary and one of its functions")),
+            (None, None) => {
+                return Err(Error::usage(
+                    "--init needs a binary and one of its functions",
+                ));
+            }
         };
-        let (target, registration) = Target::authorized(&ledger, &self.claims, None, &context.authorization())?;
-        let is_here = file.parent().is_none_or(|folder| folder.as_os_str().is_empty());
-        let named = if is_here { self.claims.clone() } else { std::path::absolute(target.binary.path())? };
+        let (target, registration) =
+            Target::authorized(&ledger, &self.claims, None, &context.authorization())?;
+        let is_here = file
+            .parent()
+            .is_none_or(|folder| folder.as_os_str().is_empty());
+        let named = if is_here {
+            self.claims.clone()
+        } else {
+            std::path::absolute(target.binary.path())?
+        };
         let authorization = registration.parameters_as::<Registration>()?.authorization;
-        starting_claims(&target, &named.to_string_lossy(), function, self.image_base.map(ImageBase::address), &authorization)
+        starting_claims(
+            &target,
+            &named.to_string_lossy(),
+            function,
+            self.image_base.map(ImageBase::address),
+            &authorization,
+        )
     }
 
     fn init(&self, context: &Context) -> Result<Reply<Checked>> {
         let file = self.output.path().unwrap_or(Path::new("claims.toml"));
         if self.output.path().is_some_and(Path::exists) {
-            return Err(Error::refused(Code::Exists, format!("{} is there already", file.display())));
+            return Err(Error::refused(
+                Code::Exists,
+                format!("{} is there already", file.display()),
+            ));
         }
         let claims = self.starting_claims(context, file)?;
         if file.exists() {
-            return Ok(Reply::formatted(Checked::Started { claims: claims.clone(), wrote: None }, claims));
+            return Ok(Reply::formatted(
+                Checked::Started {
+                    claims: claims.clone(),
+                    wrote: None,
+                },
+                claims,
+            ));
         }
         onus_files::write(file, claims.as_bytes())?;
-        let reply = Reply::formatted(Checked::Started { claims: claims.clone(), wrote: Some(file.to_owned()) }, claims);
-        Ok(reply.note(format!("Wrote {0}. Edit it, then: onus check {0} --run", file.display())))
+        let reply = Reply::formatted(
+            Checked::Started {
+                claims: claims.clone(),
+                wrote: Some(file.to_owned()),
+            },
+            claims,
+        );
+        Ok(reply.note(format!(
+            "Wrote {0}. Edit it, then: onus check {0} --run",
+            file.display()
+        )))
     }
-
 }
 
 impl Command for Check {
@@ -100,7 +137,10 @@ impl Command for Check {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {eta}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::no_length().with_style(style);
-        let (is_served, told) = (!context.global().only_within.is_empty(), AtomicU64::new(u64::MAX));
+        let (is_served, told) = (
+            !context.global().only_within.is_empty(),
+            AtomicU64::new(u64::MAX),
+        );
         let ledger = context.ledger()?;
         let checked = check(
             &ledger,
@@ -125,6 +165,9 @@ impl Command for Check {
             },
         );
         bar.finish_and_clear();
-        Ok(self.output.report(Report::of_check(&ledger, checked?)?)?.map(|report| Checked::Report(Box::new(report))))
+        Ok(self
+            .output
+            .report(Report::of_check(&ledger, checked?)?)?
+            .map(|report| Checked::Report(Box::new(report))))
     }
 }

@@ -1,9 +1,9 @@
-use crate::arguments::{ImageBase};
-use crate::command::{Command};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::arguments::ImageBase;
+use crate::command::Command;
 use onus_core::EvidenceId;
 use onus_core::evidence::Subject;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 use onus_behaviour::Target;
@@ -14,7 +14,7 @@ use onus_core::entry::Arrival;
 use onus_core::evidence::Architecture;
 use onus_core::json::Value;
 
-use crate::context::{Context};
+use crate::context::Context;
 use crate::reply::Reply;
 
 #[derive(clap::Args, Deserialize)]
@@ -83,21 +83,32 @@ impl Command for Inspect {
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let ledger = context.ledger()?;
-        let binary = Target::authorized(&ledger, &self.file, self.arch, &context.authorization())?.0.binary;
+        let binary = Target::authorized(&ledger, &self.file, self.arch, &context.authorization())?
+            .0
+            .binary;
         let (question, columns) = match &self.what {
             None => (
                 Question::Describe,
                 "format architecture other_slices size image_base entry build_id sections symbols imports functions",
             ),
             Some(What::Sections) => (Question::ListSections, "rva size offset access name"),
-            Some(What::Symbols) => (Question::ListSymbols, "rva size kind exported name demangled"),
+            Some(What::Symbols) => (
+                Question::ListSymbols,
+                "rva size kind exported name demangled",
+            ),
             Some(What::Imports) => (Question::ListImports, "name library slots"),
             Some(What::Strings) => (Question::ListStrings, "rva encoding text"),
             Some(What::Functions) => (Question::ListFunctions, "rva size source name"),
-            Some(What::Disasm { function }) => {
-                (Question::Disassemble { rva: binary.locate(function, self.image_base.map(ImageBase::address))? }, "rva bytes text note")
-            }
-            Some(What::Xrefs { what }) => (Question::xrefs(&binary, what, self.image_base.map(ImageBase::address))?, "from kind to function"),
+            Some(What::Disasm { function }) => (
+                Question::Disassemble {
+                    rva: binary.locate(function, self.image_base.map(ImageBase::address))?,
+                },
+                "rva bytes text note",
+            ),
+            Some(What::Xrefs { what }) => (
+                Question::xrefs(&binary, what, self.image_base.map(ImageBase::address))?,
+                "from kind to function",
+            ),
         };
         let answer = question.ask(&ledger, &binary, Arrival::Imported)?;
 
@@ -108,22 +119,38 @@ impl Command for Inspect {
                 _ = document.fields(
                     [("sha256", binary.subject().sha256().to_string())]
                         .into_iter()
-                        .chain(columns.split(' ').map(|key| (key, cell(&answer.result[key])))),
+                        .chain(
+                            columns
+                                .split(' ')
+                                .map(|key| (key, cell(&answer.result[key]))),
+                        ),
                 )
             }
             Some(rows) if rows.is_empty() => _ = document.paragraph("None."),
             Some(rows) => {
-                let rows = rows.iter().map(|row| columns.split(' ').map(|key| cell(&row[key])).collect()).collect();
-                document.0.push(Block::Table { head: columns.split(' ').map(str::to_owned).collect(), rows });
+                let rows = rows
+                    .iter()
+                    .map(|row| columns.split(' ').map(|key| cell(&row[key])).collect())
+                    .collect();
+                document.0.push(Block::Table {
+                    head: columns.split(' ').map(str::to_owned).collect(),
+                    rows,
+                });
             }
         }
         let source = format!(
             "{} ({}{})",
             answer.held.evidence_id,
             answer.held.standing(),
-            if answer.reused { ", from the cache" } else { "" }
+            if answer.reused {
+                ", from the cache"
+            } else {
+                ""
+            }
         );
-        document.fields([("Evidence", source)]).list(answer.held.limitations.iter().cloned());
+        document
+            .fields([("Evidence", source)])
+            .list(answer.held.limitations.iter().cloned());
         let held = answer.held;
         let value = Inspected {
             evidence_id: held.evidence_id,
@@ -134,8 +161,12 @@ impl Command for Inspect {
             limitations: held.record.limitations,
             result: answer.result,
         };
-        let slices = (self.arch.is_none() && !binary.other_slices.is_empty())
-            .then(|| format!("this is the {} slice; choose another with --arch", binary.architecture));
+        let slices = (self.arch.is_none() && !binary.other_slices.is_empty()).then(|| {
+            format!(
+                "this is the {} slice; choose another with --arch",
+                binary.architecture
+            )
+        });
         Ok(Reply::new(value, document).warn(slices))
     }
 }

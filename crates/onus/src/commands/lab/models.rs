@@ -31,15 +31,32 @@ struct Function {
 }
 
 impl Function {
-    fn boxed(target: Target, case: &Case, spec: &ModelSpec, sandbox: Sandbox) -> Result<Box<dyn Model>> {
+    fn boxed(
+        target: Target,
+        case: &Case,
+        spec: &ModelSpec,
+        sandbox: Sandbox,
+    ) -> Result<Box<dyn Model>> {
         let timeout = Duration::from_secs(case.timeout.unwrap_or(10).into());
-        Ok(Box::new(Self { target, spec: spec.clone(), sandbox, timeout, calls: Ledger::in_memory()?, environment: RefCell::default() }))
+        Ok(Box::new(Self {
+            target,
+            spec: spec.clone(),
+            sandbox,
+            timeout,
+            calls: Ledger::in_memory()?,
+            environment: RefCell::default(),
+        }))
     }
 
     fn prototype(&self) -> Result<(Rva, Prototype)> {
         let name = self.spec.function.as_deref().unwrap_or_default();
         let rva = self.target.binary.locate(name, None)?;
-        Ok((rva, self.target.function(name, Place::Rva(rva), self.spec.prototype.as_deref())?.prototype))
+        Ok((
+            rva,
+            self.target
+                .function(name, Place::Rva(rva), self.spec.prototype.as_deref())?
+                .prototype,
+        ))
     }
 }
 
@@ -50,8 +67,14 @@ impl Model for Function {
                 .as_array()
                 .map_or(std::slice::from_ref(*input), Vec::as_slice)
                 .iter()
-                .map(|word| word.as_str().map_or_else(|| word.to_string(), str::to_owned));
-            let (function, prototype) = (self.spec.function.clone().unwrap_or_default(), self.spec.prototype.clone());
+                .map(|word| {
+                    word.as_str()
+                        .map_or_else(|| word.to_string(), str::to_owned)
+                });
+            let (function, prototype) = (
+                self.spec.function.clone().unwrap_or_default(),
+                self.spec.prototype.clone(),
+            );
             let request = call::Request {
                 function,
                 arguments: words.collect(),
@@ -70,7 +93,10 @@ impl Model for Function {
             self.environment.replace(called.record.environment);
             let mut result = match called.observation.outcome {
                 Ending::Ends(end) => return Ok(json!({"ended": end})),
-                Ending::Returns(Returned::Pointer { string: Some(string), .. }) => json!({"returns": string}),
+                Ending::Returns(Returned::Pointer {
+                    string: Some(string),
+                    ..
+                }) => json!({"returns": string}),
                 other => json!({"returns": other.to_string()}),
             };
             if !called.observation.buffers.is_empty() {
@@ -104,36 +130,63 @@ impl Model for Function {
     }
 
     fn identity(&self) -> Identity {
-        Identity::Function { sha256: self.target.subject().sha256(), function: self.spec.function.clone(), prototype: self.spec.prototype.clone() }
+        Identity::Function {
+            sha256: self.target.subject().sha256(),
+            function: self.spec.function.clone(),
+            prototype: self.spec.prototype.clone(),
+        }
     }
 
     fn environment(&self) -> Environment {
-        self.environment.borrow().clone().unwrap_or_else(|| Confinement::default().environment())
+        self.environment
+            .borrow()
+            .clone()
+            .unwrap_or_else(|| Confinement::default().environment())
     }
 
     fn library_function(&self) -> Result<Option<LibraryFunction>> {
-        let (name, (rva, prototype)) = (self.spec.function.as_deref().unwrap_or_default(), self.prototype()?);
+        let (name, (rva, prototype)) = (
+            self.spec.function.as_deref().unwrap_or_default(),
+            self.prototype()?,
+        );
         if prototype.passing != Default::default() {
-            let error =
-                Error::not_evaluable(Code::CannotExport, format!("Python cannot call `{}`", prototype.spell(name)));
+            let error = Error::not_evaluable(
+                Code::CannotExport,
+                format!("Python cannot call `{}`", prototype.spell(name)),
+            );
             return Err(error.hint("wrap the function in a command to export it"));
         }
         let library = self.target.loadable_beside(rva).map_err(|error| {
-            Error::not_evaluable(Code::CannotExport, error.message).hint("wrap the function in a command to export it")
+            Error::not_evaluable(Code::CannotExport, error.message)
+                .hint("wrap the function in a command to export it")
         })?;
-        let types = [prototype.returns].into_iter().chain(prototype.parameters.iter().map(|parameter| parameter.ty));
-        Ok(Some(LibraryFunction { library, rva, types: types.map(|ty| ty.to_string()).collect() }))
+        let types = [prototype.returns]
+            .into_iter()
+            .chain(prototype.parameters.iter().map(|parameter| parameter.ty));
+        Ok(Some(LibraryFunction {
+            library,
+            rva,
+            types: types.map(|ty| ty.to_string()).collect(),
+        }))
     }
 }
 
 pub fn load(context: &Context, named: &str, fixtures: Option<&Path>) -> Result<(Case, Models)> {
     let (mut case, sandbox) = (Case::load(named, fixtures)?, context.sandbox()?);
     let native = |case: &Case, _: &str, spec: &ModelSpec| -> Result<Box<dyn Model>> {
-        let stated =
-            Authorization { text: case.authorization.clone().or(context.authorization().text), build_command: None };
-        let ledger = context.ledger_if_any(Path::new("."))?.map_or_else(Ledger::in_memory, Ok)?;
-        let (target, _) =
-            Target::authorized(&ledger, &case.folder.join(spec.binary.clone().unwrap_or_default()), None, &stated)?;
+        let stated = Authorization {
+            text: case.authorization.clone().or(context.authorization().text),
+            build_command: None,
+        };
+        let ledger = context
+            .ledger_if_any(Path::new("."))?
+            .map_or_else(Ledger::in_memory, Ok)?;
+        let (target, _) = Target::authorized(
+            &ledger,
+            &case.folder.join(spec.binary.clone().unwrap_or_default()),
+            None,
+            &stated,
+        )?;
         Function::boxed(target, case, spec, sandbox)
     };
     let models = Models::of(&case, sandbox, &native)?;
@@ -142,11 +195,20 @@ pub fn load(context: &Context, named: &str, fixtures: Option<&Path>) -> Result<(
 }
 
 /// For a replay: the function in the second party's own copy of the binary.
-pub fn find_function(case: &Case, spec: &ModelSpec, digest: Digest, world: &World<'_>) -> Result<Box<dyn Model>> {
-    let target = world.open_digest(digest, &spec.binary.clone().unwrap_or_default().to_string_lossy(), |path| {
-        let target = Target::open(path, None)?;
-        let subject = target.subject().clone();
-        Ok((target, subject))
-    })?;
+pub fn find_function(
+    case: &Case,
+    spec: &ModelSpec,
+    digest: Digest,
+    world: &World<'_>,
+) -> Result<Box<dyn Model>> {
+    let target = world.open_digest(
+        digest,
+        &spec.binary.clone().unwrap_or_default().to_string_lossy(),
+        |path| {
+            let target = Target::open(path, None)?;
+            let subject = target.subject().clone();
+            Ok((target, subject))
+        },
+    )?;
     Function::boxed(target, case, spec, world.sandbox)
 }

@@ -1,16 +1,16 @@
-use crate::arguments::{requested_as_text};
-use crate::command::{Command};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use onus_core::Digest;
-use onus_core::entry::Leaf;
+use crate::arguments::requested_as_text;
+use crate::command::Command;
 use jiff::Timestamp;
+use onus_core::Digest;
 use onus_core::document::Document;
+use onus_core::entry::Leaf;
 use onus_core::entry::{Arrival, Kind};
 use onus_core::json::{self, Value};
 use onus_core::text::clip;
 use onus_core::{Error, Result};
 use onus_ledger::{Entry, Filter, Found, Label, Ledger};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::context::{Context, find_digest};
 use crate::reply::Reply;
@@ -75,10 +75,15 @@ impl std::str::FromStr for Moment {
 requested_as_text!(Moment);
 
 fn moment(text: &str) -> Result<Timestamp> {
-    let in_utc = || text.parse::<jiff::civil::DateTime>().and_then(|time| jiff::tz::TimeZone::UTC.to_timestamp(time));
+    let in_utc = || {
+        text.parse::<jiff::civil::DateTime>()
+            .and_then(|time| jiff::tz::TimeZone::UTC.to_timestamp(time))
+    };
     let ago = || {
-        text.parse::<jiff::Span>()
-            .and_then(|age| Timestamp::now().checked_sub(age.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?))
+        text.parse::<jiff::Span>().and_then(|age| {
+            Timestamp::now()
+                .checked_sub(age.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?)
+        })
     };
     text.parse()
         .or_else(|_| in_utc())
@@ -88,19 +93,34 @@ fn moment(text: &str) -> Result<Timestamp> {
 
 fn id_of(entry: &Entry) -> String {
     let erased = || entry.body.as_ref()?["erased"].as_str().map(str::to_owned);
-    Found::of(&entry.leaf, entry.key).map(|id| id.to_string()).or_else(erased).unwrap_or_else(|| entry.key.to_string())
+    Found::of(&entry.leaf, entry.key)
+        .map(|id| id.to_string())
+        .or_else(erased)
+        .unwrap_or_else(|| entry.key.to_string())
 }
 
 fn summary(entry: &Entry) -> String {
-    let Some(body) = &entry.body else { return "(redacted)".to_owned() };
+    let Some(body) = &entry.body else {
+        return "(redacted)".to_owned();
+    };
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let line = match entry.leaf.kind.parse() {
         Ok(Kind::Evidence) => format!("{} {}", entry.topic, text(&body["subject"]["name"])),
         Ok(Kind::Unknown) => {
-            format!("revision {}, {}: {}", body["revision"], text(&body["status"]), text(&body["question"]))
+            format!(
+                "revision {}, {}: {}",
+                body["revision"],
+                text(&body["status"]),
+                text(&body["question"])
+            )
         }
         Ok(Kind::Redaction) => format!("erased: {}", text(&body["why"])),
-        Ok(Kind::Action) => format!("{} {}({})", text(&body["principal"]), text(&body["tool"]), body["arguments"]),
+        Ok(Kind::Action) => format!(
+            "{} {}({})",
+            text(&body["principal"]),
+            text(&body["tool"]),
+            body["arguments"]
+        ),
         Ok(Kind::Ingress) => format!("from {}: {}", text(&body["origin"]), text(&body["ref"])),
         Err(_) => entry.leaf.kind.clone(),
     };
@@ -140,14 +160,23 @@ pub fn listed(entries: &[Entry], document: &mut Document) -> Vec<Listed> {
     document.table(["index", "time", "arrival", "id", "what"], rows);
     let value = |entry: &Entry| {
         let mut about = json::Object::new();
-        if let (Some(body), Ok(Kind::Action | Kind::Ingress)) = (&entry.body, entry.leaf.kind.parse()) {
+        if let (Some(body), Ok(Kind::Action | Kind::Ingress)) =
+            (&entry.body, entry.leaf.kind.parse())
+        {
             about.extend(
                 ["principal", "tool", "origin", "ref"]
                     .into_iter()
                     .filter_map(|key| Some((key.to_owned(), body.get(key)?.clone()))),
             );
         }
-        Listed { leaf: entry.leaf.clone(), id: id_of(entry), operation: entry.topic.clone(), target: entry.subject, redacted: entry.body.is_none(), about }
+        Listed {
+            leaf: entry.leaf.clone(),
+            id: id_of(entry),
+            operation: entry.topic.clone(),
+            target: entry.subject,
+            redacted: entry.body.is_none(),
+            about,
+        }
     };
     entries.iter().map(value).collect()
 }
@@ -158,9 +187,8 @@ impl Log {
         let mut labels = Vec::new();
         if let Some(named) = &self.motive {
             let Found::Ingress(input) = ledger.find(named)? else {
-                return Err(
-                    Error::usage(format!("{named} is not an input")).hint("list inputs with `onus log --kind ingress`")
-                );
+                return Err(Error::usage(format!("{named} is not an input"))
+                    .hint("list inputs with `onus log --kind ingress`"));
             };
             labels.push(Label::Motive(input));
         }
@@ -171,7 +199,6 @@ impl Log {
         labels.extend(self.trust.map(Label::Trust));
         Ok(labels)
     }
-
 }
 
 impl Command for Log {
@@ -181,22 +208,52 @@ impl Command for Log {
         let ledger = context.ledger()?;
         let target = find_digest(&ledger, self.target.as_deref())?;
         let labels = self.labels(&ledger)?;
-        let Self { kind, arrival, operation, before, since, until, .. } = self;
-        let filter = Filter { kind, arrival, operation, target, before, labels, since: since.map(|since| since.0), until: until.map(|until| until.0) };
+        let Self {
+            kind,
+            arrival,
+            operation,
+            before,
+            since,
+            until,
+            ..
+        } = self;
+        let filter = Filter {
+            kind,
+            arrival,
+            operation,
+            target,
+            before,
+            labels,
+            since: since.map(|since| since.0),
+            until: until.map(|until| until.0),
+        };
         let mut entries = ledger.entries(&filter, self.limit.saturating_add(1))?;
         let more = entries.len() > self.limit;
         entries.truncate(self.limit);
         entries.reverse();
         let mut document = Document::default();
-        let next = if more { entries.first().map(|entry| entry.leaf.index) } else { None };
-        let value = Page { entries: listed(&entries, &mut document), older_before: next };
-        let absent = (!ledger.exists()).then(|| format!("there is no ledger at {}", ledger.place()));
+        let next = if more {
+            entries.first().map(|entry| entry.leaf.index)
+        } else {
+            None
+        };
+        let value = Page {
+            entries: listed(&entries, &mut document),
+            older_before: next,
+        };
+        let absent =
+            (!ledger.exists()).then(|| format!("there is no ledger at {}", ledger.place()));
         Ok(Reply::new(value, document)
             .warn(absent)
             .warn(
-                (self.principal.is_some() && ledger.writer().is_none())
-                    .then(|| "--principal finds only what a writer established, and no claim".to_owned()),
+                (self.principal.is_some() && ledger.writer().is_none()).then(|| {
+                    "--principal finds only what a writer established, and no claim".to_owned()
+                }),
             )
-            .warn(next.map(|index| format!("there are older entries; list them with --before {index}"))))
+            .warn(
+                next.map(|index| {
+                    format!("there are older entries; list them with --before {index}")
+                }),
+            ))
     }
 }

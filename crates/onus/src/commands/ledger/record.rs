@@ -1,9 +1,9 @@
 use crate::arguments::{ImageBase, check_requires};
-use crate::command::{Command};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::command::Command;
 use onus_core::UnknownId;
 use onus_core::entry::Arrival;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 use onus_audit::scanned;
@@ -55,28 +55,58 @@ pub struct Asked {
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Added {
-    Records { evidence_id: Option<EvidenceId>, evidence_ids: Vec<EvidenceId>, arrival: Arrival },
-    Findings { unknowns: Vec<Asked>, arrival: Arrival, gaps: Vec<String> },
+    Records {
+        evidence_id: Option<EvidenceId>,
+        evidence_ids: Vec<EvidenceId>,
+        arrival: Arrival,
+    },
+    Findings {
+        unknowns: Vec<Asked>,
+        arrival: Arrival,
+        gaps: Vec<String>,
+    },
 }
 
 fn asserted(ids: &[EvidenceId]) -> Reply<Added> {
     let mut document = Document::default();
-    document.table(["id", "arrival"], ids.iter().map(|id| [id.to_string(), "asserted".to_owned()]));
-    Reply::new(Added::Records { evidence_id: ids.last().copied(), evidence_ids: ids.to_vec(), arrival: Arrival::Asserted }, document)
+    document.table(
+        ["id", "arrival"],
+        ids.iter().map(|id| [id.to_string(), "asserted".to_owned()]),
+    );
+    Reply::new(
+        Added::Records {
+            evidence_id: ids.last().copied(),
+            evidence_ids: ids.to_vec(),
+            arrival: Arrival::Asserted,
+        },
+        document,
+    )
 }
 
 impl Record {
     fn add(self, context: &Context, text: String) -> Result<Reply<Added>> {
         let ledger = context.ledger()?;
-        let subject = self.target.map(|named| find_target(&ledger, &named)).transpose()?;
+        let subject = self
+            .target
+            .map(|named| find_target(&ledger, &named))
+            .transpose()?;
         if let (Some(decompiler), Some(subject)) = (self.from, &subject) {
-            let (target, registration) =
-                Target::authorized(&ledger, subject.local_path.as_ref(), self.arch, &context.authorization())?;
-            let settings = self.setting.iter().map(|setting| setting.split_once('=').unwrap_or((setting, "true")));
+            let (target, registration) = Target::authorized(
+                &ledger,
+                subject.local_path.as_ref(),
+                self.arch,
+                &context.authorization(),
+            )?;
+            let settings = self
+                .setting
+                .iter()
+                .map(|setting| setting.split_once('=').unwrap_or((setting, "true")));
             let output = decompiled::Output {
                 decompiler,
                 version: self.tool_version,
-                settings: settings.map(|(name, value)| (name.to_owned(), json!(value))).collect(),
+                settings: settings
+                    .map(|(name, value)| (name.to_owned(), json!(value)))
+                    .collect(),
                 code: text,
                 function: self.function,
                 image_base: self.image_base.map(ImageBase::address),
@@ -93,29 +123,62 @@ impl Record {
         };
         let typed = json::parse::<Value>(text.as_bytes()).map_err(is_c)?;
         if !scanned::is_sarif(&typed) {
-            return ledger.assert_all(&typed, subject.as_ref()).map(|ids| asserted(&ids));
+            return ledger
+                .assert_all(&typed, subject.as_ref())
+                .map(|ids| asserted(&ids));
         }
         let mut gaps = Vec::new();
         let asked = scanned::record(&ledger, &typed, subject.as_ref())?.report_to(&mut gaps);
-        let mut document = Document::saying(format!("{} to adjudicate.", count(asked.len(), "finding")));
-        document.list(asked.iter().map(|(id, question)| format!("{} {question}", id.short())));
-        let unknowns: Vec<_> = asked.into_iter().map(|(id, question)| Asked { id, question }).collect();
+        let mut document =
+            Document::saying(format!("{} to adjudicate.", count(asked.len(), "finding")));
+        document.list(
+            asked
+                .iter()
+                .map(|(id, question)| format!("{} {question}", id.short())),
+        );
+        let unknowns: Vec<_> = asked
+            .into_iter()
+            .map(|(id, question)| Asked { id, question })
+            .collect();
         for gap in &gaps {
-            document.verdict(Outcome::NotEvaluable, "not scanned", gap.to_string(), Vec::new());
+            document.verdict(
+                Outcome::NotEvaluable,
+                "not scanned",
+                gap.to_string(),
+                Vec::new(),
+            );
         }
-        let outcome = if gaps.is_empty() { Outcome::Held } else { Outcome::NotEvaluable };
+        let outcome = if gaps.is_empty() {
+            Outcome::Held
+        } else {
+            Outcome::NotEvaluable
+        };
         let gaps: Vec<_> = gaps.iter().map(ToString::to_string).collect();
-        Ok(Reply::new(Added::Findings { unknowns, arrival: Arrival::Asserted, gaps }, document).outcome(outcome))
+        Ok(Reply::new(
+            Added::Findings {
+                unknowns,
+                arrival: Arrival::Asserted,
+                gaps,
+            },
+            document,
+        )
+        .outcome(outcome))
     }
-
 }
 
 impl Command for Record {
     type Value = Added;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        check_requires(("from", self.from.is_some()), ("target", self.target.is_some()))?;
-        let (text, file) = (onus_files::read_text(&self.file, 64 * onus_files::MIB)?, self.file.clone());
-        self.add(context, text).map_err(|error| error.at(file.display()))
+        check_requires(
+            ("from", self.from.is_some()),
+            ("target", self.target.is_some()),
+        )?;
+        let (text, file) = (
+            onus_files::read_text(&self.file, 64 * onus_files::MIB)?,
+            self.file.clone(),
+        );
+        self.add(context, text)
+            .map_err(|error| error.at(file.display()))
     }
 }

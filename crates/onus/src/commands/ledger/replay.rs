@@ -1,4 +1,4 @@
-use crate::command::{Command};
+use crate::command::Command;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -59,14 +59,36 @@ pub struct Replayed {
 impl Line {
     /// `repeated` is `None` for a record that no probe takes. An error that is true of every record ends the replay.
     fn of(record: &Evidence, repeated: Option<Result<Repetition>>) -> Result<Self> {
-        let foreign = || Error::not_evaluable(Code::NotReplayable, format!("onus cannot repeat `{}` by {}", record.operation, record.provider));
+        let foreign = || {
+            Error::not_evaluable(
+                Code::NotReplayable,
+                format!(
+                    "onus cannot repeat `{}` by {}",
+                    record.operation, record.provider
+                ),
+            )
+        };
         let (status, evidence_id, reason) = match repeated.unwrap_or_else(|| Err(foreign())) {
-            Ok(Repetition { record, difference: None }) => (Status::Same, record, None),
+            Ok(Repetition {
+                record,
+                difference: None,
+            }) => (Status::Same, record, None),
             Ok(Repetition { record, difference }) => (Status::Differs, record, difference),
-            Err(error) if error.kind == ErrorKind::Altered || [Code::Interrupted, Code::NoAuthorization].contains(&error.code) => return Err(error),
+            Err(error)
+                if error.kind == ErrorKind::Altered
+                    || [Code::Interrupted, Code::NoAuthorization].contains(&error.code) =>
+            {
+                return Err(error);
+            }
             Err(error) => (Status::NotEvaluable, None, Some(error.to_string())),
         };
-        Ok(Self { id: record.evidence_id, operation: record.operation.clone(), status, evidence_id, reason })
+        Ok(Self {
+            id: record.evidence_id,
+            operation: record.operation.clone(),
+            status,
+            evidence_id,
+            reason,
+        })
     }
 
     fn outcome(&self) -> Outcome {
@@ -80,7 +102,11 @@ impl Line {
 
 impl Replay {
     fn chosen(&self, ledger: &Ledger, probes: &Probes<'_>) -> Result<Vec<Held>> {
-        let mut chosen = self.ids.iter().map(|id| ledger.find_record(id)).collect::<Result<Vec<_>>>()?;
+        let mut chosen = self
+            .ids
+            .iter()
+            .map(|id| ledger.find_record(id))
+            .collect::<Result<Vec<_>>>()?;
         if chosen.is_empty() {
             ledger.must_exist()?.each_record(|held| {
                 if probes.can_repeat(&held) {
@@ -100,10 +126,17 @@ impl Replay {
             // A record also names the second of two builds, a lab's binary and a layout's header, as parameters.
             let is_named = |held: &Held| {
                 let parameters = onus_core::json::to_value(&held.parameters).to_string();
-                held.target() == Some(digest) || parameters.contains(&digest.to_string()) || (held.parameters.contains_key("source") && parameters.contains(&subject.name))
+                held.target() == Some(digest)
+                    || parameters.contains(&digest.to_string())
+                    || (held.parameters.contains_key("source")
+                        && parameters.contains(&subject.name))
             };
             if !chosen.iter().any(is_named) {
-                let message = format!("{} has the digest {}, and no record to replay is about that", path.display(), digest.short());
+                let message = format!(
+                    "{} has the digest {}, and no record to replay is about that",
+                    path.display(),
+                    digest.short()
+                );
                 return Err(Error::not_evaluable(Code::WrongTarget, message));
             }
         }
@@ -116,7 +149,12 @@ impl Command for Replay {
 
     fn run(self, context: &Context) -> Result<Reply<Replayed>> {
         let ledger = context.ledger()?;
-        let probes = onus_behaviour::probes().and(onus_offsets::probes()).and(onus_audit::probe::probes()).with(LabRun { find_function: &find_function });
+        let probes = onus_behaviour::probes()
+            .and(onus_offsets::probes())
+            .and(onus_audit::probe::probes())
+            .with(LabRun {
+                find_function: &find_function,
+            });
         let chosen = self.chosen(&ledger, &probes)?;
         self.check_targets(&chosen)?;
         let world = World {
@@ -137,10 +175,17 @@ impl Command for Replay {
         })?;
         let mut document = Document::default();
         for line in &lines {
-            document.verdict(line.outcome(), line.status, format!("{} {}", line.id.short(), line.operation), line.reason.iter().cloned().collect());
+            document.verdict(
+                line.outcome(),
+                line.status,
+                format!("{} {}", line.id.short(), line.operation),
+                line.reason.iter().cloned().collect(),
+            );
         }
         if lines.is_empty() {
-            document.paragraph("The ledger holds no observation that onus can repeat, so nothing was confirmed.");
+            document.paragraph(
+                "The ledger holds no observation that onus can repeat, so nothing was confirmed.",
+            );
         }
         let outcome = Outcome::of_all(lines.iter().map(Line::outcome));
         Ok(Reply::new(Replayed { replays: lines }, document).outcome(outcome))

@@ -1,10 +1,10 @@
-use crate::command::{Command};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::command::Command;
 use onus_core::Digest;
 use onus_core::entry::{Arrival, Leaf};
 use onus_core::evidence::Evidence;
 use onus_core::json::Value;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::io::IsTerminal;
 
 use onus_core::document::Document;
@@ -26,12 +26,31 @@ pub struct Show {
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Stored {
-    Record { id: EvidenceId, arrival: Arrival, trusted: Option<String>, record: Box<Evidence>, entries: Vec<Listed> },
+    Record {
+        id: EvidenceId,
+        arrival: Arrival,
+        trusted: Option<String>,
+        record: Box<Evidence>,
+        entries: Vec<Listed>,
+    },
     Unknown(Box<super::unknown::History>),
-    Blob { blob_sha256: Digest, size: usize, hex: String },
+    Blob {
+        blob_sha256: Digest,
+        size: usize,
+        hex: String,
+    },
     /// An action or an input.
-    Entry { id: String, arrival: Arrival, leaf: Box<Leaf>, body: Value },
-    Redacted { id: String, redacted: bool, entries: Vec<Listed> },
+    Entry {
+        id: String,
+        arrival: Arrival,
+        leaf: Box<Leaf>,
+        body: Value,
+    },
+    Redacted {
+        id: String,
+        redacted: bool,
+        entries: Vec<Listed>,
+    },
 }
 
 impl Command for Show {
@@ -51,18 +70,30 @@ impl Command for Show {
 pub fn show(ledger: &Ledger, found: Found) -> Result<Reply<Stored>> {
     let mut document = Document::default();
     let held = match found {
-        Found::Unknown(id) if ledger.current(id)?.is_some() => return Ok(super::unknown::show(ledger, id)?.map(|history| Stored::Unknown(Box::new(history)))),
+        Found::Unknown(id) if ledger.current(id)?.is_some() => {
+            return Ok(
+                super::unknown::show(ledger, id)?.map(|history| Stored::Unknown(Box::new(history)))
+            );
+        }
         Found::Blob(digest) => {
             let bytes = ledger.blob(digest)?.unwrap_or_default();
             document.code(String::from_utf8_lossy(&bytes));
             return Ok(Reply::new(
-                Stored::Blob { blob_sha256: digest, size: bytes.len(), hex: hex::encode(&bytes) },
+                Stored::Blob {
+                    blob_sha256: digest,
+                    size: bytes.len(),
+                    hex: hex::encode(&bytes),
+                },
                 document,
             ));
         }
         Found::Record(id) => ledger.record(id)?,
         Found::Action(_) | Found::Ingress(_)
-            if let Entry { leaf, body: Some(body), .. } = ledger.find_entry(&found.to_string())? =>
+            if let Entry {
+                leaf,
+                body: Some(body),
+                ..
+            } = ledger.find_entry(&found.to_string())? =>
         {
             document
                 .fields([
@@ -71,7 +102,12 @@ pub fn show(ledger: &Ledger, found: Found) -> Result<Reply<Stored>> {
                 ])
                 .code(format!("{body:#}"));
             return Ok(Reply::new(
-                Stored::Entry { id: found.to_string(), arrival: leaf.arrival, leaf: Box::new(leaf), body },
+                Stored::Entry {
+                    id: found.to_string(),
+                    arrival: leaf.arrival,
+                    leaf: Box::new(leaf),
+                    body,
+                },
                 document,
             ));
         }
@@ -81,31 +117,59 @@ pub fn show(ledger: &Ledger, found: Found) -> Result<Reply<Stored>> {
     let Some(held) = held else {
         document.paragraph(format!("{found} was redacted"));
         return Ok(Reply::new(
-            Stored::Redacted { id: found.to_string(), redacted: true, entries: listed(&entries, &mut document) },
+            Stored::Redacted {
+                id: found.to_string(),
+                redacted: true,
+                entries: listed(&entries, &mut document),
+            },
             document,
         ));
     };
-    let subject = held.subject.as_ref().map(|subject| format!("{} {}", subject.name, subject.sha256()));
+    let subject = held
+        .subject
+        .as_ref()
+        .map(|subject| format!("{} {}", subject.name, subject.sha256()));
     document.fields([
         ("Evidence", held.evidence_id.to_string()),
         ("Arrival", held.standing()),
         ("Subject", subject.unwrap_or_default()),
-        ("Operation", format!("{} by {}", held.operation, held.provider)),
-        ("Standing", format!("{}, {}", held.confidence, held.authority)),
+        (
+            "Operation",
+            format!("{} by {}", held.operation, held.provider),
+        ),
+        (
+            "Standing",
+            format!("{}, {}", held.confidence, held.authority),
+        ),
         (
             "Environment",
             join(
                 held.environment.iter().map(|seen| {
-                    format!("{} on {} {}, isolation {}", seen.id, seen.platform, seen.architecture, seen.isolation)
+                    format!(
+                        "{} on {} {}, isolation {}",
+                        seen.id, seen.platform, seen.architecture, seen.isolation
+                    )
                 }),
                 "",
             ),
         ),
-        ("Parameters", clip(&json!(held.parameters).to_string(), 2000)),
+        (
+            "Parameters",
+            clip(&json!(held.parameters).to_string(), 2000),
+        ),
         ("Result", clip(&held.normalized_result.to_string(), 2000)),
-        ("Rests on", join(held.evidence_links.iter().map(EvidenceId::short), ", ")),
+        (
+            "Rests on",
+            join(held.evidence_links.iter().map(EvidenceId::short), ", "),
+        ),
     ]);
     document.list(held.limitations.iter().cloned());
-    let value = Stored::Record { id: held.evidence_id, arrival: held.arrival, trusted: held.trusted, record: Box::new(held.record), entries: listed(&entries, &mut document) };
+    let value = Stored::Record {
+        id: held.evidence_id,
+        arrival: held.arrival,
+        trusted: held.trusted,
+        record: Box::new(held.record),
+        entries: listed(&entries, &mut document),
+    };
     Ok(Reply::new(value, document))
 }

@@ -1,12 +1,12 @@
-use crate::command::{Command};
+use crate::command::Command;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-use onus_report::TargetView;
 use onus_core::Result;
 use onus_core::document::Document;
 use onus_ledger::Authorization;
+use onus_report::TargetView;
 
 use crate::context::Context;
 use crate::reply::Reply;
@@ -41,14 +41,23 @@ impl Command for Target {
         let added = match self {
             Self::Add { file, build } => {
                 let subject = onus_behaviour::subject_of(&file)?;
-                ledger.authorize(&subject, &Authorization { build_command: build, ..context.authorization() })?;
+                ledger.authorize(
+                    &subject,
+                    &Authorization {
+                        build_command: build,
+                        ..context.authorization()
+                    },
+                )?;
                 Some(subject.sha256())
             }
             Self::List => None,
         };
         let targets = TargetView::all(&ledger, added)?;
         let rows = targets.iter().map(|target| {
-            let architecture = target.architecture.map(|architecture| architecture.to_string()).unwrap_or_default();
+            let architecture = target
+                .architecture
+                .map(|architecture| architecture.to_string())
+                .unwrap_or_default();
             [
                 target.sha256.short(),
                 target.name.clone(),
@@ -59,8 +68,22 @@ impl Command for Target {
             ]
         });
         let mut document = Document::default();
-        document.table(["sha256", "name", "format", "architecture", "evidence", "authorization"], rows);
-        let value = if added.is_some() { Targets::Added(targets.into_iter().next()) } else { Targets::Listed { targets } };
+        document.table(
+            [
+                "sha256",
+                "name",
+                "format",
+                "architecture",
+                "evidence",
+                "authorization",
+            ],
+            rows,
+        );
+        let value = if added.is_some() {
+            Targets::Added(targets.into_iter().next())
+        } else {
+            Targets::Listed { targets }
+        };
         Ok(Reply::new(value, document))
     }
 }

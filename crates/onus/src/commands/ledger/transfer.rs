@@ -1,4 +1,4 @@
-use crate::command::{Command};
+use crate::command::Command;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::io::{BufWriter, Write};
@@ -27,9 +27,17 @@ impl Command for Import {
     type Value = onus_ledger::Imported;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        let (source, ledger, blobs) = (onus_files::open(&self.bundle)?, context.ledger()?, self.blobs.as_deref());
+        let (source, ledger, blobs) = (
+            onus_files::open(&self.bundle)?,
+            context.ledger()?,
+            self.blobs.as_deref(),
+        );
         let is_file = self.bundle.as_os_str() != "-" && self.bundle.is_file();
-        let imported = if is_file { ledger.import(source, blobs) } else { ledger.import_from_pipe(source, blobs) };
+        let imported = if is_file {
+            ledger.import(source, blobs)
+        } else {
+            ledger.import_from_pipe(source, blobs)
+        };
         let imported = imported.map_err(|error| error.at(self.bundle.display()))?;
         let document = Document::saying(format!(
             "Imported {} ({} new) and {} in {} ({} new). They settle nothing here until `onus replay` witnesses them.",
@@ -80,8 +88,12 @@ impl Command for Export {
                 .export(&selection, out, self.blobs.as_deref())
                 .and_then(|exported| Ok(out.flush().map(|()| exported)?))
         };
-        let absent =
-            (!ledger.exists()).then(|| format!("there is no ledger at {}, so the bundle is empty", ledger.place()));
+        let absent = (!ledger.exists()).then(|| {
+            format!(
+                "there is no ledger at {}, so the bundle is empty",
+                ledger.place()
+            )
+        });
         let Some(path) = &self.output else {
             return Ok(Reply::bytes([])
                 .warn(absent)
@@ -94,9 +106,15 @@ impl Command for Export {
             count(exported.revisions, "revision"),
             path.display()
         ));
-        Ok(Reply::new(Exported { records: exported.records, revisions: exported.revisions }, document)
-            .warn(absent)
-            .warn(exported.warnings))
+        Ok(Reply::new(
+            Exported {
+                records: exported.records,
+                revisions: exported.revisions,
+            },
+            document,
+        )
+        .warn(absent)
+        .warn(exported.warnings))
     }
 }
 
@@ -132,12 +150,17 @@ impl Command for Snapshot {
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let ledger = context.ledger()?;
         match self {
-            Self::Export { target, provider, blobs } => {
+            Self::Export {
+                target,
+                provider,
+                blobs,
+            } => {
                 let only = || match &ledger.must_exist()?.subjects()?[..] {
                     [subject] => Ok(subject.sha256()),
-                    several => {
-                        Err(Error::usage(format!("the ledger knows {}; name one", count(several.len(), "target"))))
-                    }
+                    several => Err(Error::usage(format!(
+                        "the ledger knows {}; name one",
+                        count(several.len(), "target")
+                    ))),
                 };
                 let (bytes, warnings) = ledger.export_snapshot(
                     find_digest(&ledger, target.as_deref())?.map_or_else(only, Ok)?,
@@ -146,10 +169,19 @@ impl Command for Snapshot {
                 )?;
                 Ok(Reply::bytes(bytes).warn(warnings))
             }
-            Self::Import { file, profile, blobs } => {
+            Self::Import {
+                file,
+                profile,
+                blobs,
+            } => {
                 let text = onus_files::read_text(&file, 64 * onus_files::MIB)?;
                 let imported = ledger
-                    .import_snapshot(&text, &onus_behaviour::INSTRUMENTS, profile, blobs.as_deref())
+                    .import_snapshot(
+                        &text,
+                        &onus_behaviour::INSTRUMENTS,
+                        profile,
+                        blobs.as_deref(),
+                    )
                     .map_err(|error| error.at(file.display()))?;
                 let document = Document::saying(format!(
                     "Imported {}; skipped {}.",

@@ -1,14 +1,15 @@
-use crate::command::{Command};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::command::Command;
 use onus_core::document::Document;
 use onus_core::evidence::{Authority, Confidence, Subject};
 use onus_core::text::{clip, join};
 use onus_core::unknown::{
-    Change, Disposition, RecommendedProbe, Relation, Relationship, Resolution, Severity, Status, Unknown,
+    Change, Disposition, RecommendedProbe, Relation, Relationship, Resolution, Severity, Status,
+    Unknown,
 };
 use onus_core::{Code, Error, EvidenceId, Result, UnknownId};
 use onus_ledger::{Batch, Ledger, Tracked};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::context::{Context, find_digest, find_target};
 use crate::reply::Reply;
@@ -121,7 +122,10 @@ pub struct Terms {
 }
 
 fn records(ledger: &Ledger, prefixes: &[String]) -> Result<Vec<EvidenceId>> {
-    prefixes.iter().map(|prefix| ledger.find_record(prefix).map(|held| held.evidence_id)).collect()
+    prefixes
+        .iter()
+        .map(|prefix| ledger.find_record(prefix).map(|held| held.evidence_id))
+        .collect()
 }
 
 impl Terms {
@@ -130,18 +134,33 @@ impl Terms {
         unknown.required_authority = self.authority.or(unknown.required_authority);
         unknown.required_confidence = self.confidence.unwrap_or(unknown.required_confidence);
         if !self.probe.is_empty() {
-            unknown.recommended_probes = self.probe.iter().map(|probe| RecommendedProbe::new(probe, probe)).collect();
+            unknown.recommended_probes = self
+                .probe
+                .iter()
+                .map(|probe| RecommendedProbe::new(probe, probe))
+                .collect();
         }
-        let (supporting, contradicting) = (records(ledger, &self.supporting)?, records(ledger, &self.contradicting)?);
-        unknown.supporting_evidence_ids.retain(|id| !contradicting.contains(id));
-        unknown.contradicting_evidence_ids.retain(|id| !supporting.contains(id));
+        let (supporting, contradicting) = (
+            records(ledger, &self.supporting)?,
+            records(ledger, &self.contradicting)?,
+        );
+        unknown
+            .supporting_evidence_ids
+            .retain(|id| !contradicting.contains(id));
+        unknown
+            .contradicting_evidence_ids
+            .retain(|id| !supporting.contains(id));
         unknown.supporting_evidence_ids.extend(supporting);
         unknown.contradicting_evidence_ids.extend(contradicting);
-        for (relation, prefixes) in [(Relation::DependsOn, self.depends_on), (Relation::RelatedTo, self.related_to)] {
+        for (relation, prefixes) in [
+            (Relation::DependsOn, self.depends_on),
+            (Relation::RelatedTo, self.related_to),
+        ] {
             for prefix in prefixes {
-                unknown
-                    .relationships
-                    .push(Relationship { relation, unknown_id: ledger.find_unknown(&prefix)?.unknown_id });
+                unknown.relationships.push(Relationship {
+                    relation,
+                    unknown_id: ledger.find_unknown(&prefix)?.unknown_id,
+                });
             }
         }
         Ok(unknown)
@@ -163,7 +182,12 @@ impl Current {
             )
             .hint("read it with `onus unknown show`, then pass --revision"));
         }
-        let mutation = unknown.mutation_evidence_ids.first().map(|&id| ledger.record(id)).transpose()?.flatten();
+        let mutation = unknown
+            .mutation_evidence_ids
+            .first()
+            .map(|&id| ledger.record(id))
+            .transpose()?
+            .flatten();
         Ok((unknown, mutation.and_then(|held| held.record.subject)))
     }
 }
@@ -174,25 +198,52 @@ impl Command for Unknowns {
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let ledger = context.ledger()?;
         let change: Change = match self {
-            Self::Open { question, target, domain, terms } => {
-                let subject = target.map(|named| find_target(&ledger, &named)).transpose()?;
-                let mut draft = Unknown::draft(subject.as_ref().map(Subject::sha256), &domain, &question);
-                draft.required_authority = (draft.domain == "behaviour").then_some(Authority::ControlledReplay);
+            Self::Open {
+                question,
+                target,
+                domain,
+                terms,
+            } => {
+                let subject = target
+                    .map(|named| find_target(&ledger, &named))
+                    .transpose()?;
+                let mut draft =
+                    Unknown::draft(subject.as_ref().map(Subject::sha256), &domain, &question);
+                draft.required_authority =
+                    (draft.domain == "behaviour").then_some(Authority::ControlledReplay);
                 terms.apply(&ledger, draft)?.open(subject.as_ref())
             }
-            Self::Update { status: Some(Status::Resolved), .. } => {
-                return Err(Error::usage("resolve an unknown with `onus unknown resolve`"));
+            Self::Update {
+                status: Some(Status::Resolved),
+                ..
+            } => {
+                return Err(Error::usage(
+                    "resolve an unknown with `onus unknown resolve`",
+                ));
             }
-            Self::Update { current, status, terms } => {
+            Self::Update {
+                current,
+                status,
+                terms,
+            } => {
                 let (mut unknown, subject) = current.read(&ledger)?;
-                if let Some(status) = status.or((!terms.contradicting.is_empty()).then_some(Status::Contradicted)) {
+                if let Some(status) =
+                    status.or((!terms.contradicting.is_empty()).then_some(Status::Contradicted))
+                {
                     (unknown.status, unknown.resolution) = (status, None);
                 }
                 terms.apply(&ledger, unknown)?.revise(subject.as_ref())
             }
-            Self::Resolve { current, disposition, evidence, why } => {
+            Self::Resolve {
+                current,
+                disposition,
+                evidence,
+                why,
+            } => {
                 let (mut unknown, subject) = current.read(&ledger)?;
-                if disposition == Disposition::Verified && onus_behaviour::asked_by(&unknown).is_some() {
+                if disposition == Disposition::Verified
+                    && onus_behaviour::asked_by(&unknown).is_some()
+                {
                     return Err(onus_core::Error::refused(
                         Code::ClaimByHand,
                         "only its own runs verify the unknown of a claim",
@@ -200,16 +251,25 @@ impl Command for Unknowns {
                     .hint("run `onus check --run`"));
                 }
                 let evidence_ids = records(&ledger, &evidence)?;
-                unknown
-                    .supporting_evidence_ids
-                    .extend(evidence_ids.iter().filter(|id| !unknown.contradicting_evidence_ids.contains(id)));
-                (unknown.status, unknown.resolution) =
-                    (Status::Resolved, Some(Resolution { disposition, rationale: why, evidence_ids }));
+                unknown.supporting_evidence_ids.extend(
+                    evidence_ids
+                        .iter()
+                        .filter(|id| !unknown.contradicting_evidence_ids.contains(id)),
+                );
+                (unknown.status, unknown.resolution) = (
+                    Status::Resolved,
+                    Some(Resolution {
+                        disposition,
+                        rationale: why,
+                        evidence_ids,
+                    }),
+                );
                 unknown.revise(subject.as_ref())
             }
             Self::List { status, target } => {
                 let mut unknowns = ledger.unknowns(find_digest(&ledger, target.as_deref())?)?;
-                unknowns.retain(|tracked| status.is_none_or(|status| status == tracked.current.status));
+                unknowns
+                    .retain(|tracked| status.is_none_or(|status| status == tracked.current.status));
                 let rows = unknowns.iter().map(|tracked| {
                     let unknown = &tracked.current;
                     [
@@ -224,7 +284,10 @@ impl Command for Unknowns {
                 document.table(["id", "state", "revision", "severity", "question"], rows);
                 return Ok(Reply::new(Answer::Listed { unknowns }, document));
             }
-            Self::Show { id } => return Ok(show(&ledger, ledger.find_unknown(&id)?.unknown_id)?.map(|one| Answer::One(Box::new(one)))),
+            Self::Show { id } => {
+                return Ok(show(&ledger, ledger.find_unknown(&id)?.unknown_id)?
+                    .map(|one| Answer::One(Box::new(one))));
+            }
         };
         let id = change.revision.unknown_id;
         ledger.submit(Batch::default().change(change))?;
@@ -234,39 +297,67 @@ impl Command for Unknowns {
 
 pub fn show(ledger: &Ledger, id: UnknownId) -> Result<Reply<History>> {
     let Some(tracked) = ledger.tracked(id)? else {
-        return Err(Error::refused(Code::Redacted, format!("{} was redacted", id.short())));
+        return Err(Error::refused(
+            Code::Redacted,
+            format!("{} was redacted", id.short()),
+        ));
     };
     let (unknown, revisions) = (&tracked.current, ledger.revisions(id)?);
     let ids = |ids: &[EvidenceId]| join(ids.iter().map(EvidenceId::short), ", ");
-    let authority = unknown.required_authority.map_or("any authority", Authority::as_str);
+    let authority = unknown
+        .required_authority
+        .map_or("any authority", Authority::as_str);
     let mut document = Document::default();
     document.fields([
         ("Unknown", id.to_string()),
         ("Question", unknown.question.clone()),
-        ("State", format!("{}, revision {}", tracked.state(), unknown.revision)),
-        ("Target", unknown.scope_digest.map(|digest| digest.to_string()).unwrap_or_default()),
+        (
+            "State",
+            format!("{}, revision {}", tracked.state(), unknown.revision),
+        ),
+        (
+            "Target",
+            unknown
+                .scope_digest
+                .map(|digest| digest.to_string())
+                .unwrap_or_default(),
+        ),
         ("Severity", unknown.severity.to_string()),
-        ("Requires", format!("{}, {authority}", unknown.required_confidence)),
+        (
+            "Requires",
+            format!("{}, {authority}", unknown.required_confidence),
+        ),
         ("Supporting", ids(&unknown.supporting_evidence_ids)),
         ("Contradicting", ids(&unknown.contradicting_evidence_ids)),
         (
             "Related",
             join(
-                unknown.relationships.iter().map(|link| format!("{} {}", link.relation, link.unknown_id.short())),
+                unknown
+                    .relationships
+                    .iter()
+                    .map(|link| format!("{} {}", link.relation, link.unknown_id.short())),
                 ", ",
             ),
         ),
         (
             "Resolution",
             join(
-                unknown
-                    .resolution
-                    .iter()
-                    .map(|resolution| format!("{} {}", resolution.rationale, ids(&resolution.evidence_ids))),
+                unknown.resolution.iter().map(|resolution| {
+                    format!("{} {}", resolution.rationale, ids(&resolution.evidence_ids))
+                }),
                 "",
             ),
         ),
-        ("Probe", join(unknown.recommended_probes.iter().map(|probe| &probe.rationale), "; ")),
+        (
+            "Probe",
+            join(
+                unknown
+                    .recommended_probes
+                    .iter()
+                    .map(|probe| &probe.rationale),
+                "; ",
+            ),
+        ),
     ]);
     let rows = revisions.iter().map(|(leaf, revision)| {
         [
@@ -278,5 +369,14 @@ pub fn show(ledger: &Ledger, id: UnknownId) -> Result<Reply<History>> {
         ]
     });
     document.table(["revision", "status", "digest", "arrival", "time"], rows);
-    Ok(Reply::new(History { tracked, revisions: revisions.into_iter().map(|(_, revision)| revision).collect() }, document))
+    Ok(Reply::new(
+        History {
+            tracked,
+            revisions: revisions
+                .into_iter()
+                .map(|(_, revision)| revision)
+                .collect(),
+        },
+        document,
+    ))
 }

@@ -1,10 +1,10 @@
-use crate::command::{Command};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::command::Command;
 use onus_core::document::Document;
 use onus_core::text::count;
 use onus_core::{Error, Result};
 use onus_ledger::Ledger;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 use crate::reply::Reply;
@@ -53,12 +53,26 @@ impl Command for Copy {
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let to = Ledger::locate(
-            Some(&self.to).filter(|to| !to.is_empty()).ok_or_else(|| Error::usage("name the copy"))?.as_str().into(),
+            Some(&self.to)
+                .filter(|to| !to.is_empty())
+                .ok_or_else(|| Error::usage("name the copy"))?
+                .as_str()
+                .into(),
             ".".as_ref(),
         )?;
         let head = context.ledger()?.copy_into(&to)?;
-        let said =
-            format!("{} has the same {}, with the root {}", to.place(), count(head.size as usize, "entry"), head.root);
-        Ok(Reply::new(Copied { entries: head.size, root: head.root }, Document::saying(said)))
+        let said = format!(
+            "{} has the same {}, with the root {}",
+            to.place(),
+            count(head.size as usize, "entry"),
+            head.root
+        );
+        Ok(Reply::new(
+            Copied {
+                entries: head.size,
+                root: head.root,
+            },
+            Document::saying(said),
+        ))
     }
 }

@@ -1,14 +1,14 @@
 //! Checkpoints, proofs, and the check of the whole log.
 
 use crate::arguments::{check_requires, requested_as_text};
-use crate::command::{Command};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::command::Command;
+use onus_attribution::notary::Signed;
 use onus_core::Digest;
 use onus_core::entry::Leaf;
 use onus_core::json::Value;
-use onus_attribution::notary::Signed;
 use onus_ledger::Verification;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
 use onus_attribution::checkpoint::{self, VerifierKey};
@@ -41,9 +41,24 @@ impl Command for Checkpoint {
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let signed = notary::checkpoint_of(&context.ledger()?)?;
         let stated = checkpoint::open(&signed.checkpoint, &[])?;
-        let (text, key) = (signed.checkpoint.clone(), format!("verifier key: {}", signed.verifier_key));
-        let reply = Reply::formatted(Stated { signed, origin: stated.origin, size: stated.head.size, root: stated.head.root }, text);
-        Ok(if context.json() { reply } else { reply.note(key) })
+        let (text, key) = (
+            signed.checkpoint.clone(),
+            format!("verifier key: {}", signed.verifier_key),
+        );
+        let reply = Reply::formatted(
+            Stated {
+                signed,
+                origin: stated.origin,
+                size: stated.head.size,
+                root: stated.head.root,
+            },
+            text,
+        );
+        Ok(if context.json() {
+            reply
+        } else {
+            reply.note(key)
+        })
     }
 }
 
@@ -69,8 +84,19 @@ impl Command for Prove {
         let entry = ledger.find_entry(&self.entry)?;
         let (proof, signed) = notary::prove(&ledger, &entry)?;
         let key = format!("verifier key: {}", signed.verifier_key);
-        let reply = Reply::formatted(Proof { signed, index: entry.leaf.index, proof: proof.clone() }, proof);
-        Ok(if context.json() { reply } else { reply.note(key) })
+        let reply = Reply::formatted(
+            Proof {
+                signed,
+                index: entry.leaf.index,
+                proof: proof.clone(),
+            },
+            proof,
+        );
+        Ok(if context.json() {
+            reply
+        } else {
+            reply.note(key)
+        })
     }
 }
 
@@ -80,7 +106,12 @@ pub struct Verify {
     #[arg(long, value_name = "FILE")]
     checkpoint: Vec<PathBuf>,
     /// Check this proof from `onus prove`, and no ledger
-    #[arg(long, value_name = "FILE", conflicts_with = "checkpoint", requires = "key")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with = "checkpoint",
+        requires = "key"
+    )]
     proof: Option<PathBuf>,
     /// The verifier key that must have signed them, or its file
     #[arg(long, value_name = "KEY")]
@@ -94,7 +125,13 @@ impl std::str::FromStr for Key {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if Path::new(text).is_file() { onus_files::read_text(Path::new(text), MIB)?.parse().map(Self) } else { text.parse().map(Self) }
+        if Path::new(text).is_file() {
+            onus_files::read_text(Path::new(text), MIB)?
+                .parse()
+                .map(Self)
+        } else {
+            text.parse().map(Self)
+        }
     }
 }
 
@@ -116,30 +153,51 @@ pub enum Verified {
         intact: bool,
         checkpoints: Checkpoints,
     },
-    Proof { proved: bool, origin: String, size: u64, leaf: Box<Leaf>, body: Option<Value> },
+    Proof {
+        proved: bool,
+        origin: String,
+        size: u64,
+        leaf: Box<Leaf>,
+        body: Option<Value>,
+    },
 }
 
 impl Verify {
-
     fn keys(&self) -> Vec<VerifierKey> {
         self.key.iter().map(|key| key.0.clone()).collect()
     }
 
     fn check_proof(&self, file: &Path) -> Result<Reply<Verified>> {
         let text = onus_files::read_text(file, 256 * MIB)?.replace("\r\n", "\n");
-        let checkpoint::Proved { checkpoint, leaf, body } =
-            checkpoint::check_proof(&text, &self.keys()).map_err(|error| error.at(file.display()))?;
+        let checkpoint::Proved {
+            checkpoint,
+            leaf,
+            body,
+        } = checkpoint::check_proof(&text, &self.keys())
+            .map_err(|error| error.at(file.display()))?;
         let mut document = Document::default();
         let title = format!(
             "entry {} ({}) is in {} at size {}",
             leaf.index, leaf.kind, checkpoint.origin, checkpoint.head.size
         );
         document.verdict(Outcome::Held, "proved", title, Vec::new());
-        let value = Verified::Proof { proved: true, origin: checkpoint.origin, size: checkpoint.head.size, leaf: Box::new(leaf.clone()), body: body.clone() };
+        let value = Verified::Proof {
+            proved: true,
+            origin: checkpoint.origin,
+            size: checkpoint.head.size,
+            leaf: Box::new(leaf.clone()),
+            body: body.clone(),
+        };
         if leaf.kind == Kind::Action.as_str() && body.is_some() {
             document.append(
-                judge::attribute(Entry { key: leaf.body_sha256, topic: leaf.kind.clone(), subject: None, leaf, body })?
-                    .document(),
+                judge::attribute(Entry {
+                    key: leaf.body_sha256,
+                    topic: leaf.kind.clone(),
+                    subject: None,
+                    leaf,
+                    body,
+                })?
+                .document(),
             );
         }
         Ok(Reply::new(value, document))
@@ -150,7 +208,10 @@ impl Command for Verify {
     type Value = Verified;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        check_requires(("proof", self.proof.is_some()), ("key", !self.key.is_empty()))?;
+        check_requires(
+            ("proof", self.proof.is_some()),
+            ("key", !self.key.is_empty()),
+        )?;
         if let Some(file) = &self.proof {
             return self.check_proof(file);
         }
@@ -162,39 +223,84 @@ impl Command for Verify {
             .transpose()?
             .map(|(_, sink)| sink);
         let mut checkpoints = Vec::new();
-        for place in self.checkpoint.iter().chain(own.iter().filter(|sink| sink.is_dir() && self.checkpoint.is_empty()))
-        {
-            let files = if place.is_dir() { notary::files_in(place)? } else { vec![place.clone()] };
+        for place in self.checkpoint.iter().chain(
+            own.iter()
+                .filter(|sink| sink.is_dir() && self.checkpoint.is_empty()),
+        ) {
+            let files = if place.is_dir() {
+                notary::files_in(place)?
+            } else {
+                vec![place.clone()]
+            };
             if files.is_empty() && !self.checkpoint.is_empty() {
-                return Err(Error::not_evaluable(Code::EmptyList, format!("{} holds no checkpoint", place.display())));
+                return Err(Error::not_evaluable(
+                    Code::EmptyList,
+                    format!("{} holds no checkpoint", place.display()),
+                ));
             }
-            checkpoints
-                .extend(files.iter().map(|file| notary::read_checkpoint(file, &self.keys())).collect::<Result<Vec<_>>>()?);
+            checkpoints.extend(
+                files
+                    .iter()
+                    .map(|file| notary::read_checkpoint(file, &self.keys()))
+                    .collect::<Result<Vec<_>>>()?,
+            );
         }
         if checkpoints.is_empty() && !self.key.is_empty() {
-            return Err(Error::usage("--key checks a --checkpoint or a --proof, and there is neither"));
+            return Err(Error::usage(
+                "--key checks a --checkpoint or a --proof, and there is neither",
+            ));
         }
         let verification = ledger.verify(&checkpoints)?;
         let intact = verification.faults.is_empty();
-        let (outcome, word) = if intact { (Outcome::Held, "intact") } else { (Outcome::DidNotHold, "altered") };
-        let title =
-            format!("{}, {} erased by redaction", count(verification.entries as usize, "entry"), verification.erased);
-        let covered = checkpoints.iter().map(|checkpoint| checkpoint.head.size).max();
+        let (outcome, word) = if intact {
+            (Outcome::Held, "intact")
+        } else {
+            (Outcome::DidNotHold, "altered")
+        };
+        let title = format!(
+            "{}, {} erased by redaction",
+            count(verification.entries as usize, "entry"),
+            verification.erased
+        );
+        let covered = checkpoints
+            .iter()
+            .map(|checkpoint| checkpoint.head.size)
+            .max();
         let against = match covered {
             Some(size) => format!(
                 "{}, up to size {size}{}",
                 checkpoints.len(),
-                if self.key.is_empty() { "; signatures not checked (--key)" } else { "" }
+                if self.key.is_empty() {
+                    "; signatures not checked (--key)"
+                } else {
+                    ""
+                }
             ),
-            None => "none, so a log that was rewritten whole would not show (--checkpoint)".to_owned(),
+            None => {
+                "none, so a log that was rewritten whole would not show (--checkpoint)".to_owned()
+            }
         };
         let mut document = Document::default();
-        document.verdict(outcome, word, title, verification.faults.clone()).fields([
-            ("Origin", verification.origin.clone()),
-            ("Root", verification.root.to_string()),
-            ("Checkpoints", against),
-        ]);
-        let checkpoints = Checkpoints { count: checkpoints.len(), largest: covered, signatures_checked: !self.key.is_empty() };
-        Ok(Reply::new(Verified::Log { verification, intact, checkpoints }, document).outcome(outcome))
+        document
+            .verdict(outcome, word, title, verification.faults.clone())
+            .fields([
+                ("Origin", verification.origin.clone()),
+                ("Root", verification.root.to_string()),
+                ("Checkpoints", against),
+            ]);
+        let checkpoints = Checkpoints {
+            count: checkpoints.len(),
+            largest: covered,
+            signatures_checked: !self.key.is_empty(),
+        };
+        Ok(Reply::new(
+            Verified::Log {
+                verification,
+                intact,
+                checkpoints,
+            },
+            document,
+        )
+        .outcome(outcome))
     }
 }

@@ -1,7 +1,7 @@
-use crate::command::{Command};
+use crate::command::Command;
+use crate::commands::attribution::attribute;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use crate::commands::attribution::attribute;
 use std::collections::HashSet;
 
 use onus_core::document::Document;
@@ -56,7 +56,12 @@ fn tree(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<Vec<Node>> {
     while let Some((depth, id)) = pending.pop() {
         let (held, repeated) = (ledger.record(id)?, !seen.insert(id));
         if !repeated && let Some(held) = &held {
-            pending.extend(held.evidence_links.iter().rev().map(|&link| (depth + 1, link)));
+            pending.extend(
+                held.evidence_links
+                    .iter()
+                    .rev()
+                    .map(|&link| (depth + 1, link)),
+            );
         }
         let record = held.map(|held| Basis {
             arrival: held.arrival,
@@ -65,7 +70,12 @@ fn tree(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<Vec<Node>> {
             operation: held.record.operation,
             limitations: held.record.limitations,
         });
-        nodes.push(Node { depth, id, record, repeated });
+        nodes.push(Node {
+            depth,
+            id,
+            record,
+            repeated,
+        });
     }
     Ok(nodes)
 }
@@ -80,10 +90,22 @@ impl Command for Why {
         let mut roots = match found {
             Found::Unknown(id) => {
                 let unknown = ledger.find_unknown(&id.to_string())?;
-                document.paragraph(format!("{} {}: {}", id.short(), unknown.status, unknown.question));
-                unknown.supporting_evidence_ids.into_iter().chain(unknown.contradicting_evidence_ids).collect()
+                document.paragraph(format!(
+                    "{} {}: {}",
+                    id.short(),
+                    unknown.status,
+                    unknown.question
+                ));
+                unknown
+                    .supporting_evidence_ids
+                    .into_iter()
+                    .chain(unknown.contradicting_evidence_ids)
+                    .collect()
             }
-            Found::Action(_) => return Ok(attribute::of_entry(&ledger, &found.to_string())?.map(|view| Grounds::Action(Box::new(view)))),
+            Found::Action(_) => {
+                return Ok(attribute::of_entry(&ledger, &found.to_string())?
+                    .map(|view| Grounds::Action(Box::new(view))));
+            }
             Found::Ingress(_) => return Ok(show(&ledger, found)?.map(Grounds::Input)),
             other => vec![EvidenceId(other.key())],
         };
@@ -109,8 +131,11 @@ impl Command for Why {
                 if node.repeated { " (as above)" } else { "" }
             )
         };
-        let limitations: std::collections::BTreeSet<_> =
-            nodes.iter().flat_map(|node| &node.record).flat_map(|basis| basis.limitations.clone()).collect();
+        let limitations: std::collections::BTreeSet<_> = nodes
+            .iter()
+            .flat_map(|node| &node.record)
+            .flat_map(|basis| basis.limitations.clone())
+            .collect();
         document
             .code(if nodes.is_empty() {
                 "It rests on nothing yet.".to_owned()
@@ -118,8 +143,18 @@ impl Command for Why {
                 join(nodes.iter().map(line), "\n")
             })
             .list(limitations);
-        let outcome =
-            if nodes.iter().all(|node| node.record.is_some()) { Outcome::Held } else { Outcome::NotEvaluable };
-        Ok(Reply::new(Grounds::Tree { id: found.to_string(), tree: nodes }, document).outcome(outcome))
+        let outcome = if nodes.iter().all(|node| node.record.is_some()) {
+            Outcome::Held
+        } else {
+            Outcome::NotEvaluable
+        };
+        Ok(Reply::new(
+            Grounds::Tree {
+                id: found.to_string(),
+                tree: nodes,
+            },
+            document,
+        )
+        .outcome(outcome))
     }
 }

@@ -1,7 +1,7 @@
-use crate::command::{Command};
+use crate::command::Command;
+use onus_core::Rva;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use onus_core::Rva;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -52,13 +52,22 @@ pub struct Carries {
 fn describe(carried: &[Carried]) -> Document {
     let (mut document, mut sorted) = (Document::default(), carried.iter().collect::<Vec<_>>());
     sorted.sort_by_key(|one| std::cmp::Reverse(one.status));
-    for (rank, one) in
-        sorted.into_iter().enumerate().filter(|(rank, one)| *rank < MOST_SHOWN || one.status > Status::Rederived)
+    for (rank, one) in sorted
+        .into_iter()
+        .enumerate()
+        .filter(|(rank, one)| *rank < MOST_SHOWN || one.status > Status::Rederived)
     {
         let mut details = vec![one.evidence.clone()];
-        details
-            .extend(one.candidates.iter().map(|candidate| format!("candidate {}: {}", candidate.rva, candidate.why)));
-        details.extend(one.side_by_side().into_iter().filter(|_| rank < MOST_SHOWN && one.status >= Status::Rederived));
+        details.extend(
+            one.candidates
+                .iter()
+                .map(|candidate| format!("candidate {}: {}", candidate.rva, candidate.why)),
+        );
+        details.extend(
+            one.side_by_side()
+                .into_iter()
+                .filter(|_| rank < MOST_SHOWN && one.status >= Status::Rederived),
+        );
         document.verdict(
             one.status.outcome(),
             one.status,
@@ -74,15 +83,32 @@ impl Command for Carry {
     type Value = Carries;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        let outcome = |carried: &[Carried]| Outcome::of_all(carried.iter().map(|one| one.status.outcome()));
+        let outcome =
+            |carried: &[Carried]| Outcome::of_all(carried.iter().map(|one| one.status.outcome()));
         if let Some(list) = &self.signatures {
-            let (theirs, carried) =
-                offset_diff::compare(list, &Binary::open(&self.old, self.arch)?, &Binary::open(&self.new, self.arch)?)?;
+            let (theirs, carried) = offset_diff::compare(
+                list,
+                &Binary::open(&self.old, self.arch)?,
+                &Binary::open(&self.new, self.arch)?,
+            )?;
             let mut document = describe(&carried);
-            let rows = theirs.offsets.iter().map(|offset| [offset.name.clone(), offset.status.to_string(), offset.delta.clone().unwrap_or_default()]);
+            let rows = theirs.offsets.iter().map(|offset| {
+                [
+                    offset.name.clone(),
+                    offset.status.to_string(),
+                    offset.delta.clone().unwrap_or_default(),
+                ]
+            });
             document.table(["name", "by its signature alone", "delta"], rows);
             let outcome = outcome(&carried);
-            return Ok(Reply::new(Carries { by_signature: Some(theirs), entries: carried }, document).outcome(outcome));
+            return Ok(Reply::new(
+                Carries {
+                    by_signature: Some(theirs),
+                    entries: carried,
+                },
+                document,
+            )
+            .outcome(outcome));
         }
         let ledger = context.ledger()?;
         let (old, new) = (
@@ -91,9 +117,20 @@ impl Command for Carry {
         );
         let carried = carry::carry(&ledger, &old, &new, !self.ignore_names)?;
         let note = files::log_patch(&self.folder.dir, [old.subject(), new.subject()], &carried)
-            .map_or_else(|error| format!("warning: {error}"), |path| format!("the summary is in {}", path.display()));
+            .map_or_else(
+                |error| format!("warning: {error}"),
+                |path| format!("the summary is in {}", path.display()),
+            );
         let (document, outcome) = (describe(&carried), outcome(&carried));
-        Ok(Reply::new(Carries { by_signature: None, entries: carried }, document).outcome(outcome).note(note))
+        Ok(Reply::new(
+            Carries {
+                by_signature: None,
+                entries: carried,
+            },
+            document,
+        )
+        .outcome(outcome)
+        .note(note))
     }
 }
 
@@ -110,9 +147,18 @@ onus_core::words! {
 
 impl Change {
     fn between(before: Option<&Row>, after: Option<&Row>) -> Self {
-        let pattern = |row: &Row| row.measure.signature.as_ref().map(|signature| signature.pattern.clone());
-        let Some(before) = before else { return Self::Added };
-        let Some(after) = after else { return Self::Removed };
+        let pattern = |row: &Row| {
+            row.measure
+                .signature
+                .as_ref()
+                .map(|signature| signature.pattern.clone())
+        };
+        let Some(before) = before else {
+            return Self::Added;
+        };
+        let Some(after) = after else {
+            return Self::Removed;
+        };
         let has_layout_moved = match (&before.measure.layout, &after.measure.layout) {
             (Some(old), Some(new)) => !old.differences(new).is_empty(),
             _ => false,
@@ -158,23 +204,54 @@ impl Command for Diff {
                 find_target(&ledger, named)?.sha256()
             };
             table.build(digest).ok_or_else(|| {
-                Error::not_evaluable(Code::NoEntries, format!("the ledger has no entries for {named}"))
-                    .hint("`onus sig import` reads a log")
+                Error::not_evaluable(
+                    Code::NoEntries,
+                    format!("the ledger has no entries for {named}"),
+                )
+                .hint("`onus sig import` reads a log")
             })
         };
         let (old, new) = (build(&self.old)?, build(&self.new)?);
         let (mut entries, mut rows) = (Vec::new(), Vec::new());
-        for id in old.live().chain(new.live()).map(|row| row.entry.id).collect::<BTreeSet<_>>() {
-            let [before, after] = [old, new].map(|build| build.rows.get(&id).filter(|row| row.entry.retired.is_none()));
+        for id in old
+            .live()
+            .chain(new.live())
+            .map(|row| row.entry.id)
+            .collect::<BTreeSet<_>>()
+        {
+            let [before, after] = [old, new].map(|build| {
+                build
+                    .rows
+                    .get(&id)
+                    .filter(|row| row.entry.retired.is_none())
+            });
             let status = Change::between(before, after);
-            let name = after.or(before).map(|row| row.entry.name.clone()).unwrap_or_default();
+            let name = after
+                .or(before)
+                .map(|row| row.entry.name.clone())
+                .unwrap_or_default();
             if status != Change::Unchanged {
-                let [old, new] = [before, after].map(|row| row.and_then(|row| row.measure.constant()).map(hex).unwrap_or_default());
+                let [old, new] = [before, after].map(|row| {
+                    row.and_then(|row| row.measure.constant())
+                        .map(hex)
+                        .unwrap_or_default()
+                });
                 rows.push([id.to_string(), name.clone(), status.to_string(), old, new]);
             }
-            let [(old_rva, old_value), (new_rva, new_value)] =
-                [before, after].map(|row| row.map(Row::view).map(|view| (view.rva, view.value)).unwrap_or_default());
-            entries.push(Changed { id, name, status, old_rva, new_rva, old_value, new_value });
+            let [(old_rva, old_value), (new_rva, new_value)] = [before, after].map(|row| {
+                row.map(Row::view)
+                    .map(|view| (view.rva, view.value))
+                    .unwrap_or_default()
+            });
+            entries.push(Changed {
+                id,
+                name,
+                status,
+                old_rva,
+                new_rva,
+                old_value,
+                new_value,
+            });
         }
         let mut document = Document::default();
         document.table(["id", "name", "change", "old", "new"], rows);

@@ -1,5 +1,5 @@
 use crate::arguments::{Filled, ImageBase, Seconds, check_requires};
-use crate::command::{Command};
+use crate::command::Command;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -60,18 +60,31 @@ impl Command for Add {
     type Value = Entries;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        check_requires(("at or pattern", self.from.is_none()), ("name", self.name.is_some()))?;
+        check_requires(
+            ("at or pattern", self.from.is_none()),
+            ("name", self.name.is_some()),
+        )?;
         let ledger = context.ledger()?;
         let binary = open_authorized(context, &ledger, &self.file, self.arch)?;
-        let reading = self.pattern.as_ref().map(|text| self.spelling.read(text)).transpose()?;
+        let reading = self
+            .pattern
+            .as_ref()
+            .map(|text| self.spelling.read(text))
+            .transpose()?;
         let (note, at) = (
             reading.as_ref().and_then(|reading| reading.note),
-            self.at.map(|at| binary.locate(&at, self.image_base.map(ImageBase::address))).transpose()?,
+            self.at
+                .map(|at| binary.locate(&at, self.image_base.map(ImageBase::address)))
+                .transpose()?,
         );
         let mut warnings = Vec::from_iter(note.map(str::to_owned));
         let requests = match &self.from {
             Some(path) => {
-                let list = onus_offsets::names::read(path, &binary, self.image_base.map(ImageBase::address))?;
+                let list = onus_offsets::names::read(
+                    path,
+                    &binary,
+                    self.image_base.map(ImageBase::address),
+                )?;
                 if !list.left_out.is_empty() {
                     let rows = onus_core::text::count(list.left_out.len(), "row");
                     warnings.push(format!(
@@ -81,11 +94,17 @@ impl Command for Add {
                 }
                 list.requests
                     .into_iter()
-                    .map(|request| Request { kind: request.kind.or(self.kind), ..request })
+                    .map(|request| Request {
+                        kind: request.kind.or(self.kind),
+                        ..request
+                    })
                     .collect()
             }
             None => {
-                let (name, pattern) = (self.name.unwrap_or_default(), reading.map(|reading| reading.pattern));
+                let (name, pattern) = (
+                    self.name.unwrap_or_default(),
+                    reading.map(|reading| reading.pattern),
+                );
                 vec![Request {
                     name,
                     at,
@@ -99,7 +118,9 @@ impl Command for Add {
         };
         let ids = add::add(&ledger, &binary, &requests, today())?;
         // An ambiguous entry was still added; `sig status` is what gates.
-        Ok(show(&ledger, Some(binary.subject().sha256()), &ids)?.0.warn(warnings))
+        Ok(show(&ledger, Some(binary.subject().sha256()), &ids)?
+            .0
+            .warn(warnings))
     }
 }
 
@@ -124,9 +145,17 @@ impl Command for Status {
         let (ledger, target) = self.which.read(context)?;
         let table = entries_in(&ledger)?;
         let judged = judge::judge(&table.chosen(target), self.as_of.date());
-        let verdicts = judged.iter().map(judge::Judged::verdict).filter(|verdict| verdict.is_current);
+        let verdicts = judged
+            .iter()
+            .map(judge::Judged::verdict)
+            .filter(|verdict| verdict.is_current);
         let whole = |_: &Entries| (view::document(&judged, usize::MAX), verdicts.collect());
-        self.output.reply(Entries::of(&judged), judge::outcome(&judged), view::document(&judged, 40), whole)
+        self.output.reply(
+            Entries::of(&judged),
+            judge::outcome(&judged),
+            view::document(&judged, 40),
+            whole,
+        )
     }
 }
 
@@ -157,40 +186,81 @@ pub struct Verify {
 #[serde(untagged)]
 pub enum Verified {
     Observed(Entries),
-    Ran { end: End, verified: Vec<EntryId>, refused: Vec<String> },
+    Ran {
+        end: End,
+        verified: Vec<EntryId>,
+        refused: Vec<String>,
+    },
 }
 
 impl Command for Verify {
     type Value = Verified;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        check_requires(("observed", self.observed.is_some()), ("ids", !self.ids.is_empty()))?;
-        check_requires(("date", self.date.is_some()), ("observed", self.observed.is_some()))?;
+        check_requires(
+            ("observed", self.observed.is_some()),
+            ("ids", !self.ids.is_empty()),
+        )?;
+        check_requires(
+            ("date", self.date.is_some()),
+            ("observed", self.observed.is_some()),
+        )?;
         let (ledger, target) = self.which.read(context)?;
         if let Some(what) = &self.observed {
             return Ok(show(
                 &ledger,
                 target,
-                &amend::observe(&ledger, &self.ids, target, what, [self.date.unwrap_or_else(today), today()])?,
+                &amend::observe(
+                    &ledger,
+                    &self.ids,
+                    target,
+                    what,
+                    [self.date.unwrap_or_else(today), today()],
+                )?,
             )?
-            .0.map(Verified::Observed));
+            .0
+            .map(Verified::Observed));
         }
-        let ran = amend::exercise(&ledger, context.sandbox()?, &std::env::current_dir()?, &self.command, target, self.timeout.0, today())?;
+        let ran = amend::exercise(
+            &ledger,
+            context.sandbox()?,
+            &std::env::current_dir()?,
+            &self.command,
+            target,
+            self.timeout.0,
+            today(),
+        )?;
         let (outcome, said) = match (ran.end, ran.verified.is_empty(), ran.refused.is_empty()) {
-            (End::Exit(0), true, true) => {
-                (Outcome::NotEvaluable, "The command named no entry, so it verified nothing.".to_owned())
-            }
+            (End::Exit(0), true, true) => (
+                Outcome::NotEvaluable,
+                "The command named no entry, so it verified nothing.".to_owned(),
+            ),
             (End::Exit(0), _, clean) => (
-                if clean { Outcome::Held } else { Outcome::DidNotHold },
+                if clean {
+                    Outcome::Held
+                } else {
+                    Outcome::DidNotHold
+                },
                 format!(
                     "Verified: {}.",
-                    if ran.verified.is_empty() { "nothing".to_owned() } else { join(&ran.verified, ", ") }
+                    if ran.verified.is_empty() {
+                        "nothing".to_owned()
+                    } else {
+                        join(&ran.verified, ", ")
+                    }
                 ),
             ),
-            (end, ..) => (Outcome::DidNotHold, format!("The command ended with {end}, so it verified nothing.")),
+            (end, ..) => (
+                Outcome::DidNotHold,
+                format!("The command ended with {end}, so it verified nothing."),
+            ),
         };
         Ok(Reply::new(
-            Verified::Ran { end: ran.end, verified: ran.verified, refused: ran.refused.clone() },
+            Verified::Ran {
+                end: ran.end,
+                verified: ran.verified,
+                refused: ran.refused.clone(),
+            },
             Document::saying(said),
         )
         .outcome(outcome)
@@ -210,7 +280,12 @@ struct Named {
 impl Named {
     fn change(&self, context: &Context, edit: impl FnOnce(&mut Entry)) -> Result<Reply<Entries>> {
         let (ledger, target) = self.which.read(context)?;
-        Ok(show(&ledger, target, &[amend::change(&ledger, &self.entry, target, edit)?])?.0)
+        Ok(show(
+            &ledger,
+            target,
+            &[amend::change(&ledger, &self.entry, target, edit)?],
+        )?
+        .0)
     }
 }
 
@@ -231,9 +306,15 @@ impl Command for Reject {
     type Value = Entries;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        let rejected = Rejected { what: self.what.0, why: self.why.0 };
-        self.named
-            .change(context, |entry| if !entry.rejected.contains(&rejected) { entry.rejected.push(rejected); })
+        let rejected = Rejected {
+            what: self.what.0,
+            why: self.why.0,
+        };
+        self.named.change(context, |entry| {
+            if !entry.rejected.contains(&rejected) {
+                entry.rejected.push(rejected);
+            }
+        })
     }
 }
 
@@ -243,7 +324,12 @@ pub struct Depend {
     #[serde(flatten)]
     named: Named,
     /// All that it depends on; with none, it depends on nothing
-    #[arg(long, visible_alias = "depends-on", value_name = "ID", value_delimiter = ',')]
+    #[arg(
+        long,
+        visible_alias = "depends-on",
+        value_name = "ID",
+        value_delimiter = ','
+    )]
     on: Vec<EntryId>,
 }
 
@@ -251,7 +337,8 @@ impl Command for Depend {
     type Value = Entries;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        self.named.change(context, |entry| entry.depends_on = self.on)
+        self.named
+            .change(context, |entry| entry.depends_on = self.on)
     }
 }
 
@@ -269,6 +356,7 @@ impl Command for Retire {
     type Value = Entries;
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        self.named.change(context, |entry| entry.retired = Some(self.why.0))
+        self.named
+            .change(context, |entry| entry.retired = Some(self.why.0))
     }
 }

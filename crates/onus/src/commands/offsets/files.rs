@@ -1,4 +1,4 @@
-use crate::command::{Command};
+use crate::command::Command;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -43,17 +43,30 @@ impl Command for Export {
         let (ledger, target) = self.which.read(context)?;
         let table = entries_in(&ledger)?;
         match (self.format, &table.chosen(target)[..]) {
-            (Some(format), [build]) => Ok(Reply::bytes(tables::write(build, &tables::Identifiers::of(&table), format))),
-            (Some(_), _) => Err(Error::usage("a table is of one build that has entries").hint("name it with --target")),
-            (None, _) if target.is_some() => {
-                Err(Error::usage("the folder holds every build").hint("add --format to print one table"))
-            }
+            (Some(format), [build]) => Ok(Reply::bytes(tables::write(
+                build,
+                &tables::Identifiers::of(&table),
+                format,
+            ))),
+            (Some(_), _) => Err(Error::usage("a table is of one build that has entries")
+                .hint("name it with --target")),
+            (None, _) if target.is_some() => Err(Error::usage("the folder holds every build")
+                .hint("add --format to print one table")),
             (None, _) => {
                 let written = files::export(&table, &self.folder.dir, self.force)?;
-                let names: Vec<_> = written.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+                let names: Vec<_> = written
+                    .iter()
+                    .map(|path| path.to_string_lossy().into_owned())
+                    .collect();
                 Ok(Reply::new(
-                    Exported { files: names.clone() },
-                    Document::saying(format!("Wrote {} in {}.", count(names.len(), "file"), self.folder.dir.display())),
+                    Exported {
+                        files: names.clone(),
+                    },
+                    Document::saying(format!(
+                        "Wrote {} in {}.",
+                        count(names.len(), "file"),
+                        self.folder.dir.display()
+                    )),
                 ))
             }
         }
@@ -78,8 +91,11 @@ impl Command for Import {
             .pop()
             .and_then(|(held, _)| Some(PathBuf::from(held.record.subject?.local_path)));
         let unknown = || {
-            Error::not_evaluable(Code::TargetMissing, format!("no target has the SHA-256 of {}", self.log.display()))
-                .hint("name the binary after the log")
+            Error::not_evaluable(
+                Code::TargetMissing,
+                format!("no target has the SHA-256 of {}", self.log.display()),
+            )
+            .hint("name the binary after the log")
         };
         let path = self.file.or(known).ok_or_else(unknown)?;
         let digest = onus_behaviour::subject_of(&path)?.sha256();
@@ -95,7 +111,11 @@ impl Command for Import {
                 ),
             ));
         }
-        let (ids, warnings) = log.import(&ledger, &open_authorized(context, &ledger, &path, None)?, today())?;
+        let (ids, warnings) = log.import(
+            &ledger,
+            &open_authorized(context, &ledger, &path, None)?,
+            today(),
+        )?;
         let (reply, outcome) = super::shared::show(&ledger, Some(digest), &ids)?;
         Ok(reply.outcome(outcome).warn(warnings))
     }
@@ -133,7 +153,12 @@ impl Command for Lint {
         let table = entries_in(&ledger)?;
         let builds = table.chosen(target);
         let judged = judge::judge(&builds, self.as_of.date());
-        let linted = lint(&self.paths, &judged, &builds, &tables::Identifiers::of(&table))?;
+        let linted = lint(
+            &self.paths,
+            &judged,
+            &builds,
+            &tables::Identifiers::of(&table),
+        )?;
         let mut document = Document::default();
         for finding in &linted.findings {
             document.verdict(
@@ -150,9 +175,27 @@ impl Command for Lint {
         ));
         let summary: std::collections::BTreeMap<_, _> = Level::ALL
             .iter()
-            .map(|&level| (level, linted.findings.iter().filter(|finding| finding.level == level).count()))
+            .map(|&level| {
+                (
+                    level,
+                    linted
+                        .findings
+                        .iter()
+                        .filter(|finding| finding.level == level)
+                        .count(),
+                )
+            })
             .collect();
         let outcome = linted.outcome(self.strict);
-        Ok(Reply::new(Linted { offsets: linted.offsets, entries: judged.len(), findings: linted.findings, summary }, document).outcome(outcome))
+        Ok(Reply::new(
+            Linted {
+                offsets: linted.offsets,
+                entries: judged.len(),
+                findings: linted.findings,
+                summary,
+            },
+            document,
+        )
+        .outcome(outcome))
     }
 }

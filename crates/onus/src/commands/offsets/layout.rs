@@ -1,4 +1,4 @@
-use crate::arguments::{Offset};
+use crate::arguments::Offset;
 use crate::command::{Command, commands};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,11 @@ pub struct Add {
     #[arg(long, value_name = "FIELDS.csv", conflicts_with = "source")]
     from: Option<PathBuf>,
     /// Your own field; without a confidence it is LOW
-    #[arg(long, value_name = "NAME:OFFSET:SIZE[:CONFIDENCE:SOURCE]", conflicts_with = "source")]
+    #[arg(
+        long,
+        value_name = "NAME:OFFSET:SIZE[:CONFIDENCE:SOURCE]",
+        conflicts_with = "source"
+    )]
     field: Vec<String>,
     /// Entries without which this one cannot be trusted
     #[arg(long, value_name = "ID", value_delimiter = ',')]
@@ -65,27 +69,58 @@ impl Command for Add {
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let ledger = context.ledger()?;
         let binary = open_authorized(context, &ledger, &self.file, self.reading.arch)?;
-        let mut fields = self.from.as_deref().map(layouts::read_fields).transpose()?.unwrap_or_default();
+        let mut fields = self
+            .from
+            .as_deref()
+            .map(layouts::read_fields)
+            .transpose()?
+            .unwrap_or_default();
         for typed in &self.field {
             // A name may have its base class before it, as `Base::id`.
-            let parts: Vec<_> = typed.replace("::", "\0").splitn(5, ':').map(|part| part.replace('\0', "::")).collect();
+            let parts: Vec<_> = typed
+                .replace("::", "\0")
+                .splitn(5, ':')
+                .map(|part| part.replace('\0', "::"))
+                .collect();
             let mut parts = parts.into_iter();
-            let (Some(name), Some(offset), Some(size)) = (parts.next(), parts.next(), parts.next()) else {
+            let (Some(name), Some(offset), Some(size)) = (parts.next(), parts.next(), parts.next())
+            else {
                 return Err(Error::usage(format!("`{typed}` is not NAME:OFFSET:SIZE")));
             };
-            let cells =
-                Cells { name, offset, size, confidence: parts.next(), source: parts.next(), ..Cells::default() };
+            let cells = Cells {
+                name,
+                offset,
+                size,
+                confidence: parts.next(),
+                source: parts.next(),
+                ..Cells::default()
+            };
             fields.push(Field::stated(&cells, [Radix::Decimal; 2])?);
         }
         if let Some(empty) = self.from.filter(|_| fields.is_empty()) {
-            return Err(Error::unreadable(format!("{} lists no field", empty.display())));
+            return Err(Error::unreadable(format!(
+                "{} lists no field",
+                empty.display()
+            )));
         }
         let (layout, by) = if fields.is_empty() {
-            let source = self.reading.reader(context)?.read(self.source.as_ref().unwrap_or(&self.file), &[&self.ty])?;
+            let source = self
+                .reading
+                .reader(context)?
+                .read(self.source.as_ref().unwrap_or(&self.file), &[&self.ty])?;
             source.check_is_of(&binary)?;
-            (source.layout(&self.ty)?, (Witness::Read, self.source.as_deref().map(|path| self.reading.source(path))))
+            (
+                source.layout(&self.ty)?,
+                (
+                    Witness::Read,
+                    self.source.as_deref().map(|path| self.reading.source(path)),
+                ),
+            )
         } else {
-            (Layout::new(self.ty, None, fields), (Witness::Asserted, None))
+            (
+                Layout::new(self.ty, None, fields),
+                (Witness::Asserted, None),
+            )
         };
         let id = layouts::add(
             &ledger,
@@ -115,7 +150,12 @@ pub struct Check {
     #[arg(long, value_name = "ID", group = "truth")]
     call: Option<String>,
     /// Where each instance starts in those bytes
-    #[arg(long, value_name = "OFFSET", value_delimiter = ',', default_value = "0")]
+    #[arg(
+        long,
+        value_name = "OFFSET",
+        value_delimiter = ',',
+        default_value = "0"
+    )]
     at: Vec<Offset>,
     /// What a field is known to hold; with commas, one value for each instance
     #[arg(long, value_name = "FIELD=VALUE")]
@@ -130,10 +170,14 @@ pub struct Check {
 
 fn buffer_of(ledger: &Ledger, id: &str) -> Result<Vec<u8>> {
     let held = ledger.find_record(id)?;
-    let observation = held.result_as::<onus_behaviour::probe::call::Observation>().ok();
+    let observation = held
+        .result_as::<onus_behaviour::probe::call::Observation>()
+        .ok();
     match observation.and_then(|observation| observation.buffers.into_values().next()) {
         Some(buffer) if held.counts() => ledger.content(&buffer),
-        _ => Err(Error::usage(format!("{id} is no witnessed call that wrote to a buffer"))),
+        _ => Err(Error::usage(format!(
+            "{id} is no witnessed call that wrote to a buffer"
+        ))),
     }
 }
 
@@ -150,48 +194,82 @@ impl Command for Check {
         let (ledger, target) = self.which.read(context)?;
         let table = Table::read(&ledger)?;
         let (build, row) = table.find(&self.entry, target)?;
-        let layout =
-            row.measure.layout.as_ref().ok_or_else(|| Error::usage(format!("{} is no layout", row.entry.id)))?;
+        let layout = row
+            .measure
+            .layout
+            .as_ref()
+            .ok_or_else(|| Error::usage(format!("{} is no layout", row.entry.id)))?;
         let dump = self
             .dump
             .map(|path| onus_files::read(&path, 4096 * onus_files::MIB))
             .or(self.call.map(|id| buffer_of(&ledger, &id)))
             .transpose()?;
         let (checked, is_this_build) = match &dump {
-            Some(bytes) => {
-                (layout.check_instances(&Instances { bytes, starts: self.at.iter().map(|at| at.0).collect(), expected: &self.expect })?, true)
-            }
+            Some(bytes) => (
+                layout.check_instances(&Instances {
+                    bytes,
+                    starts: self.at.iter().map(|at| at.0).collect(),
+                    expected: &self.expect,
+                })?,
+                true,
+            ),
             None => {
                 let own = PathBuf::from(&build.subject.local_path);
                 let reader = self.reading.reader(context)?;
-                let reader = Reader { slice: reader.slice.or(build.subject.architecture), ..reader };
+                let reader = Reader {
+                    slice: reader.slice.or(build.subject.architecture),
+                    ..reader
+                };
                 let source = reader.read(self.source.as_ref().unwrap_or(&own), &[&layout.name])?;
                 let binary = onus_binary::Binary::open(&own, build.subject.architecture)
                     .ok()
                     .filter(|binary| binary.subject().sha256() == build.digest());
                 (
                     layout.check_against(&source.layout(&layout.name)?),
-                    source.is_header || binary.is_some_and(|binary| source.check_is_of(&binary).is_ok()),
+                    source.is_header
+                        || binary.is_some_and(|binary| source.check_is_of(&binary).is_ok()),
                 )
             }
         };
         if is_this_build && checked.layout != *layout {
             let mut writing = Writing::new(&table, &build.subject);
-            let entry = onus_offsets::entry::Entry { verified: row.last_verified.clone(), ..row.entry.clone() };
+            let entry = onus_offsets::entry::Entry {
+                verified: row.last_verified.clone(),
+                ..row.entry.clone()
+            };
             if dump.is_none() {
                 writing.source = self.source.as_deref().map(|path| self.reading.source(path));
             }
-            writing.measured(entry, Measure { layout: Some(checked.layout), ..Measure::default() });
+            writing.measured(
+                entry,
+                Measure {
+                    layout: Some(checked.layout),
+                    ..Measure::default()
+                },
+            );
             writing.submit(&ledger)?;
         }
         let mut document = Document::default();
         checked.lines.iter().for_each(|line| {
-            _ = document.verdict(line.outcome(), line.status, format!("{}: {}", line.field, line.detail), Vec::new())
+            _ = document.verdict(
+                line.outcome(),
+                line.status,
+                format!("{}: {}", line.field, line.detail),
+                Vec::new(),
+            )
         });
-        let warning = (!is_this_build)
-            .then(|| "that is not known to be the entry's own build, so no confidence changed".to_owned());
+        let warning = (!is_this_build).then(|| {
+            "that is not known to be the entry's own build, so no confidence changed".to_owned()
+        });
         let outcome = Outcome::of_all(checked.lines.iter().map(Line::outcome));
-        Ok(Reply::new(Checked { id: row.entry.id, fields: checked.lines }, document).outcome(outcome).warn(warning))
+        Ok(Reply::new(
+            Checked {
+                id: row.entry.id,
+                fields: checked.lines,
+            },
+            document,
+        )
+        .outcome(outcome)
+        .warn(warning))
     }
 }
-

@@ -1,9 +1,9 @@
-use crate::arguments::{requested_as_text};
-use crate::command::{Command};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::arguments::requested_as_text;
+use crate::command::Command;
 use onus_flow::Probe;
 use onus_offsets::probe::{Hits, ScanParameters, Scanning};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
 use onus_binary::Binary;
@@ -42,7 +42,11 @@ pub struct Spelling {
 
 impl Spelling {
     pub fn read(&self, text: &str) -> Result<Reading> {
-        Pattern::read(text, self.dialect.map(|named| named.0), self.mask.as_deref())
+        Pattern::read(
+            text,
+            self.dialect.map(|named| named.0),
+            self.mask.as_deref(),
+        )
     }
 }
 
@@ -108,22 +112,42 @@ struct Asked {
 impl Scan {
     fn asked(&self) -> Result<Vec<Asked>> {
         let one = |name: Option<&str>, text: &str| {
-            Ok(Asked { name: name.map(str::to_owned), text: text.to_owned(), reading: self.spelling.read(text)? })
+            Ok(Asked {
+                name: name.map(str::to_owned),
+                text: text.to_owned(),
+                reading: self.spelling.read(text)?,
+            })
         };
-        let mut asked = self.pattern.iter().map(|text| one(None, text)).collect::<Result<Vec<_>>>()?;
+        let mut asked = self
+            .pattern
+            .iter()
+            .map(|text| one(None, text))
+            .collect::<Result<Vec<_>>>()?;
         if let Some(path) = &self.patterns {
             let list = onus_files::read_text(path, 64 * onus_files::MIB)?;
-            for (line, number) in
-                list.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
+            for (line, number) in list
+                .lines()
+                .map(str::trim)
+                .zip(1..)
+                .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
             {
                 let (name, text) = line
                     .split_once('=')
                     .filter(|(name, _)| !name.contains(['\\', '"', '{']))
-                    .map_or((None, line), |(name, text)| (Some(name.trim()), text.trim()));
-                asked.push(one(name, text).map_err(|error: Error| error.at(format!("{}:{number}", path.display())))?);
+                    .map_or((None, line), |(name, text)| {
+                        (Some(name.trim()), text.trim())
+                    });
+                asked
+                    .push(one(name, text).map_err(|error: Error| {
+                        error.at(format!("{}:{number}", path.display()))
+                    })?);
             }
         }
-        if asked.is_empty() { Err(Error::usage("the list has no pattern")) } else { Ok(asked) }
+        if asked.is_empty() {
+            Err(Error::usage("the list has no pattern"))
+        } else {
+            Ok(asked)
+        }
     }
 
     fn describe(
@@ -138,9 +162,12 @@ impl Scan {
         let place = |rva: Rva| {
             let region = regions.iter().rfind(|region| region.rva <= rva)?;
             let at = (rva.0 - region.rva.0) as usize;
-            Some(
-                Hit { rva, offset: Rva(region.offset + at as u64), section: region.name.to_string(), context: hex::encode(&region.bytes[at..region.bytes.len().min(at + 16)]) },
-            )
+            Some(Hit {
+                rva,
+                offset: Rva(region.offset + at as u64),
+                section: region.name.to_string(),
+                context: hex::encode(&region.bytes[at..region.bytes.len().min(at + 16)]),
+            })
         };
         let near = pattern
             .bytes()
@@ -150,7 +177,11 @@ impl Scan {
         let (verdict, margin, distance) = (
             scanned.verdict(pattern),
             scanned.margin(pattern),
-            if scanned.count > 1 { Some(0) } else { near.distance },
+            if scanned.count > 1 {
+                Some(0)
+            } else {
+                near.distance
+            },
         );
         let mut details = vec![format!(
             "{}{}{}",
@@ -164,19 +195,29 @@ impl Scan {
                 .into_iter()
                 .chain(margin.map(|margin| format!("; margin {margin}"))),
         );
-        details[0].extend(
-            near.distance.map(|distance| format!("; the nearest other place differs in {}", count(distance, "byte"))),
-        );
+        details[0].extend(near.distance.map(|distance| {
+            format!(
+                "; the nearest other place differs in {}",
+                count(distance, "byte")
+            )
+        }));
+        details.extend(near.misses.iter().map(|miss| {
+            format!(
+                "near miss at {}: bytes {} differ",
+                miss.rva,
+                join(&miss.indices, ", ")
+            )
+        }));
         details.extend(
-            near.misses
-                .iter()
-                .map(|miss| format!("near miss at {}: bytes {} differ", miss.rva, join(&miss.indices, ", "))),
-        );
-        details.extend(
-            (near.total > near.misses.len()).then(|| format!("the list is cut: there are {} near misses", near.total)),
+            (near.total > near.misses.len())
+                .then(|| format!("the list is cut: there are {} near misses", near.total)),
         );
         document.verdict(
-            if scanned.count == 1 { Outcome::Held } else { Outcome::DidNotHold },
+            if scanned.count == 1 {
+                Outcome::Held
+            } else {
+                Outcome::DidNotHold
+            },
             verdict,
             asked.name.as_ref().unwrap_or(&asked.text),
             details,
@@ -196,7 +237,6 @@ impl Scan {
             near_misses: near.misses,
         }
     }
-
 }
 
 impl Command for Scan {
@@ -204,27 +244,62 @@ impl Command for Scan {
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let (asked, binary) = (self.asked()?, Binary::open(&self.file, self.arch)?);
-        let (regions, ledger) = (Region::of(&binary, &self.sections)?, context.ledger_if_any(Path::new("."))?);
-        ledger.iter().try_for_each(|ledger| ledger.authorize(binary.subject(), &context.authorization()).map(drop))?;
+        let (regions, ledger) = (
+            Region::of(&binary, &self.sections)?,
+            context.ledger_if_any(Path::new("."))?,
+        );
+        ledger.iter().try_for_each(|ledger| {
+            ledger
+                .authorize(binary.subject(), &context.authorization())
+                .map(drop)
+        })?;
         let patterns: Vec<_> = asked.iter().map(|asked| &asked.reading.pattern).collect();
         let scanned = scan::scan(&regions, &patterns, scan::MOST_HITS)?;
-        let comparisons = patterns.iter().map(|pattern| pattern.tokens().len()).sum::<usize>()
-            * regions.iter().map(|region| region.bytes.len()).sum::<usize>();
+        let comparisons = patterns
+            .iter()
+            .map(|pattern| pattern.tokens().len())
+            .sum::<usize>()
+            * regions
+                .iter()
+                .map(|region| region.bytes.len())
+                .sum::<usize>();
         let mut document = Document::default();
         let results: Vec<_> = asked
             .iter()
             .zip(&scanned)
             .map(|(asked, scanned)| {
-                self.describe(&regions, asked, scanned, comparisons <= onus_offsets::MOST_COMPARISONS, &mut document)
+                self.describe(
+                    &regions,
+                    asked,
+                    scanned,
+                    comparisons <= onus_offsets::MOST_COMPARISONS,
+                    &mut document,
+                )
             })
             .collect();
         if let Some(ledger) = &ledger {
-            let parameters = ScanParameters { patterns: patterns.into_iter().cloned().collect(), sections: self.sections.clone() };
-            ledger.witness(Scanning::record(binary.subject(), &parameters, &scanned.iter().map(Hits::of).collect()), Vec::new())?;
+            let parameters = ScanParameters {
+                patterns: patterns.into_iter().cloned().collect(),
+                sections: self.sections.clone(),
+            };
+            ledger.witness(
+                Scanning::record(
+                    binary.subject(),
+                    &parameters,
+                    &scanned.iter().map(Hits::of).collect(),
+                ),
+                Vec::new(),
+            )?;
         }
-        let notes: std::collections::BTreeSet<_> = asked.iter().filter_map(|asked| asked.reading.note).collect();
-        let outcome =
-            if scanned.iter().all(|scanned| scanned.count == 1) { Outcome::Held } else { Outcome::DidNotHold };
+        let notes: std::collections::BTreeSet<_> = asked
+            .iter()
+            .filter_map(|asked| asked.reading.note)
+            .collect();
+        let outcome = if scanned.iter().all(|scanned| scanned.count == 1) {
+            Outcome::Held
+        } else {
+            Outcome::DidNotHold
+        };
         Ok(Reply::new(ScanResults { results }, document)
             .outcome(outcome)
             .warn(notes.into_iter().map(str::to_owned)))
@@ -256,7 +331,14 @@ impl Command for Convert {
         let reading = self.spelling.read(&self.pattern)?;
         let (written, mut document) = (reading.pattern.write(self.to.0)?, Document::default());
         document.code(&written);
-        Ok(Reply::new(Converted { pattern: written, dialect: self.to.0, note: reading.note }, document)
-            .warn(reading.note.map(str::to_owned)))
+        Ok(Reply::new(
+            Converted {
+                pattern: written,
+                dialect: self.to.0,
+                note: reading.note,
+            },
+            document,
+        )
+        .warn(reading.note.map(str::to_owned)))
     }
 }

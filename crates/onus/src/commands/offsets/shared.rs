@@ -1,6 +1,6 @@
 //! Flags and steps that `sig` and `layout` have in common.
 
-use serde::{Deserialize};
+use serde::Deserialize;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -17,9 +17,16 @@ use onus_offsets::view::{self, Entries};
 use crate::context::{Context, find_digest, today};
 use crate::reply::Reply;
 
-pub fn open_authorized(context: &Context, ledger: &Ledger, path: &Path, arch: Option<Architecture>) -> Result<Binary> {
+pub fn open_authorized(
+    context: &Context,
+    ledger: &Ledger,
+    path: &Path,
+    arch: Option<Architecture>,
+) -> Result<Binary> {
     let binary = Binary::open(path, arch)?;
-    ledger.authorize(binary.subject(), &context.authorization()).map(|_| binary)
+    ledger
+        .authorize(binary.subject(), &context.authorization())
+        .map(|_| binary)
 }
 
 #[derive(clap::Args, Deserialize)]
@@ -60,13 +67,20 @@ pub struct Folder {
 pub fn entries_in(ledger: &Ledger) -> Result<Table> {
     let table = Table::read(ledger)?;
     if table.builds.is_empty() {
-        return Err(Error::not_evaluable(Code::NoEntries, "the ledger has no entries").hint("make one with `onus sig add`"));
+        return Err(
+            Error::not_evaluable(Code::NoEntries, "the ledger has no entries")
+                .hint("make one with `onus sig add`"),
+        );
     }
     Ok(table)
 }
 
 /// Shows some entries as they now stand, with the worst of their outcomes.
-pub fn show(ledger: &Ledger, target: Option<Digest>, ids: &[EntryId]) -> Result<(Reply<Entries>, Outcome)> {
+pub fn show(
+    ledger: &Ledger,
+    target: Option<Digest>,
+    ids: &[EntryId],
+) -> Result<(Reply<Entries>, Outcome)> {
     let table = Table::read_of(ledger, target)?;
     let order: HashMap<_, _> = ids.iter().zip(0..).collect();
     let mut judged = judge::judge(&table.chosen(target), today());
@@ -75,12 +89,25 @@ pub fn show(ledger: &Ledger, target: Option<Digest>, ids: &[EntryId]) -> Result<
     let mut document = view::document(&judged, 10);
     if let [only] = &judged[..] {
         if let Some(signature) = &only.row.measure.signature {
-            document.code(format!("{}\n\n{}", signature.pattern, signature.listing.join("\n")));
+            document.code(format!(
+                "{}\n\n{}",
+                signature.pattern,
+                signature.listing.join("\n")
+            ));
         }
         if let Some(layout) = &only.row.measure.layout {
-            let rows = layout.fields.iter().map(|field| [field.name.clone(), field.place(), field.confidence.shown().to_owned()]);
+            let rows = layout.fields.iter().map(|field| {
+                [
+                    field.name.clone(),
+                    field.place(),
+                    field.confidence.shown().to_owned(),
+                ]
+            });
             document.table(["field", "place", "confidence"], rows);
         }
     }
-    Ok((Reply::new(Entries::of(&judged), document), judge::outcome(&judged)))
+    Ok((
+        Reply::new(Entries::of(&judged), document),
+        judge::outcome(&judged),
+    ))
 }

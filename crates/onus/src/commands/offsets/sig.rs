@@ -1,5 +1,5 @@
-use crate::command::{commands};
 use super::{builds, entries, files, patterns};
+use crate::command::commands;
 
 commands! {
     pub enum Sig -> SigValue by "do" {
