@@ -5,6 +5,7 @@ mod go;
 mod json_formats;
 mod lcov;
 mod measured;
+mod ranges;
 mod sources;
 mod statements;
 mod symbols;

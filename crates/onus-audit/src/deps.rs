@@ -1,18 +1,19 @@
 //! Which versions are really locked, what a change did to them, and which have an advisory.
 
 mod affected;
+mod declared;
 mod lockfiles;
 mod manifests;
 mod project;
+mod requirement;
 
 use std::collections::BTreeSet;
 
-pub use lockfiles::Ecosystem;
+use lockfiles::Lockfile;
 use lockfiles::{Format, Locked};
 use onus_core::json::json;
 use onus_core::text::{count, shell_command};
 use onus_core::{Reading, words};
-use project::Lockfile;
 pub use project::Lockfiles;
 
 use crate::facts::{Fact, Kind, Measurement, Place, Status, some_of};

@@ -5,6 +5,7 @@
 mod change;
 pub mod coverage;
 pub mod deps;
+mod ecosystem;
 pub mod facts;
 pub mod gate;
 pub mod history;

@@ -10,7 +10,7 @@ pub use ranges::{Affected, Version};
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use crate::deps::Ecosystem;
+use crate::ecosystem::Ecosystem;
 
 const MOST_BYTES: u64 = 64 * onus_files::MIB;
 

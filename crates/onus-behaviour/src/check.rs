@@ -1,5 +1,8 @@
 //! `onus check`: states a file's claims, runs them if asked, and judges them from the ledger.
 
+mod unknown;
+
+use self::unknown::{next_probe, wanted_unknown};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,8 +11,7 @@ use onus_binary::ctype::DataModel;
 use onus_core::completion::{ClaimId, ClaimStatus};
 use onus_core::entry::Arrival;
 use onus_core::evidence::{Architecture, Evidence};
-use onus_core::unknown::{Disposition, RecommendedProbe, Resolution, Status, Unknown};
-use onus_core::{Code, Digest, Error, ErrorKind, EvidenceId, Result, Rva, text};
+use onus_core::{Code, Digest, Error, ErrorKind, EvidenceId, Result, Rva};
 use onus_flow::Judgement;
 use onus_ledger::{Authorization, Batch, Ledger, Tracked};
 use onus_runner::Sandbox;
@@ -19,7 +21,7 @@ use crate::claim::{Case, Claim, Expectation, Prediction, Wording};
 use crate::engine::campaign::Campaign;
 use crate::engine::rig::Rig;
 use crate::job::{Claims, derived_records, stated_claims};
-use crate::judge::{Ruling, disagreement, judge};
+use crate::judge::{disagreement, judge};
 use crate::probe::call::{Called, to_arguments};
 use crate::probe::gather::Runs;
 use crate::probe::inspect::{Question, function_facts};
@@ -148,7 +150,7 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Checked> {
     let mut view = BehaviourView::default();
     for (claim, obstacle) in claims.iter().zip(obstacles) {
         let mut ruling = judge(claim, &runs.gather(ledger, claim)?);
-        let next = check.next_probe(claim, &ruling, obstacle.as_ref());
+        let next = next_probe(request.claims, claim, &ruling, obstacle.as_ref());
         let unknown = ledger.track(Some(&subject), wanted_unknown(claim, &ruling, next.clone()))?;
         if let Some(error) = obstacle
             && ruling.status != ClaimStatus::Pass
@@ -416,96 +418,5 @@ impl Check<'_> {
             )?;
         }
         Ok(())
-    }
-
-    /// What would close the claim's unknown.
-    fn next_probe(
-        &self,
-        claim: &Claim,
-        verdict: &Ruling,
-        obstacle: Option<&Error>,
-    ) -> Option<RecommendedProbe> {
-        let command = text::shell_command([
-            "onus",
-            "check",
-            &self.request.claims.to_string_lossy(),
-            "--run",
-        ]);
-        let (observed, total) = (&verdict.inputs.observed.0, &verdict.inputs.total.0);
-        let left = text::grouped(total - observed.min(total));
-        let rationale = match (verdict.status, obstacle) {
-            (ClaimStatus::Pass, _) => return None,
-            (ClaimStatus::Fail, _) => format!("Correct the claim, then run: {command}"),
-            (_, Some(error)) if error.code != Code::Interrupted => {
-                format!("Mend this: {error}. Then run: {command}")
-            }
-            _ if total.bits() == 0 => format!("Give the claim some inputs, then run: {command}"),
-            _ if !verdict.blockers.is_empty() => {
-                format!("Mend what blocks it, or leave those inputs out, then run: {command}")
-            }
-            _ if verdict.other_build.is_some() => {
-                format!("Where the target itself can run, and without a source, run: {command}")
-            }
-            _ if let Some(reach) = verdict
-                .blocks
-                .as_ref()
-                .filter(|reach| !reach.unreached.is_empty()) =>
-            {
-                let listing = text::shell_command([
-                    "onus",
-                    "inspect",
-                    &claim.subject.local_path,
-                    "disasm",
-                    &claim.wording.function,
-                ]);
-                let blocks = text::first_few(&reach.unreached, 12);
-                format!(
-                    "No run reached the blocks at {blocks}. Read them with `{listing}`, aim `over` at them, then: {command}"
-                )
-            }
-            _ if total.bits() > 64 && claim.plan.as_ref().is_some_and(|plan| !plan.is_plain) => {
-                format!(
-                    "Narrow the claim with `over` to inputs that can all be run, or search for longer: {command} --budget 60"
-                )
-            }
-            _ if total.bits() > 44
-                && !matches!(claim.prediction.expects, Expectation::Cases { .. }) =>
-            {
-                format!(
-                    "Narrow the claim with `over` to about 2^32 inputs, since {left} are too many to run; then: {command}"
-                )
-            }
-            (ClaimStatus::Unsupported, _) if total.bits() <= 33 => {
-                format!("Run its inputs: {command}")
-            }
-            _ => format!("Run the other {left} inputs: {command} --budget 3600"),
-        };
-        Some(RecommendedProbe::new("check", &rationale))
-    }
-}
-
-fn wanted_unknown(claim: &Claim, verdict: &Ruling, probe: Option<RecommendedProbe>) -> Unknown {
-    let status = match verdict.status {
-        ClaimStatus::Pass => Status::Resolved,
-        ClaimStatus::Fail => Status::Contradicted,
-        _ if !verdict.blockers.is_empty() || verdict.other_build.is_some() => Status::Blocked,
-        _ if verdict.supporting.is_empty() => Status::Open,
-        _ => Status::Investigating,
-    };
-    let resolution = (status == Status::Resolved).then(|| Resolution {
-        disposition: Disposition::Verified,
-        rationale: format!(
-            "All {} inputs have an agreeing run.",
-            text::grouped(&verdict.inputs.total.0)
-        ),
-        evidence_ids: verdict.supporting.clone(),
-    });
-    Unknown {
-        status,
-        resolution,
-        supporting_evidence_ids: verdict.supporting.clone(),
-        contradicting_evidence_ids: verdict.contradicting.clone(),
-        recommended_probes: probe.into_iter().collect(),
-        ..claim.draft_unknown()
     }
 }

@@ -15,6 +15,7 @@ mod places;
 mod references;
 mod strings;
 mod symbols;
+mod types;
 mod unwind;
 
 use std::ops::Range;

@@ -66,6 +66,7 @@ pub fn count(n: usize, noun: &str) -> String {
     ) {
         (1, _) => format!("1 {noun}"),
         (_, Some(stem)) => format!("{} {stem}ies", grouped(n)),
+        _ if noun.ends_with("ch") || noun.ends_with("ss") => format!("{} {noun}es", grouped(n)),
         _ => format!("{} {noun}s", grouped(n)),
     }
 }

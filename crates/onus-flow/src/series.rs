@@ -13,16 +13,37 @@ use onus_ledger::Ledger;
 use crate::probe::{Observed, Probe};
 
 const SUPERSEDES: &str = "supersedes";
+/// In a record that a replay made, and that came out as another: the one in whose place it stands.
+const REPEATS: &str = "repeats";
 
 /// A probe whose later records answer anew what earlier ones did, as each run of a lab case does.
 pub trait Series: Probe {
     /// The same for all records of one subject that answer the same question.
     fn question(parameters: &Self::Parameters) -> Digest;
+
+    /// Whether a replay saw what was recorded, in all that a verdict depends on.
+    fn agree(recorded: &Self::Observation, now: &Self::Observation) -> bool {
+        json::canonical(recorded) == json::canonical(now)
+    }
+
+    /// Whether `one` looked at less than `other` did. It then cannot answer in the other's place.
+    fn is_weaker(_one: &Self::Parameters, _other: &Self::Parameters) -> bool {
+        false
+    }
+
+    /// Whether it shows a fault, which counts even beside a stronger record.
+    fn shows_fault(_: &Self::Observation) -> bool {
+        true
+    }
 }
 
 /// `None` for a record of format 1 or 2, which names none.
 fn named_by(record: &Evidence) -> Option<Vec<EvidenceId>> {
     json::from_value(record.parameters.get(SUPERSEDES)?).ok()
+}
+
+fn repeated_by(record: &Evidence) -> Option<EvidenceId> {
+    json::from_value(record.parameters.get(REPEATS)?).ok()
 }
 
 /// A record that does not count hides none that does, so a bundle cannot hide a failure that was witnessed here.
@@ -59,11 +80,49 @@ pub fn superseded_among<P: Series>(records: &[Observed<P>]) -> HashSet<EvidenceI
         }
         found
     };
-    let mut superseded = behind(true);
-    let behind_unwitnessed = behind(false);
+    let (behind_witnessed, behind_unwitnessed) = (behind(true), behind(false));
+    let mut superseded = HashSet::new();
     for Observed { held, .. } in records {
-        if !held.counts() && behind_unwitnessed.contains(&held.evidence_id) {
+        let is_behind = |id: EvidenceId| {
+            behind_witnessed.contains(&id) || (!held.counts() && behind_unwitnessed.contains(&id))
+        };
+        if is_behind(held.evidence_id) || repeated_by(held).is_some_and(is_behind) {
             superseded.insert(held.evidence_id);
+        }
+    }
+    let by_id: HashMap<_, _> = records
+        .iter()
+        .map(|record| (record.held.evidence_id, record))
+        .collect();
+    for again in records {
+        // Where a replay saw something else, both stay, so that the disagreement shows.
+        if let Some(recorded) = repeated_by(&again.held).and_then(|id| by_id.get(&id))
+            && (again.held.counts() || !recorded.held.counts())
+            && P::agree(&recorded.observation, &again.observation)
+        {
+            superseded.insert(recorded.held.evidence_id);
+        }
+    }
+    let mut current = HashMap::<_, Vec<_>>::new();
+    for record in records
+        .iter()
+        .filter(|record| !superseded.contains(&record.held.evidence_id))
+    {
+        current
+            .entry((record.held.target(), P::question(&record.parameters)))
+            .or_default()
+            .push(record);
+    }
+    for answers in current.values() {
+        for one in answers
+            .iter()
+            .filter(|one| !P::shows_fault(&one.observation))
+        {
+            if answers.iter().any(|other| {
+                other.held.counts() && P::is_weaker(&one.parameters, &other.parameters)
+            }) {
+                superseded.insert(one.held.evidence_id);
+            }
         }
     }
     superseded
@@ -83,23 +142,36 @@ pub fn witness_latest<P: Series>(
     blobs: Vec<Vec<u8>>,
     repeats: Option<&Evidence>,
 ) -> Result<Evidence> {
-    let question = P::question(&draft.parameters_as()?);
-    let replaced: Vec<Evidence> = match repeats {
-        Some(recorded) => vec![recorded.clone()],
-        None => {
-            let records = P::records(ledger, draft.target())?.read;
-            let superseded = superseded_among(&records);
-            let is_replaced = |record: &Observed<P>| {
-                !superseded.contains(&record.held.evidence_id)
-                    && P::question(&record.parameters) == question
-            };
-            records
-                .into_iter()
-                .filter(is_replaced)
-                .map(|record| record.held.record)
-                .collect()
+    if let Some(recorded) = repeats {
+        let mut again = draft;
+        again.parameters.extend(
+            recorded
+                .parameters
+                .get_key_value(REPEATS)
+                .map(|(key, id)| (key.clone(), id.clone())),
+        );
+        again = superseding(again, &named_by(recorded).unwrap_or_default());
+        if again.evidence_id != recorded.evidence_id {
+            again
+                .parameters
+                .entry(REPEATS)
+                .or_insert(json!(recorded.evidence_id));
         }
+        return ledger.witness(again.sealed(), blobs);
+    }
+    let parameters = draft.parameters_as()?;
+    let records = P::records(ledger, draft.target())?.read;
+    let superseded = superseded_among(&records);
+    let is_replaced = |record: &Observed<P>| {
+        !superseded.contains(&record.held.evidence_id)
+            && P::question(&record.parameters) == P::question(&parameters)
+            && !P::is_weaker(&parameters, &record.parameters)
     };
+    let replaced: Vec<_> = records
+        .into_iter()
+        .filter(is_replaced)
+        .map(|record| record.held.record)
+        .collect();
     // The same answer again is the same record.
     if let [only] = &replaced[..] {
         let again = superseding(draft.clone(), &named_by(only).unwrap_or_default());
@@ -193,7 +265,19 @@ mod tests {
         }
         assert_eq!(current(&there), [3]);
         observe(&there, 4, Some(&made[4]));
-        assert_eq!(current(&there), [4]);
+        assert_eq!(
+            current(&there),
+            [3, 4],
+            "a replay that differs hides nothing"
+        );
+        observe(&there, 5, Some(&made[1]));
+        assert_eq!(
+            current(&there),
+            [3, 4],
+            "and it brings no older answer back"
+        );
+        observe(&there, 6, None);
+        assert_eq!(current(&there), [6]);
     }
 
     #[test]

@@ -22,6 +22,7 @@ use crate::same::same;
 
 /// A larger file that a command names is a program or data, which the second party's repository supplies.
 const MOST_CARRIED_BYTES: u64 = 16 * onus_files::MIB;
+const MOST_SIBLINGS: usize = 200;
 
 /// Makes the model of a function in the binary with that digest. Calling one is another job's probe.
 pub type FindFunction<'a> =
@@ -129,6 +130,40 @@ impl Results {
     }
 }
 
+/// The files that the models' commands name, and those of the same language beside them, which they may import.
+fn with_siblings(case: &Case) -> std::collections::BTreeSet<PathBuf> {
+    let mut names = std::collections::BTreeSet::new();
+    for named in case
+        .models()
+        .flat_map(|(_, spec)| own_files(case, spec))
+        .map(PathBuf::from)
+    {
+        let listed = case
+            .folder
+            .join(&named)
+            .with_file_name("")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let siblings = listed.filter(|entry| {
+            entry.file_type().is_ok_and(|kind| kind.is_file())
+                && !onus_runner::is_secret(&entry.path())
+        });
+        let of_its_language = |sibling: &PathBuf| {
+            sibling.extension().is_some() && sibling.extension() == named.extension()
+        };
+        names.extend(
+            siblings
+                .map(|entry| named.with_file_name(entry.file_name()))
+                .filter(of_its_language)
+                .take(MOST_SIBLINGS),
+        );
+        names.insert(named);
+    }
+    names
+}
+
 fn setup_of(case: &Case, blobs: &mut Vec<Vec<u8>>) -> Result<Setup> {
     let mut setup = Setup {
         case: None,
@@ -145,7 +180,7 @@ fn setup_of(case: &Case, blobs: &mut Vec<Vec<u8>>) -> Result<Setup> {
         setup.folder = inside.to_string_lossy().into_owned();
         setup.commit = repository.try_resolve("HEAD");
     }
-    for name in case.models().flat_map(|(_, spec)| own_files(case, spec)) {
+    for name in &with_siblings(case) {
         let path = case.folder.join(name);
         if path.metadata()?.len() <= MOST_CARRIED_BYTES {
             let from_root = Path::new(&setup.folder)

@@ -183,7 +183,9 @@ impl Ledger {
             Selection::Target(target) => {
                 let mut records = Vec::new();
                 self.each_record(|held| {
-                    records.extend((held.target() == Some(*target)).then_some(held.evidence_id));
+                    if held.target() == Some(*target) {
+                        records.push(held.evidence_id);
+                    }
                     Ok(())
                 })?;
                 (

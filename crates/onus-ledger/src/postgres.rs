@@ -3,18 +3,22 @@
 mod database;
 mod logins;
 mod settings;
+mod source;
 mod tampering;
 
+use crate::rows::Keys;
+use crate::rows::Source;
+use onus_core::QueryId;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 pub use database::Database;
-use onus_core::{Code, Digest, Error, QueryId, Result};
+use onus_core::{Code, Digest, Error, Result};
 use postgres::types::{FromSqlOwned, ToSql};
 pub use tampering::Tampering;
 
 use crate::retry::{HalfDigest, Receipt, RetryKey, TakenKey};
-use crate::rows::{Among, Keys, Row, Select, Source, Visit, scan_in_pages};
+use crate::rows::{Among, Row, Select};
 use crate::store::{
     FORMAT_VERSION, STRAY_ROWS, Store, check_format, finish_migration, origin_or_new, signed,
     writing,
@@ -339,24 +343,6 @@ fn digest(bytes: Vec<u8>) -> Digest {
     Digest(bytes.try_into().unwrap_or_default())
 }
 
-fn read_row(row: &postgres::Row) -> Result<Row> {
-    Ok(Row {
-        index: get::<i64>(row, 0)?
-            .try_into()
-            .map_err(|_| Error::altered(STRAY_ROWS))?,
-        leaf: get(row, 1)?,
-        nodes: get(row, 2)?,
-        keys: Keys {
-            key: digest(get(row, 3)?),
-            topic: String::from_utf8_lossy(&get::<Vec<u8>>(row, 4)?).into_owned(),
-            subject: get::<Option<_>>(row, 5)?.map(digest),
-            query: get::<Option<_>>(row, 6)?.map(digest).map(QueryId),
-        },
-        body_at: get::<Option<i64>>(row, 7)?.map(|index| index as u64),
-        body: get(row, 8)?,
-    })
-}
-
 fn read_taken_key(row: &postgres::Row) -> Result<TakenKey> {
     let half =
         |column| get::<Vec<u8>>(row, column).map(|bytes| bytes.try_into().unwrap_or_default());
@@ -370,69 +356,6 @@ fn read_taken_key(row: &postgres::Row) -> Result<TakenKey> {
             count: get::<i64>(row, 3)? as u64,
         },
     })
-}
-
-impl Source for Postgres {
-    fn origin(&self) -> Result<String> {
-        self.value("SELECT origin FROM onus.head")
-    }
-
-    fn size(&self) -> Result<u64> {
-        self.flush()?;
-        self.value("SELECT size FROM onus.head")
-            .map(|size: i64| size as u64)
-    }
-
-    fn begin_read(&self) -> Result<()> {
-        self.begin(BEGIN_READ)
-    }
-
-    fn end_read(&self) {
-        self.rollback();
-    }
-
-    fn page(&self, select: Select<'_>, most: u32) -> Result<Vec<Row>> {
-        self.flush()?;
-        self.sent_rows(select, most)
-    }
-
-    fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()> {
-        scan_in_pages(select, visit, |select, limit| match select {
-            // An import asks this of each record, and must not send them one by one.
-            Select::Keys(key, same) if key == same && limit == u32::MAX => {
-                let mut rows = self.sent_rows(select, limit)?;
-                rows.extend(
-                    self.unsent
-                        .borrow()
-                        .rows
-                        .iter()
-                        .filter(|row| row.keys.key == key)
-                        .cloned(),
-                );
-                Ok(rows)
-            }
-            _ => self.page(select, limit),
-        })
-    }
-
-    fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
-        self.flush()?;
-        Ok(self
-            .column(
-                "SELECT bytes FROM onus.blobs WHERE digest = $1",
-                &[&&digest.0[..]],
-            )?
-            .pop())
-    }
-
-    fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>> {
-        self.flush()?;
-        let found = self.column(
-            "SELECT digest FROM onus.blobs WHERE digest BETWEEN $1 AND $2",
-            &[&&low.0[..], &&high.0[..]],
-        )?;
-        Ok(found.into_iter().map(digest).collect())
-    }
 }
 
 impl Store for Postgres {
@@ -567,4 +490,22 @@ impl Store for Postgres {
     fn is_owner(&self) -> Result<bool> {
         self.value("SELECT has_column_privilege('onus.entries', 'body', 'UPDATE')")
     }
+}
+
+fn read_row(row: &postgres::Row) -> Result<Row> {
+    Ok(Row {
+        index: get::<i64>(row, 0)?
+            .try_into()
+            .map_err(|_| Error::altered(STRAY_ROWS))?,
+        leaf: get(row, 1)?,
+        nodes: get(row, 2)?,
+        keys: Keys {
+            key: digest(get(row, 3)?),
+            topic: String::from_utf8_lossy(&get::<Vec<u8>>(row, 4)?).into_owned(),
+            subject: get::<Option<_>>(row, 5)?.map(digest),
+            query: get::<Option<_>>(row, 6)?.map(digest).map(QueryId),
+        },
+        body_at: get::<Option<i64>>(row, 7)?.map(|index| index as u64),
+        body: get(row, 8)?,
+    })
 }

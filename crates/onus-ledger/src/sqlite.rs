@@ -1,19 +1,22 @@
 //! The embedded store: one SQLite file in WAL mode.
 
+mod source;
+
+use crate::rows::Source;
+use onus_core::QueryId;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use onus_core::{Code, Digest, Error, QueryId, Result};
+use onus_core::{Code, Digest, Error, Result};
 use onus_files::private;
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, params};
 
 use crate::retry::{HalfDigest, Receipt, RetryKey, TakenKey};
-use crate::rows::{Among, Keys, Row, Select, Source, Visit};
+use crate::rows::{Keys, Row, Visit};
 use crate::store::{
-    FORMAT_VERSION, STRAY_ROWS, Store, check_format, finish_migration, origin_or_new, signed,
-    writing,
+    FORMAT_VERSION, STRAY_ROWS, Store, check_format, finish_migration, origin_or_new, writing,
 };
 
 pub const FILE: &str = "ledger.db";
@@ -310,30 +313,6 @@ impl Sqlite {
     }
 }
 
-fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
-    let digest = |column| {
-        row.get::<_, Option<[u8; 32]>>(column)
-            .map(|bytes| bytes.map(Digest))
-    };
-    // An edit made with SQL text functions turns a blob into text; reading it lets `verify` name the entry.
-    let bytes = |column| {
-        Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_bytes_or_null()?.map(<[u8]>::to_vec))
-    };
-    Ok(Row {
-        index: row.get(0)?,
-        leaf: bytes(1)?.unwrap_or_default(),
-        nodes: bytes(2)?.unwrap_or_default(),
-        keys: Keys {
-            key: Digest(row.get(3)?),
-            topic: row.get(4)?,
-            subject: digest(5)?,
-            query: digest(6)?.map(QueryId),
-        },
-        body_at: row.get(7)?,
-        body: bytes(8)?,
-    })
-}
-
 fn read_taken_key(row: &rusqlite::Row<'_>) -> rusqlite::Result<TakenKey> {
     Ok(TakenKey {
         retry_key: RetryKey {
@@ -364,95 +343,6 @@ fn describe(path: &Path, error: &rusqlite::Error) -> Error {
             "check the folder's permissions and free space, or name another ledger with --ledger",
         ),
         Some(_) => Error::not_evaluable(Code::Store, message),
-    }
-}
-
-macro_rules! rows_of {
-    ($rest:literal) => {
-        concat!(
-            "SELECT idx, leaf, nodes, key, topic, subject, query, body_at, body FROM ",
-            $rest
-        )
-    };
-}
-
-impl Source for Sqlite {
-    fn origin(&self) -> Result<String> {
-        self.ok(self
-            .db
-            .query_row("SELECT origin FROM head", [], |row| row.get(0)))
-    }
-
-    fn size(&self) -> Result<u64> {
-        let mut statement = self.ok(self.db.prepare_cached("SELECT size FROM head"))?;
-        self.ok(statement.query_row([], |row| row.get(0)))
-    }
-
-    fn begin_read(&self) -> Result<()> {
-        self.execute("BEGIN", [])
-    }
-
-    fn end_read(&self) {
-        self.rollback();
-    }
-
-    fn scan(&self, select: Select<'_>, visit: &mut Visit<'_>) -> Result<()> {
-        match select {
-            Select::From(index) => self.select(
-                rows_of!("entries WHERE idx >= ? ORDER BY idx"),
-                [signed(index)],
-                visit,
-            ),
-            Select::Before(index, Among::All) => self.select(
-                rows_of!("entries WHERE idx < ? ORDER BY idx DESC"),
-                [signed(index)],
-                visit,
-            ),
-            Select::Before(index, Among::Topic(topic, None)) => self.select(
-                rows_of!("entries WHERE topic = ? AND idx < ? ORDER BY idx DESC"),
-                (topic, signed(index)),
-                visit,
-            ),
-            Select::Before(index, Among::Topic(topic, Some(subject))) => self.select(
-                rows_of!("entries WHERE topic = ? AND subject = ? AND idx < ? ORDER BY idx DESC"),
-                (topic, subject.0, signed(index)),
-                visit,
-            ),
-            Select::Before(index, Among::Label(label)) => self.select(
-                rows_of!(
-                    "labels JOIN entries USING (idx) WHERE label = ? AND idx < ? ORDER BY idx DESC"
-                ),
-                (label.0, signed(index)),
-                visit,
-            ),
-            Select::Keys(low, high) => self.select(
-                rows_of!("entries WHERE key BETWEEN ? AND ? ORDER BY key, idx"),
-                [low.0, high.0],
-                visit,
-            ),
-            Select::Query(query) => self.select(
-                rows_of!("entries WHERE query = ? ORDER BY idx"),
-                [query.0.0],
-                visit,
-            ),
-        }
-    }
-
-    fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
-        Ok(self
-            .column(
-                "SELECT CAST(bytes AS BLOB) FROM blobs WHERE digest = ?",
-                [digest.0],
-            )?
-            .pop())
-    }
-
-    fn blobs_between(&self, low: Digest, high: Digest) -> Result<Vec<Digest>> {
-        let digests = self.column(
-            "SELECT digest FROM blobs WHERE digest BETWEEN ? AND ?",
-            [low.0, high.0],
-        )?;
-        Ok(digests.into_iter().map(Digest).collect())
     }
 }
 
@@ -611,4 +501,28 @@ impl Store for Sqlite {
     fn is_owner(&self) -> Result<bool> {
         Ok(true)
     }
+}
+
+fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
+    let digest = |column| {
+        row.get::<_, Option<[u8; 32]>>(column)
+            .map(|bytes| bytes.map(Digest))
+    };
+    // An edit made with SQL text functions turns a blob into text; reading it lets `verify` name the entry.
+    let bytes = |column| {
+        Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_bytes_or_null()?.map(<[u8]>::to_vec))
+    };
+    Ok(Row {
+        index: row.get(0)?,
+        leaf: bytes(1)?.unwrap_or_default(),
+        nodes: bytes(2)?.unwrap_or_default(),
+        keys: Keys {
+            key: Digest(row.get(3)?),
+            topic: row.get(4)?,
+            subject: digest(5)?,
+            query: digest(6)?.map(QueryId),
+        },
+        body_at: row.get(7)?,
+        body: bytes(8)?,
+    })
 }

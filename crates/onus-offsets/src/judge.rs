@@ -57,7 +57,7 @@ fn own_status(row: &Row, today: Date) -> (Status, String) {
         _ if !row.measurement.counts() => (
             Status::Unverified,
             format!(
-                "its measurement was {}; `onus sig add` repeats it",
+                "its measurement was {}; `onus replay` repeats it",
                 row.measurement.arrival
             ),
         ),

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use onus_core::cite::{self, Citations, Cited, Shows};
 use onus_core::entry::Arrival;
 use onus_core::{Code, Error, ErrorKind, EvidenceId, Outcome, Result};
-use onus_flow::Scope;
+use onus_flow::{JobName, Scope};
 use onus_ledger::{Found, Ledger, Standing};
 
 use crate::verdicts::Verdicts;
@@ -49,7 +49,11 @@ struct Judged {
 impl Judged {
     fn of(verdicts: Verdicts) -> Self {
         let mut judged = Self::default();
-        for (_, verdict) in verdicts.all {
+        for (job, mut verdict) in verdicts.all {
+            // An earlier claim or build is still what it was. A run or a finding that was answered anew no longer stands.
+            if !verdict.is_current && matches!(job, JobName::Lab | JobName::Audit) {
+                verdict.outcome = verdict.outcome.max(Outcome::NotEvaluable);
+            }
             if let Some(id) = verdict.record {
                 let worst = judged.outcomes.entry(id).or_insert(verdict.outcome);
                 *worst = verdict.outcome.max(*worst);

@@ -62,8 +62,8 @@ pub struct File {
     /// Cobertura's folders, in one of which the file lies.
     pub roots: Vec<String>,
     /// Go and V8 give places, which mean something only beside the source.
-    pub blocks: Vec<super::go::Block>,
-    pub scripts: Vec<super::v8::Script>,
+    pub blocks: Vec<super::ranges::Block>,
+    pub scripts: Vec<super::ranges::Script>,
     /// Why the data cannot be of the source that was found, if that showed while reading it.
     pub misfit: Option<&'static str>,
 }

@@ -1,17 +1,10 @@
 //! Go's profiles, which count blocks and name no function.
 
+use super::ranges::Block;
 use onus_core::{Result, regex};
 
 use super::data::{File, Files, Function, MOST_LINES, Span, malformed};
 use crate::source::{Language, Part, only};
-
-/// Each place is a line and a column in bytes, both counted from 1.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Block {
-    start: (u32, u32),
-    end: (u32, u32),
-    count: u64,
-}
 
 fn block(line: &str) -> Option<(&str, Block)> {
     let (_, [path, first, from, last, to, count]) =

@@ -1,38 +1,13 @@
 //! V8's own coverage: nested ranges of UTF-16 units, of which the innermost counts.
 
+use super::ranges::Script;
 use std::cmp::Reverse;
 
 use onus_core::Result;
 use onus_core::json::{self, Value};
-use serde::Deserialize;
 
 use super::data::{File, Files, Function};
 use crate::source::{Language, Part, only};
-
-#[derive(Debug, Deserialize)]
-pub struct Script {
-    url: String,
-    functions: Vec<Counted>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Counted {
-    function_name: String,
-    /// The first is the whole function.
-    ranges: Vec<Range>,
-    /// Without it, V8 counted the calls and nothing inside the function.
-    #[serde(default)]
-    is_block_coverage: bool,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Range {
-    start_offset: usize,
-    end_offset: usize,
-    count: u64,
-}
 
 pub fn read(files: &mut Files, root: &Value) -> Result<()> {
     for script in json::from_value::<Vec<Script>>(&root["result"])? {

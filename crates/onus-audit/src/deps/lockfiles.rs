@@ -7,30 +7,14 @@ mod pnpm;
 mod toml;
 mod yarn;
 
+use std::collections::BTreeMap;
+use crate::ecosystem::Ecosystem;
 use std::collections::BTreeSet;
 
 pub use npm::is_local_folder;
 use onus_core::{Error, Gap, Reading, Result, regex, words};
-pub use pip::Requirement;
 
 use crate::tree::{Tree, folder_of, name_of};
-
-words! {
-    /// By their names in OSV.
-    pub enum Ecosystem { Cargo = "crates.io", Npm = "npm", Go = "Go", Python = "PyPI" }
-}
-
-impl Ecosystem {
-    pub fn normal_name(self, name: &str) -> String {
-        match self {
-            Self::Python => regex!(r"[-_.]+")
-                .replace_all(&name.to_lowercase(), "-")
-                .into_owned(),
-            Self::Cargo => name.to_lowercase().replace('_', "-"),
-            Self::Npm | Self::Go => name.to_owned(),
-        }
-    }
-}
 
 words! {
     pub enum Format {
@@ -205,6 +189,21 @@ impl<'a> File<'a> {
 /// A local path is one of the project's own packages where it is a folder. An archive holds someone's release.
 fn is_archive(path: &str) -> bool {
     regex!(r"(?i)\.(whl|zip|tgz|tbz2?|txz|tar(\.(gz|bz2|xz|lzma))?)([#?:].*)?$").is_match(path)
+}
+
+pub struct Lockfile {
+    pub path: String,
+    pub(super) format: Format,
+    /// By the normal form of their names.
+    pub(super) packages: BTreeMap<String, Vec<Locked>>,
+    pub aliases: BTreeSet<String>,
+}
+
+impl Lockfile {
+    /// Whether it has a package of this normal name, or one that is installed under it.
+    pub(super) fn holds(&self, name: &str) -> bool {
+        self.packages.contains_key(name) || self.aliases.contains(name)
+    }
 }
 
 #[cfg(test)]

@@ -1,31 +1,17 @@
 //! Finds and reads the lockfiles of a project: in a folder, at both ends of a change, or by name.
 
+use super::lockfiles::Lockfile;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use onus_core::{Digest, Error, Gap, Result};
 
-use super::lockfiles::{self, Format, Locked};
+use super::lockfiles::{self, Format};
 use super::manifests;
 use crate::Change;
 use crate::facts::{Kind, Measurement, some_of};
 use crate::source::{is_in_test_folder, tidy_path};
 use crate::tree::{Tree, beside};
-
-pub struct Lockfile {
-    pub path: String,
-    pub(super) format: Format,
-    /// By the normal form of their names.
-    pub(super) packages: BTreeMap<String, Vec<Locked>>,
-    aliases: BTreeSet<String>,
-}
-
-impl Lockfile {
-    /// Whether it has a package of this normal name, or one that is installed under it.
-    pub(super) fn holds(&self, name: &str) -> bool {
-        self.packages.contains_key(name) || self.aliases.contains(name)
-    }
-}
 
 /// The lockfiles of a project, and what of it was not read. Only [`Self::measure`] makes anything of them.
 pub struct Lockfiles {

@@ -62,7 +62,9 @@ pub fn search(
                 else {
                     return;
                 };
-                births.extend(event.change.old_path.is_none().then(|| commit.clone()));
+                if event.change.old_path.is_none() {
+                    births.push(commit.clone());
+                }
                 let mut net = HashMap::<String, (i64, &str)>::new();
                 let signed = event
                     .change

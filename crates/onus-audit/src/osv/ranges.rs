@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::deps::Ecosystem;
+use crate::ecosystem::Ecosystem;
 
 /// A version in its ecosystem's order. Only those of one ecosystem are ever compared.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

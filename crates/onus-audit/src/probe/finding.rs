@@ -84,6 +84,25 @@ impl Series for GateFinding {
     fn question(parameters: &FindingParameters) -> Digest {
         Digest::of(parameters.claim.as_bytes())
     }
+
+    fn agree(recorded: &CheckedFinding, now: &CheckedFinding) -> bool {
+        summary(recorded) == summary(now)
+    }
+
+    /// Reading the same report again says nothing about how its proof ran.
+    fn is_weaker(one: &FindingParameters, other: &FindingParameters) -> bool {
+        let ran = |parameters: &FindingParameters| {
+            parameters
+                .setup
+                .as_ref()
+                .is_some_and(|setup| setup.recipe.is_some())
+        };
+        one.report_sha256 == other.report_sha256 && ran(other) && !ran(one)
+    }
+
+    fn shows_fault(finding: &CheckedFinding) -> bool {
+        judge::standing(finding).outcome() == Outcome::DidNotHold
+    }
 }
 
 /// The faults of a report that belong to none of its findings.
@@ -240,7 +259,15 @@ fn witness_finding(
         .transpose()?
         == Some(true);
     let id = onus_flow::witness_latest::<GateFinding>(ledger, draft, blobs, repeats)?.evidence_id;
-    if is_earlier {
+    let current = || {
+        Ok::<_, Error>(
+            !onus_flow::superseded_among(
+                &GateFinding::records(ledger, Some(subject.sha256()))?.read,
+            )
+            .contains(&id),
+        )
+    };
+    if is_earlier || (judge::standing(finding).outcome() == Outcome::NotEvaluable && !current()?) {
         return Ok(id);
     }
     let asked = Unknown::draft(
@@ -408,20 +435,6 @@ fn repeat_finding(recorded: &Observed<GateFinding>, world: &World<'_>) -> Result
         Vec::new(),
         Some(&recorded.held),
     )?;
-    let summary = |finding: &CheckedFinding| {
-        let faults = finding.problems.iter().map(|problem| problem.code.as_str());
-        let parts = finding
-            .levels
-            .iter()
-            .map(|level| level.as_str())
-            .chain(faults);
-        format!(
-            "{}, {} ({})",
-            finding.verdict,
-            judge::standing(finding),
-            join(parts, ", ")
-        )
-    };
     let mut repetition = Repetition::comparing(id, &summary(&recorded.observation), &summary(&now));
     if let (Some(difference), Some(problem)) = (&mut repetition.difference, now.problems.first()) {
         *difference += &format!("; {problem}");
@@ -452,4 +465,20 @@ impl Repeat for GateReport {
         };
         Ok(recorded.iter().map(repeat).collect())
     }
+}
+
+/// All that its verdict depends on.
+fn summary(finding: &CheckedFinding) -> String {
+    let faults = finding.problems.iter().map(|problem| problem.code.as_str());
+    let parts = finding
+        .levels
+        .iter()
+        .map(|level| level.as_str())
+        .chain(faults);
+    format!(
+        "{}, {} ({})",
+        finding.verdict,
+        judge::standing(finding),
+        join(parts, ", ")
+    )
 }

@@ -116,6 +116,40 @@ impl Series for Measure {
     fn question(parameters: &Parameters) -> Digest {
         json::digest(&parameters.asked)
     }
+
+    fn agree(recorded: &Observation, now: &Observation) -> bool {
+        let states = |seen: &Observation| -> Vec<_> {
+            seen.criteria()
+                .iter()
+                .map(|criterion| (criterion.kind, criterion.status))
+                .collect()
+        };
+        states(recorded) == states(now)
+    }
+
+    fn is_weaker(one: &Parameters, other: &Parameters) -> bool {
+        let data = |parameters: &Parameters| {
+            parameters
+                .means
+                .as_ref()
+                .map(|means| [means.advisories.is_some(), means.coverage.is_some()])
+        };
+        let (Some(one), Some(other)) = (data(one), data(other)) else {
+            return false;
+        };
+        one != other
+            && one
+                .into_iter()
+                .zip(other)
+                .all(|(has, other_has)| other_has || !has)
+    }
+
+    fn shows_fault(observation: &Observation) -> bool {
+        observation
+            .criteria()
+            .iter()
+            .any(|criterion| criterion.status == State::Flagged)
+    }
 }
 
 /// Records a measurement, and gives each of its facts its record's id.

@@ -58,7 +58,9 @@ fn defined_in<'a>(words: &[&'a str]) -> BTreeSet<&'a str> {
                     == Some(&"{") =>
             {
                 let after_type = index > 0 && crate::prototype::is_identifier(words[index - 1]);
-                names.extend(after_type.then_some(*word));
+                if after_type {
+                    names.insert(*word);
+                }
             }
             _ => {}
         }

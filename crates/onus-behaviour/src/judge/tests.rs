@@ -3,13 +3,26 @@
 use onus_core::entry::Arrival;
 use onus_core::evidence::{Format, Subject};
 
-use super::*;
+use super::{Ruling, disagreement, judge};
 use crate::claim::axis::Span;
 use crate::claim::model::Model;
+use crate::claim::{Case, Claim, Expectation, Expected};
 use crate::claim::{Prediction, Wording};
+use crate::limitation::Limitation;
+use crate::probe::comparison::{Borrowed, Finding};
+use crate::probe::gather::{Found, Gathered, Observations, Run};
 use crate::prototype::Declaration;
+use crate::target::blocks::Reach;
 use crate::target::function::Place;
 use crate::values::Points;
+use crate::values::{Outcome, Value};
+use onus_core::completion::ClaimStatus;
+use onus_core::entry::Held;
+use onus_core::json::{self, Decimal};
+use onus_core::probe::Content;
+use onus_core::{Digest};
+use onus_runner::End;
+use std::collections::BTreeMap;
 
 fn number(value: i128) -> Value {
     Value::Integer(Decimal(value))

@@ -169,7 +169,7 @@ impl<'a> Decoder<'a> {
         match out.target {
             _ if flow == Flow::Call => self.pages[..19].fill(None),
             Some(target) if target > out.rva => {
-                drop(self.ahead.entry(target).or_insert(self.pages))
+                self.ahead.entry(target).or_insert(self.pages);
             }
             _ => {}
         }

@@ -132,9 +132,9 @@ impl<'a> Program<'a> {
                 To::Function(_) => None,
             });
             let classes: Vec<_> = listing.chain(installed).collect();
-            program
-                .classes
-                .extend((!classes.is_empty()).then_some((index, classes)));
+            if !classes.is_empty() {
+program.classes.insert(index, classes);
+}
         }
         program.bodies = bodies;
         program
@@ -227,10 +227,9 @@ impl<'a> Program<'a> {
                     }
                     None => {}
                 }
-                body.sites.extend(
-                    (!binary.is_code(to) && self.links.import(address).is_none())
-                        .then_some((position, To::Data(to))),
-                );
+                if !binary.is_code(to) && self.links.import(address).is_none() {
+body.sites.push((position, To::Data(to)));
+}
             }
             let value_of =
                 |operand: Option<onus_binary::code::Operand>| operand.map(|operand| operand.value);

@@ -251,9 +251,9 @@ impl<'a> Stage<'a> {
             tally.saw(length);
             if length == pattern.len() {
                 tally.count += 1;
-                tally.hits.extend(
-                    (tally.hits.len() < most_hits).then(|| region.rva.offset(start as i64)),
-                );
+                if tally.hits.len() < most_hits {
+tally.hits.push(region.rva.offset(start as i64));
+}
             }
         };
         for (index, offset, finder) in &self.alone {

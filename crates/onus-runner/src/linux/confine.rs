@@ -3,6 +3,7 @@
 //! The first child, the keeper, stays outside and ends everything on SIGTERM or when onus dies. With namespaces it
 //! starts an init, which starts the program: as process 1 the program would not die of its own `abort()`.
 
+use super::system::{change_mount, check};
 use std::ffi::{CStr, CString};
 use std::io::{Error, Result};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -55,35 +56,12 @@ extern "C" fn end_child(_signal: c_int) {
     }
 }
 
-pub fn check(result: impl Into<i64>) -> Result<()> {
-    if result.into() < 0 {
-        Err(Error::last_os_error())
-    } else {
-        Ok(())
-    }
-}
-
 fn write_file(path: &CStr, text: &str) -> Result<()> {
     // SAFETY: both pointers are valid for the call, and the descriptor is ours.
     unsafe {
         let fd = open(path.as_ptr(), O_WRONLY | O_CLOEXEC);
         check(write(fd, text.as_ptr().cast(), text.len()) as i64).and(check(close(fd)))
     }
-}
-
-pub fn change_mount(path: &CStr, flags: c_int, set: u64, clear: u64) -> Result<()> {
-    let attributes = [set, clear, 0, 0];
-    // SAFETY: `attributes` has the layout of `struct mount_attr`.
-    check(unsafe {
-        syscall(
-            SYS_mount_setattr,
-            AT_FDCWD,
-            path.as_ptr(),
-            flags,
-            attributes.as_ptr(),
-            size_of_val(&attributes),
-        )
-    })
 }
 
 /// Kills this process's children. A process that left its group becomes one when its parent ends.

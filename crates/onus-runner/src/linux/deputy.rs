@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use libc::*;
 
-use super::confine::check;
+use super::system::check;
 
 const SYS_FCHMODAT2: c_long = 452;
 

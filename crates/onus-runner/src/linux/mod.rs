@@ -4,6 +4,7 @@ mod confine;
 mod deputy;
 mod filter;
 mod supervise;
+mod system;
 mod view;
 
 use std::fs::File;

@@ -9,8 +9,8 @@ use std::ptr::null;
 
 use libc::*;
 
-use super::confine::{change_mount, check};
 use super::filter::DEVICES;
+use super::system::{change_mount, check};
 use crate::readable::Grants;
 
 /// The new root is built over a folder that every system has and no run needs.

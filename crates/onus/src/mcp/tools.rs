@@ -255,7 +255,9 @@ impl Tools {
             })
         {
             let (id, is_own) = (key_of(argument), std::ptr::eq(part, command));
-            required.extend((is_own && argument.is_required_set()).then(|| id.clone()));
+            if is_own && argument.is_required_set() {
+                required.push(id.clone());
+            }
             let (schema, help) = (schema_of(argument), help_of(argument));
             let known = properties.entry(id).or_insert_with(|| schema.clone());
             let earlier = known["description"]

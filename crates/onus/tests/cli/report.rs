@@ -59,3 +59,17 @@ fn an_inconclusive_finding_is_not_counted_as_held() {
         json!({"held": 0, "did_not_hold": 0, "not_evaluable": 1})
     );
 }
+
+#[test]
+fn a_weaker_run_hides_no_failure_and_spoils_no_proof() {
+    let desk = project();
+    desk.write("requirements.txt", "six==1.0\n");
+    desk.onus("deps --all --advisories advisories --ledger .onus")
+        .exits(10);
+    desk.onus("deps --all").exits(0);
+    desk.onus("report").exits(10);
+    desk.onus("gate findings.md --verify --allow-exec --ledger own")
+        .exits(0);
+    desk.onus("gate findings.md --ledger own").exits(0);
+    desk.onus("report --ledger own").exits(0);
+}

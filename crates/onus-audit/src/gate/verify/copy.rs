@@ -54,7 +54,9 @@ fn walk(
                 && LEFT_OUT.iter().all(|name| entry.file_name() != *name)
             {
                 visit(&path, &metadata)?;
-                pending.extend(metadata.is_dir().then_some(path));
+                if metadata.is_dir() {
+                    pending.push(path);
+                }
             }
         }
     }
