@@ -1,7 +1,9 @@
 """Exports a whole library as C: decompilers.py ghidra|angr LIBRARY RVA... It runs in that decompiler's own Python."""
 
+import functools
 import importlib
 import re
+import signal
 import struct
 import sys
 from pathlib import Path
@@ -48,13 +50,34 @@ def ghidra(library: Path, functions: list[int]) -> None:
             print(as_ghidra_spells(session.decompile_function(request).c_code or ""))
 
 
+def give_up(_number: int, _frame: object) -> None:
+    raise TimeoutError
+
+
+def angr(library: str) -> None:
+    """angr never finishes one function of expat, so each function gets a minute."""
+    decompiler = importlib.import_module("angr.analyses.decompiler").Decompiler
+    start = decompiler.__init__
+
+    def timed(*arguments: object, **options: object) -> None:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 60, 1)
+        try:
+            start(*arguments, **options)
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+    decompiler.__init__ = functools.wraps(start)(timed)
+    signal.signal(signal.SIGVTALRM, give_up)
+    sys.argv = ["angr", "decompile", "--catch-exceptions", library]
+    importlib.import_module("angr.__main__").main()
+
+
 def main() -> None:
     tool, library, *addresses = sys.argv[1:]
     if tool == "ghidra":
         ghidra(Path(library), [int(address, 16) for address in addresses])
     else:
-        sys.argv = ["angr", "decompile", library]
-        importlib.import_module("angr.__main__").main()
+        angr(library)
 
 
 if __name__ == "__main__":

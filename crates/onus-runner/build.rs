@@ -2,7 +2,11 @@
 
 use std::path::PathBuf;
 
-const BUILDS: [(&str, &str); 3] = [
+const BUILDS: [(&str, &str); 4] = [
+    (
+        "machine.so",
+        "src/linux/machine/machine.c -shared -fvisibility=hidden -fno-lto -Wl,-z,now -s -ldl",
+    ),
     ("harness", "src/linux/harness.c -pie -Wl,-z,now -s -ldl"),
     (
         "harness.so",
@@ -17,9 +21,7 @@ const BUILDS: [(&str, &str); 3] = [
 
 fn main() {
     println!("cargo::rustc-check-cfg=cfg(runs_code)");
-    for source in ["harness.c", "runtime.c", "api.h"] {
-        println!("cargo::rerun-if-changed=src/linux/{source}");
-    }
+    println!("cargo::rerun-if-changed=src/linux");
     let setting = |name| std::env::var(name).unwrap_or_default();
     if setting("CARGO_CFG_TARGET_OS") != "linux" || setting("CARGO_CFG_TARGET_ARCH") != "x86_64" {
         return;

@@ -1,13 +1,16 @@
 //! `onus check`: states a file's claims, runs them if asked, and judges them from the ledger.
 
+mod drafts;
 mod unknown;
 
+use self::drafts::{Draft, Drafts};
 use self::unknown::{next_probe, wanted_unknown};
+use crate::probe::comparison::Finding;
+use crate::read::export::Origin;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use onus_binary::ctype::DataModel;
 use onus_core::completion::{ClaimId, ClaimStatus};
 use onus_core::entry::Arrival;
 use onus_core::evidence::{Architecture, Evidence};
@@ -17,24 +20,34 @@ use onus_ledger::{Authorization, Batch, Ledger, Tracked};
 use onus_runner::Sandbox;
 use rayon::prelude::*;
 
-use crate::claim::{Case, Claim, Expectation, Prediction, Wording};
+use crate::claim::{Case, Claim, Expectation};
 use crate::engine::campaign::Campaign;
-use crate::engine::rig::Rig;
+use crate::engine::runner::Rig;
 use crate::job::{Claims, derived_records, stated_claims};
 use crate::judge::{disagreement, judge};
 use crate::probe::call::{Called, to_arguments};
 use crate::probe::gather::Runs;
 use crate::probe::inspect::{Question, function_facts};
-use crate::prototype::Declaration;
-use crate::read::file::{ClaimsFile, Read, Written};
+
 use crate::single_call::hold_models_against_calls;
 use crate::target::Target;
 use crate::target::callee::{Callee, StandIn};
-use crate::target::function::{Function, Place};
+use crate::target::function::Place;
 use crate::view::{BehaviourView, ClaimView};
 
+/// What says that a file is C, and not claims.
+pub struct ExportOf<'a> {
+    pub target: &'a Path,
+    pub origin: Origin,
+    /// With none, all of its functions are checked.
+    pub functions: &'a [String],
+}
+
 pub struct Request<'a> {
+    /// A claims file, an export, or the id of a decompiler's output.
     pub claims: &'a Path,
+    pub export: Option<ExportOf<'a>>,
+    pub accepts_tested: bool,
     pub run: bool,
     /// For each claim.
     pub budget: Option<Duration>,
@@ -43,8 +56,38 @@ pub struct Request<'a> {
     pub source: Option<PathBuf>,
     pub authorization: Option<String>,
     pub sandbox: Sandbox,
-    /// Is told, for a claim, how many inputs of how many have been run.
+    /// Is told, for a claim, how many of its inputs have been run; or for an export, how many of its functions.
     pub progress: &'a (dyn Fn(&ClaimId, u64, u64) + Sync),
+}
+
+impl Request<'_> {
+    /// The command that runs this claim again.
+    fn command_for(&self, claim: &Claim) -> String {
+        let mut words = vec![
+            "onus".to_owned(),
+            "check".to_owned(),
+            self.claims.display().to_string(),
+        ];
+        if let Some(export) = &self.export {
+            words.extend(
+                [
+                    "--target",
+                    &export.target.to_string_lossy(),
+                    "--from",
+                    export.origin.as_str(),
+                    "--function",
+                    &claim.wording.function,
+                ]
+                .map(str::to_owned),
+            );
+            words.extend(
+                self.image_base
+                    .map(|base| format!("--image-base={base:#x}")),
+            );
+        }
+        words.push("--run".to_owned());
+        onus_core::text::shell_command(words)
+    }
 }
 
 /// The claims of one file, judged.
@@ -62,63 +105,29 @@ struct Check<'a> {
     request: &'a Request<'a>,
     target: Target,
     source: Option<PathBuf>,
+    is_export: bool,
     reused: Vec<EvidenceId>,
 }
 
-/// A claim that has been read, and is not yet in the ledger.
-struct Draft {
-    place_in_file: String,
-    wording: Wording,
-    prediction: Prediction,
-    function: Function,
-    stated_prototype: Option<String>,
-    other: Option<Target>,
-    /// The decompiler's output that is its model.
-    decompiled: Option<Evidence>,
-}
-
 pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Checked> {
-    let file = ClaimsFile::read(ledger, request.claims)?;
-    let mut target = Target::open(&file.target(), file.arch)
-        .map_err(|error| error.at(request.claims.display()))?;
-    let source = request.source.clone().or_else(|| file.source());
-    if source.is_some() {
-        // It is the source that runs, built for this machine.
-        target.data_model = DataModel::NATIVE;
-    }
+    // Every mistake in the file is found before anything is written or run.
+    let Drafts {
+        target,
+        source,
+        drafts,
+        blobs,
+        questions,
+        stated,
+        is_export,
+    } = Drafts::read(ledger, request)?;
+    let subject = target.subject().clone();
     let mut check = Check {
         ledger,
         request,
         target,
         source,
+        is_export,
         reused: Vec::new(),
-    };
-
-    // Every mistake in the file is found before anything is written or run.
-    let mut blobs = Vec::new();
-    let drafts = file.claims.iter().map(|written| {
-        check
-            .read(&file, written, &mut blobs)
-            .map_err(|error| error.at(file.place_of(written)))
-    });
-    let drafts = drafts.collect::<Result<Vec<_>>>()?;
-    let subject = check.target.subject().clone();
-    let questions: Vec<_> = file
-        .questions
-        .iter()
-        .map(|question| question.draft(subject.sha256()))
-        .collect();
-    questions
-        .iter()
-        .try_for_each(|draft| draft.clone().open(None).revision.check())
-        .map_err(|error| error.at("a question").at(request.claims.display()))?;
-
-    let stated = Authorization {
-        text: file
-            .authorization
-            .clone()
-            .or_else(|| request.authorization.clone()),
-        build_command: file.build.clone(),
     };
     let registration = ledger.authorize(&subject, &stated)?.record;
     for other in drafts.iter().filter_map(|draft| draft.other.as_ref()) {
@@ -135,9 +144,18 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Checked> {
     let mut obstacles = vec![None; claims.len()];
     if request.run {
         let runs = Runs::of(ledger, &check.target)?.before_runs_in(request.sandbox);
-        for ((draft, claim), obstacle) in drafts.iter().zip(&claims).zip(&mut obstacles) {
+        for (done, ((draft, claim), obstacle)) in
+            drafts.iter().zip(&claims).zip(&mut obstacles).enumerate()
+        {
+            if is_export {
+                (request.progress)(&claim.wording.claim, done as u64, claims.len() as u64);
+            }
             match onus_runner::check_interrupt().and_then(|()| check.run(draft, claim, &runs)) {
                 Err(error) if error.kind == ErrorKind::NotEvaluable => *obstacle = Some(error),
+                // No function of an export stops the others.
+                Err(error) if is_export && error.code == Code::ModelCallsTarget => {
+                    *obstacle = Some(error)
+                }
                 other => other.map_err(|error| error.at(&draft.place_in_file))?,
             }
         }
@@ -147,10 +165,18 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Checked> {
     }
 
     let runs = Runs::of(ledger, &check.target)?;
-    let mut view = BehaviourView::default();
+    let mut view = BehaviourView {
+        is_export: request.export.is_some(),
+        ..BehaviourView::default()
+    };
     for (claim, obstacle) in claims.iter().zip(obstacles) {
         let mut ruling = judge(claim, &runs.gather(ledger, claim)?);
-        let next = next_probe(request.claims, claim, &ruling, obstacle.as_ref());
+        let next = next_probe(
+            &request.command_for(claim),
+            claim,
+            &ruling,
+            obstacle.as_ref(),
+        );
         let unknown = ledger.track(Some(&subject), wanted_unknown(claim, &ruling, next.clone()))?;
         if let Some(error) = obstacle
             && ruling.status != ClaimStatus::Pass
@@ -159,15 +185,18 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Checked> {
                 .limitations
                 .insert(0, format!("It could not be run: {}.", error.message));
         }
-        view.claims.push(ClaimView {
-            next,
-            ..ClaimView::new(
-                claim,
-                ruling,
-                Some(unknown),
-                derived_records(ledger, claim)?,
-            )
-        });
+        let mut judged = ClaimView::new(
+            claim,
+            ruling,
+            Some(unknown),
+            derived_records(ledger, claim)?,
+        );
+        judged.next = next;
+        judged.is_accepted = request.accepts_tested && judged.ruling.tested;
+        view.claims.push(judged);
+    }
+    if is_export {
+        view.claims.sort_by_key(ClaimView::rank);
     }
     let ids: HashSet<_> = claims.iter().map(|claim| &claim.wording.claim).collect();
     let is_earlier =
@@ -192,56 +221,6 @@ pub fn check(ledger: &Ledger, request: &Request<'_>) -> Result<Checked> {
 }
 
 impl Check<'_> {
-    fn read(
-        &self,
-        file: &ClaimsFile,
-        written: &toml::Spanned<Written>,
-        blobs: &mut Vec<Vec<u8>>,
-    ) -> Result<Draft> {
-        let claim = written.get_ref();
-        let (name, image_base) = (
-            claim.function()?,
-            self.request.image_base.or(file.image_base),
-        );
-        let place = self
-            .target
-            .place(&name, image_base, self.source.is_some())?;
-        let Read {
-            function,
-            expects,
-            other,
-        } = file.read_claim(
-            self.ledger,
-            claim,
-            &self.target,
-            place.clone(),
-            image_base,
-            blobs,
-        )?;
-        let prediction = Prediction {
-            place,
-            prototype: Declaration(function.prototype.clone()),
-            expects,
-        };
-        let wording = Wording {
-            claim: claim.id.clone(),
-            text: claim.text.trim().to_owned(),
-            function: name,
-        };
-        Ok(Draft {
-            place_in_file: file.place_of(written),
-            wording,
-            prediction,
-            function,
-            stated_prototype: claim.prototype.clone(),
-            other,
-            decompiled: claim
-                .model_record()
-                .map(|id| self.ledger.find_record(id).map(|held| held.record))
-                .transpose()?,
-        })
-    }
-
     /// The static facts of a function. They come from the cache only if this ledger witnessed them.
     fn facts(&mut self, rva: Rva) -> Result<Evidence> {
         let binary = &self.target.binary;
@@ -346,7 +325,12 @@ impl Check<'_> {
             timeout,
         )?;
         let mut gathered = runs.gather(self.ledger, claim)?;
-        let observer = |done, total| progress(&claim.wording.claim, done, total);
+        let is_export = self.is_export;
+        let observer = |done, total| {
+            if !is_export {
+                progress(&claim.wording.claim, done, total)
+            }
+        };
         if let Expectation::Cases { cases } = &claim.prediction.expects {
             return self.run_cases(&callee, cases, &gathered.expected_bytes, &observer);
         }
@@ -359,13 +343,28 @@ impl Check<'_> {
             .runs
             .iter()
             .any(|run| run.timed_out_before(timeout.as_millis() as u64));
-        if judge(claim, &gathered).status == ClaimStatus::Fail && !outwaits {
+        let status = judge(claim, &gathered).status;
+        // Of an export, a function that has had its turn gets more time only on request.
+        let was_searched = earlier
+            .findings
+            .iter()
+            .any(|found| matches!(found.finding, Finding::Search { .. }));
+        let has_had_its_turn =
+            self.is_export && (status == ClaimStatus::Pass || (was_searched && budget.is_none()));
+        if (status == ClaimStatus::Fail && !outwaits) || has_had_its_turn {
             return Ok(());
         }
         let Some(plan) = claim.plan.as_ref().filter(|plan| !plan.space.is_empty()) else {
             return Ok(());
         };
-        let rig = Rig::new(self.ledger, sandbox, &callee, plan, draft.other.as_ref())?;
+        let rig = Rig::new(
+            self.ledger,
+            sandbox,
+            &self.target,
+            &callee,
+            plan,
+            draft.other.as_ref(),
+        )?;
         Campaign::new(self.ledger, claim, &rig, &observer).run(&earlier, budget)
     }
 

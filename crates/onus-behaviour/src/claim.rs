@@ -3,6 +3,7 @@
 pub mod axis;
 pub mod intervals;
 pub mod items;
+pub mod made_up;
 pub mod model;
 pub mod scenario;
 pub mod space;
@@ -110,6 +111,10 @@ pub struct Plan {
 }
 
 impl Plan {
+    pub fn is_made_up(&self) -> bool {
+        self.scenario.made_up_arguments().is_some()
+    }
+
     pub fn of(prediction: &Prediction) -> Result<Option<Self>> {
         let (scenario, is_plain) = match &prediction.expects {
             Expectation::Cases { .. } => return Ok(None),

@@ -3,7 +3,7 @@
 mod ruling;
 mod tally;
 
-pub use ruling::{OtherVerdict, Ruling};
+pub use ruling::{Counterexample, OtherVerdict, Ruling};
 pub use tally::disagreement;
 
 use self::tally::{Tally, tally_cases, tally_comparisons};
@@ -14,6 +14,9 @@ use onus_core::text;
 use crate::claim::{Claim, Expectation};
 use crate::probe::comparison::Finding;
 use crate::probe::gather::{Gathered, Observations};
+
+/// With this many agreeing inputs and nothing against it, a claim that cannot be swept is `tested`.
+pub const TESTED_INPUTS: u64 = 1000;
 
 fn in_build(claim: &Claim, gathered: &Gathered, observations: &Observations) -> Ruling {
     let tally = match (&claim.prediction.expects, &claim.plan) {
@@ -65,6 +68,7 @@ fn in_other_build(claim: &Claim, gathered: &Gathered) -> Option<Ruling> {
     };
     Some(Ruling {
         status,
+        tested: false,
         other_build: Some(OtherVerdict {
             sha256,
             status: other.status,

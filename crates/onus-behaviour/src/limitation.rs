@@ -18,7 +18,10 @@ onus_core::words! {
         SetupCallsTarget = "The claim's own C calls the function under test too.",
         GlobalsNotReset = "The target's globals hold its C library's too, so they were not reset between the two sides.",
         GlobalsAsLoaded = "Each run starts from the target's globals as they are after loading.",
-        OnlyRead = "The file's bytes were read; that shows nothing about a run.",
+        MadeUp = "Arguments, memory and the answers of callees were made up, and may be such as no caller gives. Inputs on which the binary crashed were not compared.",
+        OwnGlobals = "Not compared: each side's own globals and addresses, how much it allocates, and what it passes to callbacks.",
+        NothingCompared = "No input could be compared: on each, the binary crashed or had no effect, or the model did not finish.",
+        OnlyRead =  "The file's bytes were read; that shows nothing about a run.",
         LinearListing = "The listing is a linear sweep: data inside code is shown as instructions.",
     }
 }
@@ -43,6 +46,7 @@ impl Limitation {
                 | OnlyTheResult
                 | OnlyStatedEffects
                 | OnlyASearch
+                | MadeUp
                 | SystemHeaders
                 | Unconfirmed
         )

@@ -1,6 +1,6 @@
 //! Reads a C prototype, as written in a header or by a decompiler.
 
-use onus_binary::ctype::{CType, Convention, DataModel, Parameter, Prototype};
+use onus_binary::ctype::{CType, Convention, DataModel, INTEGER_NAMES, Parameter, Prototype};
 use onus_core::{Code, Error, Result, regex, text};
 
 const MOST_PARAMETERS: usize = 22;
@@ -26,107 +26,6 @@ const NOISE: &[&str] = &[
 const BASIC: &[&str] = &[
     "void", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "__int8",
     "__int16", "__int32", "__int64",
-];
-
-/// The names that libc, kernels and decompilers give to integers, by width and sign.
-pub const INTEGER_NAMES: &[(u8, bool, &[&str])] = &[
-    (
-        1,
-        false,
-        &[
-            "uint8_t",
-            "u8",
-            "byte",
-            "uchar",
-            "undefined",
-            "undefined1",
-            "_BYTE",
-            "_BOOL1",
-            "BYTE",
-            "uint8",
-        ],
-    ),
-    (1, true, &["int8_t", "i8", "s8", "sbyte", "int8"]),
-    (
-        2,
-        false,
-        &[
-            "uint16_t",
-            "u16",
-            "ushort",
-            "word",
-            "undefined2",
-            "_WORD",
-            "WORD",
-            "uint16",
-            "char16_t",
-        ],
-    ),
-    (2, true, &["int16_t", "i16", "s16", "sword", "int16"]),
-    (
-        4,
-        false,
-        &[
-            "uint32_t",
-            "u32",
-            "uint",
-            "dword",
-            "undefined4",
-            "_DWORD",
-            "DWORD",
-            "uint32",
-            "char32_t",
-            "wint_t",
-            "uid_t",
-            "gid_t",
-            "mode_t",
-        ],
-    ),
-    (
-        4,
-        true,
-        &[
-            "int32_t", "i32", "s32", "sdword", "_BOOL4", "BOOL", "int32", "wchar_t", "pid_t",
-        ],
-    ),
-    (
-        8,
-        false,
-        &[
-            "uint64_t",
-            "u64",
-            "ulong",
-            "ulonglong",
-            "qword",
-            "undefined8",
-            "_QWORD",
-            "QWORD",
-            "uint64",
-            "size_t",
-            "uintptr_t",
-            "uintmax_t",
-        ],
-    ),
-    (
-        8,
-        true,
-        &[
-            "int64_t",
-            "i64",
-            "s64",
-            "longlong",
-            "sqword",
-            "_BOOL8",
-            "int64",
-            "ssize_t",
-            "intptr_t",
-            "intmax_t",
-            "ptrdiff_t",
-            "off_t",
-            "off64_t",
-            "time_t",
-        ],
-    ),
 ];
 
 pub struct Parsed {

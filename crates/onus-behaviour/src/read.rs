@@ -2,6 +2,7 @@
 
 mod cases;
 pub mod decompiled;
+pub mod export;
 pub mod file;
 pub mod init;
 mod scenario;

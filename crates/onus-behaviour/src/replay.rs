@@ -11,7 +11,7 @@ use onus_flow::{Observed, Probes, Repeat, Repetition, Repetitions, World};
 use crate::claim::Claim;
 use crate::claim::scenario::Oracle;
 use crate::engine::campaign::{Campaign, Repeated};
-use crate::engine::rig::Rig;
+use crate::engine::runner::Rig;
 use crate::engine::witness::Witness;
 use crate::probe::call::{self, Call, to_arguments};
 use crate::probe::comparison::{Comparison, Finding};
@@ -254,7 +254,14 @@ fn repeat_comparison(
             world,
         )?);
     }
-    let rig = Rig::new(world.ledger, world.sandbox, &callee, plan, other.as_ref())?;
+    let rig = Rig::new(
+        world.ledger,
+        world.sandbox,
+        target,
+        &callee,
+        plan,
+        other.as_ref(),
+    )?;
     match Campaign::new(world.ledger, &claim, &rig, &|_, _| {})
         .repeat(&old.observation, Instant::now() + LONGEST_CALL)?
     {

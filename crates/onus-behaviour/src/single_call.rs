@@ -9,7 +9,7 @@ use onus_ledger::{Batch, Ledger};
 use onus_runner::Sandbox;
 
 use crate::engine::campaign::Campaign;
-use crate::engine::rig::Rig;
+use crate::engine::runner::Rig;
 use crate::job::stated_claims;
 use crate::probe::call::{Called, check_count, to_arguments};
 use crate::probe::comparison::Finding;
@@ -116,7 +116,7 @@ pub(crate) fn hold_models_against_calls(
         )?;
         let callee = Callee::new(sandbox, target, None, &function, timeout)?;
         // Without a compiler the call stays unheld, and the judge says so.
-        let Ok(rig) = Rig::new(ledger, sandbox, &callee, plan, None) else {
+        let Ok(rig) = Rig::new(ledger, sandbox, target, &callee, plan, None) else {
             continue;
         };
         Campaign::new(ledger, claim, &rig, &|_, _| {}).hold_against(&seen)?;

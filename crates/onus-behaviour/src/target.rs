@@ -4,6 +4,10 @@ pub mod blocks;
 pub mod callee;
 mod file;
 pub mod function;
+pub mod imports;
 pub mod libraries;
+pub mod signature;
+pub mod state;
+pub mod usage;
 
 pub use file::{Target, subject_of};

@@ -1,6 +1,6 @@
 //! Judged claims as JSON, and in words.
 
-use onus_core::completion::ClaimId;
+use onus_core::completion::{ClaimId, ClaimStatus};
 use onus_core::document::Document;
 use onus_core::text::{count, grouped};
 use onus_core::unknown::{RecommendedProbe, Status};
@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::claim::Claim;
-use crate::judge::Ruling;
+use crate::judge::{Counterexample, Ruling};
 use crate::limitation::Limitation;
 use crate::target::function::Place;
 
@@ -19,6 +19,9 @@ pub struct BehaviourView {
     pub claims: Vec<ClaimView>,
     /// Earlier versions of claims that were edited since. They do not count towards completion.
     pub superseded: Vec<ClaimView>,
+    /// The claims are the functions of one export, and are summed up as a table.
+    #[serde(skip)]
+    pub is_export: bool,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -38,6 +41,11 @@ pub struct ClaimView {
     pub next: Option<RecommendedProbe>,
     #[serde(skip)]
     pub tracked: Option<Tracked>,
+    #[serde(skip)]
+    is_made_up: bool,
+    /// The user takes `tested` for enough.
+    #[serde(skip)]
+    pub is_accepted: bool,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -84,7 +92,8 @@ impl ClaimView {
             id: claim.wording.claim.clone(),
             text: claim.wording.text.clone(),
             target: claim.subject.sha256(),
-            function: claim.wording.function.clone(),
+            function: onus_binary::demangle(&claim.wording.function)
+                .unwrap_or_else(|| claim.wording.function.clone()),
             place: claim.prediction.place.clone(),
             prototype: claim.declaration(),
             domain: claim.domain(),
@@ -96,6 +105,8 @@ impl ClaimView {
             },
             next,
             ruling,
+            is_made_up: claim.plan.as_ref().is_some_and(|plan| plan.is_made_up()),
+            is_accepted: false,
             unknown: tracked.as_ref().map(line),
             tracked,
         }
@@ -109,6 +120,24 @@ impl ClaimView {
             &self.ruling.blocking,
         ]
         .concat()
+    }
+}
+
+impl BehaviourView {
+    pub fn tabulate(&self, document: &mut Document) {
+        document.table(
+            ["verdict", "function", "inputs", "blocks", "finding"],
+            self.claims.iter().map(ClaimView::row),
+        );
+        let counts = self
+            .claims
+            .chunk_by(|one, next| one.word() == next.word())
+            .map(|alike| format!("{} {}", alike.len(), alike[0].word()));
+        document.paragraph(format!(
+            "{}: {}.",
+            count(self.claims.len(), "function"),
+            onus_core::text::join(counts, ", ")
+        ));
     }
 }
 
@@ -136,6 +165,13 @@ impl ClaimView {
                 count(reach.total, "block")
             )
         });
+        if self.is_made_up {
+            return format!(
+                "{} made-up inputs agreed{}",
+                grouped(inputs.draws.0),
+                blocks.unwrap_or_default()
+            );
+        }
         format!(
             "{} of {total} inputs run{draws}{}",
             grouped(&inputs.observed.0),
@@ -143,10 +179,104 @@ impl ClaimView {
         )
     }
 
+    /// What is not shown of a made-up input is zero.
+    fn difference(&self, found: &Counterexample) -> String {
+        let (
+            args,
+            Counterexample {
+                observed, expected, ..
+            },
+        ) = (found.args.join(", "), found);
+        match (self.is_made_up, args.is_empty()) {
+            (true, true) => {
+                format!("the binary {observed}, the model {expected}; with all inputs 0")
+            }
+            (true, false) => format!("the binary {observed}, the model {expected}; with {args}"),
+            (false, _) => {
+                format!("the binary gives {observed}, the model {expected}; with ({args})")
+            }
+        }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        if self.is_accepted {
+            Outcome::Held
+        } else {
+            self.ruling.status.outcome()
+        }
+    }
+
+    fn word(&self) -> String {
+        if self.ruling.tested {
+            "tested".to_owned()
+        } else {
+            self.ruling.status.to_string()
+        }
+    }
+
+    /// Lower is worse. Of two that are tested, that is the one with more of its blocks unreached.
+    pub(crate) fn rank(&self) -> (u8, usize) {
+        let reached = self
+            .ruling
+            .blocks
+            .as_ref()
+            .map_or(0, |reach| 1000 * reach.reached / reach.total.max(1));
+        let class = match self.ruling.status {
+            ClaimStatus::Fail => 0,
+            ClaimStatus::Unsupported => 1,
+            ClaimStatus::Pass => 4,
+            _ if self.ruling.tested => 3,
+            _ => 2,
+        };
+        (class, reached)
+    }
+
+    fn row(&self) -> [String; 5] {
+        let Ruling {
+            inputs,
+            blocks,
+            counterexample,
+            blockers,
+            ..
+        } = &self.ruling;
+        let finding = match counterexample {
+            Some(found) => self.difference(found),
+            None => blockers
+                .iter()
+                .chain(self.particular_limitations())
+                .next()
+                .cloned()
+                .unwrap_or_default(),
+        };
+        let agreed = if counterexample.is_some() {
+            String::new()
+        } else {
+            grouped(inputs.observed.0.clone().max(inputs.draws.0.into()))
+        };
+        let blocks = blocks
+            .as_ref()
+            .map(|reach| format!("{}/{}", reach.reached, reach.total));
+        [
+            self.word(),
+            self.function.clone(),
+            agreed,
+            blocks.unwrap_or_default(),
+            finding,
+        ]
+    }
+
     fn counterexample(&self) -> String {
         let Some(found) = &self.ruling.counterexample else {
             return String::new();
         };
+        if self.is_made_up {
+            return format!(
+                "counterexample: {} [{}, {}]",
+                self.difference(found),
+                self.prediction.id.short(),
+                found.evidence.short()
+            );
+        }
         let kind = if found.smallest {
             "smallest counterexample"
         } else {
@@ -216,8 +346,8 @@ impl ClaimView {
         details.extend(self.other_build());
         details.extend(self.particular_limitations().take(3).cloned());
         let verdict = Verdict::new(
-            self.ruling.status.outcome(),
-            self.ruling.status,
+            self.outcome(),
+            self.word(),
             format!("{}: {}", self.id, self.text),
         );
         Verdict {
@@ -244,12 +374,7 @@ impl ClaimView {
         });
         let title = format!("{}: {}", self.id, self.text);
         document
-            .verdict(
-                verdict.status.outcome(),
-                verdict.status,
-                title,
-                vec![self.finding()],
-            )
+            .verdict(self.outcome(), self.word(), title, vec![self.finding()])
             .fields([
                 ("Build", self.other_build().unwrap_or_default()),
                 (

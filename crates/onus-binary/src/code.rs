@@ -1,6 +1,7 @@
 //! Instructions, described in one way for every architecture.
 
 mod arm64;
+pub mod registers;
 mod x86;
 
 use onus_core::Rva;

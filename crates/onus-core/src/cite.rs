@@ -47,6 +47,8 @@ pub struct Cited {
     pub shows: Shows,
     /// The verdict that it belongs to; `Held` where there is none.
     pub verdict: Outcome,
+    /// It belongs to a claim that is open only because not every input was run.
+    pub is_tested: bool,
     /// Where it is a counterexample, what was observed.
     pub observed: Option<String>,
     pub limitations: Vec<String>,
@@ -112,6 +114,11 @@ fn says_it_failed(text: &str) -> bool {
     )
 }
 
+/// "Tested" beside a word such as "proven" claims more than testing shows.
+fn says_it_is_tested(text: &str) -> bool {
+    regex!(r"(?i-u)\btested\b").is_match(text) && !regex!(r"(?i-u)\b(prove[dn]|verified|pass(es|ed)|exhaustive\w*|always|(all|every) (of its )?inputs?)\b").is_match(text)
+}
+
 fn says_it_is_open(text: &str) -> bool {
     let verbs = regex!(
         r"(?i-u)\b(unverified|unproven|inconclusive|(remains|stays|still|is) open|not[ -](yet )?(evalua|shown|proven|verified|known|established)|inputs (tried|run|tested))"
@@ -164,9 +171,10 @@ fn fault(Sentence { text, .. }: &Sentence, citations: &Citations) -> Option<(Rul
             .as_ref()
             .is_some_and(|observed| observed.len() > 2 && is_quoted(observed))
     };
+    let says_tested = says_it_is_tested(text);
     let is_open = cited
         .iter()
-        .any(|cited| cited.verdict == Outcome::NotEvaluable);
+        .any(|cited| cited.verdict == Outcome::NotEvaluable && !(cited.is_tested && says_tested));
     let reports_failure = admits_failure
         && cited
             .iter()
@@ -357,6 +365,7 @@ mod tests {
                     Cited {
                         shows,
                         verdict,
+                        is_tested: false,
                         observed: Some("-256".into()),
                         limitations: Vec::new()
                     }
@@ -370,6 +379,7 @@ mod tests {
             let cited = Cited {
                 shows: Shows::Run,
                 verdict: DidNotHold,
+                is_tested: false,
                 observed: Some(observed.into()),
                 limitations: Vec::new(),
             };
@@ -382,6 +392,7 @@ mod tests {
         let cited = Cited {
             shows: Shows::Run,
             verdict: Outcome::Held,
+            is_tested: false,
             observed: None,
             limitations: vec!["One run.".into()],
         };

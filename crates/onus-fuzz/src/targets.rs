@@ -59,6 +59,8 @@ pub fn prototype(text: &str) -> Result<()> {
 pub fn claims(file: &Path) -> Result<()> {
     let request = onus_behaviour::check::Request {
         claims: file,
+        export: None,
+        accepts_tested: false,
         run: false,
         budget: None,
         timeout: Duration::from_secs(1),

@@ -42,6 +42,8 @@ pub fn check(ledger: &Ledger, report: &str, today: Date) -> Result<cite::Checked
 struct Judged {
     outcomes: HashMap<EvidenceId, Outcome>,
     observed: HashMap<EvidenceId, String>,
+    /// The predictions and runs of claims that are `tested`.
+    tested: BTreeSet<EvidenceId>,
     /// A prediction shows what the runs behind its verdict show, with their limitations.
     runs: HashMap<EvidenceId, (Vec<EvidenceId>, Vec<String>)>,
 }
@@ -67,6 +69,11 @@ impl Judged {
         {
             let runs = claim.runs();
             let outcome = claim.ruling.status.outcome();
+            if claim.ruling.tested {
+                judged
+                    .tested
+                    .extend(runs.iter().chain([&claim.prediction.id]));
+            }
             for &run in &runs {
                 // A run that supports a claim that passed stays a true observation, whatever else it contradicts.
                 let known = judged.outcomes.entry(run).or_insert(outcome);
@@ -94,6 +101,7 @@ impl Judged {
         let mut cited = Cited {
             shows: Shows::of(&held),
             verdict: self.outcomes.get(&id).copied().unwrap_or(Outcome::Held),
+            is_tested: self.tested.contains(&id),
             observed: self.observed.get(&id).cloned(),
             limitations: held.record.limitations,
         };
@@ -110,6 +118,7 @@ impl Judged {
 
     fn of_id(&self, ledger: &Ledger, written: &str) -> Result<Cited> {
         let plain = |shows, verdict| Cited {
+            is_tested: false,
             shows,
             verdict,
             observed: None,

@@ -100,7 +100,11 @@ impl Report {
         if has_other_jobs && !self.verdicts.behaviour.claims.is_empty() {
             document.heading(2, title_of(JobName::Behaviour));
         }
-        document.verdicts(self.verdicts.current_of(JobName::Behaviour));
+        if self.verdicts.behaviour.is_export {
+            self.verdicts.behaviour.tabulate(&mut document);
+        } else {
+            document.verdicts(self.verdicts.current_of(JobName::Behaviour));
+        }
         let targets = self.targets.iter().take(3).map(|target| {
             let architecture = target
                 .architecture

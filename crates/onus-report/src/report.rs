@@ -288,9 +288,7 @@ fn first_blocker(
     unknowns: &[Tracked],
 ) -> Option<Next> {
     let of_claim = |outcome| {
-        let claim = claims
-            .iter()
-            .find(|claim| claim.ruling.status.outcome() == outcome)?;
+        let claim = claims.iter().find(|claim| claim.outcome() == outcome)?;
         let probe = claim
             .next
             .as_ref()

@@ -8,6 +8,7 @@ use onus_core::{Code, Error, Result};
 use crate::{End, Finished, Run, Sandbox};
 
 pub const HARNESS: &[u8] = &[];
+pub const MACHINE: &[u8] = &[];
 pub const RUNTIME: &[u8] = &[];
 pub const HARNESS_LIBRARY: &[u8] = &[];
 

@@ -36,6 +36,8 @@ pub use sandbox::{
 pub mod runtime {
     pub const API: &str = include_str!("linux/api.h");
     pub const OBJECT: &[u8] = crate::platform::RUNTIME;
+    /// The library that runs a function on made-up registers and memory, where a claim has no set-up.
+    pub const MACHINE: &[u8] = crate::platform::MACHINE;
 }
 
 /// Set by the signal handlers of the command line. Every run ends soon after.

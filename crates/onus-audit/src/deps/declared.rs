@@ -1,10 +1,10 @@
 //! What a manifest says that a project needs, and Python's ways of saying it.
 
-use serde::Deserialize;
 use super::requirement::Requirement;
 use crate::ecosystem::Ecosystem;
 use crate::tree::Tree;
-use onus_core::{Result};
+use onus_core::Result;
+use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
 use toml::{Table, Value};
 

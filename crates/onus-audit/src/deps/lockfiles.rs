@@ -7,8 +7,8 @@ mod pnpm;
 mod toml;
 mod yarn;
 
-use std::collections::BTreeMap;
 use crate::ecosystem::Ecosystem;
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 pub use npm::is_local_folder;

@@ -55,4 +55,3 @@ pub fn release_in(location: &str) -> Option<(String, String)> {
     let parts = wheel.or_else(source)?;
     Some((parts[1].to_owned(), parts[2].to_owned()))
 }
-

@@ -5,7 +5,6 @@ use crate::judge::Ruling;
 use onus_core::completion::ClaimStatus;
 use onus_core::unknown::{Disposition, RecommendedProbe, Resolution, Status, Unknown};
 use onus_core::{Code, Error, text};
-use std::path::Path;
 
 pub(super) fn wanted_unknown(
     claim: &Claim,
@@ -39,12 +38,11 @@ pub(super) fn wanted_unknown(
 
 /// What would close the claim's unknown.
 pub fn next_probe(
-    claims_file: &Path,
+    command: &str,
     claim: &Claim,
     verdict: &Ruling,
     obstacle: Option<&Error>,
 ) -> Option<RecommendedProbe> {
-    let command = text::shell_command(["onus", "check", &claims_file.to_string_lossy(), "--run"]);
     let (observed, total) = (&verdict.inputs.observed.0, &verdict.inputs.total.0);
     let left = text::grouped(total - observed.min(total));
     let rationale = match (verdict.status, obstacle) {
@@ -57,6 +55,9 @@ pub fn next_probe(
         _ if !verdict.blockers.is_empty() => {
             format!("Mend what blocks it, or leave those inputs out, then run: {command}")
         }
+        _ if claim.plan.as_ref().is_some_and(|plan| plan.is_made_up()) => format!(
+            "Made-up inputs never make a pass. Accept it with --accept tested, or search for longer: {command} --budget 60"
+        ),
         _ if verdict.other_build.is_some() => {
             format!("Where the target itself can run, and without a source, run: {command}")
         }

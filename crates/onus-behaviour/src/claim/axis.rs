@@ -167,6 +167,10 @@ impl Axis {
         )
     }
 
+    pub fn is_whole(self) -> bool {
+        Self::whole(self.ty).is_ok_and(|whole| whole == self)
+    }
+
     pub fn last_rank(self) -> u64 {
         self.count().saturating_sub(1) as u64
     }

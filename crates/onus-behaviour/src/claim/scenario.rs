@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::axis::{Axis, Span};
 use super::items::{Items, Numbers};
+use super::made_up::Argument;
 use super::model::{Addresses, Model};
 use crate::target::libraries::Loaded;
 
@@ -29,6 +30,8 @@ pub enum Shape {
     /// A zeroed struct of this type. Its fields follow as variables named `name->field`.
     Struct(String),
     Value(String),
+    /// These arguments, and all else that the function reads. Such a variable is its scenario's only one.
+    MadeUp(Vec<Argument>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,25 +112,57 @@ impl Scenario {
             });
         }
         Ok(Self {
-            declared: Declared::Plainly,
-            preamble: Content::Text {
-                text: String::new(),
-            },
-            headers: Vec::new(),
             args: variables
                 .iter()
                 .map(|variable| variable.name.clone())
                 .collect(),
+            ..Self::without_code(Declared::Plainly, variables, Oracle::Model(model.clone()))
+        })
+    }
+
+    fn without_code(declared: Declared, variables: Vec<Variable>, oracle: Oracle) -> Self {
+        Self {
+            declared,
+            preamble: Content::Text {
+                text: String::new(),
+            },
+            headers: Vec::new(),
+            args: Vec::new(),
             variables,
             setup: String::new(),
             teardown: String::new(),
-            oracle: Oracle::Model(model.clone()),
+            oracle,
             observe: Vec::new(),
             ensure: Vec::new(),
             calls: None,
             ulps: 0,
             addresses: Addresses::new(),
-        })
+        }
+    }
+
+    pub fn made_up(declared: Declared, arguments: Vec<Argument>, oracle: Oracle) -> Self {
+        let all = Variable {
+            name: "inputs".to_owned(),
+            shape: Shape::MadeUp(arguments),
+        };
+        Self::without_code(declared, vec![all], oracle)
+    }
+
+    /// `None` unless its inputs are made up.
+    pub fn made_up_arguments(&self) -> Option<&[Argument]> {
+        match &self.variables[..] {
+            [
+                Variable {
+                    shape: Shape::MadeUp(arguments),
+                    ..
+                },
+            ] => Some(arguments),
+            _ => None,
+        }
+    }
+
+    pub fn is_decompiled(&self) -> bool {
+        matches!(self.oracle, Oracle::Model(Model::Exported { .. }))
     }
 
     /// The C that says what is expected, as against the C that prepares a run.
@@ -162,6 +197,13 @@ impl Scenario {
     }
 
     pub fn check(&self) -> Result<()> {
+        let has_made_up = self
+            .variables
+            .iter()
+            .any(|variable| matches!(variable.shape, Shape::MadeUp(_)));
+        if has_made_up && self.variables.len() > 1 {
+            return Err(Error::unreadable("made-up inputs go with no others"));
+        }
         let compares = !matches!(self.oracle, Oracle::Stated(_));
         if !compares && !self.observe.is_empty() {
             return Err(Error::usage(
@@ -203,6 +245,16 @@ impl Scenario {
             Shape::Out { count, of } => format!("{name} = {count} zeroed {of}"),
             Shape::Struct(ty) => format!("{name} = a {ty}"),
             Shape::Value(value) => format!("{name} = {value}"),
+            Shape::MadeUp(arguments) => {
+                let narrowed = arguments
+                    .iter()
+                    .filter_map(|argument| Some((&argument.name, argument.numbers?.0)))
+                    .filter(|(_, axis)| !axis.is_whole());
+                text::join(
+                    narrowed.map(|(name, axis)| format!("{name} = {axis}, ")),
+                    "",
+                ) + "made-up arguments, memory and answers"
+            }
         };
         let mut parts: Vec<_> = self.variables.iter().map(line).collect();
         if !self.setup.is_empty() || self.variables.is_empty() {
@@ -224,17 +276,19 @@ impl fmt::Display for Observed {
 /// All that the claim states, for the report.
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let compared = if self.made_up_arguments().is_some() {
+            "the result, memory, output and calls"
+        } else {
+            "the result, buffers and callbacks"
+        };
         let oracle = match &self.oracle {
             Oracle::Stated(result) => result.as_ref().map_or_else(
                 || "any result".to_owned(),
                 |result| format!("the result {result}"),
             ),
-            Oracle::Model(model) => format!("the result, buffers and callbacks of {model}"),
+            Oracle::Model(model) => format!("{compared} of {model}"),
             Oracle::Build { sha256, rva, .. } => {
-                format!(
-                    "the result, buffers and callbacks of {rva} in the build {}",
-                    sha256.short()
-                )
+                format!("{compared} of {rva} in the build {}", sha256.short())
             }
         };
         let code = match &self.preamble {

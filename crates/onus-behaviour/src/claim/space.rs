@@ -8,6 +8,7 @@ use onus_core::{Code, Error, Result, text};
 
 use super::axis::{Axis, key_of};
 use super::items::{Items, Numbers, show_bytes, word_of};
+use super::made_up::MadeUp;
 use super::scenario::{Scenario, Shape, Variable};
 use crate::values::Value;
 
@@ -19,6 +20,8 @@ const MOST_ITEM_BYTES: usize = 1 << 20;
 pub enum Slot {
     Number(Numbers),
     Items(Items),
+    /// Its part is the bytes of a [`MadeUp`].
+    MadeUp,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +37,7 @@ pub type Input = Vec<Part>;
 impl Slot {
     fn of(scenario: &Scenario, variable: &Variable) -> Result<Option<Self>> {
         let fault = match &variable.shape {
+            Shape::MadeUp(_) => return Ok(Some(Self::MadeUp)),
             Shape::Number(numbers) => return Ok(Some(Self::Number(*numbers))),
             Shape::Items(items) if items.longest as usize * items.each.size() > MOST_ITEM_BYTES => {
                 "may be longer than 1 MiB"
@@ -65,6 +69,7 @@ impl Slot {
     fn count(&self) -> Option<u128> {
         match self {
             Self::Number(numbers) => Some(numbers.0.count()),
+            Self::MadeUp => None,
             Self::Items(items) => (items.shortest..=items.longest)
                 .try_fold(0u128, |sum, length| {
                     sum.checked_add(items.choices().checked_pow(length)?)
@@ -120,7 +125,7 @@ impl Space {
     pub fn axes(&self) -> Vec<Axis> {
         let axis = |slot: &Slot| match slot {
             Slot::Number(Numbers(axis)) => Some(*axis),
-            Slot::Items(_) => None,
+            Slot::Items(_) | Slot::MadeUp => None,
         };
         self.slots.iter().filter_map(axis).collect()
     }
@@ -206,7 +211,7 @@ impl Space {
         }
         let part = |(slot, value): (&Slot, &Value)| match slot {
             Slot::Number(Numbers(axis)) => axis.rank_of(key_of(value)?).map(Part::Number),
-            Slot::Items(_) => None,
+            Slot::Items(_) | Slot::MadeUp => None,
         };
         self.slots.iter().zip(args).map(part).collect()
     }
@@ -217,6 +222,7 @@ impl Space {
             let (numbers, items) = match slot {
                 Slot::Number(numbers) => (numbers, None),
                 Slot::Items(items) => (&items.each, Some(items)),
+                Slot::MadeUp => return Vec::new(),
             };
             let (alternating, first, step) = numbers.0.shape();
             let (shortest, choices) = items.map_or((0, 0), |items| {
@@ -261,7 +267,7 @@ impl Space {
                             .chain((!rest.is_empty()).then(|| word_of(rest))),
                     );
                 }
-                (Slot::Items(_), Part::Number(_)) => words.push(0),
+                (_, Part::Number(_)) => words.push(0),
             }
         }
     }
@@ -270,6 +276,15 @@ impl Space {
     pub fn decode(&self, mut words: impl Iterator<Item = u64>) -> Option<Input> {
         let part = |slot: &Slot| match (slot, words.next()?) {
             (Slot::Number(numbers), bits) => numbers.rank(bits).map(Part::Number),
+            (Slot::MadeUp, length) if length % 16 == 8 => {
+                let bytes: Vec<_> = words
+                    .by_ref()
+                    .take(length as usize / 8)
+                    .flat_map(u64::to_le_bytes)
+                    .collect();
+                (bytes.len() as u64 == length).then_some(Part::Bytes(bytes))
+            }
+            (Slot::MadeUp, _) => None,
             (Slot::Items(items), length) => {
                 let (length, size) = (
                     (length as usize).min(MOST_ITEM_BYTES + 1),
@@ -304,6 +319,9 @@ impl Space {
 
     /// As arguments where they are those, and otherwise by name.
     pub fn show(&self, scenario: &Scenario, input: &[Part]) -> Vec<String> {
+        if let (Some(arguments), [Part::Bytes(bytes)]) = (scenario.made_up_arguments(), input) {
+            return MadeUp::from_bytes(bytes).show(arguments);
+        }
         let mut unused = input.iter();
         let mut parts = Vec::new();
         for variable in &scenario.variables {

@@ -1,11 +1,12 @@
 //! Binds the names that a claim's C leaves undefined to the loaded target: a decompiler's `DAT_…` and `FUN_…`, and the
 //! target's own symbols.
 
+use onus_pseudocode::spelled_address;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use onus_binary::dwarf::Declared;
-use onus_binary::{Binary, Linkage, Section, SymbolKind};
+use onus_binary::{Binary, Linkage, SymbolKind};
 use onus_core::{Code, Error, Result, Rva, regex, text};
 use onus_runner::{Compiler, Scratch};
 
@@ -14,6 +15,7 @@ use crate::probe::comparison::Borrowed;
 use crate::prototype::tokens;
 use crate::target::blocks::called_from;
 use crate::target::callee::Callee;
+use crate::target::state::is_state;
 
 const BINDER: &str = include_str!("bind.c.in");
 
@@ -29,46 +31,6 @@ pub fn calls_target(name: &str) -> Error {
 /// The C library and its maths, which every model is linked with.
 pub fn is_system(binary: &Binary) -> bool {
     matches!(binary.linkage(), Some(Linkage::Library { soname: Some(name) }) if ["libc.so.6", "libm.so.6"].contains(&name.as_str()))
-}
-
-pub fn holds_state(section: &Section) -> bool {
-    let is_the_loaders = [
-        ".got",
-        ".data.rel.ro",
-        ".dynamic",
-        ".init_array",
-        ".fini_array",
-        ".tdata",
-        ".tbss",
-        ".ctors",
-        ".dtors",
-    ];
-    section.writable
-        && section.size > 0
-        && !is_the_loaders
-            .iter()
-            .any(|start| section.name.starts_with(start))
-}
-
-pub fn is_state(binary: &Binary, rva: Rva) -> bool {
-    binary
-        .sections
-        .iter()
-        .any(|section| holds_state(section) && section.contains(rva))
-}
-
-/// The kind of thing, and the address.
-fn spelled(name: &str) -> Option<(&str, u64)> {
-    let pattern = regex!(
-        r"(?x-u)^_?(?:thunk_|j_)?
-          (?: (FUN|DAT|UNK|PTR|BYTE|CHAR|WORD|SHORT|USHORT|DWORD|INT|UINT|QWORD|LONG|ULONG|FLOAT|DOUBLE|s)(?:_\w*)?_([0-9a-fA-F]{8,16})
-            | (FUN|DAT|sub|data|byte|word|dword|qword|xmmword|unk|off|asc|flt|dbl|stru)_([0-9a-fA-F]{3,16}) )$"
-    );
-    let found = pattern.captures(name)?;
-    Some((
-        found.get(1).or(found.get(3))?.as_str(),
-        u64::from_str_radix(found.get(2).or(found.get(4))?.as_str(), 16).ok()?,
-    ))
 }
 
 /// The words that stand outside every function's body, with whether one of them gets a body or a value there.
@@ -104,7 +66,7 @@ pub fn addresses(source: &str, binary: &Binary, image_base: Option<u64>) -> Resu
         })
     };
     for &name in words.iter().collect::<BTreeSet<_>>() {
-        let Some((_, address)) = spelled(name).filter(|_| {
+        let Some((_, address)) = spelled_address(name).filter(|_| {
             top.get(name) != Some(&true) && !is_local(name) && binary.symbol_named(name).is_err()
         }) else {
             continue;
@@ -192,12 +154,12 @@ pub fn declare(
         .iter()
         .filter(|(name, _)| !top.contains_key(name.as_str()))
     {
-        let kind = spelled(name).map_or("", |(kind, _)| kind);
+        let kind = spelled_address(name).map_or("", |(kind, _)| kind);
         let is_indexed = words.windows(2).any(|pair| pair == [name, "["])
             || ["s", "asc"].contains(&kind)
             || name.contains("_ARRAY_");
         let ty = match kind {
-            "FUN" | "sub" => {
+            "FUN" | "sub" | "LAB" | "loc" => {
                 let _ = match binary.with_dwarf(|debug| debug.prototype_at(rva)) {
                     Some(Declared::Prototype {
                         prototype,

@@ -7,6 +7,8 @@ use crate::claim::space::Space;
 const WHOLE_BY_DEFAULT: u64 = 1 << 32;
 const DEFAULT_SWEEP_TIME: Duration = Duration::from_secs(300);
 const DEFAULT_SEARCH_TIME: Duration = Duration::from_secs(3);
+const LEAST_SEARCH_TIME: Duration = Duration::from_millis(100);
+const TIME_PER_BLOCK: Duration = Duration::from_millis(20);
 /// How long a sweep runs before its pace is believed.
 pub const TRIAL_TIME: Duration = Duration::from_secs(1);
 pub const SHRINK_TIME: Duration = Duration::from_secs(3);
@@ -16,7 +18,7 @@ pub const SAVE_EVERY: Duration = Duration::from_secs(15);
 const MOST_BUDGETS: f64 = 1000.0;
 
 pub struct Budget {
-    is_given: bool,
+    pub is_given: bool,
     allowed: Duration,
     pub deadline: Instant,
     /// Whether a sweep of all inputs is worth trying.
@@ -40,6 +42,21 @@ impl Budget {
             deadline: Instant::now() + allowed,
             sweeps,
         }
+    }
+
+    /// For made-up inputs. A whole library's functions get their turn, so each gets little, by its size.
+    pub fn for_blocks(blocks: usize) -> Self {
+        let allowed = DEFAULT_SEARCH_TIME.min(LEAST_SEARCH_TIME + TIME_PER_BLOCK * blocks as u32);
+        Self {
+            is_given: false,
+            allowed,
+            deadline: Instant::now() + allowed,
+            sweeps: false,
+        }
+    }
+
+    pub fn end_of_grace(&self) -> Instant {
+        Instant::now() + DEFAULT_SEARCH_TIME.min(4 * self.allowed)
     }
 
     fn within(&self, time: Duration) -> Instant {

@@ -10,7 +10,8 @@ use onus_runner::calls::Circumstances;
 
 use super::budget::{Budget, SAVE_EVERY, SHRINK_TIME, TRIAL_TIME};
 use super::directed::Chooser;
-use super::rig::Rig;
+use super::guided::Guide;
+use super::runner::{Rig, Trial};
 use super::search::{Given, Search, Strategy};
 use super::shrink::shrink;
 use super::steered::Mutator;
@@ -19,6 +20,7 @@ use super::witness::{Examined, Witness};
 use crate::claim::Claim;
 use crate::claim::intervals::Intervals;
 use crate::claim::space::{Input, Space};
+use crate::judge::TESTED_INPUTS;
 use crate::probe::comparison::Finding;
 use crate::probe::gather::Observations;
 use crate::target::blocks::constants;
@@ -117,7 +119,10 @@ impl<'a> Campaign<'a> {
             }
         }
         self.revisit_calls(earlier)?;
-        let mut budget = Budget::start(budget, self.space);
+        let mut budget = match (budget, self.rig.runner.reach()) {
+            (None, Some(reach)) if self.rig.plan.is_made_up() => Budget::for_blocks(reach.total),
+            _ => Budget::start(budget, self.space),
+        };
         self.open(&budget)?;
         let mut swept = Swept::NeedsSeconds(f64::INFINITY);
         if budget.sweeps && self.found.is_none() {
@@ -135,10 +140,19 @@ impl<'a> Campaign<'a> {
             // Only running everything below it shows that it is the smallest.
             return self.sweep_until(budget.end_of_proof(), true).map(drop);
         }
+        for why in self.rig.runner.obstacles() {
+            self.witness.record(
+                &Finding::Obstacle {
+                    args: Vec::new(),
+                    why,
+                },
+                self.circumstances,
+            )?;
+        }
         // A plain sweep watches no blocks, and a run that had little left to sweep saw only some.
         let saw_too_little = matches!(swept, Swept::Done)
             && (self.rig.plan.is_plain || !earlier.findings.is_empty());
-        if !saw_too_little && let Some(reach) = self.rig.reach() {
+        if !saw_too_little && let Some(reach) = self.rig.runner.reach() {
             self.witness
                 .record(&Finding::Blocks(reach), self.circumstances)?;
         }
@@ -177,7 +191,7 @@ impl<'a> Campaign<'a> {
             .filter_map(|run| self.space.input_of(&run.args))
             .collect();
         for input in inputs {
-            let (outcome, circumstances) = self.witness.evaluate(&input)?;
+            let (outcome, circumstances) = self.rig.runner.evaluate(&input)?;
             let args = self.space.values(&input);
             let agrees = earlier
                 .runs
@@ -220,7 +234,7 @@ impl<'a> Campaign<'a> {
         deadline: Instant,
         enough: u64,
     ) -> Result<u64> {
-        let mut search = Search::new(self.rig, self.space, strategy, self.seed);
+        let mut search = Search::new(&*self.rig.runner, self.space, strategy, self.seed);
         // Where nothing at all agrees, more of the same would show nothing.
         while self.found.is_none() && (self.obstacles < MOST_OBSTACLES || search.agreed > 0) {
             match search.next_suspect(deadline, enough)? {
@@ -239,8 +253,16 @@ impl<'a> Campaign<'a> {
         Chooser::new(self.space.axes(), &self.constants)
     }
 
-    fn mutator(&self) -> Mutator<'a> {
-        Mutator::new(self.space, &self.constants, self.rig.strings.clone())
+    fn steering(&self) -> Box<dyn Strategy + 'a> {
+        if self.rig.plan.is_made_up() {
+            Box::new(Guide::new(&self.constants))
+        } else {
+            Box::new(Mutator::new(
+                self.space,
+                &self.constants,
+                self.rig.strings.clone(),
+            ))
+        }
     }
 
     /// A few inputs out of the sweep's order, since a function that counts its calls can agree with a model in one order.
@@ -274,7 +296,7 @@ impl<'a> Campaign<'a> {
         } else if budget.sweeps {
             let enough = OPENING_INPUTS.min(self.space.positions().saturating_mul(2));
             self.draws += self.search(
-                Box::new(self.mutator()),
+                self.steering(),
                 budget.end_of_opening().min(Instant::now() + TRIAL_TIME),
                 enough,
             )?;
@@ -288,15 +310,28 @@ impl<'a> Campaign<'a> {
             return Ok(());
         }
         let compiling = Instant::now();
-        self.rig.prepare_to_steer()?;
+        self.rig.runner.prepare_to_steer()?;
         budget.deadline += compiling.elapsed();
         let end = budget.end_of_search(resumes_sweep);
         if self.space.has_only_numbers() {
             let a_third = Instant::now() + end.saturating_duration_since(Instant::now()) / 3;
             self.draws += self.search(Box::new(self.chooser()), a_third, u64::MAX)?;
         }
-        self.draws += self.search(Box::new(self.mutator()), end, u64::MAX)?;
-        if self.found.is_none() && self.directed + self.draws > 0 {
+        self.draws += self.search(self.steering(), end, u64::MAX)?;
+        // On a busy machine, the usual time may be too short for a verdict that an idle one gives.
+        if !budget.is_given
+            && (1..TESTED_INPUTS).contains(&self.draws)
+            && self.rig.plan.is_made_up()
+        {
+            self.seed += 1;
+            self.draws += self.search(
+                self.steering(),
+                budget.end_of_grace(),
+                TESTED_INPUTS - self.draws,
+            )?;
+        }
+        let tried_in_vain = self.rig.plan.is_made_up() && !onus_runner::interrupted();
+        if self.found.is_none() && (self.directed + self.draws > 0 || tried_in_vain) {
             let searched = Finding::Search {
                 seed: self.seed,
                 directed: self.directed,
@@ -332,7 +367,7 @@ impl<'a> Campaign<'a> {
                     / agreed.max(1) as f64
             };
             let observer = self.observer;
-            let swept = sweep(self.rig, &todo, &|agreed| {
+            let swept = sweep(&*self.rig.runner, &todo, &|agreed| {
                 observer(end - left + agreed.min(left), end);
                 let time_left = deadline.saturating_duration_since(Instant::now());
                 let is_too_slow = agreed > 0
@@ -373,10 +408,20 @@ impl<'a> Campaign<'a> {
         let Some((input, _)) = &self.found else {
             return Ok(());
         };
+        let mut start = input.clone();
+        for spelled_out in self.rig.runner.without_seed(input)? {
+            if matches!(
+                self.rig.runner.try_once(&spelled_out)?.0,
+                Trial::Differ { .. }
+            ) {
+                start = spelled_out;
+                break;
+            }
+        }
         let smaller = shrink(
-            self.rig,
+            &*self.rig.runner,
             self.space,
-            input.clone(),
+            start,
             Instant::now() + SHRINK_TIME,
         )?;
         if smaller != *input
@@ -404,7 +449,8 @@ impl<'a> Campaign<'a> {
             }
             Finding::EvaluateModel { args, .. } if self.rig.plan.is_plain => {
                 let (outcome, circumstances) = self
-                    .witness
+                    .rig
+                    .runner
                     .evaluate(&self.space.input_of(args).ok_or_else(outside)?)?;
                 self.circumstances = Some(circumstances);
                 Finding::EvaluateModel {
@@ -422,7 +468,7 @@ impl<'a> Campaign<'a> {
                 let (inputs, random): (_, Box<dyn Strategy>) = if self.space.has_only_numbers() {
                     (self.chooser().directed(), Box::new(self.chooser()))
                 } else {
-                    (Vec::new(), Box::new(self.mutator()))
+                    (Vec::new(), self.steering())
                 };
                 let directed = self.search(
                     Box::new(Given {
@@ -456,14 +502,18 @@ impl<'a> Campaign<'a> {
                         .map(|position| self.space.input_at(position))
                         .collect::<Vec<_>>(),
                 );
-                let mut out_of_order =
-                    Search::new(self.rig, self.space, Box::new(backwards), self.seed);
+                let mut out_of_order = Search::new(
+                    &*self.rig.runner,
+                    self.space,
+                    Box::new(backwards),
+                    self.seed,
+                );
                 suspects.extend(
                     out_of_order
                         .next_suspect(deadline, u64::MAX)?
                         .map(|suspect| suspect.input),
                 );
-                let swept = sweep(self.rig, &todo, &|_| true)?;
+                let swept = sweep(&*self.rig.runner, &todo, &|_| true)?;
                 suspects.extend(swept.suspect.map(|position| self.space.input_at(position)));
                 self.circumstances = swept.circumstances;
                 Finding::Sweep {

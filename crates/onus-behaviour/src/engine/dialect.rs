@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::prototype::{INTEGER_NAMES, tokens};
+use onus_binary::ctype::INTEGER_NAMES;
+
+use crate::prototype::tokens;
 
 const WIDE: &str = "unsigned __int128";
 

@@ -5,6 +5,8 @@ use std::ops::Range;
 use onus_core::Result;
 use onus_runner::calls::Circumstances;
 
+use super::guided::Trace;
+
 /// Is told the position that a run has come to, and may stop it.
 pub type GoOn<'a> = &'a mut dyn FnMut(u64) -> bool;
 
@@ -32,6 +34,10 @@ pub struct Listed {
     pub blames_target: bool,
     /// Where the inputs that showed something new begin.
     pub novel: Vec<usize>,
+    /// What the model did on each of those, where the inputs are made up.
+    pub traces: Vec<Trace>,
+    /// Of the inputs before `progress.next`, so many showed nothing: the binary crashed on them, or had no effect.
+    pub uncompared: u64,
     /// Values that the model compared with each other.
     pub compared: Vec<[u64; 2]>,
 }
@@ -89,6 +95,8 @@ pub mod fake {
                 progress,
                 blames_target: true,
                 novel: Vec::new(),
+                traces: Vec::new(),
+                uncompared: 0,
                 compared: Vec::new(),
             })
         }

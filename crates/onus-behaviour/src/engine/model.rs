@@ -3,6 +3,7 @@
 use onus_binary::Binary;
 use onus_core::{Code, Error, Result, text};
 use onus_ledger::Ledger;
+use onus_pseudocode::{Binding, Image, translate};
 
 use super::borrow::{self, Lender, calls_target};
 use super::dialect;
@@ -50,7 +51,7 @@ pub fn define<'a>(
         .iter()
         .map(|symbol| symbol.name.as_str())
         .collect();
-    let (function, source, addresses) = match model {
+    let (function, mut source, addresses) = match model {
         Model::Expression(expression) => {
             let expression = &dialect::as_c(expression);
             let headers = ["ctype", "limits", "math", "stdlib", "string"]
@@ -76,6 +77,21 @@ pub fn define<'a>(
                 not_builtin,
             });
         }
+        Model::Exported {
+            dialect,
+            source,
+            image_base,
+            ..
+        } => {
+            let source = String::from_utf8_lossy(&ledger.content(source)?).into_owned();
+            let translated = translate(
+                &source,
+                *dialect,
+                &Image::new(binary, rva, image_base.0),
+                Binding::Linked,
+            )?;
+            ("onus_translated", translated.c, translated.uses.places)
+        }
         Model::Source { function, .. } if !is_identifier(function) => {
             return Err(Error::usage(format!(
                 "`{function}` is not the name of a C function"
@@ -85,21 +101,19 @@ pub fn define<'a>(
             function,
             source,
             addresses,
-        } => (function, ledger.content(source)?, addresses.clone()),
+        } => {
+            not_builtin.push(function);
+            let source = dialect::as_c(&String::from_utf8_lossy(&ledger.content(source)?));
+            let declared = borrow::declare(&source, addresses, binary, rva);
+            let source = format!(
+                "{}{}#line 1 \"model\"\n{}\n",
+                dialect::prelude(&declared.source, &[]),
+                declared.lines,
+                declared.source
+            );
+            (function.as_str(), source, addresses.clone())
+        }
     };
-    not_builtin.push(function);
-    let declared = borrow::declare(
-        &dialect::as_c(&String::from_utf8_lossy(&source)),
-        &addresses,
-        binary,
-        rva,
-    );
-    let mut source = format!(
-        "{}{}#line 1 \"model\"\n{}\n",
-        dialect::prelude(&declared.source, &[]),
-        declared.lines,
-        declared.source
-    );
     if !converts {
         return Ok(Defined {
             source,
@@ -214,7 +228,7 @@ fn check_imports(
                 format!("the model's source does not define `{function}`"),
             ));
         }
-        Model::Source { .. } => {}
+        Model::Source { .. } | Model::Exported { .. } => {}
     }
     used.into_iter()
         .find(|name| reaches_target(name))

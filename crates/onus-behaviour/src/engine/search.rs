@@ -30,7 +30,7 @@ pub trait Strategy: Sync {
         false
     }
 
-    fn learn(&mut self, _novel: Vec<Input>, _compared: &[[u64; 2]]) {}
+    fn learn(&mut self, _novel: Vec<Input>, _listed: &Listed) {}
 }
 
 pub struct Suspect {
@@ -140,9 +140,9 @@ impl<'a> Search<'a> {
                         .iter()
                         .filter_map(|&start| input_at(start))
                         .collect(),
-                    &listed.compared,
+                    &listed,
                 );
-                self.agreed += listed.progress.next;
+                self.agreed += listed.progress.next - listed.uncompared;
                 self.circumstances = self.circumstances.or(listed.progress.circumstances);
                 if listed.progress.suspect
                     && let Some(input) = starts

@@ -6,6 +6,7 @@ use onus_core::Result;
 use onus_core::shrink::{Shrink, smaller_numbers};
 
 use super::executor::Executor;
+use super::guided::{input_of, made_up_of};
 use crate::claim::items::{Items, Numbers};
 use crate::claim::space::{Input, Part, Slot, Space};
 
@@ -113,6 +114,9 @@ impl Shrink for Failing<'_> {
             match (slot, part) {
                 (Slot::Number(numbers), Part::Number(rank)) => {
                     self.lower(at, *numbers, *rank, &mut proposals)
+                }
+                (Slot::MadeUp, _) => {
+                    proposals.extend(made_up_of(&self.input).smaller().iter().map(input_of))
                 }
                 (Slot::Items(items), Part::Bytes(bytes)) => {
                     for smaller in smaller_items(items, bytes) {

@@ -47,6 +47,7 @@ impl Source {
         let mut values = Vec::new();
         for (at, Variable { name, shape }) in scenario.variables.iter().enumerate() {
             let read = match shape {
+                Shape::MadeUp(_) => continue,
                 Shape::Number(numbers) if numbers.0.ty.is_floating() => {
                     format!("ONUS_REAL({}, onus_number())", numbers.0.ty)
                 }

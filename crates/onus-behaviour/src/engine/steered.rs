@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::directed::Chooser;
+use super::executor::Listed;
 use super::search::Strategy;
 use crate::claim::items::{Items, Numbers, word_of};
 use crate::claim::space::{Input, Part, Slot, Space};
@@ -24,13 +25,13 @@ pub struct Mutator<'a> {
 }
 
 /// Mostly small, and at times anything up to `most`.
-fn scaled(random: &mut Rng, most: u64) -> u64 {
+pub fn scaled(random: &mut Rng, most: u64) -> u64 {
     let bits = random.u32(..=u64::BITS - most.leading_zeros());
     random.u64(..=most.min(u64::MAX.checked_shr(64 - bits).unwrap_or(0)))
 }
 
 /// Later ones were harder to reach.
-fn recent<'a, T>(random: &mut Rng, all: &'a [T]) -> Option<&'a T> {
+pub fn recent<'a, T>(random: &mut Rng, all: &'a [T]) -> Option<&'a T> {
     let last = all.len().checked_sub(1)?;
     let back = if random.bool() {
         scaled(random, last as u64) as usize
@@ -49,9 +50,9 @@ impl Strategy for Mutator<'_> {
         true
     }
 
-    fn learn(&mut self, novel: Vec<Input>, compared: &[[u64; 2]]) {
+    fn learn(&mut self, novel: Vec<Input>, listed: &Listed) {
         self.kept.extend(novel);
-        self.compared.extend(compared);
+        self.compared.extend(&listed.compared);
         self.kept.drain(..self.kept.len().saturating_sub(MOST_KEPT));
         self.compared
             .drain(..self.compared.len().saturating_sub(MOST_KEPT));
@@ -117,6 +118,7 @@ impl<'a> Mutator<'a> {
         self.chooser.draw(random, &mut drawn);
         let mut drawn = drawn.into_iter();
         let part = |(at, slot): (usize, &Slot)| match slot {
+            Slot::MadeUp => Part::Bytes(Vec::new()),
             Slot::Number(_) => Part::Number(drawn.next().unwrap_or_default()),
             Slot::Items(items) => {
                 let mut bytes = self.filling(items, self.length(items, random), random);

@@ -5,22 +5,16 @@ use onus_core::probe::Content;
 use onus_core::{Result, json, text};
 use onus_flow::Probe;
 use onus_ledger::{Batch, Ledger};
-use onus_runner::End;
 use onus_runner::calls::Circumstances;
 
-use super::rig::{Ran, Rig, Side};
-use super::transcript::{Difference, difference, result_bits, result_of};
+use super::runner::{Rig, Trial};
 use crate::claim::space::Input;
 use crate::claim::{Claim, Expectation};
 use crate::limitation::Limitation;
 use crate::probe::call::to_arguments;
 use crate::probe::comparison::{Binding, Comparison, Finding};
-use crate::values::{Outcome, Value};
+use crate::values::Outcome;
 
-/// How the runtime ends a side that skipped its checks.
-const LEFT_EARLY: End = End::Exit(123);
-/// How the loader ends a process that calls an import which nothing defines.
-const UNDEFINED_IMPORT: End = End::Exit(127);
 const MOST_LIMITATION_BYTES: usize = 900;
 
 pub struct Witness<'a> {
@@ -34,17 +28,6 @@ pub enum Examined {
     Counterexample(Batch),
     /// It cannot be compared, or it agrees when it runs alone.
     Obstacle(Batch),
-}
-
-/// One run of each side.
-enum Trial {
-    Differ {
-        expected: String,
-        observed: String,
-        was_cut_short: bool,
-    },
-    Agree,
-    Uncomparable(String),
 }
 
 impl Witness<'_> {
@@ -75,6 +58,11 @@ impl Witness<'_> {
         let limitation = match finding {
             Finding::Sweep { .. } if rig.plan.is_plain => Some(Limitation::OnlyTheResult),
             Finding::Sweep { .. } => Some(Limitation::OnlyStatedEffects),
+            Finding::Search {
+                directed: 0,
+                draws: json::Decimal(0),
+                ..
+            } => Some(Limitation::NothingCompared),
             Finding::Search { .. } => Some(Limitation::OnlyASearch),
             _ => None,
         };
@@ -112,23 +100,10 @@ impl Witness<'_> {
         })
     }
 
-    /// What the model of a plain claim gives, alone in a fresh process.
-    pub fn evaluate(&self, input: &Input) -> Result<(Outcome, Circumstances)> {
-        let (ran, circumstances) = self.rig.alone(Side::Prediction, input)?;
-        let outcome = match ran {
-            Ran::Returned(items) => Outcome::Returns(Value::from_bits(
-                self.claim.prediction.prototype.0.returns,
-                result_bits(&items),
-            )),
-            Ran::Ended { end, .. } => Outcome::Ends(end),
-        };
-        Ok((outcome, circumstances))
-    }
-
     /// The target's side of a plain claim is an ordinary call, which other claims and a report can use too.
     fn examine_as_calls(&self, input: &Input) -> Result<Examined> {
         let args = self.rig.plan.space.values(input);
-        let (expected, circumstances) = self.evaluate(input)?;
+        let (expected, circumstances) = self.rig.runner.evaluate(input)?;
         let mut batch = self.batch(
             &Finding::EvaluateModel {
                 args: args.clone(),
@@ -136,7 +111,8 @@ impl Witness<'_> {
             },
             circumstances,
         );
-        if matches!(expected, Outcome::Ends(_)) {
+        let has_ended = matches!(expected, Outcome::Ends(_));
+        if has_ended && !self.rig.plan.scenario.is_decompiled() {
             return Ok(Examined::Obstacle(batch));
         }
         let unrepeated = self.evidence(
@@ -152,6 +128,8 @@ impl Witness<'_> {
                 batch = called.add_to(batch);
             }
             match outcome {
+                // Where both sides crash, nothing was compared.
+                Outcome::Ends(_) if has_ended => return Ok(Examined::Obstacle(batch)),
                 _ if outcome.same_as(&expected) => {
                     return Ok(Examined::Obstacle(batch.witnessed(unrepeated)));
                 }
@@ -160,7 +138,7 @@ impl Witness<'_> {
                 _ => {}
             }
         }
-        if self.evaluate(input)?.0.same_as(&expected) {
+        if self.rig.runner.evaluate(input)?.0.same_as(&expected) {
             Ok(Examined::Counterexample(batch))
         } else {
             Ok(Examined::Obstacle(
@@ -171,53 +149,6 @@ impl Witness<'_> {
         }
     }
 
-    fn try_once(&self, input: &Input) -> Result<(Trial, Circumstances)> {
-        let (predicted, circumstances) = self.rig.alone(Side::Prediction, input)?;
-        let expected = match predicted {
-            Ran::Returned(items) => items,
-            Ran::Ended { end, in_call } => {
-                let why = match (end, in_call) {
-                    (_, true) => format!("the prediction itself ended with {end}"),
-                    (LEFT_EARLY, _) => "the claim's C left before its checks; to skip inputs, narrow `over` in place of `return`".to_owned(),
-                    _ => format!("the C around the prediction ended with {end}"),
-                };
-                return Ok((Trial::Uncomparable(why), circumstances));
-            }
-        };
-        let labels = &self.rig.labels;
-        let trial = match self.rig.alone(Side::Target, input)?.0 {
-            Ran::Ended {
-                end: UNDEFINED_IMPORT,
-                ..
-            } if circumstances.lazily_bound => {
-                Trial::Uncomparable("it needed an import that nothing defines".to_owned())
-            }
-            Ran::Ended {
-                end,
-                in_call: false,
-            } => Trial::Uncomparable(format!("the C around the call ended with {end}")),
-            Ran::Ended { end, .. } => Trial::Differ {
-                expected: result_of(&expected, labels),
-                observed: end.to_string(),
-                was_cut_short: end.was_cut_short(),
-            },
-            Ran::Returned(observed) => {
-                match difference(&expected, &observed, self.rig.plan.scenario.ulps, labels) {
-                    Some(Difference::Is { expected, observed }) => Trial::Differ {
-                        expected,
-                        observed,
-                        was_cut_short: false,
-                    },
-                    Some(Difference::Uncomparable(what)) => Trial::Uncomparable(format!(
-                        "{what} is a pointer to memory that is not known; say in `observe` or `ensure` what matters of it"
-                    )),
-                    None => Trial::Agree,
-                }
-            }
-        };
-        Ok((trial, circumstances))
-    }
-
     /// Each side alone in a fresh process, twice. A large input is pushed to `blobs`.
     pub fn compare_alone(
         &self,
@@ -226,14 +157,14 @@ impl Witness<'_> {
     ) -> Result<(Finding, Circumstances)> {
         let plan = self.rig.plan;
         let args = plan.space.show(&plan.scenario, input);
-        let (mut trial, circumstances) = self.try_once(input)?;
+        let (mut trial, circumstances) = self.rig.runner.try_once(input)?;
         if let Trial::Differ {
             expected,
             observed,
             was_cut_short: false,
         } = &trial
         {
-            trial = match self.try_once(input)?.0 {
+            trial = match self.rig.runner.try_once(input)?.0 {
                 Trial::Differ {
                     expected: again,
                     observed: seen,

@@ -34,6 +34,8 @@ pub struct Counterexample {
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Ruling {
     pub status: ClaimStatus,
+    /// It is `unknown` only because not every input was run: at least 1,000 agreed, and none did otherwise.
+    pub tested: bool,
     pub inputs: Inputs,
     pub counterexample: Option<Counterexample>,
     pub supporting: Vec<EvidenceId>,

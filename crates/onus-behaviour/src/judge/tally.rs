@@ -57,9 +57,13 @@ impl<'a> Tally<'a> {
     }
 
     fn block(&mut self, records: &[&'a Held], args: &[impl std::fmt::Display], what: &str) {
+        let sentence = if args.is_empty() {
+            format!("It cannot pass: {what}")
+        } else {
+            format!("At {} {what}", show_arguments(args))
+        };
         let blocker = format!(
-            "At {} {what} ({}).",
-            show_arguments(args),
+            "{sentence} ({}).",
             text::join(
                 records.iter().take(2).map(|held| held.evidence_id.short()),
                 ", "
@@ -125,8 +129,17 @@ impl<'a> Tally<'a> {
                 .filter(|&id| listed.insert(id))
                 .collect()
         };
+        let agreed = self
+            .inputs
+            .observed
+            .0
+            .clone()
+            .max(self.inputs.draws.0.into());
         Ruling {
             status,
+            tested: status == ClaimStatus::Unknown
+                && self.blockers.is_empty()
+                && agreed >= super::TESTED_INPUTS.into(),
             counterexample: self
                 .counterexamples
                 .into_iter()
@@ -324,6 +337,19 @@ pub(super) fn tally_comparisons<'a>(plan: &Plan, observations: &'a Observations)
                     tally.contradicting.push(held);
                 }
                 singles.insert(input);
+            }
+            // A decompilation that crashes where the binary returns is wrong.
+            Finding::EvaluateModel {
+                args,
+                outcome: Outcome::Ends(end),
+            } if plan.scenario.is_decompiled()
+                && let Some(runs) = calls.get(&json::canonical(args))
+                && runs
+                    .iter()
+                    .all(|run| matches!(run.outcome, Outcome::Returns(_))) =>
+            {
+                tally.weigh(runs, |run| Some((end.to_string(), run.outcome.to_string())));
+                tally.contradicting.push(held);
             }
             Finding::EvaluateModel { args, outcome } => tally.block(
                 &[held],

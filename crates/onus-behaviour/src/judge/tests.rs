@@ -16,11 +16,11 @@ use crate::target::blocks::Reach;
 use crate::target::function::Place;
 use crate::values::Points;
 use crate::values::{Outcome, Value};
+use onus_core::Digest;
 use onus_core::completion::ClaimStatus;
 use onus_core::entry::Held;
 use onus_core::json::{self, Decimal};
 use onus_core::probe::Content;
-use onus_core::{Digest};
 use onus_runner::End;
 use std::collections::BTreeMap;
 

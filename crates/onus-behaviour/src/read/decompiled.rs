@@ -5,21 +5,21 @@ use onus_core::json::{self, Object};
 use onus_core::probe::Content;
 use onus_core::{Code, Error, EvidenceId, Result, Rva, text};
 use onus_ledger::{Batch, Ledger};
+pub use onus_pseudocode::Dialect;
+use onus_pseudocode::Export;
 use serde::{Deserialize, Serialize};
 
+use super::export::{Faithful, of_unit};
 use super::init::Starting;
-use crate::prototype::{self, is_identifier, tokens};
+use crate::claim::Wording;
+use crate::prototype;
 use crate::target::Target;
-use onus_binary::GHIDRA_BASE;
+use crate::target::function::Place;
 
 const DECOMPILE: &str = "decompile";
 
-onus_core::words! {
-    pub enum Decompiler { Ghidra = "ghidra", Ida = "ida", BinaryNinja = "binary-ninja" }
-}
-
 pub struct Output {
-    pub decompiler: Decompiler,
+    pub decompiler: Dialect,
     pub version: Option<String>,
     pub settings: Object,
     pub code: String,
@@ -41,43 +41,17 @@ struct Answered {
     declaration: String,
 }
 
-/// The name and the declaration of each function that the code defines.
-fn definitions(code: &str) -> Vec<(String, String)> {
-    let code = text::join(
-        code.lines()
-            .filter(|line| !line.trim_start().starts_with('#')),
-        "\n",
-    );
-    let code =
-        onus_core::regex!(r#""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#).replace_all(&code, "0");
-    let (mut depth, mut head, mut found) = (0, Vec::new(), Vec::new());
-    for word in tokens(&code) {
-        if depth == 0 && head.last() == Some(&")") && ["__pure", "__noreturn"].contains(&word) {
-            continue;
-        }
-        if depth == 0 && word == "{" && head.last() == Some(&")") {
-            let name = head
-                .windows(2)
-                .find(|pair| pair[1] == "(" && is_identifier(pair[0]));
-            found.extend(name.map(|pair| (pair[0].to_owned(), head.join(" "))));
-        }
-        depth += i32::from(word == "{") - i32::from(word == "}");
-        if depth != 0 || [";", "}"].contains(&word) {
-            head.clear()
-        } else {
-            head.push(word)
-        }
-    }
-    found
-}
-
 pub fn record(
     ledger: &Ledger,
     target: &Target,
     registration: &Evidence,
     output: Output,
 ) -> Result<EvidenceId> {
-    let mut defined = definitions(&output.code);
+    let units = Export::read(&output.code, output.decompiler).units;
+    let mut defined: Vec<_> = units
+        .into_iter()
+        .map(|unit| (unit.name, unit.declaration))
+        .collect();
     if let Some(named) = defined
         .iter()
         .position(|(name, _)| Some(name) == output.function.as_ref())
@@ -91,20 +65,17 @@ pub fn record(
         ))
         .hint("export one function as C, or name one with --function")
     })?;
-    let is_rebased = output.decompiler == Decompiler::Ghidra && target.binary.image_base == 0;
-    let image_base = output.image_base.or(is_rebased.then_some(GHIDRA_BASE));
+    let usual = output.decompiler.usual_bases(&target.binary)[0];
+    let image_base = output
+        .image_base
+        .or((usual != target.binary.image_base).then_some(usual));
     let rva = target
         .binary
         .locate(output.function.as_ref().unwrap_or(&defines), image_base)?;
-    let name = match output.decompiler {
-        Decompiler::Ghidra => "Ghidra",
-        Decompiler::Ida => "IDA",
-        Decompiler::BinaryNinja => "Binary Ninja",
-    };
     let (provider, mut blobs) = (
         Provider {
             id: output.decompiler.to_string(),
-            name: name.to_owned(),
+            name: output.decompiler.tool().to_owned(),
             version: output.version.or(Some("not stated".to_owned())),
         },
         Vec::new(),
@@ -155,17 +126,8 @@ pub fn named_by(path: &std::path::Path) -> Option<&str> {
         .filter(|id| id.starts_with(EvidenceId::PREFIX) && !id.contains('.') && !path.exists())
 }
 
-/// A claims file that says the output is faithful.
-pub fn claims(ledger: &Ledger, id: &str) -> Result<String> {
-    let (
-        record,
-        Answered {
-            defines,
-            declaration,
-            ..
-        },
-    ) = read(ledger, id)?;
-    let Asked { rva, image_base } = record.parameters_as()?;
+fn target_of(record: &Evidence) -> Result<Target> {
+    let id = record.evidence_id.short();
     let subject = record
         .subject
         .as_ref()
@@ -177,15 +139,65 @@ pub fn claims(ledger: &Ledger, id: &str) -> Result<String> {
             format!("{} is not the file that was decompiled", subject.local_path),
         ));
     }
+    Ok(target)
+}
+
+/// The claim that the output is faithful, with its target and its record. `None` for a target whose code onus does not run.
+pub(crate) fn faithful(
+    ledger: &Ledger,
+    id: &str,
+    blobs: &mut Vec<Vec<u8>>,
+) -> Result<Option<(Target, Faithful, Evidence)>> {
+    let (record, Answered { code, defines, .. }) = read(ledger, id)?;
+    let (Asked { rva, image_base }, target) = (record.parameters_as()?, target_of(&record)?);
+    let dialect: Dialect = record.provider.id.parse()?;
+    let units = Export::read(&text::decode(&ledger.content(&code)?)?, dialect).units;
+    let Some(unit) = units
+        .iter()
+        .find(|unit| unit.name == defines && target.binary.linkage().is_some())
+    else {
+        return Ok(None);
+    };
+    let base = image_base.map_or(target.binary.image_base, |base| base.0);
+    let (function, expects) = of_unit(&target, unit, dialect, Place::Rva(rva), base, blobs);
+    let wording = Wording {
+        claim: record.evidence_id.short().replace('_', "-").parse()?,
+        text: format!("{}'s {defines} is faithful", dialect.tool()),
+        function: defines,
+    };
+    Ok(Some((
+        target,
+        Faithful {
+            place_in_file: id.to_owned(),
+            wording,
+            function,
+            expects,
+        },
+        record,
+    )))
+}
+
+/// A claims file that says the output is faithful.
+pub fn claims(ledger: &Ledger, id: &str) -> Result<String> {
+    let (
+        record,
+        Answered {
+            defines,
+            declaration,
+            ..
+        },
+    ) = read(ledger, id)?;
+    let Asked { rva, image_base } = record.parameters_as()?;
+    let target = target_of(&record)?;
+    let subject = target.subject();
     // Debug information knows the types better than a decompiler.
-    let (prototype, source) =
-        match target.function(&defines, crate::target::function::Place::Rva(rva), None) {
-            Ok(function) => (function.prototype, "from the debug information"),
-            Err(_) => (
-                prototype::parse(&declaration, target.data_model, &|_| None)?.prototype,
-                "as the decompiler has it",
-            ),
-        };
+    let (prototype, source) = match target.function(&defines, Place::Rva(rva), None) {
+        Ok(function) => (function.prototype, "from the debug information"),
+        Err(_) => (
+            prototype::parse(&declaration, target.data_model, &|_| None)?.prototype,
+            "as the decompiler has it",
+        ),
+    };
     let base = image_base.map_or(0, |base| base.0);
     let slice = (!target.binary.other_slices.is_empty())
         .then(|| format!("arch = \"{}\"\n", target.binary.architecture));

@@ -8,7 +8,7 @@ use onus_core::completion::MOST_CLAIMS;
 use onus_core::evidence::Architecture;
 use onus_core::json::Decimal;
 use onus_core::probe::Content;
-use onus_core::{Code, Error, Result};
+use onus_core::{Code, Error, Result, Rva};
 use onus_ledger::Ledger;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,7 +16,7 @@ use toml::{Spanned, Value as Toml};
 
 pub(crate) use super::written::Written;
 use super::written::{Question, WrittenCase, WrittenModel, scalar};
-use super::{decompiled, scenario};
+use super::{decompiled, export, scenario};
 use crate::claim::Expectation;
 use crate::claim::axis::{Axis, Span};
 use crate::claim::model::Model;
@@ -156,6 +156,17 @@ impl ClaimsFile {
             {
                 (Declared::InHeader(name.to_owned()), Vec::new())
             }
+            // Another build takes what this one takes, so the machine code can say what that is.
+            (Err(error), None)
+                if claim.same_as.is_some()
+                    && claim.has_no_set_up()
+                    && [Code::NoPrototype, Code::UnsupportedType].contains(&error.code) =>
+            {
+                (
+                    Declared::As(format!("{name}, as its machine code has it")),
+                    Vec::new(),
+                )
+            }
             (Err(error), _) => return Err(error),
         };
         Ok((Function::typed_elsewhere(name, place), declared, parameters))
@@ -217,10 +228,22 @@ impl ClaimsFile {
                 };
                 let addresses = addresses(&source, binary, image_base)?;
                 is_scenario |= touches_state(&source, &addresses, binary);
-                Oracle::Model(Model::Source {
-                    function: function.clone(),
-                    source: Content::of(source.as_bytes(), blobs),
-                    addresses,
+                Oracle::Model(match export::lone_function(&source, function) {
+                    Some((dialect, unit))
+                        if binary.linkage().is_some() && self.source.is_none() =>
+                    {
+                        Model::Exported {
+                            dialect,
+                            function: function.clone(),
+                            source: Content::of(unit.source.as_bytes(), blobs),
+                            image_base: Rva(image_base.unwrap_or(binary.image_base)),
+                        }
+                    }
+                    _ => Model::Source {
+                        function: function.clone(),
+                        source: Content::of(source.as_bytes(), blobs),
+                        addresses,
+                    },
                 })
             }
             (None, None, None, Some(build)) => {
@@ -252,6 +275,13 @@ impl ClaimsFile {
                 ));
             }
         };
+        if let Some(scenario) = scenario::made_up(claim, target, &function, &declared, &oracle)? {
+            return Ok(Read {
+                function,
+                expects: Expectation::Scenario(Box::new(scenario)),
+                other,
+            });
+        }
         let is_number = |ty: CType| Axis::whole(ty).is_ok();
         is_scenario |= !is_number(function.prototype.returns)
             || parameters.iter().any(|parameter| !is_number(parameter.ty))

@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use onus_binary::ctype::{CType, DataModel, Parameter};
+use onus_binary::ctype::{CType, DataModel, Parameter, Passing};
 use onus_core::probe::Content;
 use onus_core::{Code, Error, Result, text};
 use serde::Deserialize;
 use toml::Value as Toml;
 
+use super::export::{arguments_of, parameters_of};
 use super::written::{Written, scalar};
 use crate::claim::axis::Axis;
 use crate::claim::items::{Items, Numbers, number_type};
 use crate::claim::model::Addresses;
 use crate::claim::scenario::{Declared, Oracle, Scenario, Shape, Variable};
 use crate::prototype::{is_identifier, tokens};
+use crate::target::Target;
+use crate::target::function::Function;
 
 const BYTE: CType = CType::Integer {
     bytes: 1,
@@ -240,6 +243,54 @@ fn variables(claim: &Written, parameters: &[Parameter], model: DataModel) -> Res
             .map_err(|error| error.at(format!("`{name}`")))?;
     }
     Ok(variables)
+}
+
+/// For a `model` or `same_as` that says nothing of the memory that its function takes.
+pub fn made_up(
+    claim: &Written,
+    target: &Target,
+    function: &Function,
+    declared: &Declared,
+    oracle: &Oracle,
+) -> Result<Option<Scenario>> {
+    let prototype = &function.prototype;
+    let needs_memory = *declared != Declared::Plainly
+        || prototype
+            .parameters
+            .iter()
+            .any(|parameter| parameter.ty.is_pointer());
+    let is_usual = prototype.passing == Passing::default() && target.binary.linkage().is_some();
+    if !claim.has_no_set_up() || !needs_memory || !is_usual || matches!(oracle, Oracle::Stated(_)) {
+        return Ok(None);
+    }
+    let mut arguments = arguments_of(&parameters_of(prototype));
+    for (name, range) in claim.over.iter().flatten() {
+        let named = arguments
+            .iter_mut()
+            .find(|argument| argument.name == *name)
+            .and_then(|argument| argument.numbers.as_mut());
+        let Some(Numbers(
+            axis @ Axis {
+                ty: CType::Integer { .. },
+                ..
+            },
+        )) = named
+        else {
+            return Err(Error::usage(format!("`over` gives a range to `{name}`, which is no integer parameter")).hint("describe a pointer as { length = \"0..=64\" } or { null = true }, and then every other pointer too"));
+        };
+        *axis =
+            Axis::parse(axis.ty, &scalar(range)?).map_err(|error| error.at(format!("`{name}`")))?;
+        if axis.count() == 0 {
+            return Err(Error::refused(
+                Code::EmptyList,
+                format!("the range of `{name}` is empty"),
+            ));
+        }
+    }
+    Ok(Some(Scenario {
+        ulps: claim.ulps,
+        ..Scenario::made_up(declared.clone(), arguments, oracle.clone())
+    }))
 }
 
 pub fn read(

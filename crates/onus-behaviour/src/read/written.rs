@@ -117,6 +117,24 @@ impl Question {
 }
 
 impl Written {
+    pub fn has_no_set_up(&self) -> bool {
+        let has_code = [&self.code, &self.setup, &self.teardown]
+            .iter()
+            .any(|code| !code.is_empty());
+        let describes_memory = self
+            .over
+            .iter()
+            .flat_map(BTreeMap::values)
+            .any(Toml::is_table);
+        !has_code
+            && !describes_memory
+            && self.include.is_empty()
+            && self.observe.is_empty()
+            && self.ensure.is_empty()
+            && self.args.is_none()
+            && self.calls.is_none()
+    }
+
     pub fn model_record(&self) -> Option<&str> {
         self.model.as_ref()?.record.as_deref()
     }

@@ -1,7 +1,7 @@
 //! The file under analysis, and what it says of its functions.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use onus_binary::ctype::{Convention, DataModel, Passing, Prototype};
 use onus_binary::dwarf::Declared;
@@ -13,6 +13,7 @@ use onus_runner::calls::{Entry, Loading, Pinned};
 
 use super::function::{Function, Place};
 use super::libraries::Libraries;
+use super::usage::{Lead, Usage, Usages};
 use crate::limitation::Limitation;
 use crate::prototype::{self, same_call};
 
@@ -35,6 +36,8 @@ pub struct Target {
     /// In which the types of a stated prototype are read.
     pub data_model: DataModel,
     libraries: OnceLock<Result<Libraries>>,
+    usages: OnceLock<Usages>,
+    last_model: Mutex<Option<(Digest, Vec<u8>)>>,
 }
 
 impl Target {
@@ -68,6 +71,8 @@ impl Target {
             binary,
             pinned,
             libraries: OnceLock::new(),
+            usages: OnceLock::new(),
+            last_model: Mutex::default(),
         })
     }
 
@@ -77,6 +82,30 @@ impl Target {
             .get_or_init(|| Libraries::of(&self.binary))
             .as_ref()
             .map_err(Error::clone)
+    }
+
+    pub(crate) fn usages(&self) -> &Usages {
+        self.usages.get_or_init(|| Usages::new(&self.binary))
+    }
+
+    pub(crate) fn usage(&self, function: Rva) -> Arc<Usage> {
+        self.usages().of(&self.binary, function)
+    }
+
+    /// Whether a call of this address only computes.
+    pub(crate) fn callee_is_closed(&self, code: Rva) -> bool {
+        match self.usages().past_stub(&self.binary, code) {
+            Lead::Function(callee) => self.usage(callee).is_closed,
+            Lead::Import(at) => Usage::of_import(&self.binary.imports()[at].name).is_closed,
+            Lead::Pointer => false,
+        }
+    }
+
+    /// The digest of the C that was last built to run beside it, and the library that this gave.
+    pub(crate) fn last_model(&self) -> MutexGuard<'_, Option<(Digest, Vec<u8>)>> {
+        self.last_model
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Opens the file, and returns the record of its authorization.

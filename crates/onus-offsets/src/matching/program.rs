@@ -133,8 +133,8 @@ impl<'a> Program<'a> {
             });
             let classes: Vec<_> = listing.chain(installed).collect();
             if !classes.is_empty() {
-program.classes.insert(index, classes);
-}
+                program.classes.insert(index, classes);
+            }
         }
         program.bodies = bodies;
         program
@@ -228,8 +228,8 @@ program.classes.insert(index, classes);
                     None => {}
                 }
                 if !binary.is_code(to) && self.links.import(address).is_none() {
-body.sites.push((position, To::Data(to)));
-}
+                    body.sites.push((position, To::Data(to)));
+                }
             }
             let value_of =
                 |operand: Option<onus_binary::code::Operand>| operand.map(|operand| operand.value);

@@ -252,8 +252,8 @@ impl<'a> Stage<'a> {
             if length == pattern.len() {
                 tally.count += 1;
                 if tally.hits.len() < most_hits {
-tally.hits.push(region.rva.offset(start as i64));
-}
+                    tally.hits.push(region.rva.offset(start as i64));
+                }
             }
         };
         for (index, offset, finder) in &self.alone {

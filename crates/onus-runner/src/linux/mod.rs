@@ -19,6 +19,7 @@ use onus_core::Result;
 pub use supervise::run;
 
 pub const HARNESS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/harness"));
+pub const MACHINE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/machine.so"));
 pub const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.o"));
 pub const HARNESS_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/harness.so"));
 

@@ -9,7 +9,6 @@ use crate::deps::declared;
 use crate::deps::requirement::{Requirement, release_in};
 use crate::tree::{Tree, beside};
 
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
     Requirements,

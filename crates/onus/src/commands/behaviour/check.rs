@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use onus_behaviour::Target;
-use onus_behaviour::check::{Request, check};
+use onus_behaviour::check::{ExportOf, Request, check};
 use onus_behaviour::read::decompiled;
+use onus_behaviour::read::export::Origin;
 use onus_behaviour::read::init::starting_claims;
 use onus_core::{Code, Error, Result};
 use onus_ledger::Registration;
@@ -18,21 +19,42 @@ use crate::commands::output::Output;
 use crate::context::{Context, PROGRESS};
 use crate::reply::{Reply, tell};
 
+onus_core::words! {
+    pub enum Accepted { Tested = "tested" }
+}
+
 #[derive(clap::Args, Deserialize)]
 pub struct Check {
-    /// The claims file, or the id of a decompiler's output; with --init, that id or the binary
+    /// The claims file, a C file with --from, or the id of a decompiler's output; with --init, that id or the binary
     #[arg(value_name = "CLAIMS.toml")]
     claims: PathBuf,
     /// With --init: a symbol or an RVA
     #[arg(requires = "init")]
     function: Option<String>,
+    /// The file is C, and each of its functions a claim: ghidra, ida, binary-ninja, angr, or c for a reimplementation
+    #[arg(long, value_name = "TOOL", requires = "target", conflicts_with_all = ["init", "source"])]
+    from: Option<Origin>,
+    /// With --from: the binary that the C is about
+    #[arg(long, value_name = "FILE", requires = "from")]
+    target: Option<PathBuf>,
+    /// With --from: check only this function, by its name or address; may be repeated
+    #[arg(
+        long = "function",
+        id = "functions",
+        value_name = "NAME",
+        requires = "from"
+    )]
+    functions: Vec<String>,
+    /// With `tested`: exit 0 where every claim passed or is tested
+    #[arg(long, value_name = "VERDICT")]
+    accept: Option<Accepted>,
     /// Print a claims file to start from, and write it to --output, or to claims.toml if there is none
     #[arg(long, conflicts_with = "run")]
     init: bool,
     /// Run the target; without this, only runs already in the ledger are judged
     #[arg(long)]
     run: bool,
-    /// Time for each claim [default: 300 up to 2^32 inputs, and a search of 3 above]
+    /// Time for each claim [default: 300 up to 2^32 inputs, and a search of at most 3 above]
     #[arg(long, value_name = "SECONDS")]
     budget: Option<Seconds>,
     /// After this long, one call counts as a hang
@@ -129,6 +151,17 @@ impl Command for Check {
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         check_requires(("function", self.function.is_some()), ("init", self.init))?;
+        check_requires(
+            ("from", self.from.is_some()),
+            ("target", self.target.is_some()),
+        )?;
+        check_requires(
+            (
+                "target",
+                self.target.is_some() || !self.functions.is_empty(),
+            ),
+            ("from", self.from.is_some()),
+        )?;
         self.output.begin()?;
         self.output.spare(&self.claims)?;
         if self.init {
@@ -146,6 +179,15 @@ impl Command for Check {
             &ledger,
             &Request {
                 claims: &self.claims,
+                export: self
+                    .from
+                    .zip(self.target.as_deref())
+                    .map(|(origin, target)| ExportOf {
+                        target,
+                        origin,
+                        functions: &self.functions,
+                    }),
+                accepts_tested: self.accept == Some(Accepted::Tested),
                 run: self.run,
                 budget: self.budget.map(|budget| budget.0),
                 timeout: self.timeout.0,
@@ -159,7 +201,7 @@ impl Command for Check {
                     bar.set_message(claim.to_string());
                     let percent = u128::from(done) * 100 / u128::from(total.max(1));
                     if is_served && told.swap(percent as u64, Ordering::Relaxed) != percent as u64 {
-                        tell(&format!("{PROGRESS}{claim}: {percent}% of its inputs"));
+                        tell(&format!("{PROGRESS}{claim}: {percent}%"));
                     }
                 },
             },

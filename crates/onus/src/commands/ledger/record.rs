@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use onus_audit::scanned;
 use onus_behaviour::Target;
-use onus_behaviour::read::decompiled::{self, Decompiler};
+use onus_behaviour::read::decompiled::{self, Dialect};
 use onus_core::document::Document;
 use onus_core::evidence::Architecture;
 use onus_core::json::{self, Value, json};
@@ -28,7 +28,7 @@ pub struct Record {
     target: Option<String>,
     /// The file is a function in C from this decompiler: ghidra, ida or binary-ninja
     #[arg(long, value_name = "DECOMPILER", requires = "target")]
-    from: Option<Decompiler>,
+    from: Option<Dialect>,
     /// The decompiler's version
     #[arg(long, value_name = "VERSION", requires = "from")]
     tool_version: Option<String>,

@@ -1,4 +1,4 @@
-//! The executor that runs a claim in the harness: it builds the claim's libraries, and talks to `runtime.c`.
+//! The runner for a claim whose C sets each input up: it builds the claim's libraries, and talks to `runtime.c`.
 
 use std::mem::offset_of;
 use std::ops::Range;
@@ -11,10 +11,11 @@ use onus_ledger::Ledger;
 use onus_runner::calls::{Circumstances, Loop, Looped, Memory};
 use onus_runner::{End, Sandbox};
 
-use super::borrow::{calls_target, holds_state, is_system};
+use super::borrow::{calls_target, is_system};
 use super::build::{Builder, Built};
 use super::executor::{Executor, GoOn, Listed, Progress};
-use super::transcript::{self, Item};
+use super::runner::{Runner, Trial};
+use super::transcript::{self, Difference, Item, difference, result_bits, result_of};
 use crate::claim::Plan;
 use crate::claim::items::word_of;
 use crate::claim::scenario::Oracle;
@@ -25,10 +26,17 @@ use crate::prototype::tokens;
 use crate::target::Target;
 use crate::target::blocks::{Reach, blocks, blocks_through_thunks, called_from};
 use crate::target::callee::Callee;
+use crate::target::state::holds_state;
+use crate::values::{Outcome, Value};
 
 /// How many of the functions that the target leads to are watched, to steer the search.
 const MOST_WATCHED_FUNCTIONS: usize = 64;
 const MOST_STRINGS: usize = 256;
+
+/// How the runtime ends a side that skipped its checks.
+const LEFT_EARLY: End = End::Exit(123);
+/// How the loader ends a process that calls an import which nothing defines.
+const UNDEFINED_IMPORT: End = End::Exit(127);
 
 const NOTES: usize = 1024;
 const FEATURES: usize = 4 * 4096;
@@ -87,10 +95,10 @@ const WATCH_ENTRY: u64 = 2;
 const RESULT_IS_DESCRIBED: u64 = 4;
 const CALLING: u64 = 1;
 
-pub struct Rig<'a> {
-    pub callee: &'a Callee<'a>,
-    pub plan: &'a Plan,
-    pub labels: Vec<String>,
+pub struct Driver<'a> {
+    callee: &'a Callee<'a>,
+    plan: &'a Plan,
+    labels: Vec<String>,
     pub borrowed: Vec<Borrowed>,
     pub limitations: Vec<Limitation>,
     /// Strings of the model and of the function, for the search.
@@ -107,18 +115,18 @@ pub struct Rig<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Side {
+enum Side {
     Prediction,
     Target,
 }
 
 /// How one side ended.
-pub enum Ran {
+enum Ran {
     Returned(Vec<Item>),
     Ended { end: End, in_call: bool },
 }
 
-impl<'a> Rig<'a> {
+impl<'a> Driver<'a> {
     /// `other` is the build that the scenario names, if it names one.
     pub fn new(
         ledger: &Ledger,
@@ -295,39 +303,11 @@ impl<'a> Rig<'a> {
             .extend(strings.take(MOST_STRINGS).map(<[u8]>::to_vec));
     }
 
-    pub fn prepare_to_steer(&self) -> Result<()> {
-        if self.plan.is_plain && self.traced.get().is_none() {
-            let traced = self.builder.build(true)?;
-            self.traced.get_or_init(|| traced);
-        }
-        Ok(())
-    }
-
     fn library(&self, options: u64) -> &Path {
         match self.traced.get() {
             Some(traced) if options & STEER != 0 => &traced.library,
             _ => &self.built.library,
         }
-    }
-
-    /// `None` where the function's blocks are not known, or could not be watched.
-    pub fn reach(&self) -> Option<Reach> {
-        let shared = self.shared();
-        if self.own_blocks.is_empty() || shared[at!(cannot_trace)] != 0 {
-            return None;
-        }
-        let reached = shared[at!(reached)..]
-            .iter()
-            .flat_map(|word| word.to_le_bytes());
-        let unreached = self
-            .own_blocks
-            .iter()
-            .zip(reached)
-            .filter(|(_, is_reached)| *is_reached == 0);
-        Some(Reach::new(
-            self.own_blocks.len(),
-            unreached.map(|(block, _)| *block).collect(),
-        ))
     }
 
     fn run(
@@ -375,7 +355,7 @@ impl<'a> Rig<'a> {
     }
 
     /// One side on one input, in a fresh process.
-    pub fn alone(&self, side: Side, input: &Input) -> Result<(Ran, Circumstances)> {
+    fn alone(&self, side: Side, input: &Input) -> Result<(Ran, Circumstances)> {
         let mut words = Vec::new();
         self.plan.space.encode(input, &mut words);
         let operation = if side == Side::Target {
@@ -417,7 +397,7 @@ fn progress(looped: Looped, end: u64) -> Progress {
     }
 }
 
-impl Executor for Rig<'_> {
+impl Executor for Driver<'_> {
     fn sweep(&self, range: Range<u64>, go_on: GoOn<'_>) -> Result<Progress> {
         let end = range.end;
         Ok(progress(
@@ -438,6 +418,8 @@ impl Executor for Rig<'_> {
         let was_in_target = memory.word(at!(is_target)) == 1 && memory.word(at!(phase)) == CALLING;
         Ok(Listed {
             progress: progress(looped, count),
+            uncompared: 0,
+            traces: Vec::new(),
             blames_target: looped.outcome.is_ok() || was_in_target,
             novel: noted(at!(novel_count))
                 .map(|at| (memory.word(at!(novel) + at) as usize).min(words.len()))
@@ -446,5 +428,93 @@ impl Executor for Rig<'_> {
                 .map(|at| [0, 1].map(|side| memory.word(at!(compared) + 2 * at + side)))
                 .collect(),
         })
+    }
+}
+
+impl Runner for Driver<'_> {
+    fn prepare_to_steer(&self) -> Result<()> {
+        if self.plan.is_plain && self.traced.get().is_none() {
+            let traced = self.builder.build(true)?;
+            self.traced.get_or_init(|| traced);
+        }
+        Ok(())
+    }
+
+    fn reach(&self) -> Option<Reach> {
+        let shared = self.shared();
+        if self.own_blocks.is_empty() || shared[at!(cannot_trace)] != 0 {
+            return None;
+        }
+        let reached = shared[at!(reached)..]
+            .iter()
+            .flat_map(|word| word.to_le_bytes());
+        let unreached = self
+            .own_blocks
+            .iter()
+            .zip(reached)
+            .filter(|(_, is_reached)| *is_reached == 0);
+        Some(Reach::new(
+            self.own_blocks.len(),
+            unreached.map(|(block, _)| *block).collect(),
+        ))
+    }
+
+    fn evaluate(&self, input: &Input) -> Result<(Outcome, Circumstances)> {
+        let (ran, circumstances) = self.alone(Side::Prediction, input)?;
+        let outcome = match ran {
+            Ran::Returned(items) => Outcome::Returns(Value::from_bits(
+                self.callee.function.prototype.returns,
+                result_bits(&items),
+            )),
+            Ran::Ended { end, .. } => Outcome::Ends(end),
+        };
+        Ok((outcome, circumstances))
+    }
+
+    fn try_once(&self, input: &Input) -> Result<(Trial, Circumstances)> {
+        let (predicted, circumstances) = self.alone(Side::Prediction, input)?;
+        let expected = match predicted {
+            Ran::Returned(items) => items,
+            Ran::Ended { end, in_call } => {
+                let why = match (end, in_call) {
+                    (_, true) => format!("the prediction itself ended with {end}"),
+                    (LEFT_EARLY, _) => "the claim's C left before its checks; to skip inputs, narrow `over` in place of `return`".to_owned(),
+                    _ => format!("the C around the prediction ended with {end}"),
+                };
+                return Ok((Trial::Uncomparable(why), circumstances));
+            }
+        };
+        let labels = &self.labels;
+        let trial = match self.alone(Side::Target, input)?.0 {
+            Ran::Ended {
+                end: UNDEFINED_IMPORT,
+                ..
+            } if circumstances.lazily_bound => {
+                Trial::Uncomparable("it needed an import that nothing defines".to_owned())
+            }
+            Ran::Ended {
+                end,
+                in_call: false,
+            } => Trial::Uncomparable(format!("the C around the call ended with {end}")),
+            Ran::Ended { end, .. } => Trial::Differ {
+                expected: result_of(&expected, labels),
+                observed: end.to_string(),
+                was_cut_short: end.was_cut_short(),
+            },
+            Ran::Returned(observed) => {
+                match difference(&expected, &observed, self.plan.scenario.ulps, labels) {
+                    Some(Difference::Is { expected, observed }) => Trial::Differ {
+                        expected,
+                        observed,
+                        was_cut_short: false,
+                    },
+                    Some(Difference::Uncomparable(what)) => Trial::Uncomparable(format!(
+                        "{what} is a pointer to memory that is not known; say in `observe` or `ensure` what matters of it"
+                    )),
+                    None => Trial::Agree,
+                }
+            }
+        };
+        Ok((trial, circumstances))
     }
 }

@@ -1,0 +1,387 @@
+//! What a function's machine code takes and touches. It decides what the inputs are, whatever a prototype says.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use onus_binary::Binary;
+use onus_binary::code::registers::{Operation, Register, Step};
+use onus_binary::code::{Flow, Instruction};
+use onus_core::Rva;
+
+use super::imports;
+use super::state::is_state;
+
+/// How many calls deep a callee's own code is read. Past that, it may do anything.
+const DEPTH: u8 = 5;
+/// All but `rbx`, `rsp`, `rbp` and `r12` to `r15`.
+const CALLER_SAVED: u32 = 0xffff_0fc7;
+/// Where the stack protector's cookie is, from the thread pointer.
+const COOKIE: i64 = 0x28;
+
+/// For each register, how many of its bytes are read before it is set.
+pub type Widths = [u8; 32];
+
+/// Where a call, or a jump out of a function, leads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lead {
+    Function(Rva),
+    /// A position among the binary's imports.
+    Import(usize),
+    Pointer,
+}
+
+#[derive(Debug, Clone)]
+pub struct Exit {
+    pub lead: Lead,
+    /// Where a call returns to. A jump has none.
+    pub returns_to: Option<Rva>,
+    /// What the code after a call reads of `rax`, and of `xmm0`.
+    pub uses: (u8, u8),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Usage {
+    pub reads: Widths,
+    /// As bits: the registers that a call of it may change.
+    pub clobbers: u32,
+    /// It hands control to code that is not known, which may read further arguments.
+    pub may_read_more: bool,
+    pub never_returns: bool,
+    /// Its result follows from its registers alone, and it has no other effect.
+    pub is_closed: bool,
+    pub stack_words: u8,
+    pub frame_bytes: u64,
+    pub exits: Vec<Exit>,
+}
+
+impl Usage {
+    fn unknown() -> Self {
+        Self {
+            clobbers: CALLER_SAVED,
+            may_read_more: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn of_import(name: &str) -> Self {
+        let (parameters, are_all) = imports::parameters(name);
+        let mut usage = Self {
+            may_read_more: !are_all,
+            never_returns: imports::never_returns(name),
+            ..Self::unknown()
+        };
+        for (register, bytes) in Register::INTEGER_ARGUMENTS.iter().zip(parameters) {
+            usage.reads[usize::from(register.0)] = *bytes;
+        }
+        usage.is_closed = imports::is_crash(name) || name.starts_with("__ctype_");
+        usage
+    }
+
+    pub fn width_of(&self, register: Register) -> u8 {
+        self.reads[usize::from(register.0)]
+    }
+
+    /// A function with `...` saves every register of arguments, and reads in `al` how many are floats.
+    pub fn is_variadic(&self) -> bool {
+        self.width_of(Register::RAX) == 1
+    }
+}
+
+/// The usages of one binary's functions, worked out as they are asked for.
+pub struct Usages {
+    stubs: HashMap<Rva, Rva>,
+    pub pointers: std::collections::BTreeMap<Rva, Rva>,
+    import_slots: HashMap<Rva, usize>,
+    known: Mutex<HashMap<(Rva, u8), Arc<Usage>>>,
+    callers: OnceLock<HashMap<Rva, BTreeSet<Rva>>>,
+}
+
+impl Usages {
+    pub fn new(binary: &Binary) -> Self {
+        let slots = binary
+            .imports()
+            .iter()
+            .enumerate()
+            .flat_map(|(at, import)| import.slots.iter().map(move |slot| (*slot, at)));
+        Self {
+            stubs: binary.stubs(),
+            pointers: binary.pointers(),
+            import_slots: slots.collect(),
+            known: Mutex::default(),
+            callers: OnceLock::new(),
+        }
+    }
+
+    /// What a pointer at this place leads to, as the file is loaded.
+    pub fn through(&self, binary: &Binary, slot: Rva) -> Lead {
+        match (self.import_slots.get(&slot), self.pointers.get(&slot)) {
+            (Some(import), _) => Lead::Import(*import),
+            (None, Some(function)) if binary.is_code(*function) && !is_state(binary, slot) => {
+                Lead::Function(*function)
+            }
+            _ => Lead::Pointer,
+        }
+    }
+
+    pub fn past_stub(&self, binary: &Binary, code: Rva) -> Lead {
+        self.stubs
+            .get(&code)
+            .map_or(Lead::Function(code), |slot| self.through(binary, *slot))
+    }
+
+    fn lead_of(&self, binary: &Binary, instruction: &Instruction) -> Lead {
+        match (instruction.target, instruction.reference) {
+            (Some(target), _) => self.past_stub(binary, target),
+            (None, Some(slot)) => self.through(binary, slot),
+            (None, None) => Lead::Pointer,
+        }
+    }
+
+    pub fn of(&self, binary: &Binary, function: Rva) -> Arc<Usage> {
+        self.to_depth(binary, function, DEPTH)
+    }
+
+    fn to_depth(&self, binary: &Binary, function: Rva, depth: u8) -> Arc<Usage> {
+        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(usage) = known().get(&(function, depth)) {
+            return usage.clone();
+        }
+        let usage = Arc::new(Body::read(self, binary, function, depth).usage(binary));
+        known().insert((function, depth), usage.clone());
+        usage
+    }
+
+    /// A caller that reads what this function returns.
+    pub fn user_of_result(&self, binary: &Binary, function: Rva) -> Option<Rva> {
+        let callers = self.callers.get_or_init(|| {
+            let mut callers = HashMap::<_, BTreeSet<_>>::new();
+            for caller in binary.functions() {
+                let code = binary.instructions(caller.rva, binary.extent_from(caller.rva));
+                for call in code.filter(|instruction| instruction.flow == Flow::Call) {
+                    if let Lead::Function(callee) = self.lead_of(binary, &call) {
+                        callers.entry(callee).or_default().insert(caller.rva);
+                    }
+                }
+            }
+            callers
+        });
+        let clobbers = self.of(binary, function).clobbers;
+        let uses_it = |exit: &Exit| {
+            let is_set = |register: Register| clobbers & register.bit() != 0;
+            exit.lead == Lead::Function(function)
+                && ((exit.uses.0 > 0 && is_set(Register::RAX))
+                    || (exit.uses.1 > 0 && is_set(Register::XMM0)))
+        };
+        callers
+            .get(&function)?
+            .iter()
+            .copied()
+            .find(|caller| self.of(binary, *caller).exits.iter().any(uses_it))
+    }
+}
+
+/// An instruction in the graph of its function.
+struct Node {
+    step: Step,
+    next: Vec<usize>,
+    /// Where it leaves the function for, with what that code does.
+    leaves: Option<(Lead, Arc<Usage>)>,
+}
+
+struct Body {
+    nodes: Vec<Node>,
+}
+
+impl Body {
+    fn read(usages: &Usages, binary: &Binary, function: Rva, depth: u8) -> Self {
+        let steps = binary.steps(function);
+        let positions: HashMap<_, _> = steps
+            .iter()
+            .enumerate()
+            .map(|(at, step)| (step.instruction.rva, at))
+            .collect();
+        let targets: BTreeSet<_> = steps
+            .iter()
+            .filter_map(|step| step.instruction.target)
+            .collect();
+        // The cases of a jump table are the code that nothing else leads to.
+        let (mut cases, mut falls_in) = (Vec::new(), true);
+        for (at, Step { instruction, .. }) in steps.iter().enumerate() {
+            falls_in |= targets.contains(&instruction.rva);
+            if !binary.is_padding(instruction) {
+                if !falls_in {
+                    cases.push(at);
+                }
+                falls_in = matches!(instruction.flow, Flow::Next | Flow::Call | Flow::Branch);
+            }
+        }
+        let count = steps.len();
+        let node = |(at, step): (usize, Step)| {
+            let instruction = &step.instruction;
+            let inside = instruction.target.and_then(|target| positions.get(&target));
+            let mut next = match (instruction.flow, inside) {
+                (Flow::Jump | Flow::Branch, Some(target)) => vec![*target],
+                (Flow::Jump, None) if instruction.target.is_none() => cases.clone(),
+                _ => Vec::new(),
+            };
+            let is_table =
+                step.access.is_none_or(|access| access.index.is_some()) && !next.is_empty();
+            let leaves = instruction.flow == Flow::Call
+                || (matches!(instruction.flow, Flow::Jump | Flow::Branch)
+                    && inside.is_none()
+                    && !is_table);
+            let leaves = leaves.then(|| match usages.lead_of(binary, instruction) {
+                lead @ Lead::Function(callee) if depth > 0 => {
+                    (lead, usages.to_depth(binary, callee, depth - 1))
+                }
+                lead @ Lead::Import(at) => {
+                    (lead, Arc::new(Usage::of_import(&binary.imports()[at].name)))
+                }
+                lead => (lead, Arc::new(Usage::unknown())),
+            });
+            let goes_on = match instruction.flow {
+                Flow::Call => leaves
+                    .as_ref()
+                    .is_some_and(|(_, callee)| !callee.never_returns),
+                flow => matches!(flow, Flow::Next | Flow::Branch),
+            };
+            if goes_on && at + 1 < count {
+                next.push(at + 1);
+            }
+            Node { step, next, leaves }
+        };
+        Self {
+            nodes: steps.into_iter().enumerate().map(node).collect(),
+        }
+    }
+
+    fn live_after(&self, node: &Node, live: &[Widths]) -> Widths {
+        let mut after = Widths::default();
+        for &next in &node.next {
+            after = std::array::from_fn(|register| after[register].max(live[next][register]));
+        }
+        after
+    }
+
+    /// For each instruction, the registers that something from there on reads before they are set.
+    fn liveness(&self) -> Vec<Widths> {
+        let mut live = vec![Widths::default(); self.nodes.len()];
+        let mut has_changed = true;
+        while std::mem::take(&mut has_changed) {
+            for (at, node) in self.nodes.iter().enumerate().rev() {
+                let mut now = self.live_after(node, &live);
+                let callee = node.leaves.as_ref().map(|(_, callee)| callee);
+                let clobbered = callee
+                    .filter(|_| node.step.instruction.flow == Flow::Call)
+                    .map_or(0, |callee| callee.clobbers);
+                for (register, width) in now.iter_mut().enumerate() {
+                    if (node.step.writes | clobbered) >> register & 1 == 1 {
+                        *width = 0;
+                    }
+                    if let Some(callee) = callee.filter(|callee| !callee.is_variadic()) {
+                        *width = callee.reads[register].max(*width);
+                    }
+                }
+                for &(register, bytes) in &node.step.reads {
+                    now[usize::from(register.0)] = bytes.max(now[usize::from(register.0)]);
+                }
+                has_changed |= now != std::mem::replace(&mut live[at], now);
+            }
+        }
+        live
+    }
+
+    /// For each instruction that can be reached: how far below their start `rsp` and `rbp` are, where that is known.
+    fn stack_depths(&self) -> Vec<Option<(Option<i64>, Option<i64>)>> {
+        let mut depths = vec![None; self.nodes.len()];
+        let mut pending = vec![(0, Some(0i64), None)];
+        while let Some((at, mut stack, mut frame)) = pending.pop() {
+            let Some(unseen @ None) = depths.get_mut(at) else {
+                continue;
+            };
+            *unseen = Some((stack, frame));
+            let step = &self.nodes[at].step;
+            match step.operation {
+                Operation::MovesStack(bytes) => {
+                    stack = stack.and_then(|depth| depth.checked_sub(bytes))
+                }
+                Operation::SetsFramePointer => frame = stack,
+                Operation::LosesStack => stack = None,
+                _ => {}
+            }
+            if step.writes & Register::RBP.bit() != 0
+                && step.operation != Operation::SetsFramePointer
+            {
+                frame = None;
+            }
+            pending.extend(self.nodes[at].next.iter().map(|next| (*next, stack, frame)));
+        }
+        depths
+    }
+
+    fn usage(&self, binary: &Binary) -> Usage {
+        let live = self.liveness();
+        let Some(&reads) = live.first() else {
+            return Usage::unknown();
+        };
+        let mut usage = Usage {
+            reads,
+            never_returns: true,
+            is_closed: true,
+            ..Usage::default()
+        };
+        for (node, depths) in self.nodes.iter().zip(self.stack_depths()) {
+            let (Some((stack, frame)), step) = (depths, &node.step) else {
+                continue;
+            };
+            usage.clobbers |= step.writes & CALLER_SAVED;
+            usage.frame_bytes = usage.frame_bytes.max(stack.map_or(4096, i64::unsigned_abs));
+            usage.never_returns &= step.instruction.flow != Flow::Return;
+            usage.is_closed &= step.operation != Operation::AsksTheSystem
+                && step.instruction.flow != Flow::Invalid;
+            if let Some((lead, callee)) = &node.leaves {
+                let returns_to =
+                    (step.instruction.flow == Flow::Call).then(|| step.instruction.end());
+                let after = self.live_after(node, &live);
+                usage.exits.push(Exit {
+                    lead: *lead,
+                    returns_to,
+                    uses: (after[0], after[usize::from(Register::XMM0.0)]),
+                });
+                usage.clobbers |= callee.clobbers;
+                usage.may_read_more |= callee.may_read_more || callee.is_variadic();
+                usage.never_returns &= returns_to.is_some() || callee.never_returns;
+                usage.is_closed &= callee.is_closed;
+                if returns_to.is_none() {
+                    usage.stack_words = usage.stack_words.max(callee.stack_words);
+                }
+                continue;
+            }
+            let is_global = |place: Rva| {
+                is_state(binary, place)
+                    || binary
+                        .section_at(place)
+                        .is_some_and(|section| section.name.starts_with(".got"))
+            };
+            usage.is_closed &= !step.instruction.reference.is_some_and(is_global);
+            let Some(access) = step.access else { continue };
+            let depth = match access.base {
+                Some(Register::RSP) => Some(stack.unwrap_or(i64::MAX)),
+                Some(Register::RBP) => frame,
+                _ => None,
+            };
+            usage.is_closed &= if access.is_thread_local {
+                access.displacement == COOKIE
+            } else {
+                depth.is_some() || !access.writes
+            };
+            if let Some(above) = depth
+                .and_then(|depth| access.displacement.checked_sub(depth))
+                .filter(|above| (8..=128).contains(above))
+            {
+                usage.stack_words = usage.stack_words.max((above / 8) as u8);
+            }
+        }
+        usage
+    }
+}

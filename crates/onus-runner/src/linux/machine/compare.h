@@ -1,0 +1,154 @@
+/* Finds the first way in which the two runs of an input differ. */
+
+enum agreement { AGREE, DIFFER, UNCOMPARED };
+
+static word low_bytes(word value, size_t bytes)
+{
+    return bytes >= 8 ? value : value & (((word)1 << 8 * bytes) - 1);
+}
+
+/* Whether the model computed it from a variable that it never set, as decompilers do for what a callee left behind. */
+static int is_unset(word value, size_t bytes)
+{
+    if (bytes < 4)
+        return low_bytes(value, bytes) == low_bytes(UNSET, bytes);
+    return (uint32_t)value >> 8 == (uint32_t)UNSET >> 8 || (bytes > 4 && value >> 40 == UNSET >> 40);
+}
+
+/* Each side has variables of its own on the stack, and each build has an image of its own. */
+static int values_agree(word predicted, word observed)
+{
+    if (predicted == observed || (is_in_stack(predicted) && is_in_stack(observed)))
+        return 1;
+    return !(shared->options & SHARES_IMAGE) && is_in_image(PREDICTION, predicted) && is_in_image(TARGET, observed);
+}
+
+static int reals_agree(word a, word b, size_t size)
+{
+    word sign = (word)1 << (8 * size - 1), infinity = size == 4 ? 0x7f800000 : 0x7ff0000000000000;
+    word x = a & ~sign, y = b & ~sign;
+    if (x >= infinity || y >= infinity || !shared->ulps)
+        return a == b || (x > infinity && y > infinity);
+    return ((a ^ b) & sign ? x + y : x > y ? x - y : y - x) <= shared->ulps;
+}
+
+static void describe(word value, int side, word *shown, word *origin)
+{
+    int image = shared->options & SHARES_IMAGE ? TARGET : side;
+    *origin = is_in_image(image, value) ? IN_IMAGE : is_in_stack(value) ? IN_STACK : is_mapped_address(value) ? IN_LIBRARY : NUMBER;
+    *shown = *origin == IN_IMAGE ? value - bases[image] - shared->images[image].start : *origin == NUMBER ? value : 0;
+}
+
+static enum agreement differ(enum what what, word index, word predicted, word observed)
+{
+    shared->difference.what = what;
+    shared->difference.index = index;
+    describe(predicted, PREDICTION, &shared->difference.values[0], &shared->difference.origins[0]);
+    describe(observed, TARGET, &shared->difference.values[1], &shared->difference.origins[1]);
+    return DIFFER;
+}
+
+static enum agreement compare_pointees(const struct call *predicted, const struct call *observed, size_t at)
+{
+    for (size_t i = 0; i < POINTEE_WORDS && observed->seen[at][0]; i++) {
+        word mask = load(predicted->seen[at] + 8 * i, 8) * 0xff, a = predicted->pointees[at][i], b = observed->pointees[at][i];
+        if ((a ^ b) & mask && !values_agree(a, b) && !is_unset(a, 8))
+            return differ(POINTEE, at | 8 * i << 8, a & mask, b & mask);
+    }
+    return AGREE;
+}
+
+static enum agreement compare_arguments(const struct call *predicted, const struct call *observed)
+{
+    const struct callee *callee = observed->callee;
+    for (size_t at = 0; at < CALL_WORDS; at++) {
+        size_t passed = predicted->sizes[at], bytes = passed;
+        int is_certain = callee && at < 14 && callee->certain >> at & 1;
+        size_t read = !callee ? 0 : at < 14 ? callee->widths[at] : at - 14 < callee->stack_words ? 4 : 0;
+        if (!predicted->has_sizes)
+            bytes = is_certain ? read : 0;
+        else if (is_certain && !passed)
+            return differ(LOST_ARGUMENT, at, 0, low_bytes(observed->values[at], read));
+        else if (callee && (read || !(callee->flags & IS_VARIADIC)))
+            bytes = read < passed && (at < 14 || !read) ? read : passed;
+        word a = low_bytes(predicted->values[at], bytes), b = low_bytes(observed->values[at], bytes);
+        if (bytes == 0 || (is_unset(a, bytes) && !is_certain))
+            continue;
+        if (at >= 6 && at < 14 && bytes >= 4 ? !reals_agree(a, b, bytes) : !values_agree(a, b))
+            return differ(CALL_ARGUMENT, at, a, b);
+        if (at < 6 && predicted->has_sizes && is_in_stack(a) && compare_pointees(predicted, observed, at) == DIFFER)
+            return DIFFER;
+    }
+    return AGREE;
+}
+
+static enum agreement compare_calls(void)
+{
+    for (size_t i = 0; i < runs[PREDICTION].call_count || i < runs[TARGET].call_count; i++) {
+        const struct call *predicted = &runs[PREDICTION].calls[i], *observed = &runs[TARGET].calls[i];
+        shared->difference.call = i;
+        word made = (i < runs[PREDICTION].call_count) | (i < runs[TARGET].call_count) << 1;
+        if (made != 3 || predicted->address != observed->address)
+            return differ(CALLEE, made, made & 1 ? predicted->address : 0, made & 2 ? observed->address : 0);
+        describe(observed->address, TARGET, &shared->difference.callee, &shared->difference.callee_origin);
+        if (compare_arguments(predicted, observed) == DIFFER)
+            return DIFFER;
+    }
+    return AGREE;
+}
+
+static enum agreement compare_memory(void)
+{
+    const struct change *a = runs[PREDICTION].changes, *a_end = a + runs[PREDICTION].change_count;
+    const struct change *b = runs[TARGET].changes, *b_end = b + runs[TARGET].change_count;
+    while (a < a_end || b < b_end) {
+        const struct change *first = b == b_end || (a < a_end && a->address < b->address) ? a : b;
+        word predicted = a < a_end && a->address == first->address ? a++->after : first->before;
+        word observed = b < b_end && b->address == first->address ? b++->after : first->before;
+        if (!values_agree(predicted, observed))
+            return is_unset(predicted, 8) ? UNCOMPARED : differ(MEMORY, as_in_input(first->address), predicted, observed);
+    }
+    return AGREE;
+}
+
+static enum agreement compare_results(void)
+{
+    const struct run *a = &runs[PREDICTION], *b = &runs[TARGET];
+    size_t bytes = shared->result_bytes;
+    word predicted = low_bytes(shared->result_is_float ? a->xmm0 : a->rax, bytes);
+    word observed = low_bytes(shared->result_is_float ? b->xmm0 : b->rax, bytes);
+    if (shared->result_is_float)
+        return reals_agree(predicted, observed, bytes) ? AGREE : differ(FLOAT_RESULT, 0, predicted, observed);
+    if (!values_agree(predicted, observed))
+        return bytes >= 4 && is_unset(predicted, bytes) ? UNCOMPARED : differ(RESULT, 0, predicted, observed);
+    return bytes <= 8 || is_unset(a->rdx, 8) || values_agree(a->rdx, b->rdx) ? AGREE : differ(RESULT, 1, a->rdx, b->rdx);
+}
+
+static enum agreement compare_runs(int has_result)
+{
+    const struct run *a = &runs[PREDICTION], *b = &runs[TARGET];
+    /* A fault of the binary shows that it was given no input of its own. A decompiler may drop or move the load that faults. */
+    int is_invalid = b->end == SIGSEGV || b->end == SIGBUS || b->end == GAVE_UP;
+    int have_both_ended = a->end != RETURNED && a->end != NEVER_RETURNED && b->end != RETURNED && b->end != NEVER_RETURNED;
+    if (is_invalid || have_both_ended)
+        return UNCOMPARED;
+    enum agreement agreement = a->end == RETURNED || a->end == NEVER_RETURNED ? compare_calls() : AGREE;
+    if (agreement == AGREE && a->end != b->end)
+        agreement = differ(END, 0, a->end, b->end);
+    has_result &= a->end == RETURNED;
+    if (agreement == AGREE && has_result)
+        agreement = compare_results();
+    if (agreement == AGREE)
+        agreement = compare_memory();
+    size_t printed = a->output_length < OUTPUT_BYTES ? a->output_length : OUTPUT_BYTES;
+    if (agreement == AGREE && (a->output_length != b->output_length || memcmp(a->output, b->output, printed) != 0))
+        agreement = differ(OUTPUT, 0, a->output_length, b->output_length);
+    if (agreement == AGREE && a->error_number != b->error_number)
+        agreement = differ(ERROR_NUMBER, 0, a->error_number, b->error_number);
+    if (agreement == DIFFER && is_in_doubt) {
+        shared->doubted = 1;
+        return UNCOMPARED;
+    }
+    int compared_nothing = !has_result && !b->call_count && !b->change_count && !b->output_length;
+    return agreement == AGREE && compared_nothing ? UNCOMPARED : agreement;
+}

@@ -1,0 +1,90 @@
+/* What onus tells the runtime of a function that runs on made-up inputs, and what it hears back. */
+
+typedef uint64_t word;
+typedef unsigned char byte;
+
+enum { PAGE = 4096, BLOCKS = 4096, CALLEES = 5120, IMPORTS = 4096, STATES = 8, SITES = 4096, RETURNS = 1024 };
+enum { READS = 256, COMPARISONS = 64, NOTE_WORDS = 1 << 18, CALLS = 48, CALL_WORDS = 22, POINTEE_WORDS = 32 };
+enum operation { LIST, EXPLAIN };
+enum option { STEER = 1, HAS_MODEL = 2, CAPTURES_OUTPUT = 4, SHARES_IMAGE = 8 };
+enum side { PREDICTION, TARGET };
+
+/* An input is a seed, and words that stand in place of what the seed would give. `made_up.rs` has the same addresses. */
+#define OBJECT(number) ((word)(number) << 32)
+#define MEMORY_START (OBJECT(1) - (1 << 28))
+#define MEMORY_END ((word)1 << 40)
+#define IMPORT(number) (((word)1 << 41) + 16 * (word)(number))
+#define STACK_TOP ((word)1 << 42)
+#define FRAMES_TOP (STACK_TOP + ((word)1 << 36))
+#define ARGUMENT(number) (((word)1 << 44) + 8 * (word)(number))
+#define ANSWER(call) (((word)2 << 44) + 8 * (word)(call))
+#define GLOBAL(rva) (((word)3 << 44) + (rva))
+/* The value of a variable that the model never set. */
+#define UNSET 0xdeaddeaddeaddeadull
+
+/* The arguments are the 16 general registers, both halves of 16 vector registers, the stack's words, and its filling. */
+enum { STACK_POINTER = 4, STACK_WORD = 48, FILLING = 64, ARGUMENTS };
+enum kind { UNUSED, UNDECLARED, POINTER, WIDE, NARROW, SIGNED_BYTE, UNSIGNED_BYTE, SIGNED_SHORT, UNSIGNED_SHORT, BOOLEAN, FLOAT, DOUBLE };
+enum callee_flag { NEVER_RETURNS = 1, SETS_RAX = 2, SETS_RDX = 4, SETS_XMM0 = 8, IS_VARIADIC = 16, ALLOCATES = 32, IS_CRASH = 64 };
+enum allocator { NO_ALLOCATOR, MALLOC, CALLOC, REALLOC, FREE };
+
+/* A stand-in. Of each argument register: how many bytes it may read, and whether it reads them for certain. */
+struct callee {
+    word address, flags, certain, stack_words;
+    byte widths[16];
+};
+
+struct image {
+    word start, end, function, state_count, states[STATES][2], import_count, imports[IMPORTS][2];
+    char path[PAGE];
+};
+
+enum what { NOTHING, END, RESULT, FLOAT_RESULT, MEMORY, CALLEE, CALL_ARGUMENT, LOST_ARGUMENT, POINTEE, OUTPUT, ERROR_NUMBER };
+/* A value that is an address is given as an offset from one of these. */
+enum origin { NUMBER, IN_IMAGE, IN_STACK, IN_LIBRARY };
+
+/* `Shared` in machine/shared.rs has the same layout. */
+struct shared {
+    volatile word side;
+    word options, entry_end, decompiler_base, frame_bytes, result_bytes, result_is_float, ulps;
+    byte kinds[72];
+    word ranges[ARGUMENTS][2];
+    word callee_count, block_count, return_count, input_words;
+    /* Results from here on. */
+    word uncompared, doubted, note_words;
+    struct {
+        word what, call, index, callee, callee_origin, values[2], origins[2];
+    } difference;
+    word features[SITES];
+    /* 1 where a block was reached, and 3 where that was in a run that was compared. */
+    byte reached[BLOCKS];
+    word blocks[BLOCKS];
+    /* Where calls return to, and how many bytes of the result the code there reads. */
+    word returns[RETURNS][2];
+    struct callee callees[CALLEES];
+    struct image images[2];
+    word rest[];
+};
+
+static struct shared *shared;
+static word bases[2];
+
+static int is_in_image(int side, word address)
+{
+    return address - bases[side] >= shared->images[side].start && address - bases[side] < shared->images[side].end;
+}
+
+static int is_in_stack(word address)
+{
+    return address - (STACK_TOP - ((word)1 << 36)) < (word)1 << 38;
+}
+
+/* Whether the kernel chose it, so that it differs from one process to the next. */
+static int is_mapped_address(word value)
+{
+    return value >> 44 >= 5 && value >> 47 == 0;
+}
+
+/* How a run ended, if not by a signal, whose number is below these. */
+enum end { RETURNED = 0, NEVER_RETURNED = 100, HUNG, GAVE_UP };
+static _Noreturn void end_run(word end);
