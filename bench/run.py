@@ -9,6 +9,7 @@ import tempfile
 
 import audit
 import behaviour
+import exports
 import faults
 import lab
 import ledger
@@ -20,6 +21,7 @@ BENCHMARKS = {
     "start": ledger.start,
     "behaviour": behaviour.run,
     "faults": faults.run,
+    "exports": exports.run,
     "ledger": ledger.run,
     "audit": audit.run,
     "carry": offsets.carry,

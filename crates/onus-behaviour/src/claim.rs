@@ -31,6 +31,9 @@ use crate::values::{Points, Value, show_content};
 
 pub const PREDICT: &str = "predict";
 
+/// The position among a call's buffers that stands for its standard output.
+pub const OUTPUT: usize = 0;
+
 pub const INSTRUMENT: Instrument = Instrument {
     id: "onus.claims",
     name: "onus claims",
@@ -55,7 +58,7 @@ pub enum Expected {
 pub struct Case {
     pub args: Vec<Value>,
     pub expected: Expected,
-    /// How each buffer starts afterwards, by the position of its argument, counted from 1.
+    /// How each buffer starts afterwards, by the position of its argument, counted from 1. At [`OUTPUT`], what it prints.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub buffers: BTreeMap<usize, Content>,
 }
@@ -189,6 +192,10 @@ impl Claim {
 
     fn scenario(&self) -> Option<&Scenario> {
         self.plan.as_ref().map(|plan| &plan.scenario)
+    }
+
+    pub fn states_output(&self) -> bool {
+        matches!(&self.prediction.expects, Expectation::Cases { cases } if cases.iter().any(|case| case.buffers.contains_key(&OUTPUT)))
     }
 
     pub fn has_plain_prototype(&self) -> bool {

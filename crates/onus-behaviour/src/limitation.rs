@@ -20,7 +20,8 @@ onus_core::words! {
         GlobalsAsLoaded = "Each run starts from the target's globals as they are after loading.",
         MadeUp = "Arguments, memory and the answers of callees were made up, and may be such as no caller gives. Inputs on which the binary crashed were not compared.",
         OwnGlobals = "Not compared: each side's own globals and addresses, how much it allocates, and what it passes to callbacks.",
-        NothingCompared = "No input could be compared: on each, the binary crashed or had no effect, or the model did not finish.",
+        GlobalsNotCompared = "The function may write globals, which were not compared: the prediction has none of the target's.",
+        NothingCompared =  "No input could be compared: on each, the binary crashed or had no effect, or the model did not finish.",
         OnlyRead =  "The file's bytes were read; that shows nothing about a run.",
         LinearListing = "The listing is a linear sweep: data inside code is shown as instructions.",
     }

@@ -4,6 +4,7 @@ pub mod import;
 pub mod lint;
 mod log;
 mod notes;
+mod symbols;
 pub mod tables;
 
 use std::path::{Path, PathBuf};
@@ -96,11 +97,12 @@ pub fn export(table: &Table, folder: &Path, force: bool) -> Result<Vec<PathBuf>>
                 format!("{}  {}\n", build.digest(), build.subject.name),
             ),
         ];
-        texts.extend(
-            Format::ALL
-                .iter()
-                .map(|&format| (format.ending(), tables::write(build, &identifiers, format))),
-        );
+        texts.extend(Format::IN_FOLDER.iter().map(|&format| {
+            (
+                format.ending(),
+                tables::write(build, &identifiers, format, 0),
+            )
+        }));
         for (ending, text) in texts {
             let name = format!("{}.{ending}", stem(build));
             outdated.push(there.join(&name));

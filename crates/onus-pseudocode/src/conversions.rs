@@ -165,19 +165,14 @@ impl Translator<'_> {
                 }
                 .value());
             }
-            // The processor converts from and to signed integers only.
-            let signed = Type::signed(
-                if to.is_float() {
-                    scalar.ty.width()
-                } else {
-                    to.width()
-                }
-                .max(4),
-            );
-            scalar = Scalar {
-                text: scalar.to(&signed),
-                ty: signed,
-            };
+            // The processor converts to signed integers only.
+            if !to.is_float() {
+                let signed = Type::signed(to.width().max(4));
+                scalar = Scalar {
+                    text: scalar.to(&signed),
+                    ty: signed,
+                };
+            }
         }
         Ok(Scalar {
             text: self.as_in_c(&scalar, &to),
@@ -188,6 +183,10 @@ impl Translator<'_> {
 
     pub fn assign(&mut self, target: Value, source: Value) -> Result<Value> {
         if let Form::Memory(address) = &target.form {
+            // Ghidra sometimes writes a constant back to where it read it. No instruction does.
+            if self.read_only.contains(address) && self.scope.dialect == Dialect::Ghidra {
+                return Ok(self.read(source)?.value());
+            }
             self.uses.stores_outside_frame |=
                 !address.contains("onus_frame") && !address.contains("&onus_v");
         }

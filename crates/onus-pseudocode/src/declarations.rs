@@ -256,6 +256,13 @@ impl Scope {
             }
         };
         Self::skip_decorations(cursor)?;
+        // Ghidra puts all of a result's type before the name, as in `undefined1 (*) [16] f(void)`.
+        let is_result = is_nested && declarator.name.is_empty() && cursor.is_word(0);
+        let declarator = if is_result {
+            self.declarator(declarator.ty, cursor)?
+        } else {
+            declarator
+        };
         (0..=levels).for_each(|_| cursor.ascend());
         Ok(declarator)
     }

@@ -258,6 +258,8 @@ pub fn translate(
         definitions: String::new(),
         uses: Uses::default(),
         products: HashMap::new(),
+        read_only: Default::default(),
+        placed_labels: Default::default(),
         numbered: 0,
     };
     // Ghidra leaves a result in `xmm0` as `undefined8` where nothing shows it to be a float.

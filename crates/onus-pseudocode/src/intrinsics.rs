@@ -19,6 +19,10 @@ pub fn part_named(name: &str) -> Option<(u64, Type)> {
         };
         return Some((parts[1].parse().ok()?, ty));
     }
+    // A field that its struct lacks has its offset in its name, and no size.
+    if let Some(parts) = regex!(r"^field_(?:0x)?([0-9a-f]{1,8})$").captures(name) {
+        return Some((u64::from_str_radix(&parts[1], 16).ok()?, Type::Void));
+    }
     let parts = regex!(r"^m(?:64|128[id]?)_([iuf])(8|16|32|64)$").captures(name)?;
     let bytes = parts[2].parse::<u64>().ok()? / 8;
     let item = if &parts[1] == "f" {
@@ -203,7 +207,7 @@ fn intrinsic_named(name: &str) -> Option<Intrinsic> {
         "TRUNC" => OfFloat("trunc"),
         "FLOOR" => OfFloat("floor"),
         "CEIL" => OfFloat("ceil"),
-        "NAN" => OfFloat("isnan"),
+        "NAN" | "isnan" => OfFloat("isnan"),
         "qmemcpy" | "builtin_memcpy" | "__builtin_memcpy" => OfWords("copy", 3),
         "builtin_strncpy" | "__builtin_strncpy" => OfWords("copy_string", 3),
         "__builtin_strcpy" => OfWords("copy_whole_string", 2),
@@ -237,10 +241,11 @@ impl Translator<'_> {
             let arguments = self.arguments()?;
             return self.apply(name, intrinsic, arguments).map(Some);
         }
-        // IDA writes these for instructions too, in a binary that does not import them.
+        // IDA and angr write these for instructions too, in a binary that does not import them.
         let inlined = [
             ("memcpy", "copy", 3),
             ("memset", "fill", 3),
+            ("strncpy", "copy_string", 3),
             ("strcpy", "copy_whole_string", 2),
         ];
         if let Some(&(_, helper, count)) = inlined.iter().find(|(known, ..)| *known == name)

@@ -93,26 +93,26 @@ impl<'a> Translator<'a> {
         Ok(Value::memory(address, ty))
     }
 
-    /// What a variable holds before the function sets it, where its name says so.
-    fn first_value(&mut self, name: &str, ty: &Type) -> String {
+    /// What a variable holds before the function sets it. Its name may give its register, or else the comment on `line`.
+    fn first_value(&mut self, name: &str, line: &str) -> String {
         if name == "in_FS_OFFSET" || name == "fsbase" {
             return "onus_thread()".to_owned();
         }
-        let entry = regex!(r"^(?:in|unaff|entry)_(\w+?)(?:_[QD]a)?$").captures(name);
-        match entry.and_then(|parts| Register::named(&parts[1])) {
-            Some(register) => {
-                self.uses.registers |= register.bit();
-                match u32::from(register.0) {
-                    number @ 0..16 => format!("onus_register({number})"),
-                    number => format!(
-                        "((onus_u128)onus_register({}) << 64 | onus_register({}))",
-                        2 * number - 15,
-                        2 * number - 16
-                    ),
-                }
-            }
-            None if ty.width() > 8 => "((onus_u128)ONUS_UNSET << 64 | ONUS_UNSET)".to_owned(),
-            None => "ONUS_UNSET".to_owned(),
+        let named = regex!(r"^(?:in|unaff|entry)_(\w+?)(?:_[QD]a)?$")
+            .captures(name)
+            .and_then(|parts| Register::named(&parts[1]));
+        self.uses.registers |= named.map_or(0, Register::bit);
+        let commented = regex!(r"//\s*([a-z0-9]+)")
+            .captures(line)
+            .and_then(|parts| Register::named(&parts[1]));
+        match named.or(commented).map(|register| u32::from(register.0)) {
+            Some(number @ 0..16) => format!("onus_register({number})"),
+            Some(number) => format!(
+                "((onus_u128)onus_register({}) << 64 | onus_register({}))",
+                2 * number - 15,
+                2 * number - 16
+            ),
+            None => "((onus_u128)ONUS_UNSET << 64 | ONUS_UNSET)".to_owned(),
         }
     }
 
@@ -136,7 +136,7 @@ impl<'a> Translator<'a> {
         } else {
             let (ty, own) = (self.as_integer(&ty)?, self.fresh_name());
             let first = Scalar {
-                text: self.first_value(name, &ty),
+                text: self.first_value(name, line),
                 ty: Type::unsigned(16),
             };
             self.definitions += &format!("{} {own} = {};\n", ty.in_c(), first.as_bits_of(&ty));
@@ -153,10 +153,19 @@ impl<'a> Translator<'a> {
     pub fn place(&mut self, name: &str, rva: Rva) -> String {
         let name = regex!(r"[^0-9A-Za-z_]").replace_all(name, "_").into_owned();
         self.uses.places.insert(name.clone(), rva);
-        match self.binding {
+        let address = match self.binding {
             Binding::Alone => format!("(onus_base + {rva})"),
             Binding::Linked => format!("((onus_u64)onus_at_{name})"),
+        };
+        if self
+            .image
+            .binary
+            .section_at(rva)
+            .is_some_and(|section| !section.writable)
+        {
+            self.read_only.insert(address.clone());
         }
+        address
     }
 
     pub fn string(&mut self, bytes: &[u8]) -> Value {
@@ -239,6 +248,15 @@ impl<'a> Translator<'a> {
             .or_else(|| Some(hex(&unnamed.as_ref()?[2])? as u64));
         let rva = match (address, symbol) {
             _ if name == self.name => self.image.function,
+            // angr takes some numbers for the addresses of globals.
+            (Some(address), _)
+                if name.starts_with("g_") && self.image.rva_of(address).is_none() =>
+            {
+                return Ok(Some(Value::memory(
+                    format!("{address:#x}ul"),
+                    declared.unwrap_or(BYTE),
+                )));
+            }
             (Some(address), _) => self.image.rva_of(address).ok_or_else(|| {
                 self.cursor
                     .error(format!("`{name}` is outside {}", binary.subject().name))
@@ -360,7 +378,14 @@ impl<'a> Translator<'a> {
             // Ghidra's name for the stack pointer on entry. Code that uses it may touch any of the frame.
             "register0x00000020" => {
                 self.in_frame(-4096, BYTE, 4096)?;
-                Ok(Value::computed("onus_frame", BYTE.pointer()))
+                let own = self.fresh_name();
+                self.definitions += &format!("onus_u64 {own} = onus_frame;\n");
+                let pointer = Value {
+                    form: Form::Variable(own),
+                    ty: BYTE.pointer(),
+                };
+                self.locals.insert(name, pointer.clone());
+                Ok(pointer)
             }
             _ if let Some(offset) = name.strip_prefix("stack0x").and_then(hex) => {
                 self.in_frame(offset, BYTE, 1)

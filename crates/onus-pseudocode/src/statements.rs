@@ -133,7 +133,14 @@ impl Translator<'_> {
                 let open = self.left_open(first);
                 self.read(open)?.text + ";"
             }
-            _ if self.cursor.accept(":") => format!("{}:;", label(first)),
+            // angr repeats a block with its label, and any of the copies will do.
+            _ if self.cursor.accept(":") => {
+                if self.placed_labels.insert(first) {
+                    format!("{}:;", label(first))
+                } else {
+                    String::new()
+                }
+            }
             _ => {
                 self.cursor.at -= 1;
                 self.simple_statement()?

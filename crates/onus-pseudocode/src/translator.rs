@@ -59,11 +59,14 @@ pub struct Translator<'a> {
     pub globals: HashMap<&'a str, Global>,
     pub locals: HashMap<&'a str, Value>,
     pub labels: BTreeSet<&'a str>,
+    pub placed_labels: BTreeSet<&'a str>,
     /// By the C for their address.
     pub slots: BTreeMap<String, Slot>,
     /// The definitions of its variables, which all go to the top.
     pub definitions: String,
     pub uses: Uses,
+    /// The addresses of the constants that it names.
+    pub read_only: BTreeSet<String>,
     /// The factors of each product, by its C.
     pub products: HashMap<String, [Scalar; 2]>,
     pub numbered: usize,

@@ -488,6 +488,8 @@ impl Harness {
         })?;
         let outcome = if job.get(at!(state)) >= RETURNED {
             Ok(self.returned(&job, &buffers, wants_text))
+        } else if finished.end == End::Signal(6) && is_uncaught(&finished.stderr) {
+            Err(End::Throws)
         } else {
             Err(finished.end)
         };
@@ -562,4 +564,9 @@ impl Harness {
             Memory(job),
         ))
     }
+}
+
+/// Whether this is what libstdc++ or libc++ writes before it aborts because nothing catches an exception.
+fn is_uncaught(stderr: &[u8]) -> bool {
+    onus_core::regex!("terminate called after throwing an instance of|terminating (due to|with) uncaught exception").is_match(&String::from_utf8_lossy(stderr))
 }

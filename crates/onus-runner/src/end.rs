@@ -15,6 +15,8 @@ pub enum End {
     Exit(i32),
     /// By its number on Linux.
     Signal(i32),
+    /// A C++ exception left the function that was called.
+    Throws,
     Timeout,
     MemoryLimit,
     OutputLimit,
@@ -24,7 +26,8 @@ pub enum End {
 }
 
 impl End {
-    const NAMED: [(Self, &str); 5] = [
+    const NAMED: [(Self, &str); 6] = [
+        (Self::Throws, "throws"),
         (Self::Timeout, "timeout"),
         (Self::MemoryLimit, "memory limit"),
         (Self::OutputLimit, "output limit"),
@@ -34,7 +37,7 @@ impl End {
 
     /// Whether onus ended the process.
     pub fn was_cut_short(self) -> bool {
-        !matches!(self, Self::Exit(_) | Self::Signal(_))
+        !matches!(self, Self::Exit(_) | Self::Signal(_) | Self::Throws)
     }
 }
 
@@ -81,7 +84,7 @@ impl std::str::FromStr for End {
         };
         end.ok_or_else(|| {
             Error::usage(format!(
-                "`{text}` is not an outcome such as `exit 0`, `signal SIGSEGV` or `timeout`"
+                "`{text}` is not an outcome such as `exit 0`, `signal SIGSEGV`, `throws` or `timeout`"
             ))
         })
     }

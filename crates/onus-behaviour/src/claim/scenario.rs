@@ -161,6 +161,20 @@ impl Scenario {
         }
     }
 
+    /// Whether its own code is C++, as a header or a word shows that C lacks. `preamble` is the text of its own.
+    pub fn is_cxx(&self, preamble: &str) -> bool {
+        let has_header = self.headers.iter().any(|name| {
+            !name.trim_end_matches(['>', '"', ' ']).ends_with(".h") && !name.ends_with(".c")
+        });
+        let code = format!("{preamble}\n{}", self.own_code());
+        let code = onus_core::regex!(r#"(?s)"(?:[^"\\\n]|\\.)*"|/\*.*?\*/|//[^\n]*|#if(def| defined)[ (]*__cplusplus.*?#endif"#).replace_all(&code, " ");
+        has_header
+            || onus_core::regex!(
+                r"\w::[\w~]|\b(class|namespace) \w+\s*[{:]|\btemplate\s*<|\bthrown\b"
+            )
+            .is_match(&code)
+    }
+
     pub fn is_decompiled(&self) -> bool {
         matches!(self.oracle, Oracle::Model(Model::Exported { .. }))
     }

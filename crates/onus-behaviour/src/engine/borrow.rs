@@ -262,6 +262,7 @@ impl Lender<'_> {
                 "_ITM_",
                 "__gmon_start__",
                 "__cxa_finalize",
+                "__dso_handle",
             ]
             .iter()
             .any(|start| name.starts_with(start))

@@ -56,7 +56,7 @@ impl Budget {
     }
 
     pub fn end_of_grace(&self) -> Instant {
-        Instant::now() + DEFAULT_SEARCH_TIME.min(4 * self.allowed)
+        Instant::now() + DEFAULT_SEARCH_TIME
     }
 
     fn within(&self, time: Duration) -> Instant {

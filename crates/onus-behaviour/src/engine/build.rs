@@ -26,6 +26,7 @@ pub struct Builder<'a> {
     other: Option<&'a Target>,
     model: Option<(&'a Model, Defined<'a>)>,
     driver: String,
+    is_cxx: bool,
     /// What each label of a transcript stands for.
     pub labels: Vec<String>,
 }
@@ -73,7 +74,9 @@ impl<'a> Builder<'a> {
             predicting.passing = other.passing_at(*rva, prototype);
         }
         let preamble = String::from_utf8_lossy(&ledger.content(&scenario.preamble)?).into_owned();
-        let Source { head, body, labels } = Source::of(plan, prototype, &predicting, &preamble);
+        let is_cxx = scenario.is_cxx(&preamble);
+        let Source { head, body, labels } =
+            Source::of(plan, prototype, &predicting, &preamble, is_cxx);
         let declarations = borrow::declare(&body, &scenario.addresses, binary, rva);
         let types = if scenario.headers.is_empty() {
             model::decompiler_types(&preamble, &scenario.declared)
@@ -88,6 +91,7 @@ impl<'a> Builder<'a> {
             other,
             model,
             driver,
+            is_cxx,
             labels,
         };
         if let Some(name) = tokens(&scenario.judging_code())
@@ -107,6 +111,14 @@ impl<'a> Builder<'a> {
             .iter()
             .any(|symbol| symbol.name == word)
             || self.plan.scenario.addresses.get(word) == Some(&rva)
+    }
+
+    pub fn model_prints(&self) -> bool {
+        self.model.as_ref().is_some_and(|(_, defined)| {
+            tokens(&defined.source)
+                .into_iter()
+                .any(crate::target::imports::prints)
+        })
     }
 
     /// The short string literals of the model.
@@ -173,9 +185,14 @@ impl<'a> Builder<'a> {
             )));
         }
         std::fs::write(folder.path().join("runtime.o"), runtime::OBJECT)?;
+        let mut language = "-Werror=implicit-function-declaration";
+        if self.is_cxx {
+            language = "-x c++ -std=gnu++17 -fpermissive";
+            link.extend(words_of("-Wl,--no-as-needed -lstdc++"));
+        }
         let flags = format!(
-            "{} -O1 -fno-builtin -Werror=implicit-function-declaration -c input.c -o driver.o",
-            model::FLAGS
+            "{} -O1 -fno-builtin {language} -c input.c -o driver.o",
+            model::FLAGS.replace("-std=gnu11", if self.is_cxx { "" } else { "-std=gnu11" })
         );
         self.compiler
             .compile(&folder, &self.driver, &words_of(&flags))?;

@@ -18,6 +18,7 @@ use super::runner::{Runner, Trial};
 use super::transcript::{self, Difference, Item, difference, result_bits, result_of};
 use crate::claim::Plan;
 use crate::claim::items::word_of;
+use crate::claim::model::Model;
 use crate::claim::scenario::Oracle;
 use crate::claim::space::{Input, MOST_SLOTS, SLOT_WORDS};
 use crate::limitation::Limitation;
@@ -27,6 +28,7 @@ use crate::target::Target;
 use crate::target::blocks::{Reach, blocks, blocks_through_thunks, called_from};
 use crate::target::callee::Callee;
 use crate::target::state::holds_state;
+use crate::target::usage::Usage;
 use crate::values::{Outcome, Value};
 
 /// How many of the functions that the target leads to are watched, to steer the search.
@@ -93,6 +95,8 @@ enum Operation {
 const STEER: u64 = 1;
 const WATCH_ENTRY: u64 = 2;
 const RESULT_IS_DESCRIBED: u64 = 4;
+const CAPTURES_OUTPUT: u64 = 8;
+const COMPARES_GLOBALS: u64 = 16;
 const CALLING: u64 = 1;
 
 pub struct Driver<'a> {
@@ -131,6 +135,7 @@ impl<'a> Driver<'a> {
     pub fn new(
         ledger: &Ledger,
         sandbox: Sandbox,
+        usage: &Usage,
         callee: &'a Callee<'a>,
         plan: &'a Plan,
         other: Option<&'a Target>,
@@ -151,8 +156,8 @@ impl<'a> Driver<'a> {
             built,
             traced: OnceLock::new(),
         };
-        rig.describe_claim()?;
-        rig.keep_globals();
+        rig.describe_claim(usage)?;
+        rig.keep_globals(usage);
         rig.watch_blocks();
         Ok(rig)
     }
@@ -165,7 +170,7 @@ impl<'a> Driver<'a> {
         self.shared()[at..at + words.len()].copy_from_slice(words);
     }
 
-    fn describe_claim(&mut self) -> Result<()> {
+    fn describe_claim(&mut self, usage: &Usage) -> Result<()> {
         let (binary, rva) = self.callee.running;
         let scenario = &self.plan.scenario;
         if !scenario.headers.is_empty() {
@@ -187,6 +192,10 @@ impl<'a> Driver<'a> {
         .contains(&"result")
         {
             options |= RESULT_IS_DESCRIBED;
+        }
+        // Collecting output costs a system call for each run.
+        if usage.prints || self.builder.model_prints() {
+            options |= CAPTURES_OUTPUT;
         }
         self.set(at!(options), &[options]);
         if let (Oracle::Build { rva, .. }, Some(other)) = (&scenario.oracle, self.other) {
@@ -220,14 +229,22 @@ impl<'a> Driver<'a> {
     }
 
     /// Where both sides can reach the target's globals, each run gets them as they were after loading.
-    fn keep_globals(&mut self) {
+    fn keep_globals(&mut self, usage: &Usage) {
         let binary = self.callee.running.0;
         let shares_state = self
             .borrowed
             .iter()
             .any(|lent| lent.is_state || binary.is_code(lent.rva))
             || self.built.lent_to_driver.iter().any(|lent| lent.is_state);
+        let shares_state = shares_state || self.plan.scenario.is_decompiled();
         if !shares_state || self.other.is_some() || self.plan.is_plain {
+            let predicts_effects = !matches!(
+                self.plan.scenario.oracle,
+                Oracle::Stated(_) | Oracle::Model(Model::Expression(_))
+            );
+            if usage.writes_globals && predicts_effects {
+                self.limitations.push(Limitation::GlobalsNotCompared);
+            }
             return;
         }
         if is_system(binary) || matches!(binary.linkage(), Some(Linkage::Static { .. })) {
@@ -245,6 +262,12 @@ impl<'a> Driver<'a> {
         self.set(at!(state_count), &[states.len() as u64 / 2]);
         self.set(at!(states), &states);
         self.limitations.push(Limitation::GlobalsAsLoaded);
+        // A model that only calls into the target may have variables of its own in place of the target's.
+        if self.plan.scenario.is_decompiled() || self.borrowed.iter().any(|lent| lent.is_state) {
+            self.shared()[at!(options)] |= COMPARES_GLOBALS;
+        } else if usage.writes_globals && matches!(self.plan.scenario.oracle, Oracle::Model(_)) {
+            self.limitations.push(Limitation::GlobalsNotCompared);
+        }
     }
 
     fn watch_blocks(&mut self) {

@@ -25,10 +25,10 @@ use super::guided::{Comparison, Trace, input_of, made_up_of};
 use super::runner::{Runner, Trial};
 use crate::claim::made_up::{Argument, Location, MadeUp, Site, Word};
 use crate::claim::model::Model;
-use crate::claim::scenario::{Oracle, Scenario};
+use crate::claim::scenario::{Declared, Oracle, Scenario};
 use crate::claim::space::Input;
 use crate::limitation::Limitation;
-use crate::target::blocks::{Reach, blocks};
+use crate::target::blocks::{Reach, blocks, constants};
 use crate::target::callee::Callee;
 use crate::target::state::is_state;
 use crate::target::{Target, signature};
@@ -236,6 +236,33 @@ impl<'a> Machine<'a> {
 
         let arguments = scenario.made_up_arguments().unwrap_or_default();
         set_arguments(&mut words, arguments, target, function, &uses);
+        let mut mismatches = Vec::new();
+        if !shares_image && scenario.declared != Declared::Plainly {
+            // Without a prototype, only a caller shows whether a register holds a result or what was left in it.
+            result = match target.usages().user_of_result(binary, function) {
+                Some((_, (0, bytes))) => Passed::Scalar(if bytes == 4 {
+                    CType::Float
+                } else {
+                    CType::Double
+                }),
+                Some((_, (bytes, _))) => Passed::Scalar(CType::Integer {
+                    bytes,
+                    signed: false,
+                }),
+                None => {
+                    mismatches.push("nothing says what it returns, so its result was not compared; state a `prototype`".to_owned());
+                    result
+                }
+            };
+        } else if built.is_some() {
+            mismatches = signature::mismatches(
+                target,
+                function,
+                arguments,
+                uses.registers,
+                result != Passed::Scalar(CType::Void),
+            );
+        }
         let (result_bytes, result) = match result {
             Passed::Wide => (
                 16,
@@ -284,6 +311,13 @@ impl<'a> Machine<'a> {
                 .map(|block| binary.image_base + block.0)
                 .collect::<Vec<_>>(),
         );
+        let known = constants(binary, function);
+        let repeated = known
+            .iter()
+            .cycle()
+            .take(shared::CONSTANTS)
+            .map(|constant| *constant as u64);
+        words.set(at!(constants), &repeated.collect::<Vec<_>>());
         words.set(at!(returns), stand_ins.returns.as_flattened());
         words.set(at!(callees), stand_ins.callees.as_flattened());
         let library = folder.path().join("machine.so");
@@ -291,17 +325,7 @@ impl<'a> Machine<'a> {
         Ok(Self {
             callee,
             other,
-            mismatches: if built.is_some() {
-                signature::mismatches(
-                    target,
-                    function,
-                    arguments,
-                    uses.registers,
-                    result_bytes > 0,
-                )
-            } else {
-                Vec::new()
-            },
+            mismatches,
             open: uses.open.into_iter().collect(),
             stand_ins,
             result,
@@ -373,7 +397,7 @@ impl<'a> Machine<'a> {
             ));
         }
         let mut shared = self.shared();
-        for at in (at!(features)..at!(blocks)).chain([at!(doubted)]) {
+        for at in (at!(features)..at!(blocks)).chain([at!(doubted), at!(has_had_effect)]) {
             shared.0[at] |= memory.word(at);
         }
         Ok((looped, memory))
@@ -518,9 +542,13 @@ impl Runner for Machine<'_> {
     fn obstacles(&self) -> Vec<String> {
         let mut obstacles = self.mismatches.clone();
         if self.shared().0[at!(doubted)] != 0 {
-            obstacles.push(format!(
-                "some runs depend on what the decompiler left open: {}",
+            let open = if self.open.is_empty() {
+                "a variable that it never sets".to_owned()
+            } else {
                 text::first_few(&self.open, 4)
+            };
+            obstacles.push(format!(
+                "some runs depend on what the decompiler left open: {open}"
             ));
         }
         obstacles

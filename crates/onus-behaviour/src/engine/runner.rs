@@ -87,7 +87,12 @@ impl<'a> Rig<'a> {
                 strings: Vec::new(),
             });
         }
-        let driver = Driver::new(ledger, sandbox, callee, plan, other)?;
+        let usage = if callee.build_digest().is_none() {
+            target.usage(callee.running.1)
+        } else {
+            Default::default()
+        };
+        let driver = Driver::new(ledger, sandbox, &usage, callee, plan, other)?;
         Ok(Self {
             callee,
             plan,

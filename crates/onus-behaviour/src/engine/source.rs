@@ -124,7 +124,17 @@ impl Source {
 
     fn effects(&mut self, scenario: &Scenario) {
         let compares = !matches!(scenario.oracle, Oracle::Stated(_));
-        if scenario.oracle != Oracle::Stated(None) {
+        // A claim that speaks of `thrown` says itself which exceptions are right.
+        let expects_throws =
+            !compares && crate::prototype::tokens(&scenario.judging_code()).contains(&"thrown");
+        if !expects_throws {
+            let emits = if scenario.oracle == Oracle::Stated(None) {
+                "onus_emit(ONUS_RESULT, ONUS_TEXT, \"a return\", 8)"
+            } else {
+                "ONUS_EMIT(ONUS_RESULT, result)"
+            };
+            self.line(format!("if (*onus_thrown) onus_emit(ONUS_RESULT, ONUS_TEXT, onus_thrown, __builtin_strlen(onus_thrown)); else {emits};"));
+        } else if scenario.oracle != Oracle::Stated(None) {
             self.line("ONUS_EMIT(ONUS_RESULT, result);");
         }
         for observed in &scenario.observe {
@@ -147,7 +157,7 @@ impl Source {
                 .filter(|variable| matches!(variable.shape, Shape::Struct(_)));
             structs
                 .for_each(|variable| self.line(format!("ONUS_CLEAR_PADDING({});", variable.name)));
-            self.line("onus_emit_buffers(); onus_emit_calls();");
+            self.line("onus_emit_buffers(); onus_emit_calls(); onus_emit_effects();");
         }
         if let Some(calls) = &scenario.calls {
             let log = text::join(calls.iter().map(|call| format!("{call}\n")), "");
@@ -174,6 +184,7 @@ impl Source {
         prototype: &Prototype,
         predicting: &Prototype,
         preamble: &str,
+        is_cxx: bool,
     ) -> Self {
         // Reading them takes most of the compiler's time, and a plain claim has no C of its own that could use them.
         let usual = if *is_plain {
@@ -183,11 +194,17 @@ impl Source {
                 .map(|name| format!("#include <{name}.h>\n"))
                 .concat()
         };
-        let labels = ["the result", "the calls", "a buffer of the setup"]
-            .map(str::to_owned)
-            .into();
+        let labels = [
+            "the result",
+            "the calls",
+            "a buffer of the setup",
+            "the output",
+            "the globals",
+        ]
+        .map(str::to_owned)
+        .into();
         let mut source = Self {
-            head: format!("#define _GNU_SOURCE\n{API}{usual}"),
+            head: format!("#undef _GNU_SOURCE\n#define _GNU_SOURCE\n{API}{usual}"),
             body: format!("{preamble}\n"),
             labels,
         };
@@ -218,7 +235,7 @@ impl Source {
         // The arguments are worked out first, so that a crash in one is not taken for the function's.
         for (at, argument) in scenario.args.iter().enumerate() {
             source.line(format!(
-                "__auto_type onus_argument_{at} = ((void)0, ({}));",
+                "ONUS_ARGUMENT onus_argument_{at} = ((void)0, ({}));",
                 quoted("args", argument)
             ));
         }
@@ -233,8 +250,7 @@ impl Source {
         let call_as = |ty: &str| format!("ONUS_OR_ZERO((({ty} *)onus_called)({passed}))");
         let call = call_as("onus_function");
         source.line(format!(
-            "#line 1 \"call\"\n{{ __typeof__({call}) onus_result = {{0}}; int onus_holds; onus_enter();"
-        ));
+            "#line 1 \"call\"\n{{ ONUS_RESULT_OF(((onus_function *)onus_called)({passed})) onus_result = ONUS_ZERO; int onus_holds; const char *onus_thrown = \"\"; onus_enter(); ONUS_TRY"));
         source.line(match &scenario.oracle {
             Oracle::Stated(Some(result)) => {
                 format!(
@@ -251,7 +267,12 @@ impl Source {
                 )
             }
         });
-        source.line("onus_leave(); int onus_errno = errno; __auto_type result = onus_result;");
+        source.line(
+            "ONUS_CATCH onus_leave(); int onus_errno = errno; __auto_type result = onus_result;",
+        );
+        if is_cxx {
+            source.line("const std::string thrown = *onus_thrown ? onus_thrown + sizeof ONUS_THROWS - 1 : \"\";");
+        }
         source.effects(scenario);
         source.line("onus_finish();");
         // With no result on the prediction's side, there is none to tear down.

@@ -3,7 +3,7 @@
 use super::ruling::{Counterexample, Inputs, Ruling};
 use crate::claim::intervals::Intervals;
 use crate::claim::space::Input;
-use crate::claim::{Case, Expected, Plan};
+use crate::claim::{Case, Expected, OUTPUT, Plan};
 use crate::limitation::Limitation;
 use crate::probe::comparison::Finding;
 use crate::probe::gather::{Found, Observations, Run};
@@ -196,14 +196,20 @@ pub fn disagreement(
         return Some((expected.to_string(), outcome.to_string()));
     }
     expected_bytes.iter().find_map(|(position, start)| {
-        let observed = buffers
-            .get(position)
-            .map_or(&[][..], |bytes| &bytes[..bytes.len().min(start.len())]);
+        let observed = buffers.get(position).map_or(&[][..], |bytes| {
+            if *position == OUTPUT {
+                bytes
+            } else {
+                &bytes[..bytes.len().min(start.len())]
+            }
+        });
         let show = |bytes: &[u8]| {
-            format!(
-                "argument {position} starts {}",
-                show_content(&Content::of(bytes, &mut Vec::new()))
-            )
+            let shown = show_content(&Content::of(bytes, &mut Vec::new()));
+            if *position == OUTPUT {
+                format!("the output {shown}")
+            } else {
+                format!("argument {position} starts {shown}")
+            }
         };
         (observed != start).then(|| (show(start), show(observed)))
     })

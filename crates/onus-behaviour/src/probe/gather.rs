@@ -14,7 +14,7 @@ use onus_runner::{AlsoRead, End, Sandbox};
 use super::call::Call;
 use super::comparison::{Borrowed, Comparison, Finding};
 use crate::claim::space::Input;
-use crate::claim::{Claim, Expectation};
+use crate::claim::{Claim, Expectation, OUTPUT};
 use crate::prototype::same_call;
 use crate::target::Target;
 use crate::target::libraries::{Libraries, Loaded};
@@ -257,6 +257,9 @@ impl Runs {
                 continue;
             }
             let mut contents = observation.buffers.clone();
+            if claim.states_output() {
+                contents.insert(OUTPUT, observation.stdout.clone());
+            }
             for (value, position) in parameters.args.iter().zip(1..) {
                 if let Value::Buffer(unchanged) = value {
                     contents

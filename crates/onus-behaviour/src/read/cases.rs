@@ -8,6 +8,7 @@ use onus_core::{Error, Result};
 use toml::Value as Toml;
 
 use super::written::{WrittenCase, scalar};
+use crate::claim::OUTPUT;
 use crate::claim::{Case, Expected};
 use crate::probe::call::check_count;
 use crate::target::function::Function;
@@ -41,16 +42,21 @@ impl WrittenCase {
             }
             buffers.insert(position + 1, Content::of(&start, blobs));
         }
+        buffers.extend(
+            self.prints
+                .as_ref()
+                .map(|text| (OUTPUT, Content::of(text.as_bytes(), blobs))),
+        );
         let returns = function.prototype.returns;
         let expected = match (&self.returns, &self.outcome) {
             (Some(value), None) => {
                 result(returns, value, blobs).map_err(|error| error.at("returns"))?
             }
-            (None, Some(end)) if buffers.is_empty() => Expected::Ends(end.parse()?),
+            (None, Some(end)) if self.buffers.is_empty() => Expected::Ends(end.parse()?),
             (None, None) if returns == CType::Void || !buffers.is_empty() => Expected::AnyReturn,
             _ => {
                 return Err(Error::usage(
-                    "a case states `returns`, `buffers` or both, or else an `outcome`",
+                    "a case states `returns`, `buffers` or `prints`, or else an `outcome`",
                 ));
             }
         };

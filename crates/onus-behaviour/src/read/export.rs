@@ -403,6 +403,11 @@ impl Reader<'_> {
                 addresses: Addresses::new(),
             };
             // A struct by value is in registers or on the stack, and those are made up alike for both sides.
+            let declared = if own.is_ok() {
+                Declared::Plainly
+            } else {
+                Declared::As(format!("{name}, as its machine code has it"))
+            };
             let prototype = own.map_or_else(
                 |_| Prototype::new(CType::Void, Vec::new()),
                 |own| own.prototype,
@@ -416,7 +421,7 @@ impl Reader<'_> {
             let expects = match over {
                 Some(over) => Expectation::Model { model, over },
                 None => Expectation::Scenario(Box::new(Scenario::made_up(
-                    Declared::Plainly,
+                    declared,
                     arguments,
                     Oracle::Model(model),
                 ))),

@@ -16,7 +16,7 @@ use toml::{Spanned, Value as Toml};
 
 pub(crate) use super::written::Written;
 use super::written::{Question, WrittenCase, WrittenModel, scalar};
-use super::{decompiled, export, scenario};
+use super::{by_value, decompiled, export, scenario};
 use crate::claim::Expectation;
 use crate::claim::axis::{Axis, Span};
 use crate::claim::model::Model;
@@ -122,7 +122,12 @@ impl ClaimsFile {
     ) -> Result<(Function, Declared, Vec<Parameter>)> {
         let (stated, has_types) = (
             claim.prototype.as_deref(),
-            !claim.include.is_empty() || !claim.code.is_empty(),
+            !claim.include.is_empty()
+                || !claim.code.is_empty()
+                || claim
+                    .prototype
+                    .as_deref()
+                    .is_some_and(by_value::has_wide_type),
         );
         let (declared, parameters) = match (target.function(name, place.clone(), stated), stated) {
             (Ok(function), _) => {
@@ -132,9 +137,11 @@ impl ClaimsFile {
                     function.prototype.parameters,
                 ));
             }
-            (Err(error), Some(stated)) if has_types && error.code == Code::BadPrototype => {
-                let unnamed =
-                    onus_core::regex!(r"(?-u)\b(struct|union)\s+").replace_all(stated, "");
+            (Err(error), Some(stated))
+                if has_types
+                    && [Code::BadPrototype, Code::UnsupportedType].contains(&error.code) =>
+            {
+                let unnamed = by_value::with_opaque_names(stated);
                 let opaque = |_: &str| {
                     Some(CType::Pointer {
                         text: false,
@@ -183,9 +190,10 @@ impl ClaimsFile {
         blobs: &mut Vec<Vec<u8>>,
     ) -> Result<Read> {
         let (name, binary) = (claim.function()?, &target.binary);
-        let (function, declared, parameters) = Self::function(claim, target, &name, place)?;
+        let (function, declared, parameters) = Self::function(claim, target, &name, place.clone())?;
         let own_code = [&claim.code, &claim.setup, &claim.teardown];
-        let mut is_scenario = own_code.iter().any(|code| !code.is_empty())
+        let mut is_scenario = declared != Declared::Plainly
+            || own_code.iter().any(|code| !code.is_empty())
             || !(claim.include.is_empty() && claim.observe.is_empty() && claim.ensure.is_empty())
             || (claim.args.is_some()
                 || claim.calls.is_some()
@@ -227,18 +235,27 @@ impl ClaimsFile {
                     _ => return Err(Error::usage("a `model` has either `source` or `record`")),
                 };
                 let addresses = addresses(&source, binary, image_base)?;
-                is_scenario |= touches_state(&source, &addresses, binary);
-                Oracle::Model(match export::lone_function(&source, function) {
-                    Some((dialect, unit))
-                        if binary.linkage().is_some() && self.source.is_none() =>
-                    {
-                        Model::Exported {
-                            dialect,
-                            function: function.clone(),
-                            source: Content::of(unit.source.as_bytes(), blobs),
-                            image_base: Rva(image_base.unwrap_or(binary.image_base)),
-                        }
-                    }
+                let lone = export::lone_function(&source, function)
+                    .filter(|_| binary.linkage().is_some() && self.source.is_none());
+                let usage = if let Place::Rva(rva) = place {
+                    target.usage(rva)
+                } else {
+                    Default::default()
+                };
+                let prints = usage.prints
+                    || crate::prototype::tokens(&source)
+                        .into_iter()
+                        .any(crate::target::imports::prints);
+                is_scenario |= touches_state(&source, &addresses, binary)
+                    || prints
+                    || (lone.is_some() && usage.writes_globals);
+                Oracle::Model(match lone {
+                    Some((dialect, unit)) => Model::Exported {
+                        dialect,
+                        function: function.clone(),
+                        source: Content::of(unit.source.as_bytes(), blobs),
+                        image_base: Rva(image_base.unwrap_or(binary.image_base)),
+                    },
                     _ => Model::Source {
                         function: function.clone(),
                         source: Content::of(source.as_bytes(), blobs),

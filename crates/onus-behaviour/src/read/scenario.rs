@@ -9,6 +9,7 @@ use onus_core::{Code, Error, Result, text};
 use serde::Deserialize;
 use toml::Value as Toml;
 
+use super::by_value;
 use super::export::{arguments_of, parameters_of};
 use super::written::{Written, scalar};
 use crate::claim::axis::Axis;
@@ -195,9 +196,14 @@ fn variables(claim: &Written, parameters: &[Parameter], model: DataModel) -> Res
     let (mut over, mut variables) = (claim.over.clone().unwrap_or_default(), Vec::new());
     let setup = tokens(&claim.setup);
     for Parameter { name, ty } in parameters {
+        let by_value = claim
+            .prototype
+            .as_deref()
+            .and_then(|prototype| by_value::type_of(prototype, name));
         match over.remove(name) {
             Some(written)
                 if ty.is_pointer()
+                    && by_value.is_none()
                     && !written.is_table()
                     && claim.include.is_empty()
                     && claim.code.is_empty() =>
@@ -215,6 +221,7 @@ fn variables(claim: &Written, parameters: &[Parameter], model: DataModel) -> Res
                 shape: Shape::Number(Numbers(Axis::whole(*ty)?)),
             }),
             None if setup.contains(&name.as_str()) => {}
+            None if let Some(ty) = by_value => variables.extend(by_value::generated(name, ty)?),
             None => {
                 return Err(Error::refused(Code::UnsupportedDomain, format!("nothing says what to pass as `{name}`"))
                     .hint("describe it in `over`, such as { length = \"0..=64\" }, or declare it in `setup`"));
@@ -254,7 +261,7 @@ pub fn made_up(
     oracle: &Oracle,
 ) -> Result<Option<Scenario>> {
     let prototype = &function.prototype;
-    let needs_memory = *declared != Declared::Plainly
+    let needs_memory = (*declared != Declared::Plainly && claim.prototype.is_none())
         || prototype
             .parameters
             .iter()
@@ -303,6 +310,13 @@ pub fn read(
     blobs: &mut Vec<Vec<u8>>,
 ) -> Result<Scenario> {
     let mut preamble = String::new();
+    if claim
+        .prototype
+        .as_deref()
+        .is_some_and(|prototype| prototype.contains("__m"))
+    {
+        preamble += "#include <immintrin.h>\n";
+    }
     for header in &claim.include {
         let name = header.trim().trim_matches(['<', '>', '"']);
         preamble += &if folder.join(name).is_file() {
@@ -323,10 +337,31 @@ pub fn read(
                 "without a `prototype`, `args` must list the arguments",
             ));
         }
-        (None, _) => parameters
-            .iter()
-            .map(|parameter| parameter.name.clone())
-            .collect(),
+        (None, _) => {
+            // `over` gives a pointer to a struct, which one that is passed by value is read through.
+            let is_read_through = |name: &String| {
+                claim
+                    .prototype
+                    .as_deref()
+                    .and_then(|prototype| by_value::type_of(prototype, name))
+                    .is_some()
+                    && claim
+                        .over
+                        .iter()
+                        .flatten()
+                        .any(|(key, written)| key == name && written.get("struct").is_some())
+            };
+            parameters
+                .iter()
+                .map(|Parameter { name, .. }| {
+                    if is_read_through(name) {
+                        format!("*{name}")
+                    } else {
+                        name.clone()
+                    }
+                })
+                .collect()
+        }
     };
     let lines = |code: &str| text::join(code.trim().lines(), "\n");
     Ok(Scenario {

@@ -65,6 +65,8 @@ pub struct WrittenCase {
     #[schemars(with = "Option<Any>")]
     pub returns: Option<Toml>,
     pub outcome: Option<String>,
+    /// All that it writes to its standard output.
+    pub prints: Option<String>,
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Any>")]
     pub buffers: BTreeMap<String, Toml>,

@@ -83,3 +83,7 @@ pub fn parameters(name: &str) -> (&'static [u8], bool) {
 pub fn is_data(name: &str) -> bool {
     regex!(r"^(std(in|out|err)|opt(arg|ind|err|opt)|_*environ|program_invocation_\w+|__progname\w*|_ITM_\w+|__gmon_start__|_ZT[VIS]\w+|_ZSt4c\w+)$").is_match(name)
 }
+
+pub fn prints(name: &str) -> bool {
+    regex!(r"^(__|_IO_)?(v?[fd]?printf|f?puts|f?putc|putchar|fwrite|write|perror|_ZNSo.*|_ZSt16__ostream_insert.*)(_chk|_unlocked)?$").is_match(name)
+}

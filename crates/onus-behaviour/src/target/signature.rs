@@ -46,10 +46,12 @@ pub fn mismatches(
     if !lacking.is_empty() && !usage.is_variadic() {
         found.push(format!(
             "the machine code reads {}, which the prototype lacks",
-            onus_core::text::join(lacking, " and ")
+            onus_core::text::join(lacking, ", ")
         ));
     }
-    if !has_result && let Some(caller) = target.usages().user_of_result(&target.binary, function) {
+    if !has_result
+        && let Some((caller, _)) = target.usages().user_of_result(&target.binary, function)
+    {
         found.push(format!(
             "its caller at {caller} uses a result, which the model does not give"
         ));

@@ -49,6 +49,9 @@ pub struct Usage {
     pub never_returns: bool,
     /// Its result follows from its registers alone, and it has no other effect.
     pub is_closed: bool,
+    /// It, or something that it calls by name, may.
+    pub writes_globals: bool,
+    pub prints: bool,
     pub stack_words: u8,
     pub frame_bytes: u64,
     pub exits: Vec<Exit>,
@@ -73,6 +76,7 @@ impl Usage {
         for (register, bytes) in Register::INTEGER_ARGUMENTS.iter().zip(parameters) {
             usage.reads[usize::from(register.0)] = *bytes;
         }
+        usage.prints = imports::prints(name);
         usage.is_closed = imports::is_crash(name) || name.starts_with("__ctype_");
         usage
     }
@@ -151,8 +155,8 @@ impl Usages {
         usage
     }
 
-    /// A caller that reads what this function returns.
-    pub fn user_of_result(&self, binary: &Binary, function: Rva) -> Option<Rva> {
+    /// A caller that reads what this function returns, with how much it reads of `rax` and of `xmm0`.
+    pub fn user_of_result(&self, binary: &Binary, function: Rva) -> Option<(Rva, (u8, u8))> {
         let callers = self.callers.get_or_init(|| {
             let mut callers = HashMap::<_, BTreeSet<_>>::new();
             for caller in binary.functions() {
@@ -172,11 +176,16 @@ impl Usages {
                 && ((exit.uses.0 > 0 && is_set(Register::RAX))
                     || (exit.uses.1 > 0 && is_set(Register::XMM0)))
         };
-        callers
-            .get(&function)?
-            .iter()
-            .copied()
-            .find(|caller| self.of(binary, *caller).exits.iter().any(uses_it))
+        callers.get(&function)?.iter().find_map(|caller| {
+            Some((
+                *caller,
+                self.of(binary, *caller)
+                    .exits
+                    .iter()
+                    .find(|exit| uses_it(exit))?
+                    .uses,
+            ))
+        })
     }
 }
 
@@ -330,6 +339,7 @@ impl Body {
             is_closed: true,
             ..Usage::default()
         };
+        let (mut names_global, mut stores) = (false, false);
         for (node, depths) in self.nodes.iter().zip(self.stack_depths()) {
             let (Some((stack, frame)), step) = (depths, &node.step) else {
                 continue;
@@ -352,6 +362,8 @@ impl Body {
                 usage.may_read_more |= callee.may_read_more || callee.is_variadic();
                 usage.never_returns &= returns_to.is_some() || callee.never_returns;
                 usage.is_closed &= callee.is_closed;
+                usage.writes_globals |= callee.writes_globals;
+                usage.prints |= callee.prints;
                 if returns_to.is_none() {
                     usage.stack_words = usage.stack_words.max(callee.stack_words);
                 }
@@ -363,18 +375,16 @@ impl Body {
                         .section_at(place)
                         .is_some_and(|section| section.name.starts_with(".got"))
             };
-            usage.is_closed &= !step.instruction.reference.is_some_and(is_global);
+            names_global |= step.instruction.reference.is_some_and(is_global);
             let Some(access) = step.access else { continue };
+
             let depth = match access.base {
                 Some(Register::RSP) => Some(stack.unwrap_or(i64::MAX)),
                 Some(Register::RBP) => frame,
                 _ => None,
             };
-            usage.is_closed &= if access.is_thread_local {
-                access.displacement == COOKIE
-            } else {
-                depth.is_some() || !access.writes
-            };
+            usage.is_closed &= !access.is_thread_local || access.displacement == COOKIE;
+            stores |= access.writes && depth.is_none();
             if let Some(above) = depth
                 .and_then(|depth| access.displacement.checked_sub(depth))
                 .filter(|above| (8..=128).contains(above))
@@ -382,6 +392,8 @@ impl Body {
                 usage.stack_words = usage.stack_words.max((above / 8) as u8);
             }
         }
+        usage.is_closed &= !names_global && !stores;
+        usage.writes_globals |= names_global && stores;
         usage
     }
 }

@@ -14,10 +14,13 @@ use crate::scan::Verdict;
 use crate::table::{Build, Row, Table};
 
 words! {
-    pub enum Format { C = "c", Rust = "rust", Json = "json", Csv = "csv", Yara = "yara" }
+    pub enum Format { C = "c", Rust = "rust", Json = "json", Csv = "csv", Yara = "yara", Ghidra = "ghidra", Ida = "ida" }
 }
 
 impl Format {
+    /// The others are for one import into a tool, and are only printed.
+    pub const IN_FOLDER: [Self; 5] = [Self::C, Self::Rust, Self::Json, Self::Csv, Self::Yara];
+
     pub fn ending(self) -> &'static str {
         match self {
             Self::C => "h",
@@ -188,7 +191,8 @@ pub fn csv_of(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
-pub fn write(build: &Build, identifiers: &Identifiers, format: Format) -> String {
+/// `ghidra_base` is where Ghidra has loaded the build. No other format has absolute addresses.
+pub fn write(build: &Build, identifiers: &Identifiers, format: Format, ghidra_base: u64) -> String {
     let (constants, title) = (
         constants(build, identifiers),
         format!(
@@ -218,6 +222,8 @@ pub fn write(build: &Build, identifiers: &Identifiers, format: Format) -> String
         )
     };
     match format {
+        Format::Ghidra => super::symbols::for_ghidra(build, ghidra_base),
+        Format::Ida => title + &super::symbols::for_ida(build),
         Format::C => format!(
             "{title}#pragma once\n\n{}",
             source(&|constant| {

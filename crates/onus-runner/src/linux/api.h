@@ -5,8 +5,11 @@
 
 /* `Kind` in transcript.rs has the same order. */
 enum onus_kind { ONUS_SIGNED, ONUS_UNSIGNED, ONUS_FLOAT, ONUS_DOUBLE, ONUS_BYTES, ONUS_STRUCT, ONUS_TEXT, ONUS_PLACE, ONUS_OPAQUE, ONUS_POINTER, ONUS_STRING };
-enum onus_label { ONUS_RESULT, ONUS_CALLS, ONUS_SETUP_BUFFER };
+enum onus_label { ONUS_RESULT, ONUS_CALLS, ONUS_SETUP_BUFFER, ONUS_OUTPUT, ONUS_GLOBALS };
 
+#ifdef __cplusplus
+extern "C" {
+#endif
 void onus_side(int is_target, void *function);
 uint64_t onus_number(void);
 void *onus_items(int label, enum onus_kind kind, size_t size, size_t terminator, size_t *count);
@@ -17,19 +20,15 @@ void onus_finish(void);
 void onus_emit(int label, enum onus_kind kind, const void *bytes, size_t length);
 void onus_emit_buffers(void);
 void onus_emit_calls(void);
+void onus_emit_effects(void);
 
 /* Adds a line to the calls that a claim compares. */
 void onus_log(const char *format, ...);
+#ifdef __cplusplus
+}
+#endif
 /* Zeroed bytes that end at a guard page, and are compared afterwards. */
 #define onus_buffer(bytes) onus_allocate(ONUS_SETUP_BUFFER, ONUS_STRUCT, bytes)
-
-#define ONUS_KIND(value)                                                                                               \
-    _Generic(value, float: ONUS_FLOAT, double: ONUS_DOUBLE, char *: ONUS_STRING, const char *: ONUS_STRING,            \
-             char: ONUS_SIGNED, signed char: ONUS_SIGNED, short: ONUS_SIGNED, int: ONUS_SIGNED, long: ONUS_SIGNED,     \
-             long long: ONUS_SIGNED,                                                                                   \
-             default: __builtin_classify_type(value) == 5 ? ONUS_POINTER                                               \
-                      : __builtin_classify_type(value) < 5 && sizeof(value) <= 8 ? ONUS_UNSIGNED : ONUS_STRUCT)
-#define ONUS_ITEM_KIND(type) _Generic((type *)0, float *: ONUS_FLOAT, double *: ONUS_DOUBLE, default: ONUS_BYTES)
 
 /* Padding holds whatever a copy left there. */
 #if defined __has_builtin
@@ -48,5 +47,83 @@ void onus_log(const char *format, ...);
         ONUS_CLEAR_PADDING(&onus_value);                                                                               \
         onus_emit(label, ONUS_KIND(onus_value), &onus_value, sizeof onus_value);                                       \
     } while (0)
+
+#ifndef __cplusplus
+#define ONUS_KIND(value)                                                                                               \
+    _Generic(value, float: ONUS_FLOAT, double: ONUS_DOUBLE, char *: ONUS_STRING, const char *: ONUS_STRING,            \
+             char: ONUS_SIGNED, signed char: ONUS_SIGNED, short: ONUS_SIGNED, int: ONUS_SIGNED, long: ONUS_SIGNED,     \
+             long long: ONUS_SIGNED, __int128: ONUS_BYTES, unsigned __int128: ONUS_BYTES,                              \
+             default: __builtin_classify_type(value) == 5 ? ONUS_POINTER                                               \
+                      : __builtin_classify_type(value) < 5 && sizeof(value) <= 8 ? ONUS_UNSIGNED : ONUS_STRUCT)
+#define ONUS_ITEM_KIND(type) _Generic((type *)0, float *: ONUS_FLOAT, double *: ONUS_DOUBLE, default: ONUS_BYTES)
 #define ONUS_OR_ZERO(call) __builtin_choose_expr(__builtin_types_compatible_p(__typeof__(call), void), ((call), 0), (call))
 #define ONUS_REAL(type, bits) ((union { uint64_t from; type to; }){bits}).to
+#define ONUS_RESULT_OF(call) __typeof__(ONUS_OR_ZERO(call))
+#define ONUS_ZERO {0}
+#define ONUS_ARGUMENT __auto_type
+#define ONUS_TRY
+#define ONUS_CATCH
+#else
+#include <cxxabi.h>
+#include <string>
+#include <type_traits>
+#include <typeinfo>
+
+template <typename T> constexpr onus_kind onus_kind_of()
+{
+    return std::is_same_v<T, float> ? ONUS_FLOAT : std::is_same_v<T, double> ? ONUS_DOUBLE
+           : std::is_same_v<T, char *> || std::is_same_v<T, const char *> ? ONUS_STRING : std::is_pointer_v<T> ? ONUS_POINTER
+           : !std::is_scalar_v<T> ? ONUS_STRUCT : sizeof(T) > 8 ? ONUS_BYTES : std::is_signed_v<T> ? ONUS_SIGNED : ONUS_UNSIGNED;
+}
+
+/* An object that owns memory is more than its bytes. */
+template <typename T> void onus_emit_value(int label, T value)
+{
+    if constexpr (std::is_same_v<T, std::string>) {
+        onus_emit(label, ONUS_TEXT, value.data(), value.size());
+    } else if constexpr (std::is_trivially_copyable_v<T>) {
+        ONUS_CLEAR_PADDING(&value);
+        onus_emit(label, onus_kind_of<T>(), &value, sizeof value);
+    } else {
+        onus_emit(label, ONUS_OPAQUE, "", 0);
+    }
+}
+
+template <typename Call> auto onus_or_zero(Call call)
+{
+    if constexpr (std::is_void_v<decltype(call())>)
+        return call(), 0;
+    else
+        return call();
+}
+
+template <typename T> T onus_real(uint64_t bits)
+{
+    T real;
+    __builtin_memcpy(&real, &bits, sizeof real);
+    return real;
+}
+
+#define ONUS_THROWS "throws "
+static inline const char *onus_describe_exception()
+{
+    static std::string described;
+    char *name = abi::__cxa_demangle(abi::__cxa_current_exception_type()->name(), nullptr, nullptr, nullptr);
+    described = std::string(ONUS_THROWS) + (name ? name : "something");
+    __builtin_free(name);
+    return described.c_str();
+}
+
+#undef ONUS_EMIT
+#define ONUS_EMIT(label, ...) (errno = onus_errno, onus_emit_value(label, (__VA_ARGS__)))
+#define ONUS_ITEM_KIND(type) (std::is_floating_point_v<type> ? onus_kind_of<type>() : ONUS_BYTES)
+#define ONUS_OR_ZERO(call) onus_or_zero([&] { return call; })
+#define ONUS_REAL(type, bits) onus_real<type>(bits)
+#define ONUS_RESULT_OF(call) std::conditional_t<std::is_void_v<decltype(call)>, int, std::decay_t<decltype(call)>>
+#define ONUS_ZERO {}
+#define ONUS_ARGUMENT auto &&
+#define ONUS_TRY try {
+#define ONUS_CATCH } catch (...) { onus_thrown = onus_describe_exception(); }
+#define __auto_type auto
+#define _Bool bool
+#endif

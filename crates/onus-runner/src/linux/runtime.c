@@ -12,24 +12,25 @@
 #include <unistd.h>
 
 #include "api.h"
+#include "output.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 typedef uint64_t word;
 
 enum { PAGE = 4096, ARENAS = 96, ARENA_BYTES = 16 << 20, TRANSCRIPT_BYTES = 64 << 20, LOG_BYTES = 4 << 20 };
 enum { NOTES = 1024, SITES = 4096, BLOCKS = 4096, SLOTS = 64, STATES = 8 };
-/* `LEFT_EARLY` in witness.rs. */
+/* `LEFT_EARLY` in driver.rs. */
 enum { LEFT_EARLY = 123 };
 enum operation { SWEEP, LIST, PREDICTION_ALONE, TARGET_ALONE };
 enum phase { PREPARING, CALLING, OBSERVING };
-enum option { STEER = 1, WATCH_ENTRY = 2, RESULT_IS_DESCRIBED = 4 };
+enum option { STEER = 1, WATCH_ENTRY = 2, RESULT_IS_DESCRIBED = 4, CAPTURES_OUTPUT = 8, COMPARES_GLOBALS = 16 };
 
 struct slot {
     word has_items, size, is_real, alternating, first, step, count, shortest, choices, has_alphabet;
     unsigned char alphabet[256];
 };
 
-/* `Shared` in rig.rs has the same layout. */
+/* `Shared` in driver.rs has the same layout. */
 struct shared {
     volatile word is_target, phase, prediction_entered_target, cannot_trace;
     word options, ulps, image_start, image_end, other_function, slot_count, block_count, state_count;
@@ -67,7 +68,7 @@ static struct arena {
 } arenas[ARENAS];
 static size_t arenas_used, logged, written[2];
 static unsigned char *transcripts[2], *saved_states[STATES], displaced[BLOCKS];
-static char *calls;
+static char *calls, *output;
 static int is_novel, is_steering, has_finished;
 
 static void *reserve(size_t bytes)
@@ -112,6 +113,9 @@ void *onus_items(int label, enum onus_kind kind, size_t size, size_t terminator,
 
 void onus_enter(void)
 {
+    /* What the setup printed is not the function's. */
+    if (shared->options & CAPTURES_OUTPUT)
+        take_output(output);
     shared->phase = CALLING;
     errno = 0;
     if (shared->is_target)
@@ -220,6 +224,40 @@ static int reals_agree(word a, word b, size_t size)
 static int is_address(word value)
 {
     return value >> 44 >= 5 && value >> 47 == 0;
+}
+
+/* Names the globals that are not as they were loaded. An address differs between the sides, unless it is into the target. */
+static void emit_globals(void)
+{
+    size_t length = 0;
+    for (word i = 0; i < shared->state_count; i++) {
+        const unsigned char *now = (const unsigned char *)(bases[1] + shared->states[i][0]);
+        for (word at = 0, size = shared->states[i][1]; at < size; at += 8) {
+            size_t bytes = size - at < 8 ? size - at : 8;
+            word value = load(now + at, bytes), place = shared->states[i][0] + at - shared->image_start;
+            if (value == load(saved_states[i] + at, bytes))
+                continue;
+            if (length + 64 > OUTPUT_BYTES)
+                abort();
+            int is_inside = value - bases[1] - shared->image_start < shared->image_end - shared->image_start;
+            const char *format = is_inside ? "[%#lx] = &%#lx; " : is_address(value) ? "[%#lx] = an address; " : "[%#lx] = %#lx; ";
+            length += (size_t)sprintf(output + length, format, place, is_inside ? value - bases[1] - shared->image_start : value);
+        }
+    }
+    append(ONUS_GLOBALS, ONUS_TEXT, output, length);
+}
+
+void onus_emit_effects(void)
+{
+    if (shared->options & CAPTURES_OUTPUT) {
+        size_t length = take_output(output);
+        /* Output that was cut could agree where the whole would not. */
+        if (length > OUTPUT_BYTES)
+            abort();
+        append(ONUS_OUTPUT, ONUS_TEXT, output, length);
+    }
+    if (shared->options & COMPARES_GLOBALS)
+        emit_globals();
 }
 
 /* `Item::agrees_with` in transcript.rs decides; this only finds the suspects, and must find all that it would. */
@@ -401,6 +439,9 @@ static void prepare(void *target, word base)
     transcripts[0] = reserve(TRANSCRIPT_BYTES);
     transcripts[1] = reserve(TRANSCRIPT_BYTES);
     calls = reserve(LOG_BYTES);
+    output = reserve(OUTPUT_BYTES);
+    if (shared->options & CAPTURES_OUTPUT)
+        capture_output();
     is_steering = (shared->options & STEER) != 0;
 }
 

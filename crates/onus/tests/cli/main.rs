@@ -17,6 +17,7 @@ mod debug_peers;
 mod deps;
 mod deps_peers;
 mod drill;
+mod exports;
 mod faults;
 mod fooling;
 mod formats;

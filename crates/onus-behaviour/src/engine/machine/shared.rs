@@ -11,6 +11,7 @@ use crate::target::state::holds_state;
 pub const BLOCKS: usize = 4096;
 pub const CALLEES: usize = 5120;
 pub const IMPORTS: usize = 4096;
+pub const CONSTANTS: usize = 64;
 pub const RETURNS: usize = 1024;
 pub const NOTE_WORDS: usize = 1 << 18;
 const STATES: usize = 8;
@@ -72,12 +73,14 @@ pub struct Shared {
     pub ulps: u64,
     pub kinds: [u8; 72],
     pub ranges: [[u64; 2]; 65],
+    pub constants: [u64; CONSTANTS],
     pub callee_count: u64,
     pub block_count: u64,
     pub return_count: u64,
     pub input_words: u64,
     pub uncompared: u64,
     pub doubted: u64,
+    pub has_had_effect: u64,
     pub note_words: u64,
     pub difference: [u64; 9],
     pub features: [u64; 4096],

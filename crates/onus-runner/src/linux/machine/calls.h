@@ -120,7 +120,7 @@ static void stand_in(ucontext_t *context, word address)
     const struct callee *callee = callee_at(address);
     word flags = callee ? callee->flags : SETS_RAX | SETS_RDX | SETS_XMM0;
     /* Above the return address, the function has overwritten that and returned into nothing. */
-    if (run->call_count == CALLS || (flags & IS_CRASH) || (word)stack > STACK_TOP - ABOVE_FRAME || !is_in_stack((word)stack))
+    if ((flags & IS_CRASH) || (word)stack > STACK_TOP - ABOVE_FRAME || !is_in_stack((word)stack))
         end_run(GAVE_UP);
     struct call *call = &run->calls[run->call_count];
     call->address = address;
@@ -138,7 +138,8 @@ static void stand_in(ucontext_t *context, word address)
     if (call->has_sizes)
         place_sizes(call, next_call);
     word value = last_answer = call->answer = answer(run->call_count++, (flags & ALLOCATES) != 0);
-    if (flags & NEVER_RETURNS)
+    /* A made-up list may never end. Both sides stop at the same call, and are compared that far. */
+    if ((flags & NEVER_RETURNS) || run->call_count == CALLS)
         end_run(NEVER_RETURNED);
     if ((flags & SETS_RAX) && is_too_wide(value, stack[0]))
         end_run(GAVE_UP);

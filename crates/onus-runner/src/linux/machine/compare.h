@@ -48,6 +48,13 @@ static enum agreement differ(enum what what, word index, word predicted, word ob
     return DIFFER;
 }
 
+/* The model gives what it never set. That is no agreement, and no counterexample that could be shown either. */
+static enum agreement left_unset(void)
+{
+    shared->doubted = 1;
+    return UNCOMPARED;
+}
+
 static enum agreement compare_pointees(const struct call *predicted, const struct call *observed, size_t at)
 {
     for (size_t i = 0; i < POINTEE_WORDS && observed->seen[at][0]; i++) {
@@ -72,6 +79,9 @@ static enum agreement compare_arguments(const struct call *predicted, const stru
         else if (callee && (read || !(callee->flags & IS_VARIADIC)))
             bytes = read < passed && (at < 14 || !read) ? read : passed;
         word a = low_bytes(predicted->values[at], bytes), b = low_bytes(observed->values[at], bytes);
+        /* Where the callee is not known, it may well take an int, and then never sees how that was extended. */
+        if (!read && bytes == 8 && at < 6 && a == (word)(int32_t)b && b >> 32 == 0)
+            continue;
         if (bytes == 0 || (is_unset(a, bytes) && !is_certain))
             continue;
         if (at >= 6 && at < 14 && bytes >= 4 ? !reals_agree(a, b, bytes) : !values_agree(a, b))
@@ -106,7 +116,7 @@ static enum agreement compare_memory(void)
         word predicted = a < a_end && a->address == first->address ? a++->after : first->before;
         word observed = b < b_end && b->address == first->address ? b++->after : first->before;
         if (!values_agree(predicted, observed))
-            return is_unset(predicted, 8) ? UNCOMPARED : differ(MEMORY, as_in_input(first->address), predicted, observed);
+            return is_unset(predicted, 8) ? left_unset() : differ(MEMORY, as_in_input(first->address), predicted, observed);
     }
     return AGREE;
 }
@@ -120,7 +130,7 @@ static enum agreement compare_results(void)
     if (shared->result_is_float)
         return reals_agree(predicted, observed, bytes) ? AGREE : differ(FLOAT_RESULT, 0, predicted, observed);
     if (!values_agree(predicted, observed))
-        return bytes >= 4 && is_unset(predicted, bytes) ? UNCOMPARED : differ(RESULT, 0, predicted, observed);
+        return bytes >= 4 && is_unset(predicted, bytes) ? left_unset() : differ(RESULT, 0, predicted, observed);
     return bytes <= 8 || is_unset(a->rdx, 8) || values_agree(a->rdx, b->rdx) ? AGREE : differ(RESULT, 1, a->rdx, b->rdx);
 }
 
@@ -149,6 +159,7 @@ static enum agreement compare_runs(int has_result)
         shared->doubted = 1;
         return UNCOMPARED;
     }
-    int compared_nothing = !has_result && !b->call_count && !b->change_count && !b->output_length;
-    return agreement == AGREE && compared_nothing ? UNCOMPARED : agreement;
+    /* That neither side does anything shows something only of a function that has been seen to do something. */
+    shared->has_had_effect |= agreement == AGREE && (has_result || b->call_count || b->change_count || b->output_length);
+    return agreement == AGREE && !shared->has_had_effect ? UNCOMPARED : agreement;
 }

@@ -1,7 +1,7 @@
 /* Memory that is made where a function touches it. Its content follows from the input alone, so both sides find the same. */
 
 enum { OBJECTS = 24, FIRST_ALLOCATED = 32, POOL_WORDS = 2048, WORDS = PAGE / 8, MOST_PAGES = 160, KEPT_PAGES = 48, NEW_PAGES = 10 };
-enum style { POINTERS, MIXED, NUMBERS, BYTES, STYLES };
+enum style { POINTERS, MIXED, NUMBERS, BYTES, SPARSE, STYLES };
 
 static word seed;
 static const word *overrides;
@@ -45,13 +45,16 @@ static word some_number(word random)
     case 0: return mix(random);
     case 1: return mix(random) >> (random >> 8 & 63);
     case 2: return -(random >> 8 & 15);
-    case 3: case 4: return edges[(random >> 8) % (sizeof edges / sizeof *edges)];
+    case 3: return shared->constants[random >> 8 & 63];
+    case 4: return edges[(random >> 8) % (sizeof edges / sizeof *edges)];
     default: return random >> 8 & (random & 64 ? 15 : 255);
     }
 }
 
 static word some_word(enum style style, word random)
 {
+    if (style == SPARSE)
+        return random % 4 ? 0 : some_pointer(random >> 8);
     if (style == BYTES)
         return random & 3 ? mix(random) : mix(random) & mix(~random) & 0x7f7f7f7f007f7f7f;
     if (random % 16 < (style == POINTERS ? 16 : style == MIXED ? 10 : 3))
@@ -98,7 +101,7 @@ static void fill(struct page *page)
         memset(page->pristine, 0, PAGE);
     } else {
         /* The seed says how tame the input is, since a function gets far only where its pointers can be followed. */
-        static const byte styles[4][8] = {{0, 0, 0, 0, 0, 0, 0, 1}, {0, 0, 0, 0, 1, 1, 1, 3}, {0, 1, 1, 1, 1, 2, 3, 3}, {1, 1, 2, 2, 2, 3, 3, 3}};
+        static const byte styles[4][8] = {{0, 0, 0, 0, 0, 0, 0, 1}, {0, 0, 0, 0, 1, 1, 1, 3}, {0, 1, 1, 1, 2, 3, 4, 4}, {1, 2, 2, 3, 3, 4, 4, 4}};
         byte style = styles[seed % 4][mix(seed ^ address >> 32 << 32) % 8];
         memcpy(page->pristine, pools[style] + mix(seed + address) % POOL_WORDS, PAGE);
     }

@@ -34,7 +34,6 @@ EXPORTED _Noreturn void onus_give_up(void)
 
 EXPORTED word onus_register(int number)
 {
-    note_read(ARGUMENT(number), 8, arguments[number]);
     return arguments[number];
 }
 

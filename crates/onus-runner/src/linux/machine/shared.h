@@ -49,9 +49,11 @@ struct shared {
     word options, entry_end, decompiler_base, frame_bytes, result_bytes, result_is_float, ulps;
     byte kinds[72];
     word ranges[ARGUMENTS][2];
+    /* Numbers from the function's own code, which it is likely to compare with. */
+    word constants[64];
     word callee_count, block_count, return_count, input_words;
     /* Results from here on. */
-    word uncompared, doubted, note_words;
+    word uncompared, doubted, has_had_effect, note_words;
     struct {
         word what, call, index, callee, callee_origin, values[2], origins[2];
     } difference;

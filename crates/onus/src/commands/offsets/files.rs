@@ -1,9 +1,12 @@
+use crate::arguments::ImageBase;
 use crate::command::Command;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
+use onus_binary::Binary;
 use onus_core::document::Document;
+use onus_core::evidence::{Format, Subject};
 use onus_core::text::count;
 use onus_core::{Code, Error, Outcome, Result};
 use onus_offsets::files::import::Log;
@@ -17,12 +20,15 @@ use crate::reply::Reply;
 
 #[derive(clap::Args, Deserialize)]
 pub struct Export {
-    /// Print one table in place of writing the folder: c, rust, json, csv or yara
+    /// Print one table in place of writing the folder: c, rust, json, csv or yara; or names for ghidra or ida to import
     #[arg(long)]
     format: Option<tables::Format>,
     #[command(flatten)]
     #[serde(flatten)]
     folder: Folder,
+    /// With --format ghidra: where Ghidra has loaded the file [default: where it usually does]
+    #[arg(long, value_name = "ADDRESS", requires = "format")]
+    image_base: Option<ImageBase>,
     /// Overwrite logs that were written by hand
     #[arg(long)]
     force: bool,
@@ -36,6 +42,22 @@ pub struct Exported {
     files: Vec<String>,
 }
 
+/// Ghidra loads a file at its own address, and moves only an ELF file that has none.
+fn usual_base(subject: &Subject) -> Result<u64> {
+    let binary = Binary::open(subject.local_path.as_ref(), subject.architecture)?;
+    if binary.subject().sha256() != subject.sha256() {
+        return Err(Error::not_evaluable(
+            Code::TargetChanged,
+            format!("{} is no longer that build", subject.local_path),
+        ));
+    }
+    Ok(if binary.image_base == 0 && binary.format == Format::Elf {
+        onus_binary::GHIDRA_BASE
+    } else {
+        binary.image_base
+    })
+}
+
 impl Command for Export {
     type Value = Exported;
 
@@ -43,11 +65,25 @@ impl Command for Export {
         let (ledger, target) = self.which.read(context)?;
         let table = entries_in(&ledger)?;
         match (self.format, &table.chosen(target)[..]) {
-            (Some(format), [build]) => Ok(Reply::bytes(tables::write(
-                build,
-                &tables::Identifiers::of(&table),
-                format,
-            ))),
+            (Some(format), [build]) => {
+                let base = match (self.image_base, format) {
+                    (Some(base), _) => base.address(),
+                    (None, tables::Format::Ghidra) => {
+                        usual_base(&build.subject).map_err(|error| {
+                            error.hint(
+                                "pass --image-base with the address at which Ghidra loaded it",
+                            )
+                        })?
+                    }
+                    _ => 0,
+                };
+                Ok(Reply::bytes(tables::write(
+                    build,
+                    &tables::Identifiers::of(&table),
+                    format,
+                    base,
+                )))
+            }
             (Some(_), _) => Err(Error::usage("a table is of one build that has entries")
                 .hint("name it with --target")),
             (None, _) if target.is_some() => Err(Error::usage("the folder holds every build")
