@@ -51,7 +51,7 @@ def sweep(function: str, c_type: str, model: str, inputs: int = INPUTS) -> float
     measured = (
         f"{plain / ours:.2f} of a plain C loop ({inputs / ours / 1e6:.0f} against {inputs / plain / 1e6:.0f} million/s)"
     )
-    report(f"Sweep of {inputs:,} `{c_type}`", measured, "0.7 or more", plain / ours >= 0.7)
+    report(f"Sweep of {inputs:,} `{c_type}`", measured, "1 or more", plain / ours >= 1)
     return inputs / ours
 
 

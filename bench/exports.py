@@ -34,7 +34,9 @@ def more(by: int) -> Callable[[re.Match[str]], str]:
 
 
 FAULTS = [
-    Fault("comparison", r" (<|<=|==|!=) ", lambda found: {"<": " <= ", "<=": " < ", "==": " != ", "!=": " == "}[found[1]]),
+    Fault(
+        "comparison", r" (<|<=|==|!=) ", lambda found: {"<": " <= ", "<=": " < ", "==": " != ", "!=": " == "}[found[1]]
+    ),
     Fault("constant", r"(?:(?<== )|(?<=return )|(?<=, ))(0x[0-9a-f]+|[1-9]\d*|0)(?=[;),])", more(1)),
     Fault("offset", r"(?:(?<=\+ )|(?<=\[))(0x[0-9a-f]+|[1-9]\d*)(?=[)\]])", more(4)),
     Fault("sign", r" ([-+]) ", lambda found: " + " if found[1] == "-" else " - "),
@@ -46,7 +48,20 @@ def python_of(tool: str) -> Path:
     version, package = TOOLS[tool]
     python = KEPT / f"python-{tool}/bin/python"
     if not python.exists():
-        output(["micromamba", "create", "-y", "-q", "-c", "conda-forge", "-p", python.parents[1], f"python={version}", "pip"])
+        output(
+            [
+                "micromamba",
+                "create",
+                "-y",
+                "-q",
+                "-c",
+                "conda-forge",
+                "-p",
+                python.parents[1],
+                f"python={version}",
+                "pip",
+            ]
+        )
         output([python, "-m", "pip", "install", "-q", package])
     return python
 
@@ -85,7 +100,9 @@ def with_faults(source: str, names: list[str]) -> tuple[str, list[str]]:
     """One fault in the statements of each function that has a place for one, chosen with no regard to what it changes."""
     chance, planted = random.Random(1), []
     for name in names:
-        body = re.search(rf"(?m)^(?:\S[^;\n]*)?\b{re.escape(name)}\([^;{{]*\)\s*\{{\n((?:.*;.*\n)*?\s*\n)?(?s:(.*?))^\}}", source)
+        body = re.search(
+            rf"(?m)^(?:\S[^;\n]*)?\b{re.escape(name)}\([^;{{]*\)\s*\{{\n((?:.*;.*\n)*?\s*\n)?(?s:(.*?))^\}}", source
+        )
         if not body:
             continue
         places = [(fault, list(re.finditer(fault.pattern, body[2]))) for fault in FAULTS]

@@ -293,6 +293,10 @@ impl Scope {
                 let base = self.base_type(cursor)?;
                 parameters.push(self.declarator(base, cursor)?);
             }
+            // Binary Ninja names the register of a float.
+            if cursor.peek() == "@" && cursor.ahead(1).starts_with("zmm") {
+                cursor.at += 2;
+            }
             if cursor.peek() != ")" {
                 cursor.expect(",")?;
             }

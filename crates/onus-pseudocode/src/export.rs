@@ -186,7 +186,7 @@ impl<'a> Splitter<'a> {
             .windows(2)
             .position(|pair| pair[0].text == "=" && pair[1].kind != Kind::String);
         match value {
-            Some(at) if part.name.is_some() => &own[..at],
+            Some(at) if part.name.is_some() => &own[..=at],
             _ => own,
         }
     }

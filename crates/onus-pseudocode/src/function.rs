@@ -220,6 +220,7 @@ pub fn translate(
                 Global {
                     ty,
                     string,
+                    has_value: cursor.peek() == "=",
                     address: chunk.address(source, &tokens),
                 },
             );

@@ -114,6 +114,22 @@ impl<'a> Image<'a> {
         at_place.filter_map(|step| step.access).find_map(type_of)
     }
 
+    /// Whether the code just after its accesses takes it as signed. Ghidra works that out too, and then does not write it.
+    pub(crate) fn is_signed_at(&self, place: Rva) -> bool {
+        let accesses = self
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|(_, step)| step.instruction.reference == Some(place));
+        let mut signs = accesses.filter_map(|(at, _)| {
+            self.steps[at..]
+                .iter()
+                .take(5)
+                .find_map(|step| step.is_signed)
+        });
+        signs.next().unwrap_or(false)
+    }
+
     /// The type of a table's items, where the function indexes only one kind.
     pub(crate) fn indexed_type(&self) -> Option<Type> {
         let indexed = self

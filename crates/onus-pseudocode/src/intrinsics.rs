@@ -256,6 +256,24 @@ impl Translator<'_> {
                 .apply(name, Intrinsic::OfWords(helper, count), arguments)
                 .map(Some);
         }
+        // angr writes these for a few instructions that do nearly the same.
+        if regex!(r"^(fm(in|ax)f?|is(alpha|alnum|digit|lower|upper|space)|to(lower|upper))$")
+            .is_match(name)
+            && self.import_address(name).is_none()
+            && !self.globals.contains_key(name)
+        {
+            let arguments = self
+                .arguments()?
+                .into_iter()
+                .map(|argument| self.read(argument))
+                .collect::<Result<Vec<_>>>()?;
+            let ty = arguments.first().map_or(INT, |first| first.ty.common(&INT));
+            let call = format!(
+                "__builtin_{name}({})",
+                onus_core::text::join(arguments.iter().map(|argument| &argument.text), ", ")
+            );
+            return Ok(Some(Value::computed(self.doubted(name, &call), ty)));
+        }
         self.vector_operation(name)
     }
 

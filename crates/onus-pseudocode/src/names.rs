@@ -266,11 +266,11 @@ impl<'a> Translator<'a> {
             (None, None) if let Some(bytes) = string => return Ok(Some(self.string(&bytes))),
             (None, None) => {
                 let is_data = !is_called
-                    && regex!(r"^(std(in|out|err)|opt(arg|ind|err|opt)|_*environ)$").is_match(name);
+                    && regex!(r"^_*(std(in|out|err)|opt(arg|ind|err|opt)|environ)$").is_match(name);
                 let ty = match declared {
                     Some(ty) if is_data || matches!(ty, Type::Function(_)) => ty,
                     _ if is_data => {
-                        if name.starts_with("opt") && name != "optarg" {
+                        if name.contains("opt") && !name.ends_with("arg") {
                             INT
                         } else {
                             BYTE.pointer()
@@ -327,6 +327,20 @@ impl<'a> Translator<'a> {
             _ if self.cursor.peek() == "[" && accessed != WORD => Type::Array(Rc::new(accessed), 0),
             _ => accessed,
         };
+        let ty = match ty {
+            Type::Integer {
+                bytes,
+                signed: false,
+            } if name.contains("DAT_") && self.image.is_signed_at(rva) => Type::signed(bytes),
+            other => other,
+        };
+        if self
+            .globals
+            .get(name)
+            .is_some_and(|global| global.has_value)
+        {
+            self.uses.unread_values.insert(name.to_owned());
+        }
         Ok(Some(Value::memory(self.place(name, rva), ty)))
     }
 
@@ -369,10 +383,13 @@ impl<'a> Translator<'a> {
                 form: Form::Literal(0),
                 ty: LONG,
             }),
-            "errno" => Ok(Value::memory(
-                "((onus_u64)__errno_location())".to_owned(),
-                INT,
-            )),
+            "errno" => {
+                self.uses.imports.insert("__errno_location".to_owned());
+                Ok(Value::memory(
+                    "((onus_u64)__errno_location())".to_owned(),
+                    INT,
+                ))
+            }
             "NAN" => Ok(Value::computed("__builtin_nan(\"\")", DOUBLE)),
             "INFINITY" => Ok(Value::computed("__builtin_inf()", DOUBLE)),
             // Ghidra's name for the stack pointer on entry. Code that uses it may touch any of the frame.

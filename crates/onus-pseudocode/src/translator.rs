@@ -33,6 +33,7 @@ pub struct Global {
     pub ty: Type,
     pub address: Option<u64>,
     pub string: Option<Vec<u8>>,
+    pub has_value: bool,
 }
 
 /// What a function's text uses, beyond its own variables.
@@ -45,6 +46,8 @@ pub struct Uses {
     pub registers: u32,
     /// What the decompiler marked as beyond it.
     pub open: BTreeSet<String>,
+    /// The globals to which the export gives a value. The binary has one too, and that is the one that is read.
+    pub unread_values: BTreeSet<String>,
     pub stores_outside_frame: bool,
     pub calls_through_pointer: bool,
 }

@@ -22,6 +22,8 @@ const GLOBALS: u64 = 3 << 44;
 pub struct Location(pub u8);
 
 impl Location {
+    /// The stack pointer is no input, so its place holds what `errno` is at first.
+    pub const ERRNO: Self = Self(4);
     const STACK: u8 = 48;
     /// What the stack holds where nothing has written.
     const FILLING: u8 = 64;
@@ -59,6 +61,7 @@ impl Location {
 impl std::fmt::Display for Location {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.0 {
+            _ if *self == Self::ERRNO => f.write_str("errno"),
             0..16 => Register(self.0).fmt(f),
             16..Self::STACK => write!(
                 f,

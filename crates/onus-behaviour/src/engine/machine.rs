@@ -48,6 +48,8 @@ pub struct Machine<'a> {
     mismatches: Vec<String>,
     /// What the decompiler marked as beyond it.
     open: Vec<String>,
+    /// The globals to which the export gives values.
+    unread_values: Vec<String>,
     shares_image: bool,
     /// The blocks reached and the comparisons seen carry over from run to run.
     shared: Mutex<Words>,
@@ -90,6 +92,9 @@ fn set_arguments(
         if usage.width_of(register) > 0 || uses.registers & register.bit() != 0 || may_be_read {
             kinds[usize::from(Location::of(register).0)] = Kind::Undeclared;
         }
+    }
+    if uses.imports.contains("__errno_location") {
+        kinds[usize::from(Location::ERRNO.0)] = Kind::Undeclared;
     }
     for location in (0..usage.stack_words).filter_map(Location::on_stack) {
         kinds[usize::from(location.0)] = Kind::Undeclared;
@@ -273,6 +278,12 @@ impl<'a> Machine<'a> {
             ),
             Passed::Scalar(ty) => (signature::size_of(ty).into(), ty),
         };
+        let options = options
+            | if matches!(result, CType::Pointer { text: true, .. }) {
+                shared::RESULT_IS_TEXT
+            } else {
+                0
+            };
         let blocks = blocks_of(target, function, &stand_ins);
         let frame_bytes = if shares_image {
             (stand_ins.frame_bytes + 1024).min(1 << 18)
@@ -326,6 +337,7 @@ impl<'a> Machine<'a> {
             callee,
             other,
             mismatches,
+            unread_values: uses.unread_values.into_iter().collect(),
             open: uses.open.into_iter().collect(),
             stand_ins,
             result,
@@ -351,6 +363,12 @@ impl<'a> Machine<'a> {
         let mut limitations = vec![Limitation::MadeUp.to_string()];
         if !self.shares_image {
             limitations.push(Limitation::OwnGlobals.to_string());
+        }
+        if !self.unread_values.is_empty() {
+            limitations.push(format!(
+                "Not compared: the values that the export gives {}. The binary's were used.",
+                text::clip(&text::first_few(&self.unread_values, 8), 600)
+            ));
         }
         if !real.is_empty() {
             limitations.push(

@@ -163,7 +163,7 @@ pub(crate) fn faithful(
     let wording = Wording {
         claim: record.evidence_id.short().replace('_', "-").parse()?,
         text: format!("{}'s {defines} is faithful", dialect.tool()),
-        function: defines,
+        function: Rva(image_base.map_or(0, |base| base.0) + rva.0).to_string(),
     };
     Ok(Some((
         target,

@@ -8,7 +8,7 @@ use onus_core::completion::MOST_CLAIMS;
 use onus_core::evidence::Architecture;
 use onus_core::json::Decimal;
 use onus_core::probe::Content;
-use onus_core::{Code, Error, Result, Rva};
+use onus_core::{Code, Error, ErrorKind, Result, Rva};
 use onus_ledger::Ledger;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -167,7 +167,8 @@ impl ClaimsFile {
             (Err(error), None)
                 if claim.same_as.is_some()
                     && claim.has_no_set_up()
-                    && [Code::NoPrototype, Code::UnsupportedType].contains(&error.code) =>
+                    && (error.code == Code::UnsupportedType
+                        || (error.code, error.kind) == (Code::NoPrototype, ErrorKind::Refused)) =>
             {
                 (
                     Declared::As(format!("{name}, as its machine code has it")),

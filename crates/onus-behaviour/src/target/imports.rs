@@ -87,3 +87,7 @@ pub fn is_data(name: &str) -> bool {
 pub fn prints(name: &str) -> bool {
     regex!(r"^(__|_IO_)?(v?[fd]?printf|f?puts|f?putc|putchar|fwrite|write|perror|_ZNSo.*|_ZSt16__ostream_insert.*)(_chk|_unlocked)?$").is_match(name)
 }
+
+pub fn has_format(name: &str) -> bool {
+    regex!(r"^(__)?(f|d|s|sn|as)?printf(_chk)?$|^(__)?syslog(_chk)?$").is_match(name)
+}

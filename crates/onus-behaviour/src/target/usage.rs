@@ -37,6 +37,8 @@ pub struct Exit {
     pub returns_to: Option<Rva>,
     /// What the code after a call reads of `rax`, and of `xmm0`.
     pub uses: (u8, u8),
+    /// As bits: the registers of arguments that are set just before it, and that nothing else reads.
+    pub passes: u32,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -224,6 +226,21 @@ impl Body {
                 falls_in = matches!(instruction.flow, Flow::Next | Flow::Call | Flow::Branch);
             }
         }
+        // Before a call such as `printf`, `eax` is set to the number of floats that it gets.
+        let floats_before = |at: usize| {
+            let run = steps[..at]
+                .iter()
+                .rev()
+                .take_while(|step| step.instruction.flow == Flow::Next);
+            let setting = run
+                .take(16)
+                .find(|step| step.writes & Register::RAX.bit() != 0)
+                .filter(|step| step.reads.is_empty());
+            setting
+                .and_then(|step| step.instruction.immediate)
+                .map_or(0, |count| count.value.clamp(0, 8) as u8)
+        };
+        let floats: Vec<_> = (0..steps.len()).map(floats_before).collect();
         let count = steps.len();
         let node = |(at, step): (usize, Step)| {
             let instruction = &step.instruction;
@@ -243,8 +260,13 @@ impl Body {
                 lead @ Lead::Function(callee) if depth > 0 => {
                     (lead, usages.to_depth(binary, callee, depth - 1))
                 }
-                lead @ Lead::Import(at) => {
-                    (lead, Arc::new(Usage::of_import(&binary.imports()[at].name)))
+                lead @ Lead::Import(import) => {
+                    let name = &binary.imports()[import].name;
+                    let mut usage = Usage::of_import(name);
+                    for number in (0..floats[at]).filter(|_| imports::has_format(name)) {
+                        usage.reads[usize::from(Register::xmm(number).0)] = 8;
+                    }
+                    (lead, Arc::new(usage))
                 }
                 lead => (lead, Arc::new(Usage::unknown())),
             });
@@ -340,6 +362,7 @@ impl Body {
             ..Usage::default()
         };
         let (mut names_global, mut stores) = (false, false);
+        let mut passes = 0;
         for (node, depths) in self.nodes.iter().zip(self.stack_depths()) {
             let (Some((stack, frame)), step) = (depths, &node.step) else {
                 continue;
@@ -349,11 +372,27 @@ impl Body {
             usage.never_returns &= step.instruction.flow != Flow::Return;
             usage.is_closed &= step.operation != Operation::AsksTheSystem
                 && step.instruction.flow != Flow::Invalid;
+            let after = self.live_after(node, &live);
+            let set_before = passes;
+            let is_unread = |register: &Register| {
+                step.writes == register.bit()
+                    && after[usize::from(register.0)] == 0
+                    && step.reads.iter().all(|(read, _)| read != register)
+            };
+            passes = if step.instruction.flow == Flow::Next {
+                passes & !step.writes
+            } else {
+                0
+            };
+            passes |= Register::INTEGER_ARGUMENTS
+                .iter()
+                .find(|register| is_unread(register))
+                .map_or(0, |register| register.bit());
             if let Some((lead, callee)) = &node.leaves {
                 let returns_to =
                     (step.instruction.flow == Flow::Call).then(|| step.instruction.end());
-                let after = self.live_after(node, &live);
                 usage.exits.push(Exit {
+                    passes: set_before,
                     lead: *lead,
                     returns_to,
                     uses: (after[0], after[usize::from(Register::XMM0.0)]),

@@ -116,6 +116,8 @@ pub struct Step {
     pub operation: Operation,
     /// The size of the widest single float that it computes with.
     pub float_bytes: Option<u8>,
+    /// Whether it takes a number, or the flags of a comparison, as signed. `None` where that makes no difference to it.
+    pub is_signed: Option<bool>,
 }
 
 fn is_write(access: OpAccess) -> bool {
@@ -190,6 +192,22 @@ fn step_of(
     } else if is_scalar("ss") {
         step.float_bytes = Some(4);
     }
+    step.is_signed = {
+        use iced_x86::ConditionCode::{a, ae, b, be, g, ge, l, le, ns, s};
+        match (decoded.mnemonic(), decoded.condition_code()) {
+            (
+                Mnemonic::Movsx
+                | Mnemonic::Movsxd
+                | Mnemonic::Cdqe
+                | Mnemonic::Sar
+                | Mnemonic::Idiv,
+                _,
+            )
+            | (_, g | ge | l | le | s | ns) => Some(true),
+            (Mnemonic::Shr | Mnemonic::Div, _) | (_, a | ae | b | be) => Some(false),
+            _ => None,
+        }
+    };
     // `push` saves a register or aligns the stack, and neither uses its value.
     let reads_nothing = matches!(decoded.mnemonic(), Mnemonic::Push | Mnemonic::Cpuid)
         && decoded.memory_base() == Iced::None;

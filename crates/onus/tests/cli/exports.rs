@@ -579,3 +579,60 @@ fn names_go_back_to_ghidra_and_ida() {
         "set_name(base + {rva:#x}, \"mark_a_node\", SN_NOCHECK);"
     ));
 }
+
+#[test]
+fn what_only_a_call_or_errno_shows_is_compared_too() {
+    let desk = Desk::with_library(
+        "#include <errno.h>\nint limit = 5;\nint show(double d) { return printf(\"%f\", d) + 1; }\nint hand(int (*f)(int, int), int x) { return f(x, 3) + 1; }\n\
+         int parse(char *s) { errno = 0; strtol(s, 0, 0); return errno != 0; }\nconst char *colour(long n) { return n ? \"green\" : \"red\"; }",
+    );
+    let parse = "bool parse(char *param_1) { int *piVar1; piVar1 = __errno_location(); *piVar1 = 0; strtol(param_1,0,0); return *piVar1 != 0; }";
+    for (tool, export, right, wrong) in [
+        (
+            "ghidra",
+            "int show(double param_1) { int iVar1; iVar1 = printf(\"%f\",param_1); return iVar1 + 1; }",
+            ",param_1",
+            "",
+        ),
+        (
+            "ghidra",
+            "int hand(code *param_1,int param_2) { int iVar1; iVar1 = (*param_1)(param_2,3); return iVar1 + 1; }",
+            ",3",
+            "",
+        ),
+        ("ghidra", parse, "*piVar1 = 0;", ""),
+        (
+            "c",
+            "const char *colour(long n) { return n ? \"green\" : \"red\"; }",
+            "green",
+            "greem",
+        ),
+    ] {
+        desk.write("export.c", export);
+        claims(&desk, &format!("--from {tool} --accept tested"), 0);
+        desk.write("export.c", export.replace(right, wrong));
+        claims(&desk, &format!("--from {tool}"), 10);
+    }
+}
+
+#[test]
+fn data_is_the_binarys_with_the_sign_that_its_code_gives_it() {
+    let desk = Desk::with_library(
+        "static volatile int limit = 5;\nint over(int n) { limit = n; return limit > 1000; }",
+    );
+    let listed = desk.tool("nm t.so");
+    let rva = u64::from_str_radix(
+        &listed
+            .lines()
+            .find(|line| line.ends_with(" limit"))
+            .unwrap()[..16],
+        16,
+    )
+    .unwrap();
+    let name = format!("DAT_{:08x}", 0x10_0000 + rva);
+    desk.write("export.c", format!("undefined4 {name} = 6;\nbool over(int param_1) {{ {name} = param_1; return 1000 < {name}; }}"));
+    assert_mentions(
+        &claims(&desk, "--from ghidra --accept tested", 0)[0]["limitations"],
+        "Not compared: the values that the export gives DAT_",
+    );
+}

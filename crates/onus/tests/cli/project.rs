@@ -62,6 +62,14 @@ pub fn project() -> Desk {
             "map.toml",
             "principal = { at = 'auth.sub', filled_by = 'platform' }".to_owned(),
         ),
+        (
+            "export.c",
+            "uint checksum(ushort param_1)\n{\n  return param_1 * 0x1f + 7;\n}\n".to_owned(),
+        ),
+        (
+            "mine.c",
+            "unsigned checksum(unsigned long n) { return 32 * n - n + 7; }\n".to_owned(),
+        ),
         ("conclusions.md", "checksum returns 224 for 7.".to_owned()),
         (
             "scan.sarif",

@@ -20,6 +20,7 @@ const CALL_ARGUMENT: u64 = 6;
 const LOST_ARGUMENT: u64 = 7;
 const POINTEE: u64 = 8;
 const OUTPUT: u64 = 9;
+const TEXT_RESULT: u64 = 11;
 
 pub fn name_of(binary: &Binary, rva: Rva) -> String {
     match binary.symbols_at(rva).first() {
@@ -66,7 +67,12 @@ impl Wording<'_> {
         };
         [0, 1].map(|side| {
             let (number, origin) = (difference[5 + side], difference[7 + side]);
-            let value = self.value(number, origin);
+            let is_second = side == 0 && origin == difference[8] && origin >= 2;
+            let value = if is_second {
+                "another address there".to_owned()
+            } else {
+                self.value(number, origin)
+            };
             match what {
                 END => match number {
                     0 => "returns".to_owned(),
@@ -81,6 +87,7 @@ impl Wording<'_> {
                 RESULT | FLOAT_RESULT => {
                     format!("returns {}", Value::from_bits(self.result, number))
                 }
+                TEXT_RESULT => format!("returns a string with the byte {number:#04x} at {index}"),
                 MEMORY => format!("leaves {} = {value}", show_place(index, 8)),
                 CALLEE if index >> side & 1 == 0 => format!("makes no call {}", call + 1),
                 CALLEE => format!("calls {value} in call {}", call + 1),

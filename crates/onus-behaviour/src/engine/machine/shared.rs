@@ -21,6 +21,8 @@ pub const HAS_MODEL: u64 = 2;
 pub const CAPTURES_OUTPUT: u64 = 4;
 pub const SHARES_IMAGE: u64 = 8;
 
+pub const RESULT_IS_TEXT: u64 = 16;
+
 pub enum Operation {
     List,
     Explain,
@@ -86,7 +88,7 @@ pub struct Shared {
     pub features: [u64; 4096],
     pub reached: [u8; BLOCKS],
     pub blocks: [u64; BLOCKS],
-    pub returns: [[u64; 2]; RETURNS],
+    pub returns: [[u64; 3]; RETURNS],
     pub callees: [[u64; 6]; CALLEES],
     images: [Image; 2],
 }

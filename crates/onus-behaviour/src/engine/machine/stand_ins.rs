@@ -21,6 +21,7 @@ const SETS_XMM0: u64 = 8;
 const IS_VARIADIC: u64 = 16;
 const ALLOCATES: u64 = 32;
 const IS_CRASH: u64 = 64;
+const HAS_FORMAT: u64 = 128;
 /// The runtime's own allocators, in the order of its `enum allocator`.
 const ALLOCATORS: [&[&str]; 4] = [
     &["malloc", "_Znwm", "_Znam"],
@@ -33,8 +34,8 @@ const ALLOCATORS: [&[&str]; 4] = [
 pub struct StandIns {
     /// The runtime's `struct callee` of each.
     pub callees: Vec<[u64; 6]>,
-    /// Where calls return to, with how many bytes of `rax` are read there.
-    pub returns: Vec<[u64; 2]>,
+    /// The runtime's `struct site` of each call.
+    pub returns: Vec<[u64; 3]>,
     /// The functions of the target that really run, beside the one under test.
     pub real: BTreeSet<Rva>,
     pub real_imports: BTreeSet<String>,
@@ -104,11 +105,17 @@ impl StandIns {
             let usage = target.usage(next);
             self.frame_bytes += usage.frame_bytes;
             for exit in &usage.exits {
-                if let (Some(place), 1..8) = (exit.returns_to, exit.uses.0)
+                if let Some(place) = exit.returns_to
                     && self.returns.len() < RETURNS
                 {
+                    let passed = Register::INTEGER_ARGUMENTS
+                        .iter()
+                        .rev()
+                        .fold(0, |bits, register| {
+                            bits << 1 | u64::from(exit.passes & register.bit() != 0)
+                        });
                     self.returns
-                        .push([binary.image_base + place.0, exit.uses.0.into()]);
+                        .push([binary.image_base + place.0, exit.uses.0.into(), passed]);
                 }
                 match exit.lead {
                     Lead::Function(callee) if replaced.contains(&callee) => {
@@ -225,6 +232,8 @@ impl StandIns {
             IS_CRASH
         } else if imports::allocates(name) {
             ALLOCATES
+        } else if imports::has_format(name) {
+            HAS_FORMAT
         } else {
             0
         };

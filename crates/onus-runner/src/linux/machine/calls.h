@@ -3,6 +3,8 @@
 struct call {
     word address, answer, values[CALL_WORDS];
     const struct callee *callee;
+    /* As bits: the arguments that it is known to get. */
+    word certain;
     /* On the model's side: how many bytes of each argument it passes, and which bytes behind it the callee may read. */
     byte sizes[CALL_WORDS], has_sizes, seen[6][8 * POINTEE_WORDS];
     word pointees[6][POINTEE_WORDS];
@@ -61,7 +63,9 @@ static void *made_up_realloc(void *old, size_t bytes)
 
 static void made_up_free(void *pointer)
 {
-    (void)pointer;
+    /* So that freeing what the caller gave is an effect. */
+    if ((word)pointer >= MEMORY_START && (word)pointer < OBJECT(FIRST_ALLOCATED))
+        *(word *)pointer = 0xf4eed;
 }
 
 static const struct callee *callee_at(word address)
@@ -101,13 +105,12 @@ static void note_pointee(struct call *call, size_t at)
     }
 }
 
-/* Code that reads only `eax` after a call shows that the callee gives no more. A wider answer is no input of this function. */
-static int is_too_wide(word answer, word return_address)
+static struct site site_of(word return_address)
 {
     for (word i = 0; i < shared->return_count; i++)
-        if (bases[TARGET] + shared->returns[i][0] == return_address)
-            return answer >> 8 * shared->returns[i][1] != 0;
-    return 0;
+        if (bases[TARGET] + shared->returns[i].address == return_address)
+            return shared->returns[i];
+    return (struct site){0, 0, 0};
 }
 
 /* Returns from the call in the callee's place. It changes no register that the real one would keep, since compilers rely on that. */
@@ -125,6 +128,12 @@ static void stand_in(ucontext_t *context, word address)
     struct call *call = &run->calls[run->call_count];
     call->address = address;
     call->callee = callee;
+    struct site site = site_of(stack[0]);
+    call->certain = callee ? callee->certain : 0;
+    if (!callee || (flags & IS_VARIADIC))
+        call->certain |= site.passed;
+    if ((flags & HAS_FORMAT) && (byte)registers[REG_RAX] <= 8)
+        call->certain |= (((word)1 << (byte)registers[REG_RAX]) - 1) << 6;
     for (size_t i = 0; i < 6; i++) {
         call->values[i] = (word)registers[passed[i]];
         note_pointee(call, i);
@@ -141,7 +150,8 @@ static void stand_in(ucontext_t *context, word address)
     /* A made-up list may never end. Both sides stop at the same call, and are compared that far. */
     if ((flags & NEVER_RETURNS) || run->call_count == CALLS)
         end_run(NEVER_RETURNED);
-    if ((flags & SETS_RAX) && is_too_wide(value, stack[0]))
+    /* Code that reads only `eax` shows that the callee gives no more. A wider answer is no input of this function. */
+    if ((flags & SETS_RAX) && site.result_bytes % 8 && value >> 8 * site.result_bytes)
         end_run(GAVE_UP);
     if (flags & SETS_RAX)
         registers[REG_RAX] = (greg_t)value;

@@ -70,12 +70,12 @@ static enum agreement compare_arguments(const struct call *predicted, const stru
     const struct callee *callee = observed->callee;
     for (size_t at = 0; at < CALL_WORDS; at++) {
         size_t passed = predicted->sizes[at], bytes = passed;
-        int is_certain = callee && at < 14 && callee->certain >> at & 1;
+        int is_certain = observed->certain >> at & 1;
         size_t read = !callee ? 0 : at < 14 ? callee->widths[at] : at - 14 < callee->stack_words ? 4 : 0;
         if (!predicted->has_sizes)
             bytes = is_certain ? read : 0;
         else if (is_certain && !passed)
-            return differ(LOST_ARGUMENT, at, 0, low_bytes(observed->values[at], read));
+            return differ(LOST_ARGUMENT, at, 0, low_bytes(observed->values[at], read ? read : 8));
         else if (callee && (read || !(callee->flags & IS_VARIADIC)))
             bytes = read < passed && (at < 14 || !read) ? read : passed;
         word a = low_bytes(predicted->values[at], bytes), b = low_bytes(observed->values[at], bytes);
@@ -129,6 +129,13 @@ static enum agreement compare_results(void)
     word observed = low_bytes(shared->result_is_float ? b->xmm0 : b->rax, bytes);
     if (shared->result_is_float)
         return reals_agree(predicted, observed, bytes) ? AGREE : differ(FLOAT_RESULT, 0, predicted, observed);
+    /* Each build has its own copy of a string. */
+    if ((shared->options & RESULT_IS_TEXT) && is_in_image(PREDICTION, predicted) && is_in_image(TARGET, observed)) {
+        const byte *first = (const byte *)predicted, *second = (const byte *)observed;
+        for (size_t at = 0; !is_global(predicted) && !is_global(observed) && (first[at] || second[at]); at++)
+            if (first[at] != second[at])
+                return differ(TEXT_RESULT, at, first[at], second[at]);
+    }
     if (!values_agree(predicted, observed))
         return bytes >= 4 && is_unset(predicted, bytes) ? left_unset() : differ(RESULT, 0, predicted, observed);
     return bytes <= 8 || is_unset(a->rdx, 8) || values_agree(a->rdx, b->rdx) ? AGREE : differ(RESULT, 1, a->rdx, b->rdx);

@@ -45,7 +45,7 @@ enum { BREAKPOINT = 0xcc, TICK_MICROSECONDS = 4000, PREDICTION_TICKS = 3, TARGET
 
 static void (*enter_target)(int);
 static word functions[2];
-static int is_alone;
+static int is_alone, first_errno;
 static volatile int is_running, ticks;
 static byte displaced[BLOCKS];
 /* The blocks that this input reached, and that no compared run had reached before. */
@@ -277,6 +277,7 @@ static void make_arguments(void)
         if (shared->kinds[at] != UNUSED)
             note_read(ARGUMENT(at), 8, arguments[at]);
     }
+    first_errno = (int)(arguments[STACK_POINTER] % 128);
     /* After the call has pushed its address, the stack's arguments stand above that. */
     arguments[STACK_POINTER] = STACK_TOP - ABOVE_FRAME + 8;
 }
@@ -297,7 +298,8 @@ static void run_side(enum side side)
         *(volatile byte *)functions[TARGET] = BREAKPOINT;
     loaded_registers = arguments;
     called = functions[side];
-    errno = ticks = 0;
+    errno = first_errno;
+    ticks = 0;
     is_running = 1;
     enter_target(side == TARGET);
     invoke();
@@ -339,7 +341,7 @@ static void note_word(word address, word value)
 static void spell_out(void)
 {
     for (size_t at = 0; at < ARGUMENTS; at++)
-        note_word(ARGUMENT(at), at == STACK_POINTER ? 0 : arguments[at]);
+        note_word(ARGUMENT(at), at == STACK_POINTER ? (word)first_errno : arguments[at]);
     for (int side = 0; side < 2; side++)
         for (size_t i = side ? runs[PREDICTION].call_count : 0; i < runs[side].call_count; i++)
             note_word(ANSWER(i), runs[side].calls[i].answer);

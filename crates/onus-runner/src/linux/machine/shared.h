@@ -6,7 +6,7 @@ typedef unsigned char byte;
 enum { PAGE = 4096, BLOCKS = 4096, CALLEES = 5120, IMPORTS = 4096, STATES = 8, SITES = 4096, RETURNS = 1024 };
 enum { READS = 256, COMPARISONS = 64, NOTE_WORDS = 1 << 18, CALLS = 48, CALL_WORDS = 22, POINTEE_WORDS = 32 };
 enum operation { LIST, EXPLAIN };
-enum option { STEER = 1, HAS_MODEL = 2, CAPTURES_OUTPUT = 4, SHARES_IMAGE = 8 };
+enum option { STEER = 1, HAS_MODEL = 2, CAPTURES_OUTPUT = 4, SHARES_IMAGE = 8, RESULT_IS_TEXT = 16 };
 enum side { PREDICTION, TARGET };
 
 /* An input is a seed, and words that stand in place of what the seed would give. `made_up.rs` has the same addresses. */
@@ -25,7 +25,7 @@ enum side { PREDICTION, TARGET };
 /* The arguments are the 16 general registers, both halves of 16 vector registers, the stack's words, and its filling. */
 enum { STACK_POINTER = 4, STACK_WORD = 48, FILLING = 64, ARGUMENTS };
 enum kind { UNUSED, UNDECLARED, POINTER, WIDE, NARROW, SIGNED_BYTE, UNSIGNED_BYTE, SIGNED_SHORT, UNSIGNED_SHORT, BOOLEAN, FLOAT, DOUBLE };
-enum callee_flag { NEVER_RETURNS = 1, SETS_RAX = 2, SETS_RDX = 4, SETS_XMM0 = 8, IS_VARIADIC = 16, ALLOCATES = 32, IS_CRASH = 64 };
+enum callee_flag { NEVER_RETURNS = 1, SETS_RAX = 2, SETS_RDX = 4, SETS_XMM0 = 8, IS_VARIADIC = 16, ALLOCATES = 32, IS_CRASH = 64, HAS_FORMAT = 128 };
 enum allocator { NO_ALLOCATOR, MALLOC, CALLOC, REALLOC, FREE };
 
 /* A stand-in. Of each argument register: how many bytes it may read, and whether it reads them for certain. */
@@ -34,12 +34,17 @@ struct callee {
     byte widths[16];
 };
 
+/* A call: where it returns to, how many bytes of the result are read there, and which arguments are set just for it. */
+struct site {
+    word address, result_bytes, passed;
+};
+
 struct image {
     word start, end, function, state_count, states[STATES][2], import_count, imports[IMPORTS][2];
     char path[PAGE];
 };
 
-enum what { NOTHING, END, RESULT, FLOAT_RESULT, MEMORY, CALLEE, CALL_ARGUMENT, LOST_ARGUMENT, POINTEE, OUTPUT, ERROR_NUMBER };
+enum what { NOTHING, END, RESULT, FLOAT_RESULT, MEMORY, CALLEE, CALL_ARGUMENT, LOST_ARGUMENT, POINTEE, OUTPUT, ERROR_NUMBER, TEXT_RESULT };
 /* A value that is an address is given as an offset from one of these. */
 enum origin { NUMBER, IN_IMAGE, IN_STACK, IN_LIBRARY };
 
@@ -61,8 +66,7 @@ struct shared {
     /* 1 where a block was reached, and 3 where that was in a run that was compared. */
     byte reached[BLOCKS];
     word blocks[BLOCKS];
-    /* Where calls return to, and how many bytes of the result the code there reads. */
-    word returns[RETURNS][2];
+    struct site returns[RETURNS];
     struct callee callees[CALLEES];
     struct image images[2];
     word rest[];

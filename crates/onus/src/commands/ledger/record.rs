@@ -26,7 +26,7 @@ pub struct Record {
     /// The subject of records that name none: a file, a name, or the start of a digest
     #[arg(long)]
     target: Option<String>,
-    /// The file is a function in C from this decompiler: ghidra, ida or binary-ninja
+    /// The file is a function in C from this decompiler: ghidra, ida, binary-ninja or angr
     #[arg(long, value_name = "DECOMPILER", requires = "target")]
     from: Option<Dialect>,
     /// The decompiler's version
