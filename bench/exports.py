@@ -75,9 +75,9 @@ def export_of(library: Path, tool: str) -> tuple[Path, float]:
     """The export, and how many seconds it took to make. Both are kept, since angr needs minutes."""
     export, seconds = KEPT / f"{library.name}.{tool}.c", KEPT / f"{library.name}.{tool}.seconds"
     if not seconds.exists():
-        command = [python_of(tool), ROOT / "bench/decompilers.py", tool, library, *functions_of(library)]
+        command: list[str | Path] = [python_of(tool), ROOT / "bench/decompilers.py", tool, library]
         started = time.perf_counter()
-        export.write_text(output(command))
+        export.write_text(output([*command, *functions_of(library)]))
         seconds.write_text(str(time.perf_counter() - started))
     return export, float(seconds.read_text())
 
@@ -97,7 +97,7 @@ def builds(claim: Claim) -> bool:
 
 
 def with_faults(source: str, names: list[str]) -> tuple[str, list[str]]:
-    """One fault in the statements of each function that has a place for one, chosen with no regard to what it changes."""
+    """One fault in each function that has a place for one, chosen with no regard to what it changes."""
     chance, planted = random.Random(1), []
     for name in names:
         body = re.search(
@@ -145,7 +145,12 @@ def second_copy(library: Path) -> None:
     claims = claims_of(["copy.toml", "--run", "--budget", "0.2"])
     failed = [claim["function"] for claim in claims if claim["status"] == "fail"]
     ran = sum(int(claim["inputs"]["draws"]) > 0 for claim in claims)
-    report(f"{library.name} against a copy", f"{len(failed)} of {ran} that ran fail {failed or ''}", "none", not failed)
+    report(
+        f"{library.name} against a copy",
+        f"{len(failed)} of {ran} that ran fail {failed or ''}",
+        "none",
+        ran > 0 and not failed,
+    )
 
 
 def run() -> None:

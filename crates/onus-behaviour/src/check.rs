@@ -22,7 +22,7 @@ use rayon::prelude::*;
 
 use crate::claim::{Case, Claim, Expectation};
 use crate::engine::campaign::Campaign;
-use crate::engine::runner::Rig;
+use crate::engine::rig::Rig;
 use crate::job::{Claims, derived_records, stated_claims};
 use crate::judge::{disagreement, judge};
 use crate::probe::call::{Called, to_arguments};
@@ -323,7 +323,8 @@ impl Check<'_> {
             stand_in.as_ref(),
             &draft.function,
             timeout,
-        )?;
+        )?
+        .beside(draft.other.as_ref())?;
         let mut gathered = runs.gather(self.ledger, claim)?;
         let is_export = self.is_export;
         let observer = |done, total| {

@@ -11,7 +11,7 @@ use onus_flow::{Observed, Probes, Repeat, Repetition, Repetitions, World};
 use crate::claim::Claim;
 use crate::claim::scenario::Oracle;
 use crate::engine::campaign::{Campaign, Repeated};
-use crate::engine::runner::Rig;
+use crate::engine::rig::Rig;
 use crate::engine::witness::Witness;
 use crate::probe::call::{self, Call, to_arguments};
 use crate::probe::comparison::{Comparison, Finding};
@@ -254,6 +254,7 @@ fn repeat_comparison(
             world,
         )?);
     }
+    let callee = callee.beside(other.as_ref())?;
     let rig = Rig::new(
         world.ledger,
         world.sandbox,

@@ -9,7 +9,7 @@ use onus_ledger::{Batch, Ledger};
 use onus_runner::Sandbox;
 
 use crate::engine::campaign::Campaign;
-use crate::engine::runner::Rig;
+use crate::engine::rig::Rig;
 use crate::job::stated_claims;
 use crate::probe::call::{Called, check_count, to_arguments};
 use crate::probe::comparison::Finding;

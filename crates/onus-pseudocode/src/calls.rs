@@ -78,7 +78,14 @@ impl Translator<'_> {
             (String::new(), Vec::new(), Vec::new(), String::new());
         for argument in arguments.unwrap_or_default() {
             let mut argument = self.read(argument)?;
-            if argument.ty.width() > 8 && !argument.ty.is_float() {
+            if argument.ty.width() > 8
+                && !argument.ty.is_float()
+                && !self.image.sets_vector_arguments()
+            {
+                // angr widens some plain numbers, as it does the factors of a multiplication.
+                argument.text = argument.to(&WORD);
+                argument.ty = WORD;
+            } else if argument.ty.width() > 8 && !argument.ty.is_float() {
                 // A vector goes where a double goes. Its upper half is not compared.
                 argument.text = argument.as_bits_of(&DOUBLE);
                 argument.ty = DOUBLE;

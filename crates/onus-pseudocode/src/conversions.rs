@@ -143,6 +143,15 @@ impl Translator<'_> {
         {
             value.ty = self.as_integer(&to)?;
         }
+        // angr casts an array where it means to read a number from its start.
+        if let (Form::Memory(address), Type::Array(..), Type::Integer { .. }, Dialect::Angr) =
+            (&value.form, &value.ty, &to, self.scope.dialect)
+        {
+            return Ok(Value::memory(
+                self.doubted("an array in place of a number", address),
+                to,
+            ));
+        }
         let takes_bytes = to.is_aggregate() || (is_ghidra && to.width() != 8);
         let is_bits = to.is_aggregate();
         let to = self.as_integer(&to)?;
@@ -210,7 +219,10 @@ impl Translator<'_> {
         } else {
             target.ty.clone()
         };
-        let text = self.convert(source, &ty)?;
+        let mut text = self.convert(source, &ty)?;
+        if is_unsized {
+            text = self.doubted("an array in place of a number", &text);
+        }
         let ty = self.as_integer(&ty)?;
         let stored = match target.form {
             Form::Variable(name) => format!("{name} = {text}"),

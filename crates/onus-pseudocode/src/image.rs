@@ -165,6 +165,14 @@ impl<'a> Image<'a> {
         count
     }
 
+    pub(crate) fn sets_vector_arguments(&self) -> bool {
+        self.float_arguments() > 0
+            || self
+                .steps
+                .iter()
+                .any(|step| step.writes & Register::XMM0.bit() != 0)
+    }
+
     /// Whether its result can only be in `xmm0`.
     pub(crate) fn returns_float(&self) -> bool {
         let sets = |register: Register| {

@@ -424,6 +424,10 @@ impl Harness {
         ))
     }
 
+    pub fn let_load(&mut self, library: PathBuf) {
+        self.readable.grant(library);
+    }
+
     /// Every library that was loaded at the end of some run so far, but for the harness's own.
     pub fn opened(&self) -> BTreeSet<PathBuf> {
         self.opened

@@ -5,7 +5,7 @@ use std::ops::Range;
 use onus_core::Result;
 use onus_runner::calls::Circumstances;
 
-use super::guided::Trace;
+use crate::claim::made_up::Word;
 
 /// Is told the position that a run has come to, and may stop it.
 pub type GoOn<'a> = &'a mut dyn FnMut(u64) -> bool;
@@ -26,6 +26,20 @@ pub struct Progress {
     /// Whether the run ended at `next` with a disagreement, a crash or a hang.
     pub suspect: bool,
     pub circumstances: Option<Circumstances>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Comparison {
+    pub operands: [u64; 2],
+    /// How many of the run's reads came before it.
+    pub reads_before: usize,
+}
+
+/// What the model did on one input.
+#[derive(Debug, Clone, Default)]
+pub struct Trace {
+    pub reads: Vec<Word>,
+    pub comparisons: Vec<Comparison>,
 }
 
 pub struct Listed {

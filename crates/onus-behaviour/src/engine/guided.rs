@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use onus_core::shrink::{Shrink, smaller_numbers};
 
-use super::executor::Listed;
+use super::executor::{Comparison, Listed, Trace};
 use super::search::Strategy;
 use super::steered::{recent, scaled};
 use crate::claim::made_up::{MadeUp, OBJECTS, Word, object, object_of};
@@ -11,20 +11,6 @@ use crate::claim::space::{Input, Part};
 
 const MOST_KEPT: usize = 2048;
 const MOST_WORDS: usize = 192;
-
-#[derive(Debug, Clone, Copy)]
-pub struct Comparison {
-    pub operands: [u64; 2],
-    /// How many of the run's reads came before it.
-    pub reads_before: usize,
-}
-
-/// What the model did on one input.
-#[derive(Debug, Clone, Default)]
-pub struct Trace {
-    pub reads: Vec<Word>,
-    pub comparisons: Vec<Comparison>,
-}
 
 pub fn made_up_of(input: &[Part]) -> MadeUp {
     match input {

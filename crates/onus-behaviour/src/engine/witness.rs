@@ -7,7 +7,8 @@ use onus_flow::Probe;
 use onus_ledger::{Batch, Ledger};
 use onus_runner::calls::Circumstances;
 
-use super::runner::{Rig, Trial};
+use super::rig::Rig;
+use super::runner::Trial;
 use crate::claim::space::Input;
 use crate::claim::{Claim, Expectation};
 use crate::limitation::Limitation;

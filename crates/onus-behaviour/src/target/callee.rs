@@ -138,6 +138,17 @@ impl<'a> Callee<'a> {
         })
     }
 
+    /// Lets its runs load another build too, with the libraries which that needs.
+    pub fn beside(mut self, other: Option<&Target>) -> Result<Self> {
+        if let Some(other) = other {
+            self.harness.let_load(other.binary.path().canonicalize()?);
+            for library in other.libraries()?.pins() {
+                self.harness.let_load(library.path().to_owned());
+            }
+        }
+        Ok(self)
+    }
+
     pub fn build(&self) -> Option<OtherBuild> {
         self.stand_in.map(|stand_in| stand_in.build.clone())
     }

@@ -71,6 +71,8 @@ static unsigned char *transcripts[2], *saved_states[STATES], displaced[BLOCKS];
 static char *calls, *output;
 static int is_novel, is_steering, has_finished;
 
+#include "words.h"
+
 static void *reserve(size_t bytes)
 {
     char *pages = mmap(NULL, bytes + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -203,22 +205,6 @@ void onus_emit_buffers(void)
 void onus_emit_calls(void)
 {
     append(ONUS_CALLS, ONUS_TEXT, calls, logged);
-}
-
-static word load(const unsigned char *bytes, size_t size)
-{
-    word value = 0;
-    memcpy(&value, bytes, size);
-    return value;
-}
-
-static int reals_agree(word a, word b, size_t size)
-{
-    word sign = (word)1 << (8 * size - 1), infinity = size == 4 ? 0x7f800000 : 0x7ff0000000000000;
-    word x = a & ~sign, y = b & ~sign;
-    if (x >= infinity || y >= infinity || !shared->ulps)
-        return a == b || (x > infinity && y > infinity);
-    return ((a ^ b) & sign ? x + y : x > y ? x - y : y - x) <= shared->ulps;
 }
 
 static int is_address(word value)

@@ -399,10 +399,11 @@ fn a_reimplementation_is_matched_by_name_and_shares_all_but_its_globals() {
 #[test]
 fn a_written_claim_needs_no_set_up() {
     let desk = desk("");
-    desk.tool("cc -O2 -w -shared -fPIC t.c -o same.so");
+    desk.tool("mkdir elsewhere");
+    desk.tool("cc -O2 -w -shared -fPIC t.c -o elsewhere/same.so");
     desk.claim(
         "void mark(void *n, int limit)",
-        "same_as = { target = 'same.so' }",
+        "same_as = { target = 'elsewhere/same.so' }",
     );
     desk.verdict("--run --accept tested", 0);
     desk.write(
@@ -421,7 +422,7 @@ fn a_written_claim_needs_no_set_up() {
         "leaves m",
     );
 
-    desk.write("claims.toml", "target = 't.so'\n[[claim]]\nid = 'c'\ntext = 'same'\nfunction = 'third_key'\nsame_as = { target = 'same.so' }\n");
+    desk.write("claims.toml", "target = 't.so'\n[[claim]]\nid = 'c'\ntext = 'same'\nfunction = 'third_key'\nsame_as = { target = 'elsewhere/same.so' }\n");
     assert_mentions(
         &desk.verdict("--run --accept tested", 2)["blockers"],
         "its result was not compared",
@@ -635,4 +636,50 @@ fn data_is_the_binarys_with_the_sign_that_its_code_gives_it() {
         &claims(&desk, "--from ghidra --accept tested", 0)[0]["limitations"],
         "Not compared: the values that the export gives DAT_",
     );
+}
+
+#[test]
+fn no_damage_to_a_function_makes_onus_panic_or_pass_it_unrun() {
+    let pieces = [
+        "(",
+        ")",
+        "[16]",
+        "*",
+        "&",
+        "._8_8_",
+        "CONCAT44(",
+        "0xffffffffffffffffff",
+        "->x",
+        "...",
+        "-",
+        "'\\",
+        "\"",
+        "goto",
+        "undefined1",
+        "local_ffffffff",
+        "é",
+        ":",
+        "=",
+    ];
+    let (mut random, mut export) = (fastrand::Rng::with_seed(1), String::new());
+    for _ in 0..40 {
+        let mut words: Vec<_> = GHIDRA.split_inclusive([' ', '(', ')']).collect();
+        for _ in 0..12 {
+            let at = random.usize(..words.len());
+            words[at] = [
+                random.choice(pieces).unwrap(),
+                words[random.usize(..words.len())],
+            ][random.usize(..2)];
+        }
+        export += &words.concat();
+    }
+    let desk = desk(&export);
+    for tool in ["ghidra", "ida", "angr"] {
+        let report = desk.json(&format!("check export.c --target t.so --from {tool}"), 2);
+        assert!(
+            list(&report["claims"])
+                .iter()
+                .all(|claim| claim["status"] == "unsupported")
+        );
+    }
 }

@@ -23,15 +23,6 @@ static int values_agree(word predicted, word observed)
     return !(shared->options & SHARES_IMAGE) && is_in_image(PREDICTION, predicted) && is_in_image(TARGET, observed);
 }
 
-static int reals_agree(word a, word b, size_t size)
-{
-    word sign = (word)1 << (8 * size - 1), infinity = size == 4 ? 0x7f800000 : 0x7ff0000000000000;
-    word x = a & ~sign, y = b & ~sign;
-    if (x >= infinity || y >= infinity || !shared->ulps)
-        return a == b || (x > infinity && y > infinity);
-    return ((a ^ b) & sign ? x + y : x > y ? x - y : y - x) <= shared->ulps;
-}
-
 static void describe(word value, int side, word *shown, word *origin)
 {
     int image = shared->options & SHARES_IMAGE ? TARGET : side;

@@ -28,13 +28,7 @@ static void *reserve(void *address, size_t bytes)
     return pages;
 }
 
-static word load(const byte *bytes, size_t size)
-{
-    word value = 0;
-    memcpy(&value, bytes, size);
-    return value;
-}
-
+#include "../words.h"
 #include "memory.h"
 #include "notes.h"
 #include "model.h"

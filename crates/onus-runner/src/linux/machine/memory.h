@@ -191,6 +191,18 @@ struct change {
     word address, before, after;
 };
 
+/* Each build has an image of its own, so a pointer into that becomes one mark. It may lie across two words. */
+static void mark_own_pointers(byte *now, const word *before)
+{
+    for (size_t at = 0; at + 8 <= PAGE; at++) {
+        if (at % 8 == 0 && ((word *)now)[at / 8] == before[at / 8]) {
+            at += 7;
+        } else if (is_in_image((int)shared->side, load(now + at, 8))) {
+            memcpy(now + at, &(word){0xadd4e55}, 8);
+        }
+    }
+}
+
 /* Lists the words that a run changed, in the order of their addresses, and changes them back. */
 static size_t take_changes(struct change *changes)
 {
@@ -201,6 +213,8 @@ static size_t take_changes(struct change *changes)
             continue;
         /* Two builds have globals of their own, which are not compared. */
         int is_shared = !pages[i].loaded || (shared->options & SHARES_IMAGE);
+        if (!(shared->options & SHARES_IMAGE))
+            mark_own_pointers((byte *)now, before);
         for (size_t at = 0; at < WORDS && is_shared; at++)
             if (now[at] != before[at])
                 changes[count++] = (struct change){(word)&now[at], before[at], now[at]};
