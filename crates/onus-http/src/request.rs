@@ -20,6 +20,7 @@ pub struct Peer {
 }
 
 impl Peer {
+    #[cfg(unix)]
     pub(crate) fn with(credentials: Option<(u32, Option<i32>)>) -> Self {
         Self {
             credentials,
