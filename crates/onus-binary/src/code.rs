@@ -1,6 +1,8 @@
 //! Instructions, described in one way for every architecture.
 
+mod arm;
 mod arm64;
+mod arm64_steps;
 pub mod registers;
 mod x86;
 
@@ -41,6 +43,8 @@ pub struct Instruction {
     pub target: Option<Rva>,
     /// The address that it reads, writes or computes.
     pub reference: Option<Rva>,
+    /// Where an AArch64 call or jump through a register has loaded that from.
+    pub through: Option<Rva>,
     /// The address that it stores at `reference`, as in `mov [global], offset text`.
     pub stored: Option<Rva>,
     /// The bits that encode `target` or `reference`, or part of one. They change whenever code moves.
@@ -103,6 +107,34 @@ impl Binary {
             Architecture::Arm64 => arm64::text(bytes, instruction),
             _ => x86::text(self, bytes, instruction.rva),
         }
+    }
+
+    /// The size of a function without the tables that Microsoft's and Apple's compilers put at its end.
+    pub fn extent_of_code(&self, function: Rva) -> u64 {
+        let mut end = function.0 + self.extent_from(function);
+        if self.format == onus_core::evidence::Format::Elf {
+            return end - function.0;
+        }
+        for instruction in self.instructions(function, end - function.0) {
+            if instruction.rva.0 >= end {
+                break;
+            }
+            // 64-bit Windows code indexes from the image's start, so its displacement is the table's RVA.
+            let displaced = instruction.displacement.filter(|_| {
+                self.format == onus_core::evidence::Format::Pe && !instruction.on_stack
+            });
+            let displaced = displaced.map(|operand| Rva(operand.value as u64));
+            // AArch64 has its tables elsewhere, and takes the address of the code from which their entries count.
+            let referred = instruction
+                .reference
+                .filter(|_| self.architecture != Architecture::Arm64);
+            for table in [referred, displaced].into_iter().flatten() {
+                if table >= instruction.end() {
+                    end = end.min(table.0);
+                }
+            }
+        }
+        end - function.0
     }
 
     pub fn is_padding(&self, instruction: &Instruction) -> bool {

@@ -82,6 +82,17 @@ impl CType {
         self == other || (self.is_pointer() && other.is_pointer())
     }
 
+    pub fn size(self, pointer_bytes: u8) -> u8 {
+        match self {
+            Self::Void => 0,
+            Self::Bool => 1,
+            Self::Integer { bytes, .. } => bytes,
+            Self::Float => 4,
+            Self::Double => 8,
+            Self::Pointer { .. } => pointer_bytes,
+        }
+    }
+
     pub fn is_pointer(self) -> bool {
         matches!(self, Self::Pointer { .. })
     }
@@ -126,10 +137,39 @@ pub struct Parameter {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Convention {
+    /// The platform's own.
     #[default]
-    SystemV,
-    /// `ms_abi`.
+    Usual,
+    /// `ms_abi`, in a file for x86-64 Linux.
     Microsoft,
+    Stdcall,
+    Fastcall,
+    Thiscall,
+}
+
+impl Convention {
+    /// Those of 32-bit x86, where the callee takes its arguments off the stack.
+    pub const OF_X86: [Self; 3] = [Self::Stdcall, Self::Fastcall, Self::Thiscall];
+
+    /// How many integers it passes in registers on 32-bit x86.
+    pub fn register_count(self) -> u8 {
+        match self {
+            Self::Thiscall => 1,
+            Self::Fastcall => 2,
+            _ => 0,
+        }
+    }
+
+    /// As the attribute of GCC and clang has it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Usual => "cdecl",
+            Self::Microsoft => "ms_abi",
+            Self::Stdcall => "stdcall",
+            Self::Fastcall => "fastcall",
+            Self::Thiscall => "thiscall",
+        }
+    }
 }
 
 /// How arguments reach a function, beyond what their types say.
@@ -137,7 +177,7 @@ pub enum Convention {
 pub struct Passing {
     pub convention: Convention,
     /// From this parameter on, arguments are passed as to `...` or to a function with no prototype: a `float` travels as
-    /// a `double`. It is set only where one of them is floating, since it changes nothing for the others.
+    /// a `double`. [`Prototype::fit_to`] unsets it where it changes nothing.
     pub promoted_from: Option<usize>,
 }
 
@@ -162,12 +202,32 @@ impl Prototype {
     }
 
     pub fn promote_from(&mut self, first: usize) {
-        let matters = self
-            .parameters
-            .iter()
-            .skip(first)
-            .any(|parameter| parameter.ty.is_floating());
-        self.passing.promoted_from = if matters { Some(first) } else { None };
+        self.passing.promoted_from = (first < self.parameters.len()).then_some(first);
+    }
+
+    /// Drops what makes no difference to a call on this platform, so that two ways to write one call are equal.
+    pub fn fit_to(&mut self, platform: crate::Platform) {
+        let is_kept = match self.passing.convention {
+            Convention::Usual => true,
+            Convention::Microsoft => {
+                platform.architecture == Architecture::X86_64
+                    && platform.system != crate::System::Windows
+            }
+            _ => platform.architecture == Architecture::X86,
+        };
+        if !is_kept {
+            self.passing.convention = Convention::Usual;
+        }
+        // Apple's arm64 passes all that follows the dots on the stack, and 32-bit ARM then passes no float in its own registers.
+        let is_apart = matches!(
+            platform.architecture,
+            Architecture::Arm | Architecture::Arm64
+        );
+        let promoted =
+            &self.parameters[self.passing.promoted_from.unwrap_or(self.parameters.len())..];
+        if !is_apart && !promoted.iter().any(|parameter| parameter.ty.is_floating()) {
+            self.passing.promoted_from = None;
+        }
     }
 
     pub fn is_promoted(&self, parameter: usize) -> bool {
@@ -195,11 +255,10 @@ impl Prototype {
         )
     }
 
-    fn attribute(&self) -> &'static str {
-        if self.passing.convention == Convention::Microsoft {
-            "__attribute__((ms_abi)) "
-        } else {
-            ""
+    fn attribute(&self) -> String {
+        match self.passing.convention {
+            Convention::Usual => String::new(),
+            other => format!("__attribute__(({})) ", other.name()),
         }
     }
 

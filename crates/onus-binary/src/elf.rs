@@ -1,6 +1,6 @@
 //! What only ELF files have: versions, indirect functions, and the ways of being loaded.
 
-use object::read::elf::{Dyn, ProgramHeader};
+use object::read::elf::{Dyn, ElfFile, FileHeader, ProgramHeader};
 use object::{Object, ObjectSymbol, SymbolFlags, SymbolIndex, elf};
 use onus_core::Rva;
 
@@ -43,37 +43,64 @@ pub fn hidden_versions<'a>(file: &'a object::File<'a>) -> impl Fn(SymbolIndex) -
     }
 }
 
-impl Binary {
-    /// `None` for anything but a 64-bit ELF file.
-    pub fn linkage(&self) -> Option<Linkage> {
-        let object::File::Elf64(file) = self.object() else {
-            return None;
-        };
+/// What a file tells the dynamic loader.
+#[derive(Default)]
+pub(crate) struct Dynamic {
+    interpreter: Option<String>,
+    entries: Vec<(elf::DynamicTag, u64)>,
+}
+
+impl Dynamic {
+    fn of<Elf: FileHeader>(file: &ElfFile<'_, Elf>) -> Self {
         let (endian, headers) = (file.endian(), file.elf_program_headers());
         let interpreter = headers
             .iter()
-            .find_map(|header| header.interpreter(endian, self.image()).ok()?);
-        let dynamic = headers
+            .find_map(|header| header.interpreter(endian, file.data()).ok()?);
+        let entries = headers
             .iter()
-            .find_map(|header| header.dynamic(endian, self.image()).ok()?)
+            .find_map(|header| header.dynamic(endian, file.data()).ok()?)
             .unwrap_or_default();
-        let value = |tag| {
-            dynamic
+        Self {
+            interpreter: interpreter.map(crate::symbols::lossy),
+            entries: entries
                 .iter()
-                .find(|entry| entry.d_tag(endian) == tag)
-                .map(|entry| entry.d_val(endian))
-        };
+                .map(|entry| (entry.d_tag(endian), entry.d_val(endian).into()))
+                .collect(),
+        }
+    }
+
+    pub fn values(&self, tag: elf::DynamicTag) -> impl Iterator<Item = u64> {
+        self.entries
+            .iter()
+            .filter(move |entry| entry.0 == tag)
+            .map(|entry| entry.1)
+    }
+}
+
+impl Binary {
+    pub(crate) fn dynamic(&self) -> Option<Dynamic> {
+        match self.object() {
+            object::File::Elf32(file) => Some(Dynamic::of(&file)),
+            object::File::Elf64(file) => Some(Dynamic::of(&file)),
+            _ => None,
+        }
+    }
+
+    /// `None` for anything but an ELF file.
+    pub fn linkage(&self) -> Option<Linkage> {
+        let (file, dynamic) = (self.object(), self.dynamic()?);
+        let value = |tag| dynamic.values(tag).next();
         let soname = value(elf::DT_STRTAB)
             .zip(value(elf::DT_SONAME))
             .and_then(|(table, at)| self.string_at(self.rva_of(table.checked_add(at)?)?, 1));
         const DF_1_PIE: u64 = 0x0800_0000;
         let flagged_program = file.kind() == object::ObjectKind::Executable
             || value(elf::DT_FLAGS_1).is_some_and(|flags| flags & DF_1_PIE != 0);
-        Some(match interpreter {
+        Some(match dynamic.interpreter {
             // libc has an interpreter too, so that it can print its version.
-            Some(path) if flagged_program || soname.is_none() => Linkage::Dynamic {
-                interpreter: String::from_utf8_lossy(path).into_owned(),
-            },
+            Some(interpreter) if flagged_program || soname.is_none() => {
+                Linkage::Dynamic { interpreter }
+            }
             None if flagged_program => Linkage::Static {
                 main: self.find_main(),
             },

@@ -19,6 +19,13 @@ impl Binary {
         Gap::new(self.path.display(), why, cure)
     }
 
+    /// Android's packed relocations start with a mark.
+    pub(crate) fn has_packed_relocations(&self) -> bool {
+        self.sections.iter().any(|section| {
+            section.name.starts_with(".rel") && self.bytes_of(section).starts_with(b"APS2")
+        })
+    }
+
     /// Why the file may define or import more than [`Self::symbols`] and [`Self::imports`] give.
     pub fn gaps_in_names(&self) -> Vec<Gap> {
         let file = self.object();
@@ -56,10 +63,7 @@ impl Binary {
             self.packing()
                 .map(|why| self.gap(why, "use the file with its code")),
         );
-        // Android's packed relocations start with this mark.
-        if self.sections.iter().any(|section| {
-            section.name.starts_with(".rel") && self.bytes_of(section).starts_with(b"APS2")
-        }) {
+        if self.has_packed_relocations() {
             gaps.push(self.gap(
                 "onus does not unpack Android's relocations",
                 "link with --pack-dyn-relocs=none",

@@ -2,20 +2,24 @@
 //!
 //! Internal to onus: only the command line is a stable interface.
 
+pub mod abi;
 pub mod code;
 pub mod ctype;
 pub mod dwarf;
 mod elf;
 mod functions;
 mod gaps;
+pub mod image;
 pub mod layout;
 mod libraries;
 mod pdb;
 mod places;
+mod platform;
 mod references;
 mod strings;
 mod symbols;
 mod types;
+mod unlinked;
 mod unwind;
 
 use std::ops::Range;
@@ -30,9 +34,11 @@ use object::{FileKind, Object, ObjectSection, ObjectSegment, SectionKind};
 use onus_core::evidence::{Architecture, Format, Subject};
 use onus_core::{Code, Digest, Error, Result, Rva, text};
 pub use places::{GHIDRA_BASE, Notation};
+pub use platform::{Platform, System};
 pub use references::{Reference, ReferenceKind};
 pub use strings::{Encoding, FoundString};
 pub use symbols::{Import, Symbol, SymbolKind, demangle};
+pub use unlinked::undefined_in_object;
 
 /// A part of the file that is loaded into memory.
 #[derive(Debug, Clone)]

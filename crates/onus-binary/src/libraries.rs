@@ -1,12 +1,14 @@
-//! The libraries that an ELF file needs, found as glibc's loader finds them in a clean environment.
+//! The libraries that a file needs. Those of this machine's own are found as glibc's loader finds them in a clean
+//! environment, and those of another system's beside the file.
 
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use object::elf;
-use object::read::elf::{Dyn, ProgramHeader};
+use onus_core::evidence::Architecture;
+use onus_core::regex;
 
-use crate::{Binary, SYSTEM_LIBRARIES};
+use crate::{Binary, Platform, SYSTEM_LIBRARIES, System};
 
 pub struct Library {
     /// As the file that needs it names it.
@@ -41,24 +43,69 @@ fn configured_folders() -> Vec<PathBuf> {
     folders
 }
 
+impl Platform {
+    /// The name of Linux on this processor, under which Debian keeps its C library in `/usr`.
+    pub fn linux_triple(self) -> &'static str {
+        match self.architecture {
+            Architecture::X86_64 => "x86_64-linux-gnu",
+            Architecture::X86 => "i686-linux-gnu",
+            Architecture::Arm64 => "aarch64-linux-gnu",
+            Architecture::Arm if self.has_soft_floats => "arm-linux-gnueabi",
+            Architecture::Arm => "arm-linux-gnueabihf",
+        }
+    }
+
+    pub fn linux_libraries(self) -> PathBuf {
+        Path::new("/usr").join(self.linux_triple()).join("lib")
+    }
+}
+
+/// Shims stand in for these even where a copy lies beside the target, since that would need the rest of its system.
+fn is_of_the_system(name: &str) -> bool {
+    regex!(r"(?i)^((api|ext)-ms-.*|ucrtbased?|vcruntime.*|msvcr(t|\d+)d?|kernel(32|base)|ntdll)\.dll$|^libSystem\.|^lib(c|m|dl)\.so$").is_match(name)
+}
+
 impl Binary {
+    /// A PE or Mach-O library in the folder. Neither system minds the case of a file's name.
+    fn neighbour(&self, folder: &Path, linked: &str) -> Option<Self> {
+        let name = linked.rsplit(['/', '\\']).next()?;
+        if is_of_the_system(name) {
+            return None;
+        }
+        let entries = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
+        let mut named: Vec<_> = entries
+            .filter(|path| {
+                path.file_name()
+                    .is_some_and(|own| own.eq_ignore_ascii_case(name))
+            })
+            .collect();
+        named.sort();
+        let mut opened = named
+            .iter()
+            .filter_map(|path| Self::open(path, Some(self.architecture)).ok());
+        opened.find(|library| library.platform() == self.platform())
+    }
+
+    fn neighbours(&self, folder: &Path) -> Vec<Library> {
+        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        let mut pending = VecDeque::from(self.linked_libraries());
+        while let Some(name) = pending.pop_front() {
+            if seen.insert(name.clone()) {
+                let library = self.neighbour(folder, &name);
+                pending.extend(library.iter().flat_map(Self::linked_libraries));
+                found.push(Library {
+                    name,
+                    path: library.map(|library| library.path),
+                });
+            }
+        }
+        found
+    }
+
     /// The strings of each entry of the dynamic section that has this tag.
     fn dynamic_strings(&self, tag: elf::DynamicTag) -> Vec<String> {
-        let object::File::Elf64(file) = self.object() else {
-            return Vec::new();
-        };
-        let endian = file.endian();
-        let headers = file.elf_program_headers();
-        let entries = headers
-            .iter()
-            .find_map(|header| header.dynamic(endian, self.image()).ok()?)
-            .unwrap_or_default();
-        let values = |tag| {
-            entries
-                .iter()
-                .filter(move |entry| entry.d_tag(endian) == tag)
-                .map(|entry| entry.d_val(endian))
-        };
+        let dynamic = self.dynamic().unwrap_or_default();
+        let values = |tag| dynamic.values(tag);
         let Some(table) = values(elf::DT_STRTAB).next() else {
             return Vec::new();
         };
@@ -86,16 +133,21 @@ impl Binary {
 
     /// Every library that is loaded with this file, in the loader's order. The first of one name serves all that need it.
     pub fn needed_libraries(&self) -> Vec<Library> {
-        let system: Vec<_> = configured_folders()
-            .into_iter()
-            .chain(SYSTEM_LIBRARIES.map(PathBuf::from))
-            .collect();
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         seen.extend(self.dynamic_strings(elf::DT_SONAME));
         let real = self
             .path
             .canonicalize()
             .unwrap_or_else(|_| self.path.clone());
+        let (platform, folder) = (self.platform(), real.parent().unwrap_or(&real));
+        let system: Vec<_> = match platform.system {
+            _ if platform.is_native() => configured_folders()
+                .into_iter()
+                .chain(SYSTEM_LIBRARIES.map(PathBuf::from))
+                .collect(),
+            System::Linux => vec![platform.linux_libraries(), folder.to_owned()],
+            System::Windows | System::Apple => return self.neighbours(folder),
+        };
         // Each file comes with the `DT_RPATH` folders of those that led to it.
         let mut pending = VecDeque::from([(None::<Self>, real, Vec::new())]);
         while let Some((opened, path, inherited)) = pending.pop_front() {
@@ -124,7 +176,9 @@ impl Binary {
                     .iter()
                     .chain(&system)
                     .map(|folder| folder.join(&expanded))
-                    .filter(|path| path.is_file());
+                    .filter(|path| {
+                        path.is_file() && (platform.is_native() || !is_of_the_system(&name))
+                    });
                 let library =
                     candidates.find_map(|path| Self::open(&path, Some(self.architecture)).ok());
                 found.push(Library {

@@ -1,6 +1,6 @@
 //! Names: what the file defines, and what it imports.
 
-use object::read::pe::{ImageNtHeaders, ImageThunkData, PeFile};
+use object::read::pe::{ImageNtHeaders, PeFile};
 use object::{ExportTarget, Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use onus_core::evidence::Format;
 use onus_core::{Code, Error, Result, Rva, text};
@@ -185,11 +185,16 @@ impl Binary {
             demangle(&symbol.name)
                 .is_some_and(|name| name == wanted || name.split('(').next() == Some(wanted))
         };
+        let platform = self.platform();
         let readings: [&dyn Fn(&Symbol) -> bool; 5] = [
             &|symbol| symbol.name == wanted && symbol.exported && symbol.old_version.is_none(),
             &|symbol| symbol.name == wanted,
             &versioned,
-            &|symbol| self.format != Format::Elf && symbol.name.strip_prefix('_') == Some(wanted),
+            &|symbol| {
+                self.format != Format::Elf
+                    && (symbol.name.strip_prefix('_') == Some(wanted)
+                        || platform.c_name(&symbol.name) == wanted)
+            },
             &readable,
         ];
         for reading in readings {
@@ -238,6 +243,14 @@ impl Binary {
         .hint(hint)
     }
 
+    /// The import that C knows by this name.
+    pub fn import_named(&self, name: &str) -> Option<&Import> {
+        let platform = self.platform();
+        self.imports()
+            .iter()
+            .find(|import| platform.c_name(&import.name) == name)
+    }
+
     pub fn imports(&self) -> &[Import] {
         self.imports.get_or_init(|| {
             let file = self.object();
@@ -278,17 +291,15 @@ impl Binary {
     fn import_slots(&self, file: &object::File<'_>) -> Option<Vec<(String, Rva)>> {
         match file {
             object::File::Pe32(pe) => Some(
-                [pe_slots(pe), delayed_slots(pe)]
+                pe_import_slots(pe)?
                     .into_iter()
-                    .flatten()
-                    .flatten()
+                    .map(PeSlot::named)
                     .collect(),
             ),
             object::File::Pe64(pe) => Some(
-                [pe_slots(pe), delayed_slots(pe)]
+                pe_import_slots(pe)?
                     .into_iter()
-                    .flatten()
-                    .flatten()
+                    .map(PeSlot::named)
                     .collect(),
             ),
             object::File::MachO64(macho) => self.macho_slots(macho),
@@ -356,52 +367,84 @@ fn ordinal_name(library: &[u8], ordinal: u16) -> String {
     format!("{}#{ordinal}", lossy(library))
 }
 
-fn pe_slots<Pe: ImageNtHeaders>(pe: &PeFile<'_, Pe>) -> Option<Vec<(String, Rva)>> {
-    let table = pe.import_table().ok()??;
-    let (mut descriptors, mut slots) = (table.descriptors().ok()?, Vec::new());
-    while let Some(descriptor) = descriptors.next().ok()? {
-        let first = descriptor.first_thunk.get(object::LittleEndian);
-        let lookup = Some(descriptor.original_first_thunk.get(object::LittleEndian))
-            .filter(|&rva| rva != 0)
-            .unwrap_or(first);
-        let (mut thunks, mut slot) = (table.thunks(lookup).ok()?, Rva(first.into()));
-        while let Some(thunk) = thunks.next::<Pe>().ok()? {
-            let name = match thunk.is_ordinal() {
-                true => ordinal_name(
-                    table.name(descriptor.name.get(object::LittleEndian)).ok()?,
-                    thunk.ordinal(),
-                ),
-                false => lossy(table.hint_name(thunk.address()).ok()?.1),
-            };
-            slots.push((name, slot));
-            slot = slot.offset(size_of::<Pe::ImageThunkData>() as i64);
-        }
-    }
-    Some(slots)
+/// Where the loader writes the address of one import of a PE file.
+pub(crate) struct PeSlot {
+    pub library: String,
+    /// An ordinal is `#7`.
+    pub name: String,
+    pub place: Rva,
 }
 
-/// The slots of imports whose library is loaded at their first call.
-fn delayed_slots<Pe: ImageNtHeaders>(pe: &PeFile<'_, Pe>) -> Option<Vec<(String, Rva)>> {
-    let table = pe.delay_load_import_table().ok()??;
-    let (mut descriptors, mut slots) = (table.descriptors().ok()?, Vec::new());
-    while let Some(descriptor) = descriptors.next().ok()? {
-        let library = table
-            .name(descriptor.dll_name_rva.get(object::LittleEndian))
-            .ok()?;
-        let mut thunks = table
-            .thunks(descriptor.import_name_table_rva.get(object::LittleEndian))
-            .ok()?;
-        let mut slot = Rva(descriptor
-            .import_address_table_rva
-            .get(object::LittleEndian)
-            .into());
-        while let Some(thunk) = thunks.next::<Pe>().ok()? {
-            let name = match table.import::<Pe>(thunk).ok()? {
-                object::read::pe::Import::Ordinal(ordinal) => ordinal_name(library, ordinal),
-                object::read::pe::Import::Name(_, name) => lossy(name),
+impl PeSlot {
+    fn new(library: &[u8], import: object::read::pe::Import<'_>, place: Rva) -> Self {
+        let name = match import {
+            object::read::pe::Import::Ordinal(ordinal) => format!("#{ordinal}"),
+            object::read::pe::Import::Name(_, name) => lossy(name),
+        };
+        Self {
+            library: lossy(library),
+            name,
+            place,
+        }
+    }
+
+    fn named(self) -> (String, Rva) {
+        if self.name.starts_with('#') {
+            (self.library + &self.name, self.place)
+        } else {
+            (self.name, self.place)
+        }
+    }
+}
+
+/// With those whose library is loaded at their first call. `None` where a table is damaged.
+pub(crate) fn pe_import_slots<Pe: ImageNtHeaders>(pe: &PeFile<'_, Pe>) -> Option<Vec<PeSlot>> {
+    let places = |first: u32| {
+        (u64::from(first)..)
+            .step_by(size_of::<Pe::ImageThunkData>())
+            .map(Rva)
+    };
+    let mut slots = Vec::new();
+    if let Some(table) = pe.import_table().ok()? {
+        let mut descriptors = table.descriptors().ok()?;
+        while let Some(descriptor) = descriptors.next().ok()? {
+            let library = table.name(descriptor.name.get(object::LittleEndian)).ok()?;
+            let first = descriptor.first_thunk.get(object::LittleEndian);
+            let lookup = match descriptor.original_first_thunk.get(object::LittleEndian) {
+                0 => first,
+                lookup => lookup,
             };
-            slots.push((name, slot));
-            slot = slot.offset(size_of::<Pe::ImageThunkData>() as i64);
+            let (mut thunks, mut places) = (table.thunks(lookup).ok()?, places(first));
+            while let Some(thunk) = thunks.next::<Pe>().ok()? {
+                slots.push(PeSlot::new(
+                    library,
+                    table.import::<Pe>(thunk).ok()?,
+                    places.next()?,
+                ));
+            }
+        }
+    }
+    if let Some(table) = pe.delay_load_import_table().ok()? {
+        let mut descriptors = table.descriptors().ok()?;
+        while let Some(descriptor) = descriptors.next().ok()? {
+            let library = table
+                .name(descriptor.dll_name_rva.get(object::LittleEndian))
+                .ok()?;
+            let mut thunks = table
+                .thunks(descriptor.import_name_table_rva.get(object::LittleEndian))
+                .ok()?;
+            let mut places = places(
+                descriptor
+                    .import_address_table_rva
+                    .get(object::LittleEndian),
+            );
+            while let Some(thunk) = thunks.next::<Pe>().ok()? {
+                slots.push(PeSlot::new(
+                    library,
+                    table.import::<Pe>(thunk).ok()?,
+                    places.next()?,
+                ));
+            }
         }
     }
     Some(slots)

@@ -5,7 +5,7 @@ use onus_core::Result;
 
 use crate::Dialect;
 use crate::translator::Translator;
-use crate::types::{LONG, Type, WORD};
+use crate::types::{Type, WORD};
 use crate::value::{Form, RESULT_TYPE, Scalar, Value};
 
 fn literal(number: i128, ty: &Type) -> String {
@@ -53,8 +53,10 @@ impl Translator<'_> {
     /// As C reads it: an array or a function stands for its address.
     pub fn read(&mut self, value: Value) -> Result<Scalar> {
         let ty = match (&value.form, &value.ty) {
-            (Form::Memory(_), Type::Array(item, _)) => Type::Pointer(item.clone()),
-            (Form::Memory(_), Type::Function(_)) => value.ty.clone().pointer(),
+            (Form::Memory(_), Type::Array(item, _)) => {
+                (**item).clone().pointer(self.pointer_bytes())
+            }
+            (Form::Memory(_), Type::Function(_)) => value.ty.clone().pointer(self.pointer_bytes()),
             _ => return self.read_whole(value),
         };
         Ok(Scalar {
@@ -72,10 +74,10 @@ impl Translator<'_> {
             Type::Function(_) => {
                 return Ok(Scalar {
                     text: self.address_of(&value, false)?,
-                    ty: value.ty.pointer(),
+                    ty: value.ty.pointer(self.pointer_bytes()),
                 });
             }
-            Type::Void => LONG,
+            Type::Void => self.register_type(true),
             other => self.as_integer(other)?,
         };
         let text = match value.form {
@@ -152,7 +154,7 @@ impl Translator<'_> {
                 to,
             ));
         }
-        let takes_bytes = to.is_aggregate() || (is_ghidra && to.width() != 8);
+        let takes_bytes = to.is_aggregate() || (is_ghidra && to.width() != self.pointer_bytes());
         let is_bits = to.is_aggregate();
         let to = self.as_integer(&to)?;
         let mut scalar = if takes_bytes {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use onus_binary::ctype::DataModel;
 use onus_core::{Result, regex};
 
 use crate::Dialect;
@@ -14,10 +15,10 @@ const BASIC: [&str; 14] = [
     "__int16", "__int32", "__int64", "__int128",
 ];
 
-/// A word that says nothing about a value on x86-64.
+/// A word that says nothing about a value.
 fn is_decoration(word: &str) -> bool {
     let known = regex!(
-        r"^(const|volatile|static|extern|register|inline|restrict|processEntry|(__(cdecl|fastcall|stdcall|thiscall|noreturn|pure|restrict|hidden|unaligned|cppobj|ptr64|struct_ptr|return_ptr|packed|inline)))$"
+        r"^(const|volatile|static|extern|register|inline|restrict|processEntry|(__(cdecl|fastcall|stdcall|thiscall|regparm[1-3]|ptr32|noreturn|pure|restrict|hidden|unaligned|cppobj|ptr64|struct_ptr|return_ptr|packed|inline)))$"
     );
     known.is_match(word)
 }
@@ -34,15 +35,21 @@ pub struct Declarator<'a> {
 /// What the declarations so far have defined.
 pub struct Scope {
     pub dialect: Dialect,
+    pub model: DataModel,
     pub typedefs: HashMap<String, Type>,
     pub records: HashMap<Rc<str>, Record>,
     pub constants: HashMap<String, i128>,
 }
 
 impl Scope {
-    pub fn new(dialect: Dialect) -> Self {
+    pub fn pointer_bytes(&self) -> u64 {
+        self.model.pointer_bytes.into()
+    }
+
+    pub fn new(dialect: Dialect, model: DataModel) -> Self {
         Self {
             dialect,
+            model,
             typedefs: HashMap::new(),
             records: HashMap::new(),
             constants: HashMap::new(),
@@ -52,7 +59,7 @@ impl Scope {
     fn named(&self, word: &str) -> Option<Type> {
         sized_name(word, self.dialect)
             .or_else(|| self.typedefs.get(word).cloned())
-            .or_else(|| usual_name(word))
+            .or_else(|| usual_name(word, self.model))
     }
 
     pub fn starts_type(&self, word: &str) -> bool {
@@ -104,7 +111,7 @@ impl Scope {
             Self::skip_decorations(cursor)?;
         }
         if !words.is_empty() {
-            return Ok(basic_type(&words));
+            return Ok(basic_type(&words, self.model));
         }
         let first = cursor.take()?;
         match first.text {
@@ -224,7 +231,7 @@ impl Scope {
             cursor.descend()?;
             levels += 1;
             ty = if cursor.accept("*") {
-                ty.pointer()
+                ty.pointer(self.pointer_bytes())
             } else {
                 self.suffixes(ty, cursor)?.0
             };
@@ -325,14 +332,21 @@ impl Scope {
     }
 }
 
-fn basic_type(words: &[&str]) -> Type {
+fn basic_type(words: &[&str], model: DataModel) -> Type {
     let has = |word: &str| words.contains(&word);
     let sizes = [
         ("char", 1),
         ("__int8", 1),
         ("short", 2),
         ("__int16", 2),
-        ("long", 8),
+        (
+            "long",
+            if words.iter().filter(|word| **word == "long").count() > 1 {
+                8
+            } else {
+                model.long_bytes.into()
+            },
+        ),
         ("__int64", 8),
         ("__int128", 16),
     ];

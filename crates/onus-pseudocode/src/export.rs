@@ -117,7 +117,7 @@ impl<'a> Splitter<'a> {
             parts: Vec::new(),
             defining: HashMap::new(),
         };
-        let mut known = Scope::new(dialect);
+        let mut known = Scope::new(dialect, onus_binary::ctype::DataModel::NATIVE);
         for chunk in chunks(source, tokens) {
             let own = &tokens[chunk.tokens.clone()];
             let declared = known

@@ -4,7 +4,7 @@ use onus_core::Result;
 
 use crate::lexer::{Kind, integer_of, unescape};
 use crate::translator::Translator;
-use crate::types::{DOUBLE, FLOAT, INT, LONG, Type, WORD};
+use crate::types::{DOUBLE, FLOAT, INT, LONG, Type};
 use crate::value::{Form, Value};
 
 /// From the loosest to the tightest.
@@ -112,7 +112,7 @@ impl Translator<'_> {
             };
             Value {
                 form: Form::Literal(self.size_of(&ty)?.into()),
-                ty: WORD,
+                ty: self.register_type(false),
             }
         } else {
             self.cursor.take()?;
@@ -230,14 +230,17 @@ impl Translator<'_> {
             .ok()
             .and_then(|number| self.image.address_in(number))
         {
-            return Ok(Value::computed(
-                self.place(&format!("DAT_{number:08x}"), rva),
-                LONG,
-            ));
+            let mut address = self.place(&format!("DAT_{number:08x}"), rva);
+            if !self.image.binary.shows_references() {
+                address = self.doubted(&format!("whether {number:#x} is an address"), &address);
+            }
+            return Ok(Value::computed(address, self.register_type(true)));
         }
         let is_decimal = !text.starts_with('0');
-        let mut bytes = if suffix.contains('l') || suffix.ends_with("64") {
+        let mut bytes = if suffix.contains("ll") || suffix.ends_with("64") {
             8
+        } else if suffix.contains('l') {
+            self.scope.model.long_bytes.into()
         } else {
             4
         };

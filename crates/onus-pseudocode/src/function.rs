@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use onus_binary::ctype::CType;
+use onus_binary::ctype::{CType, Convention};
+use onus_core::evidence::Architecture;
 use onus_core::{Code, Error, Result, text};
 
 use crate::Dialect;
@@ -30,6 +31,8 @@ pub struct Translated {
     pub parameters: Vec<(String, Passed)>,
     pub result: Passed,
     pub uses: Uses,
+    /// On 32-bit x86, what the export says of how it is called.
+    pub convention: Convention,
 }
 
 fn passed(ty: &Type) -> Passed {
@@ -60,9 +63,9 @@ impl<'a> Translator<'a> {
     ) -> Result<(String, Passed)> {
         let ty = match &parameter.ty {
             Type::Array(item, _) if self.scope.dialect != Dialect::Ghidra => {
-                Type::Pointer(item.clone())
+                (**item).clone().pointer(self.pointer_bytes())
             }
-            Type::Function(_) => parameter.ty.clone().pointer(),
+            Type::Function(_) => parameter.ty.clone().pointer(self.pointer_bytes()),
             other => self.as_integer(other)?,
         };
         if ty.width() > 8 && (ty.is_float() || matches!(parameter.ty, Type::Record(_))) {
@@ -121,6 +124,11 @@ impl<'a> Translator<'a> {
             .filter(|parameter| parameter.ty.is_float())
             .count();
         let mut untyped = self.image.float_arguments().saturating_sub(floats);
+        // Windows passes by position, so there they keep their order.
+        let is_by_position = self.image.binary.platform().abi().home_words > 0;
+        if is_by_position {
+            untyped = 0;
+        }
         let (mut declared, mut is_leading) = (Vec::new(), self.scope.dialect == Dialect::Ghidra);
         for parameter in parameters {
             let is_wide = self
@@ -135,8 +143,12 @@ impl<'a> Translator<'a> {
                             signed: false
                         }
                 );
-            let is_in_vector = untyped > 0 && !parameter.ty.is_float() && (is_wide || is_leading);
+            let mut is_in_vector =
+                untyped > 0 && !parameter.ty.is_float() && (is_wide || is_leading);
             untyped -= usize::from(is_in_vector);
+            is_in_vector |= is_by_position
+                && !parameter.ty.is_float()
+                && self.image.reads_vector(declared.len());
             declared.push(self.parameter(parameter, is_in_vector)?);
         }
         Ok(declared)
@@ -152,9 +164,10 @@ impl<'a> Translator<'a> {
             .unwrap_or(0)
             .next_multiple_of(16);
         if self.binding == Binding::Linked {
-            // The return address leaves the stack 8 bytes off its alignment.
+            // The return address leaves the stack off its alignment.
+            let skew = (16 - self.image.binary.platform().abi().return_bytes) % 16;
             return format!(
-                "_Alignas(16) char onus_stack[{bytes} + 256] = {{0}};\nconst onus_u64 onus_frame = (onus_u64)onus_stack + {bytes} + 8;\n"
+                "_Alignas(16) char onus_stack[{bytes} + 256] = {{0}};\nconst onus_u64 onus_frame = (onus_u64)onus_stack + {bytes} + {skew};\n"
             );
         }
         let listed = below.iter().map(|slot| {
@@ -176,13 +189,15 @@ impl<'a> Translator<'a> {
         let mut head = String::new();
         if self.binding == Binding::Linked {
             head += "#define ONUS_LINKED\n";
+        }
+        head += PRELUDE;
+        if self.binding == Binding::Linked {
             for name in self.uses.places.keys().chain(&self.uses.imports) {
                 head += &format!(
-                    "extern char onus_at_{name}[] __asm__(\"{name}\") __attribute__((visibility(\"default\")));\n"
+                    "extern char onus_at_{name}[] __asm__(ONUS_SYMBOL(\"{name}\")) __attribute__((visibility(\"default\")));\n"
                 );
             }
         }
-        head += PRELUDE;
         if body.contains("_mm_") {
             head += "#include <nmmintrin.h>\n#include <wmmintrin.h>\n__attribute__((target(\"sse4.2,pclmul\")))\n";
         }
@@ -208,7 +223,10 @@ pub fn translate(
             "it does not end with a function",
         ));
     };
-    let (mut scope, mut globals) = (Scope::new(dialect), HashMap::new());
+    let (mut scope, mut globals) = (
+        Scope::new(dialect, image.binary.platform().data_model()),
+        HashMap::new(),
+    );
     for chunk in &chunks {
         let mut cursor = Cursor::new(source, &tokens[chunk.tokens.clone()]);
         // A declaration that cannot be read defines nothing, so the function is refused only if it needs that one.
@@ -281,8 +299,21 @@ pub fn translate(
     }
     let declared = translator.parameters(&parameters)?;
     let body = translator.body()?;
+    let is_stated = |convention: &Convention| {
+        tokens[own.start..body_start]
+            .iter()
+            .any(|token| token.text.strip_prefix("__") == Some(convention.name()))
+    };
+    // Called by the runtime, a function may leave the stack as it likes. A linked one gets a wrapper.
+    let in_registers = [Convention::Fastcall, Convention::Thiscall]
+        .into_iter()
+        .filter(|_| image.binary.architecture == Architecture::X86)
+        .find(is_stated);
+    let attribute = in_registers
+        .map(|convention| format!("__attribute__(({})) ", convention.name()))
+        .unwrap_or_default();
     let c = format!(
-        "{}ONUS_ENTRY {} onus_translated({})\n{{\n{}{}{body}{}\n}}\n",
+        "{}ONUS_ENTRY {attribute}{} onus_translated({})\n{{\n{}{}{body}{}\n}}\n",
         translator.head(&body),
         result.in_c(),
         if declared.is_empty() {
@@ -303,5 +334,6 @@ pub fn translate(
         parameters: parameters.collect(),
         result: passed(&result),
         uses: translator.uses,
+        convention: in_registers.unwrap_or_default(),
     })
 }

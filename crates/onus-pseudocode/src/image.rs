@@ -66,10 +66,9 @@ impl<'a> Image<'a> {
     }
 
     pub fn rva_of(&self, address: u64) -> Option<Rva> {
-        address
-            .checked_sub(self.base)
-            .map(Rva)
-            .filter(|rva| self.binary.section_at(*rva).is_some())
+        address.checked_sub(self.base).map(Rva).filter(|rva| {
+            self.binary.section_at(*rva).is_some() || (rva.0 == 0 && self.base >> 32 != 0)
+        })
     }
 
     /// A number in the image's range is an address, unless an instruction has it, or a neighbour of it, as a constant.
@@ -88,7 +87,11 @@ impl<'a> Image<'a> {
             .filter_map(|step| step.instruction.reference);
         // Loaded at 0, the image has the addresses of ordinary small numbers. Only an exact match tells them apart.
         let reach = if self.base == 0 { 0 } else { 0x4000 };
-        (!is_constant && references.any(|place| place.0.abs_diff(rva.0) <= reach)).then_some(rva)
+        // No constant is likely to fall into an image that lies this high, and 64-bit Windows code counts from its start.
+        let may_be_one =
+            self.base >> 32 != 0 || (self.base != 0 && !self.binary.shows_references());
+        (!is_constant && (may_be_one || references.any(|place| place.0.abs_diff(rva.0) <= reach)))
+            .then_some(rva)
     }
 
     /// Where the function finds this string. Decompilers cut a long one short with dots.
@@ -102,7 +105,22 @@ impl<'a> Image<'a> {
             .steps
             .iter()
             .filter_map(|step| step.instruction.reference);
-        references.find(|place| self.binary.bytes_at(*place).starts_with(wanted))
+        if self.binary.shows_references() {
+            return references.find(|place| self.binary.bytes_at(*place).starts_with(wanted));
+        }
+        let mut constants = self
+            .binary
+            .sections
+            .iter()
+            .filter(|section| section.name.starts_with(".rodata"));
+        constants.find_map(|section| {
+            let offset = self
+                .binary
+                .bytes_of(section)
+                .windows(wanted.len())
+                .position(|window| window == wanted)?;
+            Some(section.rva.offset(offset as i64))
+        })
     }
 
     /// As the function's own first access to it has it, which is how the decompiler sized it.
@@ -143,26 +161,28 @@ impl<'a> Image<'a> {
             .filter(|first| types.all(|other| other == *first))
     }
 
-    /// How many vector registers bring it arguments: those that its listing reads before it sets them.
-    pub(crate) fn float_arguments(&self) -> usize {
-        let (mut set, mut count) = (0, 0);
-        for step in &self.steps {
-            let unset = step
-                .reads
-                .iter()
-                .filter(|(register, _)| set & register.bit() == 0);
-            count = unset
-                .filter_map(|(register, _)| {
-                    (0..8).position(|number| Register::xmm(number) == *register)
-                })
-                .fold(count, |count, at| count.max(at + 1));
-            set |= if step.instruction.flow == Flow::Call {
-                u32::MAX
-            } else {
-                step.writes
-            };
+    /// Whether its listing reads this register of float arguments before it sets it.
+    pub(crate) fn reads_vector(&self, position: usize) -> bool {
+        if position >= self.binary.platform().abi().float_argument_count.into() {
+            return false;
         }
-        count
+        let register = Register::xmm(position as u8);
+        for step in &self.steps {
+            if step.reads.iter().any(|(read, _)| *read == register) {
+                return true;
+            }
+            if step.instruction.flow == Flow::Call || step.writes & register.bit() != 0 {
+                break;
+            }
+        }
+        false
+    }
+
+    /// How many vector registers bring it arguments.
+    pub(crate) fn float_arguments(&self) -> usize {
+        (0..8)
+            .rposition(|position| self.reads_vector(position))
+            .map_or(0, |last| last + 1)
     }
 
     pub(crate) fn sets_vector_arguments(&self) -> bool {
@@ -184,7 +204,10 @@ impl<'a> Image<'a> {
             .steps
             .iter()
             .all(|step| step.instruction.flow != Flow::Call);
-        sets(Register::XMM0) && !sets(Register::RAX) && only_returns
+        self.binary.platform().abi().float_argument_count > 0
+            && sets(Register::XMM0)
+            && !sets(Register::RAX)
+            && only_returns
     }
 
     /// Whether the function computes with floats and never with doubles.

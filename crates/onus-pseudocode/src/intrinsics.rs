@@ -220,11 +220,20 @@ fn intrinsic_named(name: &str) -> Option<Intrinsic> {
         "abs32" => Magnitude(4),
         "abs64" => Magnitude(8),
         "LOCK" | "UNLOCK" | "_mm_prefetch" | "_mm_pause" | "_mm_mfence" | "_mm_sfence" => Nothing,
+        // These keep every register, and a run that fails their check is a crash of the binary.
+        "__security_check_cookie"
+        | "_security_check_cookie"
+        | "__chkstk"
+        | "__chkstk_darwin"
+        | "___chkstk_darwin" => Nothing,
         "_ccall"
         | "halt_baddata"
         | "halt_unimplemented"
         | "invalidInstructionException"
         | "swi"
+        | "SoftwareBreakpoint"
+        | "software_interrupt"
+        | "UndefinedInstructionException"
         | "BUG"
         | "JUMPOUT"
         | "__debugbreak"

@@ -67,6 +67,7 @@ impl Dialect {
     pub fn usual_bases(self, binary: &onus_binary::Binary) -> Vec<u64> {
         match self {
             _ if binary.image_base != 0 => vec![binary.image_base],
+            Self::Ghidra if binary.pointer_size() == 4 => vec![0x1_0000, onus_binary::GHIDRA_BASE],
             Self::Ghidra => vec![onus_binary::GHIDRA_BASE],
             Self::Ida => vec![0],
             Self::BinaryNinja => vec![0, 0x40_0000],

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use onus_binary::SymbolKind;
 use onus_binary::code::registers::Register;
+use onus_binary::{SymbolKind, System};
+use onus_core::evidence::Architecture;
 use onus_core::{Result, Rva, regex};
 
 use crate::Dialect;
@@ -26,7 +27,7 @@ fn frame_offset(name: &str, line: &str, dialect: Dialect) -> Option<i64> {
     let (sign, digits) = match dialect {
         Dialect::Ghidra => {
             let parts =
-                regex!(r"^(?:local_|[a-zA-Z]+Stack_|(in_stack_|[a-zA-Z]+Stack))([0-9a-f]+)$")
+                regex!(r"^(?:local_|[a-zA-Z]+Stack_|(in_stack_|local_res|[a-zA-Z]+StackX_|[a-zA-Z]+Stack))([0-9a-f]+)$")
                     .captures(name)?;
             (if parts.get(1).is_some() { 1 } else { -1 }, parts.get(2)?)
         }
@@ -35,7 +36,7 @@ fn frame_offset(name: &str, line: &str, dialect: Dialect) -> Option<i64> {
             (if parts.get(1).is_some() { 1 } else { -1 }, parts.get(2)?)
         }
         Dialect::Ida | Dialect::Angr => {
-            let parts = regex!(r"//.*\[[re]?bp([-+])(?:0x)?([0-9A-Fa-f]+)h?\]").captures(line)?;
+            let parts = regex!(r"//.*\[[rex]?bp([-+])(?:0x)?([0-9A-Fa-f]+)h?\]").captures(line)?;
             (if &parts[1] == "+" { 1 } else { -1 }, parts.get(2)?)
         }
     };
@@ -43,10 +44,10 @@ fn frame_offset(name: &str, line: &str, dialect: Dialect) -> Option<i64> {
 }
 
 /// The type that a generated name spells. Without one, the instruction that uses it decides.
-fn spelled_type(kind: &str) -> Option<Type> {
+fn spelled_type(kind: &str, pointer_bytes: u64) -> Option<Type> {
     Some(match kind {
         "FUN" | "sub" | "LAB" | "loc" => Type::Function(None),
-        "PTR" | "off" | "funcs" => BYTE.pointer(),
+        "PTR" | "off" | "funcs" => BYTE.pointer(pointer_bytes),
         "s" | "asc" => Type::Array(Rc::new(Type::signed(1)), 0),
         "CHAR" => Type::signed(1),
         "byte" | "BYTE" | "unk" | "stru" => BYTE,
@@ -64,14 +65,14 @@ fn spelled_type(kind: &str) -> Option<Type> {
 }
 
 /// The type in a name such as `piRam00104020`, where each letter is the first of a type's name.
-fn type_of_letters(letters: &str, accessed: &Type) -> Type {
+fn type_of_letters(letters: &str, accessed: &Type, pointer_bytes: u64) -> Type {
     let width = accessed.width();
     match letters.as_bytes() {
-        b"pc" => Type::signed(1).pointer(),
-        b"pl" | b"pul" => LONG.pointer(),
-        b"pi" => INT.pointer(),
-        [b'p', b'p', ..] => WORD.pointer(),
-        [b'p', ..] => BYTE.pointer(),
+        b"pc" => Type::signed(1).pointer(pointer_bytes),
+        b"pl" | b"pul" => Type::signed(pointer_bytes).pointer(pointer_bytes),
+        b"pi" => INT.pointer(pointer_bytes),
+        [b'p', b'p', ..] => Type::unsigned(pointer_bytes).pointer(pointer_bytes),
+        [b'p', ..] => BYTE.pointer(pointer_bytes),
         [b'f' | b'd'] => Type::Float { bytes: width },
         [b'i' | b'l' | b's' | b'c'] => Type::signed(width),
         _ => Type::unsigned(width),
@@ -95,16 +96,26 @@ impl<'a> Translator<'a> {
 
     /// What a variable holds before the function sets it. Its name may give its register, or else the comment on `line`.
     fn first_value(&mut self, name: &str, line: &str) -> String {
-        if name == "in_FS_OFFSET" || name == "fsbase" {
+        let abi = self.image.binary.platform().abi();
+        if [
+            "in_FS_OFFSET",
+            "in_GS_OFFSET",
+            "unaff_FS_OFFSET",
+            "unaff_GS_OFFSET",
+            "fsbase",
+            "gsbase",
+        ]
+        .contains(&name)
+        {
             return "onus_thread()".to_owned();
         }
         let named = regex!(r"^(?:in|unaff|entry)_(\w+?)(?:_[QD]a)?$")
             .captures(name)
-            .and_then(|parts| Register::named(&parts[1]));
+            .and_then(|parts| abi.register_named(&parts[1]));
         self.uses.registers |= named.map_or(0, Register::bit);
         let commented = regex!(r"//\s*([a-z0-9]+)")
             .captures(line)
-            .and_then(|parts| Register::named(&parts[1]));
+            .and_then(|parts| abi.register_named(&parts[1]));
         match named.or(commented).map(|register| u32::from(register.0)) {
             Some(number @ 0..16) => format!("onus_register({number})"),
             Some(number) => format!(
@@ -170,13 +181,17 @@ impl<'a> Translator<'a> {
 
     pub fn string(&mut self, bytes: &[u8]) -> Value {
         let address = match self.image.string(bytes) {
+            Some(rva) if !self.image.binary.shows_references() => {
+                let address = self.place(&format!("s_{:08x}", rva.0), rva);
+                self.doubted("which copy of a string it uses", &address)
+            }
             Some(rva) => self.place(&format!("s_{:08x}", rva.0), rva),
             None => format!(
                 "((onus_u64)\"{}\")",
                 onus_core::text::join(bytes.iter().map(|byte| format!("\\{byte:03o}")), "")
             ),
         };
-        Value::computed(address, Type::signed(1).pointer())
+        Value::computed(address, Type::signed(1).pointer(self.pointer_bytes()))
     }
 
     /// Ghidra's name for what a call left in a register. Only the upper part of a result is known.
@@ -253,7 +268,7 @@ impl<'a> Translator<'a> {
                 if name.starts_with("g_") && self.image.rva_of(address).is_none() =>
             {
                 return Ok(Some(Value::memory(
-                    format!("{address:#x}ul"),
+                    format!("{address:#x}ull"),
                     declared.unwrap_or(BYTE),
                 )));
             }
@@ -266,14 +281,17 @@ impl<'a> Translator<'a> {
             (None, None) if let Some(bytes) = string => return Ok(Some(self.string(&bytes))),
             (None, None) => {
                 let is_data = !is_called
-                    && regex!(r"^_*(std(in|out|err)|opt(arg|ind|err|opt)|environ)$").is_match(name);
+                    && regex!(
+                        r"^_*(std(in|out|err)p?|stack_chk_guard|opt(arg|ind|err|opt)|environ)$"
+                    )
+                    .is_match(name);
                 let ty = match declared {
                     Some(ty) if is_data || matches!(ty, Type::Function(_)) => ty,
                     _ if is_data => {
                         if name.contains("opt") && !name.ends_with("arg") {
                             INT
                         } else {
-                            BYTE.pointer()
+                            BYTE.pointer(self.pointer_bytes())
                         }
                     }
                     _ => Type::Function(None),
@@ -281,19 +299,33 @@ impl<'a> Translator<'a> {
                 return Ok(self.import(name).map(|address| Value::memory(address, ty)));
             }
         };
+        // 32-bit ARM has its constants among the code.
+        let is_constant = binary.is_code(rva)
+            && binary.architecture == Architecture::Arm
+            && !is_called
+            && symbol.is_none()
+            && name != self.name
+            && spelled.is_none_or(|(kind, _)| !["FUN", "sub", "LAB", "loc"].contains(&kind));
+        let is_code = binary.is_code(rva) && !is_constant;
+        let rva = if is_code && (is_called || name == self.name) {
+            binary.with_instruction_set(rva)
+        } else {
+            rva
+        };
         let is_indexed =
             self.cursor.peek() == "[" || (self.cursor.peek(), self.cursor.ahead(1)) == (")", "[");
         let accessed = self
             .image
             .type_at(rva)
-            .or_else(|| self.image.indexed_type().filter(|_| is_indexed));
+            .or_else(|| self.image.indexed_type().filter(|_| is_indexed))
+            .or(is_constant.then_some(Type::unsigned(4)));
         let is_pointer = unnamed
             .as_ref()
             .is_some_and(|parts| parts[1].starts_with('p'));
         let is_sized = declared.is_some()
             || is_pointer
-            || spelled.is_some_and(|(kind, _)| spelled_type(kind).is_some())
-            || binary.is_code(rva);
+            || spelled.is_some_and(|(kind, _)| spelled_type(kind, self.pointer_bytes()).is_some())
+            || is_code;
         // Without a size, what receives its value decides how much is read. A table's items cannot be guessed so.
         if accessed.is_none() && !is_sized {
             let address = self.place(name, rva);
@@ -307,14 +339,14 @@ impl<'a> Translator<'a> {
                 if is_indexed { BYTE } else { Type::Void },
             )));
         }
-        let accessed = accessed.unwrap_or(WORD);
+        let accessed = accessed.unwrap_or(self.register_type(false));
         let ty = match (
             declared,
             unnamed,
-            spelled.and_then(|(kind, _)| spelled_type(kind)),
+            spelled.and_then(|(kind, _)| spelled_type(kind, self.pointer_bytes())),
         ) {
             (Some(declared), ..) => declared,
-            (_, Some(parts), _) => type_of_letters(&parts[1], &accessed),
+            (_, Some(parts), _) => type_of_letters(&parts[1], &accessed, self.pointer_bytes()),
             (_, _, Some(spelled))
                 if self.cursor.peek() == "["
                     && !matches!(spelled, Type::Array(..))
@@ -323,8 +355,10 @@ impl<'a> Translator<'a> {
                 Type::Array(Rc::new(spelled), 0)
             }
             (_, _, Some(spelled)) => spelled,
-            _ if binary.is_code(rva) => Type::Function(None),
-            _ if self.cursor.peek() == "[" && accessed != WORD => Type::Array(Rc::new(accessed), 0),
+            _ if is_code => Type::Function(None),
+            _ if self.cursor.peek() == "[" && accessed != self.register_type(false) => {
+                Type::Array(Rc::new(accessed), 0)
+            }
             _ => accessed,
         };
         let ty = match ty {
@@ -381,9 +415,10 @@ impl<'a> Translator<'a> {
             }),
             "NULL" | "nullptr" => Ok(Value {
                 form: Form::Literal(0),
-                ty: LONG,
+                ty: self.register_type(true),
             }),
-            "errno" => {
+            "tpidr_el0" => Ok(Value::computed("onus_thread()", WORD)),
+            "errno" if self.image.binary.platform().system == System::Linux => {
                 self.uses.imports.insert("__errno_location".to_owned());
                 Ok(Value::memory(
                     "((onus_u64)__errno_location())".to_owned(),
@@ -393,20 +428,27 @@ impl<'a> Translator<'a> {
             "NAN" => Ok(Value::computed("__builtin_nan(\"\")", DOUBLE)),
             "INFINITY" => Ok(Value::computed("__builtin_inf()", DOUBLE)),
             // Ghidra's name for the stack pointer on entry. Code that uses it may touch any of the frame.
-            "register0x00000020" => {
+            "register0x00000020" | "register0x00000010" | "register0x00000008"
+            | "register0x00000054" => {
                 self.in_frame(-4096, BYTE, 4096)?;
                 let own = self.fresh_name();
                 self.definitions += &format!("onus_u64 {own} = onus_frame;\n");
                 let pointer = Value {
                     form: Form::Variable(own),
-                    ty: BYTE.pointer(),
+                    ty: BYTE.pointer(self.pointer_bytes()),
                 };
                 self.locals.insert(name, pointer.clone());
                 Ok(pointer)
             }
-            _ if let Some(offset) = name.strip_prefix("stack0x").and_then(hex) => {
-                self.in_frame(offset, BYTE, 1)
-            }
+            _ if let Some(offset) = name.strip_prefix("stack0x").and_then(hex) => self.in_frame(
+                if self.pointer_bytes() == 4 {
+                    (offset as i32).into()
+                } else {
+                    offset
+                },
+                BYTE,
+                1,
+            ),
             _ if self.scope.dialect == Dialect::Angr
                 && regex!(r"^(tmp_\d+|cc_\w+|[re]?[sb]p|fs|stack_base|vvar_\d+)$")
                     .is_match(name) =>

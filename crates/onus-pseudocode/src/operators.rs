@@ -4,7 +4,7 @@ use onus_core::Result;
 
 use crate::Dialect;
 use crate::translator::Translator;
-use crate::types::{BYTE, INT, LONG, Type, WORD};
+use crate::types::{BYTE, INT, Type, WORD};
 use crate::value::{Form, Scalar, Value};
 
 impl Translator<'_> {
@@ -65,18 +65,23 @@ impl Translator<'_> {
                     INT,
                 ));
             }
-            ("-", Type::Pointer(item), Type::Pointer(_)) => {
+            ("-", Type::Pointer(item, _), Type::Pointer(..)) => {
                 let size = self.size_of(item)?.max(1);
                 return Ok(Value::computed(
-                    format!("(onus_s64)({} - {}) / {size}", left.text, right.text),
-                    LONG,
+                    format!(
+                        "({})({} - {}) / {size}",
+                        self.register_type(true).in_c(),
+                        left.text,
+                        right.text
+                    ),
+                    self.register_type(true),
                 ));
             }
-            ("+", Type::Pointer(_), Type::Pointer(_)) => {}
-            ("+" | "-", Type::Pointer(item), _) => {
+            ("+", Type::Pointer(..), Type::Pointer(..)) => {}
+            ("+" | "-", Type::Pointer(item, _), _) => {
                 return self.offset(&left, item, operator, &right);
             }
-            ("+", _, Type::Pointer(item)) => return self.offset(&right, item, operator, &left),
+            ("+", _, Type::Pointer(item, _)) => return self.offset(&right, item, operator, &left),
             _ => {}
         }
         if ["&", "|", "^", "<<", ">>"].contains(&operator) {
@@ -127,21 +132,21 @@ impl Translator<'_> {
                     ty: Type::signed(bytes),
                 })
             }
-            ("&", Form::Computed(_)) if matches!(value.ty, Type::Pointer(_)) => Ok(value),
+            ("&", Form::Computed(_)) if matches!(value.ty, Type::Pointer(..)) => Ok(value),
             ("&", _) => {
                 let address = self.address_of(&value, true)?;
                 Ok(Scalar {
                     text: address,
-                    ty: value.ty.pointer(),
+                    ty: value.ty.pointer(self.pointer_bytes()),
                 }
                 .value())
             }
             ("*", _) => {
                 let pointer = self.read(value)?;
-                let ty = if let Type::Pointer(item) = &pointer.ty {
+                let ty = if let Type::Pointer(item, _) = &pointer.ty {
                     (**item).clone()
                 } else {
-                    WORD
+                    self.register_type(false)
                 };
                 Ok(Value::memory(pointer.to(&WORD), ty))
             }
@@ -163,7 +168,7 @@ impl Translator<'_> {
     }
 
     pub fn index(&mut self, array: Value, index: Value) -> Result<Value> {
-        let is_address = |value: &Value| matches!(value.ty, Type::Pointer(_) | Type::Array(..));
+        let is_address = |value: &Value| matches!(value.ty, Type::Pointer(..) | Type::Array(..));
         // Ghidra's arrays in registers are held as integers.
         let array = if !is_address(&array)
             && !is_address(&index)
@@ -171,7 +176,7 @@ impl Translator<'_> {
         {
             Scalar {
                 text: self.address_of(&array, false)?,
-                ty: BYTE.pointer(),
+                ty: BYTE.pointer(self.pointer_bytes()),
             }
             .value()
         } else {
@@ -241,7 +246,7 @@ impl Translator<'_> {
         let (condition, yes, no) = (self.read(condition)?, self.read(yes)?, self.read(no)?);
         let pointer = [&yes.ty, &no.ty]
             .into_iter()
-            .find(|ty| matches!(ty, Type::Pointer(_)));
+            .find(|ty| matches!(ty, Type::Pointer(..)));
         let ty = pointer.cloned().unwrap_or_else(|| yes.ty.common(&no.ty));
         Ok(Value::computed(
             format!("{} ? {} : {}", condition.text, yes.to(&ty), no.to(&ty)),

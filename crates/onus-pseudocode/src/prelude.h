@@ -2,13 +2,18 @@
 
 /* Memory is read through the types that end in `_at`, which may lie at any address. */
 #define ONUS_TYPE(type, name) typedef type onus_##name; typedef type onus_##name##_at __attribute__((aligned(1), may_alias));
-ONUS_TYPE(signed char, s8) ONUS_TYPE(short, s16) ONUS_TYPE(int, s32) ONUS_TYPE(long, s64) ONUS_TYPE(__int128, s128)
-ONUS_TYPE(unsigned char, u8) ONUS_TYPE(unsigned short, u16) ONUS_TYPE(unsigned, u32) ONUS_TYPE(unsigned long, u64)
+ONUS_TYPE(signed char, s8) ONUS_TYPE(short, s16) ONUS_TYPE(int, s32) ONUS_TYPE(long long, s64) ONUS_TYPE(__int128, s128)
+ONUS_TYPE(unsigned char, u8) ONUS_TYPE(unsigned short, u16) ONUS_TYPE(unsigned, u32) ONUS_TYPE(unsigned long long, u64)
 ONUS_TYPE(unsigned __int128, u128) ONUS_TYPE(float, f32) ONUS_TYPE(double, f64) ONUS_TYPE(long double, f128)
-typedef long onus_vector __attribute__((vector_size(16)));
+typedef long long onus_vector __attribute__((vector_size(16)));
 
 /* The runtime knows this value as that of a variable which was never set. */
 #define ONUS_UNSET 0xdeaddeaddeaddeadull
+
+/* The symbol of a name in C, which some platforms begin with an underscore. */
+#define ONUS_QUOTED(text) #text
+#define ONUS_PREFIXED(prefix, name) ONUS_QUOTED(prefix) name
+#define ONUS_SYMBOL(name) ONUS_PREFIXED(__USER_LABEL_PREFIX__, name)
 
 int *__errno_location(void);
 
@@ -17,8 +22,8 @@ int *__errno_location(void);
 static int onus_has_result;
 #define onus_give_up() __builtin_trap()
 #define onus_doubt() 0
-#define onus_register(number) 0ul
-#define onus_last_answer() 0ul
+#define onus_register(number) 0ull
+#define onus_last_answer() 0ull
 #else
 #define ONUS_ENTRY
 extern onus_u64 onus_base;
@@ -30,9 +35,19 @@ char *onus_new_frame(onus_u64 bytes, const unsigned (*variables)[3], onus_u64 co
 
 static inline onus_u64 onus_thread(void)
 {
-    onus_u64 address;
+    void *address = 0;
+#if defined _WIN64
+    __asm__("mov %%gs:0x30, %0" : "=r"(address));
+#elif defined _WIN32
+    __asm__("mov %%fs:0x18, %0" : "=r"(address));
+#elif defined __x86_64__
     __asm__("mov %%fs:0, %0" : "=r"(address));
-    return address;
+#elif defined __i386__
+    __asm__("mov %%gs:0, %0" : "=r"(address));
+#elif defined __linux__
+    address = __builtin_thread_pointer();
+#endif
+    return (onus_u64)address;
 }
 
 static inline onus_u128 onus_load(onus_u64 address, int bytes)
@@ -107,17 +122,17 @@ static inline onus_u64 onus_rotate_left(onus_u64 value, int count, int bytes)
 static inline onus_u64 onus_popcount(onus_u64 value, int bytes)
 {
     (void)bytes;
-    return (onus_u64)__builtin_popcountl(value);
+    return (onus_u64)__builtin_popcountll(value);
 }
 
 static inline onus_u64 onus_leading_zeros(onus_u64 value, int bytes)
 {
-    return (onus_u64)(value ? __builtin_clzl(value) - 8 * (8 - bytes) : 8 * bytes);
+    return (onus_u64)(value ? __builtin_clzll(value) - 8 * (8 - bytes) : 8 * bytes);
 }
 
 static inline onus_u64 onus_trailing_zeros(onus_u64 value, int bytes)
 {
-    return (onus_u64)(value ? __builtin_ctzl(value) : 8 * bytes);
+    return (onus_u64)(value ? __builtin_ctzll(value) : 8 * bytes);
 }
 
 static inline onus_u64 onus_swap_bytes(onus_u64 value, int bytes)

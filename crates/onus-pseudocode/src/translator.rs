@@ -76,6 +76,18 @@ pub struct Translator<'a> {
 }
 
 impl Translator<'_> {
+    pub fn pointer_bytes(&self) -> u64 {
+        self.scope.pointer_bytes()
+    }
+
+    /// The integer that fills a register.
+    pub fn register_type(&self, signed: bool) -> Type {
+        Type::Integer {
+            bytes: self.pointer_bytes(),
+            signed,
+        }
+    }
+
     /// A name that no other variable has.
     pub fn fresh_name(&mut self) -> String {
         self.numbered += 1;

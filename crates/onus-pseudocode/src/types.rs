@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use onus_binary::ctype::INTEGER_NAMES;
+use onus_binary::ctype::{CType, DataModel, INTEGER_NAMES};
 use onus_core::regex;
 
 use crate::Dialect;
@@ -21,7 +21,8 @@ pub enum Type {
     Float {
         bytes: u64,
     },
-    Pointer(Rc<Type>),
+    /// With its own size.
+    Pointer(Rc<Type>, u64),
     Array(Rc<Type>, u64),
     /// A struct or a union, by its tag.
     Record(Rc<str>),
@@ -52,8 +53,8 @@ impl Type {
         }
     }
 
-    pub fn pointer(self) -> Self {
-        Self::Pointer(Rc::new(self))
+    pub fn pointer(self, bytes: u64) -> Self {
+        Self::Pointer(Rc::new(self), bytes)
     }
 
     pub fn is_float(&self) -> bool {
@@ -67,7 +68,7 @@ impl Type {
     /// The size of a number or a pointer.
     pub fn width(&self) -> u64 {
         match self {
-            Self::Integer { bytes, .. } | Self::Float { bytes } => *bytes,
+            Self::Integer { bytes, .. } | Self::Float { bytes } | Self::Pointer(_, bytes) => *bytes,
             Self::Bool => 1,
             _ => 8,
         }
@@ -135,7 +136,24 @@ pub fn sized_name(word: &str, dialect: Dialect) -> Option<Type> {
 }
 
 /// A name that exports use and often leave to a header.
-pub fn usual_name(word: &str) -> Option<Type> {
+pub fn usual_name(word: &str, model: DataModel) -> Option<Type> {
+    let pointer_bytes = model.pointer_bytes.into();
+    match word {
+        "ulong" => return Some(Type::unsigned(model.long_bytes.into())),
+        "size_t" | "uintptr_t" | "pthread_t" | "SIZE_T" | "ULONG_PTR" => {
+            return Some(Type::unsigned(pointer_bytes));
+        }
+        "ssize_t" | "intptr_t" | "ptrdiff_t" | "__off_t" => {
+            return Some(Type::signed(pointer_bytes));
+        }
+        "wchar_t" if let CType::Integer { bytes, signed } = model.wide_char => {
+            return Some(Type::Integer {
+                bytes: bytes.into(),
+                signed,
+            });
+        }
+        _ => {}
+    }
     if let Some(&(bytes, signed, _)) = INTEGER_NAMES
         .iter()
         .find(|(.., names)| names.contains(&word))
@@ -146,10 +164,14 @@ pub fn usual_name(word: &str) -> Option<Type> {
         });
     }
     Some(match word {
-        "pthread_t" => WORD,
-        "__off_t" | "__off64_t" => LONG,
+        "__off64_t" => LONG,
+        "UINT" | "ULONG" => Type::unsigned(4),
+        "LONG" | "HRESULT" | "errno_t" => INT,
         "_UNKNOWN" | "BADSPACEBASE" => BYTE,
-        "pointer" | "__gnuc_va_list" => Type::Void.pointer(),
+        "pointer" | "__gnuc_va_list" | "HANDLE" | "LPVOID" | "LPCVOID" | "PVOID" => {
+            Type::Void.pointer(pointer_bytes)
+        }
+        "LPSTR" | "LPCSTR" => Type::signed(1).pointer(pointer_bytes),
         "FILE" => Type::Record(word.into()),
         _ => return None,
     })

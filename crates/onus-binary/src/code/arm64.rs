@@ -29,6 +29,8 @@ pub struct Decoder<'a> {
     falls_through: bool,
     /// The register and value of a constant that MOVK is still building.
     building: (usize, u64),
+    /// The register that was last loaded from a known place since the last jump, with that place.
+    loaded: Option<(u32, Rva)>,
 }
 
 fn field(word: u32, mask: u32) -> u32 {
@@ -49,6 +51,7 @@ impl<'a> Decoder<'a> {
             ahead: HashMap::new(),
             falls_through: true,
             building: (SP, 0),
+            loaded: None,
         }
     }
 
@@ -85,6 +88,18 @@ impl<'a> Decoder<'a> {
             }
             _ => RD | RN | RM,
         };
+        let is_load = word & 0xffc0_0000 == 0xf940_0000;
+        match self.loaded {
+            _ if is_load && let Some(place) = out.reference => {
+                self.loaded = Some((field(word, RD), place))
+            }
+            Some((register, place)) if out.flow != Flow::Next => {
+                out.through = (word >> 24 == 0xd6 && field(word, RN) == register).then_some(place);
+                self.loaded = None;
+            }
+            Some((register, _)) if field(word, RD) == register => self.loaded = None,
+            _ => {}
+        }
         self.pages[SP] = None;
         out.shape = word & !varying;
         self.falls_through = !matches!(out.flow, Flow::Jump | Flow::Return | Flow::Trap);

@@ -1,4 +1,4 @@
-//! What each x86-64 instruction does with registers and memory, for working out a function's inputs and effects.
+//! What each x86 instruction does with registers and memory, for working out a function's inputs and effects.
 
 use iced_x86::{InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register as Iced};
 use onus_core::Rva;
@@ -7,7 +7,8 @@ use onus_core::evidence::Architecture;
 use super::Instruction;
 use crate::Binary;
 
-/// The general registers by their encoding from 0, and then `xmm0` to `xmm15`.
+/// The general registers by their encoding from 0, and then `xmm0` to `xmm15`. ARM's are numbered so that `RAX`, `RSP`, `RBP` and
+/// `XMM0` keep their parts: `x0` to `x3`, `sp`, `x29`, and then `x4` on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Register(pub u8);
 
@@ -19,9 +20,6 @@ impl Register {
     pub const RSP: Self = Self(4);
     pub const RBP: Self = Self(5);
     pub const XMM0: Self = Self(16);
-    /// Those of the System V ABI, in order.
-    pub const INTEGER_ARGUMENTS: [Self; 6] = [Self(7), Self(6), Self(2), Self(1), Self(8), Self(9)];
-    pub const CALLEE_SAVED: [Self; 6] = [Self(3), Self(5), Self(12), Self(13), Self(14), Self(15)];
 
     pub fn xmm(number: u8) -> Self {
         Self(16 + number)
@@ -94,8 +92,12 @@ pub enum Operation {
     Other,
     /// It moves the stack pointer by so many bytes, as `push` and `sub rsp` do.
     MovesStack(i64),
-    /// `mov rbp, rsp`.
-    SetsFramePointer,
+    /// It points the frame pointer so many bytes above the stack pointer, as `mov rbp, rsp` does with 0.
+    SetsFramePointer(i64),
+    /// It returns, and takes so many bytes of arguments off the stack.
+    Pops(u16),
+    /// `lea` of so many bytes from the stack pointer.
+    PointsIntoStack(i64),
     /// It gives the stack pointer a value that is not known here.
     LosesStack,
     IntegerToFloat,
@@ -147,19 +149,26 @@ fn only_writes_first(decoded: &iced_x86::Instruction, name: &str) -> bool {
 
 fn operation_of(decoded: &iced_x86::Instruction, name: &str) -> Operation {
     use Mnemonic::*;
-    let on_stack_pointer =
-        decoded.op0_kind() == OpKind::Register && decoded.op0_register() == Iced::RSP;
+    let on_stack_pointer = decoded.op0_kind() == OpKind::Register
+        && decoded.op0_register().full_register() == Iced::RSP;
     match (decoded.mnemonic(), decoded.try_immediate(1)) {
         (Push | Pop, _) => Operation::MovesStack(decoded.stack_pointer_increment().into()),
         (Sub, Ok(bytes)) if on_stack_pointer => {
             Operation::MovesStack((bytes as i64).wrapping_neg())
         }
         (Add, Ok(bytes)) if on_stack_pointer => Operation::MovesStack(bytes as i64),
-        (Mov, _) if decoded.op0_register() == Iced::RBP && decoded.op1_register() == Iced::RSP => {
-            Operation::SetsFramePointer
+        (Mov, _)
+            if decoded.op0_register().full_register() == Iced::RBP
+                && decoded.op1_register().full_register() == Iced::RSP =>
+        {
+            Operation::SetsFramePointer(0)
         }
         (Leave, _) => Operation::LosesStack,
+        (Ret, _) => Operation::Pops(decoded.try_immediate(0).unwrap_or(0) as u16),
         (Mov | Lea | And | Sub | Add, _) if on_stack_pointer => Operation::LosesStack,
+        (Lea, _) if decoded.memory_base() == Iced::RSP => {
+            Operation::PointsIntoStack(decoded.memory_displacement64() as i64)
+        }
         (Syscall | Int | Sysenter | Rdtsc | Rdtscp | Rdrand | Rdseed | Cpuid | Xgetbv, _) => {
             Operation::AsksTheSystem
         }
@@ -239,8 +248,8 @@ fn step_of(
     }
     let is_implicit = |used: &&iced_x86::UsedMemory| {
         decoded.is_stack_instruction()
-            && used.base() == Iced::RSP
-            && decoded.memory_base() != Iced::RSP
+            && used.base().full_register() == Iced::RSP
+            && decoded.memory_base().full_register() != Iced::RSP
     };
     let operands = info.used_memory().iter().filter(|used| !is_implicit(used));
     step.access = operands
@@ -248,7 +257,11 @@ fn step_of(
         .map(|used| Access {
             base: Register::of(used.base()),
             index: Register::of(used.index()),
-            displacement: used.displacement() as i64,
+            displacement: if used.address_size() == iced_x86::CodeSize::Code32 {
+                (used.displacement() as i32).into()
+            } else {
+                used.displacement() as i64
+            },
             bytes: used.memory_size().size() as u8,
             is_float: matches!(
                 used.memory_size(),
@@ -261,16 +274,17 @@ fn step_of(
 }
 
 impl Binary {
-    /// The instructions from `start` to the end of its function. Empty unless the code is x86-64.
+    /// The instructions from `start` to the end of its function. Empty for 32-bit ARM.
     pub fn steps(&self, start: Rva) -> Vec<Step> {
-        if self.architecture != Architecture::X86_64 {
-            return Vec::new();
-        }
         let mut factory = InstructionInfoFactory::new();
         let step = |instruction: Instruction| {
             let bytes = self.bytes_of_instruction(&instruction);
+            if let (Architecture::Arm64, Ok(word)) = (self.architecture, bytes.try_into()) {
+                return super::arm64_steps::step_of(instruction, u32::from_le_bytes(word));
+            }
+            let bitness = 8 * self.pointer_size() as u32;
             let decoded = iced_x86::Decoder::with_ip(
-                64,
+                bitness,
                 bytes,
                 instruction.rva.0,
                 iced_x86::DecoderOptions::NONE,
@@ -278,9 +292,18 @@ impl Binary {
             .decode();
             step_of(instruction, &decoded, &mut factory)
         };
-        self.instructions(start, self.extent_from(start))
+        self.instructions(start, self.extent_of_code(start))
             .map(step)
             .collect()
+    }
+
+    /// Whether its instructions show which addresses they use. 32-bit ARM is not decoded, and position-independent x86 code
+    /// counts from a register.
+    pub fn shows_references(&self) -> bool {
+        match self.architecture {
+            Architecture::X86 => self.absolute_addresses,
+            other => other != Architecture::Arm,
+        }
     }
 }
 

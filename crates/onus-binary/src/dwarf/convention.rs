@@ -6,7 +6,6 @@ use iced_x86::{
     Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register,
 };
 use onus_core::Rva;
-use onus_core::evidence::{Architecture, Format};
 
 use super::{Die, Read};
 use crate::Binary;
@@ -15,7 +14,11 @@ use crate::ctype::{Convention, Prototype};
 /// `DW_CC_LLVM_Win64` and `DW_CC_LLVM_X86_64SysV`.
 const STATED_MICROSOFT: u64 = 0xc1;
 const STATED_SYSTEM_V: u64 = 0xc2;
-const BOTH: [Convention; 2] = [Convention::SystemV, Convention::Microsoft];
+/// `DW_CC_BORLAND_stdcall`, `_msfastcall` and `_thiscall`, which clang uses too.
+const STATED_STDCALL: u64 = 0xb1;
+const STATED_FASTCALL: u64 = 0xb3;
+const STATED_THISCALL: u64 = 0xb5;
+const BOTH: [Convention; 2] = [Convention::Usual, Convention::Microsoft];
 
 pub enum Found {
     Is(Convention),
@@ -34,11 +37,12 @@ fn registers(prototype: &Prototype, convention: Convention) -> Vec<Option<Regist
     let mut found = Vec::new();
     for (index, parameter) in prototype.parameters.iter().enumerate() {
         found.push(match (convention, parameter.ty.is_floating()) {
-            (Convention::SystemV, false) => integers.next(),
-            (Convention::SystemV, true) => floats.next(),
+            (Convention::Usual, false) => integers.next(),
+            (Convention::Usual, true) => floats.next(),
             (Convention::Microsoft, _) if index >= 4 => None,
             (Convention::Microsoft, false) => Some([RCX, RDX, R8, R9][index]),
             (Convention::Microsoft, true) => Some(XMM0 + index as u32),
+            _ => None,
         });
     }
     found
@@ -154,7 +158,10 @@ pub(super) fn of(
         .and_then(|die| die.number(gimli::DW_AT_calling_convention));
     match stated {
         Some(STATED_MICROSOFT) => return Ok(Found::Is(Convention::Microsoft)),
-        Some(STATED_SYSTEM_V) => return Ok(Found::Is(Convention::SystemV)),
+        Some(STATED_SYSTEM_V) => return Ok(Found::Is(Convention::Usual)),
+        Some(STATED_STDCALL) => return Ok(Found::Is(Convention::Stdcall)),
+        Some(STATED_FASTCALL) => return Ok(Found::Is(Convention::Fastcall)),
+        Some(STATED_THISCALL) => return Ok(Found::Is(Convention::Thiscall)),
         Some(other) if other == u64::from(gimli::DW_CC_nocall.0) => return Ok(Found::Private),
         Some(other) if other != u64::from(gimli::DW_CC_normal.0) => return Ok(Found::Other),
         _ => {}
@@ -164,10 +171,8 @@ pub(super) fn of(
         .text(gimli::DW_AT_producer)?
         .unwrap_or_default();
     let [system_v, microsoft] = BOTH.map(|convention| registers(prototype, convention));
-    // Other files run only as a stand-in built from their source, which has the convention of this machine.
-    let runs_here = binary.format == Format::Elf && binary.architecture == Architecture::X86_64;
-    if !runs_here || producer.contains("clang") || system_v == microsoft {
-        return Ok(Found::Is(Convention::SystemV));
+    if !binary.platform().is_native() || producer.contains("clang") || system_v == microsoft {
+        return Ok(Found::Is(Convention::Usual));
     }
 
     let mut fits = [true, true];
@@ -204,7 +209,7 @@ pub(super) fn of(
         ];
     }
     Ok(match fits {
-        [true, false] => Found::Is(Convention::SystemV),
+        [true, false] => Found::Is(Convention::Usual),
         [false, true] => Found::Is(Convention::Microsoft),
         _ => Found::Unclear,
     })

@@ -239,7 +239,14 @@ fn declared(function: &Die<'_, '_>, rva: Rva) -> Read<Declared> {
         passing: Passing::default(),
     };
     if is_c(language) && !any_flag(gimli::DW_AT_prototyped) {
-        prototype.promote_from(0);
+        // Without a prototype, arguments are promoted, and still go where named ones go.
+        if prototype
+            .parameters
+            .iter()
+            .any(|parameter| parameter.ty.is_floating())
+        {
+            prototype.promote_from(0);
+        }
     }
     let assumes_convention = match convention::of(function, &entries, &prototype, rva)? {
         convention::Found::Is(convention) => {
