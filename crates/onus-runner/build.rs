@@ -5,7 +5,7 @@ use std::path::PathBuf;
 const BUILDS: [(&str, &str); 4] = [
     (
         "machine.so",
-        "src/linux/machine/machine.c -shared -fvisibility=hidden -fno-lto -Wl,-z,now -s -ldl",
+        "src/linux/machine/machine.c -shared -fvisibility=hidden -fno-lto -U_FORTIFY_SOURCE -Wl,-z,now -s -ldl",
     ),
     ("harness", "src/linux/harness.c -pie -Wl,-z,now -s -ldl"),
     (

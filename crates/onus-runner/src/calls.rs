@@ -1,107 +1,25 @@
 //! Calls a function inside a file, each time in a fresh process. The other side is `linux/harness.c`.
 
+mod job;
+mod once;
+
 use std::collections::BTreeSet;
-use std::mem::offset_of;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use onus_binary::{Binary, Platform};
 use onus_core::{Code, Error, Result, Rva, text};
 
+pub use self::job::Shims;
+use self::job::{CANNOT_LOAD, DATA, DONE, Job, RUNNING, at};
+pub use self::once::{Argument, Called, Pointee, Returned};
+use crate::foreign::{Guest, Part};
 use crate::platform::{self, Shared};
 use crate::{Confinement, End, Finished, Limits, Readable, Run, Sandbox, Scratch};
 
-const INTEGER_SLOTS: usize = 6;
-const FLOAT_SLOTS: usize = 8;
-const SLOTS: usize = 30;
-const TEXT: usize = 4096;
-const LOADED: usize = 65536;
 const LOADING_TIME: Duration = Duration::from_secs(30);
-
-/// `struct job` of the harness. It is never built: it gives the offsets.
-#[repr(C)]
-struct Header {
-    state: u64,
-    current: u64,
-    /// loading, address, indirect, main, image_start, image_end.
-    entry: [u64; 6],
-    /// operation, start, end.
-    request: [u64; 3],
-    base: u64,
-    body: u64,
-    lazily_bound: u64,
-    integer_result: u64,
-    float_result: u64,
-    text_length: u64,
-    slots: [u64; SLOTS],
-    buffer_count: u64,
-    /// slot, offset, length, address.
-    buffers: [[u64; 4]; SLOTS],
-    wants_text: u64,
-    loaded_length: u64,
-    target: [u8; TEXT],
-    payload: [u8; TEXT],
-    text: [u8; TEXT],
-    loaded: [u8; LOADED],
-}
-
-const DATA: usize = size_of::<Header>() / 8;
-const RUNNING: u64 = 1;
-const RETURNED: u64 = 2;
-const DONE: u64 = 3;
-const CANNOT_LOAD: u64 = 4;
-
-macro_rules! at {
-    ($field:ident) => {
-        offset_of!(Header, $field) / 8
-    };
-}
-
-struct Job(Shared);
-
-impl Job {
-    fn get(&self, at: usize) -> u64 {
-        self.0.words()[at].load(Relaxed)
-    }
-
-    fn set(&self, at: usize, values: &[u64]) {
-        self.0.words()[at..]
-            .iter()
-            .zip(values)
-            .for_each(|(word, &value)| word.store(value, Relaxed));
-    }
-
-    fn set_bytes(&self, at: usize, bytes: &[u8]) {
-        let word = |chunk: &[u8]| {
-            chunk
-                .iter()
-                .rev()
-                .fold(0, |word, &byte| word << 8 | u64::from(byte))
-        };
-        self.set(at, &bytes.chunks(8).map(word).collect::<Vec<_>>());
-    }
-
-    fn bytes(&self, at: usize, length: usize) -> Vec<u8> {
-        self.0.words()[at..]
-            .iter()
-            .flat_map(|word| word.load(Relaxed).to_le_bytes())
-            .take(length)
-            .collect()
-    }
-
-    fn set_path(&self, at: usize, path: &Path) -> Result<()> {
-        let bytes = path.as_os_str().as_encoded_bytes();
-        if bytes.len() >= TEXT {
-            return Err(Error::usage(format!(
-                "the path {} is too long",
-                text::clip(&path.to_string_lossy(), 80)
-            )));
-        }
-        self.set_bytes(at, bytes);
-        Ok(())
-    }
-}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Loading {
@@ -149,76 +67,12 @@ pub struct Entry {
     /// Those that are loaded with it.
     pub libraries: Vec<Pinned>,
     pub loading: Loading,
+    /// The address of RVA 0, counted from where the loader says that it put the file.
     pub image_base: u64,
     pub image_size: u64,
     pub rva: Rva,
     /// `rva` is an IFUNC's resolver; the body that it selects is called.
     pub indirect: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Abi {
-    SystemV,
-    Microsoft,
-}
-
-/// The slots that each argument goes into. The harness loads them as System V has them: the integer registers, the
-/// floating ones, and the stack.
-fn slots_of(arguments: &[Argument], abi: Abi) -> Result<Vec<Vec<usize>>> {
-    const STACK: usize = INTEGER_SLOTS + FLOAT_SLOTS;
-    /// `rcx`, `rdx`, `r8` and `r9`.
-    const MICROSOFT: [usize; 4] = [3, 2, 4, 5];
-    let (mut integers, mut floats, mut stack) = (0..INTEGER_SLOTS, INTEGER_SLOTS..STACK, STACK..);
-    let mut all = Vec::new();
-    for (index, argument) in arguments.iter().enumerate() {
-        let is_floating = matches!(argument, Argument::Floating(_));
-        let slots = match (abi, MICROSOFT.get(index)) {
-            (Abi::SystemV, _) if is_floating => {
-                Vec::from_iter(floats.next().or_else(|| stack.next()))
-            }
-            (Abi::SystemV, _) => Vec::from_iter(integers.next().or_else(|| stack.next())),
-            // A variadic function looks for a floating argument in the integer register of its position.
-            (Abi::Microsoft, Some(&integer)) if is_floating => vec![INTEGER_SLOTS + index, integer],
-            (Abi::Microsoft, Some(&integer)) => vec![integer],
-            // The first four places on the stack are the callee's, to save its registers in.
-            (Abi::Microsoft, None) => vec![STACK + index],
-        };
-        if slots.iter().any(|&slot| slot >= SLOTS) {
-            return Err(Error::usage(
-                "too many arguments: at most 16 may go on the stack",
-            ));
-        }
-        all.push(slots);
-    }
-    Ok(all)
-}
-
-#[derive(Debug, Clone)]
-pub enum Argument {
-    Integer(u64),
-    /// The bits of a `float` or a `double`.
-    Floating(u64),
-    Buffer(Vec<u8>),
-}
-
-/// Where a returned pointer points. Addresses differ from run to run, so they are never reported.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pointee {
-    Null,
-    Argument { index: usize, offset: u64 },
-    Target(Rva),
-    Elsewhere,
-}
-
-#[derive(Debug, Clone)]
-pub struct Returned {
-    pub integer: u64,
-    pub floating: u64,
-    pub pointee: Pointee,
-    /// The string at the returned pointer, if that was asked for and could be read whole.
-    pub text: Option<Vec<u8>>,
-    /// Each buffer argument afterwards, by its position.
-    pub buffers: Vec<(usize, Vec<u8>)>,
 }
 
 /// What every run says of its circumstances.
@@ -228,14 +82,6 @@ pub struct Circumstances {
     pub body: Rva,
     /// Some of the library's imports are defined nowhere.
     pub lazily_bound: bool,
-}
-
-#[derive(Debug)]
-pub struct Called {
-    pub outcome: std::result::Result<Returned, End>,
-    pub stdout: Vec<u8>,
-    pub stderr: Vec<u8>,
-    pub circumstances: Circumstances,
 }
 
 /// A request to the `onus_run` function of a compiled loop.
@@ -262,6 +108,11 @@ pub struct Looped {
 pub struct Memory(Job);
 
 impl Memory {
+    /// What a guest reached that is not here, if that ended the run.
+    pub fn lacked(&self) -> Option<Error> {
+        self.0.lacked()
+    }
+
     pub fn word(&self, at: usize) -> u64 {
         self.0
             .0
@@ -273,6 +124,12 @@ impl Memory {
 
 pub struct Harness {
     sandbox: Sandbox,
+    pub platform: Platform,
+    guest: Option<Guest>,
+    /// The target, or the library that it was rewritten as.
+    loaded_file: PathBuf,
+    /// Of all loops so far.
+    shims: Mutex<Shims>,
     entry: Entry,
     /// Outside every run's scratch folder, so that a target cannot rewrite the harness.
     tools: Scratch,
@@ -283,17 +140,25 @@ pub struct Harness {
 }
 
 impl Harness {
-    pub fn new(sandbox: Sandbox, entry: Entry, timeout: Duration) -> Result<Self> {
-        let tools = Scratch::new()?;
-        let preloaded = matches!(entry.loading, Loading::Dynamic { .. });
-        platform::write_program(
-            &tools.path().join("harness"),
-            if preloaded {
-                platform::HARNESS_LIBRARY
-            } else {
-                platform::HARNESS
-            },
-        )?;
+    /// `binary` is the file of `entry`.
+    pub fn new(sandbox: Sandbox, binary: &Binary, entry: Entry, timeout: Duration) -> Result<Self> {
+        let (tools, platform) = (Scratch::new()?, binary.platform());
+        let (part, native) = match entry.loading {
+            Loading::Dynamic { .. } => (Part::PreloadedHarness, platform::HARNESS_LIBRARY),
+            _ => (Part::Harness, platform::HARNESS),
+        };
+        let (mut guest, mut loaded_file) = (None, entry.file.path.clone());
+        if platform.is_native() {
+            platform::write_program(&tools.path().join("harness"), native)?;
+        } else {
+            loaded_file = guest
+                .insert(Guest::new(sandbox, platform, tools.path())?)
+                .add(binary)?;
+            platform::write_program(
+                &tools.path().join("harness"),
+                &part.built_for(sandbox, platform)?,
+            )?;
+        }
         let mut readable = Readable::default();
         for file in entry.libraries.iter().chain([&entry.file]) {
             readable.grant(file.path());
@@ -301,12 +166,34 @@ impl Harness {
         }
         Ok(Self {
             sandbox,
+            platform,
+            guest,
+            loaded_file,
+            shims: Mutex::default(),
             entry,
             tools,
             timeout,
             opened: Mutex::default(),
             readable,
         })
+    }
+
+    /// The emulator's name and version, where there is one.
+    pub fn emulator(&self) -> Option<&str> {
+        self.guest.as_ref()?.emulator_name.as_deref()
+    }
+
+    /// Whether a claim's C that defines this name supplies one of the target's imports.
+    pub fn can_be_supplied(&self, name: &str) -> bool {
+        self.guest.as_ref().is_some_and(|guest| guest.lacks(name))
+    }
+
+    /// Those that its loops have reached so far.
+    pub fn shims(&self) -> Shims {
+        self.shims
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     pub fn switches_thread_storage(&self) -> bool {
@@ -316,7 +203,6 @@ impl Harness {
     fn job(&self, data_words: usize) -> Result<Job> {
         let job = Job(Shared::new(DATA + data_words)?);
         let Entry {
-            file,
             loading,
             image_base,
             image_size,
@@ -342,7 +228,8 @@ impl Harness {
                 image_base + image_size,
             ],
         );
-        job.set_path(at!(target), &file.path)?;
+        job.set_path(at!(target), &self.loaded_file)?;
+        job.set_path(at!(tools), self.tools.path())?;
         Ok(job)
     }
 
@@ -363,6 +250,11 @@ impl Harness {
             ..Limits::of(Duration::MAX)
         };
         let run = match &self.entry.loading {
+            loading if let Some(guest) = &self.guest => {
+                let is_program = matches!(loading, Loading::Dynamic { .. });
+                let (program, arguments) = guest.command(&harness, is_program.then_some(target));
+                Run::new(program, &scratch, limits).args(arguments)
+            }
             Loading::Dynamic { .. } if platform::is_executable(target) => {
                 Run::new(target, &scratch, limits).env("LD_PRELOAD", harness)
             }
@@ -405,9 +297,10 @@ impl Harness {
                 return Ok((finished, Some(circumstances)));
             }
             _ if finished.end == End::Stopped => return Ok((finished, None)),
-            CANNOT_LOAD => String::from_utf8_lossy(&job.bytes(at!(text), TEXT))
-                .trim_end_matches('\0')
-                .to_owned(),
+            _ if let Some(lacked) = job.lacked() => {
+                return Err(lacked.at(format!("while {} started", target.display())));
+            }
+            CANNOT_LOAD => job.message(),
             _ => format!(
                 "it ended with {} before the call {}",
                 finished.end,
@@ -424,8 +317,15 @@ impl Harness {
         ))
     }
 
-    pub fn let_load(&mut self, library: PathBuf) {
-        self.readable.grant(library);
+    /// Lets its runs load another build for the same platform, with the libraries that this needs. Returns the path to load.
+    pub fn let_load(&mut self, other: &Binary, libraries: &[Pinned]) -> Result<PathBuf> {
+        let path = other.path().canonicalize()?;
+        for file in libraries.iter().map(Pinned::path).chain([path.as_path()]) {
+            self.readable.grant(file);
+        }
+        self.guest
+            .as_mut()
+            .map_or(Ok(path), |guest| guest.add(other))
     }
 
     /// Every library that was loaded at the end of some run so far, but for the harness's own.
@@ -437,105 +337,15 @@ impl Harness {
     }
 
     fn note_opened(&self, job: &Job) {
-        let listed = job.bytes(
-            at!(loaded),
-            (job.get(at!(loaded_length)) as usize).min(LOADED),
-        );
-        let paths = listed
-            .split(|&byte| byte == 0)
-            .map(|name| PathBuf::from(&*String::from_utf8_lossy(name)));
+        let paths = job
+            .texts(at!(loaded), job.get(at!(loaded_length)) as usize)
+            .into_iter()
+            .map(PathBuf::from);
         let foreign = paths.filter(|path| path.is_absolute() && !Scratch::holds(path));
         self.opened
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .extend(foreign);
-    }
-
-    pub fn call(&self, arguments: &[Argument], abi: Abi, wants_text: bool) -> Result<Called> {
-        let buffer_words = |argument: &Argument| {
-            if let Argument::Buffer(bytes) = argument {
-                bytes.len().div_ceil(8)
-            } else {
-                0
-            }
-        };
-        let job = self.job(arguments.iter().map(buffer_words).sum())?;
-        let (mut buffers, mut used) = (Vec::new(), 0);
-        for (index, (argument, slots)) in
-            arguments.iter().zip(slots_of(arguments, abi)?).enumerate()
-        {
-            match argument {
-                Argument::Integer(bits) | Argument::Floating(bits) => {
-                    slots
-                        .iter()
-                        .for_each(|slot| job.set(at!(slots) + slot, &[*bits]));
-                }
-                Argument::Buffer(bytes) => {
-                    job.set(
-                        at!(buffers) + 4 * buffers.len(),
-                        &[slots[0] as u64, used as u64 * 8, bytes.len() as u64],
-                    );
-                    job.set_bytes(DATA + used, bytes);
-                    buffers.push((index, DATA + used, bytes.len()));
-                    used += buffer_words(argument);
-                }
-            }
-        }
-        job.set(at!(buffer_count), &[buffers.len() as u64]);
-        job.set(at!(wants_text), &[wants_text.into()]);
-
-        let (finished, circumstances) =
-            self.execute(&job, Limits::of(self.timeout).output, &mut |_| true)?;
-        crate::check_interrupt()?;
-        let circumstances = circumstances.ok_or_else(|| {
-            Error::not_evaluable(Code::CannotLoad, "the call was stopped before it began")
-        })?;
-        let outcome = if job.get(at!(state)) >= RETURNED {
-            Ok(self.returned(&job, &buffers, wants_text))
-        } else if finished.end == End::Signal(6) && is_uncaught(&finished.stderr) {
-            Err(End::Throws)
-        } else {
-            Err(finished.end)
-        };
-        Ok(Called {
-            outcome,
-            stdout: finished.stdout,
-            stderr: finished.stderr,
-            circumstances,
-        })
-    }
-
-    fn returned(&self, job: &Job, buffers: &[(usize, usize, usize)], wants_text: bool) -> Returned {
-        let integer = job.get(at!(integer_result));
-        let in_buffer = buffers
-            .iter()
-            .enumerate()
-            .find_map(|(position, &(index, _, length))| {
-                let offset = integer.wrapping_sub(job.get(at!(buffers) + 4 * position + 3));
-                (offset <= length as u64).then_some(Pointee::Argument { index, offset })
-            });
-        let rva = integer
-            .wrapping_sub(job.get(at!(base)))
-            .wrapping_sub(self.entry.image_base);
-        let pointee = match in_buffer {
-            _ if integer == 0 => Pointee::Null,
-            Some(pointee) => pointee,
-            None if rva < self.entry.image_size => Pointee::Target(Rva(rva)),
-            None => Pointee::Elsewhere,
-        };
-        let text_length = job.get(at!(text_length)) as usize;
-        let has_text =
-            wants_text && integer != 0 && job.get(at!(state)) == DONE && text_length < TEXT;
-        Returned {
-            integer,
-            floating: job.get(at!(float_result)),
-            pointee,
-            text: has_text.then(|| job.bytes(at!(text), text_length)),
-            buffers: buffers
-                .iter()
-                .map(|&(index, at, length)| (index, job.bytes(at, length)))
-                .collect(),
-        }
     }
 
     /// `spare` words of zeros follow the data. `go_on` sees the published position on every tick.
@@ -554,6 +364,12 @@ impl Harness {
         job.set(at!(current), &[request.start]);
         job.set(DATA, request.data);
         let (finished, circumstances) = self.execute(&job, 0, go_on)?;
+        let (reached, mut shims) = (
+            job.shims(),
+            self.shims.lock().unwrap_or_else(PoisonError::into_inner),
+        );
+        shims.starting.extend(reached.starting);
+        shims.running.extend(reached.running);
         let outcome = if job.get(at!(state)) == DONE {
             Ok(job.get(at!(integer_result)))
         } else {
@@ -568,9 +384,4 @@ impl Harness {
             Memory(job),
         ))
     }
-}
-
-/// Whether this is what libstdc++ or libc++ writes before it aborts because nothing catches an exception.
-fn is_uncaught(stderr: &[u8]) -> bool {
-    onus_core::regex!("terminate called after throwing an instance of|terminating (due to|with) uncaught exception").is_match(&String::from_utf8_lossy(stderr))
 }

@@ -1,18 +1,23 @@
-//! The host's C compiler, run in the sandbox.
+//! A C compiler, run in the sandbox: the host's, or clang for another platform.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
+
+use onus_binary::{Platform, System};
 
 use onus_core::{Code, Error, Result, text};
 
-use crate::{End, Limits, Readable, Run, Sandbox, Scratch, find_program};
+use crate::{End, Limits, Readable, Run, Sandbox, Scratch, find_program, foreign, require_program};
 
 const MOST_SOURCE_BYTES: u64 = 16 * onus_files::MIB;
 const MOST_INCLUDE_DEPTH: usize = 32;
 
 #[derive(Debug, Clone)]
 pub struct Compiler {
-    sandbox: Sandbox,
+    pub(crate) sandbox: Sandbox,
+    pub platform: Platform,
+    _headers: Option<Arc<Scratch>>,
     program: PathBuf,
     /// `CC`, or `cc`, as words.
     words: Vec<String>,
@@ -42,8 +47,35 @@ impl Compiler {
             .for_each(|tool| readable.grant_program(&tool));
         Ok(Self {
             sandbox,
+            platform: Platform::NATIVE,
+            _headers: None,
             program,
             words,
+            readable,
+        })
+    }
+
+    pub fn for_platform(sandbox: Sandbox, platform: Platform) -> Result<Self> {
+        if platform.is_native() {
+            return Self::find(sandbox);
+        }
+        foreign::check_tools(platform)?;
+        Self::clang_for(sandbox, platform)
+    }
+
+    pub(crate) fn clang_for(sandbox: Sandbox, platform: Platform) -> Result<Self> {
+        let headers = Scratch::new()?;
+        if platform.system == System::Apple {
+            foreign::write_apple_headers(headers.path())?;
+        }
+        let mut readable = Readable::default();
+        readable.grant_program(&require_program(Path::new("lld"))?);
+        Ok(Self {
+            sandbox,
+            platform,
+            program: require_program(Path::new("clang"))?,
+            words: foreign::clang_words(platform, headers.path()),
+            _headers: Some(Arc::new(headers)),
             readable,
         })
     }
@@ -59,9 +91,21 @@ impl Compiler {
     /// Compiles `source`, saved as `input.c` in `folder`. Returns the command, to be recorded.
     pub fn compile(&self, folder: &Scratch, source: &str, arguments: &[String]) -> Result<String> {
         std::fs::write(folder.path().join("input.c"), source)?;
-        let run = Run::new(&self.program, folder, Limits::of(Duration::from_secs(120)))
+        self.run(
+            &self.program,
+            folder,
+            &[&self.words[1..], arguments].concat(),
+        )?;
+        Ok(text::shell_command(self.words.iter().chain(arguments)))
+    }
+
+    pub(crate) fn run_lld(&self, folder: &Scratch, arguments: &[String]) -> Result<()> {
+        self.run(&require_program(Path::new("lld"))?, folder, arguments)
+    }
+
+    fn run(&self, program: &Path, folder: &Scratch, arguments: &[String]) -> Result<()> {
+        let run = Run::new(program, folder, Limits::of(Duration::from_secs(120)))
             .reading(&self.readable)
-            .args(&self.words[1..])
             .args(arguments);
         // A fixed name for the folder keeps debug information, and so the digest, the same on every run.
         let finished = self.sandbox.run(
@@ -70,7 +114,7 @@ impl Compiler {
                 .env("PWD", "/proc/self/cwd"),
         )?;
         if finished.end == End::Exit(0) {
-            return Ok(text::shell_command(self.words.iter().chain(arguments)));
+            return Ok(());
         }
         let stderr = String::from_utf8_lossy(&finished.stderr);
         let telling = stderr

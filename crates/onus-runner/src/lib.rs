@@ -1,10 +1,12 @@
-//! The one place that runs code under test: the sandbox, the host compiler and native calls.
+//! The one place that runs code under test: the sandbox, the compilers, and calls of code for this system or another.
 //!
 //! Internal to onus: only the command line is a stable interface.
 
 pub mod calls;
 mod compiler;
 mod end;
+mod foreign;
+mod link;
 #[cfg_attr(not(runs_code), allow(dead_code))]
 mod readable;
 mod sandbox;
@@ -24,6 +26,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use compiler::{Compiler, inline_includes};
 pub use end::End;
+pub use foreign::{PLATFORMS, check_tools};
+pub use link::{Linked, Linking, Needed, write_machine};
 use onus_core::{Code, Error, Result};
 pub use platform::write_program;
 pub use readable::{Readable, holds_packages, is_secret, is_secret_name};
@@ -35,9 +39,6 @@ pub use sandbox::{
 /// The C that runs both sides of a claim inside the harness. A claim's driver is linked with it.
 pub mod runtime {
     pub const API: &str = include_str!("linux/api.h");
-    pub const OBJECT: &[u8] = crate::platform::RUNTIME;
-    /// The library that runs a function on made-up registers and memory, where a claim has no set-up.
-    pub const MACHINE: &[u8] = crate::platform::MACHINE;
 }
 
 /// Set by the signal handlers of the command line. Every run ends soon after.

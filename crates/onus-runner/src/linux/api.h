@@ -1,5 +1,6 @@
 /* What a claim's C may use, and what the generated code around it needs. */
 #include <errno.h>
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -7,26 +8,51 @@
 enum onus_kind { ONUS_SIGNED, ONUS_UNSIGNED, ONUS_FLOAT, ONUS_DOUBLE, ONUS_BYTES, ONUS_STRUCT, ONUS_TEXT, ONUS_PLACE, ONUS_OPAQUE, ONUS_POINTER, ONUS_STRING };
 enum onus_label { ONUS_RESULT, ONUS_CALLS, ONUS_SETUP_BUFFER, ONUS_OUTPUT, ONUS_GLOBALS };
 
+/* The runtime, which is built for Linux, puts the target's convention here. */
+#ifndef ONUS_SHARED
+#define ONUS_SHARED __attribute__((visibility("default")))
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
-void onus_side(int is_target, void *function);
-uint64_t onus_number(void);
-void *onus_items(int label, enum onus_kind kind, size_t size, size_t terminator, size_t *count);
-void *onus_allocate(int label, enum onus_kind kind, size_t bytes);
-void onus_enter(void);
-void onus_leave(void);
-void onus_finish(void);
-void onus_emit(int label, enum onus_kind kind, const void *bytes, size_t length);
-void onus_emit_buffers(void);
-void onus_emit_calls(void);
-void onus_emit_effects(void);
-
-/* Adds a line to the calls that a claim compares. */
-void onus_log(const char *format, ...);
+ONUS_SHARED void onus_side(int is_target, void *function);
+ONUS_SHARED uint64_t onus_number(void);
+ONUS_SHARED void *onus_items(int label, enum onus_kind kind, size_t size, size_t terminator, size_t *count);
+ONUS_SHARED void *onus_allocate(int label, enum onus_kind kind, size_t bytes);
+ONUS_SHARED void onus_enter(void);
+ONUS_SHARED void onus_leave(void);
+ONUS_SHARED void onus_finish(void);
+ONUS_SHARED void onus_emit(int label, enum onus_kind kind, const void *bytes, size_t length);
+ONUS_SHARED void onus_emit_buffers(void);
+ONUS_SHARED void onus_emit_calls(void);
+ONUS_SHARED void onus_emit_effects(void);
+ONUS_SHARED char *onus_end_of_log(size_t *room);
+ONUS_SHARED void onus_extend_log(int length);
+ONUS_SHARED int *onus_place_of_errno(void);
 #ifdef __cplusplus
 }
 #endif
+
+/* It is the variable that the shims set. Reading it in this way does not count as reaching one. */
+#if defined _WIN32 || defined __APPLE__
+#undef errno
+#define errno (*onus_place_of_errno())
+#endif
+
+/* Adds a line to the calls that a claim compares. */
+static inline void onus_log(const char *format, ...)
+{
+    va_list arguments;
+    size_t room;
+    int kept = errno;
+    char *end = onus_end_of_log(&room);
+    va_start(arguments, format);
+    onus_extend_log(__builtin_vsnprintf(end, room, format, arguments));
+    va_end(arguments);
+    errno = kept;
+}
+
 /* Zeroed bytes that end at a guard page, and are compared afterwards. */
 #define onus_buffer(bytes) onus_allocate(ONUS_SETUP_BUFFER, ONUS_STRUCT, bytes)
 

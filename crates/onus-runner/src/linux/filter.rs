@@ -133,14 +133,45 @@ fn on_each<'a>(calls: impl IntoIterator<Item = &'a c_long>, action: u32) -> BpfP
     calls.into_iter().flat_map(test).collect()
 }
 
+/// `AUDIT_ARCH_I386`, under which a 32-bit program's calls have numbers of their own.
+const I386: u32 = 0x4000_0003;
+
+/// All that a 32-bit program may ask of the kernel: memory, signals, time, its own threads' state, and files as far as the
+/// file rules let it. In order: exit, read, write, open, close, time, lseek, getpid, pause, access, brk, dup2, gettimeofday,
+/// readlink, munmap, setitimer, sigreturn, uname, mprotect, _llseek, msync, writev, sched_yield, nanosleep, mremap,
+/// rt_sigreturn, rt_sigaction, rt_sigprocmask, pread64, getcwd, sigaltstack, ugetrlimit, mmap2, stat64, lstat64, fstat64,
+/// the four of getuid32, madvise, gettid, futex, set_thread_area, get_thread_area, exit_group, set_tid_address,
+/// clock_gettime, clock_nanosleep, openat, fstatat64, set_robust_list, getrandom, memfd_create, statx, clock_gettime64,
+/// clock_nanosleep_time64 and futex_time64.
+const OF_I386: &[c_long] = &[
+    1, 3, 4, 5, 6, 13, 19, 20, 29, 33, 45, 63, 78, 85, 91, 104, 119, 122, 125, 140, 144, 146, 158,
+    162, 163, 173, 174, 175, 180, 183, 186, 191, 192, 195, 196, 197, 199, 200, 201, 202, 219, 224,
+    240, 243, 244, 252, 258, 265, 267, 295, 300, 311, 355, 356, 383, 403, 407, 422,
+    // tgkill, with which `abort` raises its signal. A 64-bit program may send signals too, within its run.
+    270,
+];
+
+/// Decides a 32-bit program's calls by `rules`, and goes on for all others.
+fn for_i386(rules: BpfProgram) -> BpfProgram {
+    const ARCHITECTURE: u32 = 4;
+    let mut program = vec![
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0, ARCHITECTURE),
+        step(BPF_JMP | BPF_JEQ | BPF_K, 0, rules.len() as u8 + 1, I386),
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0),
+    ];
+    program.extend(rules);
+    program.push(step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0));
+    program
+}
+
 /// A second filter for a run without namespaces, which hands some calls to [the deputy](super::deputy). The first filter
-/// has already refused other architectures.
+/// lets a 32-bit program make none of those, and has refused other architectures.
 pub fn deputed_calls(loopback: bool) -> BpfProgram {
     let deputed = ON_FILES
         .iter()
         .chain(&ON_SHARED_OBJECTS)
         .chain(loopback.then_some(&SYS_socket));
-    let mut program = vec![step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0)];
+    let mut program = for_i386(vec![step(BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW)]);
     program.extend(on_each(deputed, SECCOMP_RET_USER_NOTIF));
     program.extend(on_each(&ON_ATTRIBUTES, SECCOMP_RET_ERRNO | ENOTSUP as u32));
     program.push(step(BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW));
@@ -208,12 +239,19 @@ pub fn system_calls(namespaces: bool, loopback: bool) -> Option<BpfProgram> {
     // Calls newer than this list, the x32 numbering, and clone3 (whose flags a filter cannot see) do not exist here,
     // so libc falls back to older ones.
     const FIRST_UNKNOWN: u32 = 453;
-    let mut program = vec![
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0),
+    let mut of_i386 = on_each(OF_I386, SECCOMP_RET_ALLOW);
+    of_i386.push(step(
+        BPF_RET | BPF_K,
+        0,
+        0,
+        SECCOMP_RET_ERRNO | ENOSYS as u32,
+    ));
+    let mut program = for_i386(of_i386);
+    program.extend([
         step(BPF_JMP | BPF_JGE | BPF_K, 1, 0, FIRST_UNKNOWN),
         step(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, SYS_clone3 as u32),
         step(BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | ENOSYS as u32),
-    ];
+    ]);
     program.extend(BpfProgram::try_from(filter).ok()?);
     Some(program)
 }

@@ -1,23 +1,17 @@
 /* Loads a target and calls one function in it. Requests and results travel through shared memory, because targets
  * print. Built as a program, it loads a library or a static executable. Built with PRELOAD, it takes the place of a
- * dynamic executable's main, after the executable's constructors have run. */
+ * dynamic executable's main, after the executable's constructors have run. Built with GUEST, it does so for code of another
+ * system or processor. */
 #define _GNU_SOURCE
-#include <asm/prctl.h>
 #include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <link.h>
-#include <signal.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <ucontext.h>
-#include <unistd.h>
+
+#include "processor.h"
 
 typedef uint64_t word;
 
@@ -36,27 +30,23 @@ struct job {
     struct {
         word slot, offset, length, address;
     } buffers[SLOTS];
-    word wants_text, loaded_length;
-    char target[TEXT], payload[TEXT], text[TEXT], loaded[LOADED];
+    word wants_text, loaded_length, shims_length, starting_shims_length, has_lacked;
+    char target[TEXT], payload[TEXT], tools[TEXT], text[TEXT], loaded[LOADED], shims[LOADED];
     word data[];
 };
 
-/* Returned in rax and xmm0, so one call serves every return type. */
-struct result {
-    word integer;
-    double floating;
-};
-typedef struct result (*any_function)(word, ...);
-typedef word (*payload_function)(word function, void (*enter_target)(int), word operation, word start, word end,
+typedef word (*payload_function)(void *function, void (*enter_target)(int), word operation, word start, word end,
                                  volatile word *current, word *data, word base);
+/* Passes the slots to the function, and leaves an integer result in `results[0]` and a floating one in `results[1]`. */
+typedef THEIR_CONVENTION void (*caller_function)(void *function, const word *slots, word *results);
 
 static struct job *job;
+static caller_function caller;
 static payload_function payload;
 /* A static executable has its own libc, with its own thread storage. */
-static word thread_pointers[2];
-static int can_write_fs;
-/* MXCSR without its sticky flags. A target's start-up code may change it, and a model must not inherit that. */
-enum { USUAL_FLOAT_MODE = 0x1f80 };
+static uintptr_t thread_pointers[2];
+static int can_write_thread_pointer;
+/* A target's start-up code may change how floats are rounded, and a model must not inherit that. */
 static unsigned target_float_mode = USUAL_FLOAT_MODE;
 
 static _Noreturn void give_up(const char *why)
@@ -65,6 +55,33 @@ static _Noreturn void give_up(const char *why)
     job->state = CANNOT_LOAD;
     _exit(125);
 }
+
+#ifdef GUEST
+#define SHIM_PREFIX "onus_shim_"
+#include "guest.h"
+/* The claim's own C may define what the target imports. */
+enum { PAYLOAD_SCOPE = RTLD_GLOBAL };
+#else
+static void prepare_for_guest(void) {}
+static void end_start_up(void) {}
+enum { PAYLOAD_SCOPE = RTLD_LOCAL };
+
+/* Calls as System V has it. A result is in rax or in xmm0, so one call serves every type. */
+static void call_natively(void *function, const word *slots, word *results)
+{
+    struct result {
+        word integer;
+        double floating;
+    };
+    const word *r = slots, *s = slots + INTEGER_SLOTS + FLOAT_SLOTS;
+    double x[FLOAT_SLOTS];
+    memcpy(x, slots + INTEGER_SLOTS, sizeof x);
+    struct result result = ((struct result (*)(word, ...))function)(r[0], r[1], r[2], r[3], r[4], r[5], x[0], x[1], x[2], x[3], x[4],
+                                                                    x[5], x[6], x[7], s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7],
+                                                                    s[8], s[9], s[10], s[11], s[12], s[13], s[14], s[15]);
+    memcpy(results, &result, sizeof result);
+}
+#endif
 
 static void attach(void)
 {
@@ -83,25 +100,26 @@ static void attach(void)
 
 static void load_payload(void)
 {
-    if (!job->payload[0])
-        return;
-    /* Local and deeply bound: a model's helper must never resolve to the target's function of the same name. */
-    void *handle = dlopen(job->payload, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
-    payload = handle ? (payload_function)dlsym(handle, "onus_run") : NULL;
-    if (!payload)
-        give_up(dlerror());
+#ifndef GUEST
+    caller = call_natively;
+#endif
+    if (job->payload[0]) {
+        /* Deeply bound: a model's helper must never resolve to the target's function of the same name. */
+        void *handle = dlopen(job->payload, RTLD_NOW | PAYLOAD_SCOPE | RTLD_DEEPBIND);
+        if (!handle)
+            give_up(dlerror());
+        payload = (payload_function)dlsym(handle, "onus_run");
+        caller = (caller_function)dlsym(handle, "onus_call_once");
+    }
+    prepare_for_guest();
 }
 
 static void enter_target(int entering)
 {
     if (target_float_mode != USUAL_FLOAT_MODE)
-        __builtin_ia32_ldmxcsr(entering ? target_float_mode : USUAL_FLOAT_MODE);
-    if (!thread_pointers[1])
-        return;
-    if (can_write_fs)
-        __asm__ volatile("wrfsbase %0" : : "r"(thread_pointers[entering]) : "memory");
-    else
-        syscall(SYS_arch_prctl, ARCH_SET_FS, thread_pointers[entering]);
+        SET_FLOAT_MODE(entering ? target_float_mode : USUAL_FLOAT_MODE);
+    if (thread_pointers[1])
+        set_thread_pointer(thread_pointers[entering], can_write_thread_pointer);
 }
 
 /* Each buffer ends at a page that cannot be touched, so an overrun is a crash and not silent damage. */
@@ -118,26 +136,22 @@ static void place_buffers(void)
     }
 }
 
-static void call_once(word function)
+static void call_once(void *function)
 {
-    const word *r = job->slots, *s = job->slots + INTEGER_SLOTS + FLOAT_SLOTS;
-    double x[FLOAT_SLOTS];
-    memcpy(x, job->slots + INTEGER_SLOTS, sizeof x);
+    word results[2] = {0};
     enter_target(1);
-    struct result result = ((any_function)function)(r[0], r[1], r[2], r[3], r[4], r[5], x[0], x[1], x[2], x[3], x[4],
-                                                    x[5], x[6], x[7], s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7],
-                                                    s[8], s[9], s[10], s[11], s[12], s[13], s[14], s[15]);
+    caller(function, job->slots, results);
     enter_target(0);
-    job->integer_result = result.integer;
-    memcpy(&job->float_result, &result.floating, sizeof(word));
+    job->integer_result = results[0];
+    job->float_result = results[1];
     for (word i = 0; i < job->buffer_count; i++)
         memcpy((char *)job->data + job->buffers[i].offset, (void *)job->buffers[i].address, job->buffers[i].length);
     /* From here on a crash is the harness following a bad pointer, and no outcome of the function. */
     job->state = RETURNED;
     fflush(NULL);
-    if (job->wants_text && result.integer) {
-        job->text_length = strnlen((const char *)result.integer, TEXT);
-        memcpy(job->text, (const char *)result.integer, job->text_length);
+    if (job->wants_text && results[0]) {
+        job->text_length = strnlen((const char *)results[0], TEXT);
+        memcpy(job->text, (const char *)results[0], job->text_length);
     }
 }
 
@@ -164,22 +178,23 @@ static _Noreturn void work(word base)
     word function = base + job->address;
     if (job->indirect) {
         enter_target(1);
-        function = ((word (*)(void))function)();
+        function = ((uintptr_t (*)(uintptr_t, void *))function)(getauxval(AT_HWCAP), NULL);
         enter_target(0);
     }
     if (function - base < job->image_start || function - base >= job->image_end)
         give_up("the function's body lies outside the target");
-    target_float_mode = __builtin_ia32_stmxcsr() & ~0x3fu;
+    target_float_mode = FLOAT_MODE();
     job->base = base;
     job->body = function - base;
     place_buffers();
     note_libraries();
+    end_start_up();
     job->state = RUNNING;
     if (payload)
         job->integer_result =
-            payload(function, enter_target, job->operation, job->start, job->end, &job->current, job->data, base);
+            payload((void *)function, enter_target, job->operation, job->start, job->end, &job->current, job->data, base);
     else
-        call_once(function);
+        call_once((void *)function);
     note_libraries();
     job->state = DONE;
     _exit(0);
@@ -205,7 +220,7 @@ static int instead_of_main(int argc, char **argv, char **envp)
     work(base_of(dlopen(NULL, RTLD_LAZY)));
 }
 
-int __libc_start_main(main_function main, int argc, char **argv, void *init, void *fini, void *loader_fini, void *stack)
+EXPORTED int __libc_start_main(main_function main, int argc, char **argv, void *init, void *fini, void *loader_fini, void *stack)
 {
     (void)main;
     attach();
@@ -215,35 +230,35 @@ int __libc_start_main(main_function main, int argc, char **argv, void *init, voi
 #else
 
 static word static_base;
-static unsigned char first_byte_of_main;
+static uint32_t start_of_main;
 
 static _Noreturn void instead_of_main(void)
 {
-    syscall(SYS_arch_prctl, ARCH_GET_FS, &thread_pointers[1]);
+    thread_pointers[1] = thread_pointer();
     enter_target(0);
     signal(SIGTRAP, SIG_DFL);
     work(static_base);
 }
 
-static void patch_main(unsigned char byte)
+static void patch_main(uint32_t code)
 {
-    unsigned char *main = (unsigned char *)(static_base + job->main);
-    void *page = (void *)((word)main / PAGE * PAGE);
+    uintptr_t main = static_base + job->main;
+    void *page = (void *)(main / PAGE * PAGE);
     mprotect(page, PAGE, PROT_READ | PROT_WRITE);
-    first_byte_of_main = *main;
-    *main = byte;
+    start_of_main = read_code(main);
+    write_code(main, code);
     mprotect(page, PAGE, PROT_READ | PROT_EXEC);
 }
 
 static void reached_main(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
-    patch_main(first_byte_of_main);
-    ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] = (greg_t)instead_of_main;
+    patch_main(start_of_main);
+    RESUME_AT((ucontext_t *)context, (uintptr_t)instead_of_main);
 }
 
 /* Maps the executable as the kernel would. Returns the address of its program headers. */
-static word map_static(int fd, const Elf64_Ehdr *header)
+static word map_static(int fd, const ElfW(Ehdr) *header)
 {
     word start = job->image_start, span = job->image_end - start, headers = 0;
     int fixed = header->e_type == ET_EXEC;
@@ -253,7 +268,7 @@ static word map_static(int fd, const Elf64_Ehdr *header)
         give_up("its addresses are not free");
     static_base = (word)image - start;
     for (word i = 0; i < header->e_phnum; i++) {
-        Elf64_Phdr part;
+        ElfW(Phdr) part;
         if (pread(fd, &part, sizeof part, (off_t)(header->e_phoff + i * sizeof part)) != sizeof part)
             give_up("its program headers are cut short");
         if (part.p_type != PT_LOAD)
@@ -274,8 +289,8 @@ static word map_static(int fd, const Elf64_Ehdr *header)
 static _Noreturn void start_static(void)
 {
     static const word passed_on[] = {AT_PAGESZ, AT_RANDOM, AT_HWCAP, AT_HWCAP2, AT_CLKTCK, AT_SYSINFO_EHDR, AT_PLATFORM,
-                                     AT_UID,    AT_EUID,   AT_GID,   AT_EGID,   AT_SECURE};
-    Elf64_Ehdr header;
+                                     AT_UID,    AT_EUID,   AT_GID,   AT_EGID,   AT_SECURE, AT_SYSINFO};
+    ElfW(Ehdr) header;
     int fd = open(job->target, O_RDONLY);
     if (read(fd, &header, sizeof header) != sizeof header)
         give_up("it cannot be read");
@@ -284,20 +299,20 @@ static _Noreturn void start_static(void)
     if (!job->main)
         work(static_base);
 
-    can_write_fs = (getauxval(AT_HWCAP2) & 2) != 0;
-    syscall(SYS_arch_prctl, ARCH_GET_FS, &thread_pointers[0]);
+    can_write_thread_pointer = (getauxval(AT_HWCAP2) & 2) != 0;
+    thread_pointers[0] = thread_pointer();
     struct sigaction trap = {.sa_sigaction = reached_main, .sa_flags = SA_SIGINFO};
     sigaction(SIGTRAP, &trap, NULL);
-    patch_main(0xcc);
+    patch_main(BREAKPOINT(job->main));
 
     /* argc, argv, an empty environment, and the auxiliary vector. */
-    _Alignas(16) word stack[64] = {1, (word)job->target, 0, 0, AT_PHDR, headers, AT_PHNUM, header.e_phnum,
-                                   AT_PHENT, sizeof(Elf64_Phdr), AT_ENTRY, entry};
+    _Alignas(16) uintptr_t stack[64] = {1, (uintptr_t)job->target, 0, 0, AT_PHDR, headers, AT_PHNUM, header.e_phnum,
+                                   AT_PHENT, sizeof(ElfW(Phdr)), AT_ENTRY, entry};
     for (size_t i = 0; i < sizeof passed_on / sizeof *passed_on; i++) {
         stack[12 + 2 * i] = passed_on[i];
         stack[13 + 2 * i] = getauxval(passed_on[i]);
     }
-    __asm__ volatile("mov %0, %%rsp; xor %%edx, %%edx; jmp *%1" : : "D"(stack), "a"(entry) : "rdx", "memory");
+    JUMP_WITH_STACK((uintptr_t)entry, stack);
     __builtin_unreachable();
 }
 
@@ -320,7 +335,10 @@ int main(void)
     load_payload();
     if (job->loading == STATIC)
         start_static();
-    work(base_of(open_library()));
+    leave_a_gap();
+    word base = base_of(open_library());
+    leave_a_gap();
+    work(base);
 }
 
 #endif

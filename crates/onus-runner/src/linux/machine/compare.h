@@ -26,7 +26,7 @@ static int values_agree(word predicted, word observed)
 static void describe(word value, int side, word *shown, word *origin)
 {
     int image = shared->options & SHARES_IMAGE ? TARGET : side;
-    *origin = is_in_image(image, value) ? IN_IMAGE : is_in_stack(value) ? IN_STACK : is_mapped_address(value) ? IN_LIBRARY : NUMBER;
+    *origin = is_in_image(image, value) ? IN_IMAGE : is_in_stack(value) ? IN_STACK : is_of_process(value) ? IN_LIBRARY : NUMBER;
     *shown = *origin == IN_IMAGE ? value - bases[image] - shared->images[image].start : *origin == NUMBER ? value : 0;
 }
 
@@ -48,10 +48,10 @@ static enum agreement left_unset(void)
 
 static enum agreement compare_pointees(const struct call *predicted, const struct call *observed, size_t at)
 {
-    for (size_t i = 0; i < POINTEE_WORDS && observed->seen[at][0]; i++) {
-        word mask = load(predicted->seen[at] + 8 * i, 8) * 0xff, a = predicted->pointees[at][i], b = observed->pointees[at][i];
-        if ((a ^ b) & mask && !values_agree(a, b) && !is_unset(a, 8))
-            return differ(POINTEE, at | 8 * i << 8, a & mask, b & mask);
+    for (size_t i = 0; i < POINTEE_CELLS && observed->seen[at][0]; i++) {
+        word mask = load(predicted->seen[at] + sizeof(cell) * i, sizeof(cell)) * 0xff, a = predicted->pointees[at][i], b = observed->pointees[at][i];
+        if ((a ^ b) & mask && !values_agree(a, b) && !is_unset(a, sizeof(cell)))
+            return differ(POINTEE, pointee_argument(at) | sizeof(cell) * i << 8, a & mask, b & mask);
     }
     return AGREE;
 }
@@ -62,23 +62,24 @@ static enum agreement compare_arguments(const struct call *predicted, const stru
     for (size_t at = 0; at < CALL_WORDS; at++) {
         size_t passed = predicted->sizes[at], bytes = passed;
         int is_certain = observed->certain >> at & 1;
-        size_t read = !callee ? 0 : at < 14 ? callee->widths[at] : at - 14 < callee->stack_words ? 4 : 0;
+        size_t read = !callee ? 0 : at < FIRST_ON_STACK ? callee->widths[at] : at - FIRST_ON_STACK < callee->stack_words ? 4 : 0;
         if (!predicted->has_sizes)
             bytes = is_certain ? read : 0;
         else if (is_certain && !passed)
             return differ(LOST_ARGUMENT, at, 0, low_bytes(observed->values[at], read ? read : 8));
         else if (callee && (read || !(callee->flags & IS_VARIADIC)))
-            bytes = read < passed && (at < 14 || !read) ? read : passed;
+            bytes = read < passed && (at < FIRST_ON_STACK || !read) ? read : passed;
         word a = low_bytes(predicted->values[at], bytes), b = low_bytes(observed->values[at], bytes);
         /* Where the callee is not known, it may well take an int, and then never sees how that was extended. */
-        if (!read && bytes == 8 && at < 6 && a == (word)(int32_t)b && b >> 32 == 0)
+        if (!read && bytes == 8 && at < FIRST_FLOAT && a == (word)(int32_t)b && b >> 32 == 0)
             continue;
         if (bytes == 0 || (is_unset(a, bytes) && !is_certain))
             continue;
-        if (at >= 6 && at < 14 && bytes >= 4 ? !reals_agree(a, b, bytes) : !values_agree(a, b))
+        if (at >= FIRST_FLOAT && at < FIRST_ON_STACK && bytes >= 4 ? !reals_agree(a, b, bytes) : !values_agree(a, b))
             return differ(CALL_ARGUMENT, at, a, b);
-        if (at < 6 && predicted->has_sizes && is_in_stack(a) && compare_pointees(predicted, observed, at) == DIFFER)
-            return DIFFER;
+        for (size_t i = 0; i < POINTEES && predicted->has_sizes && is_in_stack(a); i++)
+            if (pointee_argument(i) == at && compare_pointees(predicted, observed, i) == DIFFER)
+                return DIFFER;
     }
     return AGREE;
 }
@@ -107,7 +108,7 @@ static enum agreement compare_memory(void)
         word predicted = a < a_end && a->address == first->address ? a++->after : first->before;
         word observed = b < b_end && b->address == first->address ? b++->after : first->before;
         if (!values_agree(predicted, observed))
-            return is_unset(predicted, 8) ? left_unset() : differ(MEMORY, as_in_input(first->address), predicted, observed);
+            return is_unset(predicted, sizeof(cell)) ? left_unset() : differ(MEMORY, as_in_input(first->address), predicted, observed);
     }
     return AGREE;
 }
@@ -116,8 +117,8 @@ static enum agreement compare_results(void)
 {
     const struct run *a = &runs[PREDICTION], *b = &runs[TARGET];
     size_t bytes = shared->result_bytes;
-    word predicted = low_bytes(shared->result_is_float ? a->xmm0 : a->rax, bytes);
-    word observed = low_bytes(shared->result_is_float ? b->xmm0 : b->rax, bytes);
+    word predicted = low_bytes(shared->result_is_float ? a->float_result : a->result, bytes);
+    word observed = low_bytes(shared->result_is_float ? b->float_result : b->result, bytes);
     if (shared->result_is_float)
         return reals_agree(predicted, observed, bytes) ? AGREE : differ(FLOAT_RESULT, 0, predicted, observed);
     /* Each build has its own copy of a string. */
@@ -129,7 +130,7 @@ static enum agreement compare_results(void)
     }
     if (!values_agree(predicted, observed))
         return bytes >= 4 && is_unset(predicted, bytes) ? left_unset() : differ(RESULT, 0, predicted, observed);
-    return bytes <= 8 || is_unset(a->rdx, 8) || values_agree(a->rdx, b->rdx) ? AGREE : differ(RESULT, 1, a->rdx, b->rdx);
+    return bytes <= 8 || is_unset(a->second_result, 8) || values_agree(a->second_result, b->second_result) ? AGREE : differ(RESULT, 1, a->second_result, b->second_result);
 }
 
 static enum agreement compare_runs(int has_result)

@@ -4,18 +4,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
-#include <signal.h>
-#include <stdint.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/time.h>
-#include <ucontext.h>
-#include <unistd.h>
 
-#define EXPORTED __attribute__((visibility("default")))
-
+#include "../processor.h"
 #include "../output.h"
 #include "shared.h"
 
@@ -29,42 +23,25 @@ static void *reserve(void *address, size_t bytes)
 }
 
 #include "../words.h"
+#include "registers.h"
 #include "memory.h"
 #include "notes.h"
 #include "model.h"
 #include "calls.h"
 #include "compare.h"
 
-enum { BREAKPOINT = 0xcc, TICK_MICROSECONDS = 4000, PREDICTION_TICKS = 3, TARGET_TICKS = 50 };
+enum { TICK_MICROSECONDS = 4000, PREDICTION_TICKS = 3, TARGET_TICKS = 50 };
 
 static void (*enter_target)(int);
 static word functions[2];
 static int is_alone, first_errno;
 static volatile int is_running, ticks;
-static byte displaced[BLOCKS];
+static uint32_t displaced[BLOCKS];
 /* The blocks that this input reached, and that no compared run had reached before. */
 static word pending[BLOCKS];
 static size_t pending_count;
 
-/* The assembly below names these. */
-__attribute__((used)) static word saved_stack, *loaded_registers, called, outcome[3];
-void invoke(void), leave_run(void);
-
-/* `invoke` calls with every register set, on a stack of its own. `leave_run` comes back from anywhere. */
-__asm__(".text\n.intel_syntax noprefix\n"
-        "invoke:\n"
-        ".irp r, rbx, rbp, r12, r13, r14, r15\n push \\r\n.endr\n"
-        " mov saved_stack[rip], rsp\n mov rax, loaded_registers[rip]\n"
-        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n movups xmm\\n, [rax + 128 + 16 * \\n]\n.endr\n"
-        ".set offset_of_register, 8\n"
-        ".irp r, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15\n"
-        " mov \\r, [rax + offset_of_register]\n.set offset_of_register, offset_of_register + 8\n.endr\n"
-        " mov rax, [rax]\n call qword ptr called[rip]\n"
-        " mov outcome[rip], rax\n mov outcome[rip + 8], rdx\n movq qword ptr outcome[rip + 16], xmm0\n"
-        "leave_run:\n"
-        " mov rsp, saved_stack[rip]\n cld\n emms\n"
-        ".irp r, r15, r14, r13, r12, rbp, rbx\n pop \\r\n.endr\n"
-        " ret\n.att_syntax\n");
+static jmp_buf after_run;
 
 /* Handlers do not block signals, so leaving one by a jump needs no more than this. */
 static _Noreturn void end_run(word end)
@@ -72,26 +49,34 @@ static _Noreturn void end_run(word end)
     if (!is_running)
         abort();
     runs[shared->side].end = end;
-    leave_run();
-    __builtin_unreachable();
+    _longjmp(after_run, 1);
+}
+
+/* `invoke` comes here. With 32 bits, a wide result is in both registers. */
+__attribute__((used)) _Noreturn void returned(cell first, cell second, returned_float real)
+{
+    struct run *run = &runs[shared->side];
+    run->result = sizeof(cell) == 8 ? first : (word)second << 32 | first;
+    run->second_result = second;
+    run->float_result = bits_of(real, shared->result_bytes);
+    end_run(RETURNED);
 }
 
 static void on_trap(ucontext_t *context)
 {
-    greg_t *next = &context->uc_mcontext.gregs[REG_RIP];
-    word address = (word)*next - 1;
+    word address = BREAKPOINT_OF(context);
     /* A model that calls the function under test is recursive. It must not get its answer from the binary. */
     if (shared->side == PREDICTION && address == functions[TARGET]) {
-        *next = (greg_t)functions[PREDICTION];
+        RESUME_AT(context, functions[PREDICTION]);
         return;
     }
     for (word block = 0; block < shared->block_count; block++) {
-        if (bases[TARGET] + shared->blocks[block] != address || displaced[block] == BREAKPOINT)
+        if (bases[TARGET] + shared->blocks[block] != address || displaced[block] == BREAKPOINT(address))
             continue;
         if (shared->side == PREDICTION)
             end_run(GAVE_UP);
-        *(volatile byte *)address = displaced[block];
-        *next = (greg_t)address;
+        write_code(address, displaced[block]);
+        RESUME_AT(context, address);
         is_novel |= !shared->reached[block];
         shared->reached[block] |= 1;
         pending[pending_count++ % BLOCKS] = block;
@@ -104,15 +89,22 @@ static void on_trap(ucontext_t *context)
 
 static void on_fault(ucontext_t *context, word address)
 {
-    int is_call = address == (word)context->uc_mcontext.gregs[REG_RIP];
+    int is_call = address == (word)CODE_AT(PLACE_OF(context));
     if (is_call && address >= MEMORY_START && address < IMPORT(IMPORTS)) {
-        stand_in(context, address);
+        stand_in(context, PLACE_OF(context));
     } else if (is_call || !make_page(address)) {
         /* The model may hold an address of the decompiler's that onus took for a number, or overrun its own frame. */
         word image_bytes = shared->images[TARGET].end - shared->images[TARGET].start;
         int is_untranslated = shared->decompiler_base && address - shared->decompiler_base < image_bytes;
-        end_run(is_untranslated || is_in_stack(address) || is_mapped_address(address) ? GAVE_UP : SIGSEGV);
+        end_run(is_untranslated || is_in_stack(address) || is_of_process(address) ? GAVE_UP : SIGSEGV);
     }
+}
+
+/* Whether an illegal instruction may be one that only this processor or emulator lacks. */
+static int is_lacking(ucontext_t *context)
+{
+    uintptr_t place = PLACE_OF(context);
+    return !IS_TRAP(load(CODE_AT(place), BREAKPOINT_BYTES(place) == 4 ? 4 : 2), place);
 }
 
 static void on_signal(int number, siginfo_t *info, void *context)
@@ -130,13 +122,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
     } else if (is_running && number == SIGSEGV) {
         on_fault(context, (word)info->si_addr);
     } else if (is_running) {
-        end_run((word)number);
+        end_run(number == SIGILL && is_lacking(context) ? GAVE_UP : (word)number);
     }
-}
-
-static int make_writable(word address)
-{
-    return mprotect((void *)(address / PAGE * PAGE), PAGE, PROT_READ | PROT_WRITE | PROT_EXEC) == 0;
 }
 
 static void set_breakpoints(void)
@@ -147,15 +134,15 @@ static void set_breakpoints(void)
     for (word i = 0; i < shared->block_count + shared->callee_count; i++) {
         int is_block = i < shared->block_count;
         word place = is_block ? shared->blocks[i] : shared->callees[i - shared->block_count].address;
-        if (place >= IMPORT(0) || (is_block && shared->reached[i] == 3))
+        if (!is_in_image(TARGET, bases[TARGET] + place) || (is_block && shared->reached[i] == 3))
             continue;
         word address = bases[TARGET] + place;
         if (address / PAGE != writable && !make_writable(address))
             _exit(125);
         writable = address / PAGE;
         if (is_block)
-            displaced[i] = *(byte *)address;
-        *(volatile byte *)address = BREAKPOINT;
+            displaced[i] = read_code(address);
+        write_code(address, BREAKPOINT(address));
     }
 }
 
@@ -166,7 +153,7 @@ static void settle_blocks(int was_compared)
         if (was_compared)
             shared->reached[pending[i]] = 3;
         else
-            *(volatile byte *)(bases[TARGET] + shared->blocks[pending[i]]) = BREAKPOINT;
+            write_code(bases[TARGET] + shared->blocks[pending[i]], BREAKPOINT(shared->blocks[pending[i]]));
     }
     pending_count = 0;
 }
@@ -176,11 +163,11 @@ static void bind_imports(int side)
     const word allocators[] = {0, (word)made_up_malloc, (word)made_up_calloc, (word)made_up_realloc, (word)made_up_free};
     for (word i = 0; i < shared->images[side].import_count; i++) {
         word slot = bases[side] + shared->images[side].imports[i][0], value = shared->images[side].imports[i][1];
-        mprotect((void *)(slot / PAGE * PAGE), PAGE, PROT_READ | PROT_WRITE);
+        make_writable(slot);
         /* What a reimplementation leaves undefined is the target's, and is given as a place in that. */
-        *(word *)slot = value <= FREE ? allocators[value] : value < IMPORT(0) ? bases[TARGET] + value : value;
+        *(cell *)slot = value <= FREE ? allocators[value] : value & IN_TARGET ? bases[TARGET] + value - IN_TARGET : value;
         if (!is_global(slot))
-            mprotect((void *)(slot / PAGE * PAGE), PAGE, PROT_READ);
+            mprotect((void *)(slot / PAGE * PAGE), PAGE, PROT_READ | PROT_EXEC);
     }
 }
 
@@ -195,6 +182,7 @@ static void load_prediction(void)
     handle = handle ? handle : dlopen(shared->images[PREDICTION].path, RTLD_LAZY | RTLD_DEEPBIND);
     if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0)
         _exit(125);
+    leave_a_gap();
     bases[PREDICTION] = map->l_addr;
     functions[PREDICTION] = map->l_addr + shared->images[PREDICTION].function;
 }
@@ -211,7 +199,7 @@ static void prepare(word target, word base)
     reserve((void *)(STACK_TOP - FRAMES_BYTES), FRAMES_BYTES + PAGE);
     reserve((void *)(FRAMES_TOP - FRAMES_BYTES), FRAMES_BYTES + PAGE);
     for (int side = 0; side < 2; side++) {
-        runs[side].changes = reserve(NULL, sizeof(struct change) * WORDS * MOST_PAGES);
+        runs[side].changes = reserve(NULL, sizeof(struct change) * CELLS * MOST_PAGES);
         runs[side].output = reserve(NULL, OUTPUT_BYTES);
         bind_imports(side);
     }
@@ -261,19 +249,24 @@ static word as_passed(size_t at, word value)
     }
 }
 
+static size_t argument_bytes(size_t at)
+{
+    return at >= FIRST_VECTOR && at < STACK_WORD ? 8 : sizeof(cell);
+}
+
 static void make_arguments(void)
 {
     for (size_t at = 0; at < ARGUMENTS; at++)
         arguments[at] = seed ? usual_argument(at, mix(seed ^ ARGUMENT(at))) : 0;
     apply_overrides(ARGUMENT(0), arguments, sizeof arguments);
     for (size_t at = 0; at < ARGUMENTS; at++) {
-        arguments[at] = as_passed(at, arguments[at]);
+        arguments[at] = low_bytes(as_passed(at, arguments[at]), argument_bytes(at));
         if (shared->kinds[at] != UNUSED)
-            note_read(ARGUMENT(at), 8, arguments[at]);
+            note_read(ARGUMENT(at), argument_bytes(at), arguments[at]);
     }
     first_errno = (int)(arguments[STACK_POINTER] % 128);
     /* After the call has pushed its address, the stack's arguments stand above that. */
-    arguments[STACK_POINTER] = STACK_TOP - ABOVE_FRAME + 8;
+    arguments[STACK_POINTER] = STACK_TOP - ABOVE_FRAME + RETURN_BYTES;
 }
 
 static void run_side(enum side side)
@@ -287,25 +280,23 @@ static void run_side(enum side side)
     pages_left = is_alone ? MOST_PAGES : NEW_PAGES * allowance();
     next_call = NULL;
     fill_stack(STACK_TOP - ABOVE_FRAME, shared->frame_bytes);
-    byte armed = *(volatile byte *)functions[TARGET];
-    if (side == PREDICTION)
-        *(volatile byte *)functions[TARGET] = BREAKPOINT;
-    loaded_registers = arguments;
-    called = functions[side];
+    uint32_t armed = read_code(functions[TARGET]);
+    int is_guarded = side == PREDICTION && (shared->options & GUARDS_ENTRY);
+    if (is_guarded)
+        write_code(functions[TARGET], BREAKPOINT(functions[TARGET]));
     errno = first_errno;
     ticks = 0;
     is_running = 1;
     enter_target(side == TARGET);
-    invoke();
+    if (!_setjmp(after_run))
+        invoke(arguments, functions[side]);
+    reset_processor();
     enter_target(0);
     is_running = 0;
     fuel = 0;
-    if (side == PREDICTION)
-        *(volatile byte *)functions[TARGET] = armed;
+    if (is_guarded)
+        write_code(functions[TARGET], armed);
     run->error_number = (word)errno;
-    run->rax = outcome[0];
-    run->rdx = outcome[1];
-    run->xmm0 = outcome[2];
     run->output_length = shared->options & CAPTURES_OUTPUT ? take_output(run->output) : 0;
     run->change_count = take_changes(run->changes);
 }
@@ -323,10 +314,10 @@ static enum agreement run_both(void)
     return compare_runs(onus_has_result && shared->result_bytes);
 }
 
-static void note_word(word address, word value)
+static void note_word(word address, word bytes, word value)
 {
     if (value && shared->note_words + 2 <= NOTE_WORDS) {
-        shared->rest[shared->input_words + shared->note_words++] = address | (word)8 << 48;
+        shared->rest[shared->input_words + shared->note_words++] = address | bytes << 48;
         shared->rest[shared->input_words + shared->note_words++] = value;
     }
 }
@@ -335,18 +326,18 @@ static void note_word(word address, word value)
 static void spell_out(void)
 {
     for (size_t at = 0; at < ARGUMENTS; at++)
-        note_word(ARGUMENT(at), at == STACK_POINTER ? (word)first_errno : arguments[at]);
+        note_word(ARGUMENT(at), argument_bytes(at), at == STACK_POINTER ? (word)first_errno : arguments[at]);
     for (int side = 0; side < 2; side++)
         for (size_t i = side ? runs[PREDICTION].call_count : 0; i < runs[side].call_count; i++)
-            note_word(ANSWER(i), runs[side].calls[i].answer);
+            note_word(ANSWER(i), sizeof(cell), runs[side].calls[i].answer);
     for (size_t i = 0; i < page_count; i++)
-        for (size_t at = 0; at < WORDS; at++)
+        for (size_t at = 0; at < CELLS; at++)
             if (!pages[i].loaded || pages[i].loaded[at] != pages[i].pristine[at])
-                note_word(as_in_input((word)&pages[i].address[at]), pages[i].pristine[at]);
+                note_word(as_in_input((word)&pages[i].address[at]), sizeof(cell), pages[i].pristine[at]);
 }
 
 /* Returns the position of the first disagreement, or `end`. */
-EXPORTED word onus_run(word target, void (*enter)(int), word operation, word at, word end, volatile word *current,
+EXPORTED word onus_run(void *target, void (*enter)(int), word operation, word at, word end, volatile word *current,
                        struct shared *data, word base)
 {
     shared = data;
@@ -354,7 +345,7 @@ EXPORTED word onus_run(word target, void (*enter)(int), word operation, word at,
     enter_target(0);
     is_steering = (shared->options & STEER) != 0;
     is_alone = operation == EXPLAIN;
-    prepare(target, base);
+    prepare((word)target, base);
     enum agreement agreement = AGREE;
     for (const word *input = shared->rest; at < end && agreement != DIFFER; at += agreement != DIFFER) {
         word start = (word)(input - shared->rest);

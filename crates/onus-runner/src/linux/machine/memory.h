@@ -1,20 +1,20 @@
 /* Memory that is made where a function touches it. Its content follows from the input alone, so both sides find the same. */
 
-enum { OBJECTS = 24, FIRST_ALLOCATED = 32, POOL_WORDS = 2048, WORDS = PAGE / 8, MOST_PAGES = 160, KEPT_PAGES = 48, NEW_PAGES = 10 };
+enum { OBJECTS = 24, FIRST_ALLOCATED = 32, POOL_CELLS = 2048, CELLS = PAGE / sizeof(cell), MOST_PAGES = 160, KEPT_PAGES = 48, NEW_PAGES = 10 };
 enum style { POINTERS, MIXED, NUMBERS, BYTES, SPARSE, STYLES };
 
 static word seed;
 static const word *overrides;
 static size_t override_count;
-static word pools[STYLES][POOL_WORDS + WORDS];
+static cell pools[STYLES][POOL_CELLS + CELLS];
 
 /* In the order of their addresses. A page of globals also has its content as it was loaded. */
 static struct page {
-    word *address, *pristine, *loaded;
+    cell *address, *pristine, *loaded;
 } pages[MOST_PAGES];
 static size_t page_count;
-static word (*copies)[2][WORDS];
-static word *spare_copies[MOST_PAGES];
+static cell (*copies)[2][CELLS];
+static cell *spare_copies[MOST_PAGES];
 
 /* How many more pages this run may make. */
 static size_t pages_left;
@@ -67,7 +67,7 @@ static word some_word(enum style style, word random)
 static void prepare_memory(void)
 {
     for (word style = 0; style < STYLES; style++)
-        for (word i = 0; i < POOL_WORDS + WORDS; i++)
+        for (word i = 0; i < POOL_CELLS + CELLS; i++)
             pools[style][i] = some_word(style, mix(style << 32 | (i + 1)));
     copies = reserve(NULL, sizeof *copies * MOST_PAGES);
     for (size_t i = 0; i < MOST_PAGES; i++)
@@ -102,8 +102,8 @@ static void fill(struct page *page)
     } else {
         /* The seed says how tame the input is, since a function gets far only where its pointers can be followed. */
         static const byte styles[4][8] = {{0, 0, 0, 0, 0, 0, 0, 1}, {0, 0, 0, 0, 1, 1, 1, 3}, {0, 1, 1, 1, 2, 3, 4, 4}, {1, 2, 2, 3, 3, 4, 4, 4}};
-        byte style = styles[seed % 4][mix(seed ^ address >> 32 << 32) % 8];
-        memcpy(page->pristine, pools[style] + mix(seed + address) % POOL_WORDS, PAGE);
+        byte style = styles[seed % 4][mix(seed ^ OBJECT((address - OBJECT(0)) / OBJECT_BYTES)) % 8];
+        memcpy(page->pristine, pools[style] + mix(seed + address) % POOL_CELLS, PAGE);
     }
     if (!page->loaded || (shared->options & SHARES_IMAGE))
         apply_overrides(as_in_input(address), page->pristine, PAGE);
@@ -134,7 +134,7 @@ static void watch_globals(int side)
 /* Makes the page of an address. Returns 0 if it is none that can be made, or is there already. */
 static int make_page(word address)
 {
-    word *start = (word *)(address / PAGE * PAGE);
+    cell *start = (cell *)(address / PAGE * PAGE);
     int is_made_up = address >= MEMORY_START && address < MEMORY_END;
     size_t at = 0;
     while (at < page_count && pages[at].address < start)
@@ -148,7 +148,7 @@ static int make_page(word address)
         reserve(start, PAGE);
     } else {
         mprotect(start, PAGE, PROT_READ | PROT_WRITE);
-        page.loaded = memcpy(page.pristine + WORDS, start, PAGE);
+        page.loaded = memcpy(page.pristine + CELLS, start, PAGE);
     }
     memmove(pages + at + 1, pages + at, (page_count++ - at) * sizeof *pages);
     pages[at] = page;
@@ -192,13 +192,13 @@ struct change {
 };
 
 /* Each build has an image of its own, so a pointer into that becomes one mark. It may lie across two words. */
-static void mark_own_pointers(byte *now, const word *before)
+static void mark_own_pointers(byte *now, const cell *before)
 {
-    for (size_t at = 0; at + 8 <= PAGE; at++) {
-        if (at % 8 == 0 && ((word *)now)[at / 8] == before[at / 8]) {
-            at += 7;
-        } else if (is_in_image((int)shared->side, load(now + at, 8))) {
-            memcpy(now + at, &(word){0xadd4e55}, 8);
+    for (size_t at = 0; at + sizeof(cell) <= PAGE; at++) {
+        if (at % sizeof(cell) == 0 && ((cell *)now)[at / sizeof(cell)] == before[at / sizeof(cell)]) {
+            at += sizeof(cell) - 1;
+        } else if (is_in_image((int)shared->side, load(now + at, sizeof(cell)))) {
+            memcpy(now + at, &(cell){0xadd4e55}, sizeof(cell));
         }
     }
 }
@@ -208,14 +208,14 @@ static size_t take_changes(struct change *changes)
 {
     size_t count = 0;
     for (size_t i = 0; i < page_count; i++) {
-        word *now = pages[i].address, *before = pages[i].pristine;
+        cell *now = pages[i].address, *before = pages[i].pristine;
         if (memcmp(now, before, PAGE) == 0)
             continue;
         /* Two builds have globals of their own, which are not compared. */
         int is_shared = !pages[i].loaded || (shared->options & SHARES_IMAGE);
         if (!(shared->options & SHARES_IMAGE))
             mark_own_pointers((byte *)now, before);
-        for (size_t at = 0; at < WORDS && is_shared; at++)
+        for (size_t at = 0; at < CELLS && is_shared; at++)
             if (now[at] != before[at])
                 changes[count++] = (struct change){(word)&now[at], before[at], now[at]};
         memcpy(now, before, PAGE);

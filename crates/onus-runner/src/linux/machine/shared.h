@@ -2,20 +2,38 @@
 
 typedef uint64_t word;
 typedef unsigned char byte;
+/* As wide as the target's pointers. */
+typedef uintptr_t cell;
 
 enum { PAGE = 4096, BLOCKS = 4096, CALLEES = 5120, IMPORTS = 4096, STATES = 8, SITES = 4096, RETURNS = 1024 };
-enum { READS = 256, COMPARISONS = 64, NOTE_WORDS = 1 << 18, CALLS = 48, CALL_WORDS = 22, POINTEE_WORDS = 32 };
+enum { READS = 256, COMPARISONS = 64, NOTE_WORDS = 1 << 18, CALLS = 48, POINTEE_CELLS = 256 / sizeof(cell) };
+/* A call's values are eight integers, eight floats, and the first words of the stack. */
+enum { FIRST_FLOAT = 8, FIRST_ON_STACK = 16, CALL_WORDS = 24 };
 enum operation { LIST, EXPLAIN };
-enum option { STEER = 1, HAS_MODEL = 2, CAPTURES_OUTPUT = 4, SHARES_IMAGE = 8, RESULT_IS_TEXT = 16 };
+enum option { STEER = 1, HAS_MODEL = 2, CAPTURES_OUTPUT = 4, SHARES_IMAGE = 8, RESULT_IS_TEXT = 16, GUARDS_ENTRY = 32 };
 enum side { PREDICTION, TARGET };
 
 /* An input is a seed, and words that stand in place of what the seed would give. `made_up.rs` has the same addresses. */
+#if UINTPTR_MAX > 0xffffffff
 #define OBJECT(number) ((word)(number) << 32)
-#define MEMORY_START (OBJECT(1) - (1 << 28))
-#define MEMORY_END ((word)1 << 40)
 #define IMPORT(number) (((word)1 << 41) + 16 * (word)(number))
 #define STACK_TOP ((word)1 << 42)
-#define FRAMES_TOP (STACK_TOP + ((word)1 << 36))
+#define STACKS_APART ((word)1 << 36)
+#else
+#define OBJECT(number) (0x20350000 + ((word)(number) << 21))
+#define IMPORT(number) (0x2c000000 + 16 * (word)(number))
+#define STACK_TOP ((word)0x2d000000)
+#define STACKS_APART ((word)0x900000)
+#endif
+#define OBJECT_BYTES (OBJECT(1) - OBJECT(0))
+#define MEMORY_START (OBJECT(1) - OBJECT_BYTES / 16)
+#ifdef __x86_64__
+#define MEMORY_END OBJECT(256)
+#else
+/* qemu loads AArch64 code just above this. */
+#define MEMORY_END OBJECT(84)
+#endif
+#define FRAMES_TOP (STACK_TOP + STACKS_APART)
 #define ARGUMENT(number) (((word)1 << 44) + 8 * (word)(number))
 #define ANSWER(call) (((word)2 << 44) + 8 * (word)(call))
 #define GLOBAL(rva) (((word)3 << 44) + (rva))
@@ -23,14 +41,16 @@ enum side { PREDICTION, TARGET };
 #define UNSET 0xdeaddeaddeaddeadull
 
 /* The arguments are the 16 general registers, both halves of 16 vector registers, the stack's words, and its filling. */
-enum { STACK_POINTER = 4, STACK_WORD = 48, FILLING = 64, ARGUMENTS };
+enum { STACK_POINTER = 4, FIRST_VECTOR = 16, STACK_WORD = 48, FILLING = 64, ARGUMENTS };
 enum kind { UNUSED, UNDECLARED, POINTER, WIDE, NARROW, SIGNED_BYTE, UNSIGNED_BYTE, SIGNED_SHORT, UNSIGNED_SHORT, BOOLEAN, FLOAT, DOUBLE };
-enum callee_flag { NEVER_RETURNS = 1, SETS_RAX = 2, SETS_RDX = 4, SETS_XMM0 = 8, IS_VARIADIC = 16, ALLOCATES = 32, IS_CRASH = 64, HAS_FORMAT = 128 };
+enum callee_flag { NEVER_RETURNS = 1, SETS_RESULT = 2, SETS_SECOND_RESULT = 4, SETS_FLOAT_RESULT = 8, IS_VARIADIC = 16, ALLOCATES = 32, IS_CRASH = 64, HAS_FORMAT = 128 };
+/* What a slot of an import is given: one of these allocators, a stand-in, or a place in the target with this added. */
+#define IN_TARGET ((word)1 << 62)
 enum allocator { NO_ALLOCATOR, MALLOC, CALLOC, REALLOC, FREE };
 
 /* A stand-in. Of each argument register: how many bytes it may read, and whether it reads them for certain. */
 struct callee {
-    word address, flags, certain, stack_words;
+    word address, flags, certain, stack_words, popped_bytes;
     byte widths[16];
 };
 
@@ -82,13 +102,21 @@ static int is_in_image(int side, word address)
 
 static int is_in_stack(word address)
 {
-    return address - (STACK_TOP - ((word)1 << 36)) < (word)1 << 38;
+    return address - (STACK_TOP - STACKS_APART) < 2 * STACKS_APART + (1 << 16);
 }
 
-/* Whether the kernel chose it, so that it differs from one process to the next. */
-static int is_mapped_address(word value)
+/* Whether it is where the kernel or qemu puts things, so that it may differ from one process to the next. */
+static int is_of_process(word value)
 {
-    return value >> 44 >= 5 && value >> 47 == 0;
+#if defined __x86_64__
+    return is_mapped_address(value);
+#elif defined __aarch64__
+    return (value >= MEMORY_END && value < OBJECT(96)) || (value >> 44 >= 4 && value >> 47 == 0);
+#elif defined __i386__
+    return value >= 0xf0000000 && value < 0xff000000;
+#else
+    return value >= 0x38000000 && value < 0x42000000;
+#endif
 }
 
 /* How a run ended, if not by a signal, whose number is below these. */
