@@ -288,6 +288,9 @@ impl Check<'_> {
             progress,
             ..
         } = *self.request;
+        if matches!(claim.prediction.expects, Expectation::Unfit { .. }) {
+            return Ok(());
+        }
         let build = |path: &PathBuf| {
             StandIn::from_file(
                 sandbox,
@@ -324,7 +327,7 @@ impl Check<'_> {
             &draft.function,
             timeout,
         )?
-        .beside(draft.other.as_ref())?;
+        .beside(sandbox, claim.other_build(draft.other.as_ref()))?;
         let mut gathered = runs.gather(self.ledger, claim)?;
         let is_export = self.is_export;
         let observer = |done, total| {
@@ -378,6 +381,7 @@ impl Check<'_> {
         observer: &dyn Fn(u64, u64),
     ) -> Result<()> {
         let started = std::time::Instant::now();
+        let mut lacked = None;
         let together = 8 * onus_runner::cores();
         for (index, (cases_now, bytes_now)) in cases
             .chunks(together)
@@ -404,12 +408,20 @@ impl Check<'_> {
                 let differing = second.filter(|second| second.record.evidence_id != first.record.evidence_id);
                 Ok([first].into_iter().chain(differing).collect())
             };
-            let called = cases_now
+            let ran = cases_now
                 .par_iter()
                 .zip(bytes_now)
                 .zip(&arguments)
                 .map(run)
-                .collect::<Result<Vec<_>>>()?;
+                .collect::<Vec<_>>();
+            let mut called = Vec::new();
+            for ran in ran {
+                match ran {
+                    // Another case may not need that import, and may show the claim to be false.
+                    Err(error) if error.code == Code::MissingImport => lacked = Some(error),
+                    ran => called.push(ran?),
+                }
+            }
             self.ledger.submit(
                 called
                     .into_iter()
@@ -417,6 +429,6 @@ impl Check<'_> {
                     .fold(Batch::default(), |batch, called| called.add_to(batch)),
             )?;
         }
-        Ok(())
+        lacked.map_or(Ok(()), Err)
     }
 }

@@ -22,10 +22,12 @@ use serde::{Deserialize, Serialize};
 
 use self::axis::Span;
 use self::model::Model;
-use self::scenario::{Declared, Scenario};
+use self::scenario::{Declared, Oracle, Scenario};
 use self::space::Space;
 use crate::limitation::Limitation;
 use crate::prototype::Declaration;
+use crate::target::Target;
+use crate::target::callee::OtherFunction;
 use crate::target::function::Place;
 use crate::values::{Points, Value, show_content};
 
@@ -76,6 +78,10 @@ pub enum Expectation {
         over: Vec<Span>,
     },
     Scenario(Box<Scenario>),
+    /// What the claim states does not fit this build, as a range that its `long` cannot hold does not.
+    Unfit {
+        why: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,7 +126,7 @@ impl Plan {
 
     pub fn of(prediction: &Prediction) -> Result<Option<Self>> {
         let (scenario, is_plain) = match &prediction.expects {
-            Expectation::Cases { .. } => return Ok(None),
+            Expectation::Cases { .. } | Expectation::Unfit { .. } => return Ok(None),
             Expectation::Model { model, over } => (
                 Scenario::of_formula(&prediction.prototype.0, model, over)?,
                 true,
@@ -194,6 +200,18 @@ impl Claim {
         self.plan.as_ref().map(|plan| &plan.scenario)
     }
 
+    /// `other` is the build that it names.
+    pub fn other_build<'a>(&self, other: Option<&'a Target>) -> Option<OtherFunction<'a>> {
+        let Oracle::Build { rva, prototype, .. } = &self.scenario()?.oracle else {
+            return None;
+        };
+        Some(OtherFunction {
+            target: other?,
+            rva: *rva,
+            prototype: prototype.clone().map(|declared| declared.0),
+        })
+    }
+
     pub fn states_output(&self) -> bool {
         matches!(&self.prediction.expects, Expectation::Cases { cases } if cases.iter().any(|case| case.buffers.contains_key(&OUTPUT)))
     }
@@ -234,6 +252,7 @@ impl Claim {
         match (&self.prediction.expects, &self.plan) {
             (Expectation::Cases { cases }, _) => text::count(cases.len(), "case"),
             (Expectation::Scenario(scenario), _) => scenario.inputs(),
+            (Expectation::Unfit { .. }, _) => "inputs that do not fit this build".to_owned(),
             (_, Some(plan)) if !plan.space.slots.is_empty() => {
                 let named = self
                     .prediction
@@ -249,6 +268,16 @@ impl Claim {
             }
             _ => "no arguments".to_owned(),
         }
+    }
+}
+
+/// The digest of the build that a prediction names in `same_as`.
+pub fn other_build_of(prediction: &Evidence) -> Option<Digest> {
+    match prediction.result_as::<Prediction>().ok()?.expects {
+        Expectation::Scenario(scenario) if let Oracle::Build { sha256, .. } = scenario.oracle => {
+            Some(sha256)
+        }
+        _ => None,
     }
 }
 
@@ -294,6 +323,7 @@ impl std::fmt::Display for Expectation {
             }
             Self::Model { model, .. } => model.fmt(f),
             Self::Scenario(scenario) => scenario.fmt(f),
+            Self::Unfit { why } => write!(f, "nothing, since {why}"),
         }
     }
 }

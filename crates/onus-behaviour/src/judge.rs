@@ -27,6 +27,10 @@ fn in_build(claim: &Claim, gathered: &Gathered, observations: &Observations) -> 
         (_, None) => Tally::default(),
     };
     let mut ruling = tally.ruling();
+    if let Expectation::Unfit { why } = &claim.prediction.expects {
+        ruling.status = ClaimStatus::Unsupported;
+        ruling.limitations = vec![format!("It cannot be run on this build: {why}.")];
+    }
     for found in &observations.findings {
         if let Finding::Blocks(reach) = &found.finding {
             ruling.blocks = Some(

@@ -17,7 +17,7 @@ mod target;
 pub mod values;
 pub mod view;
 
-pub use claim::{PREDICT, asked_by};
+pub use claim::{PREDICT, asked_by, other_build_of};
 pub use job::{Behaviour, select_claim};
 pub use replay::probes;
 pub use target::{Target, function::Place, subject_of};

@@ -1,6 +1,9 @@
 //! What a record or a verdict of this job does not show. Records store each as its sentence, which is part of their ids.
 
+use std::collections::BTreeSet;
+
 use onus_core::evidence::Evidence;
+use onus_core::text;
 
 onus_core::words! {
     pub enum Limitation {
@@ -21,7 +24,8 @@ onus_core::words! {
         MadeUp = "Arguments, memory and the answers of callees were made up, and may be such as no caller gives. Inputs on which the binary crashed were not compared.",
         OwnGlobals = "Not compared: each side's own globals and addresses, how much it allocates, and what it passes to callbacks.",
         GlobalsNotCompared = "The function may write globals, which were not compared: the prediction has none of the target's.",
-        NothingCompared =  "No input could be compared: on each, the binary crashed or had no effect, or the model did not finish.",
+        CodeNotRead = "32-bit ARM code is not read, so it is not known which registers it takes, or which callees really ran.",
+NothingCompared =  "No input could be compared: on each, the binary crashed or had no effect, or the model did not finish.",
         OnlyRead =  "The file's bytes were read; that shows nothing about a run.",
         LinearListing = "The listing is a linear sweep: data inside code is shown as instructions.",
     }
@@ -52,4 +56,47 @@ impl Limitation {
                 | Unconfirmed
         )
     }
+}
+
+/// The sentence that names the shims which a guest reached.
+#[derive(Clone, Copy)]
+pub enum ShimsReached {
+    InTheRun,
+    WhileStarting,
+}
+
+impl ShimsReached {
+    fn start(self) -> &'static str {
+        match self {
+            Self::InTheRun => "Shims stood in for: ",
+            Self::WhileStarting => "While it started, shims stood in for: ",
+        }
+    }
+
+    /// In several sentences, where one would be longer than a limitation may be.
+    pub fn sentence(self, names: &BTreeSet<String>) -> Vec<String> {
+        let names: Vec<_> = names.iter().collect();
+        names
+            .chunks(24)
+            .map(|names| format!("{}{}.", self.start(), text::join(names, ", ")))
+            .collect()
+    }
+
+    /// `None` for another sentence.
+    pub fn names_in(self, sentence: &str) -> Option<impl Iterator<Item = String>> {
+        Some(
+            sentence
+                .strip_prefix(self.start())?
+                .trim_end_matches('.')
+                .split(", ")
+                .map(str::to_owned),
+        )
+    }
+}
+
+/// What follows the subject of the sentence that says where a guest ran.
+pub const RAN_OUTSIDE: &str = "ran outside its own system";
+
+pub fn is_about_guest(sentence: &str) -> bool {
+    sentence.contains(RAN_OUTSIDE) || ShimsReached::InTheRun.names_in(sentence).is_some()
 }

@@ -20,6 +20,7 @@ const NOISE: &[&str] = &[
     "__cdecl",
     "__stdcall",
     "__thiscall",
+    "__ms_abi",
     "__noreturn",
     "_Noreturn",
 ];
@@ -85,14 +86,27 @@ fn parse_tokens(source: &str, model: DataModel, typedefs: Typedefs<'_>) -> Resul
     if source.len() > MOST_BYTES {
         return Err(bad(format!("it is longer than {MOST_BYTES} bytes")));
     }
-    let microsoft = regex!(r"__attribute__\s*\(\(\s*_*ms_abi_*\s*\)\)|\[\[gnu::ms_abi\]\]");
-    let convention = if microsoft.is_match(source) {
-        Convention::Microsoft
-    } else {
-        Convention::SystemV
-    };
-    let source = microsoft.replace_all(source, " ");
+    let attribute = regex!(
+        r"__attribute__\s*\(\(\s*_*(ms_abi|cdecl|stdcall|fastcall|thiscall)_*\s*\)\)|\[\[gnu::(ms_abi)\]\]"
+    );
+    let source = attribute.replace_all(source, " __$1$2 ");
+    let source = regex!(r"\b(WINAPI|APIENTRY|CALLBACK)\b").replace_all(&source, "__stdcall");
     let mut words = tokens(&source);
+    // What stands inside the brackets is said of a callback.
+    let head = || {
+        words
+            .iter()
+            .take_while(|word| **word != "(")
+            .chain(words.iter().rev().take_while(|word| **word != ")"))
+    };
+    let is_stated = |convention: &Convention| {
+        head().any(|word| word.strip_prefix("__") == Some(convention.name()))
+    };
+    let convention = Convention::OF_X86
+        .into_iter()
+        .chain([Convention::Microsoft])
+        .find(is_stated)
+        .unwrap_or_default();
     words.retain(|word| !NOISE.contains(word));
     words.pop_if(|last| *last == ";");
     let (Some(open), Some(&")")) = (words.iter().position(|&word| word == "("), words.last())
@@ -337,7 +351,7 @@ mod tests {
             ),
             (
                 "__int64 __fastcall sub_1(unsigned __int8 a1, _DWORD *a2)",
-                "int64_t f(uint8_t a1, void *a2)",
+                "__attribute__((fastcall)) int64_t f(uint8_t a1, void *a2)",
             ),
             (
                 "undefined4 FUN_1(ushort param_1) // note",

@@ -1,5 +1,6 @@
 //! What users write: claims files, and decompilers' output.
 
+mod across;
 mod by_value;
 mod cases;
 pub mod decompiled;

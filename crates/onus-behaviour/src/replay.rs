@@ -254,7 +254,7 @@ fn repeat_comparison(
             world,
         )?);
     }
-    let callee = callee.beside(other.as_ref())?;
+    let callee = callee.beside(world.sandbox, claim.other_build(other.as_ref()))?;
     let rig = Rig::new(
         world.ledger,
         world.sandbox,

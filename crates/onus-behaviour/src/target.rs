@@ -2,6 +2,7 @@
 
 pub mod blocks;
 pub mod callee;
+mod convention;
 mod file;
 pub mod function;
 pub mod imports;

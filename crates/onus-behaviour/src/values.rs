@@ -6,7 +6,7 @@ use std::fmt;
 use onus_binary::ctype::CType;
 use onus_core::json::Decimal;
 use onus_core::probe::Content;
-use onus_core::{Error, Result, Rva, text};
+use onus_core::{Code, Error, Result, Rva, text};
 use onus_runner::End;
 use serde::{Deserialize, Serialize};
 
@@ -132,7 +132,11 @@ impl Value {
                     .ok_or_else(not_one)?
                 {
                     number if (low..=high).contains(&number) => Ok(Self::Integer(Decimal(number))),
-                    _ => Err(not_one().hint(format!("its values run from {low} to {high}"))),
+                    _ => Err(Error {
+                        code: Code::OutOfRange,
+                        ..not_one()
+                    }
+                    .hint(format!("its values run from {low} to {high}"))),
                 }
             }
             _ => Err(not_one()),

@@ -1,5 +1,7 @@
 //! Judged claims as JSON, and in words.
 
+use std::collections::BTreeSet;
+
 use onus_core::completion::{ClaimId, ClaimStatus};
 use onus_core::document::Document;
 use onus_core::text::{count, grouped};
@@ -11,8 +13,11 @@ use serde::Serialize;
 
 use crate::claim::Claim;
 use crate::judge::{Counterexample, Ruling};
-use crate::limitation::Limitation;
+use crate::limitation::{Limitation, RAN_OUTSIDE, ShimsReached, is_about_guest};
 use crate::target::function::Place;
+
+/// How many of a claim's limitations its summary shows.
+const MOST_PARTICULARS: usize = 4;
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct BehaviourView {
@@ -138,6 +143,13 @@ impl BehaviourView {
             count(self.claims.len(), "function"),
             onus_core::text::join(counts, ", ")
         ));
+        let mut limitations = self
+            .claims
+            .iter()
+            .flat_map(|claim| &claim.ruling.limitations);
+        if let Some(outside) = limitations.find(|sentence| sentence.contains(RAN_OUTSIDE)) {
+            document.paragraph(outside.clone());
+        }
     }
 }
 
@@ -243,9 +255,12 @@ impl ClaimView {
             Some(found) => self.difference(found),
             None => blockers
                 .iter()
-                .chain(self.particular_limitations())
-                .next()
                 .cloned()
+                .chain(
+                    self.particular_limitations()
+                        .filter(|sentence| !is_about_guest(sentence)),
+                )
+                .next()
                 .unwrap_or_default(),
         };
         let agreed = if counterexample.is_some() {
@@ -320,12 +335,22 @@ impl ClaimView {
         })
     }
 
-    /// The limitations that only some claims have.
-    fn particular_limitations(&self) -> impl Iterator<Item = &String> {
-        self.ruling
-            .limitations
-            .iter()
-            .filter(|sentence| !sentence.parse().is_ok_and(Limitation::is_routine))
+    /// The limitations that only some claims have. The shims of all its runs are named together, after where it ran.
+    fn particular_limitations(&self) -> impl Iterator<Item = String> {
+        let (mut others, mut shims) = (Vec::new(), BTreeSet::new());
+        for sentence in &self.ruling.limitations {
+            if let Some(names) = ShimsReached::InTheRun.names_in(sentence) {
+                shims.extend(names);
+            } else if !sentence.parse().is_ok_and(Limitation::is_routine)
+                && ShimsReached::WhileStarting.names_in(sentence).is_none()
+            {
+                others.push(sentence.clone());
+            }
+        }
+        others.truncate(MOST_PARTICULARS);
+        others
+            .into_iter()
+            .chain(ShimsReached::InTheRun.sentence(&shims))
     }
 
     /// `briefly` puts what was run and what was found on one line.
@@ -344,7 +369,7 @@ impl ClaimView {
             vec![over, self.finding()]
         };
         details.extend(self.other_build());
-        details.extend(self.particular_limitations().take(3).cloned());
+        details.extend(self.particular_limitations());
         let verdict = Verdict::new(
             self.outcome(),
             self.word(),

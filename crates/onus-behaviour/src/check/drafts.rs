@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use onus_binary::ctype::DataModel;
-use onus_core::Result;
+use onus_binary::Platform;
 use onus_core::evidence::Evidence;
 use onus_core::unknown::Unknown;
+use onus_core::{Code, Result};
 use onus_ledger::{Authorization, Ledger};
 
 use super::{ExportOf, Request};
-use crate::claim::{Prediction, Wording};
+use crate::claim::{Expectation, Prediction, Wording};
 use crate::prototype::Declaration;
 use crate::read::decompiled;
 use crate::read::export::{Faithful, Reader};
@@ -134,7 +134,7 @@ impl Drafts {
         let source = request.source.clone().or_else(|| file.source());
         if source.is_some() {
             // It is the source that runs, built for this machine.
-            target.data_model = DataModel::NATIVE;
+            target.platform = Platform::NATIVE;
         }
         let stated = Authorization {
             text: file
@@ -190,18 +190,41 @@ impl Drafts {
         let place = self
             .target
             .place(&name, image_base, self.source.is_some())?;
-        let Read {
-            function,
-            expects,
-            other,
-        } = file.read_claim(
+        let read = file.read_claim(
             ledger,
             claim,
             &self.target,
             place.clone(),
             image_base,
             &mut self.blobs,
-        )?;
+        );
+        // One claims file serves builds for several platforms, so what only this one rules out stops no other claim.
+        let is_foreign = !self.target.platform.is_native() || claim.same_as.is_some();
+        let Read {
+            function,
+            expects,
+            other,
+        } = match read {
+            Err(error)
+                if is_foreign
+                    && [Code::OutOfRange, Code::OtherConvention].contains(&error.code) =>
+            {
+                Read {
+                    function: self
+                        .target
+                        .function(&name, place.clone(), claim.prototype.as_deref())
+                        .unwrap_or_else(|_| Function::typed_elsewhere(&name, place.clone())),
+                    expects: Expectation::Unfit {
+                        why: onus_core::text::join(
+                            [error.message].into_iter().chain(error.hint),
+                            "; ",
+                        ),
+                    },
+                    other: None,
+                }
+            }
+            read => read?,
+        };
         Ok(Draft {
             place_in_file: file.place_of(written),
             wording: Wording {

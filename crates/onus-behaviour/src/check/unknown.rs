@@ -51,6 +51,9 @@ pub fn next_probe(
         (_, Some(error)) if error.code != Code::Interrupted => {
             format!("Mend this: {error}. Then run: {command}")
         }
+        _ if matches!(claim.prediction.expects, Expectation::Unfit { .. }) => {
+            format!("Fit the claim to this build, then run: {command}")
+        }
         _ if total.bits() == 0 => format!("Give the claim some inputs, then run: {command}"),
         _ if !verdict.blockers.is_empty() => {
             format!("Mend what blocks it, or leave those inputs out, then run: {command}")

@@ -3,16 +3,18 @@
 //! One is a seed, from which the runtime makes all of those, and some words that stand in place of what the seed gives.
 //! With the seed 0, all else is zero. `shared.h` of the runtime has the same addresses.
 
+use onus_binary::Platform;
+use onus_binary::abi::{Abi, Slot};
 use onus_binary::code::registers::Register;
 use onus_binary::ctype::CType;
 use onus_core::Rva;
+use onus_core::evidence::Architecture;
 use serde::{Deserialize, Serialize};
 
 use super::items::{Numbers, word_of};
 use crate::values::Value;
 
 pub const OBJECTS: u64 = 24;
-const MEMORY: std::ops::Range<u64> = (1 << 32) - (1 << 28)..1 << 40;
 const ARGUMENTS: u64 = 1 << 44;
 const ANSWERS: u64 = 2 << 44;
 const GLOBALS: u64 = 3 << 44;
@@ -41,38 +43,33 @@ impl Location {
         (word < Self::FILLING - Self::STACK).then(|| Self(Self::STACK + word))
     }
 
-    /// Where the System V ABI passes each parameter. Those past 16 words of the stack are left out.
-    pub fn of_parameters(are_floats: impl Iterator<Item = bool>) -> Vec<Self> {
-        let mut integers = Register::INTEGER_ARGUMENTS.into_iter();
-        let (mut floats, mut stack) = ((0..8).map(Register::xmm), 0..u8::MAX);
-        let locate = |is_float| {
-            if is_float {
-                floats.next()
-            } else {
-                integers.next()
-            }
-            .map(Self::of)
-            .or_else(|| Self::on_stack(stack.next()?))
-        };
-        are_floats.map_while(locate).collect()
+    pub fn is_vector(self) -> bool {
+        (16..Self::STACK).contains(&self.0)
     }
-}
 
-impl std::fmt::Display for Location {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+    pub fn is_on_stack(self) -> bool {
+        self.0 >= Self::STACK
+    }
+
+    /// `None` past 16 words of the stack.
+    pub fn of_slot(abi: Abi, slot: Slot) -> Option<Self> {
+        match slot {
+            Slot::Integer(at) => Some(Self::of(abi.integer_arguments[usize::from(at)])),
+            Slot::Float(at) => Some(Self::of(Register::xmm(at))),
+            Slot::Stack(word) => Self::on_stack(abi.home_words + word),
+        }
+    }
+
+    pub fn name(self, abi: Abi) -> String {
         match self.0 {
-            _ if *self == Self::ERRNO => f.write_str("errno"),
-            0..16 => Register(self.0).fmt(f),
-            16..Self::STACK => write!(
-                f,
-                "{}{}",
-                Register(8 + self.0 / 2),
-                ["", "'s upper half"][usize::from(self.0 % 2)]
-            ),
-            Self::STACK..Self::FILLING => {
-                write!(f, "word {} on the stack", self.0 - Self::STACK + 1)
+            _ if self == Self::ERRNO => "errno".to_owned(),
+            0..16 => abi.name_of(Register(self.0)),
+            16..Self::STACK => {
+                abi.name_of(Register(8 + self.0 / 2))
+                    + ["", "'s upper half"][usize::from(self.0 % 2)]
             }
-            _ => f.write_str("the unset stack"),
+            Self::STACK..Self::FILLING => format!("word {} on the stack", self.0 - Self::STACK + 1),
+            _ => "the unset stack".to_owned(),
         }
     }
 }
@@ -131,8 +128,22 @@ impl Word {
     }
 
     /// Whether its value is an address on the runtime's stack or one that the kernel chose, which no other run has.
-    pub fn is_of_one_process(self) -> bool {
-        (self.value >> 38).abs_diff(1 << 4) <= 1 || (5..8).contains(&(self.value >> 44))
+    pub fn is_of_one_process(self, platform: Platform) -> bool {
+        let (value, is_on_wide_stack) = (self.value, (self.value >> 38).abs_diff(1 << 4) <= 1);
+        match platform.architecture {
+            Architecture::X86_64 => is_on_wide_stack || (5..8).contains(&(value >> 44)),
+            Architecture::Arm64 => {
+                is_on_wide_stack
+                    || (4..8).contains(&(value >> 44))
+                    || (84..96).contains(&(value >> 32))
+            }
+            Architecture::X86 => {
+                matches!(value, 0x2c70_0000..0x2d91_0000 | 0xf000_0000..0xff00_0000)
+            }
+            Architecture::Arm => {
+                matches!(value, 0x2c70_0000..0x2d91_0000 | 0x3800_0000..0x4200_0000)
+            }
+        }
     }
 
     pub fn with(self, value: u64) -> Self {
@@ -143,20 +154,51 @@ impl Word {
     }
 }
 
-pub fn object(number: u64) -> u64 {
-    number << 32
+/// Where made-up memory lies. It has objects of one size, numbered from 1.
+#[derive(Debug, Clone, Copy)]
+pub struct Objects {
+    origin: u64,
+    bytes: u64,
+    count: u64,
 }
 
-/// The object that a pointer is near, and the offset from its start.
-pub fn object_of(value: u64) -> Option<(u64, i32)> {
-    MEMORY
-        .contains(&value)
-        .then(|| ((value + (1 << 31)) >> 32, value as i32))
+impl Objects {
+    pub const WITH_64_BITS: Self = Self {
+        origin: 0,
+        bytes: 1 << 32,
+        count: 256,
+    };
+    pub const WITH_32_BITS: Self = Self {
+        origin: 0x2035_0000,
+        bytes: 1 << 21,
+        count: 84,
+    };
+
+    pub fn of(platform: Platform) -> Self {
+        if platform.pointer_bytes() == 8 {
+            Self::WITH_64_BITS
+        } else {
+            Self::WITH_32_BITS
+        }
+    }
+
+    pub fn start_of(self, number: u64) -> u64 {
+        self.origin + number * self.bytes
+    }
+
+    /// The object that a pointer is near, and the offset from its start.
+    pub fn near(self, value: u64) -> Option<(u64, i32)> {
+        if !(self.start_of(1) - self.bytes / 16..self.start_of(self.count)).contains(&value) {
+            return None;
+        }
+        let number = (value - self.origin + self.bytes / 2) / self.bytes;
+        Some((number, value.wrapping_sub(self.start_of(number)) as i32))
+    }
 }
 
 /// Made-up memory is named `m1`, `m2` and so on. A number far from the start of any is shown as the number that it is.
-pub fn show_word(value: u64) -> String {
-    match object_of(value) {
+pub fn show_word(value: u64, platform: Platform) -> String {
+    match Objects::of(platform).near(value) {
         Some((number, 0)) => format!("m{number}"),
         Some((number, offset @ 1..0x10000)) => format!("m{number}+{offset:#x}"),
         _ if (-4096..4096).contains(&(value as i64)) => (value as i64).to_string(),
@@ -164,9 +206,9 @@ pub fn show_word(value: u64) -> String {
     }
 }
 
-pub fn show_place(address: u64, bytes: u8) -> String {
-    match (Site::at(address), object_of(address)) {
-        (Site::Argument(location), _) => location.to_string(),
+pub fn show_place(address: u64, bytes: u8, platform: Platform) -> String {
+    match (Site::at(address), Objects::of(platform).near(address)) {
+        (Site::Argument(location), _) => location.name(platform.abi()),
         (Site::Answer(call), _) => format!("the answer to call {}", call + 1),
         (Site::Global(rva), _) => format!("global[{rva}:{bytes}]"),
         (_, Some((number, offset))) => format!(
@@ -222,7 +264,7 @@ impl MadeUp {
     }
 
     /// What is left out is zero.
-    pub fn show(&self, arguments: &[Argument]) -> Vec<String> {
+    pub fn show(&self, arguments: &[Argument], platform: Platform) -> Vec<String> {
         const MOST_SHOWN: usize = 32;
         let mut words = self.words.clone();
         words.sort_by_key(|word| {
@@ -241,8 +283,8 @@ impl MadeUp {
             let Some(argument) = position(word).map(|at| &arguments[at]) else {
                 return format!(
                     "{} = {}",
-                    show_place(word.address, word.bytes),
-                    show_word(word.value)
+                    show_place(word.address, word.bytes, platform),
+                    show_word(word.value, platform)
                 );
             };
             let value = match argument.numbers.map(|numbers| numbers.0.ty) {
@@ -251,7 +293,12 @@ impl MadeUp {
                     Value::from_bits(ty, word.value),
                     word.value
                 ),
-                Some(CType::Integer { bytes: 8, .. }) | None => show_word(word.value),
+                Some(CType::Integer { bytes: 4, .. })
+                    if word.bytes == 4 && Objects::of(platform).near(word.value).is_some() =>
+                {
+                    show_word(word.value, platform)
+                }
+                Some(CType::Integer { bytes: 8, .. }) | None => show_word(word.value, platform),
                 Some(ty) => Value::from_bits(ty, word.value).to_string(),
             };
             format!("{} = {value}", argument.name)

@@ -14,6 +14,7 @@ use super::axis::{Axis, Span};
 use super::items::{Items, Numbers};
 use super::made_up::Argument;
 use super::model::{Addresses, Model};
+use crate::prototype::Declaration;
 use crate::target::libraries::Loaded;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +52,9 @@ pub enum Oracle {
         rva: Rva,
         #[serde(default, skip_serializing_if = "Loaded::is_empty")]
         libraries: Loaded,
+        /// Of a build for another platform, whose types have their own widths.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        prototype: Option<Declaration>,
     },
 }
 

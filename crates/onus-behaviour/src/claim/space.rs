@@ -318,9 +318,14 @@ impl Space {
     }
 
     /// As arguments where they are those, and otherwise by name.
-    pub fn show(&self, scenario: &Scenario, input: &[Part]) -> Vec<String> {
+    pub fn show(
+        &self,
+        scenario: &Scenario,
+        platform: onus_binary::Platform,
+        input: &[Part],
+    ) -> Vec<String> {
         if let (Some(arguments), [Part::Bytes(bytes)]) = (scenario.made_up_arguments(), input) {
-            return MadeUp::from_bytes(bytes).show(arguments);
+            return MadeUp::from_bytes(bytes).show(arguments, platform);
         }
         let mut unused = input.iter();
         let mut parts = Vec::new();

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use onus_binary::dwarf::Declared;
 use onus_binary::{Binary, Linkage, SymbolKind};
 use onus_core::{Code, Error, Result, Rva, regex, text};
-use onus_runner::{Compiler, Scratch};
+use onus_runner::{Compiler, Linked, Linking, Scratch};
 
 use crate::claim::model::Addresses;
 use crate::probe::comparison::Borrowed;
@@ -16,8 +16,6 @@ use crate::prototype::tokens;
 use crate::target::blocks::called_from;
 use crate::target::callee::Callee;
 use crate::target::state::is_state;
-
-const BINDER: &str = include_str!("bind.c.in");
 
 pub fn calls_target(name: &str) -> Error {
     Error::refused(
@@ -89,7 +87,15 @@ pub fn addresses(source: &str, binary: &Binary, image_base: Option<u64>) -> Resu
             )
             .hint(hint)
         })?;
-        found.insert(name.to_owned(), rva);
+        let is_function = binary.is_code(rva) && regex!(r"(FUN|sub)_").is_match(name);
+        found.insert(
+            name.to_owned(),
+            if is_function {
+                binary.with_instruction_set(rva)
+            } else {
+                rva
+            },
+        );
     }
     Ok(found)
 }
@@ -214,6 +220,14 @@ pub fn declare(
     }
 }
 
+/// What a library of the claim's takes from the target.
+#[derive(Default)]
+pub struct Lent {
+    pub names: Vec<Borrowed>,
+    /// Each pointer in the library, with where it leads on the prediction's side and on the target's.
+    pub slots: Vec<[u64; 3]>,
+}
+
 pub struct Lender<'a> {
     pub compiler: &'a Compiler,
     pub folder: &'a Scratch,
@@ -223,98 +237,56 @@ pub struct Lender<'a> {
 }
 
 impl Lender<'_> {
-    /// Links `STEM.o` into `STEM.so`, with a function `onus_bind_STEM`. Returns what that binds.
-    pub fn link(
-        &self,
-        stem: &str,
-        addresses: &Addresses,
-        more: &[String],
-    ) -> Result<Vec<Borrowed>> {
-        let (target, library) = (
-            self.callee.running.0,
-            self.folder.path().join(format!("{stem}.so")),
-        );
-        let link = |names: &str, table: &str| {
-            let flags = format!(
-                "-O2 -shared -fPIC -fvisibility=hidden -fno-builtin -Wl,-z,now,-z,norelro input.c {stem}.o -o {stem}.so -lm"
-            );
-            let source = BINDER
-                .replace("@NAMES@", names)
-                .replace("@TABLE@", table)
-                .replace("@STEM@", stem);
-            self.compiler.compile(
-                self.folder,
-                &source,
-                &flags
-                    .split(' ')
-                    .map(str::to_owned)
-                    .chain(more.iter().cloned())
-                    .collect::<Vec<_>>(),
-            )
+    pub fn link(&self, linking: Linking<'_>, addresses: &Addresses) -> Result<Linked> {
+        let target = self.callee.running.0;
+        let is_variable = |name: &str| {
+            self.find(target, addresses, name)
+                .is_ok_and(|rva| !target.is_code(rva))
         };
-        link("", "")?;
-        let built = Binary::open(&library, None)?;
-        let (mut borrowed, mut names, mut table) = (Vec::new(), String::new(), String::new());
-        let is_ours = |name: &str| {
-            [
-                "onus_",
-                "__sanitizer_cov_",
-                "_ITM_",
-                "__gmon_start__",
-                "__cxa_finalize",
-                "__dso_handle",
-            ]
-            .iter()
-            .any(|start| name.starts_with(start))
-        };
-        for name in built
-            .imports()
-            .iter()
-            .filter(|import| import.library.is_none() && !is_ours(&import.name))
-            .map(|import| &import.name)
-        {
-            let find = |binary: &Binary| {
-                let symbol = binary
-                    .symbol_named(name)
-                    .ok()
-                    .filter(|symbol| symbol.kind != SymbolKind::Indirect)
-                    .map(|symbol| symbol.rva);
-                let spelled = addresses
-                    .get(name)
-                    .copied()
-                    .filter(|_| binary.subject().sha256() == self.callee.subject.sha256());
-                spelled.or(symbol).ok_or_else(|| {
-                    Error::not_evaluable(
-                        Code::DoesNotCompile,
-                        format!(
-                            "undefined reference to `{name}`, which {} does not have either",
-                            binary.subject().name
-                        ),
-                    )
-                })
-            };
-            let (rva, other) = (find(target)?, self.other.unwrap_or(target));
-            let _ = writeln!(
-                names,
-                "__attribute__((visibility(\"default\"))) uint64_t onus_{}[1] __asm__(\"{name}\");",
-                borrowed.len()
+        self.compiler.link(
+            self.folder,
+            &Linking {
+                is_variable: &is_variable,
+                ..linking
+            },
+        )
+    }
+
+    fn find(&self, binary: &Binary, addresses: &Addresses, name: &str) -> Result<Rva> {
+        let is_target = binary.subject().sha256() == self.callee.subject.sha256();
+        match (addresses.get(name), binary.symbol_named(name)) {
+            (Some(spelled), _) if is_target => Ok(*spelled),
+            (_, Ok(symbol)) if symbol.kind != SymbolKind::Indirect => Ok(symbol.rva),
+            _ => Err(Error::not_evaluable(
+                Code::DoesNotCompile,
+                format!(
+                    "undefined reference to `{name}`, which {} does not have either",
+                    binary.subject().name
+                ),
+            )),
+        }
+    }
+
+    /// Finds in the target each name that the library leaves undefined.
+    pub fn lend(&self, linked: &Linked, addresses: &Addresses) -> Result<Lent> {
+        let (target, mut lent) = (self.callee.running.0, Lent::default());
+        let other = self.other.unwrap_or(target);
+        for needed in linked.needs.iter().filter(|needed| !needed.is_bound) {
+            let rva = self.find(target, addresses, &needed.name)?;
+            let in_other = other.load_offset() + self.find(other, addresses, &needed.name)?.0;
+            lent.slots.extend(
+                needed
+                    .slots
+                    .iter()
+                    .map(|slot| [slot.0, in_other, target.load_offset() + rva.0]),
             );
-            let _ = writeln!(
-                table,
-                "{{\"{name}\", {{{}ull, {}ull}}}},",
-                other.image_base + find(other)?.0,
-                target.image_base + rva.0
-            );
-            borrowed.push(Borrowed {
-                name: name.clone(),
+            lent.names.push(Borrowed {
+                name: needed.name.clone(),
                 rva,
                 is_state: is_state(target, rva),
             });
         }
-        if !borrowed.is_empty() {
-            link(&names, &table)?;
-        }
-        Ok(borrowed)
+        Ok(lent)
     }
 
     /// Refuses a model that reaches the function under test through what it borrows.

@@ -11,6 +11,8 @@ const LEAST_SEARCH_TIME: Duration = Duration::from_millis(100);
 const TIME_PER_BLOCK: Duration = Duration::from_millis(20);
 /// How long a sweep runs before its pace is believed.
 pub const TRIAL_TIME: Duration = Duration::from_secs(1);
+/// A process takes about so many times as long to start under an emulator, and its runs are slower by as much again.
+pub const EMULATED_SLOWNESS: u32 = 3;
 pub const SHRINK_TIME: Duration = Duration::from_secs(3);
 /// The most that a killed onus loses.
 pub const SAVE_EVERY: Duration = Duration::from_secs(15);
@@ -45,8 +47,9 @@ impl Budget {
     }
 
     /// For made-up inputs. A whole library's functions get their turn, so each gets little, by its size.
-    pub fn for_blocks(blocks: usize) -> Self {
-        let allowed = DEFAULT_SEARCH_TIME.min(LEAST_SEARCH_TIME + TIME_PER_BLOCK * blocks as u32);
+    pub fn for_blocks(blocks: usize, slowness: u32) -> Self {
+        let allowed = DEFAULT_SEARCH_TIME
+            .min((LEAST_SEARCH_TIME + TIME_PER_BLOCK * blocks as u32) * slowness.pow(2));
         Self {
             is_given: false,
             allowed,

@@ -5,16 +5,15 @@ use std::path::PathBuf;
 use onus_binary::ctype::Prototype;
 use onus_core::{Error, Result, regex};
 use onus_ledger::Ledger;
-use onus_runner::{Compiler, Sandbox, Scratch, runtime};
+use onus_runner::{Compiler, Linking, Sandbox, Scratch};
 
-use super::borrow::{self, Lender, calls_target};
+use super::borrow::{self, Lender, Lent, calls_target};
 use super::model::{self, Defined};
 use super::plain_loop;
 use super::source::Source;
 use crate::claim::Plan;
 use crate::claim::model::Model;
 use crate::claim::scenario::{Declared, Oracle};
-use crate::probe::comparison::Borrowed;
 use crate::prototype::tokens;
 use crate::target::Target;
 use crate::target::callee::Callee;
@@ -33,8 +32,10 @@ pub struct Builder<'a> {
 
 pub struct Built {
     pub library: PathBuf,
-    pub lent_to_model: Vec<Borrowed>,
-    pub lent_to_driver: Vec<Borrowed>,
+    pub lent_to_model: Lent,
+    pub lent_to_driver: Lent,
+    /// The imports of the target that the claim's own C defines.
+    pub supplied: Vec<String>,
     _folder: Scratch,
 }
 
@@ -67,14 +68,20 @@ impl<'a> Builder<'a> {
         let prototype = &callee.function.prototype;
         let mut predicting = Prototype::new(prototype.returns, prototype.parameters.clone());
         if let (Oracle::Build { rva, .. }, Some(other)) = (&scenario.oracle, other) {
-            callee
-                .libraries
-                .check_can_share_with(other.libraries()?)
-                .map_err(|error| error.at("same_as"))?;
             predicting.passing = other.passing_at(*rva, prototype);
         }
         let preamble = String::from_utf8_lossy(&ledger.content(&scenario.preamble)?).into_owned();
         let is_cxx = scenario.is_cxx(&preamble);
+        if is_cxx && !callee.harness.platform.is_native() {
+            let message = format!(
+                "a claim's own code must be C for {}, whose C++ library is not here",
+                callee.harness.platform
+            );
+            return Err(
+                Error::not_evaluable(onus_core::Code::DoesNotCompile, message)
+                    .hint("name a C++ function by its symbol, and pass `this` first"),
+            );
+        }
         let Source { head, body, labels } =
             Source::of(plan, prototype, &predicting, &preamble, is_cxx);
         let declarations = borrow::declare(&body, &scenario.addresses, binary, rva);
@@ -85,7 +92,7 @@ impl<'a> Builder<'a> {
         };
         let driver = format!("{head}{types}{}{}", declarations.lines, declarations.source);
         let builder = Self {
-            compiler: Compiler::find(sandbox)?,
+            compiler: Compiler::for_platform(sandbox, callee.harness.platform)?,
             callee,
             plan,
             other,
@@ -109,7 +116,7 @@ impl<'a> Builder<'a> {
         binary
             .symbols_at(rva)
             .iter()
-            .any(|symbol| symbol.name == word)
+            .any(|symbol| symbol.name == word || binary.platform().c_name(&symbol.name) == word)
             || self.plan.scenario.addresses.get(word) == Some(&rva)
     }
 
@@ -145,6 +152,7 @@ impl<'a> Builder<'a> {
             plain_loop::source(
                 prototype,
                 &self.plan.space.axes(),
+                self.callee.harness.platform,
                 has_floats || self.callee.harness.switches_thread_storage(),
             )
         } else {
@@ -165,8 +173,7 @@ impl<'a> Builder<'a> {
             callee: self.callee,
             other: self.other.map(|other| &other.binary),
         };
-        let mut link = words_of("runtime.o -Wl,-z,now,-rpath,$ORIGIN -ldl");
-        let mut lent_to_model = Vec::new();
+        let mut lent_to_model = Lent::default();
         if let Some((model, defined)) = &self.model {
             lent_to_model = defined.build(
                 &lender,
@@ -174,31 +181,43 @@ impl<'a> Builder<'a> {
                 &self.model_source(defined, is_traced),
                 is_traced,
             )?;
-            link.extend(words_of("-Wl,--no-as-needed -L. -l:model.so"));
         }
         if self.plan.is_plain
-            && let Some(state) = lent_to_model.iter().find(|lent| lent.is_state)
+            && let Some(state) = lent_to_model.names.iter().find(|lent| lent.is_state)
         {
             return Err(Error::usage(format!(
                 "the model uses the global `{}`; declare it `extern` outside its functions",
                 state.name
             )));
         }
-        std::fs::write(folder.path().join("runtime.o"), runtime::OBJECT)?;
         let mut language = "-Werror=implicit-function-declaration";
         if self.is_cxx {
             language = "-x c++ -std=gnu++17 -fpermissive";
-            link.extend(words_of("-Wl,--no-as-needed -lstdc++"));
         }
         let flags = format!(
-            "{} -O1 -fno-builtin {language} -c input.c -o driver.o",
+            "{} -O1 -fno-builtin -fvisibility=default {language} -c input.c -o driver.o",
             model::FLAGS.replace("-std=gnu11", if self.is_cxx { "" } else { "-std=gnu11" })
         );
         self.compiler
             .compile(&folder, &self.driver, &words_of(&flags))?;
-        let lent_to_driver = lender.link("driver", &self.plan.scenario.addresses, &link)?;
+        let addresses = &self.plan.scenario.addresses;
+        let linked = lender.link(
+            Linking {
+                is_driver: true,
+                has_model: self.model.is_some(),
+                is_cxx: self.is_cxx,
+                ..Linking::of("driver")
+            },
+            addresses,
+        )?;
+        let lent_to_driver = lender.lend(&linked, addresses)?;
         Ok(Built {
-            library: folder.path().join("driver.so"),
+            library: linked.library,
+            supplied: linked
+                .defines
+                .into_iter()
+                .filter(|name| self.callee.harness.can_be_supplied(name))
+                .collect(),
             lent_to_model,
             lent_to_driver,
             _folder: folder,

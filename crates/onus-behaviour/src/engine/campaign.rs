@@ -8,7 +8,7 @@ use onus_core::{Code, Error, Result};
 use onus_ledger::{Batch, Ledger};
 use onus_runner::calls::Circumstances;
 
-use super::budget::{Budget, SAVE_EVERY, SHRINK_TIME, TRIAL_TIME};
+use super::budget::{Budget, EMULATED_SLOWNESS, SAVE_EVERY, SHRINK_TIME, TRIAL_TIME};
 use super::directed::Chooser;
 use super::guided::Guide;
 use super::rig::Rig;
@@ -121,7 +121,9 @@ impl<'a> Campaign<'a> {
         }
         self.revisit_calls(earlier)?;
         let mut budget = match (budget, self.rig.runner.reach()) {
-            (None, Some(reach)) if self.rig.plan.is_made_up() => Budget::for_blocks(reach.total),
+            (None, Some(reach)) if self.rig.plan.is_made_up() => {
+                Budget::for_blocks(reach.total, self.slowness())
+            }
             _ => Budget::start(budget, self.space),
         };
         self.open(&budget)?;
@@ -250,13 +252,24 @@ impl<'a> Campaign<'a> {
         Ok(search.agreed)
     }
 
+    fn slowness(&self) -> u32 {
+        if self.rig.callee.harness.emulator().is_some() {
+            EMULATED_SLOWNESS
+        } else {
+            1
+        }
+    }
+
     fn chooser(&self) -> Chooser {
         Chooser::new(self.space.axes(), &self.constants)
     }
 
     fn steering(&self) -> Box<dyn Strategy + 'a> {
         if self.rig.plan.is_made_up() {
-            Box::new(Guide::new(&self.constants))
+            Box::new(Guide::new(
+                &self.constants,
+                self.rig.callee.harness.platform,
+            ))
         } else {
             Box::new(Mutator::new(
                 self.space,
@@ -423,7 +436,7 @@ impl<'a> Campaign<'a> {
             &*self.rig.runner,
             self.space,
             start,
-            Instant::now() + SHRINK_TIME,
+            Instant::now() + SHRINK_TIME * self.slowness(),
         )?;
         if smaller != *input
             && let Examined::Counterexample(batch) = self.witness.examine(&smaller)?
@@ -536,9 +549,11 @@ impl<'a> Campaign<'a> {
         if let Some(input) = suspect.or_else(|| Some(self.found.as_ref()?.0.clone())) {
             self.shrink()?;
             self.record_found()?;
-            return Ok(Repeated::Suspect(
-                self.space.show(&self.rig.plan.scenario, &input),
-            ));
+            return Ok(Repeated::Suspect(self.space.show(
+                &self.rig.plan.scenario,
+                self.rig.callee.harness.platform,
+                &input,
+            )));
         }
         let circumstances = self
             .circumstances

@@ -1,8 +1,8 @@
 //! The runner for a claim whose C sets each input up: it builds the claim's libraries, and talks to `runtime.c`.
 
-use std::mem::offset_of;
+mod shared;
+
 use std::ops::Range;
-use std::path::Path;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use onus_binary::{Linkage, SymbolKind};
@@ -11,6 +11,11 @@ use onus_ledger::Ledger;
 use onus_runner::calls::{Circumstances, Loop, Looped, Memory};
 use onus_runner::{End, Sandbox};
 
+use self::shared::{
+    BLOCKS, BORROWED, CALLING, CAPTURES_OUTPUT, COMPARES_GLOBALS, FOLLOWS_RECORDING, NOTES,
+    Operation, RECORDS, REST, RESULT_IS_DESCRIBED, SPARE_WORDS, STATES, STEER, WATCH_ENTRY,
+    WIDENS_NUMBERS, at,
+};
 use super::borrow::{calls_target, is_system};
 use super::build::{Builder, Built};
 use super::executor::{Executor, GoOn, Listed, Progress};
@@ -20,7 +25,7 @@ use crate::claim::Plan;
 use crate::claim::items::word_of;
 use crate::claim::model::Model;
 use crate::claim::scenario::Oracle;
-use crate::claim::space::{Input, MOST_SLOTS, SLOT_WORDS};
+use crate::claim::space::Input;
 use crate::limitation::Limitation;
 use crate::probe::comparison::Borrowed;
 use crate::prototype::tokens;
@@ -40,65 +45,6 @@ const LEFT_EARLY: End = End::Exit(123);
 /// How the loader ends a process that calls an import which nothing defines.
 const UNDEFINED_IMPORT: End = End::Exit(127);
 
-const NOTES: usize = 1024;
-const FEATURES: usize = 4 * 4096;
-const BLOCKS: usize = 4096;
-const STATES: usize = 8;
-/// For a transcript, or for the input of a sweep. It costs nothing until it is written.
-const SPARE_WORDS: usize = (64 << 20) / 8 + MOST_SLOTS;
-
-/// `struct shared` of the runtime. It is never built: it gives the offsets.
-#[repr(C)]
-struct Shared {
-    is_target: u64,
-    phase: u64,
-    prediction_entered_target: u64,
-    cannot_trace: u64,
-    options: u64,
-    ulps: u64,
-    image_start: u64,
-    image_end: u64,
-    other_function: u64,
-    slot_count: u64,
-    block_count: u64,
-    state_count: u64,
-    novel_count: u64,
-    compared_count: u64,
-    transcript_bytes: u64,
-    input_words: u64,
-    states: [[u64; 2]; STATES],
-    novel: [u64; NOTES],
-    compared: [[u64; 2]; NOTES],
-    features: [u64; FEATURES],
-    blocks: [u64; BLOCKS],
-    reached: [u8; BLOCKS],
-    slots: [[u64; SLOT_WORDS]; MOST_SLOTS],
-    other_path: [u8; 4096],
-}
-
-const REST: usize = size_of::<Shared>() / 8;
-
-macro_rules! at {
-    ($field:ident) => {
-        offset_of!(Shared, $field) / 8
-    };
-}
-
-#[derive(Clone, Copy)]
-enum Operation {
-    Sweep,
-    List,
-    PredictionAlone,
-    TargetAlone,
-}
-
-const STEER: u64 = 1;
-const WATCH_ENTRY: u64 = 2;
-const RESULT_IS_DESCRIBED: u64 = 4;
-const CAPTURES_OUTPUT: u64 = 8;
-const COMPARES_GLOBALS: u64 = 16;
-const CALLING: u64 = 1;
-
 pub struct Driver<'a> {
     callee: &'a Callee<'a>,
     plan: &'a Plan,
@@ -108,6 +54,8 @@ pub struct Driver<'a> {
     /// Strings of the model and of the function, for the search.
     pub strings: Vec<Vec<u8>>,
     other: Option<&'a Target>,
+    /// Runs the other build, where that is for another platform.
+    remote: Option<Box<Self>>,
     /// The function's own blocks. Those of its callees follow them in the shared memory, and only steer.
     own_blocks: Vec<Rva>,
     /// What each run starts with; the blocks reached and the comparisons seen carry over.
@@ -127,7 +75,12 @@ enum Side {
 /// How one side ended.
 enum Ran {
     Returned(Vec<Item>),
-    Ended { end: End, in_call: bool },
+    Ended {
+        end: End,
+        in_call: bool,
+    },
+    /// A guest reached what is not here.
+    Lacked(Error),
 }
 
 impl<'a> Driver<'a> {
@@ -140,16 +93,24 @@ impl<'a> Driver<'a> {
         plan: &'a Plan,
         other: Option<&'a Target>,
     ) -> Result<Self> {
+        let mut remote = None;
+        if let Some(callee) = &callee.remote {
+            let driver = Self::new(ledger, sandbox, usage, callee, plan, None)
+                .map_err(|error| error.at("same_as"))?;
+            remote = Some(Box::new(driver));
+        }
+        let other = other.filter(|_| remote.is_none());
         let builder = Builder::new(ledger, sandbox, callee, plan, other)?;
         let built = builder.build(!plan.is_plain)?;
         let mut rig = Self {
             callee,
             plan,
             labels: builder.labels.clone(),
-            borrowed: built.lent_to_model.clone(),
+            borrowed: built.lent_to_model.names.clone(),
             limitations: Vec::new(),
             strings: builder.strings(),
             other,
+            remote,
             own_blocks: Vec::new(),
             shared: vec![0; REST].into(),
             builder,
@@ -159,6 +120,14 @@ impl<'a> Driver<'a> {
         rig.describe_claim(usage)?;
         rig.keep_globals(usage);
         rig.watch_blocks();
+        if let Some(remote) = &rig.remote {
+            // Either build may print, and then both are listened to.
+            let both = WIDENS_NUMBERS | (rig.shared()[at!(options)] & CAPTURES_OUTPUT);
+            let both = both | (remote.shared()[at!(options)] & CAPTURES_OUTPUT);
+            rig.shared()[at!(options)] |= both;
+            remote.shared()[at!(options)] |= both;
+            remote.set(at!(block_count), &[0]);
+        }
         Ok(rig)
     }
 
@@ -180,7 +149,14 @@ impl<'a> Driver<'a> {
             && tokens(&scenario.setup)
                 .iter()
                 .any(|word| self.builder.is_own_name(word));
-        if names_it || self.built.lent_to_driver.iter().any(|lent| lent.rva == rva) {
+        if names_it
+            || self
+                .built
+                .lent_to_driver
+                .names
+                .iter()
+                .any(|lent| lent.rva == rva)
+        {
             self.limitations.push(Limitation::SetupCallsTarget);
         }
         let mut options = if is_system(binary) { 0 } else { WATCH_ENTRY };
@@ -194,14 +170,19 @@ impl<'a> Driver<'a> {
             options |= RESULT_IS_DESCRIBED;
         }
         // Collecting output costs a system call for each run.
-        if usage.prints || self.builder.model_prints() {
+        // A guest's calls are not all followed, so there it is enough that its file can print.
+        let platform = self.callee.harness.platform;
+        let can_print = !platform.is_native()
+            && binary
+                .imports()
+                .iter()
+                .any(|import| crate::target::imports::prints(platform.c_name(&import.name)));
+        if usage.prints || can_print || self.builder.model_prints() {
             options |= CAPTURES_OUTPUT;
         }
         self.set(at!(options), &[options]);
         if let (Oracle::Build { rva, .. }, Some(other)) = (&scenario.oracle, self.other) {
-            let path = other
-                .loadable_beside(*rva)
-                .map_err(|error| error.at("same_as"))?;
+            let path = self.callee.other_path.clone().unwrap_or_default();
             self.set(
                 at!(other_path),
                 &path
@@ -212,7 +193,7 @@ impl<'a> Driver<'a> {
                     .map(word_of)
                     .collect::<Vec<_>>(),
             );
-            self.set(at!(other_function), &[other.binary.image_base + rva.0]);
+            self.set(at!(other_function), &[other.binary.load_offset() + rva.0]);
         }
         let image_size = binary
             .sections
@@ -221,8 +202,8 @@ impl<'a> Driver<'a> {
             .max()
             .unwrap_or(0);
         self.set(at!(ulps), &[scenario.ulps.into()]);
-        self.set(at!(image_start), &[binary.image_base]);
-        self.set(at!(image_end), &[binary.image_base + image_size]);
+        self.set(at!(image_start), &[binary.load_offset()]);
+        self.set(at!(image_end), &[binary.load_offset() + image_size]);
         self.set(at!(slot_count), &[self.plan.space.slots.len() as u64]);
         self.set(at!(slots), &self.plan.space.describe());
         Ok(())
@@ -235,9 +216,17 @@ impl<'a> Driver<'a> {
             .borrowed
             .iter()
             .any(|lent| lent.is_state || binary.is_code(lent.rva))
-            || self.built.lent_to_driver.iter().any(|lent| lent.is_state);
+            || self
+                .built
+                .lent_to_driver
+                .names
+                .iter()
+                .any(|lent| lent.is_state);
         let shares_state = shares_state || self.plan.scenario.is_decompiled();
-        if !shares_state || self.other.is_some() || self.plan.is_plain {
+        if !shares_state
+            || matches!(self.plan.scenario.oracle, Oracle::Build { .. })
+            || self.plan.is_plain
+        {
             let predicts_effects = !matches!(
                 self.plan.scenario.oracle,
                 Oracle::Stated(_) | Oracle::Model(Model::Expression(_))
@@ -257,7 +246,7 @@ impl<'a> Driver<'a> {
             .filter(|section| holds_state(section))
             .take(STATES);
         let states: Vec<_> = sections
-            .flat_map(|section| [binary.image_base + section.rva.0, section.size])
+            .flat_map(|section| [binary.load_offset() + section.rva.0, section.size])
             .collect();
         self.set(at!(state_count), &[states.len() as u64 / 2]);
         self.set(at!(states), &states);
@@ -308,7 +297,7 @@ impl<'a> Driver<'a> {
             at!(blocks),
             &watched
                 .iter()
-                .map(|block| binary.image_base + block.0)
+                .map(|block| binary.load_offset() + block.0)
                 .collect::<Vec<_>>(),
         );
 
@@ -326,14 +315,13 @@ impl<'a> Driver<'a> {
             .extend(strings.take(MOST_STRINGS).map(<[u8]>::to_vec));
     }
 
-    fn library(&self, options: u64) -> &Path {
-        match self.traced.get() {
-            Some(traced) if options & STEER != 0 => &traced.library,
-            _ => &self.built.library,
-        }
+    /// The imports of the target that the claim's own C defines.
+    pub fn supplied(&self) -> &[String] {
+        &self.built.supplied
     }
 
-    fn run(
+    /// Runs the other build first where that has a process of its own, and then the target against what it recorded.
+    fn run_both(
         &self,
         operation: Operation,
         range: Range<u64>,
@@ -341,15 +329,95 @@ impl<'a> Driver<'a> {
         options: u64,
         go_on: GoOn<'_>,
     ) -> Result<(Looped, Memory)> {
+        const HALF: usize = SPARE_WORDS / 2;
+        let Some(remote) = &self.remote else {
+            return self.run(operation, range, inputs, &[(at!(options), options)], go_on);
+        };
+        let mut start = range.start;
+        loop {
+            let room = [
+                (at!(options), RECORDS),
+                (at!(recording_at), (inputs.len() + HALF) as u64),
+                (at!(recording_room), HALF as u64),
+            ];
+            let (recorder, recorded) =
+                remote.run(operation, start..range.end, inputs, &room, &mut |_| {
+                    go_on(start)
+                })?;
+            let end = recorder
+                .outcome
+                .unwrap_or(recorder.current)
+                .clamp(start, range.end);
+            let count = (recorded.word(at!(recorded_words)) as usize).min(HALF);
+            let mut words: Vec<_> = (0..count)
+                .map(|at| recorded.word(REST + inputs.len() + HALF + at))
+                .collect();
+            words.extend(inputs);
+            let following = [
+                (at!(options), options | FOLLOWS_RECORDING),
+                (at!(inputs_at), count as u64),
+            ];
+            let (mut looped, memory) =
+                self.run(operation, start..end, &words, &following, go_on)?;
+            if looped.outcome != Ok(end) || end == range.end {
+                return Ok((looped, memory));
+            }
+            // The recording was full. A sweep goes on from there, and a list ends as if its time were up.
+            if recorder.outcome.is_err() || end == start || !matches!(operation, Operation::Sweep) {
+                looped.current = end;
+                looped.outcome = Err(recorder.outcome.err().unwrap_or(if end == start {
+                    End::MemoryLimit
+                } else {
+                    End::Stopped
+                }));
+                return Ok((looped, memory));
+            }
+            start = end;
+        }
+    }
+
+    /// `settings` are added to the words of the shared memory that they name.
+    fn run(
+        &self,
+        operation: Operation,
+        range: Range<u64>,
+        inputs: &[u64],
+        settings: &[(usize, u64)],
+        go_on: GoOn<'_>,
+    ) -> Result<(Looped, Memory)> {
         let mut data = [&self.shared()[..], inputs].concat();
-        data[at!(options)] |= options;
+        for (at, bits) in settings {
+            data[*at] |= bits;
+        }
+        let options = data[at!(options)];
         data[at!(input_words)] = inputs.len() as u64;
+        let built = self
+            .traced
+            .get()
+            .filter(|_| options & STEER != 0)
+            .unwrap_or(&self.built);
+        let lent = (0..).zip([&built.lent_to_driver, &built.lent_to_model]);
+        let slots: Vec<_> = lent
+            .flat_map(|(is_models, lent)| {
+                lent.slots
+                    .iter()
+                    .map(move |&[slot, other, own]| [is_models, slot, other, own])
+            })
+            .collect();
+        if slots.len() > BORROWED {
+            return Err(Error::not_evaluable(
+                Code::TooLarge,
+                "the claim's C has more than 4,096 pointers into the target",
+            ));
+        }
+        data[at!(borrowed_count)] = slots.len() as u64;
+        data[at!(borrowed)..][..4 * slots.len()].copy_from_slice(slots.as_flattened());
         if matches!(operation, Operation::TargetAlone) {
             // What counts against the target is seen with its code as it is.
             data[at!(block_count)] = 0;
         }
         let request = Loop {
-            library: self.library(options),
+            library: &built.library,
             operation: operation as u64,
             start: range.start,
             end: range.end,
@@ -379,6 +447,18 @@ impl<'a> Driver<'a> {
 
     /// One side on one input, in a fresh process.
     fn alone(&self, side: Side, input: &Input) -> Result<(Ran, Circumstances)> {
+        if let (Side::Prediction, Some(remote)) = (side, &self.remote) {
+            let (ran, circumstances) = remote.alone(Side::Target, input)?;
+            // The record is about this build, and the body that ran is the other's.
+            let body = self.callee.running.1;
+            return Ok((
+                ran,
+                Circumstances {
+                    body,
+                    ..circumstances
+                },
+            ));
+        }
         let mut words = Vec::new();
         self.plan.space.encode(input, &mut words);
         let operation = if side == Side::Target {
@@ -386,11 +466,14 @@ impl<'a> Driver<'a> {
         } else {
             Operation::PredictionAlone
         };
-        let (looped, memory) = self.run(operation, 0..1, &words, 0, &mut |_| true)?;
+        let (looped, memory) = self.run(operation, 0..1, &words, &[], &mut |_| true)?;
         onus_runner::check_interrupt()?;
         let circumstances = looped.circumstances.ok_or_else(|| {
             Error::not_evaluable(Code::CannotLoad, "the run was stopped before it began")
         })?;
+        if let Some(lacked) = memory.lacked() {
+            return Ok((Ran::Lacked(lacked), circumstances));
+        }
         if let Err(end) = looped.outcome {
             return Ok((
                 Ran::Ended {
@@ -424,13 +507,13 @@ impl Executor for Driver<'_> {
     fn sweep(&self, range: Range<u64>, go_on: GoOn<'_>) -> Result<Progress> {
         let end = range.end;
         Ok(progress(
-            self.run(Operation::Sweep, range, &[], 0, go_on)?.0,
+            self.run_both(Operation::Sweep, range, &[], 0, go_on)?.0,
             end,
         ))
     }
 
     fn list(&self, words: &[u64], count: u64, steers: bool, go_on: GoOn<'_>) -> Result<Listed> {
-        let (looped, memory) = self.run(
+        let (looped, memory) = self.run_both(
             Operation::List,
             0..count,
             words,
@@ -490,6 +573,7 @@ impl Runner for Driver<'_> {
                 result_bits(&items),
             )),
             Ran::Ended { end, .. } => Outcome::Ends(end),
+            Ran::Lacked(error) => return Err(error.at("the model")),
         };
         Ok((outcome, circumstances))
     }
@@ -498,6 +582,12 @@ impl Runner for Driver<'_> {
         let (predicted, circumstances) = self.alone(Side::Prediction, input)?;
         let expected = match predicted {
             Ran::Returned(items) => items,
+            Ran::Lacked(error) => {
+                return Ok((
+                    Trial::Uncomparable(format!("on the prediction's side {}", error.message)),
+                    circumstances,
+                ));
+            }
             Ran::Ended { end, in_call } => {
                 let why = match (end, in_call) {
                     (_, true) => format!("the prediction itself ended with {end}"),
@@ -509,6 +599,7 @@ impl Runner for Driver<'_> {
         };
         let labels = &self.labels;
         let trial = match self.alone(Side::Target, input)?.0 {
+            Ran::Lacked(error) => Trial::Uncomparable(error.message),
             Ran::Ended {
                 end: UNDEFINED_IMPORT,
                 ..
@@ -525,7 +616,13 @@ impl Runner for Driver<'_> {
                 was_cut_short: end.was_cut_short(),
             },
             Ran::Returned(observed) => {
-                match difference(&expected, &observed, self.plan.scenario.ulps, labels) {
+                match difference(
+                    &expected,
+                    &observed,
+                    self.plan.scenario.ulps,
+                    labels,
+                    self.remote.is_some(),
+                ) {
                     Some(Difference::Is { expected, observed }) => Trial::Differ {
                         expected,
                         observed,
@@ -533,6 +630,9 @@ impl Runner for Driver<'_> {
                     },
                     Some(Difference::Uncomparable(what)) => Trial::Uncomparable(format!(
                         "{what} is a pointer to memory that is not known; say in `observe` or `ensure` what matters of it"
+                    )),
+                    Some(Difference::OfLayout(what)) => Trial::Uncomparable(format!(
+                        "{what} differs, as a struct may between two platforms; compare its fields with `observe`, or give bytes as `out`"
                     )),
                     None => Trial::Agree,
                 }

@@ -1,12 +1,13 @@
 //! Steers a search over made-up inputs by what the model read and compared, and shrinks what it finds.
 
 use fastrand::Rng;
+use onus_binary::Platform;
 use onus_core::shrink::{Shrink, smaller_numbers};
 
 use super::executor::{Comparison, Listed, Trace};
 use super::search::Strategy;
 use super::steered::{recent, scaled};
-use crate::claim::made_up::{MadeUp, OBJECTS, Word, object, object_of};
+use crate::claim::made_up::{MadeUp, OBJECTS, Objects, Word};
 use crate::claim::space::{Input, Part};
 
 const MOST_KEPT: usize = 2048;
@@ -24,6 +25,7 @@ pub fn input_of(made_up: &MadeUp) -> Input {
 }
 
 pub struct Guide {
+    platform: Platform,
     constants: Vec<i64>,
     kept: Vec<(MadeUp, Trace)>,
 }
@@ -49,8 +51,9 @@ impl Strategy for Guide {
 }
 
 impl Guide {
-    pub fn new(constants: &[i64]) -> Self {
+    pub fn new(constants: &[i64], platform: Platform) -> Self {
         Self {
+            platform,
             constants: constants.to_vec(),
             kept: Vec::new(),
         }
@@ -84,7 +87,7 @@ impl Guide {
                 None
             };
             if let Some(word) = turned.or_else(|| self.change_read(trace, random))
-                && !word.is_of_one_process()
+                && !word.is_of_one_process(self.platform)
             {
                 input.set(word);
             }
@@ -98,7 +101,9 @@ impl Guide {
         Some(
             word.with(match random.u8(..12) {
                 0 => 0,
-                1 if word.bytes == 8 => object(random.u64(1..=OBJECTS)),
+                1 if word.bytes == self.platform.pointer_bytes() => {
+                    Objects::of(self.platform).start_of(random.u64(1..=OBJECTS))
+                }
                 1 | 2 => scaled(random, 255),
                 3 => word.value ^ 1 << random.u8(..8 * word.bytes),
                 4 => word.value.wrapping_add_signed(random.i64(-16..=16)),
@@ -191,10 +196,15 @@ impl Shrink for MadeUp {
         let fewer =
             runs.map(|run| with([&self.words[..run.start], &self.words[run.end..]].concat()));
         let plainer = self.words.iter().enumerate().flat_map(|(at, word)| {
-            let values = match object_of(word.value) {
+            let objects = if word.bytes == 8 {
+                Objects::WITH_64_BITS
+            } else {
+                Objects::WITH_32_BITS
+            };
+            let values = match objects.near(word.value) {
                 Some((number, offset @ 0..0x10000)) => [1]
                     .into_iter()
-                    .chain((offset != 0).then(|| object(number)))
+                    .chain((offset != 0).then(|| objects.start_of(number)))
                     .collect(),
                 _ => smaller_numbers(word.value),
             };

@@ -15,11 +15,11 @@ use onus_core::{Code, Error, Result, Rva, text};
 use onus_ledger::Ledger;
 use onus_pseudocode::{Binding, Passed, Uses};
 use onus_runner::calls::{Circumstances, Loop, Looped, Memory};
-use onus_runner::{End, Sandbox, Scratch, runtime};
+use onus_runner::{End, Sandbox, Scratch};
 
 use self::difference::{Wording, name_of};
 use self::shared::{BLOCKS, Kind, NOTE_WORDS, Operation, REST, Side, Words, at};
-use self::stand_ins::StandIns;
+use self::stand_ins::{StandIns, imports_of};
 use super::executor::{Comparison, Executor, GoOn, Listed, Progress, Trace};
 use super::guided::{input_of, made_up_of};
 use super::runner::{Runner, Trial};
@@ -31,7 +31,8 @@ use crate::limitation::Limitation;
 use crate::target::blocks::{Reach, blocks, constants};
 use crate::target::callee::Callee;
 use crate::target::state::is_state;
-use crate::target::{Target, signature};
+use crate::target::usage::Lead;
+use crate::target::{Target, imports, signature};
 
 /// How the runtime ends when it cannot load the prediction, or cannot get its memory.
 const CANNOT_START: End = End::Exit(125);
@@ -57,13 +58,15 @@ pub struct Machine<'a> {
     _folder: Scratch,
 }
 
-fn kind_of(argument: &Argument) -> Kind {
+fn kind_of(argument: &Argument, pointer_bytes: u8) -> Kind {
     match argument.numbers.map(|numbers| numbers.0.ty) {
-        None if argument.location.0 >= 16 && argument.location.0 < 48 => Kind::Undeclared,
+        None if argument.location.is_vector() => Kind::Undeclared,
         None | Some(CType::Pointer { .. } | CType::Void) => Kind::Pointer,
         Some(CType::Bool) => Kind::Boolean,
         Some(CType::Float) => Kind::Float,
         Some(CType::Double) => Kind::Double,
+        // A decompiler gives many a pointer the type of an integer.
+        Some(CType::Integer { bytes, .. }) if bytes == pointer_bytes => Kind::Wide,
         Some(CType::Integer { bytes, signed }) => match (bytes, signed) {
             (1, true) => Kind::SignedByte,
             (1, false) => Kind::UnsignedByte,
@@ -84,19 +87,22 @@ fn set_arguments(
     uses: &Uses,
 ) {
     let (usage, mut kinds) = (target.usage(function), [Kind::Unused; Location::COUNT]);
+    let abi = target.usages().abi;
     for register in (0..32)
         .map(Register)
         .filter(|register| *register != Register::RSP)
     {
-        let may_be_read = usage.may_read_more && Register::INTEGER_ARGUMENTS.contains(&register);
+        let may_be_read = usage.may_read_more && abi.integer_arguments.contains(&register);
         if usage.width_of(register) > 0 || uses.registers & register.bit() != 0 || may_be_read {
             kinds[usize::from(Location::of(register).0)] = Kind::Undeclared;
         }
     }
-    if uses.imports.contains("__errno_location") {
+    if uses.imports.iter().any(|name| imports::gives_errno(name)) {
         kinds[usize::from(Location::ERRNO.0)] = Kind::Undeclared;
     }
-    for location in (0..usage.stack_words).filter_map(Location::on_stack) {
+    for location in
+        (0..usage.stack_words).filter_map(|word| Location::on_stack(abi.home_words + word))
+    {
         kinds[usize::from(location.0)] = Kind::Undeclared;
     }
     for argument in arguments
@@ -104,7 +110,7 @@ fn set_arguments(
         .filter(|argument| usize::from(argument.location.0) < Location::COUNT)
     {
         let at = usize::from(argument.location.0);
-        kinds[at] = kind_of(argument);
+        kinds[at] = kind_of(argument, target.platform.pointer_bytes());
         if let Some(axis) = argument
             .numbers
             .map(|numbers| numbers.0)
@@ -123,7 +129,7 @@ fn set_arguments(
 fn blocks_of(target: &Target, function: Rva, stand_ins: &StandIns) -> Vec<Rva> {
     let mut own = blocks(&target.binary, function);
     if let ([_], [exit]) = (&own[..], &target.usage(function).exits[..])
-        && let crate::target::usage::Lead::Function(next) = exit.lead
+        && let Lead::Function(next) = exit.lead
         && exit.returns_to.is_none()
         && stand_ins.real.contains(&next)
     {
@@ -149,6 +155,13 @@ impl<'a> Machine<'a> {
                 "inputs are not made up for a --source, or for the C library itself",
             )
             .hint("describe them in `over`"));
+        }
+        if callee.remote.is_some() {
+            let error = Error::not_evaluable(
+                Code::UnsupportedDomain,
+                "inputs are not made up for builds for two platforms",
+            );
+            return Err(error.hint("state a `prototype`, and describe its pointers in `over`"));
         }
         let folder = Scratch::new()?;
         let (mut words, mut uses, mut result) = (
@@ -176,24 +189,38 @@ impl<'a> Machine<'a> {
                     image_base.0,
                     Binding::Alone,
                 )?;
-                let built = prediction::build(sandbox, target, &folder, &translated.c, false)?;
+                let built = prediction::build(
+                    sandbox,
+                    target,
+                    target.platform,
+                    &folder,
+                    &translated.c,
+                    false,
+                )?;
                 (uses, result) = (translated.uses, translated.result);
                 words.set(
                     at!(decompiler_base),
-                    &[if image_base.0 == binary.image_base {
+                    &[if image_base.0 == binary.load_offset() {
                         0
                     } else {
                         image_base.0
                     }],
                 );
-                let entry = built.binary.symbol_named("onus_translated")?.rva;
+                let entry = built.target.binary.symbol_named("onus_translated")?.rva;
                 (Some(built), entry, shared::HAS_MODEL | shared::SHARES_IMAGE)
             }
             Oracle::Model(Model::Source {
                 function, source, ..
             }) => {
-                let built = prediction::build(sandbox, target, &folder, &text_of(source)?, true)?;
-                let entry = built.binary.symbol_named(function)?.rva;
+                let built = prediction::build(
+                    sandbox,
+                    target,
+                    target.platform,
+                    &folder,
+                    &text_of(source)?,
+                    true,
+                )?;
+                let entry = built.target.binary.symbol_named(function)?.rva;
                 (
                     Some(built),
                     entry,
@@ -209,6 +236,7 @@ impl<'a> Machine<'a> {
         };
         let predicting = built
             .as_ref()
+            .map(|built| &built.target)
             .or(other)
             .ok_or_else(|| Error::unreadable("the other build is missing"))?;
         let shares_image = options & shared::SHARES_IMAGE != 0;
@@ -217,12 +245,28 @@ impl<'a> Machine<'a> {
         } else {
             StandIns::for_build(target, function)
         };
-        let own_imports = stand_ins.bind(binary, !shares_image, None)?;
-        let lender = built.is_some().then_some(binary);
-        let other_imports = if shares_image {
-            Vec::new()
-        } else {
-            stand_ins.bind(&predicting.binary, true, lender)?
+        let own_imports = stand_ins.bind(target, &imports_of(binary), !shares_image, false)?;
+        let (other_imports, other_path) = match &built {
+            Some(built) if shares_image => {
+                if let Some(lacking) = built.linked.needs.iter().find(|needed| !needed.is_bound) {
+                    return Err(Error::not_evaluable(
+                        Code::DoesNotCompile,
+                        format!(
+                            "its translation needs `{}`, which is not here",
+                            lacking.name
+                        ),
+                    ));
+                }
+                (Vec::new(), built.linked.library.clone())
+            }
+            Some(built) => (
+                stand_ins.bind(target, &built.linked.needs, true, true)?,
+                built.linked.library.clone(),
+            ),
+            None => (
+                stand_ins.bind(target, &imports_of(&predicting.binary), true, false)?,
+                callee.other_path.clone().unwrap_or_default(),
+            ),
         };
         words.set_image(Side::Target, binary, function, &own_imports, "".as_ref());
         words.set_image(
@@ -230,14 +274,8 @@ impl<'a> Machine<'a> {
             &predicting.binary,
             entry,
             &other_imports,
-            &predicting.loadable_beside(entry)?,
+            &other_path,
         );
-        if built.is_none() {
-            callee
-                .libraries
-                .check_can_share_with(predicting.libraries()?)
-                .map_err(|error| error.at("same_as"))?;
-        }
 
         let arguments = scenario.made_up_arguments().unwrap_or_default();
         set_arguments(&mut words, arguments, target, function, &uses);
@@ -276,7 +314,7 @@ impl<'a> Machine<'a> {
                     signed: false,
                 },
             ),
-            Passed::Scalar(ty) => (signature::size_of(ty).into(), ty),
+            Passed::Scalar(ty) => (ty.size(target.platform.pointer_bytes()).into(), ty),
         };
         let options = options
             | if matches!(result, CType::Pointer { text: true, .. }) {
@@ -284,8 +322,21 @@ impl<'a> Machine<'a> {
             } else {
                 0
             };
+        // Guarding it means writing to its code in every run, after which an emulator has to translate that anew.
+        let leads_back = uses.calls_through_pointer
+            || !stand_ins.real.is_empty()
+            || uses.places.values().any(|place| {
+                !binary.shows_references()
+                    || target.usages().leads_to(binary, *place) == Lead::Function(function)
+            });
+        let options = options
+            | if built.is_some() && (leads_back || !shares_image) {
+                shared::GUARDS_ENTRY
+            } else {
+                0
+            };
         let blocks = blocks_of(target, function, &stand_ins);
-        let frame_bytes = if shares_image {
+        let frame_bytes = if shares_image && !target.binary.steps(function).is_empty() {
             (stand_ins.frame_bytes + 1024).min(1 << 18)
         } else {
             UNKNOWN_FRAMES
@@ -294,7 +345,7 @@ impl<'a> Machine<'a> {
             at!(options),
             &[
                 options,
-                binary.image_base + function.0 + binary.extent_from(function),
+                binary.load_offset() + function.0 + binary.extent_from(function),
             ],
         );
         words.set(
@@ -319,7 +370,7 @@ impl<'a> Machine<'a> {
             at!(blocks),
             &blocks
                 .iter()
-                .map(|block| binary.image_base + block.0)
+                .map(|block| binary.load_offset() + block.0)
                 .collect::<Vec<_>>(),
         );
         let known = constants(binary, function);
@@ -331,8 +382,7 @@ impl<'a> Machine<'a> {
         words.set(at!(constants), &repeated.collect::<Vec<_>>());
         words.set(at!(returns), stand_ins.returns.as_flattened());
         words.set(at!(callees), stand_ins.callees.as_flattened());
-        let library = folder.path().join("machine.so");
-        std::fs::write(&library, runtime::MACHINE)?;
+        let library = onus_runner::write_machine(sandbox, target.platform, &folder)?;
         Ok(Self {
             callee,
             other,
@@ -369,6 +419,9 @@ impl<'a> Machine<'a> {
                 "Not compared: the values that the export gives {}. The binary's were used.",
                 text::clip(&text::first_few(&self.unread_values, 8), 600)
             ));
+        }
+        if binary.architecture == onus_core::evidence::Architecture::Arm {
+            limitations.push(Limitation::CodeNotRead.to_string());
         }
         if !real.is_empty() {
             limitations.push(
@@ -424,7 +477,7 @@ impl<'a> Machine<'a> {
     /// A word that holds an address of this process, or that is the loader's, is none that another run can be given.
     fn can_be_given(&self, word: &Word) -> bool {
         let is_loaders = matches!(Site::at(word.address), Site::Global(rva) if !is_state(self.callee.running.0, rva));
-        !is_loaders && !word.is_of_one_process()
+        !is_loaders && !word.is_of_one_process(self.callee.harness.platform)
     }
 
     /// The trace that begins at `notes`, with where its input begins. `None` once no whole one is left.

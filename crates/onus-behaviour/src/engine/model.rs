@@ -4,12 +4,12 @@ use onus_binary::Binary;
 use onus_core::{Code, Error, Result, text};
 use onus_ledger::Ledger;
 use onus_pseudocode::{Binding, Image, translate};
+use onus_runner::{Linked, Linking};
 
-use super::borrow::{self, Lender, calls_target};
+use super::borrow::{self, Lender, Lent, calls_target};
 use super::dialect;
 use crate::claim::model::{Addresses, Model};
 use crate::claim::scenario::Declared;
-use crate::probe::comparison::Borrowed;
 use crate::prototype::is_identifier;
 use crate::target::callee::Callee;
 
@@ -49,7 +49,7 @@ pub fn define<'a>(
     let mut not_builtin: Vec<_> = binary
         .symbols_at(rva)
         .iter()
-        .map(|symbol| symbol.name.as_str())
+        .map(|symbol| binary.platform().c_name(&symbol.name))
         .collect();
     let (function, mut source, addresses) = match model {
         Model::Expression(expression) => {
@@ -157,7 +157,7 @@ impl Defined<'_> {
         model: &Model,
         source: &str,
         is_traced: bool,
-    ) -> Result<Vec<Borrowed>> {
+    ) -> Result<Lent> {
         let mut flags: Vec<_> = FLAGS
             .split_whitespace()
             .chain(["-c", "input.c", "-o", "model.o"])
@@ -169,56 +169,72 @@ impl Defined<'_> {
                 .filter(|name| is_identifier(name))
                 .map(|name| format!("-fno-builtin-{name}")),
         );
-        let (tracing, zeroing) = (
-            ["-O1", "-fsanitize-coverage=trace-cmp"].map(str::to_owned),
-            ["-ftrivial-auto-var-init=zero".to_owned()],
-        );
-        // Decompilers read variables that they never set. Older compilers lack the flag that makes those zero.
-        let wanted = [&flags[..], &zeroing, if is_traced { &tracing } else { &[] }].concat();
-        let compile = |flags| lender.compiler.compile(lender.folder, source, flags);
-        compile(&wanted)
-            .or_else(|_| compile(&flags))
-            .map_err(|error| error.at("the model"))?;
+        // Decompilers read variables that they never set. GCC and clang make those zero, and trace comparisons, in their own ways.
+        let (tracing, clangs_tracing) = if is_traced {
+            (
+                "-O1 -fsanitize-coverage=trace-cmp",
+                "-fsanitize-coverage=trace-pc",
+            )
+        } else {
+            ("", "")
+        };
+        let zeroing = "-ftrivial-auto-var-init=zero";
+        let attempts = [
+            format!(
+                "{zeroing} {tracing} {}",
+                if lender.compiler.platform.is_native() {
+                    ""
+                } else {
+                    clangs_tracing
+                }
+            ),
+            format!(
+                "{zeroing} -enable-trivial-auto-var-init-zero-knowing-it-will-be-removed-from-clang {tracing} {clangs_tracing}"
+            ),
+            String::new(),
+        ];
+        let mut compiled = Ok(String::new());
+        for attempt in attempts {
+            let all: Vec<_> = flags
+                .iter()
+                .cloned()
+                .chain(attempt.split_whitespace().map(str::to_owned))
+                .collect();
+            compiled = lender.compiler.compile(lender.folder, source, &all);
+            if compiled.is_ok() {
+                break;
+            }
+        }
+        compiled.map_err(|error| error.at("the model"))?;
         let (binary, rva) = lender.callee.running;
         let own_names: Vec<_> = binary
             .symbols_at(rva)
             .iter()
             .map(|symbol| symbol.name.as_str())
             .collect();
-        let linked = lender.link("model", &self.addresses, &[]);
-        if let Ok(built) = Binary::open(&lender.folder.path().join("model.so"), None) {
-            check_imports(
-                &built,
-                linked.as_deref().unwrap_or_default(),
-                model,
-                binary,
-                &own_names,
-            )?;
-        }
-        let borrowed = linked.map_err(|error| error.at("the model"))?;
-        lender.check_independent(&borrowed).map(|()| borrowed)
+        let linked = lender
+            .link(Linking::of("model"), &self.addresses)
+            .map_err(|error| error.at("the model"))?;
+        check_imports(&linked, model, binary, &own_names)?;
+        let lent = lender
+            .lend(&linked, &self.addresses)
+            .map_err(|error| error.at("the model"))?;
+        lender.check_independent(&lent.names).map(|()| lent)
     }
 }
 
 /// A model links against libc and libm, so where one of those is the target it could simply ask it.
-fn check_imports(
-    built: &Binary,
-    borrowed: &[Borrowed],
-    model: &Model,
-    target: &Binary,
-    own_names: &[&str],
-) -> Result<()> {
+fn check_imports(built: &Linked, model: &Model, target: &Binary, own_names: &[&str]) -> Result<()> {
     let is_linked = borrow::is_system(target);
     let reaches_target = |name: &str| {
         ["dlopen", "dlmopen", "dlsym", "dlvsym", "dl_iterate_phdr"].contains(&name)
             || (is_linked && own_names.contains(&name))
     };
     let mut used: Vec<_> = built
-        .imports()
+        .needs
         .iter()
-        .map(|import| import.name.as_str())
+        .map(|needed| needed.name.as_str())
         .collect();
-    used.extend(borrowed.iter().map(|lent| lent.name.as_str()));
     match model {
         // A header may turn the call into a macro that reads the target's own tables.
         Model::Expression(expression) => used.extend(crate::prototype::tokens(expression)),

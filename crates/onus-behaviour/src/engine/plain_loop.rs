@@ -2,6 +2,7 @@
 //!
 //! It comes before the model in the file, so no macro of the model can change it.
 
+use onus_binary::Platform;
 use onus_binary::ctype::{CType, Parameter, Prototype};
 use onus_core::text::join;
 
@@ -36,7 +37,12 @@ fn value_of_rank(axis: Axis) -> String {
     format!("uint64_t key = {key}; return {value};")
 }
 
-pub fn source(prototype: &Prototype, axes: &[Axis], switches_context: bool) -> String {
+pub fn source(
+    prototype: &Prototype,
+    axes: &[Axis],
+    platform: Platform,
+    switches_context: bool,
+) -> String {
     let each = |line: &dyn Fn(usize, Axis) -> String, separator| {
         join(
             axes.iter()
@@ -52,9 +58,9 @@ pub fn source(prototype: &Prototype, axes: &[Axis], switches_context: bool) -> S
             list
         }
     };
-    // Integers travel as whole registers, exactly as in a single call.
+    // Integers travel exactly as in a single call: natively as whole registers, and elsewhere as the compiler passes them.
     let register = |ty: CType| {
-        if ty.is_floating() {
+        if ty.is_floating() || !platform.is_native() {
             ty
         } else {
             CType::Integer {

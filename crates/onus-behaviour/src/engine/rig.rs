@@ -49,11 +49,18 @@ impl<'a> Rig<'a> {
             Default::default()
         };
         let driver = Driver::new(ledger, sandbox, &usage, callee, plan, other)?;
+        let mut limitations: Vec<_> = driver.limitations.iter().map(ToString::to_string).collect();
+        if !driver.supplied().is_empty() {
+            limitations.push(format!(
+                "The claim's own C stood in for: {}.",
+                onus_core::text::first_few(driver.supplied(), 24)
+            ));
+        }
         Ok(Self {
             callee,
             plan,
             borrowed: driver.borrowed.clone(),
-            limitations: driver.limitations.iter().map(ToString::to_string).collect(),
+            limitations,
             strings: driver.strings.clone(),
             runner: Box::new(driver),
         })

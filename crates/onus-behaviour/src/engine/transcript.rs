@@ -165,6 +165,8 @@ pub enum Difference {
     },
     /// Nothing differs, but this pointer cannot be compared.
     Uncomparable(String),
+    /// These bytes differ, but their two platforms may lay them out differently.
+    OfLayout(String),
 }
 
 pub fn result_of(items: &[Item], labels: &[String]) -> String {
@@ -179,7 +181,11 @@ pub fn difference(
     observed: &[Item],
     ulps: u32,
     labels: &[String],
+    is_across_platforms: bool,
 ) -> Option<Difference> {
+    let has_layout = |(a, b): &(&Item, &Item)| {
+        is_across_platforms && a.kind == Kind::Struct && a.differs_at(b, ulps).is_some()
+    };
     let is_opaque = |item: &&Item| item.kind == Kind::Opaque;
     let is_null =
         |item: &Item| item.kind == Kind::Place && item.bytes.iter().all(|byte| *byte == 0);
@@ -188,10 +194,12 @@ pub fn difference(
         .iter()
         .zip(observed)
         .filter(|(a, b)| !(is_opaque(a) || is_opaque(b)) || is_null(a) || is_null(b));
-    let differing = comparable.into_iter().find_map(|(a, b)| {
-        a.differs_at(b, ulps)
-            .map(|at| (a.show(at, labels), b.show(at, labels)))
-    });
+    let differing = comparable
+        .filter(|pair| !has_layout(pair))
+        .find_map(|(a, b)| {
+            a.differs_at(b, ulps)
+                .map(|at| (a.show(at, labels), b.show(at, labels)))
+        });
     let counted = (expected.len() != observed.len()).then(|| {
         (
             text::count(expected.len(), "effect"),
@@ -200,6 +208,9 @@ pub fn difference(
     });
     match differing.or(counted) {
         Some((expected, observed)) => Some(Difference::Is { expected, observed }),
+        None if let Some((item, _)) = expected.iter().zip(observed).find(has_layout) => Some(
+            Difference::OfLayout(labels.get(item.label).cloned().unwrap_or_default()),
+        ),
         None => expected.iter().chain(observed).find(is_opaque).map(|item| {
             Difference::Uncomparable(labels.get(item.label).cloned().unwrap_or_default())
         }),

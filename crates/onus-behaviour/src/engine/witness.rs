@@ -2,7 +2,7 @@
 
 use onus_core::evidence::Evidence;
 use onus_core::probe::Content;
-use onus_core::{Result, json, text};
+use onus_core::{Code, Result, json, text};
 use onus_flow::Probe;
 use onus_ledger::{Batch, Ledger};
 use onus_runner::calls::Circumstances;
@@ -68,7 +68,17 @@ impl Witness<'_> {
             _ => None,
         };
         rig.callee
-            .ran(record.limited_by(limitation), circumstances)
+            .ran(
+                record.limited_by(limitation),
+                circumstances,
+                &rig.callee.harness.shims(),
+            )
+            .limited_by(
+                rig.callee
+                    .remote
+                    .iter()
+                    .flat_map(|other| other.as_guest("The other build", &other.harness.shims())),
+            )
             .limited_by(&rig.limitations)
             .sealed()
     }
@@ -123,7 +133,16 @@ impl Witness<'_> {
         let arguments = to_arguments(&args, |content| self.ledger.content(content))?;
         let mut last = None;
         for _ in 0..2 {
-            let called = self.rig.callee.call(&args, &arguments)?;
+            let called = match self.rig.callee.call(&args, &arguments) {
+                Err(error) if error.code == Code::MissingImport => {
+                    let lacking = Finding::Obstacle {
+                        args: args.iter().map(ToString::to_string).collect(),
+                        why: error.message,
+                    };
+                    return Ok(Examined::Obstacle(self.batch(&lacking, circumstances)));
+                }
+                called => called?,
+            };
             let outcome = called.observation.outcome.clone();
             if last.replace(called.record.evidence_id) != Some(called.record.evidence_id) {
                 batch = called.add_to(batch);
@@ -157,7 +176,9 @@ impl Witness<'_> {
         blobs: &mut Vec<Vec<u8>>,
     ) -> Result<(Finding, Circumstances)> {
         let plan = self.rig.plan;
-        let args = plan.space.show(&plan.scenario, input);
+        let args = plan
+            .space
+            .show(&plan.scenario, self.rig.callee.harness.platform, input);
         let (mut trial, circumstances) = self.rig.runner.try_once(input)?;
         if let Trial::Differ {
             expected,

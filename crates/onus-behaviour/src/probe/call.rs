@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use onus_binary::ctype::{CType, Convention};
+use onus_binary::ctype::CType;
 use onus_core::evidence::Evidence;
 use onus_core::json::Decimal;
 use onus_core::probe::{Content, Instrument, OtherBuild};
@@ -10,7 +10,7 @@ use onus_core::{Error, Result, text};
 use onus_flow::Probe;
 use onus_ledger::Batch;
 use onus_runner::End;
-use onus_runner::calls::{Abi, Argument, Pointee, Returned};
+use onus_runner::calls::{Argument, Pointee, Returned};
 use serde::{Deserialize, Serialize};
 
 use crate::limitation::Limitation;
@@ -106,21 +106,7 @@ impl Callee<'_> {
     pub fn call(&self, args: &[Value], arguments: &[Argument]) -> Result<Called> {
         let returns = self.function.prototype.returns;
         let wants_text = matches!(returns, CType::Pointer { text: true, .. });
-        let prototype = &self.function.prototype;
-        let mut passed = arguments.to_vec();
-        for (index, argument) in passed.iter_mut().enumerate() {
-            if let (Argument::Floating(bits), CType::Float) =
-                (argument, prototype.parameters[index].ty)
-                && prototype.is_promoted(index)
-            {
-                *bits = f64::from(f32::from_bits(*bits as u32)).to_bits();
-            }
-        }
-        let abi = match prototype.passing.convention {
-            Convention::SystemV => Abi::SystemV,
-            Convention::Microsoft => Abi::Microsoft,
-        };
-        let ran = self.harness.call(&passed, abi, wants_text)?;
+        let ran = self.harness.call(arguments, &self.function.prototype)?;
         let mut blobs = self.blobs();
         let mut buffers = BTreeMap::new();
         for (index, bytes) in ran.outcome.iter().flat_map(|returned| &returned.buffers) {
@@ -156,7 +142,7 @@ impl Callee<'_> {
             _ => None,
         };
         let record = Call::record(self.subject, &parameters, &observation).limited_by(limitation);
-        let record = self.ran(record, ran.circumstances);
+        let record = self.ran(record, ran.circumstances, &ran.shims);
         Ok(Called {
             record,
             parameters,

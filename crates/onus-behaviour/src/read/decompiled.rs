@@ -142,7 +142,7 @@ fn target_of(record: &Evidence) -> Result<Target> {
     Ok(target)
 }
 
-/// The claim that the output is faithful, with its target and its record. `None` for a target whose code onus does not run.
+/// The claim that the output is faithful, with its target and its record. `None` where the output does not define the function.
 pub(crate) fn faithful(
     ledger: &Ledger,
     id: &str,
@@ -152,10 +152,7 @@ pub(crate) fn faithful(
     let (Asked { rva, image_base }, target) = (record.parameters_as()?, target_of(&record)?);
     let dialect: Dialect = record.provider.id.parse()?;
     let units = Export::read(&text::decode(&ledger.content(&code)?)?, dialect).units;
-    let Some(unit) = units
-        .iter()
-        .find(|unit| unit.name == defines && target.binary.linkage().is_some())
-    else {
+    let Some(unit) = units.iter().find(|unit| unit.name == defines) else {
         return Ok(None);
     };
     let base = image_base.map_or(target.binary.image_base, |base| base.0);
@@ -194,7 +191,7 @@ pub fn claims(ledger: &Ledger, id: &str) -> Result<String> {
     let (prototype, source) = match target.function(&defines, Place::Rva(rva), None) {
         Ok(function) => (function.prototype, "from the debug information"),
         Err(_) => (
-            prototype::parse(&declaration, target.data_model, &|_| None)?.prototype,
+            prototype::parse(&declaration, target.data_model(), &|_| None)?.prototype,
             "as the decompiler has it",
         ),
     };

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use onus_binary::ctype::{CType, Parameter, Prototype};
-use onus_binary::{Binary, SymbolKind};
+use onus_binary::ctype::{CType, Convention, Parameter, Prototype};
+use onus_binary::{Binary, SymbolKind, System, abi};
 use onus_core::completion::{ClaimId, MOST_CLAIMS};
 use onus_core::json::Decimal;
 use onus_core::probe::Content;
@@ -59,16 +59,37 @@ fn claim_id(name: &str, taken: &mut HashSet<ClaimId>) -> Result<ClaimId> {
         .unwrap_or(first.clone()))
 }
 
-pub fn arguments_of(parameters: &[(String, Passed)]) -> Vec<Argument> {
-    let is_float = |passed: &Passed| !matches!(passed, Passed::Scalar(ty) if !ty.is_floating());
-    let locations = Location::of_parameters(parameters.iter().map(|(_, passed)| is_float(passed)));
+pub fn arguments_of(
+    target: &Target,
+    parameters: &[(String, Passed)],
+    convention: Convention,
+) -> Vec<Argument> {
+    let (abi, word) = (target.platform.abi(), target.platform.pointer_bytes());
+    let passed = parameters.iter().map(|(_, passed)| match passed {
+        Passed::Scalar(ty) => abi::Passed {
+            bytes: ty.size(word),
+            is_float: ty.is_floating(),
+            is_variadic: false,
+        },
+        Passed::Wide => abi::Passed {
+            bytes: 16,
+            is_float: true,
+            is_variadic: false,
+        },
+    });
+    let slots = abi.locate(&passed.collect::<Vec<_>>(), convention.register_count());
+    let locations = slots
+        .into_iter()
+        .map_while(|slot| Location::of_slot(abi, slot));
     let argument = |((name, passed), location): (&(String, Passed), Location)| Argument {
         name: name.clone(),
         location,
-        numbers: if let Passed::Scalar(ty) = passed {
-            Axis::whole(*ty).ok().map(Numbers)
-        } else {
-            None
+        numbers: match passed {
+            // One that takes two words is made up a word at a time.
+            Passed::Scalar(ty) if ty.size(word) <= word || location.is_vector() => {
+                Axis::whole(*ty).ok().map(Numbers)
+            }
+            _ => None,
         },
     };
     parameters.iter().zip(locations).map(argument).collect()
@@ -98,7 +119,7 @@ fn whole_domain(
         .try_fold(1u128, |count, axis| count.checked_mul(axis.count()))?;
     // A result that is an address differs from one process to the next.
     let mut code = target.binary.steps(function).into_iter();
-    let may_be_address = signature::size_of(result) == 8
+    let may_be_address = result.size(8) >= target.platform.pointer_bytes()
         && !result.is_floating()
         && code.any(|step| step.access.is_none() && step.instruction.reference.is_some());
     let is_swept = count <= MOST_SWEPT
@@ -157,7 +178,7 @@ pub fn of_unit(
             Binding::Alone,
         )
     {
-        arguments = arguments_of(&translated.parameters);
+        arguments = arguments_of(target, &translated.parameters, translated.convention);
         let stays_outside = |callee: &Rva| {
             *callee != rva && (!target.binary.is_code(*callee) || target.callee_is_closed(*callee))
         };
@@ -174,6 +195,13 @@ pub fn of_unit(
             };
             function.prototype =
                 Prototype::new(result, arguments.iter().filter_map(parameter).collect());
+            if let Ok(settled) = target.function(
+                &unit.name,
+                place.clone(),
+                Some(&function.prototype.spell("f")),
+            ) {
+                function.prototype.passing = settled.prototype.passing;
+            }
             return (function, Expectation::Model { model, over });
         }
     }
@@ -203,8 +231,8 @@ fn address_of(unit: &Unit) -> Option<u64> {
 fn base_of(units: &[Unit], dialect: Dialect, binary: &Binary) -> u64 {
     let starts_function = |rva: Rva| {
         binary
-            .function_containing(rva)
-            .is_some_and(|known| known.rva == rva)
+            .function_containing(binary.with_instruction_set(rva))
+            .is_some_and(|known| known.rva == binary.with_instruction_set(rva))
     };
     let found = |base: &u64| {
         units
@@ -241,7 +269,10 @@ fn place_of(unit: &Unit, base: u64, binary: &Binary) -> Place {
         .into_iter()
         .flatten()
         .find(|rva| binary.is_code(*rva))
-        .map_or_else(|| Place::Symbol(unit.name.clone()), Place::Rva)
+        .map_or_else(
+            || Place::Symbol(unit.name.clone()),
+            |rva| Place::Rva(binary.with_instruction_set(rva)),
+        )
 }
 
 pub struct Reader<'a> {
@@ -334,11 +365,8 @@ impl Reader<'_> {
         for unit in &units {
             let place = place_of(unit, base, binary);
             // Ghidra exports the linker's stubs under the names of what they lead to, and a body for each import.
-            let is_import = binary
-                .imports()
-                .iter()
-                .any(|import| import.name == unit.name)
-                && !matches!(place, Place::Rva(_));
+            let is_import =
+                binary.import_named(&unit.name).is_some() && !matches!(place, Place::Rva(_));
             let is_stub = unit.source.len() < longest[unit.name.as_str()]
                 && unit.source.contains(&format!("PTR_{}_", unit.name));
             if is_import || is_stub || !self.is_wanted(&unit.name, &place, Some(base)) {
@@ -364,8 +392,15 @@ impl Reader<'_> {
     /// The compiler says which functions the file has, and what their types are.
     fn reimplemented(&self, blobs: &mut Vec<Vec<u8>>) -> Result<Vec<Faithful>> {
         let (text, folder) = (onus_runner::inline_includes(self.path)?, Scratch::new()?);
-        let built = prediction::build(self.sandbox, self.target, &folder, &text, true)
-            .map_err(|error| error.at(self.path.display()))?;
+        // Apple's linker leaves the types in its input. The same C has the same types for Linux.
+        let platform = if self.target.platform.system == System::Apple {
+            self.target.platform.as_linux()
+        } else {
+            self.target.platform
+        };
+        let built = prediction::build(self.sandbox, self.target, platform, &folder, &text, true)
+            .map_err(|error| error.at(self.path.display()))?
+            .target;
         let source = Content::of(text.as_bytes(), blobs);
         let (mut claims, mut taken) = (Vec::new(), HashSet::new());
         for symbol in built
@@ -412,7 +447,11 @@ impl Reader<'_> {
                 |_| Prototype::new(CType::Void, Vec::new()),
                 |own| own.prototype,
             );
-            let arguments = arguments_of(&parameters_of(&prototype));
+            let arguments = arguments_of(
+                self.target,
+                &parameters_of(&prototype),
+                prototype.passing.convention,
+            );
             let over = if let Place::Rva(rva) = place {
                 whole_domain(self.target, rva, &arguments, prototype.returns)
             } else {

@@ -16,7 +16,7 @@ use toml::{Spanned, Value as Toml};
 
 pub(crate) use super::written::Written;
 use super::written::{Question, WrittenCase, WrittenModel, scalar};
-use super::{by_value, decompiled, export, scenario};
+use super::{across, by_value, decompiled, export, scenario};
 use crate::claim::Expectation;
 use crate::claim::axis::{Axis, Span};
 use crate::claim::model::Model;
@@ -148,7 +148,7 @@ impl ClaimsFile {
                         constant: false,
                     })
                 };
-                let parameters = crate::prototype::parse(&unnamed, target.data_model, &opaque)
+                let parameters = crate::prototype::parse(&unnamed, target.data_model(), &opaque)
                     .map(|parsed| parsed.prototype.parameters);
                 (
                     Declared::As(stated.trim().to_owned()),
@@ -236,8 +236,8 @@ impl ClaimsFile {
                     _ => return Err(Error::usage("a `model` has either `source` or `record`")),
                 };
                 let addresses = addresses(&source, binary, image_base)?;
-                let lone = export::lone_function(&source, function)
-                    .filter(|_| binary.linkage().is_some() && self.source.is_none());
+                let lone =
+                    export::lone_function(&source, function).filter(|_| self.source.is_none());
                 let usage = if let Place::Rva(rva) = place {
                     target.usage(rva)
                 } else {
@@ -265,26 +265,34 @@ impl ClaimsFile {
                 })
             }
             (None, None, None, Some(build)) => {
-                let build_target = other.insert(Target::open(
-                    &onus_binary::locate(&self.beside(Path::new("")), &build.target),
-                    None,
-                )?);
+                let path = onus_binary::locate(&self.beside(Path::new("")), &build.target);
+                let build_target = other.insert(Target::open_beside(&path, target)?);
                 let (sha256, rva) = (
                     build_target.subject().sha256(),
-                    build_target
-                        .binary
-                        .locate(build.function.as_deref().unwrap_or(&name), image_base)?,
+                    build_target.binary.with_instruction_set(
+                        build_target
+                            .binary
+                            .locate(build.function.as_deref().unwrap_or(&name), image_base)?,
+                    ),
                 );
-                if (sha256, &Place::Rva(rva)) == (target.subject().sha256(), &function.place) {
+                if (sha256, &Place::Rva(rva), build_target.platform)
+                    == (
+                        target.subject().sha256(),
+                        &function.place,
+                        binary.platform(),
+                    )
+                {
                     return Err(Error::refused(
                         Code::ModelCallsTarget,
                         "`same_as` names the function under test itself",
                     ));
                 }
+
                 Oracle::Build {
                     sha256,
                     rva,
                     libraries: build_target.libraries()?.needed().clone().own(),
+                    prototype: None,
                 }
             }
             _ => {
@@ -327,7 +335,7 @@ impl ClaimsFile {
                 let mut scenario = scenario::read(
                     claim,
                     &self.beside(Path::new("")),
-                    target.data_model,
+                    target.data_model(),
                     declared,
                     &parameters,
                     oracle,
@@ -340,6 +348,15 @@ impl ClaimsFile {
                 )?;
                 scenario.check()?;
                 Space::of(&scenario)?;
+                if let (Oracle::Build { rva, .. }, Some(other)) = (&scenario.oracle, &other)
+                    && other.platform != target.platform
+                {
+                    let theirs =
+                        across::other_prototype(claim, &scenario, &function, target, other, *rva)?;
+                    if let Oracle::Build { prototype, .. } = &mut scenario.oracle {
+                        *prototype = theirs;
+                    }
+                }
                 Expectation::Scenario(Box::new(scenario))
             }
         };

@@ -5,7 +5,6 @@ use std::fmt;
 use onus_binary::Binary;
 use onus_binary::code::Flow;
 use onus_binary::ctype::{CType, Parameter, Prototype};
-use onus_core::evidence::{Architecture, Format};
 use onus_core::{Code, Error, Result, Rva, text};
 
 use crate::target::Target;
@@ -157,8 +156,7 @@ pub fn starting_claims(
     let (prototype, source) = match (target.function(name, place.clone(), None), &place) {
         (Ok(function), _) => (function.prototype, "from the debug information"),
         (Err(error), &Place::Rva(rva))
-            if error.code == Code::NoPrototype
-                && (binary.format, binary.architecture) == (Format::Elf, Architecture::X86_64) =>
+            if error.code == Code::NoPrototype && binary.platform().abi().counts_floats() =>
         {
             (guess(binary, rva), "a guess from the listing: check it")
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use onus_binary::ctype::{CType, DataModel, Parameter, Passing};
+use onus_binary::ctype::{CType, Convention, DataModel, Parameter};
 use onus_core::probe::Content;
 use onus_core::{Code, Error, Result, text};
 use serde::Deserialize;
@@ -266,11 +266,16 @@ pub fn made_up(
             .parameters
             .iter()
             .any(|parameter| parameter.ty.is_pointer());
-    let is_usual = prototype.passing == Passing::default() && target.binary.linkage().is_some();
+    let is_usual = prototype.passing.promoted_from.is_none()
+        && prototype.passing.convention != Convention::Microsoft;
     if !claim.has_no_set_up() || !needs_memory || !is_usual || matches!(oracle, Oracle::Stated(_)) {
         return Ok(None);
     }
-    let mut arguments = arguments_of(&parameters_of(prototype));
+    let mut arguments = arguments_of(
+        target,
+        &parameters_of(prototype),
+        prototype.passing.convention,
+    );
     for (name, range) in claim.over.iter().flatten() {
         let named = arguments
             .iter_mut()

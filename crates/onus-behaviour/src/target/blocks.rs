@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use onus_binary::Binary;
 use onus_binary::code::Flow;
 use onus_core::Rva;
+use onus_core::evidence::Architecture;
 use serde::{Deserialize, Serialize};
 
 const MOST_CONSTANTS: usize = 256;
@@ -36,8 +37,11 @@ impl Reach {
 
 /// Where each block starts. What follows a jump or a return is one too, which finds the cases of a jump table.
 pub fn blocks(binary: &Binary, function: Rva) -> Vec<Rva> {
+    if binary.architecture == Architecture::Arm {
+        return binary.arm_blocks(function);
+    }
     let code: Vec<_> = binary
-        .instructions(function, binary.extent_from(function))
+        .instructions(function, binary.extent_of_code(function))
         .take_while(|instruction| instruction.flow != Flow::Invalid)
         .collect();
     let jumps = code
@@ -92,9 +96,11 @@ pub fn called_from(binary: &Binary, roots: &[Rva], most: usize) -> Vec<Rva> {
             .instructions(function, binary.extent_from(function))
             .filter(|instruction| instruction.flow != Flow::Next);
         let targets = code.filter_map(|instruction| {
-            instruction
-                .target
-                .or_else(|| pointers.get(&instruction.reference?).copied())
+            instruction.target.or_else(|| {
+                pointers
+                    .get(&instruction.reference.or(instruction.through)?)
+                    .copied()
+            })
         });
         found.extend(
             targets

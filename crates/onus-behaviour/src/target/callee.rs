@@ -1,20 +1,20 @@
 //! A function that is ready to be called.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use onus_binary::Binary;
-use onus_binary::ctype::DataModel;
+use onus_binary::ctype::{DataModel, Prototype};
 use onus_core::evidence::{Evidence, Subject};
 use onus_core::probe::{Content, OtherBuild};
 use onus_core::{Code, Digest, Error, Result, Rva};
-use onus_runner::calls::{Circumstances, Harness, Loading};
+use onus_runner::calls::{Circumstances, Harness, Loading, Shims};
 use onus_runner::{Compiler, Sandbox, Scratch};
 
 use super::file::{Target, is_go};
 use super::function::{Function, Place};
 use super::libraries::{Libraries, Loaded};
-use crate::limitation::Limitation;
+use crate::limitation::{Limitation, RAN_OUTSIDE, ShimsReached};
 use crate::prototype::{self, is_identifier};
 
 /// A library built from source, to run where the target cannot.
@@ -88,16 +88,28 @@ impl StandIn {
     }
 }
 
+/// The function of another build that a claim names.
+pub struct OtherFunction<'a> {
+    pub target: &'a Target,
+    pub rva: Rva,
+    /// Where it differs from the target's.
+    pub prototype: Option<Prototype>,
+}
+
 /// A function that is ready to be called, in the target or in a stand-in.
 pub struct Callee<'a> {
     pub subject: &'a Subject,
-    pub function: &'a Function,
+    pub function: Function,
     pub harness: Harness,
     /// The file that really runs, and where the function is in it.
     pub running: (&'a Binary, Rva),
     pub libraries: &'a Libraries,
     stand_in: Option<&'a StandIn>,
     without_start_up: bool,
+    /// What its runs load as the other build, where that is for the same platform.
+    pub other_path: Option<PathBuf>,
+    /// The other build's function, where that is for another platform and so needs a process of its own.
+    pub remote: Option<Box<Self>>,
 }
 
 impl<'a> Callee<'a> {
@@ -105,7 +117,7 @@ impl<'a> Callee<'a> {
         sandbox: Sandbox,
         target: &'a Target,
         stand_in: Option<&'a StandIn>,
-        function: &'a Function,
+        function: &Function,
         timeout: Duration,
     ) -> Result<Self> {
         let (running, rva) = match (stand_in, &function.place) {
@@ -126,11 +138,14 @@ impl<'a> Callee<'a> {
             .hint("export it with cgo, or run the whole program with `onus exec`"));
         }
         let entry = running.entry(rva)?;
-        let without_start_up = entry.loading == Loading::Static { main: None };
+        let without_start_up =
+            entry.loading == Loading::Static { main: None } || running.binary.starts_only_whole();
         Ok(Self {
             subject: target.subject(),
-            function,
-            harness: Harness::new(sandbox, entry, timeout)?,
+            function: function.clone(),
+            other_path: None,
+            remote: None,
+            harness: Harness::new(sandbox, &running.binary, entry, timeout)?,
             running: (&running.binary, rva),
             libraries: running.libraries()?,
             stand_in,
@@ -139,14 +154,59 @@ impl<'a> Callee<'a> {
     }
 
     /// Lets its runs load another build too, with the libraries which that needs.
-    pub fn beside(mut self, other: Option<&Target>) -> Result<Self> {
-        if let Some(other) = other {
-            self.harness.let_load(other.binary.path().canonicalize()?);
-            for library in other.libraries()?.pins() {
-                self.harness.let_load(library.path().to_owned());
-            }
+    pub fn beside(mut self, sandbox: Sandbox, other: Option<OtherFunction<'a>>) -> Result<Self> {
+        let Some(OtherFunction {
+            target,
+            rva,
+            prototype,
+        }) = other
+        else {
+            return Ok(self);
+        };
+        if target.binary.platform() == self.harness.platform {
+            target
+                .check_loads_beside(rva)
+                .map_err(|error| error.at("same_as"))?;
+            self.libraries
+                .check_can_share_with(target.libraries()?)
+                .map_err(|error| error.at("same_as"))?;
+            self.other_path = Some(
+                self.harness
+                    .let_load(&target.binary, &target.libraries()?.pins())?,
+            );
+            return Ok(self);
         }
+        let function = Function {
+            place: Place::Rva(rva),
+            prototype: prototype.unwrap_or_else(|| self.function.prototype.clone()),
+            ..self.function.clone()
+        };
+        let remote = Self::new(sandbox, target, None, &function, self.harness.timeout)
+            .map_err(|error| error.at("same_as"))?;
+        // The addresses that a claim spells are the target's.
+        self.remote = Some(Box::new(Self {
+            subject: self.subject,
+            ..remote
+        }));
         Ok(self)
+    }
+
+    /// What a record says of code that ran outside its own system. `who` begins the first sentence.
+    pub fn as_guest(&self, who: &str, shims: &Shims) -> Vec<String> {
+        let platform = self.harness.platform;
+        if platform.is_native() {
+            return Vec::new();
+        }
+        let how = self.harness.emulator().map_or_else(
+            || "with no emulator".to_owned(),
+            |emulator| format!("under {emulator}"),
+        );
+        let mut sentences = vec![format!(
+            "{who} {RAN_OUTSIDE}: code for {platform}, on x86-64 Linux {how}."
+        )];
+        sentences.extend(ShimsReached::InTheRun.sentence(&shims.running));
+        sentences.extend(ShimsReached::WhileStarting.sentence(&shims.starting));
+        sentences
     }
 
     pub fn build(&self) -> Option<OtherBuild> {
@@ -169,8 +229,8 @@ impl<'a> Callee<'a> {
     }
 
     /// Makes `record` the record of a run, with all that limits such a run.
-    pub fn ran(&self, record: Evidence, circumstances: Circumstances) -> Evidence {
-        let mut limitations = Vec::new();
+    pub fn ran(&self, record: Evidence, circumstances: Circumstances, shims: &Shims) -> Evidence {
+        let mut limitations = self.as_guest("It", shims);
         limitations.extend(
             self.build()
                 .map(|build| build.limitation(self.subject.sha256())),
@@ -189,9 +249,14 @@ impl<'a> Callee<'a> {
         if self.without_start_up {
             limitations.push(Limitation::NoStartUp.to_string());
         }
-        record
-            .run_in(circumstances.confinement.environment())
-            .limited_by(limitations)
-            .sealed()
+        let mut environment = circumstances.confinement.environment();
+        if let Some(emulator) = self
+            .harness
+            .emulator()
+            .and_then(|named| named.split(' ').next())
+        {
+            environment.id = format!("{}+{emulator}", environment.id);
+        }
+        record.run_in(environment).limited_by(limitations).sealed()
     }
 }

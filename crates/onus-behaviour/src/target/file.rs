@@ -1,11 +1,11 @@
 //! The file under analysis, and what it says of its functions.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use onus_binary::ctype::{Convention, DataModel, Passing, Prototype};
 use onus_binary::dwarf::Declared;
-use onus_binary::{Binary, Linkage, SymbolKind};
+use onus_binary::{Binary, Linkage, Platform, SymbolKind};
 use onus_core::evidence::{Architecture, Evidence, Format, Subject};
 use onus_core::{Code, Digest, Error, Result, Rva};
 use onus_ledger::{Authorization, Ledger};
@@ -33,22 +33,22 @@ pub fn subject_of(path: &Path) -> Result<Subject> {
 pub struct Target {
     pinned: Pinned,
     pub binary: Binary,
-    /// In which the types of a stated prototype are read.
-    pub data_model: DataModel,
+    /// For which a stated prototype is read.
+    pub platform: Platform,
     libraries: OnceLock<Result<Libraries>>,
     usages: OnceLock<Usages>,
     last_model: Mutex<Option<(Digest, Vec<u8>)>>,
 }
 
 impl Target {
-    /// Its path, if its function at `rva` can be called in a process that has another target loaded.
-    pub fn loadable_beside(&self, rva: Rva) -> Result<PathBuf> {
+    /// Whether its function at `rva` can be called in a process that has another target loaded.
+    pub fn check_loads_beside(&self, rva: Rva) -> Result<()> {
         match self.entry(rva)? {
             Entry {
                 loading: Loading::Library,
                 indirect: false,
                 ..
-            } if self.binary.is_code(rva) => Ok(self.binary.path().canonicalize()?),
+            } if self.binary.is_code(rva) => Ok(()),
             _ => Err(Error::not_evaluable(
                 Code::CannotLoad,
                 format!(
@@ -59,6 +59,10 @@ impl Target {
         }
     }
 
+    pub fn data_model(&self) -> DataModel {
+        self.platform.data_model()
+    }
+
     pub fn check_unchanged(&self) -> Result<()> {
         self.pinned.check()
     }
@@ -67,13 +71,18 @@ impl Target {
         let pinned = Pinned::new(path)?;
         let binary = Binary::open(path, architecture)?;
         Ok(Self {
-            data_model: DataModel::of(binary.format, binary.architecture),
+            platform: binary.platform(),
             binary,
             pinned,
             libraries: OnceLock::new(),
             usages: OnceLock::new(),
             last_model: Mutex::default(),
         })
+    }
+
+    /// Opens a build to compare with. Of a universal file, that is the slice for the target's processor, if it has one.
+    pub fn open_beside(path: &Path, target: &Self) -> Result<Self> {
+        Self::open(path, Some(target.binary.architecture)).or_else(|_| Self::open(path, None))
     }
 
     /// The libraries that it would load now. They are hashed on first use.
@@ -96,12 +105,12 @@ impl Target {
     pub(crate) fn callee_is_closed(&self, code: Rva) -> bool {
         match self.usages().past_stub(&self.binary, code) {
             Lead::Function(callee) => self.usage(callee).is_closed,
-            Lead::Import(at) => Usage::of_import(&self.binary.imports()[at].name).is_closed,
+            Lead::Import(at) => self.usages().of_import(&self.binary, at).is_closed,
             Lead::Pointer => false,
         }
     }
 
-    /// The digest of the C that was last built to run beside it, and the library that this gave.
+    /// The digest of the C that was last built to run beside it, and the object file that this gave.
     pub(crate) fn last_model(&self) -> MutexGuard<'_, Option<(Digest, Vec<u8>)>> {
         self.last_model
             .lock()
@@ -127,7 +136,9 @@ impl Target {
     /// `from_source` lets a name stand that only the source has.
     pub fn place(&self, name: &str, image_base: Option<u64>, from_source: bool) -> Result<Place> {
         match self.binary.locate(name, image_base) {
-            Ok(rva) if self.binary.is_code(rva) => Ok(Place::Rva(rva)),
+            Ok(rva) if self.binary.is_code(rva) => {
+                Ok(Place::Rva(self.binary.with_instruction_set(rva)))
+            }
             Ok(rva) => Err(Error::not_evaluable(
                 Code::NotCode,
                 format!("`{name}` is at {rva}, which is data and not code"),
@@ -158,6 +169,24 @@ impl Target {
             .unwrap_or(Declared::Undescribed)
     }
 
+    /// The types of `stated`, passed in the way that the debug information shows. Users need not write that out.
+    fn passed_as_declared(
+        &self,
+        mut stated: Prototype,
+        declared: &Prototype,
+        variadic: bool,
+    ) -> Prototype {
+        stated.passing.convention = declared.passing.convention;
+        let first_promoted = if variadic {
+            declared.parameters.len()
+        } else {
+            usize::MAX
+        };
+        stated.promote_from(declared.passing.promoted_from.unwrap_or(first_promoted));
+        stated.fit_to(self.platform);
+        stated
+    }
+
     /// How this build takes the arguments of a function that has `prototype` in another build.
     pub fn passing_at(&self, rva: Rva, prototype: &Prototype) -> Passing {
         match self.declared(&Place::Rva(rva)) {
@@ -165,7 +194,10 @@ impl Target {
                 prototype: own,
                 variadic,
                 assumes_convention: false,
-            } => passed_as_declared(prototype.clone(), &own, variadic).passing,
+            } => {
+                self.passed_as_declared(prototype.clone(), &own, variadic)
+                    .passing
+            }
             _ => prototype.passing,
         }
     }
@@ -174,9 +206,12 @@ impl Target {
     pub fn function(&self, name: &str, place: Place, stated: Option<&str>) -> Result<Function> {
         let typedefs = |name: &str| self.binary.with_dwarf(|debug| debug.named_type(name))?;
         let stated = stated
-            .map(|source| prototype::parse(source, self.data_model, &typedefs))
+            .map(|source| prototype::parse(source, self.data_model(), &typedefs))
             .transpose()?
-            .map(|parsed| parsed.prototype);
+            .map(|mut parsed| {
+                parsed.prototype.fit_to(self.platform);
+                parsed.prototype
+            });
         let contradiction = |declared: String| {
             Error::refused(
                 Code::PrototypeContradictsDwarf,
@@ -192,7 +227,7 @@ impl Target {
         {
             limitations.push(Limitation::AssumedConvention);
         }
-        let prototype = match (stated, declared) {
+        let mut prototype = match (stated, declared) {
             (None, Declared::Prototype { prototype, .. }) => prototype,
             (None, Declared::Unsupported(what)) => {
                 return Err(Error::not_evaluable(
@@ -226,10 +261,12 @@ impl Target {
                 },
             ) => {
                 let says_microsoft = stated.passing.convention == Convention::Microsoft;
-                if assumes_convention {
+                // Debug information seldom names one of the conventions of 32-bit x86.
+                if assumes_convention || Convention::OF_X86.contains(&stated.passing.convention) {
                     prototype.passing.convention = stated.passing.convention;
                 }
-                let stated = passed_as_declared(stated, &prototype, variadic);
+                prototype.fit_to(self.platform);
+                let stated = self.passed_as_declared(stated, &prototype, variadic);
                 let mut fixed = Prototype {
                     passing: prototype.passing,
                     ..stated.clone()
@@ -250,6 +287,15 @@ impl Target {
                 stated
             }
         };
+        prototype.fit_to(self.platform);
+        if let (Place::Rva(rva), Architecture::X86) = (&place, self.platform.architecture) {
+            super::convention::settle(
+                self.platform.abi(),
+                name,
+                &mut prototype,
+                &self.usage(*rva),
+            )?;
+        }
         if let Place::Rva(rva) = place
             && self.binary.all_symbols_at(rva).next().is_none()
             && self
@@ -269,22 +315,11 @@ impl Target {
 
     pub(super) fn entry(&self, rva: Rva) -> Result<Entry> {
         let binary = &self.binary;
-        let Some(linkage) = binary
+        // A PE or Mach-O program is loaded as a library is.
+        let loading = match binary
             .linkage()
-            .filter(|_| binary.architecture == Architecture::X86_64)
-        else {
-            return Err(Error::not_evaluable(
-                Code::CannotRunHere,
-                format!(
-                    "{} is {} for {}, and onus calls only ELF for x86_64",
-                    self.subject().name,
-                    binary.format,
-                    binary.architecture
-                ),
-            )
-            .hint("with --source FILE.c, onus builds and runs its source instead"));
-        };
-        let loading = match linkage {
+            .unwrap_or(Linkage::Library { soname: None })
+        {
             Linkage::Library { soname } if soname.as_deref() == Some("libc.so.6") => Loading::Libc,
             Linkage::Library { .. } => Loading::Library,
             Linkage::Static { main } => Loading::Static { main },
@@ -323,24 +358,12 @@ impl Target {
             file: self.pinned.clone(),
             libraries,
             loading,
-            image_base: binary.image_base,
+            image_base: binary.load_offset(),
             image_size,
             rva,
             indirect,
         })
     }
-}
-
-/// The types of `stated`, passed in the way that the debug information shows. Users need not write that out.
-fn passed_as_declared(mut stated: Prototype, declared: &Prototype, variadic: bool) -> Prototype {
-    stated.passing.convention = declared.passing.convention;
-    let first_promoted = if variadic {
-        declared.parameters.len()
-    } else {
-        usize::MAX
-    };
-    stated.promote_from(declared.passing.promoted_from.unwrap_or(first_promoted));
-    stated
 }
 
 /// In a Go program, only a function with a C name takes its arguments where C puts them.

@@ -8,17 +8,18 @@ pub fn is_pure(name: &str) -> bool {
         r"(?x)^(__)?(
             mem(cpy|move|set|cmp|chr|rchr|pcpy) | bcmp | (explicit_)?bzero | st[rp]n?(cpy|cat) | strn?(case)?cmp | strn?len
           | strr?chr(nul)? | strstr | strc?spn | strpbrk | l{0,2}abs | to(low|upp)er | is(al(num|pha)|x?digit|space|(low|upp)er|print|punct)
-          | ctype_(b|tolower|toupper)_loc | errno_location | tls_get_addr | ffsl{0,2} | [hn]to[nh][sl]
+          | ctype_(b|tolower|toupper)_loc | errno_location | _tlv_bootstrap | maskrune | chkstk_darwin | memset_pattern\d+ | u?(div|mod)[dt]i3 |
+ aeabi_(mem|u?[il]div|[fd]2)\w* | tls_get_addr | ffsl{0,2} | [hn]to[nh][sl]
           | (a?(sin|cos|tan)h?|sincos|atan2|exp(2|10|m1)?|log(2|10|1p)?|pow|sqrt|cbrt|hypot|floor|ceil|l{0,2}round|trunc|l{0,2}rint|nearbyint
             |fmod|fm(in|ax)|fabs|ldexp|frexp|modf|copysign)f?
         )(_chk)?$"
     );
-    known.is_match(name)
+    known.is_match(name) || gives_errno(name)
 }
 
 /// It formats or prints. Two builds call different ones for the same text, so between builds these really run.
 pub fn is_output(name: &str) -> bool {
-    regex!(r"^(__|_IO_)?(v?(f|s|sn)?printf|f?puts|f?putc|putchar|fwrite|fflush|ato(i|l|ll|f)|(isoc23_)?strto(u?ll?|d|f))(_chk|_unlocked)?$").is_match(name)
+    regex!(r"^(__|_IO_)?(stdio_common_v[fs]printf|acrt_iob_func|v?(f|s|sn)?printf|f?puts|f?putc|putchar|fwrite|fflush|ato(i|l|ll|f)|(isoc23_)?strto(u?ll?|d|f))(_chk|_unlocked)?$").is_match(name)
 }
 
 /// It ends the process because of a fault, so a run that calls it has crashed.
@@ -28,9 +29,18 @@ pub fn is_crash(name: &str) -> bool {
 
 pub fn never_returns(name: &str) -> bool {
     let known = regex!(
-        r"^(abort|_?exit|_Exit|__assert(_perror)?_fail|v?errx?|_*(sig)?longjmp(_chk)?|pthread_exit|__cxa_(re)?throw|_Unwind_Resume|_ZSt\d+(__throw_|terminate).*)$"
+        r"^(abort|_?exit|_Exit|__assert(_perror)?_fail|__assert_rtn|ExitProcess|_CxxThrowException|v?errx?|_*(sig)?longjmp(_chk)?|pthread_exit|__cxa_(re)?throw|_Unwind_Resume|_ZSt\d+(__throw_|terminate).*)$"
     );
     is_crash(name) || known.is_match(name)
+}
+
+pub fn gives_errno(name: &str) -> bool {
+    ["__errno_location", "__error", "_errno"].contains(&name)
+}
+
+/// Whether it is of Windows's C runtime, whose functions leave their arguments on the stack.
+pub fn is_c_library(library: &str) -> bool {
+    regex!(r"(?i)^(api-ms-win-crt-|ucrtbase|vcruntime|msvcr)").is_match(library)
 }
 
 pub fn allocates(name: &str) -> bool {
@@ -53,6 +63,8 @@ pub fn parameters(name: &str) -> (&'static [u8], bool) {
         "abort"
         | "__stack_chk_fail"
         | "__errno_location"
+        | "__error"
+        | "_errno"
         | "__ctype_b_loc"
         | "__ctype_tolower_loc"
         | "__ctype_toupper_loc"
@@ -81,11 +93,11 @@ pub fn parameters(name: &str) -> (&'static [u8], bool) {
 
 /// It is a variable, or a name that the loader may leave undefined, and so no function that a stand-in could replace.
 pub fn is_data(name: &str) -> bool {
-    regex!(r"^(std(in|out|err)|opt(arg|ind|err|opt)|_*environ|program_invocation_\w+|__progname\w*|_ITM_\w+|__gmon_start__|_ZT[VIS]\w+|_ZSt4c\w+)$").is_match(name)
+    regex!(r"^(std(in|out|err)|opt(arg|ind|err|opt)|_*environ|__std(in|out|err)p|__stack_chk_guard|_DefaultRuneLocale|_iob|__mb_cur_max|program_invocation_\w+|__progname\w*|_ITM_\w+|__gmon_start__|_ZT[VIS]\w+|_ZSt4c\w+)$").is_match(name)
 }
 
 pub fn prints(name: &str) -> bool {
-    regex!(r"^(__|_IO_)?(v?[fd]?printf|f?puts|f?putc|putchar|fwrite|write|perror|_ZNSo.*|_ZSt16__ostream_insert.*)(_chk|_unlocked)?$").is_match(name)
+    regex!(r"^(__|_IO_)?(stdio_common_vfprintf|_write|WriteFile|v?[fd]?printf|f?puts|f?putc|putchar|fwrite|write|perror|_ZNSo.*|_ZSt16__ostream_insert.*)(_chk|_unlocked)?$").is_match(name)
 }
 
 pub fn has_format(name: &str) -> bool {

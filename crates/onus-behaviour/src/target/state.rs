@@ -14,6 +14,17 @@ pub fn holds_state(section: &Section) -> bool {
         ".tbss",
         ".ctors",
         ".dtors",
+        ".idata",
+        ".didat",
+        ".CRT",
+        ".tls",
+        "__got",
+        "__la_symbol_ptr",
+        "__nl_symbol_ptr",
+        "__const",
+        "__mod_",
+        "__cfstring",
+        "__thread_vars",
     ];
     section.writable
         && section.size > 0

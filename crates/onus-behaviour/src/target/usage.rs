@@ -3,20 +3,20 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use onus_binary::Binary;
+use onus_binary::abi::Abi;
 use onus_binary::code::registers::{Operation, Register, Step};
 use onus_binary::code::{Flow, Instruction};
+use onus_binary::{Binary, System};
 use onus_core::Rva;
+use onus_core::evidence::Architecture;
 
 use super::imports;
 use super::state::is_state;
 
 /// How many calls deep a callee's own code is read. Past that, it may do anything.
 const DEPTH: u8 = 5;
-/// All but `rbx`, `rsp`, `rbp` and `r12` to `r15`.
-const CALLER_SAVED: u32 = 0xffff_0fc7;
-/// Where the stack protector's cookie is, from the thread pointer.
-const COOKIE: i64 = 0x28;
+/// Where the stack protector's cookie is, from the thread pointer, with 64 bits and with 32.
+const COOKIES: [i64; 2] = [0x28, 0x14];
 
 /// For each register, how many of its bytes are read before it is set.
 pub type Widths = [u8; 32];
@@ -54,29 +54,38 @@ pub struct Usage {
     /// It, or something that it calls by name, may.
     pub writes_globals: bool,
     pub prints: bool,
+    /// It takes `...`.
+    pub is_variadic: bool,
+    /// What it takes off the stack when it returns, where that is known.
+    pub popped_bytes: Option<u16>,
+    /// Of its arguments.
     pub stack_words: u8,
     pub frame_bytes: u64,
     pub exits: Vec<Exit>,
 }
 
 impl Usage {
-    fn unknown() -> Self {
+    fn unknown(abi: Abi) -> Self {
         Self {
-            clobbers: CALLER_SAVED,
+            clobbers: abi.caller_saved,
             may_read_more: true,
             ..Self::default()
         }
     }
 
-    pub fn of_import(name: &str) -> Self {
+    pub fn of_import(abi: Abi, name: &str) -> Self {
         let (parameters, are_all) = imports::parameters(name);
         let mut usage = Self {
             may_read_more: !are_all,
             never_returns: imports::never_returns(name),
-            ..Self::unknown()
+            ..Self::unknown(abi)
         };
-        for (register, bytes) in Register::INTEGER_ARGUMENTS.iter().zip(parameters) {
-            usage.reads[usize::from(register.0)] = *bytes;
+        if abi.platform.architecture == Architecture::X86 {
+            usage.stack_words = parameters.len() as u8;
+        } else {
+            for (register, bytes) in abi.integer_arguments.iter().zip(parameters) {
+                usage.reads[usize::from(register.0)] = abi.platform.pointer_bytes().min(*bytes);
+            }
         }
         usage.prints = imports::prints(name);
         usage.is_closed = imports::is_crash(name) || name.starts_with("__ctype_");
@@ -86,15 +95,11 @@ impl Usage {
     pub fn width_of(&self, register: Register) -> u8 {
         self.reads[usize::from(register.0)]
     }
-
-    /// A function with `...` saves every register of arguments, and reads in `al` how many are floats.
-    pub fn is_variadic(&self) -> bool {
-        self.width_of(Register::RAX) == 1
-    }
 }
 
 /// The usages of one binary's functions, worked out as they are asked for.
 pub struct Usages {
+    pub abi: Abi,
     stubs: HashMap<Rva, Rva>,
     pub pointers: std::collections::BTreeMap<Rva, Rva>,
     import_slots: HashMap<Rva, usize>,
@@ -110,6 +115,7 @@ impl Usages {
             .enumerate()
             .flat_map(|(at, import)| import.slots.iter().map(move |slot| (*slot, at)));
         Self {
+            abi: binary.platform().abi(),
             stubs: binary.stubs(),
             pointers: binary.pointers(),
             import_slots: slots.collect(),
@@ -129,6 +135,27 @@ impl Usages {
         }
     }
 
+    /// Of the import at this position.
+    pub fn of_import(&self, binary: &Binary, at: usize) -> Usage {
+        let import = &binary.imports()[at];
+        let mut usage = Usage::of_import(self.abi, self.abi.platform.c_name(&import.name));
+        if self.abi.platform.system != System::Windows
+            || import.library.as_deref().is_some_and(imports::is_c_library)
+        {
+            usage.popped_bytes = Some(0);
+        }
+        usage
+    }
+
+    /// What a call of this code, or through this pointer, comes to.
+    pub fn leads_to(&self, binary: &Binary, place: Rva) -> Lead {
+        if binary.is_code(place) {
+            self.past_stub(binary, place)
+        } else {
+            self.through(binary, place)
+        }
+    }
+
     pub fn past_stub(&self, binary: &Binary, code: Rva) -> Lead {
         self.stubs
             .get(&code)
@@ -136,7 +163,10 @@ impl Usages {
     }
 
     fn lead_of(&self, binary: &Binary, instruction: &Instruction) -> Lead {
-        match (instruction.target, instruction.reference) {
+        match (
+            instruction.target,
+            instruction.reference.or(instruction.through),
+        ) {
             (Some(target), _) => self.past_stub(binary, target),
             (None, Some(slot)) => self.through(binary, slot),
             (None, None) => Lead::Pointer,
@@ -200,6 +230,7 @@ struct Node {
 }
 
 struct Body {
+    abi: Abi,
     nodes: Vec<Node>,
 }
 
@@ -261,14 +292,16 @@ impl Body {
                     (lead, usages.to_depth(binary, callee, depth - 1))
                 }
                 lead @ Lead::Import(import) => {
-                    let name = &binary.imports()[import].name;
-                    let mut usage = Usage::of_import(name);
-                    for number in (0..floats[at]).filter(|_| imports::has_format(name)) {
+                    let name = usages.abi.platform.c_name(&binary.imports()[import].name);
+                    let mut usage = usages.of_import(binary, import);
+                    for number in (0..floats[at])
+                        .filter(|_| imports::has_format(name) && usages.abi.counts_floats())
+                    {
                         usage.reads[usize::from(Register::xmm(number).0)] = 8;
                     }
                     (lead, Arc::new(usage))
                 }
-                lead => (lead, Arc::new(Usage::unknown())),
+                lead => (lead, Arc::new(Usage::unknown(usages.abi))),
             });
             let goes_on = match instruction.flow {
                 Flow::Call => leaves
@@ -282,6 +315,7 @@ impl Body {
             Node { step, next, leaves }
         };
         Self {
+            abi: usages.abi,
             nodes: steps.into_iter().enumerate().map(node).collect(),
         }
     }
@@ -309,7 +343,7 @@ impl Body {
                     if (node.step.writes | clobbered) >> register & 1 == 1 {
                         *width = 0;
                     }
-                    if let Some(callee) = callee.filter(|callee| !callee.is_variadic()) {
+                    if let Some(callee) = callee.filter(|callee| !callee.is_variadic) {
                         *width = callee.reads[register].max(*width);
                     }
                 }
@@ -336,12 +370,14 @@ impl Body {
                 Operation::MovesStack(bytes) => {
                     stack = stack.and_then(|depth| depth.checked_sub(bytes))
                 }
-                Operation::SetsFramePointer => frame = stack,
+                Operation::SetsFramePointer(above) => {
+                    frame = stack.and_then(|depth| depth.checked_sub(above))
+                }
                 Operation::LosesStack => stack = None,
                 _ => {}
             }
             if step.writes & Register::RBP.bit() != 0
-                && step.operation != Operation::SetsFramePointer
+                && !matches!(step.operation, Operation::SetsFramePointer(_))
             {
                 frame = None;
             }
@@ -353,7 +389,16 @@ impl Body {
     fn usage(&self, binary: &Binary) -> Usage {
         let live = self.liveness();
         let Some(&reads) = live.first() else {
-            return Usage::unknown();
+            // Code that is not decoded may do whatever its file can.
+            let prints = binary
+                .imports()
+                .iter()
+                .any(|import| imports::prints(&import.name));
+            return Usage {
+                writes_globals: true,
+                prints,
+                ..Usage::unknown(self.abi)
+            };
         };
         let mut usage = Usage {
             reads,
@@ -362,16 +407,28 @@ impl Body {
             ..Usage::default()
         };
         let (mut names_global, mut stores) = (false, false);
+        let word = i64::from(self.abi.platform.pointer_bytes());
+        let first_argument =
+            i64::from(self.abi.return_bytes) + word * i64::from(self.abi.home_words);
+        let last_register = self.abi.integer_arguments[self.abi.integer_arguments.len() - 1];
+        let (mut keeps_last_register, mut points_at_arguments) = (false, false);
         let mut passes = 0;
         for (node, depths) in self.nodes.iter().zip(self.stack_depths()) {
             let (Some((stack, frame)), step) = (depths, &node.step) else {
                 continue;
             };
-            usage.clobbers |= step.writes & CALLER_SAVED;
+            usage.clobbers |= step.writes & self.abi.caller_saved;
             usage.frame_bytes = usage.frame_bytes.max(stack.map_or(4096, i64::unsigned_abs));
             usage.never_returns &= step.instruction.flow != Flow::Return;
             usage.is_closed &= step.operation != Operation::AsksTheSystem
                 && step.instruction.flow != Flow::Invalid;
+            match step.operation {
+                Operation::Pops(bytes) => usage.popped_bytes = Some(bytes),
+                Operation::PointsIntoStack(offset) => {
+                    points_at_arguments |= stack.is_some_and(|depth| offset > depth)
+                }
+                _ => {}
+            }
             let after = self.live_after(node, &live);
             let set_before = passes;
             let is_unread = |register: &Register| {
@@ -384,7 +441,9 @@ impl Body {
             } else {
                 0
             };
-            passes |= Register::INTEGER_ARGUMENTS
+            passes |= self
+                .abi
+                .integer_arguments
                 .iter()
                 .find(|register| is_unread(register))
                 .map_or(0, |register| register.bit());
@@ -398,21 +457,22 @@ impl Body {
                     uses: (after[0], after[usize::from(Register::XMM0.0)]),
                 });
                 usage.clobbers |= callee.clobbers;
-                usage.may_read_more |= callee.may_read_more || callee.is_variadic();
+                usage.may_read_more |= callee.may_read_more || callee.is_variadic;
                 usage.never_returns &= returns_to.is_some() || callee.never_returns;
                 usage.is_closed &= callee.is_closed;
                 usage.writes_globals |= callee.writes_globals;
                 usage.prints |= callee.prints;
                 if returns_to.is_none() {
                     usage.stack_words = usage.stack_words.max(callee.stack_words);
+                    usage.popped_bytes = usage.popped_bytes.or(callee.popped_bytes);
                 }
                 continue;
             }
             let is_global = |place: Rva| {
                 is_state(binary, place)
-                    || binary
-                        .section_at(place)
-                        .is_some_and(|section| section.name.starts_with(".got"))
+                    || binary.section_at(place).is_some_and(|section| {
+                        section.name.starts_with(".got") || section.name == "__got"
+                    })
             };
             names_global |= step.instruction.reference.is_some_and(is_global);
             let Some(access) = step.access else { continue };
@@ -422,17 +482,38 @@ impl Body {
                 Some(Register::RBP) => frame,
                 _ => None,
             };
-            usage.is_closed &= !access.is_thread_local || access.displacement == COOKIE;
+            usage.is_closed &= !access.is_thread_local || COOKIES.contains(&access.displacement);
             stores |= access.writes && depth.is_none();
+            // With 32 bits any argument may be an address, and then the memory behind it is an input too.
+            usage.is_closed &= word == 8
+                || depth.is_some()
+                || step.instruction.reference.is_some()
+                || access.is_thread_local;
+            let is_kept =
+                |(register, bytes): &(Register, u8)| (*register, *bytes) == (last_register, 8);
+            keeps_last_register |=
+                access.writes && depth.is_some() && step.reads.iter().any(is_kept);
             if let Some(above) = depth
                 .and_then(|depth| access.displacement.checked_sub(depth))
-                .filter(|above| (8..=128).contains(above))
+                .map(|above| above.saturating_sub(first_argument).div_euclid(word))
+                .filter(|above| (0..16).contains(above))
             {
-                usage.stack_words = usage.stack_words.max((above / 8) as u8);
+                usage.stack_words = usage.stack_words.max(above as u8 + 1);
             }
         }
         usage.is_closed &= !names_global && !stores;
-        usage.writes_globals |= names_global && stores;
+        usage.writes_globals |= (names_global || !binary.shows_references()) && stores;
+        // A function with `...` saves every register of arguments. System V's reads in `al` how many are floats.
+        usage.is_variadic = match (self.abi.platform.architecture, self.abi.platform.system) {
+            _ if self.abi.counts_floats() => usage.width_of(Register::RAX) == 1,
+            (Architecture::X86_64, _) => {
+                keeps_last_register && points_at_arguments && usage.width_of(last_register) > 0
+            }
+            (Architecture::Arm64, System::Linux) => {
+                keeps_last_register && usage.width_of(Register::xmm(7)) == 16
+            }
+            _ => false,
+        };
         usage
     }
 }

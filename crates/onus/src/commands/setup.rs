@@ -39,7 +39,7 @@ impl Command for Schema {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Diagnosis {
-    name: &'static str,
+    name: String,
     ready: bool,
     detail: String,
     needed_for: &'static str,
@@ -49,6 +49,8 @@ pub struct Diagnosis {
 #[derive(Serialize, JsonSchema)]
 pub struct Diagnoses {
     checks: Vec<Diagnosis>,
+    /// The other systems and processors whose code can run here.
+    platforms: Vec<Diagnosis>,
 }
 
 #[derive(clap::Args, Deserialize)]
@@ -108,7 +110,8 @@ impl Command for Doctor {
             ),
             ("ledger", "keeping evidence", ledger),
         ];
-        let (mut document, mut listed) = (Document::default(), Vec::new());
+        let (mut document, mut listed, mut platforms) =
+            (Document::default(), Vec::new(), Vec::new());
         for (name, needed_for, result) in &checks {
             let (detail, cure) = result.as_ref().map_or_else(
                 |error| (&error.message, error.hint.clone()),
@@ -129,21 +132,55 @@ impl Command for Doctor {
                     .collect(),
             );
             listed.push(Diagnosis {
-                name,
+                name: (*name).to_owned(),
                 ready: result.is_ok(),
                 detail: detail.clone(),
                 needed_for,
                 cure,
             });
         }
+        // A platform that cannot run keeps no other work from being done, so it does not change the exit code.
+        for platform in onus_runner::PLATFORMS {
+            let missing = onus_runner::check_tools(platform).err();
+            let (detail, cure) = missing.map_or_else(
+                || (format!("it runs code for {platform}"), None),
+                |error| (error.message, error.hint),
+            );
+            match &cure {
+                Some(cure) => document.verdict(
+                    Outcome::NotEvaluable,
+                    "missing",
+                    detail.clone(),
+                    vec![cure.clone()],
+                ),
+                None => document.verdict(
+                    Outcome::Held,
+                    "ready",
+                    format!("code for {platform}"),
+                    Vec::new(),
+                ),
+            };
+            platforms.push(Diagnosis {
+                name: platform.to_string(),
+                ready: cure.is_none(),
+                detail,
+                needed_for: "targets for that platform",
+                cure,
+            });
+        }
         let is_ready = checks.iter().all(|(.., result)| result.is_ok());
-        Ok(
-            Reply::new(Diagnoses { checks: listed }, document).outcome(if is_ready {
-                Outcome::Held
-            } else {
-                Outcome::NotEvaluable
-            }),
+        Ok(Reply::new(
+            Diagnoses {
+                checks: listed,
+                platforms,
+            },
+            document,
         )
+        .outcome(if is_ready {
+            Outcome::Held
+        } else {
+            Outcome::NotEvaluable
+        }))
     }
 }
 

@@ -357,7 +357,9 @@ fn a_budget_that_runs_out_gives_unknown() {
 fn a_verdict_on_another_build_is_never_a_plain_pass() {
     let desk = Desk::new();
     desk.write("t.c", "int f(short x) { return x / 2; }");
-    desk.tool("clang --target=aarch64-linux-gnu -fuse-ld=lld -nostdlib -shared t.c -o t.so");
+    // onus does not run code for Windows on ARM.
+    desk.tool("clang --target=aarch64-pc-windows-msvc -c t.c -o t.o");
+    desk.tool("lld-link /dll /noentry /export:f t.o /out:t.so");
     desk.claim("int f(short x)", "expect = 'x / 2'");
     assert_mentions(&desk.verdict("--run", 2)["next"], "--source");
     let verdict = desk.verdict("--run --source t.c", 2);

@@ -20,6 +20,8 @@ mod drill;
 mod exports;
 mod faults;
 mod fooling;
+mod foreign;
+mod foreign_support;
 mod formats;
 mod gate;
 mod history;

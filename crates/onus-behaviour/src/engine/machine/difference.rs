@@ -44,7 +44,7 @@ impl Wording<'_> {
                 .names
                 .get(&value)
                 .cloned()
-                .unwrap_or_else(|| show_word(value)),
+                .unwrap_or_else(|| show_word(value, self.binary.platform())),
             1 if self.binary.is_code(Rva(value)) => name_of(self.binary, Rva(value)),
             1 => format!("the address of {}", name_of(self.binary, Rva(value))),
             2 => "an address in its frame".to_owned(),
@@ -60,10 +60,12 @@ impl Wording<'_> {
             self.value(callee, callee_origin),
             call + 1
         );
+        let abi = self.binary.platform().abi();
         let argument = match index & 0xff {
-            at @ 0..6 => format!("argument {}", at + 1),
-            at @ 6..14 => Register::xmm(at as u8 - 6).to_string(),
-            at => format!("argument {}", at - 7),
+            at @ 0..8 => format!("argument {}", at + 1),
+            at @ 8..16 => abi.name_of(Register::xmm(at as u8 - 8)),
+            at if abi.return_bytes == 4 => format!("word {} on the stack", at - 15),
+            at => format!("argument {}", at - 15 + abi.integer_arguments.len() as u64),
         };
         [0, 1].map(|side| {
             let (number, origin) = (difference[5 + side], difference[7 + side]);
@@ -80,7 +82,9 @@ impl Wording<'_> {
                     101 => "does not end".to_owned(),
                     signal => format!("ends with {}", End::Signal(signal as i32)),
                 },
-                RESULT if index == 1 => format!("returns {value} in rdx"),
+                RESULT if index == 1 => {
+                    format!("returns {value} in {}", abi.name_of(abi.second_result))
+                }
                 RESULT if !matches!(self.result, CType::Integer { bytes: ..8, .. }) => {
                     format!("returns {value}")
                 }
@@ -88,7 +92,10 @@ impl Wording<'_> {
                     format!("returns {}", Value::from_bits(self.result, number))
                 }
                 TEXT_RESULT => format!("returns a string with the byte {number:#04x} at {index}"),
-                MEMORY => format!("leaves {} = {value}", show_place(index, 8)),
+                MEMORY => format!(
+                    "leaves {} = {value}",
+                    show_place(index, abi.platform.pointer_bytes(), abi.platform)
+                ),
                 CALLEE if index >> side & 1 == 0 => format!("makes no call {}", call + 1),
                 CALLEE => format!("calls {value} in call {}", call + 1),
                 LOST_ARGUMENT if side == 0 => format!("passes no {argument} {in_call}"),

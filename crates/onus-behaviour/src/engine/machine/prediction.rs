@@ -1,18 +1,21 @@
 //! Builds the library that predicts what a function does on made-up inputs.
 
-use std::path::Path;
-
-use onus_binary::Binary;
+use onus_binary::{Binary, Platform};
 use onus_core::{Digest, Result, Rva};
 use onus_pseudocode::{Binding, Dialect, Image, Translated, translate};
-use onus_runner::{Compiler, Sandbox, Scratch};
+use onus_runner::{Compiler, Linked, Linking, Sandbox, Scratch};
 
 use crate::target::Target;
 
-/// Unoptimised, so that each access and comparison is made as written. The hooks of the thread sanitizer tell the runtime
-/// of every access; its own library is left out.
-const FLAGS: &str = "-O0 -w -std=gnu11 -shared -fPIC -fwrapv -fno-strict-aliasing -ffp-contract=off -fno-stack-protector -fno-builtin \
-    -fsanitize=thread -fsanitize-coverage=trace-cmp,trace-pc -Wl,-Bsymbolic -nostdlib input.c -o model.so -lm -lc -lgcc";
+/// Unoptimised, so that each access and comparison is made as written.
+const FLAGS: &str = "-O0 -w -std=gnu11 -fPIC -fwrapv -fno-strict-aliasing -ffp-contract=off -fno-stack-protector -fno-builtin \
+    -fsanitize-coverage=trace-cmp,trace-pc -c input.c -o model.o";
+
+pub struct Prediction {
+    /// The library in its platform's own format.
+    pub target: Target,
+    pub linked: Linked,
+}
 
 pub fn translated(
     binary: &Binary,
@@ -30,23 +33,35 @@ pub fn translated(
     )
 }
 
-/// Makes `model.so` in the folder. All functions of a reimplementation share one build, which the target keeps for the next.
+/// All functions of a reimplementation share one compilation, which the target keeps for the next.
 pub fn build(
     sandbox: Sandbox,
     target: &Target,
+    platform: Platform,
     folder: &Scratch,
     source: &str,
     with_types: bool,
-) -> Result<Target> {
+) -> Result<Prediction> {
     let (path, digest) = (
-        folder.path().join("model.so"),
-        Digest::of(source.as_bytes()),
+        folder.path().join("model.o"),
+        Digest::of(format!("{platform}\n{source}").as_bytes()),
     );
+    let compiler = Compiler::for_platform(sandbox, platform)?;
     match target.last_model().as_ref() {
-        Some((known, library)) if *known == digest => std::fs::write(&path, library)?,
+        Some((known, object)) if *known == digest => std::fs::write(&path, object)?,
         _ => {
-            let flags = FLAGS.split_whitespace().chain(with_types.then_some("-g"));
-            Compiler::find(sandbox)?.compile(
+            // The hooks of the thread sanitizer tell the runtime of every access; its own library is left out. clang's driver
+            // refuses it for a platform that has no such library.
+            let hooks = if platform.is_native() {
+                "-fsanitize=thread"
+            } else {
+                "-Xclang -fsanitize=thread"
+            };
+            let flags = FLAGS
+                .split_whitespace()
+                .chain(hooks.split(' '))
+                .chain(with_types.then_some("-g"));
+            compiler.compile(
                 folder,
                 source,
                 &flags.map(str::to_owned).collect::<Vec<_>>(),
@@ -54,5 +69,21 @@ pub fn build(
         }
     }
     *target.last_model() = Some((digest, std::fs::read(&path)?));
-    Target::open(Path::new(&path), None)
+    let is_variable = |name: &str| {
+        target
+            .binary
+            .symbol_named(name)
+            .is_ok_and(|symbol| !target.binary.is_code(symbol.rva))
+    };
+    let linked = compiler.link(
+        folder,
+        &Linking {
+            is_variable: &is_variable,
+            ..Linking::of("model")
+        },
+    )?;
+    Ok(Prediction {
+        target: Target::open(&linked.original, None)?,
+        linked,
+    })
 }

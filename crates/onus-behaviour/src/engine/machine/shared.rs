@@ -22,6 +22,10 @@ pub const CAPTURES_OUTPUT: u64 = 4;
 pub const SHARES_IMAGE: u64 = 8;
 
 pub const RESULT_IS_TEXT: u64 = 16;
+pub const GUARDS_ENTRY: u64 = 32;
+
+/// Marks what an import is bound to as a place in the target.
+pub const IN_TARGET: u64 = 1 << 62;
 
 pub enum Operation {
     List,
@@ -46,8 +50,13 @@ pub enum Kind {
 }
 
 /// The address of the stand-in for an import.
-pub fn import_address(number: usize) -> u64 {
-    (1 << 41) + 16 * number as u64
+pub fn import_address(platform: onus_binary::Platform, number: usize) -> u64 {
+    let first = if platform.pointer_bytes() == 8 {
+        1 << 41
+    } else {
+        0x2c00_0000
+    };
+    first + 16 * number as u64
 }
 
 #[repr(C)]
@@ -89,7 +98,7 @@ pub struct Shared {
     pub reached: [u8; BLOCKS],
     pub blocks: [u64; BLOCKS],
     pub returns: [[u64; 3]; RETURNS],
-    pub callees: [[u64; 6]; CALLEES],
+    pub callees: [[u64; 7]; CALLEES],
     images: [Image; 2],
 }
 
@@ -132,7 +141,7 @@ impl Words {
     ) {
         let (image, base) = (
             (offset_of!(Shared, images) + side as usize * size_of::<Image>()) / 8,
-            binary.image_base,
+            binary.load_offset(),
         );
         let size = binary
             .sections

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use onus_binary::Binary;
+use onus_binary::abi::Abi;
 use onus_binary::code::registers::Register;
+use onus_binary::{Binary, System};
+use onus_core::evidence::Architecture;
 use onus_core::{Code, Error, Result, Rva};
+use onus_runner::Needed;
 
-use super::shared::{CALLEES, IMPORTS, RETURNS, import_address};
+use super::shared::{CALLEES, IMPORTS, IN_TARGET, RETURNS, import_address};
 use crate::claim::items::word_of;
 use crate::target::usage::{Lead, Usage};
 use crate::target::{Target, imports};
@@ -15,9 +18,9 @@ use crate::target::{Target, imports};
 const MOST_REAL: usize = 256;
 
 const NEVER_RETURNS: u64 = 1;
-const SETS_RAX: u64 = 2;
-const SETS_RDX: u64 = 4;
-const SETS_XMM0: u64 = 8;
+const SETS_RESULT: u64 = 2;
+const SETS_SECOND_RESULT: u64 = 4;
+const SETS_FLOAT_RESULT: u64 = 8;
 const IS_VARIADIC: u64 = 16;
 const ALLOCATES: u64 = 32;
 const IS_CRASH: u64 = 64;
@@ -30,10 +33,26 @@ const ALLOCATORS: [&[&str]; 4] = [
     &["free", "_ZdlPv", "_ZdaPv", "_ZdlPvm"],
 ];
 
+pub fn imports_of(binary: &Binary) -> Vec<Needed> {
+    let platform = binary.platform();
+    let needed = |import: &onus_binary::Import| Needed {
+        name: platform.c_name(&import.name).to_owned(),
+        slots: import.slots.clone(),
+        is_bound: true,
+    };
+    binary.imports().iter().map(needed).collect()
+}
+
+/// Position-independent x86 code learns its own address from such a function, which no stand-in could tell it.
+fn gives_own_address(binary: &Binary, function: Rva) -> bool {
+    binary.architecture == Architecture::X86
+        && matches!(binary.bytes_at(function), [0x8b, _, 0x24, 0xc3, ..])
+}
+
 #[derive(Default)]
 pub struct StandIns {
     /// The runtime's `struct callee` of each.
-    pub callees: Vec<[u64; 6]>,
+    pub callees: Vec<[u64; 7]>,
     /// The runtime's `struct site` of each call.
     pub returns: Vec<[u64; 3]>,
     /// The functions of the target that really run, beside the one under test.
@@ -44,11 +63,20 @@ pub struct StandIns {
     pub names: BTreeMap<u64, String>,
 }
 
-fn callee(address: u64, usage: &Usage, mut flags: u64) -> [u64; 6] {
+fn callee(abi: Abi, address: u64, usage: &Usage, mut flags: u64) -> [u64; 7] {
+    if abi.platform.architecture == Architecture::X86 {
+        // Where it is not known what a callee takes off the stack, both sides stop at its call. A model cannot pass anything in `eax`.
+        let is_unknown = usage.popped_bytes.is_none() && abi.platform.system == System::Windows;
+        if usage.width_of(Register::RAX) > 0 {
+            flags |= IS_CRASH;
+        } else if is_unknown {
+            flags |= NEVER_RETURNS;
+        }
+    }
     let sets = [
-        (Register::RAX, SETS_RAX),
-        (Register::RDX, SETS_RDX),
-        (Register::XMM0, SETS_XMM0),
+        (Register::RAX, SETS_RESULT),
+        (abi.second_result, SETS_SECOND_RESULT),
+        (Register::XMM0, SETS_FLOAT_RESULT),
     ];
     flags |= sets
         .iter()
@@ -60,21 +88,23 @@ fn callee(address: u64, usage: &Usage, mut flags: u64) -> [u64; 6] {
     } else {
         0
     };
-    flags |= if usage.may_read_more || usage.is_variadic() {
+    flags |= if usage.may_read_more || usage.is_variadic {
         IS_VARIADIC
     } else {
         0
     };
     let mut widths = [0; 16];
-    let registers = Register::INTEGER_ARGUMENTS
-        .into_iter()
-        .chain((0..8).map(Register::xmm));
-    for (width, register) in widths
-        .iter_mut()
-        .zip(registers)
-        .filter(|_| !usage.is_variadic())
-    {
-        *width = usage.width_of(register);
+    if !usage.is_variadic {
+        let floats = (8..).zip((0..abi.float_argument_count).map(Register::xmm));
+        for (at, register) in abi
+            .integer_arguments
+            .iter()
+            .copied()
+            .enumerate()
+            .chain(floats)
+        {
+            widths[at] = usage.width_of(register).min(8);
+        }
     }
     let certain = widths
         .iter()
@@ -85,6 +115,7 @@ fn callee(address: u64, usage: &Usage, mut flags: u64) -> [u64; 6] {
         flags,
         certain,
         usage.stack_words.into(),
+        usage.popped_bytes.unwrap_or(0).into(),
         word_of(&widths[..8]),
         word_of(&widths[8..]),
     ]
@@ -108,14 +139,15 @@ impl StandIns {
                 if let Some(place) = exit.returns_to
                     && self.returns.len() < RETURNS
                 {
-                    let passed = Register::INTEGER_ARGUMENTS
-                        .iter()
-                        .rev()
-                        .fold(0, |bits, register| {
-                            bits << 1 | u64::from(exit.passes & register.bit() != 0)
-                        });
+                    let passed =
+                        target.usages().abi.integer_arguments.iter().rev().fold(
+                            0,
+                            |bits, register| {
+                                bits << 1 | u64::from(exit.passes & register.bit() != 0)
+                            },
+                        );
                     self.returns
-                        .push([binary.image_base + place.0, exit.uses.0.into(), passed]);
+                        .push([binary.load_offset() + place.0, exit.uses.0.into(), passed]);
                 }
                 match exit.lead {
                     Lead::Function(callee) if replaced.contains(&callee) => {
@@ -132,8 +164,11 @@ impl StandIns {
                     {
                         pending.push(callee)
                     }
-                    Lead::Import(at) if runs_import(&binary.imports()[at].name) => {
-                        self.real_imports.insert(binary.imports()[at].name.clone());
+                    Lead::Import(at)
+                        if let name = target.platform.c_name(&binary.imports()[at].name)
+                            && runs_import(name) =>
+                    {
+                        self.real_imports.insert(name.to_owned());
                     }
                     _ => {}
                 }
@@ -146,13 +181,7 @@ impl StandIns {
     /// code calls and it does not name, the decompiler may have shown in place, so that really runs.
     pub fn for_model(target: &Target, function: Rva, named: impl Iterator<Item = Rva>) -> Self {
         let (binary, usages) = (&target.binary, target.usages());
-        let lead = |place: Rva| {
-            if binary.is_code(place) {
-                usages.past_stub(binary, place)
-            } else {
-                usages.through(binary, place)
-            }
-        };
+        let lead = |place: Rva| usages.leads_to(binary, place);
         let own = function..function.offset(binary.extent_from(function) as i64);
         let function_of = |lead| {
             if let Lead::Function(callee) = lead {
@@ -163,6 +192,7 @@ impl StandIns {
         };
         let is_start = |callee: &Rva| {
             !own.contains(callee)
+                && !gives_own_address(binary, *callee)
                 && binary
                     .function_containing(*callee)
                     .is_none_or(|known| known.rva == *callee)
@@ -200,7 +230,14 @@ impl StandIns {
             .collect();
         stand_ins.callees = all
             .into_iter()
-            .map(|place| callee(binary.image_base + place.0, &target.usage(place), 0))
+            .map(|place| {
+                callee(
+                    usages.abi,
+                    binary.load_offset() + place.0,
+                    &target.usage(place),
+                    0,
+                )
+            })
             .collect();
         stand_ins
     }
@@ -214,7 +251,7 @@ impl StandIns {
         stand_ins
     }
 
-    fn for_import(&mut self, name: &str, between_builds: bool) -> u64 {
+    fn for_import(&mut self, target: &Target, name: &str, between_builds: bool) -> u64 {
         // One build may have `open64` where the other has `open`.
         let name = if between_builds {
             name.trim_end_matches("64")
@@ -224,7 +261,7 @@ impl StandIns {
         if let Some((address, _)) = self.names.iter().find(|(_, known)| *known == name) {
             return *address;
         }
-        let address = import_address(self.names.len());
+        let address = import_address(target.platform, self.names.len());
         // Two builds report a failed assertion with lines and files of their own.
         let is_crash = imports::is_crash(name)
             || (between_builds && ["abort", "__assert_fail"].contains(&name));
@@ -237,45 +274,52 @@ impl StandIns {
         } else {
             0
         };
+        let (usages, imports) = (target.usages(), target.binary.imports());
+        let usage = match imports
+            .iter()
+            .position(|import| target.platform.c_name(&import.name) == name)
+        {
+            Some(at) => usages.of_import(&target.binary, at),
+            None => Usage {
+                popped_bytes: Some(0),
+                ..Usage::of_import(usages.abi, name)
+            },
+        };
         self.callees
-            .push(callee(address, &Usage::of_import(name), flags));
+            .push(callee(usages.abi, address, &usage, flags));
         self.names.insert(address, name.to_owned());
         address
     }
 
-    /// What to put into the slots of a file's imports. `lender` defines those that a reimplementation leaves out.
+    /// What to put into the slots of a file's imports. With `lends`, the target defines those that a reimplementation leaves out.
     pub fn bind(
         &mut self,
-        binary: &Binary,
+        target: &Target,
+        imported: &[Needed],
         between_builds: bool,
-        lender: Option<&Binary>,
+        lends: bool,
     ) -> Result<Vec<(Rva, u64)>> {
         let mut bound = Vec::new();
-        for import in binary.imports() {
+        for import in imported {
             let name = import.name.as_str();
             let is_left_alone = imports::is_pure(name)
                 || imports::is_data(name)
                 || (between_builds && imports::is_output(name));
             let value = match ALLOCATORS.iter().position(|names| names.contains(&name)) {
-                _ if is_left_alone
-                    || onus_core::regex!(r"^(onus_|__tsan_|__sanitizer_)").is_match(name) =>
-                {
-                    continue;
-                }
+                _ if is_left_alone && import.is_bound => continue,
+
                 Some(at) if between_builds => at as u64 + 1,
-                _ if let Some(lender) = lender
-                    && let Ok(symbol) = lender.symbol_named(name) =>
-                {
-                    lender.image_base + symbol.rva.0
+                _ if lends && let Ok(symbol) = target.binary.symbol_named(name) => {
+                    IN_TARGET + target.binary.load_offset() + symbol.rva.0
                 }
-                _ => self.for_import(name, between_builds),
+                _ => self.for_import(target, name, between_builds),
             };
             bound.extend(import.slots.iter().map(|slot| (*slot, value)));
         }
         if bound.len().max(self.names.len()) > IMPORTS {
             return Err(Error::not_evaluable(
                 Code::TooLarge,
-                format!("{} has more than 4,096 imports", binary.subject().name),
+                "it has more than 4,096 imports",
             ));
         }
         Ok(bound)

@@ -50,7 +50,10 @@ impl Function {
 
     fn prototype(&self) -> Result<(Rva, Prototype)> {
         let name = self.spec.function.as_deref().unwrap_or_default();
-        let rva = self.target.binary.locate(name, None)?;
+        let rva = self
+            .target
+            .binary
+            .with_instruction_set(self.target.binary.locate(name, None)?);
         Ok((
             rva,
             self.target
@@ -156,7 +159,15 @@ impl Model for Function {
             );
             return Err(error.hint("wrap the function in a command to export it"));
         }
-        let library = self.target.loadable_beside(rva).map_err(|error| {
+        if !self.target.platform.is_native() {
+            let error = Error::not_evaluable(
+                Code::CannotExport,
+                format!("Python cannot load code for {}", self.target.platform),
+            );
+            return Err(error.hint("wrap `onus call` in a command to export it"));
+        }
+        let library = self.target.binary.path().canonicalize()?;
+        self.target.check_loads_beside(rva).map_err(|error| {
             Error::not_evaluable(Code::CannotExport, error.message)
                 .hint("wrap the function in a command to export it")
         })?;

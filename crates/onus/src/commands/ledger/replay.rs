@@ -119,7 +119,7 @@ impl Replay {
     }
 
     /// Otherwise the recorded path would stand in for a wrong file, and that file would seem to have passed.
-    fn check_targets(&self, chosen: &[Held]) -> Result<()> {
+    fn check_targets(&self, ledger: &onus_ledger::Ledger, chosen: &[Held]) -> Result<()> {
         for path in &self.target {
             let subject = onus_behaviour::subject_of(path)?;
             let digest = subject.sha256();
@@ -131,7 +131,21 @@ impl Replay {
                     || (held.parameters.contains_key("source")
                         && parameters.contains(&subject.name))
             };
-            if !chosen.iter().any(is_named) {
+            // The build that a claim's `same_as` names stands in its prediction.
+            let mut is_compared_with = false;
+            for link in chosen
+                .iter()
+                .flat_map(|held| &held.evidence_links)
+                .collect::<std::collections::BTreeSet<_>>()
+            {
+                let prediction = ledger
+                    .record(*link)?
+                    .filter(|held| held.operation == onus_behaviour::PREDICT);
+                is_compared_with |= prediction.is_some_and(|held| {
+                    onus_behaviour::other_build_of(&held.record) == Some(digest)
+                });
+            }
+            if !is_compared_with && !chosen.iter().any(is_named) {
                 let message = format!(
                     "{} has the digest {}, and no record to replay is about that",
                     path.display(),
@@ -156,7 +170,7 @@ impl Command for Replay {
                 find_function: &find_function,
             });
         let chosen = self.chosen(&ledger, &probes)?;
-        self.check_targets(&chosen)?;
+        self.check_targets(&ledger, &chosen)?;
         let world = World {
             ledger: &ledger,
             sandbox: context.sandbox()?,
