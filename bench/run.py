@@ -11,6 +11,7 @@ import audit
 import behaviour
 import exports
 import faults
+import foreign
 import lab
 import ledger
 import offsets
@@ -22,6 +23,8 @@ BENCHMARKS = {
     "behaviour": behaviour.run,
     "faults": faults.run,
     "exports": exports.run,
+    "foreign-sweeps": foreign.sweeps,
+    "foreign-libraries": foreign.libraries,
     "ledger": ledger.run,
     "audit": audit.run,
     "carry": offsets.carry,
