@@ -5,7 +5,7 @@ mod checklist;
 mod citations;
 pub(crate) mod gated;
 pub(crate) mod output;
-pub(crate) mod problem;
+pub mod problem;
 mod project;
 mod read;
 pub(crate) mod report;

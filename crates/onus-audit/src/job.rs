@@ -144,10 +144,14 @@ impl Job for Audit {
                 .take(3)
                 .map(Problem::to_string)
                 .collect();
-            if standing == Standing::Unproven {
-                verdict
-                    .details
-                    .push("its proof was not run; `onus gate --verify` runs it".to_owned());
+            if standing == Standing::Unverified {
+                verdict.details.push(
+                    match &finding.verification {
+                        None => "its proof was not run; `onus gate --verify` runs it",
+                        Some(_) => "no run is known to have reached the cited line",
+                    }
+                    .to_owned(),
+                );
             }
             verdicts.push(records.on(verdict, recorded));
             view.findings.push(FindingLine {

@@ -3,16 +3,16 @@
 use onus_core::Outcome;
 
 use crate::gate::output::CheckedFinding;
+use crate::gate::problem::Level;
 use crate::gate::report::Verdict;
-use crate::gate::verify::seen::State;
 
 onus_core::words! {
     pub enum Standing {
         Stands = "stands",
         /// Its author has not decided.
         Inconclusive = "inconclusive",
-        /// It is said to be real, and its proof never ran.
-        Unproven = "unproven",
+        /// It is said to be real, and no run is known to have reached its line.
+        Unverified = "unverified",
         /// The gate downgraded it.
         Observation = "observation",
     }
@@ -22,25 +22,22 @@ impl Standing {
     pub fn outcome(self) -> Outcome {
         match self {
             Self::Stands => Outcome::Held,
-            Self::Inconclusive | Self::Unproven => Outcome::NotEvaluable,
+            Self::Inconclusive | Self::Unverified => Outcome::NotEvaluable,
             Self::Observation => Outcome::DidNotHold,
         }
     }
 }
 
 pub fn standing(finding: &CheckedFinding) -> Standing {
-    let has_run = finding
-        .verification
-        .as_ref()
-        .is_some_and(|verification| verification.status == State::Verified);
+    let has_run = finding.levels.contains(&Level::Reached);
     standing_of(finding.verdict, finding.problems.len(), has_run)
 }
 
-fn standing_of(verdict: Verdict, problems: usize, has_run: bool) -> Standing {
+pub(crate) fn standing_of(verdict: Verdict, problems: usize, has_run: bool) -> Standing {
     match verdict {
         _ if problems > 0 => Standing::Observation,
         Verdict::Inconclusive => Standing::Inconclusive,
-        Verdict::TruePositive if !has_run => Standing::Unproven,
+        Verdict::TruePositive if !has_run => Standing::Unverified,
         Verdict::TruePositive | Verdict::FalsePositive => Standing::Stands,
     }
 }

@@ -67,6 +67,7 @@ words! {
         NoAuthorization = "no-authorization",
         NoBasis = "no-basis",
         NoCode = "no-code",
+        NoChange = "no-change",
         NoCompiler = "no-compiler",
         NoDebugInformation = "no-debug-information",
         NoEntries = "no-entries",

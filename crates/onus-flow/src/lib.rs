@@ -8,14 +8,18 @@
 //!
 //! Internal to onus: only the command line is a stable interface.
 
+mod copy;
+mod installed;
 mod job;
 mod probe;
 mod repeat;
 mod series;
 mod world;
 
+pub use copy::{Launcher, ProjectCopy, copy_entry, copy_tree, split_assignments, walk};
+pub use installed::{Installed, Lent};
 pub use job::{Job, JobName, Judgement, Scope};
 pub use probe::{Observed, Probe, Records, operation_and_fields, tagged_by_operation};
 pub use repeat::{Probes, Repeat, Repetition, Repetitions};
 pub use series::{Series, is_superseded, superseded_among, witness_latest};
-pub use world::{Checkout, PACKAGE_FOLDERS, World, recorded_path};
+pub use world::{Checkout, World, recorded_path};

@@ -10,8 +10,7 @@ use onus_git::{Oid, Repository};
 use onus_ledger::{Authorization, Ledger};
 use onus_runner::{Sandbox, Scratch};
 
-/// Where a project has its installed dependencies, which no commit holds.
-pub const PACKAGE_FOLDERS: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];
+use crate::installed::{Installed, Lent};
 
 pub struct World<'a> {
     pub ledger: &'a Ledger,
@@ -30,10 +29,14 @@ pub struct World<'a> {
 /// A throwaway folder with a commit's files and those that a record carries.
 pub struct Checkout {
     pub root: PathBuf,
-    _scratch: Scratch,
+    scratch: Scratch,
 }
 
 impl Checkout {
+    pub fn borrow(&self, installed: &Installed) -> Result<Lent> {
+        installed.lend(&self.root, self.scratch.path())
+    }
+
     /// A folder that a record names from the root. It is made if no file lay in it.
     pub fn folder(&self, recorded: &str) -> Result<PathBuf> {
         onus_files::check_inside(&self.root, recorded)?;
@@ -118,7 +121,7 @@ impl World<'_> {
         }
     }
 
-    /// Lays out `commit`, as a repository that borrows the project's history and packages, and then `files`.
+    /// Lays out `commit`, as a repository that borrows the project's history, and then `files`.
     pub fn check_out(
         &self,
         commit: Option<&Oid>,
@@ -131,22 +134,11 @@ impl World<'_> {
             let repository = self.repository_with(commit)?;
             repository.check_out(commit, &root)?;
             repository.lend_history(&root, commit)?;
-            #[cfg(unix)]
-            for name in PACKAGE_FOLDERS {
-                if repository.root.join(name).is_dir()
-                    && root.join(name).symlink_metadata().is_err()
-                {
-                    std::os::unix::fs::symlink(repository.root.join(name), root.join(name))?;
-                }
-            }
         }
         for (path, content) in files {
             onus_files::put_inside(&root, path, &self.ledger.content(content)?)?;
         }
-        Ok(Checkout {
-            root,
-            _scratch: scratch,
-        })
+        Ok(Checkout { root, scratch })
     }
 }
 

@@ -105,6 +105,19 @@ impl Repository {
             .names()
     }
 
+    /// The files of the index.
+    pub fn tracked_files(&self) -> Result<Vec<String>> {
+        self.with_fresh_index()?()
+            .args(["ls-files", "--cached", "-z"])
+            .names()
+    }
+
+    /// The branch that is checked out.
+    pub fn branch(&self) -> Option<String> {
+        let head = std::fs::read_to_string(self.git_folder.join("HEAD")).ok()?;
+        Some(head.trim().strip_prefix("ref: refs/heads/")?.to_owned())
+    }
+
     /// Tracked files, and new ones that git does not ignore.
     pub fn working_files(&self) -> Result<Vec<String>> {
         self.with_fresh_index()?()

@@ -10,12 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::builtin::{Builtin, NOTICE};
 
-/// A command, the same at a git revision, or a function of a binary.
+/// A command or a function of Python or JavaScript, either at a git revision, or a function of a binary.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ModelSpec {
     pub name: String,
     pub command: Vec<String>,
+    /// `MODULE:FUNCTION`. Reading the case turns each of these two into a command.
+    #[serde(skip_serializing)]
+    python: Option<String>,
+    #[serde(skip_serializing)]
+    javascript: Option<String>,
     pub repo: Option<PathBuf>,
     pub revision: Option<String>,
     /// Commands that run once, before the model.
@@ -23,6 +28,37 @@ pub struct ModelSpec {
     pub binary: Option<PathBuf>,
     pub function: Option<String>,
     pub prototype: Option<String>,
+}
+
+impl ModelSpec {
+    fn call_named_function(&mut self) -> Result<()> {
+        let python = ["python3", "-c", include_str!("../assets/call_python.py")];
+        let javascript = ["node", "-e", include_str!("../assets/call_javascript.cjs")];
+        for (named, caller) in [
+            (self.python.take(), python),
+            (self.javascript.take(), javascript),
+        ] {
+            let Some(named) = named else { continue };
+            let Some((module, function)) = named
+                .rsplit_once(':')
+                .filter(|(module, _)| !module.starts_with('-'))
+            else {
+                return Err(Error::usage(format!("`{named}` names no function"))
+                    .hint("write FILE:FUNCTION or MODULE:FUNCTION"));
+            };
+            if !self.command.is_empty() {
+                return Err(Error::usage(
+                    "a model has one of `command`, `python` and `javascript`",
+                ));
+            }
+            self.command = caller
+                .into_iter()
+                .chain([module, function])
+                .map(str::to_owned)
+                .collect();
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -146,6 +182,9 @@ pub struct Case {
     pub builtin: Option<Builtin>,
     #[serde(skip)]
     pub folder: PathBuf,
+    /// In a replay, the second party's packages, which the case's folder borrows.
+    #[serde(skip)]
+    pub lent: onus_flow::Lent,
     #[serde(skip)]
     pub fixtures: Vec<Fixture>,
     /// How many fixtures of the file name another case.
@@ -258,6 +297,9 @@ impl Case {
                 .to_string_lossy()
                 .into_owned();
         }
+        case.specs_mut()
+            .try_for_each(ModelSpec::call_named_function)
+            .map_err(|error| error.at(path.display()))?;
         case.check_models()
             .map_err(|error| error.at(path.display()))?;
         Ok(case)
@@ -275,7 +317,7 @@ impl Case {
             }
             if spec.command.is_empty() != (spec.binary.is_some() && spec.function.is_some()) {
                 return Err(Error::usage(format!(
-                    "the model `{name}` needs a `command`, or else a `binary` and a `function`"
+                    "the model `{name}` needs `command`, `python` or `javascript`, or else a `binary` and a `function`"
                 )));
             }
         }

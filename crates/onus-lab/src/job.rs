@@ -3,11 +3,14 @@
 use jiff::civil::Date;
 use onus_core::entry::{Arrival, Held};
 use onus_core::{ErrorKind, EvidenceId, Outcome, Result, Verdict};
-use onus_flow::{Job, JobName, Judgement, Probe, Scope};
+use onus_flow::{Job, JobName, Judgement, Observed, Scope, Series};
 use onus_ledger::Ledger;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::change;
+use crate::change::probe::LabChange;
+use crate::change::seen::Seen;
 use crate::judge::{self, Answer};
 use crate::probe::{LabRun, Results};
 
@@ -18,7 +21,44 @@ struct RecordedRun {
     case: String,
     is_current: bool,
     /// An error where they were redacted, or did not come with the bundle.
-    results: Result<Results>,
+    results: Result<Compared>,
+}
+
+enum Compared {
+    Fixtures(Results),
+    Tests {
+        seen: Box<Seen>,
+        expect_changed: Vec<String>,
+    },
+}
+
+impl Runs {
+    fn add<P: Series>(
+        &mut self,
+        ledger: &Ledger,
+        scope: Scope,
+        read: impl Fn(&Observed<P>) -> (String, Result<Compared>),
+    ) -> Result<()> {
+        let records = P::records(ledger, scope.target)?;
+        let superseded = onus_flow::superseded_among(&records.read);
+        self.unreadable.extend(records.unreadable);
+        for run in records.read {
+            let is_current = !superseded.contains(&run.held.evidence_id);
+            if is_current || scope.with_superseded {
+                let (case, results) = match read(&run) {
+                    (_, Err(error)) if error.kind == ErrorKind::Altered => return Err(error),
+                    read => read,
+                };
+                self.runs.push(RecordedRun {
+                    held: run.held,
+                    case,
+                    is_current,
+                    results,
+                });
+            }
+        }
+        Ok(())
+    }
 }
 
 pub struct Runs {
@@ -45,28 +85,27 @@ impl Job for Lab {
     type View = LabView;
 
     fn read(ledger: &Ledger, scope: Scope) -> Result<Runs> {
-        let records = LabRun::records(ledger, scope.target)?;
-        let superseded = onus_flow::superseded_among(&records.read);
-        let mut runs = Vec::new();
-        for run in records.read {
-            let is_current = !superseded.contains(&run.held.evidence_id);
-            if is_current || scope.with_superseded {
-                let results = match Results::read(ledger, &run) {
-                    Err(error) if error.kind == ErrorKind::Altered => return Err(error),
-                    results => results,
-                };
-                runs.push(RecordedRun {
-                    held: run.held,
-                    case: run.parameters.case,
-                    is_current,
-                    results,
-                });
-            }
-        }
-        Ok(Runs {
-            runs,
-            unreadable: records.unreadable,
-        })
+        let mut runs = Runs {
+            runs: Vec::new(),
+            unreadable: Vec::new(),
+        };
+        runs.add::<LabRun<'_>>(ledger, scope, |run| {
+            (
+                run.parameters.case.clone(),
+                Results::read(ledger, run).map(Compared::Fixtures),
+            )
+        })?;
+        runs.add::<LabChange>(ledger, scope, |change| {
+            let expect_changed = change.parameters.asked.expect_changed.clone();
+            (
+                change.parameters.title(),
+                change.observation.seen(ledger).map(|seen| Compared::Tests {
+                    seen: Box::new(seen),
+                    expect_changed,
+                }),
+            )
+        })?;
+        Ok(runs)
     }
 
     fn judge(Runs { runs, unreadable }: Runs, _: Date) -> Judgement<LabView> {
@@ -80,7 +119,11 @@ impl Job for Lab {
         } in runs
         {
             let answers = match results {
-                Ok(results) => judge::judge(&results.rows()),
+                Ok(Compared::Fixtures(results)) => judge::judge(&results.rows()),
+                Ok(Compared::Tests {
+                    seen,
+                    expect_changed,
+                }) => change::judge::judge(&seen, &expect_changed),
                 Err(error) => {
                     let verdict = Verdict::new(
                         Outcome::NotEvaluable,

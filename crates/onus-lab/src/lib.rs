@@ -4,11 +4,13 @@
 
 mod builtin;
 pub mod case;
+pub mod change;
 pub mod export;
 mod job;
 pub mod judge;
 pub mod model;
 mod mutate;
+mod odd;
 pub mod page;
 pub mod probe;
 pub mod run;

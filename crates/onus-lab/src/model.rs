@@ -8,15 +8,16 @@ use std::time::Duration;
 use onus_core::evidence::Environment;
 use onus_core::json::{Value, json};
 use onus_core::{Code, Digest, Error, Result, Rva, text};
+use onus_flow::{Installed, Launcher};
 use onus_git::{Oid, Repository};
 use onus_runner::{
     Confinement, End, Finished, Input, Limits, Readable, Run, Sandbox, Scratch, is_secret,
-    require_program,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::builtin::Builtin;
-use crate::case::{Case, Fixture, ModelSpec, with_exact_integers};
+use crate::case::{Case, Fixture, ModelSpec};
+use crate::odd::{odd, read_answer};
 
 /// What exactly ran as a model.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -94,8 +95,7 @@ impl Model for Own {
 struct Command {
     sandbox: Sandbox,
     scratch: Scratch,
-    folder: PathBuf,
-    readable: Readable,
+    launcher: Launcher,
     words: Vec<String>,
     timeout: Duration,
     identity: Identity,
@@ -162,16 +162,7 @@ pub(crate) fn lay_out(case: &Case, spec: &ModelSpec, folder: &Path) -> Result<Op
 }
 
 fn complaint(finished: &Finished) -> String {
-    let last = String::from_utf8_lossy(&finished.stderr)
-        .lines()
-        .rfind(|line| !line.trim().is_empty())
-        .map(|line| format!(": {}", text::clip(line.trim(), 200)));
-    format!(
-        "it ended with {}{}{}",
-        finished.end,
-        last.unwrap_or_default(),
-        finished.hint()
-    )
+    format!("it ended with {}{}", finished.end, finished.complaint())
 }
 
 impl Command {
@@ -203,23 +194,31 @@ impl Command {
             files: digests,
         };
         let timeout = Duration::from_secs(case.timeout.unwrap_or(10).into());
-        let mut readable = Readable::default();
-        if folder == case.folder {
-            readable = Readable::project(&std::path::absolute(&folder)?);
+        let mut launcher = Launcher::new(folder.clone());
+        if let Some(repo) = spec
+            .revision
+            .as_ref()
+            .map(|_| spec.repo.clone().unwrap_or_default())
+        {
+            launcher.borrow(
+                &Installed::around(&case.folder.join(repo))?.lend(&folder, scratch.path())?,
+            );
+        } else if folder == case.folder {
+            launcher.readable = Readable::project(&std::path::absolute(&folder)?);
+            launcher.borrow(&case.lent);
             // A case may lie in a folder that is no project's, such as the home folder.
             own_files(case, spec).try_for_each(|name| {
                 folder
                     .join(name)
                     .canonicalize()
-                    .map(|real| readable.grant(real))
+                    .map(|real| launcher.readable.grant(real))
             })?;
         }
         let (is_single, has_started, confinement) = Default::default();
         let model = Self {
             sandbox,
             scratch,
-            readable,
-            folder,
+            launcher,
             words: spec.command.clone(),
             timeout,
             identity,
@@ -240,27 +239,15 @@ impl Command {
     }
 
     fn run(&self, words: &[String], input: Vec<u8>, time: Duration) -> Result<Finished> {
-        let program = require_program(&if words[0].contains('/') {
-            self.folder.join(&words[0])
-        } else {
-            PathBuf::from(&words[0])
-        })?;
-        let run = Run::new(
-            program,
-            &self.scratch,
-            Limits {
-                output: 256 * onus_files::MIB,
-                ..Limits::of(time)
-            },
-        )
-        .args(&words[1..])
-        .reading(&self.readable)
-        .with_toolchains()
-        .with_package_caches()?;
+        let limits = Limits {
+            output: 256 * onus_files::MIB,
+            ..Limits::of(time)
+        };
+        let run = self.launcher.prepare(words, &self.scratch, limits)?;
         self.sandbox
             .run(Run {
-                folder: self.folder.clone(),
                 input: Input::Bytes(input),
+                private_loopback: false,
                 ..run
             })
             .inspect(|finished| self.confinement.set(finished.confinement))
@@ -283,6 +270,7 @@ impl Command {
 impl Model for Command {
     fn answer(&self, inputs: &[&Value]) -> Result<Vec<Value>> {
         let (mut results, mut first_failure) = (Vec::with_capacity(inputs.len()), None);
+        let mut first_odd = None;
         while results.len() < inputs.len() {
             let (rest, before) = (&inputs[results.len()..], results.len());
             let tried_together = rest.len() > 1 && !self.is_single.get();
@@ -294,7 +282,7 @@ impl Model for Command {
                     .filter(|line| !line.trim_ascii().is_empty());
                 let read: Option<Vec<Value>> = lines
                     .filter(|line| finished.end == End::Exit(0) || line.ends_with(b"\n"))
-                    .map(|line| serde_json::from_slice(&with_exact_integers(line)).ok())
+                    .map(read_answer)
                     .collect();
                 // After a clean exit, another number of lines means that they do not pair with the inputs.
                 let pairs_up = |read: &Vec<Value>| {
@@ -314,18 +302,18 @@ impl Model for Command {
             };
             let finished = self.feed(&[input])?;
             if finished.end == End::Exit(0) {
-                let shown = || text::clip(String::from_utf8_lossy(&finished.stdout).trim(), 100);
-                let result = serde_json::from_slice(&with_exact_integers(&finished.stdout))
-                    .map_err(|_| {
-                        Error::not_evaluable(
-                            Code::NotJson,
-                            format!(
-                                "for {} it printed `{}`, which is not one JSON value",
-                                text::clip(&input.to_string(), 60),
-                                shown()
-                            ),
+                let Some(result) = read_answer(&finished.stdout) else {
+                    let printed = String::from_utf8_lossy(&finished.stdout).trim().to_owned();
+                    first_odd.get_or_insert_with(|| {
+                        format!(
+                            "for {} it printed `{}`",
+                            text::clip(&input.to_string(), 60),
+                            text::clip(&printed, 100)
                         )
-                    })?;
+                    });
+                    results.push(odd(&printed));
+                    continue;
+                };
                 self.is_single
                     .set(self.is_single.get() || (tried_together && results.len() == before));
                 self.has_started.set(true);
@@ -334,6 +322,12 @@ impl Model for Command {
                 first_failure.get_or_insert_with(|| complaint(&finished));
                 results.push(json!({"ended": finished.end}));
             }
+        }
+        if let Some(printed) = first_odd.filter(|_| !self.has_started.get()) {
+            return Err(Error::not_evaluable(
+                Code::NotJson,
+                format!("{printed}, which is not one JSON value"),
+            ));
         }
         // Otherwise a model that is merely broken would seem to show the defect.
         match first_failure.filter(|_| !self.has_started.get()) {

@@ -66,6 +66,25 @@ fn edit_list<T: Clone>(
     }
 }
 
+/// A number at or beside the end of a type's range, or where a `float` or a `double` stops holding every integer.
+fn boundary(sign: i64, random: &mut Rng) -> i64 {
+    const BITS: [u32; 12] = [4, 7, 8, 10, 15, 16, 24, 31, 32, 53, 62, 63];
+    let near = (1i128 << BITS[random.usize(..BITS.len())]) * i128::from(sign) + random.i128(-1..=1);
+    near.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+const FLOAT_BOUNDARIES: [f64; 9] = [
+    -0.0,
+    0.1,
+    f64::EPSILON,
+    f64::MIN_POSITIVE,
+    5e-324,
+    f32::MAX as f64,
+    f64::MAX,
+    f64::MIN,
+    9_007_199_254_740_992.0,
+];
+
 /// Equal and adjacent values are what uniform draws miss, so the input's own numbers are a source.
 fn number(old: i64, others: &[i64], random: &mut Rng) -> i64 {
     let sign = if random.u8(..3) == 0 { -1 } else { 1 };
@@ -77,7 +96,7 @@ fn number(old: i64, others: &[i64], random: &mut Rng) -> i64 {
         }),
         // Limits in code are round, in base two or in base ten.
         4 if random.u8(..3) == 0 => 10i64.pow(random.u32(1..=6)) * sign - random.i64(0..2),
-        4 => (1i64 << [7, 8, 15, 16, 31, 32, 10, 4][random.usize(..8)]) * sign - random.i64(0..2),
+        4 => boundary(sign, random),
         5 => {
             let digits = random.u32(2..=4);
             random.i64(0..=10i64.pow(digits)) * sign
@@ -121,6 +140,15 @@ pub fn mutate(input: &mut Value, pool: &[(String, &Value)], random: &mut Rng) {
     };
     match value {
         Value::Bool(flag) => *flag = !*flag,
+        Value::Number(old) if !old.is_f64() && random.u8(..64) == 0 => {
+            *value = [1 << 63, u64::MAX][random.usize(..2)].into()
+        }
+        Value::Number(old) if old.is_f64() && random.u8(..4) == 0 => {
+            *value = FLOAT_BOUNDARIES[random.usize(..FLOAT_BOUNDARIES.len())].into()
+        }
+        Value::Number(old) if old.as_i64().is_none() && old.is_u64() => {
+            *value = number(i64::MAX, &numbers, random).into()
+        }
         Value::Number(old) if let Some(whole) = old.as_i64() => {
             *value = number(whole, &numbers, random).into()
         }

@@ -9,7 +9,7 @@ use onus_core::probe::{Content, Instrument};
 use onus_core::text::{first_few, shell_command};
 use onus_core::unknown::{RecommendedProbe, Unknown, fit};
 use onus_core::{Code, Digest, Error, EvidenceId, Outcome, Result};
-use onus_flow::{Observed, Probe, Repeat, Repetition, Repetitions, Series, World};
+use onus_flow::{Installed, Observed, Probe, Repeat, Repetition, Repetitions, Series, World};
 use onus_git::{Oid, Repository};
 use onus_ledger::Ledger;
 use serde::{Deserialize, Serialize};
@@ -323,6 +323,7 @@ impl LabRun<'_> {
             .filter(|commit| world.repository_with(commit).is_ok());
         let checkout = world.check_out(commit, &setup.files)?;
         case.folder = checkout.folder(&setup.folder)?;
+        case.lent = checkout.borrow(&Installed::around(world.project)?)?;
         case.fixtures = before.fixtures.clone();
         let identities = &recorded.parameters.models;
         let names: Vec<_> = case.models().map(|(name, _)| name).collect();

@@ -1,5 +1,7 @@
 //! Mutates fixtures until the models disagree, then shrinks the input for as long as they disagree for the same reason.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 use onus_core::json::Value;
 use onus_core::shrink::shrink;
@@ -15,6 +17,10 @@ use crate::smaller::Input;
 const MOST_SHRINK_STEPS: usize = 500;
 const MOST_KEPT: usize = 256;
 const MOST_NODES: usize = 2000;
+/// After the first difference, the search goes on until it has tried this many more inputs, or met this many differences.
+const TRIES_FOR_OTHERS: usize = 2000;
+const MOST_DIFFERENCES: usize = 300;
+const MOST_SHRUNK: usize = 8;
 
 pub struct Found {
     pub input: Value,
@@ -36,6 +42,35 @@ fn reason(results: &[Value; 2]) -> [Vec<String>; 2] {
         reasons.dedup();
         reasons
     })
+}
+
+/// Differences that are alike in this are taken for one, before they are shrunk.
+fn kind_of(input: &Value, results: &[Value; 2]) -> ([Vec<String>; 2], [BTreeSet<&'static str>; 3]) {
+    let kind = |value: &Value| match value {
+        Value::Number(number) => match number.as_f64().unwrap_or(0.0) {
+            0.0 => "zero",
+            real if real.abs() >= f64::from(i32::MAX) => "huge",
+            ..0.0 => "negative",
+            _ => "positive",
+        },
+        Value::String(text) if text.is_empty() => "no text",
+        Value::String(text) if !text.is_ascii() => "foreign text",
+        Value::String(_) => "text",
+        Value::Array(items) if items.is_empty() => "no items",
+        Value::Array(_) | Value::Object(_) => "parts",
+        Value::Bool(true) => "true",
+        Value::Bool(false) => "false",
+        Value::Null => "null",
+    };
+    (
+        reason(results),
+        [input, &results[0], &results[1]].map(|root| {
+            nodes(root)
+                .into_iter()
+                .map(|(_, value)| kind(value))
+                .collect()
+        }),
+    )
 }
 
 fn is_valid(results: &[Value; 2]) -> bool {
@@ -85,13 +120,8 @@ fn smallest(models: &Models, input: Value, results: &[Value; 2]) -> Result<Found
     })
 }
 
-/// Returns how many inputs were tried, and what was found.
-pub fn search(
-    case: &Case,
-    models: &Models,
-    seed: u64,
-    most: usize,
-) -> Result<(usize, Option<Found>)> {
+/// Returns how many inputs were tried, and each smallest input that was found, in the order of finding.
+pub fn search(case: &Case, models: &Models, seed: u64, most: usize) -> Result<(usize, Vec<Found>)> {
     let inputs: Vec<_> = case.fixtures.iter().map(|fixture| &fixture.input).collect();
     if inputs.is_empty() {
         return Err(Error::not_evaluable(
@@ -110,7 +140,8 @@ pub fn search(
         .map(|(input, _)| (*input).clone())
         .collect();
     let (mut random, mut tried, starts) = (Rng::with_seed(seed), 0, kept.len());
-    while tried < most && starts > 0 {
+    let (mut most, mut differing) = (most, Vec::new());
+    while tried < most && starts > 0 && differing.len() < MOST_DIFFERENCES {
         onus_runner::check_interrupt()?;
         let draw = |_| {
             let mut input = kept[if random.bool() {
@@ -122,14 +153,24 @@ pub fn search(
             (0..1 << random.u8(..4)).for_each(|_| mutate(&mut input, &pool, &mut random));
             input
         };
-        let batch: Vec<_> = (0..(tried / 2).clamp(100, 4000).min(most - tried))
-            .map(draw)
-            .collect();
+        let batch: Vec<_> =
+            (0..(tried / 2)
+                .clamp(100, 4000)
+                .min(most - tried)
+                .min(if differing.is_empty() {
+                    usize::MAX
+                } else {
+                    MOST_DIFFERENCES
+                }))
+                .map(draw)
+                .collect();
         let seen = both(models, &batch.iter().collect::<Vec<_>>())?;
         for (input, results) in batch.into_iter().zip(seen) {
             tried += 1;
             if disagree(&results) {
-                return Ok((tried, Some(smallest(models, input, &results)?)));
+                most = most.min(tried + TRIES_FOR_OTHERS);
+                differing.push((input, results));
+                continue;
             }
             // Inputs that both models take are stepping stones.
             if is_valid(&results)
@@ -145,14 +186,24 @@ pub fn search(
         }
     }
     // A fixture that already shows the defect can still be made smaller.
-    let shown = inputs
-        .iter()
-        .zip(&known)
-        .find(|(_, results)| disagree(results));
-    Ok((
-        tried,
-        shown
-            .map(|(input, results)| smallest(models, (*input).clone(), results))
-            .transpose()?,
-    ))
+    differing.extend(
+        inputs
+            .into_iter()
+            .cloned()
+            .zip(known)
+            .filter(|(_, results)| disagree(results)),
+    );
+    let (mut kinds, mut found) = (BTreeSet::new(), Vec::<Found>::new());
+    let distinct = differing
+        .into_iter()
+        .filter(|(input, results)| kinds.insert(kind_of(input, results)));
+    for (input, results) in distinct.take(MOST_SHRUNK) {
+        let small = smallest(models, input, &results)?;
+        if found.iter().all(|known| {
+            kind_of(&known.input, &known.results) != kind_of(&small.input, &small.results)
+        }) {
+            found.push(small);
+        }
+    }
+    Ok((tried, found))
 }

@@ -101,34 +101,9 @@ fn of_list(root: &Value, path: &str, items: &[Value], found: &mut Vec<Value>) {
             propose(changed);
         }
     }
-    // Numbers may be positions in the list, or add up to something that matters.
-    for gone in 0..items.len().min(4 * MOST_PAIRED) {
-        let without = with(
-            root,
-            [(path, [&items[..gone], &items[gone + 1..]].concat().into())],
-        );
-        let numbers: Vec<_> = nodes(&without)
-            .into_iter()
-            .filter_map(|(path, value)| Some((path, value.as_i64()?)))
-            .collect();
-        found.push(with(
-            &without,
-            numbers
-                .iter()
-                .filter(|(_, number)| *number > gone as i64)
-                .map(|(path, number)| (path, (number - 1).into())),
-        ));
-        let sums = numbers
-            .iter()
-            .take(MOST_PAIRED)
-            .filter_map(|(path, number)| Some((path, number.checked_add(items[gone].as_i64()?)?)));
-        found.extend(sums.flat_map(|(path, sum)| {
-            [sum, i64::from(sum as i16), i64::from(sum as i32)]
-                .map(|sum| with(&without, [(path, sum.into())]))
-        }));
-    }
 }
 
+/// Numbers often matter by being equal, by their difference or by their sum, so each proposal keeps one of those.
 fn of_pairs(root: &Value, numbers: &[(String, i64)], found: &mut Vec<Value>) {
     for (index, (path, number)) in numbers.iter().enumerate().take(MOST_PAIRED) {
         for lower in below(*number) {
@@ -140,22 +115,10 @@ fn of_pairs(root: &Value, numbers: &[(String, i64)], found: &mut Vec<Value>) {
                     .filter(|(_, other)| other == number)
                     .map(|(path, _)| (path, lower.into())),
             ));
-            found.push(with(
-                root,
-                numbers[index..]
-                    .iter()
-                    .filter(|(_, other)| *other != 0)
-                    .map(|(path, other)| (path, other.saturating_sub(step).into())),
-            ));
             for (later, other) in numbers[index + 1..].iter().take(4) {
                 found.extend(
-                    [
-                        other.saturating_sub(step),
-                        other.saturating_add(step),
-                        lower.saturating_sub(1),
-                        lower.saturating_add(1),
-                    ]
-                    .map(|moved| with(root, [(path, lower.into()), (later, moved.into())])),
+                    [other.saturating_sub(step), other.saturating_add(step)]
+                        .map(|moved| with(root, [(path, lower.into()), (later, moved.into())])),
                 );
             }
         }
@@ -175,6 +138,12 @@ impl Shrink for Input {
                 Value::Number(number) if let Some(whole) = number.as_i64() => {
                     below(whole).into_iter().map(Into::into).collect()
                 }
+                Value::Number(number) if number.is_u64() => below(i64::MAX)
+                    .into_iter()
+                    .chain([i64::MAX])
+                    .map(Value::from)
+                    .chain([(1u64 << 63).into()])
+                    .collect(),
                 Value::Number(number) => number
                     .as_f64()
                     .into_iter()

@@ -29,7 +29,7 @@ pub use end::End;
 pub use foreign::{PLATFORMS, check_tools};
 pub use link::{Linked, Linking, Needed, write_machine};
 use onus_core::{Code, Error, Result};
-pub use platform::write_program;
+pub use platform::{is_executable, link, write_program};
 pub use readable::{Readable, holds_packages, is_secret, is_secret_name};
 pub use sandbox::{
     AlsoRead, Confinement, Finished, Input, Limits, Run, Sandbox, Scratch, denied_read,

@@ -173,6 +173,12 @@ impl Readable {
         readable
     }
 
+    /// A folder of installed packages, without the credentials of its package manager.
+    pub fn grant_packages(&mut self, folder: &Path) {
+        self.grant_without_secrets(folder, 1);
+        self.grant_program(&folder.join("bin/python"));
+    }
+
     pub(crate) fn grant_without_secrets(&mut self, folder: &Path, depth: usize) {
         self.grant(folder);
         let mut pending = vec![(folder.to_owned(), depth)];

@@ -108,6 +108,8 @@ pub struct Run<'a> {
     pub limits: Limits,
     /// Gives it a loopback interface of its own, where namespaces work.
     pub private_loopback: bool,
+    /// Its stderr goes to its stdout, so that their lines keep their order.
+    pub has_one_output: bool,
 }
 
 impl<'a> Run<'a> {
@@ -124,6 +126,7 @@ impl<'a> Run<'a> {
             input: Input::Nothing,
             limits,
             private_loopback: false,
+            has_one_output: false,
         }
     }
 
@@ -262,6 +265,33 @@ impl Finished {
             format!("the run asked for {lacked}, which the sandbox cannot give on this machine");
         Err(Error::not_evaluable(Code::Sandbox, why)
             .hint("run it where user namespaces are allowed"))
+    }
+
+    /// The line of its output that best says what went wrong, as the end of a sentence. Tools end with a summary, a stack or
+    /// their version, so that is the first line that names an error, and only failing that the last.
+    pub fn complaint(&self) -> String {
+        let output = [&self.stderr, &self.stdout].map(|bytes| {
+            regex!(r"\x1b\[[0-9;]*m")
+                .replace_all(&String::from_utf8_lossy(bytes), "")
+                .into_owned()
+        });
+        let names_an_error = regex!(
+            r"^\s*(E\s+)?[\w.]*(Error|Exception)\b[^(]*: |^error(\[\w+\])?: |: (fatal )?error: |^\S+\.go:\d+:\d+: |^(go|panic): |undefined reference|No module named|No rule to make|: (command )?not found$|Permission denied"
+        );
+        let first_error = output
+            .iter()
+            .flat_map(|text| text.lines())
+            .find(|line| names_an_error.is_match(line));
+        let last = || {
+            output.iter().find_map(|text| {
+                text.lines()
+                    .rfind(|line| line.contains(char::is_alphanumeric))
+            })
+        };
+        let said = first_error
+            .or_else(last)
+            .map(|line| format!("; it printed: {}", text::clip(line.trim(), 240)));
+        said.unwrap_or_default() + &self.hint()
     }
 
     /// The hint of [`denied_read`], as the end of a sentence.

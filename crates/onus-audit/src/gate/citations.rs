@@ -35,6 +35,8 @@ pub struct Place {
     pub citation: Citation,
     pub path: String,
     pub text: Rc<str>,
+    /// `None` for the working tree.
+    pub commit: Option<Oid>,
 }
 
 /// With `strictly`, only the form `path:L12`.
@@ -302,6 +304,7 @@ fn hold(
         citation: citation.clone(),
         path,
         text,
+        commit: at.cloned(),
     };
     Ok(citation
         .quote

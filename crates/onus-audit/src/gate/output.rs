@@ -14,6 +14,7 @@ use super::gated::{Gated, Judged};
 use super::problem::{Level, Problem};
 use super::report::{Field, Passing, Verdict};
 use super::verify::seen::Verification;
+use crate::judge::Standing;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct CitedPlace {
@@ -67,6 +68,7 @@ struct FindingView {
     reading: Reading,
     violations: Vec<String>,
     downgraded: bool,
+    standing: Standing,
 }
 
 /// euthyna's JSON for a gate.
@@ -164,6 +166,7 @@ impl Gated {
                 reading: Reading::Checked(Box::new(judged.checked())),
                 violations: texts(&judged.problems.violations),
                 downgraded: judged.is_downgraded(),
+                standing: judged.standing(),
             };
             findings.push((judged.finding.claim.line, view));
         }
@@ -180,6 +183,7 @@ impl Gated {
                     reading,
                     violations: vec![problem.to_string()],
                     downgraded: true,
+                    standing: Standing::Observation,
                 },
             ));
         }
@@ -240,10 +244,17 @@ impl Gated {
                     join(&judged.levels, ", ")
                 }
             ));
-            let (outcome, word) = if judged.is_downgraded() {
-                (Outcome::DidNotHold, "observation")
-            } else {
-                (Outcome::Held, "stands")
+            if let Some(level) = self.required.filter(|_| {
+                !judged.is_downgraded() && judged.outcome(self.required) != Outcome::Held
+            }) {
+                details.push(format!("it does not reach `{level}`, which --require asks"));
+            }
+            let (outcome, word) = match (judged.standing(), judged.outcome(self.required)) {
+                (Standing::Unverified, Outcome::Held) => {
+                    (Outcome::NotEvaluable, Standing::Unverified)
+                }
+                (Standing::Inconclusive, outcome) => (outcome, Standing::Stands),
+                (standing, outcome) => (outcome, standing),
             };
             document.verdict(outcome, word, judged.title(), details);
         }

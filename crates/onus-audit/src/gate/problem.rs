@@ -12,6 +12,8 @@ words! {
         CommitNotEvaluable = "commit-not-evaluable",
         ContradictsCoverage = "contradicts-coverage",
         CrashNotAttributed = "crash-not-attributed",
+        CrashesWhenFixed = "crashes-when-fixed",
+        ExpectedTextInProof = "expected-text-in-proof",
         Failed = "failed",
         FileNotFound = "file-not-found",
         FixedNotEvaluable = "fixed-not-evaluable",

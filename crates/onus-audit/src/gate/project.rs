@@ -18,6 +18,8 @@ pub struct Project {
     pub start: PathBuf,
     pub repository: Option<Repository>,
     pub head: Option<Oid>,
+    /// The checkout whose installed packages its runs get. In a replay that is not the project itself.
+    pub installed_in: PathBuf,
     working_files: OnceCell<Vec<String>>,
     read: RefCell<HashMap<(Option<Oid>, String), Lookup>>,
 }
@@ -50,6 +52,7 @@ impl Project {
             .unwrap_or(Path::new(""))
             .to_owned();
         Ok(Self {
+            installed_in: root.clone(),
             root,
             start,
             repository,

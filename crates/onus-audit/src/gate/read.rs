@@ -102,6 +102,7 @@ pub fn read(request: &Request<'_>) -> Result<Gated> {
         bad_headers,
         problems,
         is_full_audit,
+        required: None,
     })
 }
 
@@ -208,7 +209,8 @@ fn check_commands(
             );
         }
         let words = command::split(&stated.text).unwrap_or_default();
-        let inline = command::inline_code(&words)
+        let words = onus_flow::split_assignments(&words).1;
+        let inline = command::inline_code(words)
             .and_then(|(code, language)| rules::flaw_in_poc(code, language));
         if let Some((_, code, words)) = inline.or_else(|| {
             rules::flaw_in_poc(&stated.text, Language::Unknown)
@@ -220,7 +222,7 @@ fn check_commands(
             .iter()
             .filter(|word| finding.files().all(|(name, _)| name.text != **word))
         {
-            let is_script = command::script(&words) == Some(word);
+            let is_script = command::script(words) == Some(word);
             let found = project.file(None, word);
             if let Ok(Lookup::Found(path, _)) = &found {
                 named.insert(path.clone());

@@ -316,7 +316,8 @@ impl Setup {
         } else {
             world.project.to_owned()
         };
-        let project = Project::open(&folder)?;
+        let mut project = Project::open(&folder)?;
+        project.installed_in = world.project.to_owned();
         let coverage = paths::supplied(
             world,
             self.coverage.as_deref(),

@@ -133,12 +133,14 @@ impl Reading {
                 function: found[key].to_owned(),
                 path: found[&*format!("{key}p")].to_owned(),
                 line: found[&*format!("{key}l")].parse().ok()?,
+                address: 0,
             })
         });
         let Some(sanitizer::Frame {
             function,
             path,
             line,
+            ..
         }) = frame
         else {
             return regex!(r"^\s*#\d+\s+0x").is_match(line);

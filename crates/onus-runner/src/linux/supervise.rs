@@ -141,6 +141,17 @@ fn spawn(sandbox: Sandbox, run: &Run<'_>, shared: Option<&Shared>) -> Result<Sta
             })
             .stdout(output())
             .stderr(output());
+        if run.has_one_output {
+            // SAFETY: `dup2` is a system call, on two descriptors that the child has.
+            unsafe {
+                command.pre_exec(
+                    || match libc::dup2(libc::STDOUT_FILENO, libc::STDERR_FILENO) {
+                        -1 => Err(io::Error::last_os_error()),
+                        _ => Ok(()),
+                    },
+                )
+            };
+        }
         // SAFETY: `Plan::enter` makes system calls only.
         let error = match unsafe { command.pre_exec(move || plan.enter()) }.spawn() {
             Ok(child) => {

@@ -1,3 +1,4 @@
+pub mod change;
 pub mod models;
 
 use super::output::Output;
@@ -30,6 +31,8 @@ pub struct Named {
 
 commands! {
     pub enum Lab -> LabValue by "do" {
+        /// Run a change's tests on the code before it and after it, and judge the fix
+        Change(change::Change),
         /// Run both models over the fixtures, and judge the fix
         Run(RunCase),
         /// Find and shrink an input on which the models disagree
@@ -114,6 +117,27 @@ pub struct Searched {
     #[serde(skip_serializing_if = "Option::is_none")]
     unstable: Option<bool>,
     counterexample: Option<FoundFixture>,
+    /// Inputs on which the models differ in another way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    others: Vec<FoundFixture>,
+}
+
+impl FoundFixture {
+    fn new(id: String, found: search::Found) -> Self {
+        let [previous, corrected] = found.results;
+        let (corrected, observed) = if corrected.get("ended").is_some() {
+            (None, Some(corrected))
+        } else {
+            (Some(corrected), None)
+        };
+        Self {
+            id,
+            input: found.input,
+            previous,
+            corrected,
+            observed,
+        }
+    }
 }
 
 impl Command for Search {
@@ -124,12 +148,8 @@ impl Command for Search {
         let (case, models) = load(context, &named.case, named.fixtures.as_deref())?;
         let (tried, found) = search::search(&case, &models, seed, tries)?;
         let inputs = count(tried, "input");
-        let Some(search::Found {
-            input,
-            results: [previous, corrected],
-            repeats,
-        }) = found
-        else {
+        let mut found = found.into_iter();
+        let Some(first) = found.next() else {
             let said = format!(
                 "The models disagree on none of {inputs}, some of which they may both decline. That is not equivalence."
             );
@@ -139,34 +159,37 @@ impl Command for Search {
                 synthetic: None,
                 unstable: None,
                 counterexample: None,
+                others: Vec::new(),
             };
             return Ok(Reply::new(nothing, Document::saying(said)).outcome(Outcome::NotEvaluable));
         };
-        let has_ended = corrected.get("ended").is_some();
-        let (corrected, observed) = if has_ended {
-            (None, Some(corrected))
-        } else {
-            (Some(corrected), None)
-        };
-        let fixture = FoundFixture {
-            id: format!("{}/found-{seed}", case.name),
-            input,
-            previous,
-            corrected,
-            observed,
-        };
+        let repeats = first.repeats;
+        let fixture = FoundFixture::new(format!("{}/found-{seed}", case.name), first);
+        let has_ended = fixture.observed.is_some();
         let mut document = Document::saying(match (repeats, has_ended) {
             (true, true) => "The corrected model gives no answer here, which may be a regression. Add the right result as `corrected`:".to_owned(),
-            (true, false) => format!("The models disagree, after {inputs}. Check that the corrected result is right, then add this fixture:"),
+            (true, false) => format!("The models disagree, among {inputs}. Check that the corrected result is right, then add this fixture:"),
             (false, _) => "The models disagreed on this input, and did not answer so again: one of them is unstable.".to_owned(),
         });
         document.code(onus_core::json::to_value(&fixture).to_string());
+        let numbered = found.filter(|other| other.repeats).zip(2..);
+        let others: Vec<_> = numbered
+            .map(|(other, number)| FoundFixture::new(format!("{}-{number}", fixture.id), other))
+            .collect();
+        if !others.is_empty() {
+            document.paragraph("They also differ here, which may be the same defect or another:");
+            document.code(onus_core::text::join(
+                others.iter().map(onus_core::json::to_value),
+                "\n",
+            ));
+        }
         let searched = Searched {
             seed,
             tried,
             synthetic: Some(true),
             unstable: Some(!repeats),
             counterexample: Some(fixture),
+            others,
         };
         Ok(
             Reply::new(searched, document).outcome(if repeats && !has_ended {

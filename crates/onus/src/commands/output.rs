@@ -20,7 +20,7 @@ enum Format {
     Junit,
 }
 
-#[derive(clap::Args, Deserialize)]
+#[derive(Default, clap::Args, Deserialize)]
 pub struct Output {
     /// The whole report, in place of the summary [default: by the ending of --output]
     #[arg(long, ignore_case = true)]

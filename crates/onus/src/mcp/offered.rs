@@ -103,7 +103,7 @@ pub const OFFERED: [Offer; 27] = [
     offer::<lab::Lab>(
         "lab",
         Effect::Executes,
-        "`new` gives a working case to edit. Agreement on fixtures is not equivalence.",
+        "`change` judges a fix by the project's own tests. `new` gives a working case to edit. Agreement on fixtures is not equivalence.",
     ),
     offer::<attribute::Attribute>(
         "attribute",

@@ -6,6 +6,7 @@ use onus_core::entry::Held;
 use onus_core::text::{clip, html, join};
 use onus_core::{EvidenceId, Result, Rva};
 use onus_flow::{Job, JobName, Observed, Probe, Scope};
+use onus_lab::change::probe::LabChange;
 use onus_lab::probe::{LabRun, Results};
 use onus_ledger::{Found, Ledger};
 use onus_offsets::entry::Signature;
@@ -80,6 +81,18 @@ fn entry_of(ledger: &Ledger, held: &Held) -> Result<String> {
     Ok(page)
 }
 
+fn tests_of(ledger: &Ledger, held: &Held) -> Result<String> {
+    const MOST_ROWS: usize = 500;
+    let mut document = own_verdicts(ledger, JobName::Lab, held)?;
+    // Where they cannot be read, the verdict says so.
+    if let Ok(seen) =
+        Observed::<LabChange>::of(held.clone()).and_then(|change| change.observation.seen(ledger))
+    {
+        seen.table(&mut document, MOST_ROWS);
+    }
+    Ok(linked(&document))
+}
+
 fn fixtures_of(ledger: &Ledger, held: &Held) -> Result<String> {
     const MOST_ROWS: usize = 500;
     let mut document = own_verdicts(ledger, JobName::Lab, held)?;
@@ -148,6 +161,7 @@ pub fn page(ledger: &Ledger, named: &str) -> Result<String> {
                 onus_behaviour::PREDICT => claim_of(ledger, &held, &mut roots)?,
                 Measuring::OPERATION => entry_of(ledger, &held)?,
                 LabRun::OPERATION => fixtures_of(ledger, &held)?,
+                LabChange::OPERATION => tests_of(ledger, &held)?,
                 _ if onus_audit::probe::probes().can_repeat(&held) => {
                     linked(&own_verdicts(ledger, JobName::Audit, &held)?)
                 }

@@ -31,19 +31,24 @@ const GIT_READS: &[&str] = &[
 /// The first unquoted thing that only a shell understands.
 pub fn shell_syntax(command: &str) -> Option<String> {
     let bare = regex!(r#"\\.|'[^']*'|"(\\.|[^"\\])*""#).replace_all(command, "_");
-    regex!(r"&&|\|\||[;|&<>`]|\$[({\w]|^\w+=")
+    regex!(r"&&|\|\||[;|&<>`]|\$[({\w]")
         .find(&bare)
         .map(|found| found.as_str().to_owned())
 }
 
 pub fn split(command: &str) -> Option<Vec<String>> {
-    shlex::split(command).filter(|words| !words.is_empty() && !command.contains('\0'))
+    shlex::split(command).filter(|words| !program_of(words).is_empty() && !command.contains('\0'))
+}
+
+/// The command without the `NAME=value` words that it may start with.
+pub fn program_of(words: &[String]) -> &[String] {
+    onus_flow::split_assignments(words).1
 }
 
 /// The script that an interpreter is given, or the file that stands in place of a command.
 pub fn script(words: &[String]) -> Option<&String> {
     let is_source = |word: &&String| Language::of(word) != Language::Unknown && word.contains('.');
-    match words {
+    match program_of(words) {
         [only] => Some(only).filter(is_source),
         [program, rest @ ..]
             if regex!(r"^(python[\d.]*|node|sh|bash|ruby|perl)$").is_match(program) =>
@@ -64,7 +69,7 @@ pub fn inline_code(words: &[String]) -> Option<(&str, Language)> {
         .iter()
         .skip_while(|word| !["-c", "-e", "-p", "--eval"].contains(&word.as_str()))
         .nth(1)?;
-    Some((code.as_str(), Language::of(&words[0])))
+    Some((code.as_str(), Language::of(program_of(words).first()?)))
         .filter(|(_, language)| *language != Language::Unknown)
 }
 
@@ -93,7 +98,7 @@ pub enum Permission {
 }
 
 pub fn permission(words: &[String], also_allowed: &[String]) -> Permission {
-    let program = words[0].as_str();
+    let program = program_of(words)[0].as_str();
     let is_in_copy =
         program.contains('/') && !crate::source::tidy_path(program).starts_with(['/', '.']);
     match () {
@@ -131,11 +136,19 @@ mod tests {
             "git push",
             "./poc",
             "make test",
+            "GIT_EXTERNAL_DIFF=x git diff",
             "ruby a.rb",
         ] {
             assert_eq!(of(command), Permission::WithConsent, "{command}");
         }
-        for command in ["sh -c x", "/bin/sh", "../x", "a/../../x", "curl x"] {
+        for command in [
+            "sh -c x",
+            "A=1 sh x",
+            "/bin/sh",
+            "../x",
+            "a/../../x",
+            "curl x",
+        ] {
             assert_eq!(of(command), Permission::Never, "{command}");
         }
     }
@@ -143,8 +156,8 @@ mod tests {
     #[test]
     fn shell_syntax_counts_only_unquoted() {
         assert_eq!(
-            ["a && b", "a > b", "X=1 a", "a $(b)"].map(|command| shell_syntax(command).unwrap()),
-            ["&&", ">", "X=", "$("]
+            ["a && b", "a > b", "a $(b)"].map(|command| shell_syntax(command).unwrap()),
+            ["&&", ">", "$("]
         );
         assert_eq!(shell_syntax(r#"python3 -c 'a; b' "c|d" e\&f"#), None);
     }

@@ -73,6 +73,13 @@ impl std::str::FromStr for Expectation {
 }
 
 impl Expectation {
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|condition| match condition {
+            Condition::Prints { text, .. } => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
     /// What the run did instead, if it did not show all of it.
     pub fn unmet_by(&self, run: &Finished) -> Option<String> {
         let holds = |bytes: &[u8], text: &str| String::from_utf8_lossy(bytes).contains(text);

@@ -1,31 +1,20 @@
 //! Takes each finding as far as its run bears it out: ran, observed, absent when fixed, reached.
 
 use onus_core::text::{clip, shell_command};
-use onus_core::{Code, Error, Result};
+use onus_core::{Error, Result};
+use onus_flow::Installed;
 use onus_git::Uncommitted;
 
 use super::command::{self, Permission};
 use super::expectation::Expectation;
 use super::seen::{State, Verification};
-use super::trial::{Options, Ran, Trial, last_words, printed};
+use super::trial::{Options, Ran, Trial, is_ours, printed};
 use super::{reach, sanitizer};
 use crate::gate::gated::{Gated, Judged};
 use crate::gate::problem::{Level, Rule};
-use crate::gate::project::Project;
-use crate::gate::report::{Field, Stated, Verdict, revision_of};
+use crate::gate::project::{Lookup, Project};
+use crate::gate::report::{Field, Stated, Verdict};
 use crate::source::Language;
-
-/// Whether a run failed for a cause in onus or on this machine, which is no verdict on the finding.
-fn is_ours(error: &Error) -> bool {
-    [
-        Code::Interrupted,
-        Code::NoSandbox,
-        Code::Sandbox,
-        Code::UnsupportedPlatform,
-        Code::TooLarge,
-    ]
-    .contains(&error.code)
-}
 
 /// Why a finding's run does not establish it.
 struct Failure(State, String);
@@ -112,11 +101,36 @@ impl Gated {
                 repository.files(head)?,
             );
         }
+        let installed = Installed::around(&project.installed_in)?;
+        let is_edited = uncommitted.iter().any(|path| committed.contains(path));
         for judged in &mut self.findings {
-            let seen = Verification::of_copy(project.head.clone(), uncommitted.clone());
+            // The working tree stands for the commit that it has unchanged, since it may also have what was built from that.
+            let evidence = judged
+                .places
+                .iter()
+                .find(|place| place.citation.is_evidence)
+                .or(judged.places.first());
+            let revision = evidence
+                .and_then(|place| place.commit.clone())
+                .filter(|commit| is_edited || project.head.as_ref() != Some(commit));
+            let (seen, committed) = match &revision {
+                Some(commit) => (
+                    Verification::of_copy(Some(commit.clone()), Vec::new()),
+                    [project.git()?.files(commit)?, committed.clone()].concat(),
+                ),
+                None => (
+                    Verification::of_copy(project.head.clone(), uncommitted.clone()),
+                    committed.clone(),
+                ),
+            };
+            let committed: Vec<_> = std::collections::BTreeSet::from_iter(committed)
+                .into_iter()
+                .collect();
             let mut trial = Trial {
                 project,
                 options,
+                installed: &installed,
+                revision,
                 recipe: &recipe,
                 committed: &committed,
                 judged,
@@ -166,7 +180,7 @@ impl Trial<'_> {
                         State::Refused,
                         format!(
                             "`{0}` is not on the allowlist; --allow-exec --allow {0} adds it",
-                            words[0]
+                            command::program_of(&words)[0]
                         ),
                     ));
                 }
@@ -188,7 +202,7 @@ impl Trial<'_> {
         }
         let stated = self.judged.finding.expectation().transpose()?;
         let expectation = stated.clone().unwrap_or_default();
-        let ran = self.execute(&self.copy(None)?)?;
+        let ran = self.execute(&self.copy(self.revision.as_ref())?)?;
         self.judged
             .needed_files
             .extend(ran.read.iter().flatten().flatten().cloned());
@@ -206,7 +220,7 @@ impl Trial<'_> {
             let cure = if stated.is_none() && self.seen.sanitizer.is_some() {
                 "; a finding whose run must crash says so with `Expect:`".to_owned()
             } else {
-                last_words(&ran.finished)
+                ran.finished.complaint()
             };
             return Ok(Some(Failure(
                 State::Failed,
@@ -231,7 +245,16 @@ impl Trial<'_> {
                 .chain(stated.map(|_| Level::Observed)),
         );
         self.try_fixed_revision(&expectation)?;
-        if let Some(place) = self.judged.places.first().cloned() {
+        if !self.judged.levels.contains(&Level::AbsentWhenFixed) {
+            self.warn_of_own_text(&expectation, &ran);
+        }
+        let places = &self.judged.places;
+        if let Some(place) = places
+            .iter()
+            .find(|place| place.citation.is_evidence)
+            .or(places.first())
+            .cloned()
+        {
             let reach = self.measure(&place, &expectation, &ran)?;
             match reach.status {
                 reach::Status::Reached => self.judged.levels.push(Level::Reached),
@@ -252,8 +275,11 @@ impl Trial<'_> {
     }
 
     fn emptiness(&mut self, ran: &Ran) -> Option<&'static str> {
-        let words = self.seen.commands.last()?;
-        if words[0] == "git" {
+        let words = command::program_of(self.seen.commands.last()?);
+        if self.only_reads_git() && self.judged.finding.verdict == Verdict::TruePositive {
+            return Some("it only reads git, so none of the project's code ran");
+        }
+        if self.only_reads_git() {
             let shown = format!("{} {}", words.join(" "), printed(&ran.finished));
             let lists_only = words.iter().any(|word| {
                 [
@@ -291,56 +317,46 @@ impl Trial<'_> {
             .then_some("it read no file of the project")
     }
 
-    fn try_fixed_revision(&mut self, expectation: &Expectation) -> Result<()> {
-        let Some(fixed) = self.judged.finding.get(Field::FixedIn).cloned() else {
-            return Ok(());
-        };
-        let revision = self.project.git()?.resolve(revision_of(&fixed))?;
-        let tried = self
-            .copy(Some(&revision))
-            .and_then(|copy| self.execute(&copy));
-        // A run that the sandbox kept from showing the fault says nothing about the fix.
-        if let Ok(ran) = &tried
-            && (self.broke(ran).is_some() || expectation.unmet_by(&ran.finished).is_some())
-        {
-            ran.finished.check_was_not_hindered()?;
-        }
-        let (code, seen) = match tried {
-            Err(error) if is_ours(&error) => return Err(error),
-            Err(error) => (
-                Some(Rule::FixedNotEvaluable),
-                format!("it could not be run: {error}"),
-            ),
-            Ok(ran) if let Some(why) = self.broke(&ran) => (
-                Some(Rule::FixedNotEvaluable),
-                format!("the proof itself breaks: {why}"),
-            ),
-            Ok(ran) => expectation.unmet_by(&ran.finished).map_or(
-                (Some(Rule::ShowsWhenFixed), "it shows the same".to_owned()),
-                |why| (None, why),
-            ),
-        };
-        match code {
-            Some(code) => self.judged.problems.add(
-                fixed.line,
-                code,
-                format!("on {}, which is said to fix it, {seen}", revision.short()),
-            ),
-            None => self.judged.levels.push(Level::AbsentWhenFixed),
-        }
-        self.seen.on_fixed_revision = Some(seen);
-        Ok(())
-    }
-
-    /// A proof that cannot find or build the code shows nothing about a fix.
-    fn broke(&self, ran: &Ran) -> Option<String> {
-        let signs = onus_core::regex!(
-            r"No such file or directory|ModuleNotFoundError|ImportError|SyntaxError|Cannot find module|undefined reference to|:\d+:\d+: (fatal )?error:|has no attribute|is not a function"
+    /// An honest proof may print what it expects, once it has checked that. So this only warns.
+    fn warn_of_own_text(&mut self, expectation: &Expectation, ran: &Ran) {
+        let finding = &self.judged.finding;
+        let read = ran
+            .read
+            .iter()
+            .flatten()
+            .flatten()
+            .filter(|path| self.is_poc(path) && Language::of(path) != Language::Unknown);
+        let mut own: Vec<_> = finding
+            .files()
+            .filter(|(name, _)| Language::of(&name.text) != Language::Unknown)
+            .map(|(_, block)| block.text.clone())
+            .collect();
+        own.extend(
+            self.seen
+                .commands
+                .iter()
+                .filter_map(|words| command::inline_code(words))
+                .map(|(code, _)| code.to_owned()),
         );
-        let sign = signs
-            .find(&printed(&ran.finished))
-            .map(|found| found.as_str().to_owned())
-            .filter(|sign| !self.seen.output.contains(sign));
-        sign.map(|sign| format!("it printed \"{sign}\""))
+        for path in read {
+            if let Ok(Lookup::Found(_, text)) = self.project.file(None, path) {
+                own.push(text.to_string());
+            }
+        }
+        let line = finding
+            .get(Field::Expect)
+            .map_or(finding.claim.line, |stated| stated.line);
+        for text in expectation
+            .texts()
+            .filter(|text| own.iter().any(|source| source.contains(text)))
+        {
+            let why = format!(
+                "\"{}\" stands in the proof itself, which may print it whatever the project does; `Fixed in:` shows that it does not",
+                clip(text, 60)
+            );
+            self.judged
+                .problems
+                .warn(line, Rule::ExpectedTextInProof, why);
+        }
     }
 }

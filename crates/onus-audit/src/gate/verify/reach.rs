@@ -1,24 +1,24 @@
-//! Measures whether a run executes the cited line: C and C++ by their basic blocks, Python by its tracer, Node by V8.
+//! Measures whether a run executes the cited line: C and C++ by their basic blocks, Python by its tracer, Node by V8,
+//! and Go, Rust and Java by marks.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
-use onus_binary::Binary;
-use onus_binary::code::Flow;
-use onus_core::text::shell_word;
-use onus_core::{Code, Error, Result, Rva, words};
-use onus_runner::{End, Sandbox, find_program};
+use onus_core::{Result, words};
+use onus_flow::ProjectCopy;
+use onus_runner::Sandbox;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::copy::Copy;
+use super::marks::{Dialect, with_marks};
+use super::{blocks, declaration};
 use crate::coverage::{Coverage, Sources};
-use crate::source::{Language, path_ends_with, tidy_path};
+use crate::gate::citations::Place;
+use crate::source::{Language, path_ends_with};
 
 /// A cited line with no code of its own, such as a signature or a comment, stands for the next that has some.
 const NEXT_CODE_WITHIN: u32 = 10;
-const COMPILERS: [&str; 6] = ["cc", "c++", "gcc", "g++", "clang", "clang++"];
+const MOST_MARKS: usize = 200;
 
 words! {
     pub enum Status { Reached = "reached", NotReached = "not-reached", NotMeasurable = "not-measurable" }
@@ -43,6 +43,11 @@ pub struct Instruments {
     folder: PathBuf,
     cited: String,
     cited_in_copy: PathBuf,
+    first: u32,
+    last: u32,
+    /// Where the first cited line declares a function.
+    body: Option<Vec<u32>>,
+    marked: Option<Vec<u32>>,
 }
 
 /// For each line of the cited file that holds code, whether it ran.
@@ -50,12 +55,21 @@ type Lines = BTreeMap<u32, bool>;
 
 impl Instruments {
     /// `None` for a language that is not measured.
-    pub fn fit(copy: &mut Copy, sandbox: Sandbox, cited: &str) -> Result<Option<Self>> {
+    pub fn fit(copy: &mut ProjectCopy, sandbox: Sandbox, place: &Place) -> Result<Option<Self>> {
         let folder = copy.scratch.path().join("trace");
         std::fs::create_dir(&folder)?;
-        let cited_in_copy = copy.root.join(cited);
+        let (cited, first, last) = (
+            place.path.as_str(),
+            place.citation.first,
+            place.citation.last,
+        );
+        // An installed package is only linked into the copy.
+        let cited_in_copy = copy.root.join(cited).canonicalize()?;
+        let body = declaration::body_of(&place.text, Language::of(cited), first)
+            .filter(|body| !body.is_empty());
+        let mut marked = None;
         match Language::of(cited) {
-            Language::C => fit_compilers(copy, sandbox, &folder)?,
+            Language::C => blocks::fit_compilers(copy, sandbox, &folder)?,
             Language::Python => {
                 std::fs::write(
                     folder.join("sitecustomize.py"),
@@ -65,17 +79,35 @@ impl Instruments {
                     folder.join("cited"),
                     cited_in_copy.as_os_str().as_encoded_bytes(),
                 )?;
-                copy.environment.push(("PYTHONPATH", folder.clone().into()));
+                copy.launcher.set("PYTHONPATH", &folder.to_string_lossy());
             }
             Language::JavaScript if !cited.ends_with("ts") && !cited.ends_with('x') => copy
-                .environment
-                .push(("NODE_V8_COVERAGE", folder.clone().into())),
+                .launcher
+                .set("NODE_V8_COVERAGE", &folder.to_string_lossy()),
+            _ if let Some(dialect) = Dialect::of(cited) => {
+                let code = crate::source::Substance::of(cited, &place.text);
+                let next_code =
+                    (first..=last.saturating_add(NEXT_CODE_WITHIN)).find(|line| code.at(*line));
+                let wanted: Vec<_> = match &body {
+                    Some(body) => body[..1].to_vec(),
+                    None => (first..=last.max(next_code.unwrap_or(last)))
+                        .take(MOST_MARKS)
+                        .collect(),
+                };
+                let (text, lines) = with_marks(&place.text, dialect, &wanted, &folder);
+                onus_files::put_inside(&copy.root, cited, text.as_bytes())?;
+                marked = Some(lines);
+            }
             _ => return Ok(None),
         }
         Ok(Some(Self {
             folder,
             cited: cited.to_owned(),
             cited_in_copy,
+            first,
+            last,
+            body,
+            marked,
         }))
     }
 
@@ -109,11 +141,21 @@ impl Instruments {
         Language::of(&self.cited) == Language::C && self.text_of("compiled").is_empty()
     }
 
-    pub fn read(&self, first: u32, last: u32) -> Reach {
+    pub fn has_marks(&self) -> bool {
+        self.marked.is_some()
+    }
+
+    /// `stopped_at` are the lines of the cited file at which a sanitizer ended the run.
+    pub fn read(&self, stopped_at: &[u32]) -> Reach {
+        let (first, last) = (self.first, self.last);
         let (lines, tool) = match Language::of(&self.cited) {
-            Language::C => (self.native_lines(), "a build that traces basic blocks"),
+            Language::C => (
+                self.native_lines(stopped_at),
+                "a build that traces basic blocks",
+            ),
             Language::Python => (self.python_lines(), "Python's tracer"),
-            _ => (self.node_lines(), "V8's coverage"),
+            Language::JavaScript => (self.node_lines(), "V8's coverage"),
+            _ => (self.marked_lines(), "a mark in the source"),
         };
         let lines = match lines {
             Ok(lines) if lines.is_empty() => {
@@ -125,6 +167,41 @@ impl Instruments {
             Ok(lines) => lines,
             Err(why) => return Reach::new(Status::NotMeasurable, why),
         };
+        if let Some(body) = &self.body {
+            let own: Vec<_> = body
+                .iter()
+                .filter_map(|line| Some((line, *lines.get(line)?)))
+                .collect();
+            match own.iter().find(|(_, ran)| *ran) {
+                Some((line, _)) => {
+                    return Reach::new(
+                        Status::Reached,
+                        format!(
+                            "{tool} shows that {}:{line} ran, in the body of the cited declaration",
+                            self.cited
+                        ),
+                    );
+                }
+                None if !own.is_empty() => {
+                    return Reach::new(
+                        Status::NotReached,
+                        format!(
+                            "{tool} shows that the body of {}:{first} never ran",
+                            self.cited
+                        ),
+                    );
+                }
+                None => {
+                    return Reach::new(
+                        Status::NotMeasurable,
+                        format!(
+                            "the body of {}:{first} holds no code in this build",
+                            self.cited
+                        ),
+                    );
+                }
+            }
+        }
         // Of a wide range, some line runs whatever the input.
         let is_wide = last - first > NEXT_CODE_WITHIN;
         let own = lines
@@ -163,6 +240,22 @@ impl Instruments {
         }
     }
 
+    fn marked_lines(&self) -> std::result::Result<Lines, &'static str> {
+        let lines: Lines = self
+            .marked
+            .iter()
+            .flatten()
+            .map(|line| (*line, self.folder.join(line.to_string()).is_dir()))
+            .collect();
+        if lines.is_empty() {
+            Err(
+                "it starts no statement, and may be passed by; cite the first line of its statement",
+            )
+        } else {
+            Ok(lines)
+        }
+    }
+
     fn python_lines(&self) -> std::result::Result<Lines, &'static str> {
         let log = self.text_of("python.log");
         let ran: BTreeSet<_> = log
@@ -193,32 +286,15 @@ impl Instruments {
             .ok_or("the file was transformed before it ran")
     }
 
-    fn native_lines(&self) -> std::result::Result<Lines, &'static str> {
+    fn native_lines(&self, stopped_at: &[u32]) -> std::result::Result<Lines, &'static str> {
         let mut lines = Lines::new();
         for module in self.files(|name| name.ends_with(".module")) {
-            let Ok(binary) = Binary::open(&module, None) else {
-                continue;
-            };
-            let code = binary.with_dwarf(|debug| {
-                debug.lines(|path| path_ends_with(&tidy_path(path), &self.cited))
-            });
-            let code = code.unwrap_or_default().or_not_evaluable("its lines");
-            let code = code.map_err(|_| "the debug information of what ran cannot be read")?;
             let logs = self.files(|name| module.with_extension("blocks").ends_with(name));
             let log = logs
                 .first()
                 .and_then(|log| onus_files::read(log, 256 * onus_files::MIB).ok())
                 .unwrap_or_default();
-            let entered = log
-                .as_chunks()
-                .0
-                .iter()
-                .filter_map(|&word| binary.rva_of(u64::from_le_bytes(word)));
-            let executed: BTreeSet<_> =
-                entered.flat_map(|start| block_at(&binary, start)).collect();
-            for (line, range) in code {
-                *lines.entry(line as u32).or_default() |= executed.range(range).next().is_some();
-            }
+            blocks::add_lines(&module, &log, &self.cited, stopped_at, &mut lines)?;
         }
         let name = self.cited.rsplit('/').next().unwrap_or_default();
         let was_compiled = self
@@ -233,84 +309,4 @@ impl Instruments {
             Ok(lines)
         }
     }
-}
-
-/// The instructions that run once the tracing call that returns to `start` has been made.
-fn block_at(binary: &Binary, start: Rva) -> Vec<Rva> {
-    const CALL_BYTES: i64 = 5;
-    let call = start.offset(-CALL_BYTES);
-    let tracer = binary
-        .instructions(call, CALL_BYTES as u64)
-        .next()
-        .and_then(|instruction| instruction.target);
-    let mut block = vec![call];
-    for instruction in binary
-        .instructions(start, 1 << 16)
-        .take_while(|instruction| instruction.target.is_none() || instruction.target != tracer)
-    {
-        block.push(instruction.rva);
-        if !matches!(instruction.flow, Flow::Next | Flow::Call) {
-            break;
-        }
-    }
-    block
-}
-
-fn fit_compilers(copy: &mut Copy, sandbox: Sandbox, folder: &Path) -> Result<()> {
-    let path = |name: &str| folder.join(name).to_string_lossy().into_owned();
-    std::fs::write(path("trace.c"), include_str!("trace.c"))?;
-    let build = [
-        "cc",
-        "-O1",
-        "-w",
-        "-fPIC",
-        &format!("-DTRACE=\"{}\"", folder.display()),
-        "-c",
-        &path("trace.c"),
-        "-o",
-        &path("trace.o"),
-    ]
-    .map(str::to_owned);
-    if copy.run(sandbox, &build, Duration::from_secs(60))?.end != End::Exit(0) {
-        return Err(Error::not_evaluable(
-            Code::NoCompiler,
-            "the C compiler cannot build the tracer",
-        ));
-    }
-    std::fs::create_dir(path("bin"))?;
-    for (name, real) in COMPILERS
-        .iter()
-        .filter_map(|name| Some((name, find_program(Path::new(name))?)))
-    {
-        let is_clang = real
-            .canonicalize()
-            .is_ok_and(|real| real.to_string_lossy().contains("clang"));
-        let tracing = match is_clang {
-            // Through the driver, clang would also link a runtime of its own.
-            true => {
-                "-Xclang -fsanitize-coverage-type=3 -Xclang -fsanitize-coverage-trace-pc -Xclang -fsanitize-coverage-no-prune -Qunused-arguments"
-            }
-            false => "-fsanitize-coverage=trace-pc",
-        };
-        let [real, object, log] = [
-            real.to_string_lossy().into_owned(),
-            path("trace.o"),
-            path("compiled"),
-        ]
-        .map(|word| shell_word(&word));
-        let script = format!(
-            "#!/bin/sh\necho \"$@\" >>{log}\nfor word; do case $word in\n\
-             -E|-M|-MM|--version|-v|-print-*|-dump*) exec {real} \"$@\";;\n\
-             -c|-S|-r|-fsyntax-only) exec {real} \"$@\" -g -O0 -w -fno-lto -U_FORTIFY_SOURCE {tracing};;\n\
-             esac; done\nexec {real} \"$@\" -g -O0 -w -fno-lto -U_FORTIFY_SOURCE {tracing} -x none {object}\n"
-        );
-        onus_runner::write_program(&folder.join("bin").join(name), script.as_bytes())?;
-    }
-    copy.shims = Some(folder.join("bin"));
-    let log = format!("log_path={}", path("sanitizer"));
-    copy.environment.extend([
-        ("ASAN_OPTIONS", format!("detect_leaks=0:{log}").into()),
-        ("UBSAN_OPTIONS", format!("print_stacktrace=1:{log}").into()),
-    ]);
-    Ok(())
 }

@@ -11,6 +11,9 @@ pub struct Frame {
     pub function: String,
     pub path: String,
     pub line: u32,
+    /// It tells two calls on one line apart, within one report.
+    #[serde(skip)]
+    pub address: u64,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +25,9 @@ pub struct Crash {
     pub stack: Vec<Frame>,
     pub allocated_by: Option<Frame>,
     pub freed_by: Option<Frame>,
+    /// The whole stack of that, innermost first.
+    #[serde(skip)]
+    pub freeing: Vec<Frame>,
 }
 
 pub fn is_runtime(path: &str) -> bool {
@@ -29,14 +35,15 @@ pub fn is_runtime(path: &str) -> bool {
 }
 
 pub fn frame(line: &str) -> Option<Frame> {
-    let (_, [function, path, number]) =
-        regex!(r"^\s*#\d+\s+0x[0-9a-f]+\s+in\s+(.+?)\s+(\S+?):(\d+)(?::\d+)?\s*$")
+    let (_, [address, function, path, number]) =
+        regex!(r"^\s*#\d+\s+0x([0-9a-f]+)\s+in\s+(.+?)\s+(\S+?):(\d+)(?::\d+)?\s*$")
             .captures(line)?
             .extract();
     Some(Frame {
         function: function.to_owned(),
         path: path.to_owned(),
         line: number.parse().ok()?,
+        address: u64::from_str_radix(address, 16).ok()?,
     })
 }
 
@@ -54,6 +61,7 @@ pub fn read(output: &str) -> Option<Crash> {
         function: String::new(),
         path: path.as_str().to_owned(),
         line: start[3].parse().unwrap_or(0),
+        address: 0,
     }));
     let (mut section, mut seen_frames) = ("access", false);
     for line in output[start.get_match().end()..]
@@ -68,6 +76,7 @@ pub fn read(output: &str) -> Option<Crash> {
                 function: global[1].to_owned(),
                 path: global[2].to_owned(),
                 line: global[3].parse().unwrap_or(0),
+                address: 0,
             });
         } else if !is_frame && seen_frames {
             section = [
@@ -80,10 +89,11 @@ pub fn read(output: &str) -> Option<Crash> {
             .map_or("", |(_, name)| name);
         }
         seen_frames |= is_frame;
-        match (
-            section,
-            frame(line).filter(|frame| !is_runtime(&frame.path)),
-        ) {
+        let frame = frame(line).filter(|frame| !is_runtime(&frame.path));
+        if section == "freed" {
+            crash.freeing.extend(frame.clone());
+        }
+        match (section, frame) {
             ("access", Some(frame)) => crash.stack.push(frame),
             // An allocator's wrapper allocates for whoever called it.
             ("allocated" | "freed", Some(frame))

@@ -61,6 +61,17 @@ impl Verification {
             self.status,
             self.end.map(|end| format!(" ({end})")).unwrap_or_default()
         )];
+        if let (Some(commit), Some(_)) = (&self.commit, self.end) {
+            let uncommitted = if self.uncommitted.is_empty() {
+                String::new()
+            } else {
+                format!(
+                    " and {}",
+                    onus_core::text::count(self.uncommitted.len(), "uncommitted file")
+                )
+            };
+            lines[0] += &format!(", at commit {}{uncommitted}", commit.short());
+        }
         lines.extend(self.reach.iter().map(|reach| {
             format!(
                 "cited line {}: {}",

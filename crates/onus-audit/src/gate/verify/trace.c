@@ -1,5 +1,5 @@
 /* Linked into each program and library of an instrumented build. It keeps a copy of its module in the folder TRACE, and
- * appends the address of each basic block when that is first entered, so that a crash loses nothing. */
+ * appends the address of each basic block the first two times that it is entered, so that a crash loses nothing. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -56,9 +56,9 @@ __attribute__((visibility("hidden"))) void __sanitizer_cov_trace_pc(void)
         seen = mmap(NULL, MOST_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     }
     uint64_t address = (uintptr_t)__builtin_return_address(0) - bias;
-    if (seen != MAP_FAILED && address < MOST_BYTES && !seen[address]) {
+    if (seen != MAP_FAILED && address < MOST_BYTES && seen[address] < 2) {
         int log = open(log_path, O_WRONLY | O_CREAT | O_APPEND, 0644);
-        seen[address] = write(log, &address, sizeof address) > 0;
+        seen[address] += write(log, &address, sizeof address) > 0;
         close(log);
     }
     errno = error;

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use onus_core::text::{clip, shell_command};
+use onus_core::text::shell_command;
 use onus_core::{Code, Error, Result};
+use onus_flow::{Installed, ProjectCopy};
 use onus_git::Oid;
-use onus_runner::{End, Finished, Sandbox};
+use onus_runner::{End, Finished, Limits, Sandbox};
 
 use super::command;
-use super::copy::{self, Copy};
+use super::copy;
 use super::seen::Verification;
 use crate::gate::gated::Judged;
 use crate::gate::project::{Lookup, Project};
@@ -34,6 +35,9 @@ pub struct Options {
 pub struct Trial<'a> {
     pub project: &'a Project,
     pub options: &'a Options,
+    pub installed: &'a Installed,
+    /// The commit at which the proof runs; `None` for the working tree.
+    pub revision: Option<Oid>,
     pub recipe: &'a [Vec<String>],
     pub committed: &'a [String],
     pub judged: &'a mut Judged,
@@ -56,18 +60,16 @@ pub fn printed(run: &Finished) -> String {
     )
 }
 
-pub fn last_words(run: &Finished) -> String {
-    printed(run)
-        .lines()
-        .rfind(|line| !line.trim().is_empty())
-        .map(|line| {
-            format!(
-                "; it last printed: {}{}",
-                clip(line.trim(), 160),
-                run.hint()
-            )
-        })
-        .unwrap_or_default()
+/// Whether a run failed for a cause in onus or on this machine, which is no verdict on the finding.
+pub fn is_ours(error: &Error) -> bool {
+    [
+        Code::Interrupted,
+        Code::NoSandbox,
+        Code::Sandbox,
+        Code::UnsupportedPlatform,
+        Code::TooLarge,
+    ]
+    .contains(&error.code)
 }
 
 impl Trial<'_> {
@@ -92,29 +94,41 @@ impl Trial<'_> {
             && self.judged.places.iter().all(|place| place.path != path)
     }
 
-    pub fn copy(&self, revision: Option<&Oid>) -> Result<Copy> {
+    pub fn only_reads_git(&self) -> bool {
+        self.seen
+            .commands
+            .last()
+            .is_some_and(|words| command::program_of(words)[0] == "git")
+    }
+
+    pub fn copy(&self, revision: Option<&Oid>) -> Result<ProjectCopy> {
         let (sandbox, committed) = (
             self.options.sandbox,
             self.committed.iter().map(PathBuf::from).collect(),
         );
-        let copy = Copy::new(self.project, revision, sandbox, &committed)?;
+        let copy = copy::of(self.project, self.installed, revision, sandbox, &committed)?;
         // The same proof must run on both revisions, whether or not it was committed to them.
         for path in self
             .project
             .working_files()
             .iter()
             .filter(|path| {
-                revision.is_some() && (self.is_poc(path) || !committed.contains(Path::new(path)))
+                let is_new = !committed.contains(Path::new(path)) && !copy.root.join(path).exists();
+                revision.is_some() && (self.is_poc(path) || is_new)
             })
             .filter(|path| !copy::is_withheld(self.project, sandbox, &committed, Path::new(path)))
-            .filter(|path| !self.project.root.join(path).is_symlink())
+            .filter(|path| {
+                !self.project.root.join(path).is_symlink() && !self.installed.holds(Path::new(path))
+            })
         {
             onus_files::read(&self.project.root.join(path), 256 * onus_files::MIB)
-                .map_or(Ok(()), |bytes| copy.put(path, &bytes))?;
+                .map_or(Ok(()), |bytes| {
+                    onus_files::put_inside(&copy.root, path, &bytes)
+                })?;
         }
         for (name, block) in self.judged.finding.files() {
             let path = self.path_from_root(&name.text);
-            match self.project.file(None, &name.text)? {
+            match self.project.file(self.revision.as_ref(), &name.text)? {
                 Lookup::Found(found, text)
                     if found == path
                         && self.judged.places.iter().any(|place| place.path == path)
@@ -126,13 +140,17 @@ impl Trial<'_> {
                         name.text
                     )));
                 }
-                _ => copy.put(&path, format!("{}\n", block.text).as_bytes())?,
+                _ => onus_files::put_inside(
+                    &copy.root,
+                    &path,
+                    format!("{}\n", block.text).as_bytes(),
+                )?,
             }
         }
         Ok(copy)
     }
 
-    pub fn execute(&self, copy: &Copy) -> Result<Ran> {
+    pub fn execute(&self, copy: &ProjectCopy) -> Result<Ran> {
         let Options {
             sandbox,
             timeout,
@@ -142,8 +160,8 @@ impl Trial<'_> {
         let Some((last, steps)) = self.seen.commands.split_last() else {
             return Err(Error::usage("there is no command"));
         };
-        copy.forget_reads()?;
-        let build = |step: &Vec<String>| match copy.run(sandbox, step, build_timeout)? {
+        copy::forget_reads(copy)?;
+        let build = |step: &Vec<String>| match copy.run(sandbox, step, Limits::of(build_timeout))? {
             built if built.end == End::Exit(0) => Ok(()),
             built => {
                 built.check_was_not_hindered()?;
@@ -151,12 +169,16 @@ impl Trial<'_> {
                     "`{}` ended with {}{}",
                     shell_command(step),
                     built.end,
-                    last_words(&built)
+                    built.complaint()
                 );
                 Err(Error::not_evaluable(Code::BuildFailed, why))
             }
         };
-        let recipe = if last[0] == "git" { &[] } else { self.recipe };
+        let recipe = if self.only_reads_git() {
+            &[]
+        } else {
+            self.recipe
+        };
         let (own_recipe, carried_recipe) = recipe.split_at(if self.options.is_own_recipe {
             recipe.len()
         } else {
@@ -168,25 +190,28 @@ impl Trial<'_> {
             .iter()
             .filter(|path| Language::of(path) != Language::Unknown && !self.is_poc(path))
             .collect();
-        let before: Vec<_> = sources.iter().map(|path| copy.identity(path)).collect();
+        let before: Vec<_> = sources
+            .iter()
+            .map(|path| copy::identity(copy, path))
+            .collect();
         carried_recipe.iter().chain(steps).try_for_each(build)?;
-        let by_build = copy.files_read()?;
-        copy.forget_reads()?;
-        let finished = copy.run(sandbox, last, timeout)?;
+        let by_build = copy::files_read(copy)?;
+        copy::forget_reads(copy)?;
+        let finished = copy.run(sandbox, last, Limits::of(timeout))?;
         // A proof may be expected to fail, and a failure that the sandbox caused must not pass for that.
         if finished.end != End::Exit(0) {
             finished.check_was_not_hindered()?;
         }
-        let read = by_build.zip(copy.files_read()?).map(Into::into);
+        let read = by_build.zip(copy::files_read(copy)?).map(Into::into);
         // A build may write a file again just as it was.
         let differs = |path: &str| {
-            onus_files::read(&copy.root.join(path), 1 << 28).ok()
-                != onus_files::read(&self.project.root.join(path), 1 << 28).ok()
+            let now = onus_files::read(&copy.root.join(path), 1 << 28).unwrap_or_default();
+            !matches!(self.project.file(self.revision.as_ref(), path), Ok(Lookup::Found(_, text)) if *text == *String::from_utf8_lossy(&now))
         };
         let edited = sources
             .into_iter()
             .zip(before)
-            .find(|(path, before)| copy.identity(path) != *before && differs(path))
+            .find(|(path, before)| copy::identity(copy, path) != *before && differs(path))
             .map(|(path, _)| path.clone());
         Ok(Ran {
             finished,

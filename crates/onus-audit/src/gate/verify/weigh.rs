@@ -1,17 +1,14 @@
-//! What a run shows of the project: whether the cited line ran, and whose fault a crash is.
+//! Whether a run reached the cited line.
 
 use onus_core::Result;
-use onus_runner::End;
 
 use super::expectation::Expectation;
 use super::reach::{self, Instruments, Reach};
 use super::sanitizer::{self, Frame};
 use super::trial::{Ran, Trial};
 use crate::gate::citations::Place;
-use crate::gate::problem::Rule;
 use crate::gate::project::Lookup;
-use crate::gate::report::{Field, Verdict};
-use crate::source::{is_test, own_path};
+use crate::source::own_path;
 
 impl Trial<'_> {
     pub(super) fn stack_shows(&self, place: &Place) -> Option<Reach> {
@@ -40,28 +37,22 @@ impl Trial<'_> {
         plain: &Ran,
     ) -> Result<Reach> {
         let unmeasurable = |why: &str| Ok(Reach::new(reach::Status::NotMeasurable, why));
-        let cited_line = |text: &str| {
-            text.lines()
-                .nth(place.citation.first as usize - 1)
-                .map(|line| line.trim().to_owned())
-        };
-        if self
-            .seen
-            .commands
-            .last()
-            .is_some_and(|words| words[0] == "git")
-        {
+        if self.only_reads_git() {
             return unmeasurable("a git command runs none of the project's code");
         }
-        if !matches!(self.project.file(None, &place.path)?, Lookup::Found(_, text) if cited_line(&text) == cited_line(&place.text))
+        if !matches!(self.project.file(self.revision.as_ref(), &place.path)?, Lookup::Found(_, text) if text == place.text)
         {
-            return unmeasurable("the working tree has another line there than the cited commit");
+            return unmeasurable(
+                "the proof ran at another commit than the one that has the cited line",
+            );
         }
-        let mut copy = self.copy(None)?;
-        let instruments = match Instruments::fit(&mut copy, self.options.sandbox, &place.path) {
+        let mut copy = self.copy(self.revision.as_ref())?;
+        let instruments = match Instruments::fit(&mut copy, self.options.sandbox, place) {
             Ok(Some(instruments)) => instruments,
             Ok(None) => {
-                return unmeasurable("onus measures lines of C, C++, Python and JavaScript");
+                return unmeasurable(
+                    "onus measures lines of C, C++, Go, Java, JavaScript, Python and Rust",
+                );
             }
             Err(error) => {
                 return self
@@ -74,16 +65,27 @@ impl Trial<'_> {
         // A report that the traced run wrote is the sanitizer's own. One in the output may have been printed by anyone.
         let logged = sanitizer::read(&instruments.sanitizer_log());
         let ends_alike = logged.is_some()
-            || traced.is_ok_and(|traced| expectation.unmet_by(&traced.finished).is_none());
+            || traced.as_ref().is_ok_and(|traced| {
+                expectation.unmet_by(&traced.finished).is_none() && self.broke(traced).is_none()
+            });
+        let was_read = traced.is_ok_and(|traced| {
+            traced
+                .read
+                .is_none_or(|read| read.iter().any(|paths| paths.contains(&place.path)))
+        });
+        let frames = logged
+            .iter()
+            .flat_map(|crash| &crash.stack)
+            .filter(|frame| self.path_of(frame) == Some(&place.path));
+        let stopped_at: Vec<_> = frames.map(|frame| frame.line).collect();
         let is_genuine = logged.is_some();
         self.seen.sanitizer = logged
             .filter(|crash| !crash.stack.is_empty())
             .or(self.seen.sanitizer.take());
-        let reach = instruments.read(place.citation.first, place.citation.last);
+        let reach = instruments.read(&stopped_at);
         let is_built = |path: &String| {
             onus_binary::Binary::open(&self.project.root.join(path), None).is_ok()
-                || path.ends_with(".a")
-                || path.ends_with(".o")
+                || onus_core::regex!(r"\.(a|o|class|jar|rlib)$").is_match(path)
         };
         let never_opened = plain
             .read
@@ -116,6 +118,13 @@ impl Trial<'_> {
             )),
             (reach::Status::NotReached, _) if !ends_alike && !never_opened => {
                 unmeasurable("the instrumented run ended differently")
+            }
+            (reach::Status::NotReached, _)
+                if instruments.has_marks() && !was_read && !never_opened =>
+            {
+                unmeasurable(
+                    "the run used a build that was made before; give a recipe with --build",
+                )
             }
             _ => Ok(reach),
         }
@@ -156,50 +165,5 @@ impl Trial<'_> {
                 .find(|path| crate::source::path_ends_with(&frame.path, path))
         };
         own_path(self.committed, &frame.path).or_else(cited)
-    }
-
-    pub(super) fn weigh_crash(&mut self) {
-        let is_cited = |path: &str| self.judged.places.iter().any(|place| place.path == path);
-        let is_project = |frame: &Frame| {
-            self.path_of(frame)
-                .is_some_and(|path| !self.is_poc(path) && (!is_test(path) || is_cited(path)))
-        };
-        let fault = self
-            .seen
-            .sanitizer
-            .as_ref()
-            .filter(|_| self.judged.finding.verdict != Verdict::FalsePositive)
-            .and_then(|crash| crash.own_fault(is_project));
-        let (line, number) = (
-            self.judged
-                .finding
-                .get(Field::Reproduce)
-                .map_or(1, |stated| stated.line),
-            self.judged.finding.number,
-        );
-        let is_unowned = self
-            .seen
-            .sanitizer
-            .as_ref()
-            .map_or(matches!(self.seen.end, Some(End::Signal(_))), |crash| {
-                crash.allocated_by.is_none()
-            });
-        match fault {
-            None if is_unowned => self.judged.problems.warn(
-                line,
-                Rule::CrashNotAttributed,
-                "onus could not tell whose memory the crash touched; it may be the proof's own misuse",
-            ),
-            Some((code @ Rule::OwnBuffer, why)) if self.options.own_buffer_accepted.contains(&number) => {
-                self.judged.problems.warn(line, code, why)
-            }
-            Some((code @ Rule::OwnBuffer, why)) => self.judged.problems.add(
-                line,
-                code,
-                format!("{why}; if the call is within the contract, pass --accept-own-buffer {number}"),
-            ),
-            Some((code, why)) => self.judged.problems.add(line, code, why),
-            None => {}
-        }
     }
 }

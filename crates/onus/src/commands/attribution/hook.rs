@@ -4,9 +4,11 @@ use crate::arguments::Seconds;
 use crate::command::Command;
 use crate::commands::audit::gate::check_report;
 use crate::commands::cite::cite;
+use crate::commands::lab::change::{Change, DEFAULT_TIMEOUT};
 use serde::Deserialize;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use onus_attribution::hook;
 use onus_attribution::recorder::Recorder;
@@ -25,6 +27,12 @@ struct Reports {
     /// On Stop, hold this report to `gate`, likewise
     #[arg(long, value_name = "REPORT.md", value_parser = pattern)]
     gate: Vec<PathBuf>,
+    /// On Stop, hold what has changed since --base to `lab change` with this test command
+    #[arg(long, value_name = "TEST-COMMAND")]
+    change: Option<String>,
+    /// The revision before the agent's work
+    #[arg(long, value_name = "REV", default_value = "HEAD")]
+    base: String,
 }
 
 /// A pattern that can match nothing would let every report through.
@@ -90,6 +98,25 @@ impl Reports {
         for file in self.gate.iter().flat_map(|pattern| existing(pattern)) {
             replies.push(check_report(context, file)?.map(drop));
         }
+        if let Some(command) = &self.change {
+            let change = Change {
+                base: self.base.clone(),
+                head: None,
+                repo: ".".into(),
+                tests: Vec::new(),
+                expect_changed: Vec::new(),
+                timeout: DEFAULT_TIMEOUT.parse()?,
+                repeat: None,
+                output: Default::default(),
+                command: shlex::split(command)
+                    .ok_or_else(|| Error::usage("--change has a quote that is not closed"))?,
+            };
+            match change.run(context) {
+                // An agent that changed nothing has claimed no fix.
+                Err(error) if error.code == Code::NoChange => {}
+                reply => replies.push(reply?.map(drop)),
+            }
+        }
         replies.retain(|reply| reply.outcome != Outcome::Held);
         if replies.is_empty() {
             return Ok(());
@@ -99,16 +126,16 @@ impl Reports {
         }
         Err(Error::refused(
             Code::UnsoundReport,
-            "mend the report, or tell the user what it could not show",
+            "mend that, or tell the user what could not be shown",
         ))
     }
 }
 
 #[derive(clap::Args, Deserialize)]
 pub struct Hook {
-    /// Block the call if it is not recorded by then; keep this below the hook's own timeout
-    #[arg(long, value_name = "SECONDS", default_value = "8")]
-    deadline: Seconds,
+    /// Block the call if it is not recorded by then; keep this below the hook's own timeout [default: 8; 550 with --change]
+    #[arg(long, value_name = "SECONDS")]
+    deadline: Option<Seconds>,
     #[command(flatten)]
     #[serde(flatten)]
     reports: Reports,
@@ -142,8 +169,14 @@ impl Command for Hook {
             std::process::exit(Self::BLOCK.into())
         };
         std::panic::set_hook(Box::new(move |panic| block(panic)));
+        let usual = Duration::from_secs(if self.reports.change.is_some() {
+            550
+        } else {
+            8
+        });
+        let deadline = self.deadline.map_or(usual, |seconds| seconds.0);
         std::thread::spawn(move || {
-            std::thread::sleep(self.deadline.0);
+            std::thread::sleep(deadline);
             block(&"it did not finish in time; see --deadline")
         });
         let event = Self::event()?;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use onus_audit::coverage::{Coverage, Sources};
+use onus_audit::gate::problem::Level;
 use onus_audit::gate::{self, GateView, Gated, Project, verify};
 use onus_audit::{MOST_REPORT_BYTES, probe, triage};
 use onus_core::text::printable;
@@ -57,6 +58,9 @@ pub struct Gate {
     /// In this finding, an overrun of the caller's buffer is the project's fault
     #[arg(long, value_name = "NUMBER")]
     accept_own_buffer: Vec<u64>,
+    /// The level that each TRUE POSITIVE must reach: cited, ran, observed, absent-when-fixed or reached [default with --verify: reached]
+    #[arg(long, value_name = "LEVEL")]
+    require: Option<Level>,
 }
 
 fn agrees(question: &str) -> bool {
@@ -119,6 +123,7 @@ impl Command for Gate {
             ledger: ledger.as_ref(),
             coverage: coverage.as_ref(),
         })?;
+        gated.required = self.require;
         let options = if self.verify {
             Some(self.verify(context, &project, &mut gated)?)
         } else {
@@ -156,6 +161,7 @@ pub fn check_report(context: &Context, report: PathBuf) -> Result<Reply<GateView
         build: Vec::new(),
         build_timeout: unused,
         accept_own_buffer: Vec::new(),
+        require: None,
     };
     gate.run(context)
 }

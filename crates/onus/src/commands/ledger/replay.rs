@@ -8,6 +8,7 @@ use onus_core::entry::Held;
 use onus_core::evidence::Evidence;
 use onus_core::{Code, Error, ErrorKind, EvidenceId, Outcome, Result};
 use onus_flow::{Probes, Repetition, World};
+use onus_lab::change::probe::LabChange;
 use onus_lab::probe::LabRun;
 use onus_ledger::Ledger;
 
@@ -168,7 +169,8 @@ impl Command for Replay {
             .and(onus_audit::probe::probes())
             .with(LabRun {
                 find_function: &find_function,
-            });
+            })
+            .with(LabChange);
         let chosen = self.chosen(&ledger, &probes)?;
         self.check_targets(&ledger, &chosen)?;
         let world = World {

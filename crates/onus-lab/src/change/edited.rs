@@ -1,0 +1,70 @@
+//! Finds the tests whose text a change edits.
+
+use std::collections::BTreeSet;
+
+use onus_core::regex;
+
+use super::seen::{Stage, TestResult, WHOLE_COMMAND};
+use super::sides::{Side, Sides};
+
+/// The names under which a test may stand in its file: its title, or its function without a parameter or a subtest.
+fn names_of(test: &str) -> Vec<&str> {
+    let own = test.rsplit(" > ").next().unwrap_or(test);
+    let function = regex!(r"(\w+)(\[.*\]|/.*| \(.*\))?$")
+        .captures(own)
+        .and_then(|found| found.get(1));
+    [own]
+        .into_iter()
+        .chain(
+            function
+                .map(|name| name.as_str())
+                .filter(|name| name.to_lowercase().contains("test") || own.contains("::")),
+        )
+        .collect()
+}
+
+/// Each line that has the name, with the lines below it that are indented further.
+fn definitions<'a>(text: &'a str, name: &str) -> Vec<&'a str> {
+    let depth = |line: &str| line.len() - line.trim_start().len();
+    let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let names_it = |line: &str| {
+        line.match_indices(name).any(|(at, _)| {
+            !line[..at].ends_with(is_word) && !line[at + name.len()..].starts_with(is_word)
+        })
+    };
+    let (mut found, mut inside) = (Vec::new(), None);
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        inside = inside
+            .filter(|head| depth(line) > *head || line.trim_start().starts_with(['{', ')']))
+            .or_else(|| names_it(line).then(|| depth(line)));
+        found.extend(inside.map(|_| line.trim()));
+    }
+    found
+}
+
+/// Only a test that fails on the head is looked up, since it matters for no other.
+pub fn among(sides: &Sides, after: &Stage, controls_before: &Stage) -> BTreeSet<String> {
+    let changed = sides.split.tests.iter().chain(&sides.split.test_modules);
+    let texts: Vec<_> = changed
+        .map(|path| (sides.text(Side::Base, path), sides.text(Side::Head, path)))
+        .collect();
+    let is_edited = |test: &str| {
+        if test == WHOLE_COMMAND {
+            return !after.names_tests() && !texts.is_empty();
+        }
+        names_of(test).iter().any(|name| {
+            texts
+                .iter()
+                .any(|(old, new)| definitions(old, name) != definitions(new, name))
+        })
+    };
+    let failing = after
+        .tests
+        .iter()
+        .filter(|(_, result)| **result != TestResult::Passed)
+        .map(|(test, _)| test);
+    failing
+        .filter(|test| controls_before.result(test).is_some() && is_edited(test))
+        .cloned()
+        .collect()
+}
