@@ -18,7 +18,7 @@ VERDICTS = (0, 2, 10)
 
 # For each platform, the package of zlib and its file, and the same of SQLite.
 BUILDS = {
-    "linux-64": ("hb9d3cd8_2", "lib/libz.so.1.3.1", "hf4e2dac_0", "lib/libsqlite3.so.3.52.0"),
+    "linux-64": ("hb9d3cd8_2", "lib/libz.so.1.3.1", "h0c1763c_0", "lib/libsqlite3.so.3.52.0"),
     "win-64": ("h2466b09_2", "Library/bin/zlib.dll", "hf5d6505_0", "Library/bin/sqlite3.dll"),
     "osx-arm64": ("h8359307_2", "lib/libz.1.3.1.dylib", "h1b79a29_0", "lib/libsqlite3.3.52.0.dylib"),
     "linux-aarch64": ("h86ecc28_2", "lib/libz.so.1.3.1", "h022381a_0", "lib/libsqlite3.so.3.52.0"),
@@ -70,7 +70,7 @@ def unicorn_rate() -> float:
     """Calls of the same AArch64 function in a second."""
     unicorn = importlib.import_module("unicorn")
     listing = json.loads(output([ONUS, "inspect", "subject.so", "disasm", "div10", "--json"]))["result"]
-    code = bytes.fromhex("".join(line["bytes"] for line in listing["instructions"]))
+    code = bytes.fromhex("".join(line["bytes"] for line in listing))
     start, end, calls, x0 = 0x1000, 0x1000 + len(code) - 4, 100_000, unicorn.arm64_const.UC_ARM64_REG_X0
     machine = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
     machine.mem_map(start, 0x1000)

@@ -230,7 +230,10 @@ struct Producer {
 #[serde(rename_all = "camelCase")]
 struct Extent {
     evaluated: Vec<Evaluated>,
+    /// No criterion that is `clean` stands here.
     not_evaluated: Vec<NotEvaluated>,
+    /// What lies outside the question of a criterion.
+    left_out: Vec<NotEvaluated>,
 }
 
 /// euthyna's contract for facts.
@@ -402,6 +405,14 @@ impl Measurement {
     }
 
     pub fn view(&self, command: impl std::fmt::Display) -> MeasurementView {
+        let is_left_out = |row: &NotEvaluated| {
+            row.outside_question
+                && self
+                    .examined
+                    .iter()
+                    .any(|criterion| criterion.kind == row.kind)
+        };
+        let (left_out, not_evaluated) = self.not_evaluated.iter().cloned().partition(is_left_out);
         MeasurementView {
             schema_version: "0.1",
             producer: Producer {
@@ -416,7 +427,8 @@ impl Measurement {
             warnings: self.warnings.clone(),
             coverage: Extent {
                 evaluated: self.evaluated.clone(),
-                not_evaluated: self.not_evaluated.clone(),
+                not_evaluated,
+                left_out,
             },
         }
     }
@@ -459,17 +471,28 @@ impl Measurement {
                 .checked_sub(FACTS_SHOWN + 1)
                 .map(|more| format!("{} more; --json lists them", count(more + 1, "fact"))),
         );
-        let rows = self.not_evaluated.iter().map(|row| {
-            let reason = if row.outside_question {
-                format!("left out: {}", row.reason)
-            } else {
-                row.reason.clone()
-            };
-            [row.kind.to_string(), reason, row.next.clone()]
-        });
+        let (left_out, gaps): (Vec<_>, Vec<_>) = self
+            .not_evaluated
+            .iter()
+            .partition(|row| row.outside_question);
+        let rows = gaps
+            .iter()
+            .map(|row| [row.kind.to_string(), row.reason.clone(), row.next.clone()]);
         document
             .heading(2, "Not evaluated")
             .table(["criterion", "reason", "what would settle it"], rows);
+        if !left_out.is_empty() {
+            let with_cure = |row: &&NotEvaluated| {
+                if row.next.is_empty() {
+                    row.reason.clone()
+                } else {
+                    format!("{} ({})", row.reason, row.next)
+                }
+            };
+            document
+                .heading(2, "Left out, as no part of the question")
+                .list(left_out.iter().map(with_cure));
+        }
         document
     }
 }

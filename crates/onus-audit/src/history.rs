@@ -2,11 +2,14 @@
 
 mod blame;
 mod classify;
+mod dead;
 mod fixes;
 mod merges;
 mod moves;
 mod origins;
 mod pickaxe;
+mod settings;
+mod style;
 mod trace;
 
 use std::collections::{BTreeMap, HashSet};
@@ -17,6 +20,7 @@ use onus_core::json::json;
 use onus_core::text::{clip, count};
 use onus_core::{Outcome, Result};
 use onus_git::{Oid, Opaque};
+use settings::Settings;
 use trace::{Trace, TracedFile};
 
 use crate::Change;
@@ -68,10 +72,11 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
         }
     }
     let mut commits = Classified::new(repository, &options.fixes, &change.base)?;
+    let settings = Settings::of(change)?;
     let Trace {
         files,
         search_failure,
-    } = trace::trace(change, options, &mut commits)?;
+    } = trace::trace(change, options, &settings.left_out, &mut commits)?;
     for (file, error) in files
         .iter()
         .filter_map(|file| Some((file, file.failure.as_ref()?)))
@@ -97,7 +102,7 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
     let boundary = shallow_boundary(change)?;
     origins::facts(&change.base, &files, &commits, |id| boundary.contains(id))
         .into_iter()
-        .for_each(|fact| measurement.add(fact));
+        .for_each(|fact| measurement.add(as_reviewed(fact, &settings)));
     let absent = options
         .fixes
         .listed()
@@ -118,7 +123,7 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
             "correct those hashes",
         );
     }
-    note_limits(change, options, &files, &mut measurement);
+    note_limits(change, options, &settings, &files, &mut measurement);
     measurement.warnings.extend(moved_fixes(&files, &commits));
 
     let lines = |moved| {
@@ -143,7 +148,7 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
     if options.reintroductions {
         reintroductions(&change.base, &files, &commits)
             .into_iter()
-            .for_each(|fact| measurement.add(fact));
+            .for_each(|fact| measurement.add(as_reviewed(fact, &settings)));
         let summary = format!(
             "{} put back that a security fix removed",
             count(measurement.flagged(Kind::Reintroduction), "line")
@@ -158,6 +163,31 @@ pub fn measure(change: &Change<'_>, options: &Options) -> Result<Measurement> {
         );
     }
     Ok(measurement)
+}
+
+fn as_reviewed(fact: Fact, settings: &Settings) -> Fact {
+    let files: Vec<_> = [&fact.evidence.file]
+        .into_iter()
+        .chain(&fact.evidence.files)
+        .collect();
+    match fact
+        .evidence
+        .commit
+        .as_ref()
+        .and_then(|fix| settings.review_of(fix, &files))
+        .filter(|_| fact.flagged)
+    {
+        Some(why) => Fact {
+            flagged: false,
+            statement: format!(
+                "{}; {} marks it as reviewed: {why}",
+                fact.statement,
+                settings::FILE
+            ),
+            ..fact
+        },
+        None => fact,
+    }
 }
 
 /// A deleted fix fails, and so does code that is put back. The search for the latter may be switched off.
@@ -189,6 +219,7 @@ fn shallow_boundary(change: &Change<'_>) -> Result<HashSet<Oid>> {
 fn note_limits(
     change: &Change<'_>,
     options: &Options,
+    settings: &Settings,
     files: &[TracedFile],
     measurement: &mut Measurement,
 ) {
@@ -200,14 +231,36 @@ fn note_limits(
     };
     if deleted().next().is_none() {
         measurement.leave_out(
-            Kind::History,
+            Kind::HistoryOrigins,
             "no-deleted-lines",
-            "the change deletes no line, so there was nothing to trace",
+            "the change deletes or disables no line, so there was nothing to trace",
             "",
         );
     }
     let (mut hidden_code, mut data) = (Vec::new(), Vec::new());
-    for file in &change.files {
+    let (left_out, examined): (Vec<_>, Vec<_>) = change
+        .files
+        .iter()
+        .partition(|file| trace::is_left_out(file, &settings.left_out));
+    if !left_out.is_empty() {
+        let reason = format!(
+            "{} leaves out {}",
+            settings::FILE,
+            some_of(left_out.iter().map(|file| file.path()))
+        );
+        measurement.leave_out(Kind::History, "left-out", reason, "");
+    }
+    if change
+        .files
+        .iter()
+        .any(|file| file.path() == settings::FILE)
+    {
+        measurement.warnings.push(format!(
+            "the change edits {}, which counts only from the next change on",
+            settings::FILE
+        ));
+    }
+    for file in examined {
         let (Some(path), Some(opaque)) = (&file.old_path, file.opaque) else {
             continue;
         };

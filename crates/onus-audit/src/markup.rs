@@ -177,8 +177,8 @@ pub fn quoted_lines(code: &str, language: crate::source::Language) -> Vec<String
         language
     };
     let bare =
-        regex!(r"(?m)^[ \t]*(?:>|=>|->)?[ \t]*L?\d+(?:[ \t]*[:|]|\t|[ ]{2})|(?:<--|<==|←).*$")
-            .replace_all(code, "");
+        regex!(r"(?m)^[ \t]*(?:>|=>|->)?[ \t]*L?\d+(?:[ \t]*[:|]|\t|[ ]{2})|(?:<--|<==|←).*$|(;)[ \t]+<=?[ \t].*$")
+            .replace_all(code, "$1");
     let code = only(&bare, language, &[Part::Code, Part::Literal]);
     let pieces = code
         .lines()

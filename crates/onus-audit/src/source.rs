@@ -54,6 +54,11 @@ pub fn is_documentation(path: &str) -> bool {
         || (by_place && Language::of(path) == Language::Unknown)
 }
 
+/// What a change does to dependencies is the question of `deps`.
+pub fn is_lockfile(path: &str) -> bool {
+    regex!(r"(^|/)(go\.(work\.)?sum|npm-shrinkwrap\.json|pylock[\w.]*\.toml|Package\.resolved|[\w.-]*[.-]lock(b|file|\.ya?ml|\.json|\.hcl)?)$").is_match(path)
+}
+
 /// Whether a file lies in a folder that the conventions of some language give to tests or to fuzzing.
 pub fn is_in_test_folder(path: &str) -> bool {
     regex!(
@@ -130,18 +135,31 @@ pub fn only(text: &str, language: Language, kept: &[Part]) -> String {
     out
 }
 
-/// For each line, whether it does something: it is no comment, blank, lone bracket or documentation.
+/// For each line, whether it does something: it is no comment, blank, lone bracket, documentation or version of a package.
 pub struct Substance(Vec<bool>);
 
 impl Substance {
     pub fn of(path: &str, text: &str) -> Self {
         let code = only(text, Language::of(path), &[Part::Code, Part::Literal]);
-        let is_code = !is_documentation(path);
+        let is_code = !is_documentation(path) && !is_lockfile(path);
+        let is_manifest = regex!(r"(^|/)(package\.json|go\.mod|Cargo\.toml|pyproject\.toml|requirements[^/]*\.txt|pom\.xml)$").is_match(path);
+        let is_a_version = |line: &str| is_manifest && regex!(r"\d+\.\d+").is_match(line);
         Self(
             code.lines()
-                .map(|line| is_code && line.contains(char::is_alphanumeric))
+                .map(|line| is_code && line.contains(char::is_alphanumeric) && !is_a_version(line))
                 .collect(),
         )
+    }
+
+    #[must_use]
+    pub fn without(mut self, lines: impl IntoIterator<Item = u32>) -> Self {
+        for line in lines {
+            self.0
+                .get_mut(line as usize - 1)
+                .into_iter()
+                .for_each(|does| *does = false);
+        }
+        self
     }
 
     pub fn at(&self, line: u32) -> bool {

@@ -2,8 +2,11 @@
 //!
 //! Internal to onus: only the command line is a stable interface.
 
+mod globs;
 pub mod private;
 pub mod roots;
+
+pub use globs::Globs;
 pub mod sheet;
 
 use std::collections::HashSet;

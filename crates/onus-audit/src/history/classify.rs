@@ -54,11 +54,10 @@ fn weakness(text: &str) -> Option<&str> {
         |use[\ -]after[\ -]free|uaf|double[\ -]free\w*|dangling\ pointer|(memory|heap|stack)\ corruption|type\ confusion
         |null[\ -](pointer[\ -]|ptr[\ -])?deref\w*|deref\w*\ (of\ )?(a\ )?null|format[\ -]string\ (bug|attack)
         |xss|csrf|ssrf|xxe|redos|cross[\ -]site|open\ redirects?|prototype\ pollution|(request|http)\ smuggling|response\ splitting
-        |(sql|command|shell|code|header|crlf|ldap|template|html|argument|log)\ injections?|(path|directory|drive|file)\ traversal|zip\ slip
+        |(sql|command|shell|code|header|crlf|ldap|template|html|argument|log)\ injections?|(path|directory)\ traversal|zip\ slip
         |denial[\ -]of[\ -]service|privilege\ escalation|escalat\w+\ (of\ )?privileges?|(auth\w*|sandbox|security)\ (bypass|escape)
         |(timing|side[\ -]channel|replay|downgrade|dos)\ (attack|leak|oracle)s?|side[\ -]channels?|man[\ -]in[\ -]the[\ -]middle|toctou|hijack\w*
         |info(rmation)?\ (leak|disclosure)\w*|leak\w*\ (of\ )?(the\ )?(credential|password|secret|token|private\ key)s?|(credential|password|secret)s?\ leak\w*
-        |async[\ -]signal[\ -](un)?safe\w*|signal\ (handler\ )?race|(unsafe|not\ safe|cannot\ safely)\ (\w+\ ){0,4}signal\ handlers?
         )\b|漏洞"
     );
     weaknesses.find(text).map(|found| found.as_str())
@@ -95,7 +94,7 @@ pub fn is_bystander(commit: &Commit) -> bool {
 
 /// Whether the commit says that it only changes how the code looks.
 pub fn is_cosmetic(commit: &Commit) -> bool {
-    regex!(r"(?i)\b(re-?format\w*|formatting|clang-format|rustfmt|gofmt|cargo fmt|prettier|(run|apply) black|re-?indent\w*|indent(ation)?|whitespace|cod(e|ing) style|knf|re-?wrap\w*)\b|^(style|format)\b")
+    regex!(r"(?i)\b(re-?format\w*|formatting|clang-format|rustfmt|gofmt|cargo fmt|prettier|(run|apply) black|re-?indent\w*|indent(ation)?|whitespace|cod(e|ing) style|eslint|lint(ing|er)?|re-?wrap\w*)\b|^(style|format)\b")
         .is_match(&commit.subject)
 }
 

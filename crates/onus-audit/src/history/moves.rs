@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use onus_core::regex;
 use onus_git::FileChange;
 
+use super::style::unstyled;
 use crate::source::{Language, Part, is_test, only, squeeze};
 
 /// As in `git diff --color-moved`: less than this may be the same text by chance.
@@ -85,14 +86,13 @@ pub fn find(
             sides(hunk.new_start, &hunk.added),
         );
         let code = |lines: &[String]| {
-            comparable(
-                &only(
-                    &lines.join("\n"),
-                    Language::of(file.path()),
-                    &[Part::Code, Part::Literal],
-                ),
-                file.path(),
-            )
+            let language = Language::of(file.path());
+            let code = only(&lines.join("\n"), language, &[Part::Code, Part::Literal]);
+            if matches!(language, Language::Unknown | Language::Script) {
+                squeeze(&code)
+            } else {
+                unstyled(&code)
+            }
         };
         let stays_live =
             new.iter().any(|side| is_live(side.line)) && old.iter().any(|side| was_live(side.line));

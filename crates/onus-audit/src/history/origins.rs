@@ -187,7 +187,14 @@ fn fact(
     };
     let statement = format!(
         "{} ({places}) came from {} \"{}\"{because}",
-        count(total, "deleted line"),
+        count(
+            total,
+            if by_file.values().flatten().all(|(line, _)| line.is_disabled) {
+                "disabled line"
+            } else {
+                "deleted line"
+            }
+        ),
         commit.id.short(),
         clip(commit.subject.trim(), 72)
     );

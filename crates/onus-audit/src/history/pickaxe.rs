@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use onus_core::{Result, text};
 use onus_git::{Oid, Repository};
 
-use crate::source::squeeze;
+use super::style::unstyled;
 
 /// A shorter line is too likely to stand elsewhere by chance.
 pub const LEAST_CHARACTERS: usize = 12;
@@ -34,13 +34,15 @@ impl Hit {
     }
 }
 
-/// For each file at the base, and each squeezed line, the hits: newest first.
+/// For each file at the base, and each line without its style, the hits: newest first.
 pub type Hits = HashMap<String, HashMap<String, Vec<Hit>>>;
 
+/// `restylings` gets each commit that wrote a line and changed only the style of its hunk, with that line.
 pub fn search(
     repository: &Repository,
     base: &Oid,
     wanted: &BTreeMap<String, HashSet<String>>,
+    restylings: &mut HashSet<(Oid, String)>,
 ) -> Result<Hits> {
     let mut hits = Hits::new();
     // Each name that is still to be walked, with the file at the base that it became.
@@ -72,9 +74,23 @@ pub fn search(
                     .map(|(_, line)| (1, line))
                     .chain(event.change.removed().map(|(_, line)| (-1, line)));
                 for (sign, line) in signed {
-                    let squeezed = squeeze(line);
-                    if wanted[file].contains(&squeezed) {
-                        net.entry(squeezed).or_insert((0, line)).0 += sign;
+                    let plain = unstyled(line);
+                    if wanted[file].contains(&plain) {
+                        net.entry(plain).or_insert((0, line)).0 += sign;
+                    }
+                }
+                for hunk in event
+                    .change
+                    .hunks
+                    .iter()
+                    .filter(|hunk| !net.is_empty() && !hunk.removed.is_empty())
+                {
+                    if unstyled(&hunk.removed.join("\n")) == unstyled(&hunk.added.join("\n")) {
+                        restylings.extend(
+                            hunk.added
+                                .iter()
+                                .map(|line| (commit.clone(), unstyled(line))),
+                        );
                     }
                 }
                 // A file that is gone was renamed or dropped whole; neither is about one line.

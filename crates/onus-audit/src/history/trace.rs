@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use onus_core::{Error, Result};
+use onus_files::Globs;
 use onus_git::{FileChange, Oid};
 use rayon::prelude::*;
 
@@ -10,9 +11,10 @@ use super::blame::{Mode, Origin};
 use super::classify::is_cosmetic;
 use super::fixes::Classified;
 use super::pickaxe::{self, Hit, LEAST_CHARACTERS};
-use super::{Options, moves};
+use super::style::unstyled;
+use super::{Options, dead, moves};
 use crate::Change;
-use crate::source::{Substance, squeeze};
+use crate::source::Substance;
 
 const MOST_LAYOUT_ROUNDS: usize = 4;
 
@@ -30,6 +32,8 @@ pub struct Deleted {
     pub text: String,
     pub is_code: bool,
     pub moved: bool,
+    /// It still stands in the file, and can no longer run.
+    pub is_disabled: bool,
     /// Whether it is long and rare enough to be searched for by its text.
     pub distinctive: bool,
     /// Plain blame first, and each later answer looks through more.
@@ -61,6 +65,32 @@ pub struct Trace {
     pub search_failure: Option<Error>,
 }
 
+/// A file that moves into a path that is left out is still traced, since it may be gone from where it was needed.
+pub fn is_left_out(file: &FileChange, left_out: &Globs) -> bool {
+    [&file.old_path, &file.new_path]
+        .into_iter()
+        .flatten()
+        .all(|path| left_out.match_path(path))
+}
+
+/// The lines of the base that the change keeps, and turns from code that can run into code that cannot, or into a comment.
+fn disabled<'a>(
+    file: &FileChange,
+    (text, was): &'a (String, Substance),
+    is: &Substance,
+) -> Vec<(u32, &'a str)> {
+    let removed: HashSet<_> = file.removed().map(|(line, _)| line).collect();
+    let added: HashSet<_> = file.added().map(|(line, _)| line).collect();
+    let kept = (1..)
+        .zip(text.lines())
+        .filter(|(line, _)| !removed.contains(line));
+    let with_new_numbers = kept.zip((1..).filter(|line| !added.contains(line)));
+    with_new_numbers
+        .filter(|((old, _), new)| was.at(*old) && !is.at(*new))
+        .map(|(line, _)| line)
+        .collect()
+}
+
 fn read_files(change: &Change<'_>) -> Result<Vec<TracedFile>> {
     let read =
         |at: &Oid, path: &Option<String>, file: &FileChange| -> Result<(String, Substance)> {
@@ -70,7 +100,7 @@ fn read_files(change: &Change<'_>) -> Result<Vec<TracedFile>> {
             let text = change.repository.text(at, path)?.ok_or_else(|| {
                 Error::unreadable(format!("git cannot read {path} at {}", at.short()))
             })?;
-            let substance = Substance::of(path, &text);
+            let substance = Substance::of(path, &text).without(dead::lines_of(path, &text));
             Ok((text, substance))
         };
     let old = change
@@ -93,12 +123,19 @@ fn read_files(change: &Change<'_>) -> Result<Vec<TracedFile>> {
         old[index]
             .0
             .lines()
-            .for_each(|line| *occurrences.entry(squeeze(line)).or_default() += 1);
+            .for_each(|line| *occurrences.entry(unstyled(line)).or_default() += 1);
         let occurs = |text: &str, times| {
             text.trim().len() >= LEAST_CHARACTERS
-                && occurrences.get(&squeeze(text)).copied() == times
+                && occurrences.get(&unstyled(text)).copied() == times
         };
-        let deleted = file.removed().map(|(line, text)| {
+        let disabled = disabled(file, &old[index], &new[index]);
+        let mut gone: Vec<_> = file
+            .removed()
+            .map(|line| (line, false))
+            .chain(disabled.into_iter().map(|line| (line, true)))
+            .collect();
+        gone.sort_unstable();
+        let deleted = gone.into_iter().map(|((line, text), is_disabled)| {
             let is_code = old[index].1.at(line);
             let (moved, distinctive) = (
                 moves.from.contains(&(index, line)),
@@ -109,12 +146,14 @@ fn read_files(change: &Change<'_>) -> Result<Vec<TracedFile>> {
                 text: text.trim_end().to_owned(),
                 is_code,
                 moved,
+                is_disabled,
                 distinctive,
                 answers: Vec::new(),
             }
         });
         let is_short_call = |text: &str| {
-            onus_core::regex!(r"\w\(\w").is_match(text) && !occurrences.contains_key(&squeeze(text))
+            onus_core::regex!(r"\w\(\w").is_match(text)
+                && !occurrences.contains_key(&unstyled(text))
         };
         let is_new = |&(line, text): &(u32, &str)| {
             new[index].at(line)
@@ -232,6 +271,7 @@ fn ignored_revisions(change: &Change<'_>) -> Result<HashSet<Oid>> {
 fn look_through_layout(
     change: &Change<'_>,
     files: &mut [TracedFile],
+    restylings: &HashSet<(Oid, String)>,
     commits: &mut Classified<'_>,
 ) -> Result<()> {
     let (listed, mut skipped) = (
@@ -250,10 +290,11 @@ fn look_through_layout(
             .zip(&mut skipped)
             .for_each(|(file, skipped)| {
                 let stopped_at = |line: &Deleted| {
-                    line.answers
-                        .last()
-                        .map(|(_, id)| id.clone())
-                        .filter(|id| line.is_code && is_layout(id))
+                    line.answers.last().map(|(_, id)| id.clone()).filter(|id| {
+                        line.is_code
+                            && (is_layout(id)
+                                || restylings.contains(&(id.clone(), unstyled(&line.text))))
+                    })
                 };
                 let new: BTreeSet<_> = file
                     .deleted
@@ -274,9 +315,14 @@ fn look_through_layout(
 pub fn trace(
     change: &Change<'_>,
     options: &Options,
+    left_out: &Globs,
     commits: &mut Classified<'_>,
 ) -> Result<Trace> {
-    let mut files = read_files(change)?;
+    let traced = read_files(change)?.into_iter().zip(&change.files);
+    let mut files: Vec<_> = traced
+        .filter(|(_, file)| !is_left_out(file, left_out))
+        .map(|(traced, _)| traced)
+        .collect();
     files.retain(|file| !file.deleted.is_empty() || !file.added.is_empty());
     change.repository.prepare_walks(&change.base, files.len());
     let mut wanted = BTreeMap::<String, HashSet<String>>::new();
@@ -295,25 +341,26 @@ pub fn trace(
             _ = wanted
                 .entry(file.path.clone())
                 .or_default()
-                .insert(squeeze(text))
+                .insert(unstyled(text))
         });
     }
     let blame_all = |file: &mut TracedFile| {
         file.blame(change, &Mode::Plain, |_| true);
         file.blame(change, &Mode::Moves, |line| options.origins && line.is_code);
     };
+    let mut restylings = HashSet::new();
     let (hits, ()) = rayon::join(
-        || pickaxe::search(change.repository, &change.base, &wanted),
+        || pickaxe::search(change.repository, &change.base, &wanted, &mut restylings),
         || files.par_iter_mut().with_max_len(1).for_each(blame_all),
     );
     commits.load(files.iter().flat_map(TracedFile::commits))?;
     if options.origins {
-        look_through_layout(change, &mut files, commits)?;
+        look_through_layout(change, &mut files, &restylings, commits)?;
     }
     for file in &mut files {
         let of_line = |text: &str| {
             hits.iter()
-                .filter_map(|hits| hits.get(&file.path)?.get(&squeeze(text)))
+                .filter_map(|hits| hits.get(&file.path)?.get(&unstyled(text)))
                 .flatten()
                 .collect::<Vec<_>>()
         };

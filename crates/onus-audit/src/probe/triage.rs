@@ -10,7 +10,7 @@ use onus_ledger::Ledger;
 use serde::{Deserialize, Serialize};
 
 use super::fact::READS;
-use crate::triage::{self, CAVEAT, Citation, Triaged};
+use crate::triage::{self, CAVEAT, Citation, Triaged, Version, Versions};
 
 pub struct Triage;
 
@@ -19,6 +19,11 @@ pub struct Parameters {
     pub name: String,
     report: Content,
     commit: Oid,
+    /// The other versions that the report may mean, and whether it may mean the commits near them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    also: Vec<(String, Oid)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_open: bool,
     /// A version that the report names, and that had no tag. The commit then only stands in for it.
     pub untagged: Option<String>,
 }
@@ -64,8 +69,13 @@ pub fn record(
     let parameters = Parameters {
         name: name.to_owned(),
         report: Content::of(report.as_bytes(), &mut blobs),
-        commit: triaged.version.commit.clone(),
-        untagged: triaged.version.untagged.clone(),
+        commit: triaged.version().commit.clone(),
+        also: triaged.versions.meant[1..]
+            .iter()
+            .map(|version| (version.name.clone(), version.commit.clone()))
+            .collect(),
+        is_open: triaged.versions.is_open,
+        untagged: triaged.versions.untagged.clone(),
     };
     witness(ledger, repository, &parameters, triaged, blobs, None)
 }
@@ -73,12 +83,31 @@ pub fn record(
 impl Repeat for Triage {
     fn repeat(&self, recorded: &[Observed<Self>], world: &World<'_>) -> Repetitions {
         let repeat = |recorded: &Observed<Self>| {
-            let Parameters { report, commit, .. } = &recorded.parameters;
+            let Parameters {
+                report,
+                commit,
+                also,
+                is_open,
+                ..
+            } = &recorded.parameters;
             let repository = world.repository_with(commit)?;
+            let named = [(commit.short().to_owned(), commit.clone())]
+                .into_iter()
+                .chain(also.iter().cloned());
+            let meant = named
+                .map(|(name, commit)| Version {
+                    name,
+                    commit,
+                    chosen: "as recorded",
+                })
+                .collect();
             let triaged = triage::triage(
                 &text::decode(&world.ledger.content(report)?)?,
                 &repository,
-                Some(commit.as_str()),
+                Versions {
+                    is_open: *is_open,
+                    ..Versions::exactly(meant)
+                },
             )?;
             let id = witness(
                 world.ledger,

@@ -40,6 +40,9 @@ pub struct Citation {
     pub note: String,
     /// In the report.
     pub line: usize,
+    /// The version that has it, where that is not the first that the report may mean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
 }
 
 impl Citation {
@@ -74,6 +77,7 @@ mod tests {
             whereabouts: None,
             note: String::new(),
             line: 1,
+            version: None,
         };
         for (statuses, is_untagged, expected) in [
             (vec![Found], false, Found),

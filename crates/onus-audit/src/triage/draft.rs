@@ -18,7 +18,9 @@ impl Triaged {
     /// The first cited line that exists, as `path:L12`.
     fn evidence(&self) -> Option<String> {
         let placed = self.citations.iter().filter(|citation| {
-            citation.status == Status::Found && [Kind::Line, Kind::Snippet].contains(&citation.kind)
+            citation.status == Status::Found
+                && citation.version.is_none()
+                && [Kind::Line, Kind::Snippet].contains(&citation.kind)
         });
         placed
             .filter_map(|citation| {
@@ -91,7 +93,7 @@ impl Triaged {
         out.extend(self.evidence().map(|place| {
             format!(
                 "  Evidence: {place} (commit {})\n",
-                self.version.commit.short()
+                self.version().commit.short()
             )
         }));
         let poc = self.reading.pocs.first();
@@ -107,8 +109,8 @@ impl Triaged {
     pub fn reply(&self) -> String {
         let mut out = format!(
             "Thank you for your report. We compared it with {} ({}).\n",
-            markdown(&self.version.name),
-            self.version.commit.short()
+            markdown(&self.version().name),
+            self.version().commit.short()
         );
         let missing: Vec<_> = self
             .citations
@@ -128,7 +130,7 @@ impl Triaged {
         }
         let wanted = [
             (
-                !self.version.is_stated,
+                !self.versions.is_stated,
                 "the exact version or commit that you tested",
             ),
             (

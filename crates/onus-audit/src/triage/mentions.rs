@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use onus_core::regex;
 
-use crate::gate::verify::sanitizer;
+use super::citation::Kind;
+use super::frames;
 use crate::markup::{self, Block, Item};
 use crate::source::{Language, Part, is_path_in_folder, only};
 
@@ -19,6 +20,7 @@ pub enum Mention {
     Symbol {
         name: String,
         path: Option<String>,
+        is_function: bool,
     },
     /// A stack frame says that the line lies in the function.
     Frame {
@@ -26,11 +28,38 @@ pub enum Mention {
         path: String,
         line: u32,
     },
-    Commit(String),
+    /// These two are claimed where the report's words say that they are the project's.
+    Commit {
+        hash: String,
+        is_claimed: bool,
+    },
     Snippet {
         code: String,
         tag: String,
+        is_claimed: bool,
     },
+}
+
+impl Mention {
+    pub(super) fn kind(&self) -> Kind {
+        match self {
+            Self::Path(_) => Kind::Path,
+            Self::Line { .. } | Self::Frame { .. } => Kind::Line,
+            Self::Symbol { .. } => Kind::Symbol,
+            Self::Commit { .. } => Kind::Commit,
+            Self::Snippet { .. } => Kind::Snippet,
+        }
+    }
+
+    pub(super) fn text(&self) -> String {
+        match self {
+            Self::Path(text)
+            | Self::Symbol { name: text, .. }
+            | Self::Commit { hash: text, .. } => text.clone(),
+            Self::Line { path, line } | Self::Frame { path, line, .. } => format!("{path}:{line}"),
+            Self::Snippet { code, .. } => code.trim().to_owned(),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -38,8 +67,15 @@ pub struct Reading {
     /// Each with its first line in the report.
     pub mentions: Vec<(usize, Mention)>,
     pub pocs: Vec<Block>,
-    /// Names and files that the reporter's own code defines or uses.
+    /// Names and files that the reporter makes, attaches, proposes, or says are absent.
     pub own_names: BTreeSet<String>,
+    /// Every word of the reporter's programs, commands and output.
+    pub own_words: BTreeSet<String>,
+    /// Names that the report ascribes to another program or library.
+    pub others_names: BTreeSet<String>,
+    /// Files that the report places code in. A bare name that it only mentions may be anyone's.
+    pub claimed_files: BTreeSet<String>,
+    project: String,
     pub has_crash: bool,
     pub title: String,
     last_path: Option<String>,
@@ -64,7 +100,7 @@ fn role_of(block: &Block, heading: &str) -> Role {
     }
     };
     let is_log = regex!(
-        r"(?m)^\s*#\d+\s|Sanitizer|^Traceback|^\s+at .*:\d+|^\$ |^==\d+==|^(HTTP/|GET |POST )"
+        r"(?m)^\s*#\d+\s|Sanitizer|^Traceback|^\s+at .*:\d+|^\S+@\S+[$#] |^\$ |^goroutine \d|panicked at|^==\d+==|^(HTTP/|GET |POST )"
     )
     .is_match(&block.text);
     let looks_like_code = regex!(r"(?m)[;{}:]\s*(//.*|/\*.*)?$|^\s*(return|if|import)\b|\w\(.*\)")
@@ -87,6 +123,25 @@ fn role_of(block: &Block, heading: &str) -> Role {
         _ if is_program => Role::Poc,
         _ => Role::Quote,
     }
+}
+
+/// Whether the words around a block, or its own first line or gutter, say that it is the project's code.
+fn is_said_to_be_a_quote(block: &Block) -> bool {
+    let first = block
+        .text
+        .lines()
+        .next()
+        .filter(|line| regex!(r"^\s*(//|/\*|# )").is_match(line))
+        .unwrap_or_default();
+    let said = format!("{} {first}", block.lead_in);
+    let is_an_example = regex!(
+        r"(?i)\b(example|e\.g|usage|application|pseudo\w*|such as|like|my|I|we|could|would)\b"
+    )
+    .is_match(&said);
+    let names_a_file = regex!(r"[\w/]+\.\w+")
+        .find_iter(&said)
+        .any(|word| is_source_name(word.as_str()) && word.as_str().contains('/'));
+    names_a_file || (!is_an_example && regex!(r"(?i)\b(code|source|function|lines?|snippet|reads|implementation|loop|check)\b|\.\w+:\d").is_match(&said))
 }
 
 /// For a file that pip or npm installed, its path from the package's folder on.
@@ -116,70 +171,78 @@ impl Reading {
         self.mentions.push((line, mention));
     }
 
-    /// Frames of a sanitizer, gdb, valgrind, Python, Node or Java.
-    fn read_frame(&mut self, number: usize, line: &str) -> bool {
-        let other = regex!(
-            r#"(?x)^\s*\#\d+\s+(?:0x\w+\s+in\s+)?(?<a>[\w:~]+)\s*\(.*\)\s+at\s+(?<ap>\S+):(?<al>\d+)
-            |(?:at|by)\s0x\w+:\s(?<b>[\w:~]+).*\((?<bp>[^():\s]+):(?<bl>\d+)\)
-            |File\s"(?<cp>[^"]+)",\sline\s(?<cl>\d+),\sin\s(?<c>\S+)
-            |^\s+at\s(?:async\s|new\s)?(?<d>[^\s(]+)\s?(?:\[.*\]\s)?\((?<dp>[^()]+?):(?<dl>\d+)(?::\d+)?\)"#
-        );
-        let frame = sanitizer::frame(line).or_else(|| {
-            let found = other.captures(line)?;
-            let key = ["a", "b", "c", "d"]
-                .into_iter()
-                .find(|key| found.name(key).is_some())?;
-            Some(sanitizer::Frame {
-                function: found[key].to_owned(),
-                path: found[&*format!("{key}p")].to_owned(),
-                line: found[&*format!("{key}l")].parse().ok()?,
-                address: 0,
-            })
-        });
-        let Some(sanitizer::Frame {
-            function,
-            path,
-            line,
-            ..
-        }) = frame
-        else {
-            return regex!(r"^\s*#\d+\s+0x").is_match(line);
+    /// Returns whether the line is a frame.
+    fn read_frame(&mut self, number: usize, line: &str, above: &str) -> bool {
+        let Some(frame) = frames::read(line, above) else {
+            return frames::is_frame(line);
         };
         self.has_crash = true;
-        if !sanitizer::is_runtime(&path)
-            && !regex!(r"^node:|/lib/python\d|^<|^vg_replace").is_match(&path)
-            || installed(&path).is_some()
-        {
-            let plain = regex!(r"[(<].*").replace(&function, "");
-            let name = plain
-                .rsplit([':', '.', ' '])
-                .next()
-                .filter(|name| !name.is_empty() && !function.ends_with('>'));
-            self.add(
-                number,
-                name.map_or(
-                    Mention::Line {
+        if frame.is_in_the_runtime() {
+            return true;
+        }
+        let (path, line) = (frame.path, frame.line);
+        let files = if frame.function.as_deref() == Some("main") {
+            &mut self.own_names
+        } else {
+            &mut self.claimed_files
+        };
+        files.extend(path.rsplit('/').next().map(str::to_owned));
+        match frame.function {
+            Some(name) => {
+                self.add(
+                    number,
+                    Mention::Frame {
+                        name: name.clone(),
                         path: path.clone(),
                         line,
                     },
-                    |name| Mention::Frame {
-                        name: name.to_owned(),
-                        path: path.clone(),
-                        line,
-                    },
-                ),
-            );
-            name.into_iter().for_each(|name| {
+                );
                 self.add(
                     number,
                     Mention::Symbol {
-                        name: name.to_owned(),
-                        path: Some(path.clone()),
+                        name,
+                        path: Some(path),
+                        is_function: true,
                     },
-                )
-            });
+                );
+            }
+            None => self.add(number, Mention::Line { path, line }),
         }
         true
+    }
+
+    /// A link into this project's repository stands for its path or its commit. One into another's says nothing of this.
+    fn without_links(&mut self, number: usize, text: &str) -> String {
+        let links = regex!(
+            r"(?:\[(?<label>[^\]]*)\]\()?\w+://\S*?/(?<project>[^/\s]+)/(?:-/)?(?<kind>blob|tree|commit)/(?<revision>[^/\s#)]+)/?(?<path>[^\s#)?]*)(?<lines>#L\d+(?:-L?\d+)?)?[^\s)]*\)?"
+        );
+        let mut commits = Vec::new();
+        let replaced = links.replace_all(text, |link: &regex::Captures<'_>| {
+            if !link["project"].eq_ignore_ascii_case(&self.project) {
+                return " ".to_owned();
+            }
+            commits.extend(
+                regex!(r"^[0-9a-f]{7,40}\b")
+                    .find(&link["revision"])
+                    .map(|hash| hash.as_str().to_owned()),
+            );
+            let [label, lines] =
+                ["label", "lines"].map(|part| link.name(part).map_or("", |part| part.as_str()));
+            format!("{label} , {}{lines} ", &link["path"])
+        });
+        let plain = regex!(r"\w+://\S+|\S+@\S+\.\w+")
+            .replace_all(&replaced, " ")
+            .replace("\\_", "_");
+        for hash in commits {
+            self.add(
+                number,
+                Mention::Commit {
+                    hash,
+                    is_claimed: true,
+                },
+            );
+        }
+        plain
     }
 
     fn read_places(&mut self, number: usize, text: &str) -> Vec<(usize, String)> {
@@ -202,6 +265,18 @@ impl Reading {
                 .name("after")
                 .or(found.name("before"))
                 .and_then(|line| line.as_str().parse().ok());
+            let (before, after) = (
+                &text[..found.get_match().start()],
+                &text[found.get_match().end()..],
+            );
+            let is_made = regex!(r"(?i)\b(attach\w*|save\w*|creat\w+|named|my|our|run|compile|poc|script|servers?|client)\b[^.]{0,30}$").is_match(before) || regex!(r"(?i)^\W*(is )?attached").is_match(after);
+            if is_made && line.is_none() && !path.trim_start_matches("./").contains('/') {
+                self.own_names
+                    .insert(path.trim_start_matches("./").to_owned());
+            }
+            if line.is_some() || regex!(r"(?i)\b(in|inside|within|of|at|see|files?|source|module|component|location)\b\W*(the\W+)?$").is_match(before) {
+                self.claimed_files.insert(path.clone());
+            }
             self.add(number, Mention::Path(path.clone()));
             self.last_path = Some(path.clone());
             line.into_iter()
@@ -237,12 +312,13 @@ impl Reading {
     }
 
     fn read_prose(&mut self, number: usize, text: &str) {
-        let linked = regex!(r"\S*/blob/[^/\s]+/([^\s#)]+)(#L\d+(?:-L?\d+)?)?\S*")
-            .replace_all(text, " $1$2 ");
-        let linked = regex!(r"\S*/commit/([0-9a-f]{7,40})\S*").replace_all(&linked, " commit $1 ");
-        let text = regex!(r"\w+://\S+|\S+@\S+\.\w+")
-            .replace_all(&linked, " ")
-            .replace("\\_", "_");
+        let text = self.without_links(number, text);
+        for command in regex!(r"`([^`]* [^`]*)`")
+            .captures_iter(&text)
+            .filter(|span| !span[1].contains('('))
+        {
+            self.note_own_words(&command[1]);
+        }
         let paths = self.read_places(number, &text);
         let commits = regex!(
             r"(?i)\b(?:commit|revision|changeset|introduced (?:in|by)|came (?:in )?with|fixed (?:in|by))(?: id| hash)?[:\s(`*]+([0-9a-f]{7,40})\b|(?:^|[\s(`])([0-9a-f]{40})\b"
@@ -250,11 +326,15 @@ impl Reading {
         for found in commits.captures_iter(&text).filter(|found| {
             found.get(1).is_some() || !regex!(r"(?i)sha|hash|build ?id|sum\b").is_match(&text)
         }) {
-            found
-                .get(1)
-                .or(found.get(2))
-                .into_iter()
-                .for_each(|hash| self.add(number, Mention::Commit(hash.as_str().to_lowercase())));
+            if let Some(hash) = found.get(1).or(found.get(2)) {
+                self.add(
+                    number,
+                    Mention::Commit {
+                        hash: hash.as_str().to_lowercase(),
+                        is_claimed: found.get(1).is_some(),
+                    },
+                );
+            }
         }
         for code in regex!(r"`([^`]*(?:;|\w\([^`]*,[^`]*\))[^`]*)`")
             .captures_iter(&text)
@@ -268,6 +348,7 @@ impl Reading {
                 Mention::Snippet {
                     code: code[1].to_owned(),
                     tag: String::new(),
+                    is_claimed: code[1].trim_end().ends_with(';'),
                 },
             );
         }
@@ -307,15 +388,43 @@ impl Reading {
                         .is_match(between)
                     })
                 };
+                let is_wished = regex!(r"(?i)\b(no|add\w*|implement|introduc\w+|new|missing|lacks?|like|hypothetical|e\.g\.,?)( an?)?( (new|helper|function))* `?$").is_match(before);
+                if is_wished {
+                    self.own_names.insert(name.as_str().to_owned());
+                }
+                let owner =
+                    regex!(r"(?i)\b([\w-]+)(?:'s|’s| API| library) (?:\w+ )?`?$").captures(before);
+                if owner.is_some_and(|owner| {
+                    !owner[1]
+                        .to_lowercase()
+                        .contains(&self.project.to_lowercase())
+                }) || before.ends_with('.')
+                {
+                    self.others_names.insert(name.as_str().to_owned());
+                }
                 self.add(
                     number,
                     Mention::Symbol {
                         name: name.as_str().to_owned(),
+                        is_function: is_marked || found.name("call").is_some(),
                         path: paths.iter().find(stands_in).map(|(_, path)| path.clone()),
                     },
                 );
             }
         }
+    }
+
+    fn note_own_words(&mut self, text: &str) {
+        self.own_words.extend(
+            regex!(r"\w+")
+                .find_iter(text)
+                .map(|word| word.as_str().to_owned()),
+        );
+        let run_or_built = regex!(r"\b(?:python[\d.]*|node|perl|ruby|(?:ba)?sh|go run|rustc|javac?|g?cc|clang|[cg]\+\+)\s.*").find_iter(text);
+        let files = run_or_built.flat_map(|command| {
+            regex!(r"\s(?:\./)?([\w-]+\.\w+)\b").captures_iter(command.as_str())
+        });
+        self.own_names.extend(files.map(|file| file[1].to_owned()));
     }
 
     fn read_block(&mut self, block: Block, heading: &str) {
@@ -327,10 +436,17 @@ impl Reading {
                 Mention::Snippet {
                     code: block.text.clone(),
                     tag: block.tag.clone(),
+                    is_claimed: is_said_to_be_a_quote(&block),
                 },
             ),
             Role::Log => {
-                numbered().for_each(|(line, number)| _ = self.read_frame(number, line));
+                let mut above = "";
+                for (line, number) in numbered() {
+                    if !self.read_frame(number, line, above) {
+                        self.note_own_words(line);
+                    }
+                    above = line;
+                }
                 let made = regex!(r"(?:>|-o)\s*(\S+)")
                     .captures_iter(&block.text)
                     .map(|found| found[1].to_owned());
@@ -385,6 +501,7 @@ impl Reading {
                         Mention::Snippet {
                             code,
                             tag: String::new(),
+                            is_claimed: true,
                         },
                     )
                 });
@@ -394,6 +511,7 @@ impl Reading {
 
                 if role == Role::Poc {
                     self.own_names.extend(file_name(&block));
+                    self.note_own_words(&block.text);
                     self.pocs.push(block);
                 }
             }
@@ -419,8 +537,12 @@ pub fn file_name(block: &Block) -> Option<String> {
     })
 }
 
-pub fn read(text: &str) -> Reading {
-    let (mut reading, mut heading) = (Reading::default(), String::new());
+pub fn read(text: &str, project: &str) -> Reading {
+    let mut reading = Reading {
+        project: project.to_owned(),
+        ..Reading::default()
+    };
+    let (mut heading, mut above) = (String::new(), String::new());
     for item in markup::read(text, |_| false) {
         match item {
             Item::Block(block) => reading.read_block(block, &heading),
@@ -434,9 +556,10 @@ pub fn read(text: &str) -> Reading {
                     heading.clone_from(&line.plain);
                 }
                 let known = reading.mentions.len();
-                if !reading.read_frame(line.number, &line.raw) {
+                if !reading.read_frame(line.number, &line.raw, &above) {
                     reading.read_prose(line.number, &line.plain);
                 }
+                above.clone_from(&line.raw);
                 // What a reporter proposes to add is not said to exist.
                 if regex!(r"(?i)\b(fix|patch|recommend|mitigat|remediat|solution)")
                     .is_match(&heading)

@@ -8,13 +8,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::citation::{CAVEAT, Citation, Status, status_of_all};
-use super::{lookup, mentions, version};
+use super::version::{Version, Versions};
+use super::{lookup, mentions};
 use crate::facts::some_of;
 
 const MOST_MENTIONS: usize = 2000;
 
 pub struct Triaged {
-    pub(crate) version: version::Version,
+    pub(crate) versions: Versions,
     pub(super) reading: mentions::Reading,
     pub(super) files: Vec<String>,
     pub(crate) citations: Vec<Citation>,
@@ -28,6 +29,8 @@ struct Revision {
     commit: Oid,
     chosen: &'static str,
     untagged: Option<String>,
+    /// The other versions that the report may mean.
+    also: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -38,25 +41,18 @@ pub struct TriageView {
     note: &'static str,
 }
 
-pub fn triage(report: &str, repository: &Repository, revision: Option<&str>) -> Result<Triaged> {
-    let version = version::find(repository, revision, report)?;
-    let reading = mentions::read(report);
+pub fn triage(report: &str, repository: &Repository, versions: Versions) -> Result<Triaged> {
+    let reading = mentions::read(report, &repository.name());
     if reading.mentions.len() > MOST_MENTIONS {
         return Err(Error::not_evaluable(
             Code::TooLarge,
             "the report cites more than the limit of 2,000 things",
         ));
     }
-    let lookup = lookup::Lookup {
-        repository,
-        at: &version.commit,
-        reading: &reading,
-        files: repository.files(&version.commit)?,
-    };
-    let (citations, ignored) = lookup.all()?;
-    let files = lookup.files;
+    let (citations, ignored) = lookup::all(repository, &versions, &reading)?;
+    let files = repository.files(&versions.meant[0].commit)?;
     Ok(Triaged {
-        version,
+        versions,
         reading,
         files,
         citations,
@@ -65,24 +61,31 @@ pub fn triage(report: &str, repository: &Repository, revision: Option<&str>) -> 
 }
 
 impl Triaged {
+    /// The likeliest.
+    pub(crate) fn version(&self) -> &Version {
+        &self.versions.meant[0]
+    }
+
     pub fn outcome(&self) -> Outcome {
-        status_of_all(&self.citations, self.version.untagged.is_some()).outcome()
+        status_of_all(&self.citations, self.versions.untagged.is_some()).outcome()
     }
 
     pub fn view(&self) -> TriageView {
-        let version::Version {
+        let Version {
             name,
             commit,
             chosen,
-            untagged,
-            ..
-        } = &self.version;
+        } = self.version();
         TriageView {
             revision: Revision {
                 name: name.clone(),
                 commit: commit.clone(),
                 chosen,
-                untagged: untagged.clone(),
+                untagged: self.versions.untagged.clone(),
+                also: self.versions.meant[1..]
+                    .iter()
+                    .map(|version| version.name.clone())
+                    .collect(),
             },
             citations: self.citations.clone(),
             ignored: self.ignored.clone(),
@@ -107,7 +110,14 @@ impl Triaged {
                     citation.shown(),
                     citation.line
                 ),
-                note.into_iter().collect(),
+                note.into_iter()
+                    .chain(
+                        citation
+                            .version
+                            .iter()
+                            .map(|version| format!("in {version}")),
+                    )
+                    .collect(),
             );
         }
         let missing = self
@@ -120,14 +130,18 @@ impl Triaged {
                 "Compared with",
                 format!(
                     "{} ({}): {}",
-                    self.version.name,
-                    self.version.commit.short(),
-                    self.version.chosen
+                    self.version().name,
+                    self.version().commit.short(),
+                    self.version().chosen
                 ),
             ),
             (
+                "Or else",
+                some_of(self.versions.meant[1..].iter().map(|version| &version.name)),
+            ),
+            (
                 "No tag for",
-                self.version.untagged.clone().unwrap_or_default(),
+                self.versions.untagged.clone().unwrap_or_default(),
             ),
             (
                 "Checked",

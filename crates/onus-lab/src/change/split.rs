@@ -1,7 +1,7 @@
 //! Tells the files of a change that are tests from those that are code.
 
-use glob::{MatchOptions, Pattern};
-use onus_core::{Error, Result, regex};
+use onus_core::{Result, regex};
+use onus_files::Globs;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -37,22 +37,13 @@ fn is_test_by_convention(path: &str) -> bool {
 }
 
 /// The patterns of `--tests`. With none, the conventions of the test runners count.
-pub struct TestFiles(Vec<Pattern>);
+pub struct TestFiles(Globs);
 
 impl TestFiles {
     pub fn new(globs: &[String]) -> Result<Self> {
-        let read = |glob: &String| {
-            let plain = glob.trim_start_matches("./").trim_end_matches('/');
-            // As in .gitignore, a pattern without a slash matches a name in any folder.
-            let whole = if plain.contains('/') {
-                plain.trim_start_matches('/').to_owned()
-            } else {
-                format!("**/{plain}")
-            };
-            Pattern::new(&whole)
-                .map_err(|error| Error::usage(format!("--tests `{glob}`: {}", error.msg)))
-        };
-        globs.iter().map(read).collect::<Result<_>>().map(Self)
+        Globs::new(globs)
+            .map(Self)
+            .map_err(|error| error.at("--tests"))
     }
 
     pub fn is_by_convention(&self) -> bool {
@@ -61,18 +52,10 @@ impl TestFiles {
 
     pub fn holds(&self, path: &str) -> bool {
         if self.is_by_convention() {
-            return is_test_by_convention(path);
+            is_test_by_convention(path)
+        } else {
+            self.0.match_path(path)
         }
-        let options = MatchOptions {
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
-        let mut with_folders = std::path::Path::new(path).ancestors();
-        with_folders.any(|part| {
-            self.0
-                .iter()
-                .any(|pattern| pattern.matches_path_with(part, options))
-        })
     }
 }
 

@@ -1,12 +1,13 @@
 //! Builds onus's own C for a guest's process. That happens when it is first needed, so building onus needs no cross compiler.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use onus_binary::{Platform, System};
-use onus_core::Result;
+use onus_core::{Digest, Result};
 
-use crate::{Compiler, Sandbox, Scratch};
+use crate::{Compiler, Sandbox, Scratch, find_program};
 
 macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../linux/", $name)))),*] };
@@ -81,28 +82,72 @@ impl Part {
         }
     }
 
+    fn flags(self, platform: Platform) -> String {
+        let system = match platform.system {
+            System::Linux => "-DFOR_LINUX",
+            System::Windows => "-DFOR_WINDOWS",
+            System::Apple => "-DFOR_APPLE",
+        };
+        // The stack protector reads thread storage, which the harness swaps for a static program's.
+        format!(
+            "-w -fPIC -fvisibility=hidden -fno-stack-protector -Wl,-z,now -DGUEST {system} {} -o built",
+            self.arguments()
+        )
+    }
+
+    fn build(self, sandbox: Sandbox, platform: Platform) -> Result<Vec<u8>> {
+        let folder = Scratch::new()?;
+        for (name, text) in SOURCES {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
+            std::fs::write(path, text)?;
+        }
+        std::fs::write(folder.path().join("versions"), "LIBC {};\n")?;
+        let flags: Vec<_> = self.flags(platform).split(' ').map(str::to_owned).collect();
+        Compiler::clang_for(sandbox, platform.as_linux())?.compile(&folder, "", &flags)?;
+        Ok(std::fs::read(folder.path().join("built"))?)
+    }
+
+    /// Its name in the user's cache has all that it is built from. No run can write there.
+    fn cached_at(self, platform: Platform) -> Option<PathBuf> {
+        let tools = [
+            find_program(Path::new("clang"))?,
+            super::toolchain::loader(platform),
+        ]
+        .map(|tool| {
+            tool.metadata()
+                .map(|file| crate::platform::identity(&file))
+                .ok()
+        });
+        let made_from = format!(
+            "{platform:?} {} {tools:?} {SOURCES:?}",
+            self.flags(platform)
+        );
+        let named = std::env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .filter(|folder| folder.is_absolute());
+        Some(
+            named
+                .or_else(|| Some(std::env::home_dir()?.join(".cache")))?
+                .join(format!("onus/guest-{}", Digest::of(made_from.as_bytes()))),
+        )
+    }
+
     pub fn built_for(self, sandbox: Sandbox, platform: Platform) -> Result<Arc<[u8]>> {
         remembered(platform, format!("{self:?}"), || {
-            let folder = Scratch::new()?;
-            for (name, text) in SOURCES {
-                let path = folder.path().join(name);
-                std::fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
-                std::fs::write(path, text)?;
+            let cached = self.cached_at(platform);
+            if let Some(bytes) = cached.as_ref().and_then(|path| std::fs::read(path).ok()) {
+                return Ok(bytes);
             }
-            std::fs::write(folder.path().join("versions"), "LIBC {};\n")?;
-            let system = match platform.system {
-                System::Linux => "-DFOR_LINUX",
-                System::Windows => "-DFOR_WINDOWS",
-                System::Apple => "-DFOR_APPLE",
-            };
-            // The stack protector reads thread storage, which the harness swaps for a static program's.
-            let flags = format!(
-                "-w -fPIC -fvisibility=hidden -fno-stack-protector -Wl,-z,now -DGUEST {system} {} -o built",
-                self.arguments()
-            );
-            let flags: Vec<_> = flags.split(' ').map(str::to_owned).collect();
-            Compiler::clang_for(sandbox, platform.as_linux())?.compile(&folder, "", &flags)?;
-            Ok(std::fs::read(folder.path().join("built"))?)
+            let bytes = self.build(sandbox, platform)?;
+            // Where there is no cache to write to, the next command builds it again.
+            if let Some(path) = cached.filter(|path| {
+                path.parent()
+                    .is_some_and(|folder| std::fs::create_dir_all(folder).is_ok())
+            }) {
+                let _ = onus_files::roots::own(|| onus_files::write(&path, &bytes));
+            }
+            Ok(bytes)
         })
     }
 }

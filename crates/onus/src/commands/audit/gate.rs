@@ -201,7 +201,11 @@ impl Command for Triage {
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let repository = Repository::open(&self.repo)?;
         let report = onus_files::read_text(&self.report, MOST_REPORT_BYTES)?;
-        let triaged = triage::triage(&report, &repository, self.rev.as_deref())?;
+        let versions = match &self.rev {
+            Some(named) => triage::Versions::named(&repository, named)?,
+            None => triage::Versions::of_report(&repository, &report)?,
+        };
+        let triaged = triage::triage(&report, &repository, versions)?;
         if let Some(ledger) = context.ledger_if_any(&self.repo)? {
             let name = self
                 .report
