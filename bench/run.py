@@ -11,6 +11,7 @@ import audit
 import behaviour
 import exports
 import faults
+import fixes
 import foreign
 import lab
 import ledger
@@ -31,6 +32,7 @@ BENCHMARKS = {
     "fields": offsets.fields,
     "scan": offsets.scan,
     "lab": lab.run,
+    "fixes": fixes.run,
     "writer": writer.run,
 }
 

@@ -50,6 +50,19 @@ PROBLEMS: dict[str, tuple[object, Callable[[Any], bool], Callable[[Any], bool]]]
         ),
         lambda x: sorted(x.values()) == [[], [], [], [-32768], [-1]],
     ),
+    # The shrinker was written with the problems above in view, and has not been changed for those below.
+    "unsorted": ([0], lambda x: x != sorted(x), lambda x: x in ([0, -1], [1, 0])),
+    "large sum": ([0], lambda x: sum(x) > 1000, lambda x: x == [1001]),
+    "three in a row": (
+        [0],
+        lambda x: any(x[i] == x[i + 1] == x[i + 2] != 0 for i in range(len(x) - 2)),
+        lambda x: x == [1, 1, 1],
+    ),
+    "peak": ([0], lambda x: any(x[i] < x[i + 1] > x[i + 2] for i in range(len(x) - 2)), lambda x: x == [0, 1, 0]),
+    "wide spread": ([0], lambda x: len(x) > 1 and max(x) - min(x) >= 100, lambda x: x == [0, 100]),
+    "odd and negative": ([0], lambda x: any(n < -5 and n % 2 for n in x), lambda x: x == [-7]),
+    "long and even": ([0], lambda x: len(x) >= 4 and x[-1] > 2 and x[-1] % 2 == 0, lambda x: x == [0, 0, 0, 4]),
+    "opposites": ([0], lambda x: any(n and -n in x for n in x), lambda x: x == [1, -1]),
 }
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ pub fn claims(file: &Path) -> Result<()> {
 
 /// With no evidence, no conclusion stands.
 pub fn report(file: &Path, text: &str) -> Result<()> {
-    triage::mentions::read(text);
+    triage::mentions::read(text, "project");
     gate::verify::sanitizer::read(text);
     let unknown = cite::ids_in(text)
         .map(|(_, id)| (id.to_owned(), Err(String::new())))

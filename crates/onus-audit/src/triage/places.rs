@@ -126,12 +126,12 @@ impl Lookup<'_> {
             .is_match(name)
                 && (folder.is_empty() || !self.reading.pocs.is_empty());
         // A project has files of few kinds in each folder.
-        let ending = name.rsplit('.').next().unwrap_or_default();
         let parent = folder.rsplit('/').next().unwrap_or_default();
-        let alike = self
-            .files
-            .iter()
-            .filter(|own| own.rsplit('.').next() == Some(ending));
+        let alike = self.files.iter().filter(|own| {
+            Language::of(own) == Language::of(name)
+                && (Language::of(name) != Language::Unknown
+                    || own.rsplit('.').next() == name.rsplit('.').next())
+        });
         let has_its_place = if folder.is_empty() {
             let sources = self
                 .files

@@ -146,6 +146,8 @@ pub fn stage(
         .values()
         .any(|result| !matches!(result, TestResult::Passed | TestResult::Skipped));
     let whole = match finished.end {
+        // Some hand-written runners count their failures, and end with 0 all the same.
+        End::Exit(0) if tests.is_empty() && regex!(r"(?im)^\W*(tests? failed|failed|failures):? +[1-9]|^\W*[1-9]\d* (tests? )?failed").is_match(&output) => Some(TestResult::Failed),
         End::Exit(0) => Some(TestResult::Passed),
         End::Exit(_) if is_explained && !shows_crash(&output) => None,
         End::Exit(_)

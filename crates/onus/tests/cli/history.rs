@@ -221,7 +221,7 @@ fn uncommitted_work_is_read_and_no_configuration_runs() {
     desk.write("blob", "\0b");
     let output = desk.json("audit --base HEAD", 10);
     assert_eq!(flagged(&output), [&fix]);
-    assert_mentions(&output["coverage"]["notEvaluated"], "blob (a binary file)");
+    assert_mentions(&output["coverage"]["leftOut"], "blob (a binary file)");
     desk.onus("history --base HEAD --staged").exits(0);
     desk.onus("history --base HEAD~")
         .exits(0)
@@ -437,4 +437,81 @@ fn an_advisory_names_its_fix_by_any_forges_link_and_a_listed_commit_must_exist()
     desk.onus("history --base HEAD~ --fixes fixes")
         .exits(2)
         .says("0badc0de");
+}
+
+#[test]
+fn a_fix_is_followed_through_restyling_and_flagged_when_disabled() {
+    let desk = Desk::new();
+    let copy = |guard: &str| {
+        format!(
+            "int copy(char *to, char *from, int n) {{\n{guard}\n  memcpy(to, from, n);\n  return 0;\n}}\n"
+        )
+    };
+    desk.commit("Start", &[("copy.c", &copy(""))]);
+    desk.commit(
+        "Fix a buffer overflow",
+        &[
+            ("copy.c", &copy("  if (n > MOST_BYTES) return -1;")),
+            ("uv.lock", "version = \"1.1.0\"\n"),
+        ],
+    );
+    let guard = "  if (n > MOST_BYTES) {\n    return -1;\n  }";
+    desk.commit(
+        "Tidy",
+        &[
+            ("copy.c", &copy(guard)),
+            ("uv.lock", "version = \"1.2.0\"\n"),
+        ],
+    );
+    desk.onus("history --base HEAD^").exits(0);
+    for (disabled, code) in [
+        (String::new(), 10),
+        (format!("#if 0\n{guard}\n#endif"), 10),
+        (format!("  if (0) {{\n{guard}\n  }}"), 10),
+        (format!("  /*\n{guard}\n  */"), 10),
+        (format!("  return fast_copy(to, from, n);\n{guard}"), 10),
+        (format!("  if (n == 0)\n    return 0;\n{guard}"), 0),
+    ] {
+        desk.write("copy.c", copy(&disabled));
+        let measured = desk.json("history --base HEAD", code);
+        assert!(
+            list(&measured["coverage"]["notEvaluated"])
+                .iter()
+                .all(|row| row["kind"] != "history"),
+            "{measured}"
+        );
+    }
+}
+
+#[test]
+fn paths_and_reviews_count_only_from_the_base() {
+    let desk = Desk::new();
+    let fix = desk.commit(
+        "Fix a buffer overflow",
+        &[("src/a.c", "if (n > MOST_BYTES) return;\n")],
+    );
+    let review = |path| {
+        format!(
+            "[[reviewed]]\nfix = '{}'\npath = '{path}'\nwhy = 'The caller checks it.'\n",
+            &fix[..9]
+        )
+    };
+    for (settings, code, said) in [
+        ("leave_out = ['src/']".to_owned(), 0, "leaves out src/a.c"),
+        (review("src/a.c"), 0, "The caller checks it."),
+        (review("src/b.c"), 10, "flagged"),
+        (
+            review("src/a.c").replace("The caller checks it.", ""),
+            2,
+            "not complete",
+        ),
+    ] {
+        desk.tool(&format!("git reset -q --hard {fix}"));
+        desk.commit("Say so", &[(".onus-history.toml", &settings)]);
+        desk.commit("Simplify", &[("src/a.c", "\n")]);
+        desk.onus("history --base HEAD^").exits(code).says(said);
+        desk.onus("history --base HEAD~2")
+            .exits(10)
+            .says("counts only from the next change");
+    }
 }

@@ -259,6 +259,8 @@ fn the_action_fails_unless_everything_held() {
         (json!({"gate": "findings.md", "verify": "true"}), 0),
         (json!({"gate": "*findings.md"}), 10),
         (json!({"gate": "none/*.md"}), 2),
+        (json!({"change": "HEAD^"}), 2),
+        (json!({"change": "HEAD^", "test": "true && true"}), 10),
         (json!({"history": "main"}), 10),
         (json!({"replay": "bundle.json", "authorization": "ours"}), 0),
         (

@@ -129,3 +129,65 @@ fn a_name_after_the_word_function_and_a_frame_of_the_installed_package_are_looke
         2
     );
 }
+
+#[test]
+fn only_what_a_report_says_of_the_project_is_accused() {
+    let desk = Desk::new();
+    let first = "int wire_head(const char *p) {\n  return ssl_read(p) + ssl_peek(p);\n}\n";
+    desk.commit("Start", &[("src/wire.c", first)]);
+    desk.tool("git tag 2024-01-15");
+    let second = desk.commit(
+        "Grow",
+        &[(
+            "src/wire.c",
+            &format!("{first}int wire_body(const char *p) {{\n  return wire_head(p) + 1;\n}}\n"),
+        )],
+    );
+    desk.tool("git tag v2.0.0");
+    desk.commit("Drop", &[("src/wire.c", "int wire_all(void);\n")]);
+    let project = desk
+        .path("")
+        .file_name()
+        .unwrap()
+        .to_str()
+        .unwrap()
+        .to_owned();
+    let frames = "```\n#0 wire_head src/wire.c:2:3\n#1 wire_body src/wire.c:5 ← here\n#2 main try.c:9\n```\n";
+    let link =
+        format!("[the line](https://example.invalid/a/{project}/blob/{second}/src/wire.c#L5)");
+    for genuine in [
+        format!("Affected: release 2024-01-15 to 2.0.0, from 10.0.0.1.\n{frames}"),
+        format!("See {link} and https://example.invalid/b/other/blob/main/src/other.c#L7.\n{frames}"),
+        format!("In 2.0.0 there is no `wire_check()`, so `ssl_write_all()` gets it. Start the attached tiny_server.c:\n```c\nchar *own_text = 0;\n```\n{frames}"),
+        "The code in version 2.0.0:\n```c\nint wire_body(p) {\n  return wire_head(p) + 1; <= here\n```".to_owned(),
+    ] {
+        assert!(!statuses(&desk, &genuine, 0).is_empty());
+    }
+    for bogus in [
+        format!("In release 2024-01-15:\n{frames}"),
+        "In 2.0.0 `wire_unpack()` overflows.".to_owned(),
+        "The code in version 2.0.0:\n```c\nint wire_body(const char *p) {\n  strcpy(to, p);\n  return wire_head(p) + 1;\n```".to_owned(),
+    ] {
+        statuses(&desk, &bogus, 10);
+    }
+}
+
+#[test]
+fn a_panic_of_go_is_read_and_the_reporters_frames_are_not_looked_up() {
+    let desk = Desk::new();
+    desk.commit(
+        "Start",
+        &[(
+            "p.go",
+            "package p\n\nfunc First(s string) byte {\n\treturn s[0]\n}\n",
+        )],
+    );
+    let panic = "```\ngoroutine 1 [running]:\nexample.invalid/p.First(0x0, 0x0)\n\t/go/pkg/mod/example.invalid/p@v1.0.0/p.go:4 +0x10\nmain.main()\n\t/try/prog.go:9 +0x40\n```";
+    assert_eq!(
+        statuses(&desk, panic, 0),
+        [
+            "line /go/pkg/mod/example.invalid/p@v1.0.0/p.go:4 found",
+            "symbol First found"
+        ]
+    );
+}

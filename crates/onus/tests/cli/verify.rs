@@ -13,7 +13,7 @@ fn finding(place: &str, rest: &str) -> String {
 fn a_command_must_be_allowed_and_must_show_something() {
     let desk = Desk::with_slots();
     for (command, flags, expected) in [
-        ("git show HEAD -- src/slots.c", "--verify", ""),
+        ("git show HEAD -- src/slots.c", "--verify", "proves-nothing"),
         ("git --version", "--verify", "proves-nothing"),
         ("git log -1", "--verify", "proves-nothing"),
         ("git -c core.pager=id log", "--verify", "needs-consent"),
@@ -133,7 +133,7 @@ fn python_and_node_are_measured_by_line() {
         ),
     );
     desk.onus(&format!("gate report.md {RUN}"))
-        .exits(0)
+        .exits(2)
         .says("not measurable");
 }
 

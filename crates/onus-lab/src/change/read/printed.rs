@@ -152,7 +152,7 @@ fn go(output: &str) -> Vec<Reported> {
     reported
 }
 
-/// CTest, Automake, GoogleTest and Unity. A runner that starts programs comes first, since it may show their output.
+/// CTest, Automake, GoogleTest, Unity, and the usual line of a hand-written runner. A runner that starts programs comes first, since it may show their output.
 fn one_a_line(output: &str) -> Vec<Reported> {
     let forms = [
         regex!(
@@ -161,6 +161,7 @@ fn one_a_line(output: &str) -> Vec<Reported> {
         regex!(r"(?m)^(?<result>PASS|FAIL|SKIP|XFAIL|XPASS): (?<name>\S+)$"),
         regex!(r"(?m)^\[ +(?<result>OK|FAILED|SKIPPED) +\] (?<name>\S+).* \(\d+ ms\)$"),
         regex!(r"(?m)^\S+:\d+:(?<name>\w+):(?<result>PASS|FAIL|IGNORE)\b"),
+        regex!(r"(?m)^[ \d]*(?<name>\S.*?) *(-|:|\.\.\.) +(?<result>OK|PASS(ED)?|FAIL(ED)?)$"),
     ];
     let of_form = |form: &regex::Regex| -> Vec<_> {
         form.captures_iter(output)
