@@ -1,6 +1,7 @@
 """`lab change` on real fixes: each as it is, and with its fix taken out.
 
-`ONUS_REPOSITORIES` names a folder with a clone at `OWNER/NAME` of each project in `fixes.tsv`, with its dependencies installed.
+`ONUS_REPOSITORIES` names a folder with a clone at `OWNER/NAME` of each project in `fixes.tsv`,
+with its dependencies installed.
 """
 
 import json
@@ -26,7 +27,7 @@ def change(clone: Path, base: str, head: str, command: str) -> tuple[Any, float]
     return answer, seconds / answer.get("seconds_in_tests", seconds)
 
 
-def holds(answer: Any) -> bool:
+def holds(answer: dict[str, Any]) -> bool:
     return "verdicts" in answer and all(verdict["status"] == "held" for verdict in answer["verdicts"])
 
 

@@ -1,4 +1,4 @@
-"""Code for other systems: sweeps beside ELF, a plain loop under qemu and unicorn; real libraries against their Linux builds."""
+"""Code for other systems: sweeps beside ELF, qemu and unicorn; real libraries against their Linux builds."""
 
 import importlib
 import json

@@ -49,4 +49,4 @@ class Watcher:
                 log_calls(sys.modules["unittest.result"].TestResult, method, status)
 
 
-sys.meta_path.insert(0, Watcher)  # type: ignore[arg-type]
+sys.meta_path.insert(0, Watcher)
