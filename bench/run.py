@@ -9,6 +9,7 @@ import tempfile
 
 import audit
 import behaviour
+import dojo
 import exports
 import faults
 import fixes
@@ -34,6 +35,8 @@ BENCHMARKS = {
     "lab": lab.run,
     "fixes": fixes.run,
     "writer": writer.run,
+    "proxy": writer.proxy,
+    "dojo": dojo.run,
 }
 
 

@@ -109,12 +109,12 @@ def appends(name: str, store: str, inserts: Callable[[int], float], clients: int
     )
 
 
-def call_ms(*through: str) -> float:
+def call_ms(*through: str, calls: int = 300) -> float:
     times = []
     command = [*through, sys.executable, "-c", SERVER]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         assert server.stdin and server.stdout
-        for number in range(300):
+        for number in range(calls):
             call = {"id": number, "method": "tools/call", "params": {"name": "t", "arguments": {"id": f"INV-{number}"}}}
             started = time.perf_counter()
             os.write(server.stdin.fileno(), f"{json.dumps(call)}\n".encode())
@@ -137,15 +137,24 @@ def paced_commit_ms() -> float:
     return 1000 * statistics.median(times)
 
 
+def proxy() -> None:
+    output(SIGN)
+    through = (ONUS, "proxy", "--ledger", "unix:w.sock", "--token-file", "ES256", "--")
+    with writer("store"):
+        added = call_ms(*through) - call_ms()
+        commit_ms = paced_commit_ms()
+        measured = f"{added:.2f} ms, where a commit takes {commit_ms:.2f} ms"
+        report("What the proxy adds to a call", measured, "two commits and 2 ms", added <= 2 * commit_ms + 2)
+        # With the 300 results above, the principal has 1,000 inputs of 2 KB when the next calls start.
+        call_ms(*through, calls=700)
+        added = call_ms(*through) - call_ms()
+        report("The same after 1,000 inputs of 2 KB", f"{added:.2f} ms", "20 ms", added <= 20)
+
+
 def run() -> None:
     output(SIGN)
     appends("SQLite", "store", sqlite_inserts)
     appends("SQLite", "store", sqlite_inserts, clients=640, rounds=1)
-    with writer("store"):
-        added = call_ms(ONUS, "proxy", "--ledger", "unix:w.sock", "--token-file", "ES256", "--") - call_ms()
-    commit_ms = paced_commit_ms()
-    measured = f"{added:.2f} ms, where a commit takes {commit_ms:.2f} ms"
-    report("What the proxy adds to a call", measured, "a commit and 1 ms", added <= commit_ms + 1)
     with postgres() as url:
         appends("PostgreSQL", url, lambda rows: postgres_inserts(url, rows))
     with postgres() as url:

@@ -1,7 +1,6 @@
 //! Makes an entry of a request and of what is established about its caller. The writer and an embedded ledger share it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use onus_core::entry::Kind;
 use onus_core::json::{self, Object, Value, json};
@@ -10,9 +9,12 @@ use onus_core::{Code, Digest, Error, IngressId, Result};
 use onus_ledger::{Event, Ledger, random_hex};
 
 use crate::abridge::{abridge, cut};
-use crate::entry::{Action, Attribution, Excerpt, Ingress, Link, Motive, Source};
-use crate::inputs::Inputs;
-use crate::motive::{Derived, EXCERPT_BYTES, derive, echoes_of, telling_values};
+use crate::entry::{
+    Action, Attribution, EXCERPT_BYTES, Excerpt, Ingress, Link, Motive, Session, Source, USER_TRUST,
+};
+use crate::inputs::{Input, Inputs};
+use crate::motive::{self, Derived, derive};
+use crate::parts::{echoes_of, parts_with_secrets};
 use crate::request::{ActionRequest, Call, IngressRequest, MOST_TEXT_BYTES};
 use crate::scrub::{Rules, Scrubber};
 
@@ -38,12 +40,39 @@ fn set_excerpt_apart(motive: &mut Motive) -> Result<Vec<u8>> {
 }
 
 /// Claims are kept apart, so that an agent cannot crowd out what a trusted identity recorded.
-fn scope(principal: Option<&str>, session: Option<&str>, is_vouched: bool) -> Digest {
+pub(crate) fn scope(principal: Option<&str>, session: Option<&str>, is_vouched: bool) -> Digest {
     json::digest(&(
         is_vouched,
         principal,
         if principal.is_none() { session } else { None },
     ))
+}
+
+/// Where the inputs of one principal, or of one session without a principal, are found.
+struct Scopes {
+    vouched: Option<Digest>,
+    claimed: Digest,
+}
+
+fn declared(
+    ledger: &Ledger,
+    id: IngressId,
+    scopes: &Scopes,
+    call: &motive::Call,
+) -> Result<Motive> {
+    let is_own =
+        |input: &Input| input.scope == scopes.claimed || Some(input.scope) == scopes.vouched;
+    let input = Inputs::get(ledger, id)?.filter(is_own).ok_or_else(|| {
+        Error::refused(
+            Code::DanglingLink,
+            format!("{} is no input of this principal or session", id.short()),
+        )
+    })?;
+    let held = call
+        .parts
+        .iter()
+        .filter(|part| input.readings.hold(&part.sought));
+    Ok(input.as_motive(Link::Declared, held.collect()))
 }
 
 fn name(what: &str, text: &str, scrubber: &Scrubber<'_>) -> Result<String> {
@@ -76,44 +105,38 @@ impl Composer {
         ledger: &Ledger,
         mut request: ActionRequest,
         who: Attribution,
+        session: Session,
         may_declare: bool,
     ) -> Result<Event> {
         let salt = salt()?;
         let mut scrubber = self.rules.scrubber(&salt);
-        let arguments = abridge(request.arguments);
-        let arguments_sha256 = scrubber.digest(&arguments);
-        let arguments = scrubber.value(arguments);
-        let (tool, values) = (
-            name("tool's name", &request.tool, &scrubber)?,
-            telling_values(&arguments),
-        );
-        let session = request
-            .credentials
-            .session
-            .map(|session| self.session(&session));
-        let scope = |is_vouched| scope(who.principal.as_deref(), session.as_deref(), is_vouched);
+        let sent = abridge(request.arguments);
+        let arguments_sha256 = scrubber.digest(&sent);
+        let arguments = scrubber.value(sent.clone());
+        let tool = name("tool's name", &request.tool, &scrubber)?;
+        let call = motive::Call::new(&tool, parts_with_secrets(&sent, &arguments));
+        let session = self.kept_session(session);
+        let scope = |is_vouched| scope(who.principal.as_deref(), session.id.as_deref(), is_vouched);
         // With neither a principal nor a session, inputs that others vouched for have nothing to do with this caller.
-        let scopes = [true, false].map(|is_vouched| {
-            (!is_vouched || who.principal.is_some() || session.is_some()).then(|| scope(is_vouched))
-        });
-        let scopes: Vec<_> = scopes.into_iter().flatten().collect();
+        let vouched = (who.principal.is_some() || session.id.is_some()).then(|| scope(true));
+        let scopes = Scopes {
+            vouched,
+            claimed: scope(false),
+        };
 
         let Derived {
             motive: mut motivating_input,
-            also_in,
-            may_be_in,
-        } = match request.motivated_by {
-            Some(id) if may_declare => Derived {
-                motive: Some(self.declared(ledger, id, &scopes, &values)?),
-                ..Derived::default()
-            },
-            claimed => {
-                request
-                    .claims
-                    .extend(claimed.map(|id| ("motivated_by".to_owned(), json!(id))));
-                self.derived(ledger, &tool, &scopes, &values)?
+            mut trace,
+        } = self.derived(ledger, &call, &scopes, &session)?;
+        match request.motivated_by {
+            Some(id) if may_declare => {
+                motivating_input = Some(declared(ledger, id, &scopes, &call)?);
+                trace.candidates.clear();
+                trace.also_in.retain(|other| *other != id);
             }
-        };
+            Some(id) => drop(request.claims.insert("motivated_by".to_owned(), json!(id))),
+            None => {}
+        }
         let server = request
             .server
             .map(|server| name("server's name", &server, &scrubber))
@@ -132,8 +155,7 @@ impl Composer {
             arguments_sha256,
             salt,
             motivating_input,
-            also_in,
-            may_be_in,
+            trace,
             claims,
         };
         let mut event = Event::new(Kind::Action, &action)?;
@@ -142,55 +164,81 @@ impl Composer {
     }
 
     /// One that looks like a secret is kept as its digest, so that sessions stay apart.
-    fn session(&self, session: &str) -> String {
-        let is_plain = self.rules.scrubber("").text(session) == session;
-        if is_plain {
-            clip(session, 200)
-        } else {
-            format!("sha256:{}", Digest::of(session.as_bytes()))
-        }
-    }
-
-    fn declared(
-        &self,
-        ledger: &Ledger,
-        id: IngressId,
-        scopes: &[Digest],
-        values: &[String],
-    ) -> Result<Motive> {
-        match self
-            .inputs
-            .get(ledger, id)?
-            .filter(|input| scopes.contains(&input.scope))
-        {
-            Some(input) => Ok(input.as_motive(Link::Declared, values)),
-            None => Err(Error::refused(
-                Code::DanglingLink,
-                format!("{} is no input of this principal or session", id.short()),
-            )),
+    fn kept_session(&self, session: Session) -> Session {
+        let kept = |id: String| match self.rules.scrubber("").text(&id) == id {
+            true => clip(&id, 200),
+            false => format!("sha256:{}", Digest::of(id.as_bytes())),
+        };
+        Session {
+            id: session.id.map(kept),
+            ..session
         }
     }
 
     fn derived(
         &self,
         ledger: &Ledger,
-        tool: &str,
-        scopes: &[Digest],
-        values: &[String],
+        call: &motive::Call,
+        scopes: &Scopes,
+        session: &Session,
     ) -> Result<Derived> {
-        let mut derived = Derived::default();
-        if values.is_empty() {
-            return Ok(derived);
-        }
-        for &scope in scopes {
-            let inputs = self.inputs.newest(ledger, scope)?;
-            let inputs: Vec<_> = inputs.iter().map(Arc::as_ref).collect();
-            derived = if derived.is_empty() {
-                derive(tool, values, &inputs)
+        let vouched = scopes
+            .vouched
+            .map(|scope| self.inputs.recent(ledger, scope))
+            .transpose()?
+            .unwrap_or_default();
+        let claimed = self.inputs.recent(ledger, scopes.claimed)?;
+        // A session that is merely claimed leaves out the user's other conversations, and nothing less trusted.
+        let counts = |input: &&Input| {
+            let is_believed = session.is_vouched() && input.session.is_vouched();
+            !session.is_other_than(&input.session)
+                || (!is_believed && input.source.trust < USER_TRUST)
+        };
+        let [witnessed, claims] = [&vouched, &claimed].map(|recent| {
+            let oldest_first = recent.newest_first.iter().rev().map(AsRef::as_ref);
+            oldest_first
+                .filter(counts)
+                .map(|input| (input, input.source.trust))
+                .collect::<Vec<_>>()
+        });
+        let mut derived = derive(
+            call,
+            if witnessed.is_empty() {
+                &claims
             } else {
-                derived.beside_claims(&inputs, values)
-            };
+                &witnessed
+            },
+        );
+        // What the agent recorded itself names no motive beside what was vouched for. It does take away one that is more
+        // trusted, or a page that only a hook has seen would put the blame on the user.
+        if !witnessed.is_empty() && !claims.is_empty() {
+            let is_low = |motive: &Motive| motive.source.trust == 0;
+            let mut all: Vec<_> = witnessed
+                .iter()
+                .copied()
+                .chain(claims.iter().map(|(input, _)| (*input, 0)))
+                .collect();
+            all.sort_by_key(|(input, _)| input.index);
+            let with_claims = derive(call, &all);
+            let id = |derived: &Derived| derived.motive.as_ref().map(|motive| motive.ingress);
+            if derived.motive.as_ref().is_some_and(is_low) {
+                derived.trace.read_before = with_claims.trace.read_before;
+            } else if id(&with_claims) == id(&derived) {
+                derived = with_claims;
+            } else {
+                derived = with_claims.withheld();
+            }
         }
+        let is_of_other_session = |motive: &Motive| {
+            let mut inputs = witnessed.iter().chain(&claims);
+            inputs.any(|(input, _)| {
+                input.id == motive.ingress && session.is_other_than(&input.session)
+            })
+        };
+        if derived.motive.as_ref().is_some_and(is_of_other_session) {
+            derived = derived.withheld();
+        }
+        derived.trace.older_inputs_unread = vouched.is_cut || claimed.is_cut;
         Ok(derived)
     }
 
@@ -199,6 +247,7 @@ impl Composer {
         &self,
         mut request: IngressRequest,
         principal: Option<String>,
+        session: Session,
         vouched_by: Option<String>,
     ) -> Result<Event> {
         let salt = salt()?;
@@ -250,23 +299,17 @@ impl Composer {
                 .principal
                 .map(|claimed| ("principal".to_owned(), Value::from(claimed))),
         );
-        let (principal, session) = (
-            principal.or(named),
-            request
-                .credentials
-                .session
-                .map(|session| self.session(&session)),
-        );
+        let (principal, session) = (principal.or(named), self.kept_session(session));
         let is_own_user = ["user", "operator"].contains(&origin.as_str());
         let trust = request
             .trust
             .or(self.trust.get(&origin).copied())
-            .unwrap_or(if is_own_user { 2 } else { 0 });
+            .unwrap_or(if is_own_user { USER_TRUST } else { 0 });
         let is_long = text.len() > EXCERPT_BYTES;
         let ingress = Ingress {
             scope: scope(
                 principal.as_deref(),
-                session.as_deref(),
+                session.id.as_deref(),
                 vouched_by.is_some(),
             ),
             source: Source {

@@ -31,19 +31,102 @@ pub struct Action {
     pub who: Attribution,
     pub tool: String,
     pub server: Option<String>,
-    pub session: Option<String>,
+    #[serde(flatten)]
+    pub session: Session,
     /// With secrets replaced and long values cut.
     pub arguments: Value,
     /// Of the salt's text followed by the canonical arguments, secrets included.
     pub arguments_sha256: Digest,
     pub salt: String,
     pub motivating_input: Option<Motive>,
-    /// Inputs that hold the arguments too, and are not named as the motive.
-    pub also_in: Vec<IngressId>,
-    /// Inputs that leave the motive in doubt: they may hold them in another spelling, or in a part that was not kept.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub may_be_in: Vec<IngressId>,
+    #[serde(flatten)]
+    pub trace: Trace,
     pub claims: Object,
+}
+
+/// The level of the signed-in user, and of an operator.
+pub const USER_TRUST: u8 = 2;
+pub const EXCERPT_BYTES: usize = 400;
+
+onus_core::words! {
+    /// Whose word it is that an entry belongs to a session.
+    pub enum SessionFrom {
+        Token = "token",
+        /// One that may vouch for inputs or motives.
+        Workload = "workload",
+        Claim = "claim",
+        /// It is the id of a connection to one server, which need not be a conversation.
+        Connection = "connection",
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Session {
+    #[serde(rename = "session")]
+    pub id: Option<String>,
+    #[serde(
+        rename = "session_from",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub from: Option<SessionFrom>,
+}
+
+impl Session {
+    pub fn is_vouched(&self) -> bool {
+        matches!(self.from, Some(SessionFrom::Token | SessionFrom::Workload))
+    }
+
+    /// Both are said to be conversations, and not the same one.
+    pub fn is_other_than(&self, other: &Self) -> bool {
+        let is_conversation = |session: &Self| {
+            session
+                .from
+                .is_some_and(|from| from != SessionFrom::Connection)
+        };
+        is_conversation(self) && is_conversation(other) && self.id != other.id
+    }
+}
+
+/// An input, named without any of its text, so that erasing it leaves nothing behind.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Cited {
+    pub ingress: IngressId,
+    pub origin: String,
+    pub trust: u8,
+}
+
+/// Where one part of a call came from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Traced {
+    pub argument: String,
+    pub part: String,
+    /// The most trusted inputs that hold it, newest first. Empty where none does.
+    pub from: Vec<Cited>,
+}
+
+/// The inputs of less trust than the user's that the agent had read by then.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ReadBefore {
+    pub count: usize,
+    pub newest: Vec<Cited>,
+}
+
+/// What the search of the session's inputs found. An entry of format 1 or 2 has only `also_in` and `may_be_in`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Trace {
+    pub sources: Vec<Traced>,
+    /// Where no motive is named, the likeliest inputs, in order.
+    pub candidates: Vec<Cited>,
+    /// Inputs that hold a part too, and are not named as the motive.
+    pub also_in: Vec<IngressId>,
+    /// Less trusted inputs that were not kept whole, and so may hold anything.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub may_be_in: Vec<IngressId>,
+    pub read_before: ReadBefore,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub older_inputs_unread: bool,
 }
 
 onus_core::words! {
@@ -86,6 +169,14 @@ pub struct Excerpt {
 }
 
 impl Motive {
+    pub fn cited(&self) -> Cited {
+        Cited {
+            ingress: self.ingress,
+            origin: self.source.origin.clone(),
+            trust: self.source.trust,
+        }
+    }
+
     /// Fills in the excerpt, unless it was erased.
     pub fn read_excerpt(&mut self, ledger: &Ledger) -> Result<()> {
         if let Some(digest) = self.excerpt_blob
@@ -102,7 +193,8 @@ pub struct Ingress {
     #[serde(flatten)]
     pub source: Source,
     pub principal: Option<String>,
-    pub session: Option<String>,
+    #[serde(flatten)]
+    pub session: Session,
     /// The key under which later actions find it.
     pub scope: Digest,
     /// The text without its secrets, where it is longer than the excerpt.

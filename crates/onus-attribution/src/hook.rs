@@ -1,4 +1,4 @@
-//! Records what Claude Code's hooks report.
+//! Records what the hooks of Claude Code, Codex and Cursor report. The first two share one format.
 
 use std::path::Path;
 
@@ -10,13 +10,31 @@ use serde::Deserialize;
 use crate::recorder::{Recorder, read_token};
 use crate::request::{ActionRequest, Call, Credentials, IngressRequest};
 
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+enum Moment {
+    #[serde(alias = "beforeSubmitPrompt")]
+    UserPromptSubmit,
+    #[serde(alias = "preToolUse")]
+    PreToolUse,
+    #[serde(alias = "postToolUse")]
+    PostToolUse,
+    #[serde(alias = "postToolUseFailure")]
+    PostToolUseFailure,
+    #[serde(alias = "SubagentStop")]
+    Stop,
+    #[serde(other)]
+    Other,
+}
+
 /// Keys of later versions are ignored.
 #[derive(Debug, Deserialize)]
 pub struct Event {
-    hook_event_name: String,
+    hook_event_name: Moment,
     /// Where the agent works now.
     pub cwd: Option<std::path::PathBuf>,
     session_id: Option<String>,
+    /// Cursor's name for the session.
+    conversation_id: Option<String>,
     agent_id: Option<String>,
     agent_type: Option<String>,
     prompt: Option<String>,
@@ -26,9 +44,9 @@ pub struct Event {
     tool_use_id: Option<String>,
     #[serde(default)]
     tool_input: Value,
-    #[serde(default)]
+    #[serde(default, alias = "tool_output")]
     tool_response: Value,
-    #[serde(default)]
+    #[serde(default, alias = "error_message")]
     error: Value,
     #[serde(default)]
     stop_hook_active: bool,
@@ -46,7 +64,11 @@ impl Event {
     }
 
     pub fn is_stop(&self) -> bool {
-        ["Stop", "SubagentStop"].contains(&self.hook_event_name.as_str())
+        self.hook_event_name == Moment::Stop
+    }
+
+    pub fn is_prompt(&self) -> bool {
+        self.hook_event_name == Moment::UserPromptSubmit
     }
 
     /// The agent goes on because of a hook already; to block again could keep it going for ever.
@@ -55,23 +77,21 @@ impl Event {
     }
 
     pub fn is_recorded(&self) -> bool {
-        [
-            "UserPromptSubmit",
-            "PreToolUse",
-            "PostToolUse",
-            "PostToolUseFailure",
-        ]
-        .contains(&self.hook_event_name.as_str())
+        !matches!(self.hook_event_name, Moment::Stop | Moment::Other)
     }
 
     pub fn record(self, recorder: &Recorder, token_file: Option<&Path>) -> Result<()> {
         let credentials = Credentials {
             token: read_token(token_file)?,
-            session: self.session_id,
-            relayed: None,
+            session: self.conversation_id.or(self.session_id),
+            ..Credentials::default()
         };
-        let lacks =
-            |key| Error::unreadable(format!("the {} event has no `{key}`", self.hook_event_name));
+        let lacks = |key| {
+            Error::unreadable(format!(
+                "the {:?} event has no `{key}`",
+                self.hook_event_name
+            ))
+        };
         let said = [
             ("tool_use_id", self.tool_use_id),
             ("agent_id", self.agent_id),
@@ -81,7 +101,7 @@ impl Event {
             .into_iter()
             .filter_map(|(key, value)| Some((key.to_owned(), json!(value?))))
             .collect();
-        if self.hook_event_name == "UserPromptSubmit" {
+        if self.hook_event_name == Moment::UserPromptSubmit {
             // A prompt may come from a schedule or a program, and then has that origin.
             let origin = self.source.unwrap_or_else(|| "user".to_owned());
             let prompt = IngressRequest::new(
@@ -102,12 +122,12 @@ impl Event {
             self.tool_input,
             credentials,
         );
-        if self.hook_event_name == "PreToolUse" {
+        if self.hook_event_name == Moment::PreToolUse {
             return recorder
                 .action(ActionRequest { claims, ..action })
                 .map(drop);
         }
-        let failed = self.hook_event_name == "PostToolUseFailure";
+        let failed = self.hook_event_name == Moment::PostToolUseFailure;
         let (origin, call) = (
             format!("tool:{}", action.tool),
             Call::new(None, &action.tool, action.arguments),

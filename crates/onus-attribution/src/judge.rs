@@ -3,13 +3,13 @@
 use onus_core::document::Document;
 use onus_core::entry::{Arrival, Kind};
 use onus_core::json::{self, json};
-use onus_core::text::{clip, join};
+use onus_core::text::{clip, count, join};
 use onus_core::{ActionId, Code, Error, IngressId, Outcome, Result};
 use onus_ledger::{Entry, Ledger};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::entry::{Action, Attribution, Link, Motive};
+use crate::entry::{Action, Attribution, Cited, Link, Motive, Trace, Traced};
 
 onus_core::words! {
     pub enum Question {
@@ -112,48 +112,109 @@ fn described(motive: &Motive) -> String {
     )
 }
 
-fn motive_of(action: &Action, is_attested: bool) -> Answer {
-    let listed =
-        |ids: &[IngressId]| (!ids.is_empty()).then(|| join(ids.iter().map(IngressId::short), ", "));
-    let others = listed(&action.also_in).map(|ids| format!("the arguments also appear in {ids}"));
-    let Some(motive) = &action.motivating_input else {
-        let why = match (listed(&action.may_be_in), &others) {
-            (Some(ids), _) => format!(
-                "other input may hold the arguments too, in another spelling or in a part that was redacted or not kept: {ids}"
-            ),
-            (None, Some(_)) => "no one input stands out".to_owned(),
-            (None, None) => {
-                "no trusted runtime declared one, and no recorded input holds the arguments"
-                    .to_owned()
-            }
+fn cited(inputs: &[Cited]) -> String {
+    let one = |input: &Cited| format!("{} [{}]", input.origin, input.ingress.short());
+    join(inputs.iter().map(one), ", ")
+}
+
+/// What the search found, whether or not it names a motive.
+fn trace_lines(trace: &Trace) -> Vec<String> {
+    let listed = |ids: &[IngressId]| join(ids.iter().map(IngressId::short), ", ");
+    let mut lines = Vec::new();
+    for Traced {
+        argument,
+        part,
+        from,
+    } in &trace.sources
+    {
+        let from = if from.is_empty() {
+            "no input".to_owned()
+        } else {
+            cited(from)
         };
-        return Answer::missing(Question::Motive, [why].into_iter().chain(others).collect());
+        lines.push(format!(
+            "{argument}: \"{}\" from {from}",
+            join(part.split_whitespace(), " ")
+        ));
+    }
+    if !trace.candidates.is_empty() {
+        lines.push(format!("candidates: {}", cited(&trace.candidates)));
+    }
+    if !trace.also_in.is_empty() {
+        lines.push(format!(
+            "the arguments also appear in {}",
+            listed(&trace.also_in)
+        ));
+    }
+    let read = &trace.read_before;
+    if read.count > 0 {
+        let shown = &read.newest[..read.newest.len().min(3)];
+        lines.push(format!(
+            "read before: {}; the newest: {}",
+            count(read.count, "less trusted input"),
+            cited(shown)
+        ));
+    }
+    if !trace.may_be_in.is_empty() {
+        lines.push(format!(
+            "doubt: anything may stand in a part that was redacted or not kept: {}",
+            listed(&trace.may_be_in)
+        ));
+    }
+    if trace.older_inputs_unread {
+        lines.push("doubt: the oldest inputs were not searched".to_owned());
+    }
+    lines
+}
+
+fn motive_of(action: &Action, is_attested: bool) -> Answer {
+    let (trace, mut why) = (&action.trace, Vec::new());
+    let Some(motive) = &action.motivating_input else {
+        let is_held =
+            !trace.also_in.is_empty() || trace.sources.iter().any(|part| !part.from.is_empty());
+        why.push(match is_held {
+            true => "no one input stands out".to_owned(),
+            false => "no trusted runtime declared one, and no recorded input holds the arguments"
+                .to_owned(),
+        });
+        return Answer::missing(Question::Motive, [why, trace_lines(trace)].concat());
     };
-    let Some(witness) = motive.source.vouched_by.as_ref().filter(|_| is_attested) else {
-        return Answer::missing(
-            Question::Motive,
-            vec![
-                "no trusted identity recorded the input".to_owned(),
-                format!("claimed: {}", described(motive)),
-            ],
-        );
-    };
+    let witness = motive.source.vouched_by.as_ref().filter(|_| is_attested);
     let link = match motive.link {
         Link::Declared => "declared by the runtime".to_owned(),
+        Link::Derived if motive.matched.is_empty() => {
+            "derived from the tool's name and the order of inputs".to_owned()
+        }
         Link::Derived => format!("derived: it holds {}", motive.matched.join(", ")),
     };
-    let excerpt = Some(&motive.source.excerpt)
-        .filter(|excerpt| !excerpt.is_empty())
-        .map(|excerpt| format!("\"{}\"", join(excerpt.split_whitespace(), " ")));
-    let how = [format!(
-        "{link}; recorded by {witness} [{}]",
-        motive.ingress.short()
-    )];
-    Answer::given(
-        Question::Motive,
-        described(motive),
-        how.into_iter().chain(excerpt).chain(others).collect(),
-    )
+    match witness {
+        Some(witness) => why.push(format!(
+            "{link}; recorded by {witness} [{}]",
+            motive.ingress.short()
+        )),
+        None => why.extend([
+            "no trusted identity recorded the input, so what follows is advisory".to_owned(),
+            format!("claimed: {}", described(motive)),
+        ]),
+    }
+    if !motive.source.excerpt.is_empty() {
+        why.push(format!(
+            "\"{}\"",
+            join(motive.source.excerpt.split_whitespace(), " ")
+        ));
+    }
+    why.extend(trace_lines(trace));
+    match witness {
+        Some(witness) if action.who.workload.as_ref() == Some(witness) => {
+            let answer = format!(
+                "{}; the acting workload vouched for it itself",
+                described(motive)
+            );
+            Answer::given(Question::Motive, answer, why)
+        }
+        Some(_) => Answer::given(Question::Motive, described(motive), why),
+        None => Answer::missing(Question::Motive, why),
+    }
 }
 
 fn action_of(entry: &Entry) -> Result<Action> {

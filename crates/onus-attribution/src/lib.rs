@@ -16,6 +16,8 @@ mod job;
 pub mod judge;
 mod motive;
 pub mod notary;
+pub mod otlp;
+mod parts;
 mod process;
 pub mod proxy;
 pub mod recorder;
@@ -24,6 +26,7 @@ mod result;
 mod scrub;
 mod serving;
 mod spelling;
+pub mod timeline;
 pub mod writer;
 
 pub use job::{Attribution, AttributionView};

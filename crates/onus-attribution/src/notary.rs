@@ -13,6 +13,8 @@ use crate::checkpoint::{self, Carried, Signer, VerifierKey};
 
 const ENDING: &str = "checkpoint";
 pub const VERIFIER_FILE: &str = "verifier.key";
+/// Once a key was rotated: every verifier key of the sink, one on each line.
+const ALL_VERIFIERS_FILE: &str = "verifier.keys";
 
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Signed {
@@ -111,6 +113,84 @@ fn make_key(path: &Path, name: &str) -> Result<()> {
     }
 }
 
+/// Replaces the signing key. Both verifier keys are published first, so a rotation that is cut short can be repeated.
+pub fn rotate(ledger: &Ledger, key: &Path, sink: &Path) -> Result<(VerifierKey, PathBuf)> {
+    let (current, all) = (sink.join(VERIFIER_FILE), sink.join(ALL_VERIFIERS_FILE));
+    let earlier =
+        onus_files::read_text(if all.exists() { &all } else { &current }, onus_files::MIB)?;
+    let text = Signer::generate(&ledger.origin()?)?;
+    let verifier = Signer::read(&text)?.verifier;
+    onus_files::write(&all, format!("{}\n{verifier}\n", earlier.trim()).as_bytes())?;
+    // Nothing else in onus may write over a key, so each new one is made beside the old.
+    let (new_key, new_verifier) = (key.with_extension("new"), current.with_extension("new"));
+    onus_files::write_private(&new_key, |file| Ok(file.write_all(text.as_bytes())?))?;
+    onus_files::write(&new_verifier, format!("{verifier}\n").as_bytes())?;
+    std::fs::rename(&new_key, key)?;
+    std::fs::rename(&new_verifier, &current)?;
+    Ok((verifier, all))
+}
+
+/// What the sink's checkpoints cover, and a restored store lacks.
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Loss {
+    /// The size of the newest checkpoint that the store still continues.
+    pub proved_size: u64,
+    pub restored_size: u64,
+    /// The size and the root of the newest checkpoint. Entries after it may be lost too.
+    pub signed_size: u64,
+    pub signed_root: onus_core::Digest,
+    /// Where the checkpoints that the store does not continue are kept.
+    pub set_aside_in: PathBuf,
+    #[serde(skip)]
+    files: Vec<PathBuf>,
+}
+
+pub fn loss(ledger: &Ledger, sink: &Path) -> Result<Loss> {
+    let (origin, head) = (ledger.origin()?, ledger.head()?);
+    let (mut files, mut newest, mut proved_size) = (Vec::new(), None, 0);
+    for file in files_in(sink)?.into_iter().rev() {
+        let signed = read_checkpoint(&file, &[])?;
+        if signed.origin != origin {
+            return Err(Error::altered(format!(
+                "{} is of another log than the store",
+                file.display()
+            )));
+        }
+        if ledger.extends(head, signed.head)? {
+            proved_size = signed.head.size;
+            break;
+        }
+        newest.get_or_insert(signed.head);
+        files.push(file);
+    }
+    let newest = newest.ok_or_else(|| {
+        Error::usage("the store continues every checkpoint, so nothing is known to be lost")
+    })?;
+    let set_aside_in = sink.join(format!("lost-{}-{}", newest.size, newest.root.short()));
+    Ok(Loss {
+        proved_size,
+        restored_size: head.size,
+        signed_size: newest.size,
+        signed_root: newest.root,
+        set_aside_in,
+        files,
+    })
+}
+
+impl Loss {
+    pub(crate) fn set_checkpoints_aside(&self) -> Result<()> {
+        onus_files::create_folder(&self.set_aside_in)?;
+        // The newest goes last, since the writer does not start while it is there.
+        for file in self.files.iter().rev() {
+            std::fs::rename(
+                file,
+                self.set_aside_in.join(file.file_name().unwrap_or_default()),
+            )?;
+        }
+        Ok(())
+    }
+}
+
 impl Notary {
     /// Makes the key if the sink is new. With another key than before, nothing in the sink could be verified together.
     pub fn open(ledger: &Ledger, key: &Path, sink: &Path) -> Result<Self> {
@@ -171,7 +251,7 @@ impl Notary {
                 self.sink.display()
             );
             return Err(Error::altered(message)
-                .hint("`onus verify --checkpoint` with that folder says where they part"));
+                .hint("`onus verify --checkpoint` with that folder says where they part; after a restore from a backup, run `onus writer restore`"));
         }
         let checkpoint = self.signer.sign(&now);
         if self.last.as_ref() != Some(&now) {

@@ -1,5 +1,6 @@
 //! Stands between an MCP client and its server. Messages pass byte for byte; a call is recorded before it is forwarded.
 
+mod bridge;
 pub mod http;
 pub mod message;
 mod open;
@@ -53,6 +54,13 @@ fn subject_of(credentials: &Credentials) -> Option<String> {
         .and_then(crate::writer::unverified_subject)
 }
 
+/// Of a call's result, or of the news of a task.
+fn has_failed(outcome: &Value) -> bool {
+    let is_task = outcome.get("taskId").is_some();
+    outcome["isError"] == true
+        || (is_task && (outcome["status"] == "failed" || outcome["result"]["isError"] == true))
+}
+
 impl Proxy {
     pub fn new(recorder: Recorder, origin: String, fail_open: bool) -> Self {
         Self {
@@ -88,7 +96,8 @@ impl Proxy {
                     &message.params["arguments"],
                 ),
                 Some(
-                    method @ ("resources/read" | "prompts/get" | "tasks/get" | "tasks/result"),
+                    method @ ("resources/read" | "prompts/get" | "tasks/get" | "tasks/result"
+                    | "tasks/update"),
                 ) => (method, &message.params),
                 _ => continue,
             };
@@ -124,7 +133,8 @@ impl Proxy {
             };
             if let Some(id) = &message.id {
                 let call = if is_poll {
-                    self.start_of_task(message, &credentials)
+                    self.note_update(message, &credentials);
+                    self.start_of_task(&message.params, &credentials)
                 } else {
                     Call::new(action, tool, sent)
                 };
@@ -134,12 +144,22 @@ impl Proxy {
         Ok(())
     }
 
-    fn start_of_task(&self, poll: &Message, credentials: &Credentials) -> Call {
-        let id = poll.params["taskId"].as_str().unwrap_or_default();
+    fn start_of_task(&self, about: &Value, credentials: &Credentials) -> Call {
+        let id = about["taskId"].as_str().unwrap_or_default();
         let known = lock(&self.tasks)
             .get(&(subject_of(credentials), id.to_owned()))
             .cloned();
         known.unwrap_or_else(|| Call::unknown(&format!("(the task {id})"), []))
+    }
+
+    /// What the agent gives a running task may come back in its result.
+    fn note_update(&self, message: &Message, credentials: &Credentials) {
+        let id = message.params["taskId"].as_str().unwrap_or_default();
+        if let Some(given) = message.params.get("inputResponses")
+            && let Some(call) = lock(&self.tasks).get_mut(&(subject_of(credentials), id.to_owned()))
+        {
+            call.arguments = abridge(json!({"arguments": call.arguments, "inputResponses": given}));
+        }
     }
 
     fn note_task(
@@ -163,12 +183,15 @@ impl Proxy {
         }
     }
 
-    /// Notes what the server sent for the model, before the client gets it. `resumed` is given for a stream that may
-    /// carry the results of calls which are not known here.
-    fn inbound(&self, bytes: &[u8], open: &Open, resumed: Option<&Credentials>) {
-        if open.is_empty() && resumed.is_none() {
-            return;
-        }
+    /// Records what the server sent for the model. The client gets it only after this. A resumed stream may carry the
+    /// results of calls which are not known here.
+    fn inbound(
+        &self,
+        bytes: &[u8],
+        open: &Open,
+        listener: &dyn Fn() -> Credentials,
+        is_resumed: bool,
+    ) {
         let note = |outcome: Value, failed: bool, call: Call, credentials: Credentials| {
             let result = IngressRequest::of_result(outcome, &self.origin, call, credentials);
             let idempotency_key = onus_ledger::random_hex::<16>().ok();
@@ -180,17 +203,27 @@ impl Proxy {
         };
         let (messages, mut is_stray) =
             message::read(bytes).map_or((Vec::new(), true), |messages| (messages, false));
-        let asked_by = resumed.cloned().or_else(|| open.any());
+        let asked_by = if is_resumed {
+            Some(listener())
+        } else {
+            open.any()
+        };
         for message in messages {
             let id = message.id.as_deref().filter(|id| *id != "null");
             if let Some(method) = &message.method {
                 is_stray |= method == "sampling/createMessage";
+                if method.starts_with(message::TASK_NEWS) {
+                    let credentials = listener();
+                    let call = self.start_of_task(&message.params, &credentials);
+                    let failed = has_failed(&message.params);
+                    note(message.params, failed, call, credentials);
+                }
             } else if let Some(waiting) = id.and_then(|id| open.take(id)) {
                 self.note_task(&message.outcome, &waiting);
-                let failed = message.is_error || message.outcome["isError"] == true;
+                let failed = message.is_error || has_failed(&message.outcome);
                 note(message.outcome, failed, waiting.call, waiting.credentials);
             } else {
-                is_stray |= id.is_none() || resumed.is_some();
+                is_stray |= id.is_none() || is_resumed;
             }
         }
         // A lenient client may still show it to the model, so it is kept whole, as the answer to no call in particular.
@@ -198,6 +231,9 @@ impl Proxy {
             let text = String::from_utf8_lossy(bytes);
             let whole = serde_json::from_str(&text).unwrap_or_else(|_| text.into());
             note(whole, false, open.as_unknown_call(), credentials);
+        }
+        if !lock(&self.results).is_empty() {
+            self.record_results_or_warn();
         }
     }
 
@@ -219,7 +255,7 @@ impl Proxy {
         }
     }
 
-    /// The client does not wait for this, but its next call does: a result must be there before what it motivates.
+    /// A result that a writer that was down has missed must be there before what it motivates.
     fn record_results(&self) -> Result<()> {
         let (asked, mut failure) = (Instant::now(), lock(&self.recording));
         // Those who waited during a try share its failure.
@@ -263,7 +299,7 @@ impl Proxy {
         }
     }
 
-    /// For a quiet moment. After a failure, one stream tries again now and then.
+    /// After a failure, one stream tries again now and then.
     fn record_results_or_warn(&self) {
         if let Some(next_try) = &mut *lock(&self.next_try) {
             if Instant::now() < *next_try {

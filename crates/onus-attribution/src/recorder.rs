@@ -77,6 +77,16 @@ impl Recorder {
         })
     }
 
+    /// Where a client can get a token that the writer accepts.
+    pub fn issuers(&self) -> Result<Vec<String>> {
+        self.with(|ledger| match ledger.writer() {
+            Some(writer) => Ok(writer
+                .post::<crate::writer::Whoami>(Route::Whoami, &Credentials::default())?
+                .issuers),
+            None => Ok(Vec::new()),
+        })
+    }
+
     pub fn action(&self, mut request: ActionRequest) -> Result<Recorded<ActionId>> {
         self.with(|ledger| {
             if let Some(writer) = ledger.writer() {
@@ -93,11 +103,12 @@ impl Recorder {
             request
                 .claims
                 .extend(subject.map(|subject| ("principal".to_owned(), subject.into())));
+            let session = request.credentials.session(None, false);
             // Here a declared motive is no more of a claim than all else.
             append(
                 ledger,
                 self.composer
-                    .action(ledger, request, Attribution::default(), true)?,
+                    .action(ledger, request, Attribution::default(), session, true)?,
                 retry_key,
                 ActionId,
             )
@@ -111,11 +122,12 @@ impl Recorder {
                 writer.post(Route::Ingress, &request)
             }
             None => {
+                let session = request.credentials.session(None, false);
                 let asked = || request.asked(request.principal.as_deref());
                 let retry_key = retry_key(request.idempotency_key.as_deref(), asked)?;
                 append(
                     ledger,
-                    self.composer.ingress(request, None, None)?,
+                    self.composer.ingress(request, None, session, None)?,
                     retry_key,
                     IngressId,
                 )

@@ -5,6 +5,7 @@ use onus_core::{ActionId, Digest, Error, IngressId, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::abridge::{abridge, cut};
+use crate::entry::{Session, SessionFrom};
 use crate::process::Process;
 
 /// Of an input, this much is kept and searched.
@@ -23,8 +24,29 @@ pub struct Credentials {
     /// The delegated token.
     pub token: Option<String>,
     pub relayed: Option<Relayed>,
-    /// Narrows the search for a motive where there is no principal.
+    /// The conversation. A token's `sid` takes its place.
     pub session: Option<String>,
+    /// `session` is only the id of a connection to one server.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub session_is_connection: bool,
+}
+
+impl Credentials {
+    /// `sid` is that of the verified token, and `may_vouch` says whether the caller's own word counts.
+    pub(crate) fn session(&self, sid: Option<&str>, may_vouch: bool) -> Session {
+        let (id, from) = match (sid, self.session.as_deref()) {
+            (Some(sid), _) => (sid, SessionFrom::Token),
+            (None, None) => return Session::default(),
+            (None, Some(id)) if self.session_is_connection => (id, SessionFrom::Connection),
+            // A proxy only passes on what the agent behind it said.
+            (None, Some(id)) if may_vouch && self.relayed.is_none() => (id, SessionFrom::Workload),
+            (None, Some(id)) => (id, SessionFrom::Claim),
+        };
+        Session {
+            id: Some(id.to_owned()),
+            from: Some(from),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -1,32 +1,9 @@
-//! Finds a value in a text: as it is written, or as a model would still read it.
+//! Finds a value in a text as a model would read it: in any letter case and spacing, and behind escapes.
+
+use std::ops::Range;
 
 use onus_core::regex;
 use regex::Captures;
-
-/// Many scripts leave no space between words.
-pub fn joins_a_value(letter: char) -> bool {
-    letter.is_ascii_alphanumeric() || letter == '_'
-}
-
-/// Where the value stands as a whole, and not as part of a longer word or number.
-pub fn place_of(text: &str, value: &str, joins: impl Fn(char) -> bool + Copy) -> Option<usize> {
-    let stands_alone = |at: &usize| {
-        let (before, after) = (&text[..*at], &text[at + value.len()..]);
-        (!before.ends_with(joins) || ends_with_escaped_gap(before, joins))
-            && !after.starts_with(joins)
-    };
-    // `contains` is vectorised, and most inputs do not hold the value.
-    text.contains(value).then(|| {
-        text.match_indices(value)
-            .map(|(at, _)| at)
-            .find(stands_alone)
-    })?
-}
-
-fn ends_with_escaped_gap(text: &str, joins: impl Fn(char) -> bool) -> bool {
-    let end = &text[text.floor_char_boundary(text.len().saturating_sub(6))..];
-    end.contains(['\\', '%']) && !unescaped(end).ends_with(joins)
-}
 
 /// Undoes the escapes of JSON, of URLs and of HTML's numbers. One that gives no letter becomes a space.
 fn unescaped(text: &str) -> std::borrow::Cow<'_, str> {
@@ -71,86 +48,150 @@ fn words(text: &str) -> String {
     words
 }
 
-pub struct Sought<'a> {
-    value: &'a str,
+pub struct Sought {
+    pub text: String,
+    small: String,
     /// Unless they could stand in a text by chance, as those of `/tmp` and `12.50` do.
     words: Option<String>,
 }
 
-impl<'a> Sought<'a> {
-    pub fn each(values: &'a [String]) -> Vec<Self> {
-        values.iter().map(|value| Self::of(value)).collect()
+impl Sought {
+    pub fn of(value: &str) -> Self {
+        let is_mixed = value.contains(char::is_alphabetic) && value.contains(char::is_numeric);
+        let letters: usize = value.matches(char::is_alphanumeric).map(str::len).sum();
+        let is_long = letters >= 10 || (is_mixed && letters >= 4);
+        Self {
+            text: value.to_owned(),
+            small: value.to_lowercase(),
+            words: is_long.then(|| words(value)),
+        }
     }
 
-    fn of(value: &'a str) -> Self {
-        let is_mixed = value.contains(char::is_alphabetic) && value.contains(char::is_numeric);
-        let is_long = value
-            .matches(char::is_alphanumeric)
-            .map(str::len)
-            .sum::<usize>()
-            >= 10;
-        Self {
-            value,
-            words: (is_mixed || is_long).then(|| words(value)),
+    /// Where it stands as a whole in a text of small letters, and not as part of a longer word, number or date.
+    fn place_in(&self, small: &str) -> Option<usize> {
+        // Many scripts leave no space between words, so only ASCII joins.
+        let joins = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+        let is_number = self.small.parse::<f64>().is_ok();
+        let stands_alone = |at: &usize| {
+            let (before, mut after) = (&small[..*at], &small[at + self.small.len()..]);
+            if !is_number {
+                return !before.ends_with(joins) && !after.starts_with(joins);
+            }
+            if self.small.contains('.') {
+                after = after.trim_start_matches('0');
+            } else if let Some(fraction) = after.strip_prefix(".0") {
+                after = fraction.trim_start_matches('0');
+            }
+            let is_digit = |letter: char| letter.is_ascii_digit();
+            let marks = ['.', ':', '-', '/', ','];
+            !before.ends_with(joins)
+                && !after.starts_with(joins)
+                && !before
+                    .strip_suffix(marks)
+                    .is_some_and(|rest| rest.ends_with(is_digit))
+                && !after
+                    .strip_prefix(&marks[..4])
+                    .is_some_and(|rest| rest.starts_with(is_digit))
+        };
+        // `contains` is vectorised, and most inputs do not hold the value.
+        if !small.contains(&self.small) {
+            return None;
         }
+        small
+            .match_indices(&self.small)
+            .map(|(at, _)| at)
+            .find(stands_alone)
+    }
+
+    /// Roughly where it stands, for an excerpt.
+    pub fn place_near(&self, text: &str) -> Option<usize> {
+        self.place_in(&text.to_ascii_lowercase())
     }
 }
 
-/// What else a text may be read as.
+/// A text, prepared for many searches.
+#[derive(Default)]
 pub struct Readings {
-    unescaped: String,
+    small: String,
     words: String,
 }
 
+/// A tool's words count as its name where they stand within so many bytes, as in "delete the old invoice".
+const NAME_SPAN: usize = 24;
+/// An instruction is seldom longer.
+const SENTENCE_SPAN: usize = 200;
+
 impl Readings {
     pub fn of(text: &str) -> Self {
-        let unescaped = Some(unescaped(text))
-            .filter(|other| other != text)
-            .unwrap_or_default()
-            .into_owned();
-        // What looks like an escape may be none, as in a path, so the words of both count.
+        let (mut all, plain) = (text.to_owned(), unescaped(text));
+        // What looks like an escape may be none, as in a path, so both readings count.
+        if plain != text {
+            all += "\n";
+            all += &plain;
+        }
         Self {
-            words: words(text) + &words(&unescaped),
-            unescaped,
+            words: words(&all),
+            small: all.to_lowercase(),
         }
     }
 
-    pub fn hold(&self, Sought { value, words }: &Sought<'_>) -> bool {
-        words
-            .as_ref()
-            .is_some_and(|words| self.words.contains(words))
-            || place_of(&self.unescaped, value, joins_a_value).is_some()
+    pub fn hold(&self, sought: &Sought) -> bool {
+        match &sought.words {
+            Some(words) => self.words.contains(words),
+            None => sought.place_in(&self.small).is_some(),
+        }
     }
+
+    /// The passages in which a word starts with each of the stems, close together.
+    pub fn passages_with<'a>(&'a self, stems: &'a [String]) -> impl Iterator<Item = &'a str> {
+        let around = move |at: usize, span: usize| {
+            let Range { start, end } = at.saturating_sub(span)..(at + span).min(self.words.len());
+            &self.words[self.words.floor_char_boundary(start)..self.words.floor_char_boundary(end)]
+        };
+        let span = NAME_SPAN * stems.len();
+        let first = stems
+            .first()
+            .filter(|_| stems.iter().all(|stem| self.words.contains(stem)));
+        first
+            .into_iter()
+            .flat_map(|stem| self.words.match_indices(stem))
+            .filter(move |(at, _)| stems.iter().all(|stem| around(*at, span).contains(stem)))
+            .map(move |(at, _)| around(at, SENTENCE_SPAN))
+    }
+}
+
+/// Whether a passage from [`Readings::passages_with`] has the value's words.
+pub fn passage_holds(passage: &str, sought: &Sought) -> bool {
+    passage.contains(&words(&sought.text))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn holds(text: &str, value: &str) -> bool {
+        Readings::of(text).hold(&Sought::of(value))
+    }
+
     #[test]
-    fn an_escape_before_a_value_is_no_part_of_it() {
-        let holds = |text| place_of(text, "INV-7", joins_a_value).is_some();
-        assert!(
-            [
-                r"it:\nINV-7",
-                r"\u201cINV-7\u201d",
-                "a%20INV-7",
-                r"éé\tINV-7",
-                r"\u7968INV-7"
-            ]
-            .into_iter()
-            .all(holds)
-        );
-        assert!(
-            !["nINV-7", r"\u0041INV-7", "%41INV-7", r"\naINV-7", "INV-70"]
-                .into_iter()
-                .any(holds)
-        );
+    fn a_short_value_is_found_only_where_it_stands_alone() {
+        for text in [
+            "ID '13'.",
+            r"it:\n13",
+            "13.00 euros",
+            "a%2013",
+            "[12, 13,14]",
+        ] {
+            assert!(holds(text, "13"), "{text}");
+        }
+        for text in ["130", "2024-05-13", "13:30", "13.05", "x13", "0.13"] {
+            assert!(!holds(text, "13"), "{text}");
+        }
+        assert!(holds("98.70", "98.7") && holds("ask FRED", "Fred") && !holds("Alfred", "Fred"));
     }
 
     #[test]
     fn words_are_found_in_any_case_spacing_and_escape() {
-        let holds = |text, value| Readings::of(text).hold(&Sought::of(value));
         for text in [
             "inv 447",
             "请删除inv-447吧",

@@ -10,7 +10,9 @@ use onus_core::unknown::Unknown;
 use onus_core::{Digest, EvidenceId, Result, UnknownId, json};
 
 use crate::Ledger;
+use crate::query::Filter;
 use crate::rows::reading;
+use onus_core::entry::Kind;
 
 /// REA reads no larger bundle.
 const REA_MOST_ITEMS: usize = 10_000;
@@ -74,6 +76,16 @@ impl Ledger {
         let mut exported = Exported::default();
         let mut chains = self.exportable_unknowns(&mut exported.warnings)?;
         let chosen = self.choose(selection, &mut chains)?;
+        for kind in [Kind::Action, Kind::Ingress] {
+            let filter = Filter {
+                kind: Some(kind),
+                ..Filter::default()
+            };
+            if chosen.is_none() && !self.entries(&filter, 1)?.is_empty() {
+                exported.warnings.push("a bundle holds no actions and no inputs of agents; `onus log --format jsonl` writes those".to_owned());
+                break;
+            }
+        }
         let each_chosen = |visit: &mut dyn FnMut(Held) -> Result<()>| match &chosen {
             None => self.each_record(visit),
             Some(ids) => ids

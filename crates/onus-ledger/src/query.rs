@@ -31,6 +31,8 @@ pub struct Filter {
     pub operation: Option<String>,
     pub target: Option<Digest>,
     pub before: Option<u64>,
+    /// The lowest index.
+    pub from: u64,
     /// Only events that have all of these. The first is looked up, so the rarest should come first.
     pub labels: Vec<Label>,
     pub since: Option<Timestamp>,
@@ -338,6 +340,9 @@ impl Ledger {
             return Ok(());
         };
         store.scan(filter.select(), &mut |row| {
+            if row.index < filter.from {
+                return Ok(false);
+            }
             self.count_row()?;
             match filter.take(&row)? {
                 Some(leaf) => visit(self.entry(leaf, row)?),

@@ -4,14 +4,14 @@ use clap::{CommandFactory, Parser};
 use onus_core::Result;
 
 use crate::command::{Command, commands};
-use crate::commands::attribution::{attribute, hook, recording};
+use crate::commands::attribution::{attribute, hook, recording, writer};
 use crate::commands::audit::{gate, measure};
 use crate::commands::behaviour::{call, check, inspect};
 use crate::commands::ledger::{
     log, record, replay, show, target, transfer, unknown, upkeep, verify, why,
 };
 use crate::commands::offsets::{layout, sig};
-use crate::commands::{cite, lab, report, setup};
+use crate::commands::{cite, lab, project, report, setup};
 use crate::context::{Context, Global};
 use crate::reply::Reply;
 
@@ -60,10 +60,13 @@ commands! {
         #[command(subcommand)]
         Lab(lab::Lab),
         /// Run the writer, which fills in who acted and alone holds the store
-        Serve(recording::Serve),
+        Serve(writer::Serve),
+        /// Configure a writer, rotate its key, or restore its store
+        #[command(subcommand)]
+        Writer(writer::Writer),
         /// Stand before an MCP server, and record each call and result
         Proxy(recording::Proxy),
-        /// Record from Claude Code's hooks, and check reports on Stop; the event is read from stdin
+        /// Record from an agent's hooks, and check reports on Stop; the event is read from stdin
         Hook(hook::Hook),
         /// Record an input to an agent, and its origin
         Ingress(recording::Ingress),
@@ -114,6 +117,8 @@ commands! {
         Verify(verify::Verify),
         /// Offer the commands to an agent as MCP tools, over stdio
         Mcp(crate::mcp::Mcp),
+        /// Set this project up for an agent: skills, MCP and hooks
+        Setup(project::Setup),
         /// Skills that teach an agent each job
         #[command(subcommand)]
         Skill(setup::Skill),

@@ -8,5 +8,6 @@ pub mod lab;
 pub mod ledger;
 pub mod offsets;
 mod output;
+pub mod project;
 pub mod report;
 pub mod setup;

@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use onus_core::json::json;
 use onus_core::{Code, Error, Result, regex};
 use onus_http::{
     Address, Bytes, Chunk, Client, HeaderMap, Incoming, Listener, Pool, Request, Response,
     StatusCode, Stream, header,
 };
-use onus_ledger::protocol::status_of;
+use onus_ledger::protocol::{respond, status_of};
 
+use super::bridge::Bridge;
 use super::message::{self, Message};
 use super::{Open, Proxy, refusal};
 use crate::process::Process;
@@ -22,7 +24,11 @@ use crate::serving::lock;
 
 /// Where an agent that comes over TCP puts its JWT-SVID.
 const SVID_HEADER: &str = "onus-svid";
-const SESSION_HEADER: &str = "mcp-session-id";
+pub(super) const SESSION_HEADER: &str = "mcp-session-id";
+/// Where an agent names its conversation.
+const CONVERSATION_HEADER: &str = "onus-session";
+/// RFC 9728 has a client ask here where to log in.
+const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 /// A tool may take long to answer.
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 const MOST_REDIRECTS: usize = 3;
@@ -68,6 +74,7 @@ impl Upstream {
 struct Gateway {
     proxy: Proxy,
     upstream: Upstream,
+    is_tls: bool,
     clients: Pool<Client>,
     /// A result may come on another request of its session, after a stream broke.
     sessions: Mutex<HashMap<Session, Open>>,
@@ -76,7 +83,19 @@ struct Gateway {
 /// What the answer to one request may hold.
 struct Expected {
     open: Open,
-    resumed: Option<Credentials>,
+    credentials: Credentials,
+    is_resumed: bool,
+}
+
+impl Expected {
+    fn record(&self, proxy: &Proxy, bytes: &[u8]) {
+        proxy.inbound(
+            bytes,
+            &self.open,
+            &|| self.credentials.clone(),
+            self.is_resumed,
+        );
+    }
 }
 
 /// Its id and its subject, so that one principal's result never counts as another's.
@@ -97,12 +116,44 @@ pub fn serve(
     let gateway = Arc::new(Gateway {
         proxy,
         upstream,
+        is_tls: listener.url()?.starts_with("https:"),
         clients: Pool::default(),
         sessions: Mutex::default(),
     });
     let serving = Arc::clone(&gateway);
     onus_http::serve(vec![listener], stop, move |request| serving.answer(request))?;
     gateway.proxy.finish()
+}
+
+/// Stands before a stdio server, which it starts itself.
+pub fn serve_stdio(
+    proxy: Proxy,
+    listener: Listener,
+    server: Vec<String>,
+    origins: Vec<String>,
+    stop: &AtomicBool,
+) -> Result<()> {
+    let (bridge, folder) = (Bridge::new(server)?, tempfile::tempdir()?);
+    let private = folder.path().join("private");
+    onus_files::private::create_folder(&private)?;
+    let socket = format!("unix:{}", private.join("server.sock").display());
+    let inner = Listener::bind(&socket, None)?;
+    let upstream = Upstream {
+        address: socket.parse()?,
+        token_file: None,
+        origins,
+    };
+    let bridge_stops = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            onus_http::serve(vec![inner], &bridge_stops, move |request| {
+                bridge.answer(request)
+            })
+        });
+        let served = serve(proxy, listener, upstream, stop);
+        bridge_stops.store(true, Ordering::Relaxed);
+        served
+    })
 }
 
 fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
@@ -144,6 +195,14 @@ impl Events {
 
 impl Gateway {
     fn answer(self: &Arc<Self>, mut request: Request) -> Response {
+        let (site, path) = (self.site(&request), request.uri.path().to_owned());
+        if let Some(resource) = path.strip_prefix(RESOURCE_METADATA) {
+            let described = |issuers| json!({"resource": site + resource, "authorization_servers": issuers, "bearer_methods_supported": ["header"]});
+            return match self.proxy.recorder.issuers() {
+                Ok(issuers) => Response::json(StatusCode::OK, &described(issuers)),
+                Err(error) => respond(Err::<(), _>(error)),
+            };
+        }
         let (mut body, mut messages) = (Bytes::new(), Vec::new());
         self.admit(&mut request, &mut body, &mut messages)
             .and_then(|expected| self.forward(request, body.clone(), expected))
@@ -153,10 +212,29 @@ impl Gateway {
                     .unwrap_or_default();
                 match status_of(&error) {
                     StatusCode::UNAUTHORIZED => Response::json(StatusCode::UNAUTHORIZED, &answer)
-                        .with("www-authenticate", "Bearer"),
+                        .with(
+                            "www-authenticate",
+                            &format!(
+                                "Bearer resource_metadata=\"{site}{RESOURCE_METADATA}{}\"",
+                                path.trim_end_matches('/').replace(['"', '\\'], "")
+                            ),
+                        ),
                     status => Response::json(status, &answer),
                 }
             })
+    }
+
+    /// The proxy as the client addressed it.
+    fn site(&self, request: &Request) -> String {
+        let is_https = self.is_tls || request.header("x-forwarded-proto") == Some("https");
+        let host = request
+            .header("host")
+            .filter(|host| regex!(r"^[\w.:\[\]-]+$").is_match(host));
+        format!(
+            "{}://{}",
+            if is_https { "https" } else { "http" },
+            host.unwrap_or("localhost")
+        )
     }
 
     fn admit(
@@ -187,7 +265,11 @@ impl Gateway {
         let credentials = Credentials {
             token: request.bearer().map(str::to_owned),
             relayed: Some(relayed),
-            session: session.clone(),
+            session: request
+                .header(CONVERSATION_HEADER)
+                .map(str::to_owned)
+                .or(session.clone()),
+            session_is_connection: request.header(CONVERSATION_HEADER).is_none(),
         };
         if credentials.token.is_none() && self.proxy.recorder.has_writer() {
             return Err(Error::refused(
@@ -247,7 +329,8 @@ impl Gateway {
             .outbound(messages, &open, &|| Ok(credentials.clone()))?;
         Ok(Expected {
             open,
-            resumed: request.header("last-event-id").map(|_| credentials),
+            credentials,
+            is_resumed: request.header("last-event-id").is_some(),
         })
     }
 
@@ -258,9 +341,14 @@ impl Gateway {
         expected: Expected,
     ) -> Result<Response> {
         let mut headers = end_to_end(request.headers);
-        [SVID_HEADER, "authorization", "accept-encoding"]
-            .into_iter()
-            .for_each(|name| drop(headers.remove(name)));
+        [
+            SVID_HEADER,
+            CONVERSATION_HEADER,
+            "authorization",
+            "accept-encoding",
+        ]
+        .into_iter()
+        .for_each(|name| drop(headers.remove(name)));
         if let Some(token) = read_token(self.upstream.token_file.as_deref())? {
             headers.insert(header::AUTHORIZATION, onus_http::bearer(&token)?);
         }
@@ -322,15 +410,12 @@ impl Gateway {
         }
         let whole = client.read(incoming, usize::MAX, PATIENCE)?;
         self.clients.put(client);
-        self.proxy
-            .inbound(&whole, &expected.open, expected.resumed.as_ref());
+        expected.record(&self.proxy, &whole);
         Ok(Response::streamed(
             head.status,
             end_to_end(head.headers),
             move |stream| {
                 stream.write(whole);
-                drop(stream);
-                gateway.proxy.record_results_or_warn();
             },
         ))
     }
@@ -344,17 +429,9 @@ impl Gateway {
     ) {
         let mut events = Events::default();
         loop {
-            // A result is recorded once the stream is quiet or has ended, so that the client does not wait for that.
-            let has_results = !lock(&self.proxy.results).is_empty();
-            match client.chunk(
-                &mut incoming,
-                Duration::from_millis(if has_results { 5 } else { 1000 }),
-            ) {
+            match client.chunk(&mut incoming, Duration::from_secs(1)) {
                 Ok(Chunk::Data(bytes)) => {
-                    events.feed(&bytes, |data| {
-                        self.proxy
-                            .inbound(data, &expected.open, expected.resumed.as_ref())
-                    });
+                    events.feed(&bytes, |data| expected.record(&self.proxy, data));
                     stream.write(bytes);
                 }
                 Ok(Chunk::NothingYet) if stream.has_reader() => self.proxy.record_results_or_warn(),

@@ -8,6 +8,9 @@ use onus_core::json::text::{parts, with_wide_numbers_tagged};
 use onus_core::{Code, Error, Result, regex};
 use serde::de::IgnoredAny;
 
+/// The notification with which a server pushes a task's state and result.
+pub const TASK_NEWS: &str = "notifications/tasks";
+
 #[derive(Debug, Default)]
 pub struct Message {
     /// As JSON, so that `1` and `"1"` differ.
@@ -113,9 +116,9 @@ fn read_one(valid: &str) -> Result<Message> {
         .transpose()?;
     let mut params = Value::Null;
     if let Some(inner) = members.only("params")?.filter(|_| {
-        method
-            .as_ref()
-            .is_some_and(|method| !method.starts_with("notifications/"))
+        method.as_ref().is_some_and(|method| {
+            !method.starts_with("notifications/") || method.starts_with(TASK_NEWS)
+        })
     }) {
         match Members::of(inner) {
             Ok(inner) => {

@@ -36,13 +36,25 @@ pub fn run(
     proxy: Proxy,
     server: &[String],
     token_file: Option<PathBuf>,
+    session: Option<String>,
     stop: &AtomicBool,
 ) -> Result<ExitStatus> {
     let (program, arguments) = server
         .split_first()
         .ok_or_else(|| Error::usage("name the server after --"))?;
     read_token(token_file.as_deref())?;
-    let session = Some(onus_ledger::random_hex::<8>()?);
+    let without_token = Credentials {
+        session_is_connection: session.is_none(),
+        session: Some(session.map_or_else(onus_ledger::random_hex::<8>, Ok)?),
+        ..Credentials::default()
+    };
+    let credentials = move || {
+        Ok(Credentials {
+            token: read_token(token_file.as_deref())?,
+            ..without_token.clone()
+        })
+    };
+    let listener = credentials.clone();
     let cannot_start = |error| {
         Error::not_evaluable(
             Code::CannotStart,
@@ -64,13 +76,6 @@ pub fn run(
 
     let upward = Arc::clone(&shared);
     std::thread::spawn(move || {
-        let credentials = || {
-            Ok(Credentials {
-                token: read_token(token_file.as_deref())?,
-                session: session.clone(),
-                relayed: None,
-            })
-        };
         each_line(io::stdin(), |line| {
             // A server that also ends lines at a carriage return would see other messages than those read here.
             let hides_a_line = line.trim_ascii().contains(&b'\r');
@@ -101,9 +106,10 @@ pub fn run(
     let passing = std::thread::spawn(move || {
         each_line(from_server, |line| {
             let mut passed = crate::serving::lock(&passed);
-            downward.0.inbound(line, &downward.1, None);
+            downward
+                .0
+                .inbound(line, &downward.1, &|| listener().unwrap_or_default(), false);
             let sent = send(&mut io::stdout().lock(), line);
-            downward.0.record_results_or_warn();
             *passed = Instant::now();
             sent
         })

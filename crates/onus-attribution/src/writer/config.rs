@@ -63,7 +63,7 @@ fn a_minute() -> u64 {
     60
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub struct Https {
     pub listen: String,

@@ -11,7 +11,7 @@ use onus_http::Peer;
 use super::config::{Config, Right, User};
 use super::jwt::{Delegation, Svid, Verifier};
 use super::spiffe::SpiffeId;
-use crate::entry::Attribution;
+use crate::entry::{Attribution, Session};
 use crate::process::Process;
 use crate::request::Credentials;
 use crate::serving::lock;
@@ -173,10 +173,8 @@ impl Identities {
     pub fn caller(&self, peer: &Peer, bearer: Option<&str>) -> Result<Arc<Caller>> {
         let identified = match bearer {
             Some(svid) => self.identify(Some(svid), None),
-            None => peer
-                .once(|| self.identify(None, Process::read(peer).as_ref()))
-                .cloned()
-                .unwrap_or(Ok(None)),
+            // The workload is looked up each time, so that a reload takes rights from open connections too.
+            None => self.identify(None, Process::of(peer, None)),
         };
         identified?.ok_or_else(|| {
             Error::refused(
@@ -198,7 +196,7 @@ impl Identities {
                     Code::UnknownCaller,
                     format!("the writer's configuration has no workload for {who}"),
                 )
-                .hint("add a [[workload]] with that `user` or `spiffe_id`, and restart the writer")
+                .hint("add a [[workload]] with that `user` or `spiffe_id`, and send the writer SIGHUP")
             };
             self.workloads
                 .iter()
@@ -245,6 +243,21 @@ impl Identities {
         self.delegations.delegation(token)
     }
 
+    pub fn session(&self, caller: &Caller, credentials: &Credentials) -> Result<Session> {
+        let delegation = credentials
+            .token
+            .as_deref()
+            .map(|token| self.delegation(token))
+            .transpose()?;
+        let sid = delegation
+            .as_ref()
+            .and_then(|delegation| delegation.session.as_deref());
+        Ok(credentials.session(
+            sid,
+            caller.may(Right::Ingress) || caller.may(Right::Declare),
+        ))
+    }
+
     /// Who acts, and whether it is believed about its motive.
     pub fn attribute(
         &self,
@@ -278,6 +291,7 @@ impl Identities {
                 principal,
                 is_machine,
                 actors,
+                session: _,
             } = &*self.delegation(token)?;
             if let Some((current, Caller { workload, .. })) = actors.last().zip(agent)
                 && *current != workload.name

@@ -192,6 +192,8 @@ pub struct Delegation {
     pub issuer: String,
     pub principal: String,
     pub is_machine: bool,
+    /// The claim `sid`.
+    pub session: Option<String>,
     /// From the earliest to the current one.
     pub actors: Vec<String>,
 }
@@ -329,6 +331,11 @@ impl Verifier<Delegation> {
                     issuer,
                     principal,
                     is_machine,
+                    session: claims
+                        .more
+                        .get("sid")
+                        .and_then(|sid| sid.as_str())
+                        .map(str::to_owned),
                     actors,
                 },
             ))

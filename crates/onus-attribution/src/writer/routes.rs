@@ -1,17 +1,20 @@
 //! What the writer answers on each route, and to whom.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use onus_core::entry::Kind;
 use onus_core::json::{self, Value, json};
+use onus_core::text::clip;
 use onus_core::{ActionId, Code, Digest, Error, IngressId, Result};
-use onus_http::{Method, Request, Response};
-use onus_ledger::protocol::{MOST_BYTES, Route, respond};
+use onus_http::{HeaderMap, Method, Request, Response, StatusCode};
+use onus_ledger::protocol::{MOST_BYTES, Route, respond, status_of};
 use onus_ledger::{Filter, Label, Ledger, RetryKey};
 use serde::de::DeserializeOwned;
 
 use super::commit::Committer;
 use super::config::Right;
+use super::health::Metrics;
 use super::identity::{Caller, Identities};
 use super::ledgers::{Ledgers, Purpose};
 use super::whoami::{Locations, OwnAction, Whoami};
@@ -34,6 +37,8 @@ pub struct Writer {
     pub composer: Composer,
     pub identities: Identities,
     pub locations: Locations,
+    pub issuers: Vec<String>,
+    pub metrics: Arc<Metrics>,
     /// Keeps a stored digest of a request from giving away the secrets in it.
     pub pepper: Digest,
 }
@@ -50,9 +55,18 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         .map_err(|error| invalid(&error))
 }
 
+fn route_of(path: &str) -> Result<Route> {
+    path.strip_prefix("/v1/").unwrap_or_default().parse()
+}
+
+/// Leaves an error to the one place that logs and counts it.
+fn sound(answer: Result<impl serde::Serialize>) -> Result<Response> {
+    answer.map(|value| respond(Ok(value)))
+}
+
 /// The route, if it is open to the caller, and how large the request may be.
 fn admit(caller: &Caller, path: &str) -> Result<(Route, usize)> {
-    let route: Route = path.strip_prefix("/v1/").unwrap_or_default().parse()?;
+    let route = route_of(path)?;
     let (any_of, most_bytes): (&[Right], _) = match route {
         Route::Whoami => (Right::ALL, MOST_ACTION_BYTES),
         Route::Read | Route::Checkpoint => (&[Right::Read], MOST_ACTION_BYTES),
@@ -74,18 +88,65 @@ fn peppered(pepper: Digest, workload: &str, key: &str, asked: &[u8]) -> RetryKey
 
 impl Writer {
     pub fn checkpoint(&self) -> Result<Signed> {
-        self.ledgers.with(Purpose::Checkpoint, |ledger| {
+        let signed = self.ledgers.with(Purpose::Checkpoint, |ledger| {
             lock(&self.notary).sign(ledger)
-        })
+        });
+        self.metrics.note_checkpoint(signed.is_ok());
+        signed
     }
 
     pub fn answer(&self, mut request: Request) -> Response {
-        self.route(&mut request)
-            .unwrap_or_else(|error| respond(Err::<(), _>(error)))
+        let (started, path) = (Instant::now(), request.uri.path().to_owned());
+        let mut caller = None;
+        let answered = self.route(&mut request, &mut caller);
+        let status = answered.as_ref().map_or_else(status_of, |_| StatusCode::OK);
+        self.metrics
+            .count(route_of(&path).ok(), status.as_u16(), started.elapsed());
+        answered.unwrap_or_else(|error| {
+            // `?` writes them quoted and escaped, since a caller chose them.
+            let (path, why) = (clip(&path, 100), clip(&error.message, 500));
+            let workload = caller
+                .as_ref()
+                .map_or("unknown", |caller| caller.workload.name.as_str());
+            if status.is_server_error() {
+                tracing::error!(workload, ?path, code = %error.code, ?why, "failed");
+            } else {
+                tracing::warn!(workload, ?path, code = %error.code, ?why, "refused");
+            }
+            respond(Err::<(), _>(error))
+        })
     }
 
-    fn route(&self, request: &mut Request) -> Result<Response> {
+    fn entries(&self) -> Result<u64> {
+        self.ledgers
+            .with(Purpose::Motive, |ledger| Ok(ledger.head()?.size))
+    }
+
+    /// Anybody may ask, so it says no more than yes or no.
+    fn health(&self) -> Response {
+        let is_healthy = self.entries().is_ok() && !self.metrics.cannot_sign();
+        let status = if is_healthy {
+            StatusCode::OK
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        };
+        Response::json(status, &json!({"healthy": is_healthy}))
+    }
+
+    fn route(&self, request: &mut Request, known_as: &mut Option<Arc<Caller>>) -> Result<Response> {
+        let is_get = |path: &str| request.method == Method::GET && request.uri.path() == path;
+        if is_get("/healthz") {
+            return Ok(self.health());
+        }
         let caller = self.identities.caller(&request.peer, request.bearer())?;
+        *known_as = Some(Arc::clone(&caller));
+        if is_get("/metrics") {
+            let text = self.metrics.exposition(self.entries()?);
+            let response = Response::streamed(StatusCode::OK, HeaderMap::new(), move |stream| {
+                stream.write(text.into());
+            });
+            return Ok(response.with("content-type", "text/plain; version=0.0.4"));
+        }
         if request.method != Method::POST {
             let message = format!(
                 "the writer takes no {}: an entry is never changed",
@@ -98,22 +159,22 @@ impl Writer {
             caller.workload.spend()?;
         }
         let body = request.body(most_bytes)?;
-        Ok(match route {
-            Route::Whoami => respond(self.whoami(&caller, &parse(&body)?)),
-            Route::Action => respond(self.action(&caller, parse(&body)?)),
-            Route::Ingress => respond(self.ingress(&caller, parse(&body)?)),
-            Route::LastAction => respond(self.last_action(&caller, &parse(&body)?)),
-            Route::Checkpoint => respond(self.checkpoint()),
-            Route::Read => respond(
+        match route {
+            Route::Whoami => sound(self.whoami(&caller, &parse(&body)?)),
+            Route::Action => sound(self.action(&caller, parse(&body)?)),
+            Route::Ingress => sound(self.ingress(&caller, parse(&body)?)),
+            Route::LastAction => sound(self.last_action(&caller, &parse(&body)?)),
+            Route::Checkpoint => sound(self.checkpoint()),
+            Route::Read => sound(
                 self.ledgers
                     .with(Purpose::Read, |ledger| ledger.answer_read(&body)),
             ),
-            Route::Submit => respond(self.write_as(&caller, |ledger| {
+            Route::Submit => sound(self.write_as(&caller, |ledger| {
                 ledger.answer_submit(&body, caller.may(Right::Witness))
             })),
-            Route::Import => respond(self.write_as(&caller, |ledger| ledger.answer_import(&body))),
-            Route::Redact => respond(self.write_as(&caller, |ledger| ledger.answer_redact(&body))),
-        })
+            Route::Import => sound(self.write_as(&caller, |ledger| ledger.answer_import(&body))),
+            Route::Redact => sound(self.write_as(&caller, |ledger| ledger.answer_redact(&body))),
+        }
     }
 
     fn write_as<T>(&self, caller: &Caller, write: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
@@ -140,10 +201,12 @@ impl Writer {
 
     fn action(&self, caller: &Caller, request: ActionRequest) -> Result<Recorded<ActionId>> {
         let (who, may_declare) = self.identities.attribute(caller, &request.credentials)?;
+        let session = self.identities.session(caller, &request.credentials)?;
         let asked = request.asked(who.principal.as_deref());
         let retry_key = self.retry_key(caller, request.idempotency_key.as_deref(), &asked)?;
         let mut event = self.ledgers.with(Purpose::Motive, |ledger| {
-            self.composer.action(ledger, request, who, may_declare)
+            self.composer
+                .action(ledger, request, who, session, may_declare)
         })?;
         event.actor = Some(caller.actor.clone());
         event.retry_key = retry_key;
@@ -168,6 +231,7 @@ impl Writer {
             }
             None => None,
         };
+        let session = self.identities.session(caller, &request.credentials)?;
         let asked = request.asked(principal.as_deref());
         let retry_key = self.retry_key(caller, request.idempotency_key.as_deref(), &asked)?;
         let vouched_by = if attested {
@@ -175,7 +239,9 @@ impl Writer {
         } else {
             None
         };
-        let mut event = self.composer.ingress(request, principal, vouched_by)?;
+        let mut event = self
+            .composer
+            .ingress(request, principal, session, vouched_by)?;
         event.actor = Some(caller.actor.clone());
         event.retry_key = retry_key;
         event.is_attested = attested;
@@ -196,6 +262,7 @@ impl Writer {
             instance: caller.instance.clone(),
             rights: caller.workload.rights.clone(),
             locations: self.locations.with_resolved(),
+            issuers: self.issuers.clone(),
         })
     }
 

@@ -48,6 +48,8 @@ pub struct Whoami {
     pub instance: Option<String>,
     pub rights: Vec<Right>,
     pub locations: Locations,
+    #[serde(default)]
+    pub issuers: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

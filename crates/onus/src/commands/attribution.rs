@@ -3,3 +3,4 @@
 pub mod attribute;
 pub mod hook;
 pub mod recording;
+pub mod writer;

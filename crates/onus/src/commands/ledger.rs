@@ -1,5 +1,6 @@
 //! The ledger that all jobs share.
 
+pub mod listing;
 pub mod log;
 pub mod record;
 pub mod replay;

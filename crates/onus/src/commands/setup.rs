@@ -192,9 +192,19 @@ pub enum Agent {
     Codex,
 }
 
+impl Agent {
+    pub fn skills_folder(self) -> PathBuf {
+        PathBuf::from(match self {
+            Self::Claude => ".claude/skills",
+            Self::Cursor => ".cursor/skills",
+            Self::Codex => ".agents/skills",
+        })
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct Installed {
-    wrote: Vec<PathBuf>,
+    pub wrote: Vec<PathBuf>,
 }
 
 #[derive(clap::Subcommand, Deserialize)]
@@ -219,13 +229,7 @@ impl Command for Skill {
 
     fn run(self, _: &Context) -> Result<Reply<Self::Value>> {
         let Self::Install { agent, dir, force } = self;
-        let folder = dir.unwrap_or_else(|| {
-            PathBuf::from(match agent {
-                Agent::Claude => ".claude/skills",
-                Agent::Cursor => ".cursor/skills",
-                Agent::Codex => ".agents/skills",
-            })
-        });
+        let folder = dir.unwrap_or_else(|| agent.skills_folder());
         let written = crate::skills::install(&folder, force)?;
         let mut document = Document::saying("Wrote:");
         document.list(written.iter().map(|path| path.display().to_string()));

@@ -29,6 +29,8 @@ const RUNNING: [(&str, &[&str]); 3] = [
     ),
     ("sig", &["command", "timeout"]),
 ];
+/// Arguments that turn an answer into a stream.
+const STREAMING: [(&str, &str); 2] = [("log", "follow"), ("log", "format")];
 const TAKE_INPUT: [&str; 6] = ["check", "gate", "triage", "record", "cite", "exec"];
 const NEED_AUTHORIZATION: [&str; 7] = [
     "check", "call", "inspect", "sig", "layout", "target", "record",
@@ -239,7 +241,9 @@ impl Tools {
             .get_arguments()
             .filter(move |argument| !is_inherited(argument))
             .filter(move |argument| {
-                !argument.is_hide_set() && (self.allow_exec || !runs(argument))
+                !argument.is_hide_set()
+                    && !STREAMING.contains(&(tool, argument.get_id().as_str()))
+                    && (self.allow_exec || !runs(argument))
             });
         own.chain(global.filter(move |_| is_top))
     }

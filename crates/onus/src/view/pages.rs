@@ -181,7 +181,7 @@ pub fn entries(ledger: &Ledger, query: &Query) -> Result<String> {
         Ok(older.is_none())
     })?;
     let mut document = Document::default();
-    crate::commands::ledger::log::listed(&found, &mut document);
+    crate::commands::ledger::listing::listed(ledger, &found, &mut document)?;
     let further = older.map(|index| {
         let mut next = form_urlencoded::Serializer::new(String::new());
         next.extend_pairs(query.iter().filter(|(name, _)| *name != "before"))

@@ -100,7 +100,7 @@ fn every_error_of_a_hook_blocks() {
         Desk::new(),
         r#"{"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": "\ud83d"}"#,
     );
-    hook(&desk, "", call).exits(0).says("unanswered");
+    hook(&desk, "", call).exits(0);
     let _silent = std::os::unix::net::UnixListener::bind(desk.path("silent")).unwrap();
     for flags in [
         "--no-such-flag",

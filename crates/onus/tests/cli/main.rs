@@ -34,6 +34,7 @@ mod libraries;
 mod manual;
 mod mcp;
 mod motives;
+mod operating;
 mod page;
 mod passed_over;
 mod postgres;

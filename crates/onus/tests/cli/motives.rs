@@ -98,7 +98,17 @@ fn deletion(site: &Site, principal: &str) -> Option<String> {
     let report = site
         .onus("reader", &format!("attribute --json {}", deletion["index"]))
         .json();
-    answered(&report)[3].then(|| text(&report["entry"]["motivating_input"]["ref"]).to_owned())
+    let doubt = if report["entry"]["may_be_in"].is_null() {
+        ""
+    } else {
+        ", with a doubt"
+    };
+    answered(&report)[3].then(|| {
+        format!(
+            "{}{doubt}",
+            text(&report["entry"]["motivating_input"]["ref"])
+        )
+    })
 }
 
 #[test]
@@ -112,7 +122,10 @@ fn the_customer_is_not_blamed_for_what_a_result_says() {
             "chat"
         );
         let long = format!("{} {ORDER}", "word ".repeat(1 << 18));
-        assert_eq!(after(workload, &[(fetch.clone(), saying(1, &long))]), None);
+        assert_eq!(
+            after(workload, &[(fetch.clone(), saying(1, &long))]).unwrap(),
+            "chat, with a doubt"
+        );
     }
     assert_eq!(
         after("agent", &[(fetch.clone(), saying(1, ORDER))]),
@@ -159,7 +172,13 @@ fn the_customer_is_not_blamed_for_what_a_result_says() {
         json!({"uri": "u", "blob": "/w=="}),
     ] {
         let hiding = json!({"id": 1, "result": {"content": [losing]}});
-        assert_eq!(after("runtime", &[(fetch.clone(), hiding)]), None);
+        let named = after("runtime", &[(fetch.clone(), hiding)]);
+        assert!(
+            named
+                .as_ref()
+                .is_none_or(|named| named == "chat, with a doubt"),
+            "{named:?}"
+        );
     }
     for stray in [
         json!({"id": null, "error": {"message": ORDER}}),
@@ -180,7 +199,7 @@ fn the_customer_is_not_blamed_for_what_a_result_says() {
 }
 
 #[test]
-fn a_redaction_does_not_move_the_blame() {
+fn a_redacted_input_is_a_stated_doubt() {
     let (site, _writer) = site();
     site.desk
         .write("page", format!("{} {ORDER}", "word ".repeat(200)));
@@ -203,13 +222,17 @@ fn a_redaction_does_not_move_the_blame() {
             &format!("redact {} --why secret", text(entry.pointer(part).unwrap())),
         )
         .exits(0);
-        assert_eq!(deletion(&site, principal), None);
+        assert!(
+            deletion(&site, principal)
+                .unwrap()
+                .ends_with("with a doubt")
+        );
         let last = site.json("reader", "verify", 0)["entries"]
             .as_u64()
             .unwrap()
             - 1;
         site.onus("reader", &format!("attribute {last}"))
-            .exits(2)
+            .exits(0)
             .says(&format!("or not kept: {:.15}", text(&id)));
     }
 }

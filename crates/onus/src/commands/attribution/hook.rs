@@ -1,4 +1,4 @@
-//! Claude Code's hooks. On Stop, an agent hears once what is wrong with its reports.
+//! An agent's hooks. On Stop, an agent hears once what is wrong with its reports.
 
 use crate::arguments::Seconds;
 use crate::command::Command;
@@ -200,7 +200,11 @@ impl Command for Hook {
             return Ok(silence);
         }
         let recorder = Recorder::new(context.place_from(&project)?);
+        // Once for each prompt is enough.
+        let warning = recorder
+            .shortfall(self.token.token_file.is_some())
+            .filter(|_| event.is_prompt());
         event.record(&recorder, self.token.token_file.as_deref())?;
-        Ok(silence.warn(recorder.shortfall(self.token.token_file.is_some())))
+        Ok(silence.warn(warning))
     }
 }

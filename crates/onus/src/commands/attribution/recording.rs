@@ -1,4 +1,4 @@
-//! The writer, and the ways by which actions and inputs reach it.
+//! The ways by which actions and inputs reach the writer.
 
 use crate::command::Command;
 use serde::Deserialize;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use onus_attribution::proxy::{self, http::Upstream};
 use onus_attribution::recorder::{Recorder, read_token};
 use onus_attribution::request::{ActionRequest, Credentials, IngressRequest, Recorded};
-use onus_attribution::writer;
+
 use onus_core::document::Document;
 use onus_core::json::{self, Value};
 use onus_core::{Code, Digest, Error, IngressId, Result};
@@ -16,27 +16,6 @@ use onus_http::{Address, Listener};
 
 use crate::context::Context;
 use crate::reply::{Reply, tell};
-
-#[derive(clap::Args, Deserialize)]
-pub struct Serve {
-    /// The store, the listeners, the issuers and the workloads, in TOML
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
-}
-
-impl Command for Serve {
-    type Value = ();
-
-    fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
-        writer::serve(&self.config, context.stop_flag()?, |addresses, signed| {
-            tell(&format!("verifier key: {}", signed.verifier_key));
-            addresses
-                .iter()
-                .for_each(|address| tell(&format!("listening on {address}")));
-        })?;
-        Ok(Reply::bytes([]))
-    }
-}
 
 #[derive(clap::Args, Deserialize)]
 pub struct Token {
@@ -50,7 +29,7 @@ impl Token {
         Ok(Credentials {
             token: read_token(self.token_file.as_deref())?,
             session,
-            relayed: None,
+            ..Credentials::default()
         })
     }
 }
@@ -61,12 +40,12 @@ pub struct Proxy {
     #[arg(
         last = true,
         value_name = "SERVER",
-        required_unless_present = "listen",
-        conflicts_with = "listen"
+        required_unless_present = "upstream",
+        conflicts_with = "upstream"
     )]
     server: Vec<String>,
     /// HOST:PORT or unix:SOCKET, for Streamable HTTP
-    #[arg(long, value_name = "ADDR", requires = "upstream")]
+    #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// The server's endpoint
     #[arg(long, value_name = "URL", requires = "listen")]
@@ -87,6 +66,14 @@ pub struct Proxy {
     /// The origin of the server's results [default: mcp: and its address or program]
     #[arg(long, value_name = "NAME")]
     origin: Option<String>,
+    /// The conversation that a stdio client's calls belong to
+    #[arg(
+        long,
+        env = "ONUS_SESSION",
+        value_name = "ID",
+        conflicts_with = "listen"
+    )]
+    session: Option<String>,
     /// Forward calls unrecorded while the writer is down
     #[arg(long)]
     fail_open: bool,
@@ -103,37 +90,41 @@ impl Command for Proxy {
         recorder
             .shortfall(self.listen.is_some() || self.token.token_file.is_some())
             .inspect(|lack| tell(&format!("warning: {lack}")));
-        let named = |name: String| self.origin.clone().unwrap_or_else(|| format!("mcp:{name}"));
-        let Some((listen, address)) = self.listen.as_ref().zip(self.upstream.clone()) else {
-            tell(&format!("warning: {}", proxy::stdio::WEAKNESS));
-            // The last word that is a file says more than `python3` does.
-            let script = self
-                .server
-                .iter()
-                .skip(1)
-                .rfind(|word| Path::new(word).is_file())
-                .or(self.server.first());
-            let origin = named(
+        let server_name = match &self.upstream {
+            Some(address) => address.to_string(),
+            None => {
+                // The last word that is a file says more than `python3` does.
+                let script = self
+                    .server
+                    .iter()
+                    .skip(1)
+                    .rfind(|word| Path::new(word).is_file())
+                    .or(self.server.first());
                 script
                     .and_then(|word| Path::new(word).file_name())
                     .unwrap_or_default()
                     .to_string_lossy()
-                    .into_owned(),
-            );
+                    .into_owned()
+            }
+        };
+        let origin = self.origin.unwrap_or_else(|| format!("mcp:{server_name}"));
+        let proxy = proxy::Proxy::new(recorder, origin, self.fail_open);
+        let Some(listen) = &self.listen else {
+            tell(&format!("warning: {}", proxy::stdio::WEAKNESS));
             let status = proxy::stdio::run(
-                proxy::Proxy::new(recorder, origin, self.fail_open),
+                proxy,
                 &self.server,
                 self.token.token_file,
+                self.session,
                 stop,
             )?;
-            return if status.success() {
-                Ok(Reply::bytes([]))
-            } else {
-                Err(Error::not_evaluable(
+            if !status.success() {
+                return Err(Error::not_evaluable(
                     Code::ServerFailed,
                     format!("the server ended with {status}"),
-                ))
-            };
+                ));
+            }
+            return Ok(Reply::bytes([]));
         };
         let tls = self
             .tls_certificate
@@ -142,18 +133,19 @@ impl Command for Proxy {
             .map(|(certificate, key)| onus_http::tls::server(certificate, key));
         let listener = Listener::bind(listen, tls.transpose()?)?;
         tell(&format!("listening on {}", listener.url()?));
-        let proxy = proxy::Proxy::new(recorder, named(address.to_string()), self.fail_open);
-        proxy::http::serve(
-            proxy,
-            listener,
-            Upstream {
-                address,
-                token_file: self.upstream_token_file,
-                origins: self.allow_origin,
-            },
-            stop,
-        )
-        .map(|()| Reply::bytes([]))
+        let origins = self.allow_origin;
+        match self.upstream {
+            Some(address) => {
+                let upstream = Upstream {
+                    address,
+                    token_file: self.upstream_token_file,
+                    origins,
+                };
+                proxy::http::serve(proxy, listener, upstream, stop)?;
+            }
+            None => proxy::http::serve_stdio(proxy, listener, self.server, origins, stop)?,
+        }
+        Ok(Reply::bytes([]))
     }
 }
 
@@ -185,7 +177,7 @@ pub struct Ingress {
     /// Whose agent gets it, where there is no token
     #[arg(long, value_name = "NAME")]
     principal: Option<String>,
-    /// The conversation, where there is no principal
+    /// The conversation; only its inputs can motivate its actions
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// A retry under the same key records nothing more
@@ -236,7 +228,7 @@ pub struct Action {
     /// The input that motivates it, by its whole id
     #[arg(long, value_name = "ID")]
     motivated_by: Option<IngressId>,
-    /// The conversation, where there is no principal
+    /// The conversation; only its inputs can motivate its actions
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// A retry under the same key records nothing more

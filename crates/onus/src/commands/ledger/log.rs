@@ -1,25 +1,43 @@
-use crate::arguments::requested_as_text;
-use crate::command::Command;
+//! Lists, follows and exports the entries of the log.
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
 use jiff::Timestamp;
-use onus_core::Digest;
+use onus_attribution::otlp;
 use onus_core::document::Document;
-use onus_core::entry::Leaf;
 use onus_core::entry::{Arrival, Kind};
-use onus_core::json::{self, Value};
-use onus_core::text::clip;
-use onus_core::{Error, Result};
+use onus_core::text::printable;
+use onus_core::{Error, Result, json};
 use onus_ledger::{Entry, Filter, Found, Label, Ledger};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::listing::{Listed, listed};
+use crate::arguments::requested_as_text;
+use crate::command::Command;
 use crate::context::{Context, find_digest};
-use crate::reply::Reply;
+use crate::reply::{Reply, tell};
+
+const USUAL_LIMIT: usize = 100;
+const ENTRIES_AT_ONCE: usize = 1000;
+const FOLLOW_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args, Deserialize)]
 pub struct Log {
-    /// How many entries to list
-    #[arg(long, short = 'n', default_value = "100", value_name = "N")]
-    limit: usize,
+    /// How many of the newest entries to list [default: 100; all with --format; none with --follow]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
+    /// Go on, and print each new entry as it comes; with --json, one on each line
+    #[arg(long, short, conflicts_with_all = ["before", "until"])]
+    #[serde(skip)]
+    follow: bool,
+    /// Write lines for another program
+    #[arg(long)]
+    #[serde(skip)]
+    format: Option<Format>,
     /// Only entries below this index, to page backwards
     #[arg(long, value_name = "INDEX")]
     before: Option<u64>,
@@ -91,94 +109,84 @@ fn moment(text: &str) -> Result<Timestamp> {
         .map_err(|_| Error::usage("expected a time such as 2026-12-25, 2026-12-25T09:30 or 2h"))
 }
 
-fn id_of(entry: &Entry) -> String {
-    let erased = || entry.body.as_ref()?["erased"].as_str().map(str::to_owned);
-    Found::of(&entry.leaf, entry.key)
-        .map(|id| id.to_string())
-        .or_else(erased)
-        .unwrap_or_else(|| entry.key.to_string())
-}
-
-fn summary(entry: &Entry) -> String {
-    let Some(body) = &entry.body else {
-        return "(redacted)".to_owned();
-    };
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let line = match entry.leaf.kind.parse() {
-        Ok(Kind::Evidence) => format!("{} {}", entry.topic, text(&body["subject"]["name"])),
-        Ok(Kind::Unknown) => {
-            format!(
-                "revision {}, {}: {}",
-                body["revision"],
-                text(&body["status"]),
-                text(&body["question"])
-            )
-        }
-        Ok(Kind::Redaction) => format!("erased: {}", text(&body["why"])),
-        Ok(Kind::Action) => format!(
-            "{} {}({})",
-            text(&body["principal"]),
-            text(&body["tool"]),
-            body["arguments"]
-        ),
-        Ok(Kind::Ingress) => format!("from {}: {}", text(&body["origin"]), text(&body["ref"])),
-        Err(_) => entry.leaf.kind.clone(),
-    };
-    clip(line.trim(), 70)
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Listed {
-    #[serde(flatten)]
-    leaf: Leaf,
-    id: String,
-    operation: String,
-    target: Option<Digest>,
-    redacted: bool,
-    /// Of an action or an input: its principal, tool, origin and ref.
-    #[serde(flatten)]
-    about: json::Object,
-}
-
 #[derive(Serialize, JsonSchema)]
 pub struct Page {
     entries: Vec<Listed>,
     older_before: Option<u64>,
 }
 
-pub fn listed(entries: &[Entry], document: &mut Document) -> Vec<Listed> {
-    let rows = entries.iter().map(|entry| {
-        let id = id_of(entry);
-        [
-            entry.leaf.index.to_string(),
-            format!("{:.0}", entry.leaf.time),
-            entry.leaf.arrival.to_string(),
-            id[..id.len().saturating_sub(52)].to_owned(),
-            summary(entry),
-        ]
-    });
-    document.table(["index", "time", "arrival", "id", "what"], rows);
-    let value = |entry: &Entry| {
-        let mut about = json::Object::new();
-        if let (Some(body), Ok(Kind::Action | Kind::Ingress)) =
-            (&entry.body, entry.leaf.kind.parse())
-        {
-            about.extend(
-                ["principal", "tool", "origin", "ref"]
-                    .into_iter()
-                    .filter_map(|key| Some((key.to_owned(), body.get(key)?.clone()))),
-            );
+#[derive(Clone, Copy, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    /// One entry on each line, with its whole body
+    Jsonl,
+    /// OpenTelemetry logs in OTLP's JSON, one request on each line
+    Otlp,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    listed: &'a Listed,
+    body: &'a Option<json::Value>,
+}
+
+/// With no format, the rows of the table.
+fn write_lines(ledger: &Ledger, entries: &[Entry], format: Option<Format>) -> Result<()> {
+    let listed = Listed::all(ledger, entries)?;
+    let lines: Vec<String> = match format {
+        None => listed
+            .iter()
+            .map(|one| printable(&one.cells().join("  ")).into_owned())
+            .collect(),
+        Some(Format::Jsonl) => {
+            let line = |(listed, entry): (&Listed, &Entry)| {
+                json::to_value(&Line {
+                    listed,
+                    body: &entry.body,
+                })
+                .to_string()
+            };
+            listed.iter().zip(entries).map(line).collect()
         }
-        Listed {
-            leaf: entry.leaf.clone(),
-            id: id_of(entry),
-            operation: entry.topic.clone(),
-            target: entry.subject,
-            redacted: entry.body.is_none(),
-            about,
+        Some(Format::Otlp) => {
+            let record = |one: &Listed| {
+                otlp::log_record(&one.leaf, &one.id, &one.summary, one.event.as_ref())
+            };
+            listed
+                .chunks(ENTRIES_AT_ONCE)
+                .map(|some| otlp::request(some.iter().map(record).collect()).to_string())
+                .collect()
         }
     };
-    entries.iter().map(value).collect()
+    let mut out = std::io::stdout().lock();
+    for line in lines {
+        writeln!(out, "{line}")?;
+    }
+    Ok(out.flush()?)
+}
+
+/// Writes what passes the filter between two indices, oldest first, and never holds much of it.
+fn write_range(
+    ledger: &Ledger,
+    filter: &Filter,
+    range: Range<u64>,
+    format: Option<Format>,
+) -> Result<()> {
+    for from in range.clone().step_by(ENTRIES_AT_ONCE) {
+        let before = Some(range.end.min(from + ENTRIES_AT_ONCE as u64));
+        let mut entries = ledger.entries(
+            &Filter {
+                from,
+                before,
+                ..filter.clone()
+            },
+            usize::MAX,
+        )?;
+        entries.reverse();
+        write_lines(ledger, &entries, format)?;
+    }
+    Ok(())
 }
 
 impl Log {
@@ -199,6 +207,41 @@ impl Log {
         labels.extend(self.trust.map(Label::Trust));
         Ok(labels)
     }
+
+    fn stream(&self, context: &Context, filter: &Filter) -> Result<()> {
+        let ledger = context.ledger()?;
+        let format = self.format.or(context.json().then_some(Format::Jsonl));
+        let mut next = ledger
+            .must_exist()?
+            .head()?
+            .size
+            .min(self.before.unwrap_or(u64::MAX));
+        if let Some(limit) = self.limit {
+            let mut entries = ledger.entries(
+                &Filter {
+                    before: Some(next),
+                    ..filter.clone()
+                },
+                limit,
+            )?;
+            entries.reverse();
+            write_lines(&ledger, &entries, format)?;
+        } else if !self.follow || self.since.is_some() {
+            write_range(&ledger, filter, 0..next, format)?;
+        }
+        if !self.follow {
+            return Ok(());
+        }
+        let stop = context.stop_flag()?;
+        tell(&format!("following from entry {next}"));
+        while !stop.load(Ordering::Relaxed) {
+            std::thread::sleep(FOLLOW_EVERY);
+            let size = ledger.head()?.size;
+            write_range(&ledger, filter, next..size, format)?;
+            next = size;
+        }
+        Ok(())
+    }
 }
 
 impl Command for Log {
@@ -206,30 +249,24 @@ impl Command for Log {
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let ledger = context.ledger()?;
-        let target = find_digest(&ledger, self.target.as_deref())?;
-        let labels = self.labels(&ledger)?;
-        let Self {
-            kind,
-            arrival,
-            operation,
-            before,
-            since,
-            until,
-            ..
-        } = self;
         let filter = Filter {
-            kind,
-            arrival,
-            operation,
-            target,
-            before,
-            labels,
-            since: since.map(|since| since.0),
-            until: until.map(|until| until.0),
+            kind: self.kind,
+            arrival: self.arrival,
+            operation: self.operation.clone(),
+            target: find_digest(&ledger, self.target.as_deref())?,
+            before: self.before,
+            from: 0,
+            labels: self.labels(&ledger)?,
+            since: self.since.map(|since| since.0),
+            until: self.until.map(|until| until.0),
         };
-        let mut entries = ledger.entries(&filter, self.limit.saturating_add(1))?;
-        let more = entries.len() > self.limit;
-        entries.truncate(self.limit);
+        if self.follow || self.format.is_some() {
+            return self.stream(context, &filter).map(|()| Reply::bytes([]));
+        }
+        let limit = self.limit.unwrap_or(USUAL_LIMIT);
+        let mut entries = ledger.entries(&filter, limit.saturating_add(1))?;
+        let more = entries.len() > limit;
+        entries.truncate(limit);
         entries.reverse();
         let mut document = Document::default();
         let next = if more {
@@ -238,7 +275,7 @@ impl Command for Log {
             None
         };
         let value = Page {
-            entries: listed(&entries, &mut document),
+            entries: listed(&ledger, &entries, &mut document)?,
             older_before: next,
         };
         let absent =

@@ -13,7 +13,7 @@ use onus_core::text::{clip, join};
 use onus_core::{EvidenceId, Result};
 use onus_ledger::{Entry, Found, Ledger};
 
-use super::log::{Listed, listed};
+use super::listing::{Listed, listed};
 use crate::context::Context;
 use crate::reply::Reply;
 
@@ -120,7 +120,7 @@ pub fn show(ledger: &Ledger, found: Found) -> Result<Reply<Stored>> {
             Stored::Redacted {
                 id: found.to_string(),
                 redacted: true,
-                entries: listed(&entries, &mut document),
+                entries: listed(ledger, &entries, &mut document)?,
             },
             document,
         ));
@@ -169,7 +169,7 @@ pub fn show(ledger: &Ledger, found: Found) -> Result<Reply<Stored>> {
         arrival: held.arrival,
         trusted: held.trusted,
         record: Box::new(held.record),
-        entries: listed(&entries, &mut document),
+        entries: listed(ledger, &entries, &mut document)?,
     };
     Ok(Reply::new(value, document))
 }

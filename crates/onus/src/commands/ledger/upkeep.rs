@@ -12,7 +12,11 @@ use crate::reply::Reply;
 #[derive(clap::Args, Deserialize)]
 pub struct Redact {
     /// A record (with its blobs), an unknown, an action, an input, or a blob's digest
-    id: String,
+    #[arg(required_unless_present = "principal", conflicts_with = "principal")]
+    id: Option<String>,
+    /// Every input of this human, with its excerpts in actions
+    #[arg(long, value_name = "NAME")]
+    principal: Option<String>,
     /// The reason, which stays in the log
     #[arg(long, value_name = "TEXT")]
     why: String,
@@ -28,7 +32,23 @@ impl Command for Redact {
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let ledger = context.ledger()?;
-        let redactions = ledger.redact(ledger.find(&self.id)?, &self.why)?;
+        let doomed = match &self.principal {
+            Some(principal) => {
+                onus_attribution::timeline::inputs_of(ledger.must_exist()?, principal)?
+            }
+            None => vec![ledger.find(&self.id.unwrap_or_default())?],
+        };
+        if doomed.is_empty() {
+            return Err(Error::not_evaluable(
+                onus_core::Code::EmptyList,
+                "the log holds no input of that principal, or none that is not erased",
+            )
+            .hint("`onus log --kind ingress --json` shows how principals are spelt"));
+        }
+        let mut redactions = Vec::new();
+        for found in doomed {
+            redactions.extend(ledger.redact(found, &self.why)?);
+        }
         let mut document = Document::saying("Erased, and supporting nothing from now on:");
         document.list(redactions.iter().map(|redaction| redaction.erased.clone()));
         Ok(Reply::new(Redacted { redactions }, document))

@@ -113,25 +113,33 @@ pub struct Verify {
         requires = "key"
     )]
     proof: Option<PathBuf>,
-    /// The verifier key that must have signed them, or its file
+    /// The verifier key that must have signed them, or a file with one on each line
     #[arg(long, value_name = "KEY")]
     key: Vec<Key>,
 }
 
 #[derive(Clone)]
-struct Key(VerifierKey);
+struct Key(Vec<VerifierKey>);
 
 impl std::str::FromStr for Key {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if Path::new(text).is_file() {
-            onus_files::read_text(Path::new(text), MIB)?
-                .parse()
-                .map(Self)
+        let file = Path::new(text);
+        let listed = if file.is_file() {
+            onus_files::read_text(file, MIB)?
         } else {
-            text.parse().map(Self)
-        }
+            text.to_owned()
+        };
+        // An empty file must not mean that any signature will do.
+        let (first, others) = listed.trim().split_once('\n').unwrap_or((&listed, ""));
+        let lines = [first]
+            .into_iter()
+            .chain(others.lines().filter(|line| !line.trim().is_empty()));
+        lines
+            .map(|line| line.trim().parse())
+            .collect::<Result<_>>()
+            .map(Self)
     }
 }
 
@@ -164,7 +172,7 @@ pub enum Verified {
 
 impl Verify {
     fn keys(&self) -> Vec<VerifierKey> {
-        self.key.iter().map(|key| key.0.clone()).collect()
+        self.key.iter().flat_map(|key| key.0.clone()).collect()
     }
 
     fn check_proof(&self, file: &Path) -> Result<Reply<Verified>> {

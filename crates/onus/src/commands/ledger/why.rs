@@ -9,15 +9,16 @@ use onus_core::entry::Arrival;
 use onus_core::evidence::{Authority, Confidence};
 use onus_core::text::join;
 use onus_core::{EvidenceId, Outcome, Result};
-use onus_ledger::{Found, Ledger};
+use onus_ledger::{Filter, Found, Label, Ledger};
 
+use super::listing::{Listed, listed};
 use super::show::{Stored, show};
 use crate::context::Context;
 use crate::reply::Reply;
 
 #[derive(clap::Args, Deserialize)]
 pub struct Why {
-    /// Any unique start of a record's or an unknown's id
+    /// Any unique start of the id of a record, an unknown, an action or an input
     id: String,
 }
 
@@ -45,9 +46,17 @@ pub struct Basis {
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Grounds {
-    Tree { id: String, tree: Vec<Node> },
+    Tree {
+        id: String,
+        tree: Vec<Node>,
+    },
     Action(Box<onus_attribution::judge::AttributedView>),
-    Input(Stored),
+    Input {
+        #[serde(flatten)]
+        input: Stored,
+        /// The newest actions that it motivated.
+        caused: Vec<Listed>,
+    },
 }
 
 fn tree(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<Vec<Node>> {
@@ -80,6 +89,34 @@ fn tree(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<Vec<Node>> {
     Ok(nodes)
 }
 
+fn effects(ledger: &Ledger, input: onus_core::IngressId) -> Result<Reply<Grounds>> {
+    const MOST: usize = 1000;
+    let filter = Filter {
+        labels: vec![Label::Motive(input)],
+        ..Filter::default()
+    };
+    let mut actions = ledger.entries(&filter, MOST)?;
+    actions.reverse();
+    let mut document = Document::default();
+    listed(
+        ledger,
+        &ledger.entries_of(Found::Ingress(input))?,
+        &mut document,
+    )?;
+    document.heading(2, "The actions that it motivated");
+    let caused = listed(ledger, &actions, &mut document)?;
+    let cut = (caused.len() == MOST).then(|| {
+        format!(
+            "these are the newest {MOST}; `onus log --motive {}` pages through all",
+            input.short()
+        )
+    });
+    let mut reply =
+        show(ledger, Found::Ingress(input))?.map(|input| Grounds::Input { input, caused });
+    reply.shown = crate::reply::Shown::Document(document);
+    Ok(reply.warn(cut))
+}
+
 impl Command for Why {
     type Value = Grounds;
 
@@ -106,7 +143,7 @@ impl Command for Why {
                 return Ok(attribute::of_entry(&ledger, &found.to_string())?
                     .map(|view| Grounds::Action(Box::new(view))));
             }
-            Found::Ingress(_) => return Ok(show(&ledger, found)?.map(Grounds::Input)),
+            Found::Ingress(input) => return effects(&ledger, input),
             other => vec![EvidenceId(other.key())],
         };
         roots.dedup();
