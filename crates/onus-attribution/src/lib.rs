@@ -9,6 +9,7 @@ pub mod checkpoint;
 mod composer;
 pub mod drill;
 pub mod entry;
+pub mod facts;
 pub mod foreign;
 pub mod hook;
 mod inputs;

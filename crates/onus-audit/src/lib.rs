@@ -3,6 +3,7 @@
 //! Internal to onus: only the command line is a stable interface.
 
 mod change;
+pub mod cited;
 pub mod coverage;
 pub mod deps;
 mod ecosystem;

@@ -212,6 +212,13 @@ impl Claim {
         })
     }
 
+    pub fn is_decompiled(&self) -> bool {
+        self.plan.as_ref().is_some_and(|plan| {
+            plan.is_made_up()
+                || matches!(plan.scenario.oracle, Oracle::Model(Model::Exported { .. }))
+        })
+    }
+
     pub fn states_output(&self) -> bool {
         matches!(&self.prediction.expects, Expectation::Cases { cases } if cases.iter().any(|case| case.buffers.contains_key(&OUTPUT)))
     }

@@ -11,6 +11,7 @@ use self::tally::{Tally, tally_cases, tally_comparisons};
 use onus_core::completion::ClaimStatus;
 use onus_core::text;
 
+use crate::claim::model::Model;
 use crate::claim::{Claim, Expectation};
 use crate::probe::comparison::Finding;
 use crate::probe::gather::{Gathered, Observations};
@@ -81,6 +82,32 @@ fn in_other_build(claim: &Claim, gathered: &Gathered) -> Option<Ruling> {
     })
 }
 
+/// A reader takes a pass for the truth of the text, and the runs show only that of `expect` or `cases`.
+fn hold_text_against_prediction(claim: &Claim, ruling: &mut Ruling) {
+    let is_plain = matches!(
+        claim.prediction.expects,
+        Expectation::Cases { .. }
+            | Expectation::Model {
+                model: Model::Expression(_),
+                ..
+            }
+    );
+    let would_hold = ruling.status == ClaimStatus::Pass || ruling.tested;
+    let text = &claim.wording.text;
+    if is_plain
+        && would_hold
+        && onus_core::regex!(r"(?-u)\b\d").is_match(text)
+        && let Some(number) = onus_core::cite::number_at_odds(text, &crate::facts::stated(claim))
+    {
+        let why = format!(
+            "Its text says {number}, which was not compared: correct the text, or what the claim expects."
+        );
+        (ruling.status, ruling.tested) = (ClaimStatus::Unknown, false);
+        ruling.blockers.push(why.clone());
+        ruling.limitations.insert(0, why);
+    }
+}
+
 pub fn judge(claim: &Claim, gathered: &Gathered) -> Ruling {
     let mut verdict = in_build(
         claim,
@@ -108,6 +135,7 @@ pub fn judge(claim: &Claim, gathered: &Gathered) -> Ruling {
             .limitations
             .push("Runs from before the last change of --allow-read do not count.".to_owned());
     }
+    hold_text_against_prediction(claim, &mut verdict);
     let carried = claim
         .record
         .limitations

@@ -5,9 +5,11 @@
 pub mod check;
 mod claim;
 mod engine;
+pub mod facts;
 mod job;
 mod judge;
 mod limitation;
+pub mod listing;
 pub mod probe;
 pub mod prototype;
 pub mod read;

@@ -48,6 +48,9 @@ pub struct ClaimView {
     pub tracked: Option<Tracked>,
     #[serde(skip)]
     is_made_up: bool,
+    /// Its model is one function of an export.
+    #[serde(skip)]
+    pub is_decompiled: bool,
     /// The user takes `tested` for enough.
     #[serde(skip)]
     pub is_accepted: bool,
@@ -112,6 +115,7 @@ impl ClaimView {
             ruling,
             is_made_up: claim.plan.as_ref().is_some_and(|plan| plan.is_made_up()),
             is_accepted: false,
+            is_decompiled: claim.is_decompiled(),
             unknown: tracked.as_ref().map(line),
             tracked,
         }
@@ -218,7 +222,7 @@ impl ClaimView {
         }
     }
 
-    fn word(&self) -> String {
+    pub fn word(&self) -> String {
         if self.ruling.tested {
             "tested".to_owned()
         } else {
@@ -227,7 +231,7 @@ impl ClaimView {
     }
 
     /// Lower is worse. Of two that are tested, that is the one with more of its blocks unreached.
-    pub(crate) fn rank(&self) -> (u8, usize) {
+    pub fn rank(&self) -> (u8, usize) {
         let reached = self
             .ruling
             .blocks
@@ -243,7 +247,7 @@ impl ClaimView {
         (class, reached)
     }
 
-    fn row(&self) -> [String; 5] {
+    pub fn row(&self) -> [String; 5] {
         let Ruling {
             inputs,
             blocks,
@@ -362,7 +366,15 @@ impl ClaimView {
         } else {
             ""
         };
-        let over = format!("{}{unconfirmed}; {}", self.prototype, self.domain);
+        let compared = if self.is_made_up {
+            String::new()
+        } else {
+            format!(
+                "; against {}",
+                onus_core::text::clip(&self.prediction.expects, 70)
+            )
+        };
+        let over = format!("{}{unconfirmed}; {}{compared}", self.prototype, self.domain);
         let mut details = if briefly {
             vec![format!("{}; {over}", self.finding())]
         } else {

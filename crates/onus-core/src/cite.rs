@@ -1,19 +1,31 @@
-//! Does every sentence of a conclusion cite evidence that exists and can bear it? Pure.
+//! Does every sentence of a conclusion cite evidence that exists, can bear it, and says the same? Pure.
 
+mod compare;
+mod facts;
 mod prose;
+mod roles;
+mod tokens;
+mod topics;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
 use serde::Serialize;
 
+pub use self::compare::number_at_odds;
+use self::compare::{Compared, compare};
+pub use self::facts::{Extent, Facts};
 pub use self::prose::ids_in;
 use self::prose::{Conclusions, Sentence, conclusions};
+pub use self::roles::Role;
+pub use self::topics::Topic;
 use crate::Outcome;
 use crate::document::Document;
 use crate::entry::Held;
 use crate::evidence::{Authority, Confidence, Format, Subject};
-use crate::text::{clip, count};
+use crate::text::{clip, count, join, markdown};
+
+const MOST_SENTENCE_BYTES: usize = 4000;
 
 /// What kind of thing an observation is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +64,7 @@ pub struct Cited {
     /// Where it is a counterexample, what was observed.
     pub observed: Option<String>,
     pub limitations: Vec<String>,
+    pub facts: Vec<Facts>,
 }
 
 /// By the id as it is written; the error says why it stands for nothing.
@@ -66,6 +79,11 @@ crate::words! {
         FailedClaim = "failed-claim",
         OpenClaim = "open-claim",
         DroppedLimitation = "dropped-limitation",
+        WrongNumber = "wrong-number",
+        WrongName = "wrong-name",
+        WrongOutcome = "wrong-outcome",
+        NotEveryInput = "not-every-input",
+        TooLong = "too-long",
     }
 }
 
@@ -75,6 +93,15 @@ pub struct Violation {
     pub rule: Rule,
     pub text: String,
     pub cure: String,
+    /// What the cited records say.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub records: Vec<String>,
+}
+
+#[derive(Debug, Serialize, schemars::JsonSchema)]
+pub struct Unchecked {
+    pub line: usize,
+    pub text: String,
 }
 
 #[derive(Debug, Serialize, schemars::JsonSchema)]
@@ -83,6 +110,8 @@ pub struct Checked {
     /// The headings under which nothing was checked.
     pub skipped: Vec<String>,
     pub violations: Vec<Violation>,
+    /// The sentences with no number, name or outcome that a record could refute.
+    pub unchecked: Vec<Unchecked>,
 }
 
 /// Whether one of the words is said of the claim: not denied, not a returned value, and not an adjective before a noun.
@@ -116,7 +145,7 @@ fn says_it_failed(text: &str) -> bool {
 
 /// "Tested" beside a word such as "proven" claims more than testing shows.
 fn says_it_is_tested(text: &str) -> bool {
-    regex!(r"(?i-u)\btested\b").is_match(text) && !regex!(r"(?i-u)\b(prove[dn]|verified|pass(es|ed)|exhaustive\w*|always|(all|every) (of its )?inputs?)\b").is_match(text)
+    regex!(r"(?i-u)\b(tested|testing|agree[ds]?|agreement|match(ed|es)|sampled|draws|no (counterexample|mismatch|disagreement))").is_match(text) && !regex!(r"(?i-u)\b(prove[dn]|verified|pass(es|ed)|exhaustive\w*|always|(all|every) (of its )?inputs?$)\b").is_match(text)
 }
 
 fn says_it_is_open(text: &str) -> bool {
@@ -147,7 +176,11 @@ fn needs(text: &str) -> Shows {
     }
 }
 
-fn fault(Sentence { text, .. }: &Sentence, citations: &Citations) -> Option<(Rule, &'static str)> {
+fn fault(
+    Sentence { text, .. }: &Sentence,
+    citations: &Citations,
+    is_checkable: bool,
+) -> Option<(Rule, &'static str)> {
     let ids: Vec<_> = ids_in(text).map(|(_, id)| id).collect();
     // An id that stands for nothing is reported by itself.
     let cited = ids
@@ -197,11 +230,30 @@ fn fault(Sentence { text, .. }: &Sentence, citations: &Citations) -> Option<(Rul
             "onus did not witness what it cites: observe it with a probe, or `onus replay` it",
         ))
     } else {
-        (best < needs(text) && !reports_failure).then_some((
+        // What a sentence says of a file's bytes needs no special word where its numbers and names can be checked.
+        let needed = match needs(text) {
+            Shows::Facts if is_checkable => Shows::Bytes,
+            needed => needed,
+        };
+        (best < needed && !reports_failure).then_some((
             Rule::NotARun,
             "it says what a program does, and cites no run: use `onus check --run` or `onus call`",
         ))
     }
+}
+
+/// It tells of the report, and not of what was found.
+fn is_lead_in(text: &str) -> bool {
+    let opening = regex!(
+        r"(?i)^(here (is|are)|here['’]s|below (is|are)|the following|this (report|note|summary|document)|(i|we) (looked|checked|examined|analy[sz]ed|investigated|ran))\b|\b(follows?|below)[.:]$|:$"
+    );
+    let judges = regex!(
+        r"(?i)\b(safe|secure|correct|fine|fixed|broken|vulnerable|proven|equivalent|identical|no \w+|\d+)\b"
+    );
+    opening.is_match(text)
+        && !judges.is_match(text)
+        && needs(text) != Shows::Run
+        && ids_in(text).next().is_none()
 }
 
 /// Words alone, so that wrapping and decoration do not matter.
@@ -214,13 +266,51 @@ fn bare(text: &str) -> String {
 
 pub fn check(report: &str, citations: &Citations) -> Checked {
     let (Conclusions { sentences, skipped }, mut violations) = (conclusions(report), Vec::new());
+    let (mut unchecked, mut lead_ins) = (Vec::new(), 0);
     for sentence in &sentences {
-        violations.extend(fault(sentence, citations).map(|(rule, cure)| Violation {
-            line: sentence.line,
+        let (line, text) = (sentence.line, clip(&sentence.text, 300));
+        if is_lead_in(&sentence.text) {
+            lead_ins += 1;
+            continue;
+        }
+        let cited: Vec<_> = ids_in(&sentence.text)
+            .filter_map(|(_, id)| citations.get(id)?.as_ref().ok())
+            .collect();
+        // What onus did not witness lends a sentence no number.
+        let is_believed = |one: &&&Cited| {
+            one.shows != Shows::Nothing || cited.iter().all(|other| other.shows == Shows::Nothing)
+        };
+        let facts: Vec<_> = cited
+            .iter()
+            .filter(is_believed)
+            .flat_map(|cited| &cited.facts)
+            .collect();
+        let compared = match sentence.read_as.len() {
+            _ if facts.is_empty() => Compared::NothingToCheck,
+            ..=MOST_SENTENCE_BYTES => compare(&sentence.read_as, &facts),
+            _ => Compared::Differs(
+                Rule::TooLong,
+                format!("a sentence can have {MOST_SENTENCE_BYTES} bytes: split it"),
+            ),
+        };
+        let is_checkable = !matches!(compared, Compared::NothingToCheck);
+        let (rule, cure) = match (fault(sentence, citations, is_checkable), compared) {
+            (Some((rule, cure)), _) => (rule, cure.to_owned()),
+            (None, Compared::Differs(rule, why)) => (rule, why),
+            (None, Compared::Agrees) => continue,
+            (None, Compared::NothingToCheck) => {
+                unchecked.push(Unchecked { line, text });
+                continue;
+            }
+        };
+        let records: BTreeSet<_> = facts.iter().map(|facts| clip(&facts.says, 300)).collect();
+        violations.push(Violation {
+            line,
             rule,
-            text: clip(&sentence.text, 300),
-            cure: cure.to_owned(),
-        }));
+            text,
+            cure,
+            records: records.into_iter().collect(),
+        });
     }
     let (whole, mut seen) = (bare(&prose::visible(report)), BTreeSet::new());
     for (line, id) in ids_in(report) {
@@ -230,6 +320,7 @@ pub fn check(report: &str, citations: &Citations) -> Checked {
                 rule,
                 text: text.to_owned(),
                 cure,
+                records: Vec::new(),
             })
         };
         match citations.get(id).filter(|_| seen.insert(id)) {
@@ -243,7 +334,7 @@ pub fn check(report: &str, citations: &Citations) -> Checked {
                     add(
                         Rule::DroppedLimitation,
                         lost,
-                        format!("{id} carries this; repeat it under a heading \"Limitations\""),
+                        format!("{id} carries this; `onus cite --append` adds it to the report"),
                     );
                 }
             }
@@ -252,10 +343,44 @@ pub fn check(report: &str, citations: &Citations) -> Checked {
     }
     violations.sort_by_key(|violation| violation.line);
     Checked {
-        sentences: sentences.len(),
+        sentences: sentences.len() - lead_ins,
         skipped,
         violations,
+        unchecked,
     }
+}
+
+const APPENDIX: &str = "<!-- `onus cite --append` writes all that follows. -->";
+
+/// The report with the limitations of what it cites and a list of that evidence, in place of an earlier such appendix.
+pub fn with_appendix(report: &str, citations: &Citations) -> String {
+    let own = report.split(APPENDIX).next().unwrap_or_default().trim_end();
+    let (mut limitations, mut evidence) = (BTreeSet::new(), BTreeSet::new());
+    for (_, id) in ids_in(own) {
+        let Some(Ok(cited)) = citations.get(id) else {
+            continue;
+        };
+        limitations.extend(
+            cited
+                .limitations
+                .iter()
+                .map(|text| format!("- {}\n", markdown(text))),
+        );
+        let says = cited.facts.first().map_or("", |facts| &facts.says);
+        evidence.insert(format!("- {id}: {}\n", markdown(&clip(says, 300))));
+    }
+    let section = |title: &str, items: BTreeSet<String>| {
+        if items.is_empty() {
+            String::new()
+        } else {
+            format!("\n## {title}\n\n{}", join(items, ""))
+        }
+    };
+    format!(
+        "{own}\n\n{APPENDIX}\n{}{}",
+        section("Limitations", limitations),
+        section("Evidence", evidence)
+    )
 }
 
 impl Checked {
@@ -274,18 +399,36 @@ impl Checked {
             rule,
             text,
             cure,
+            records,
         } in &self.violations
         {
             document.verdict(
                 Outcome::DidNotHold,
                 rule,
                 format!("{file}:{line}: {text}"),
-                vec![cure.clone()],
+                [cure.clone()]
+                    .into_iter()
+                    .chain(records.iter().map(|says| format!("the record: {says}")))
+                    .collect(),
             );
         }
-        let sentences = count(self.sentences, "sentence");
+        for Unchecked { line, text } in &self.unchecked {
+            document.verdict(
+                Outcome::NotEvaluable,
+                "unchecked",
+                format!("{file}:{line}: {text}"),
+                Vec::new(),
+            );
+        }
+        let sentences = match self.unchecked.len() {
+            0 => count(self.sentences, "sentence"),
+            unchecked => format!(
+                "{}, {unchecked} with nothing that can be checked",
+                count(self.sentences, "sentence")
+            ),
+        };
         document.paragraph(match self.outcome() {
-            Outcome::Held => format!("{sentences}, each with evidence of a kind that can bear it. Whether the words are true to it is for a reader."),
+            Outcome::Held => format!("{sentences}. No number, name or outcome differs from the records; the other words are for a reader to judge."),
             Outcome::NotEvaluable => format!("{file} has no sentence of a conclusion to check."),
             Outcome::DidNotHold => format!("{} in {sentences}.", count(self.violations.len(), "fault")),
         });
@@ -366,6 +509,7 @@ mod tests {
                         shows,
                         verdict,
                         is_tested: false,
+                        facts: Vec::new(),
                         observed: Some("-256".into()),
                         limitations: Vec::new()
                     }
@@ -380,6 +524,7 @@ mod tests {
                 shows: Shows::Run,
                 verdict: DidNotHold,
                 is_tested: false,
+                facts: Vec::new(),
                 observed: Some(observed.into()),
                 limitations: Vec::new(),
             };
@@ -393,6 +538,7 @@ mod tests {
             shows: Shows::Run,
             verdict: Outcome::Held,
             is_tested: false,
+            facts: Vec::new(),
             observed: None,
             limitations: vec!["One run.".into()],
         };

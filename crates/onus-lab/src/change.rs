@@ -88,6 +88,7 @@ impl Stages<'_> {
         let (after, controls_before) = (self.of(AFTER), self.of(CONTROLS_BEFORE));
         Seen {
             edited: edited::among(self.sides, &after, &controls_before),
+            edited_examples: edited::examples(self.sides, &controls_before),
             split: self.sides.split.clone(),
             before: self.of(BEFORE),
             controls_after: self.of(CONTROLS_AFTER),

@@ -6,6 +6,7 @@ mod builtin;
 pub mod case;
 pub mod change;
 pub mod export;
+pub mod facts;
 mod job;
 pub mod judge;
 pub mod model;

@@ -9,6 +9,9 @@ use onus_core::text::{html, join};
 use crate::judge::{CAVEAT, Row};
 use crate::run::{Run, Vector};
 
+/// The other pages of onus build on it.
+pub const STYLE: &str = include_str!("../assets/page.css");
+
 /// A choice among panels: its buttons, then the panels. `rules` gets the style that shows the chosen one.
 fn choice(group: &str, options: &[(String, String)], chosen: usize, rules: &mut String) -> String {
     let (mut buttons, mut panels) = (String::new(), String::new());
@@ -27,30 +30,60 @@ fn choice(group: &str, options: &[(String, String)], chosen: usize, rules: &mut 
     format!("<div>{buttons}\n{panels}</div>")
 }
 
-/// The lines of a value, with those marked that `other` lacks.
-fn marked(value: &Value, other: &Value) -> String {
+/// The lines of a value, with those marked that `other` does not have in that place.
+pub fn marked(value: &Value, other: &Value) -> String {
     let (text, theirs) = (format!("{value:#}"), format!("{other:#}"));
-    let theirs: std::collections::HashSet<_> = theirs
-        .lines()
-        .map(|line| line.trim_end_matches(','))
-        .collect();
-    let is_reordered = value != other
-        && text
-            .lines()
-            .all(|line| theirs.contains(line.trim_end_matches(',')))
-        && text.lines().count() == format!("{other:#}").lines().count();
-    let line = |line: &str| {
-        if is_reordered || !theirs.contains(line.trim_end_matches(',')) {
-            format!("<mark>{}</mark>", html(line))
-        } else {
-            html(line)
+    let [own, theirs] = [&text, &theirs].map(|text| {
+        text.lines()
+            .map(|line| line.trim_end_matches(','))
+            .collect::<Vec<_>>()
+    });
+    // Past the deadline more lines are marked than differ, and never fewer.
+    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(1);
+    let steps = similar::capture_diff_slices_deadline(
+        similar::Algorithm::Myers,
+        &own,
+        &theirs,
+        Some(deadline),
+    );
+    let mut lines: Vec<_> = text.lines().map(html).collect();
+    for step in steps
+        .iter()
+        .filter(|step| step.tag() != similar::DiffTag::Equal)
+    {
+        for line in &mut lines[step.old_range()] {
+            *line = format!("<mark>{line}</mark>");
         }
+    }
+    format!("<pre>{}</pre>", lines.join("\n"))
+}
+
+/// What each model gave, and what the fixture expects where the corrected one is wrong.
+pub fn results(row: &Row<'_>) -> String {
+    let [previous, corrected] = [&row.results[0], &row.results[1]];
+    let expected = row.fixture.corrected.as_ref().filter(|_| row.is_wrong(1));
+    let finding = match expected {
+        Some(_) => "<b class=did-not-hold>The corrected model is wrong.</b>",
+        None if row.differs() => "<b>The results differ.</b>",
+        None => "<b>The results are the same.</b>",
     };
-    format!("<pre>{}</pre>", join(text.lines().map(line), "\n"))
+    format!(
+        "<p>{finding} {}</p><div class=pair><div><h3>Previous</h3>{}</div><div><h3>Corrected</h3>{}</div>{}</div>",
+        html(&row.fixture.note),
+        marked(previous, corrected),
+        marked(corrected, expected.unwrap_or(previous)),
+        join(
+            expected.map(|expected| format!(
+                "<div><h3>Expected</h3>{}</div>",
+                marked(expected, corrected)
+            )),
+            ""
+        ),
+    )
 }
 
 fn input_panel(run: &Run<'_>, row: &Row<'_>) -> String {
-    let (case, [previous, corrected]) = (run.case, [&row.results[0], &row.results[1]]);
+    let (case, corrected) = (run.case, &row.results[1]);
     let exported = json!({"case": case.name, "synthetic": case.synthetic, "notice": case.notice(), "vectors": [Vector::of(row)]});
     let address = base64::engine::general_purpose::STANDARD.encode(format!("{exported:#}\n"));
     let view = case
@@ -64,16 +97,8 @@ fn input_panel(run: &Run<'_>, row: &Row<'_>) -> String {
         .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
         .collect();
     format!(
-        "<p><b>{}</b> {}</p><div class=pair><div><h3>Previous</h3>{}</div><div><h3>Corrected</h3>{}</div></div><h3>Input</h3>{view}\
-         <p><a download=\"{file_name}.json\" href=\"data:application/json;base64,{address}\">Export this input and its results as JSON</a></p>",
-        if row.differs() {
-            "The results differ."
-        } else {
-            "The results are the same."
-        },
-        html(&row.fixture.note),
-        marked(previous, corrected),
-        marked(corrected, previous),
+        "{}<h3>Input</h3>{view}<p><a download=\"{file_name}.json\" href=\"data:application/json;base64,{address}\">Export this input and its results as JSON</a></p>",
+        results(row),
     )
 }
 
@@ -86,7 +111,13 @@ fn case_panel(run: &Run<'_>, group: &str, rules: &mut String) -> String {
                 .id
                 .strip_prefix(&format!("{}/", case.name))
                 .unwrap_or(&row.fixture.id),
-            if row.differs() { " ≠" } else { "" }
+            if row.is_wrong(1) {
+                " ✗ wrong"
+            } else if row.differs() {
+                " ≠"
+            } else {
+                ""
+            }
         )
     };
     let inputs: Vec<_> = run
@@ -122,7 +153,9 @@ fn case_panel(run: &Run<'_>, group: &str, rules: &mut String) -> String {
         choice(
             group,
             &inputs,
-            run.rows.iter().position(Row::differs).unwrap_or(0),
+            (run.rows.iter().position(|row| row.is_wrong(1)))
+                .or_else(|| run.rows.iter().position(Row::differs))
+                .unwrap_or(0),
             rules
         ),
         list("Boundaries", &case.boundaries),
@@ -156,7 +189,6 @@ pub fn write(cases: &[Run<'_>]) -> String {
     format!(
         "<!doctype html>\n<html lang=en><head><meta charset=utf-8><meta name=viewport content=\"width=device-width,initial-scale=1\">\
          <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\"><title>onus lab</title>\
-         <style>{}{rules}</style></head>\n<body><main><h1>The defect and its fix, on the same inputs</h1>{body}</main></body></html>\n",
-        include_str!("../assets/page.css")
+         <style>{STYLE}{rules}</style></head>\n<body><main><h1>The defect and its fix, on the same inputs</h1>{body}</main></body></html>\n"
     )
 }

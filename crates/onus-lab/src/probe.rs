@@ -35,7 +35,7 @@ pub struct LabRun<'a> {
 #[derive(Serialize, Deserialize)]
 pub struct Parameters {
     pub case: String,
-    defect: String,
+    pub defect: String,
     /// What exactly ran.
     models: BTreeMap<String, Identity>,
     /// As text, because a user's JSON may hold numbers that an id cannot.

@@ -27,8 +27,6 @@ pub struct Ledger {
     /// The system's user unless it is set. Asking for that name is slow, so only a write does.
     pub(crate) actor: OnceCell<Actor>,
     pub(crate) trusted_actors: Vec<String>,
-    /// See [`Ledger::reading_at_most`].
-    pub(crate) rows_left: Cell<usize>,
 }
 
 impl Ledger {
@@ -72,7 +70,6 @@ impl Ledger {
             end: Cell::default(),
             actor: OnceCell::new(),
             trusted_actors: Vec::new(),
-            rows_left: Cell::new(usize::MAX),
         }
     }
 

@@ -130,35 +130,10 @@ impl Ledger {
         if let Some(store) = self.source() {
             store.scan(select, &mut |row| {
                 rows.push(row);
-                self.count_row()
+                Ok(true)
             })?;
         }
         Ok(rows)
-    }
-
-    fn count_row(&self) -> Result<bool> {
-        let left = self
-            .rows_left
-            .get()
-            .checked_sub(1)
-            .ok_or_else(|| Error::not_evaluable(Code::TooLarge, "too many rows"))?;
-        self.rows_left.set(left);
-        Ok(true)
-    }
-
-    /// `None` where `work` would read more rows than that. It never sees only some of them.
-    pub fn reading_at_most<T>(
-        &self,
-        rows: usize,
-        work: impl FnOnce() -> Result<T>,
-    ) -> Result<Option<T>> {
-        self.rows_left.set(rows);
-        let done = work();
-        if self.rows_left.replace(usize::MAX) == 0 {
-            Ok(None)
-        } else {
-            done.map(Some)
-        }
     }
 
     /// Folds the entries of one record: its body, and every time that it arrived again.
@@ -343,7 +318,7 @@ impl Ledger {
             if row.index < filter.from {
                 return Ok(false);
             }
-            self.count_row()?;
+
             match filter.take(&row)? {
                 Some(leaf) => visit(self.entry(leaf, row)?),
                 None => Ok(true),

@@ -7,6 +7,7 @@ pub mod amend;
 pub mod carried;
 pub mod carry;
 pub mod entry;
+pub mod facts;
 pub mod files;
 mod job;
 pub mod judge;

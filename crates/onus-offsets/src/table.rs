@@ -195,6 +195,37 @@ impl Table {
         self.builds.iter().find(|build| build.digest() == digest)
     }
 
+    /// The entry whose measurement this is.
+    pub fn measured_by(&self, id: EvidenceId) -> Option<(&Build, &Row)> {
+        self.builds.iter().find_map(|build| {
+            Some((
+                build,
+                build
+                    .rows
+                    .values()
+                    .find(|row| row.measurement.evidence_id == id)?,
+            ))
+        })
+    }
+
+    /// The same entry in the build from which this one was carried.
+    pub fn before(&self, build: &Build, id: EntryId) -> Option<(&Build, &Row)> {
+        let earlier = self
+            .builds
+            .iter()
+            .rev()
+            .filter(|earlier| earlier.superseded_by == Some(build.digest()));
+        earlier
+            .filter_map(|earlier| Some((earlier, earlier.rows.get(&id)?)))
+            .next()
+    }
+
+    /// The same entry in the build to which this one was carried.
+    pub fn after(&self, build: &Build, id: EntryId) -> Option<(&Build, &Row)> {
+        let later = self.build(build.superseded_by?)?;
+        Some((later, later.rows.get(&id)?))
+    }
+
     /// The one build that is asked for, or all that are not superseded.
     pub fn chosen(&self, target: Option<Digest>) -> Vec<&Build> {
         self.builds

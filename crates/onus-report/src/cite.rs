@@ -1,18 +1,24 @@
 //! What each job says of the records that a report cites.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::civil::Date;
-use onus_core::cite::{self, Citations, Cited, Shows};
+use onus_behaviour::view::ClaimView;
+use onus_core::cite::{self, Citations, Cited, Facts, Shows};
 use onus_core::entry::Arrival;
+use onus_core::entry::Held;
 use onus_core::{Code, Error, ErrorKind, EvidenceId, Outcome, Result};
+use onus_flow::Probe;
 use onus_flow::{JobName, Scope};
 use onus_ledger::{Found, Ledger, Standing};
+use onus_offsets::probe::{Measuring, Naming};
+use onus_offsets::table::Table;
 
 use crate::verdicts::Verdicts;
 
-/// Holds each sentence of a report in Markdown against the records that it cites.
-pub fn check(ledger: &Ledger, report: &str, today: Date) -> Result<cite::Checked> {
+/// What the ledger knows of each id in a report.
+pub fn citations(ledger: &Ledger, report: &str, today: Date) -> Result<Citations> {
     let judged = Judged::of(Verdicts::of_ledger(
         ledger,
         Scope {
@@ -34,12 +40,22 @@ pub fn check(ledger: &Ledger, report: &str, today: Date) -> Result<cite::Checked
         };
         citations.insert(id.to_owned(), found);
     }
-    Ok(cite::check(report, &citations))
+    Ok(citations)
+}
+
+/// The parameters of any record that is about one function.
+#[derive(serde::Deserialize)]
+struct Placed {
+    #[serde(flatten)]
+    place: onus_behaviour::Place,
 }
 
 /// The verdicts that records belong to.
 #[derive(Default)]
 struct Judged {
+    claims: Vec<ClaimView>,
+    /// It is read when the first entry is cited.
+    entries: OnceCell<Table>,
     outcomes: HashMap<EvidenceId, Outcome>,
     observed: HashMap<EvidenceId, String>,
     /// The predictions and runs of claims that are `tested`.
@@ -87,19 +103,85 @@ impl Judged {
                 claim
                     .ruling
                     .counterexample
+                    .clone()
                     .map(|found| (found.evidence, found.observed)),
             );
-            judged
-                .runs
-                .insert(claim.prediction.id, (runs, claim.ruling.limitations));
+            judged.runs.insert(
+                claim.prediction.id,
+                (runs, claim.ruling.limitations.clone()),
+            );
+            judged.claims.push(claim);
         }
         judged
+    }
+
+    fn of_entry(&self, ledger: &Ledger, held: &Held) -> Result<Option<Facts>> {
+        let measurement = match held.evidence_links.first() {
+            Some(link) if Naming::made(held) => *link,
+            _ if Measuring::made(held) => held.evidence_id,
+            _ => return Ok(None),
+        };
+        let table = match self.entries.get() {
+            Some(table) => table,
+            None => {
+                let table = Table::read(ledger)?;
+                self.entries.get_or_init(|| table)
+            }
+        };
+        Ok(table
+            .measured_by(measurement)
+            .map(|(build, row)| onus_offsets::facts::of_entry(table, build, row)))
+    }
+
+    fn facts(&self, ledger: &Ledger, held: &Held) -> Result<Vec<Facts>> {
+        let id = held.evidence_id;
+        let mut all: Vec<_> = onus_behaviour::facts::of_run(ledger, held)?
+            .into_iter()
+            .collect();
+        for claim in self
+            .claims
+            .iter()
+            .filter(|claim| claim.prediction.id == id || claim.runs().contains(&id))
+        {
+            // One call is one input, whatever the claim that it supports covers.
+            if all.is_empty()
+                || claim.ruling.contradicting.contains(&id)
+                || !onus_behaviour::probe::call::Call::made(held)
+            {
+                all.push(onus_behaviour::facts::of_claim(ledger, claim)?);
+            }
+        }
+        all.extend(self.of_entry(ledger, held)?);
+        all.extend(onus_lab::facts::of(ledger, held));
+        all.extend(onus_audit::cited::facts_of(held));
+        if all.is_empty() {
+            let result = ledger.result_of(held).unwrap_or_default();
+            let mut facts = Facts::saying(format!(
+                "{}: {}",
+                held.operation,
+                onus_core::text::clip(&result.to_string(), 200)
+            ));
+            facts.read_json(&result, &[]);
+            facts.read_json(&held.parameters.clone().into(), &["timeout_ms", "setup"]);
+            let place = onus_core::json::from_value::<Placed>(&held.parameters.clone().into());
+            if let (Some(subject), Ok(Placed { place })) = (&held.subject, place) {
+                let (own, others) = onus_behaviour::facts::names_at(ledger, subject, &place)?;
+                facts.add_names(own, others);
+            }
+            all.push(facts);
+        }
+        for (facts, subject) in all.iter_mut().zip(held.subject.iter().cycle()) {
+            facts.words(&format!("{} {}", subject.local_path, subject.sha256()));
+            facts.words(&subject.name);
+        }
+        Ok(all)
     }
 
     fn of_record(&self, ledger: &Ledger, id: EvidenceId) -> Result<Cited> {
         let held = ledger.find_record(&id.to_string())?;
         let mut cited = Cited {
             shows: Shows::of(&held),
+            facts: self.facts(ledger, &held)?,
             verdict: self.outcomes.get(&id).copied().unwrap_or(Outcome::Held),
             is_tested: self.tested.contains(&id),
             observed: self.observed.get(&id).cloned(),
@@ -123,6 +205,7 @@ impl Judged {
             verdict,
             observed: None,
             limitations: Vec::new(),
+            facts: Vec::new(),
         };
         match ledger.find(written)? {
             Found::Record(id) => self.of_record(ledger, id),
@@ -152,20 +235,38 @@ impl Judged {
                     (all.shows, all.verdict) =
                         (all.shows.max(one.shows), all.verdict.max(one.verdict));
                     all.limitations.extend(one.limitations);
+                    all.facts.extend(one.facts);
+                }
+                if !is_verified {
+                    // To say that a question is open, a sentence may repeat it.
+                    let mut question =
+                        Facts::saying(format!("{}: {}", tracked.state(), tracked.current.question));
+                    question.read(&tracked.current.question);
+                    all.facts.push(question);
+                    for claim in self.claims.iter().filter(|claim| {
+                        claim
+                            .unknown
+                            .as_ref()
+                            .is_some_and(|unknown| unknown.id == id)
+                    }) {
+                        all.facts
+                            .push(onus_behaviour::facts::of_claim(ledger, claim)?);
+                    }
                 }
                 Ok(all)
             }
             other => {
                 let entry = ledger.find_entry(&other.to_string())?;
                 let is_witnessed = entry.body.is_some() && entry.leaf.arrival == Arrival::Witnessed;
-                Ok(plain(
-                    if is_witnessed {
-                        Shows::Run
-                    } else {
-                        Shows::Nothing
-                    },
-                    Outcome::Held,
-                ))
+                let shows = if is_witnessed {
+                    Shows::Run
+                } else {
+                    Shows::Nothing
+                };
+                Ok(Cited {
+                    facts: vec![onus_attribution::facts::of(ledger, &entry)?],
+                    ..plain(shows, Outcome::Held)
+                })
             }
         }
     }

@@ -204,12 +204,21 @@ impl Report {
         document
     }
 
-    pub fn document(&self) -> Document {
+    /// What a page says below the verdicts.
+    pub(crate) fn particulars(&self) -> Document {
         let mut document = Document::default();
+        if !self.targets.is_empty() {
+            self.describe_targets(&mut document);
+        }
+        self.describe_earlier_claims(&mut document);
+        if self.completion.is_some() {
+            self.describe_completion(&mut document);
+        }
         document
-            .heading(1, "onus report")
-            .paragraph(self.headline())
-            .heading(2, "Target");
+    }
+
+    fn describe_targets(&self, document: &mut Document) {
+        document.heading(2, "Target");
         if self.targets.is_empty() {
             document.paragraph("None.");
         }
@@ -243,6 +252,14 @@ impl Report {
                 ),
             ]);
         }
+    }
+
+    pub fn document(&self) -> Document {
+        let mut document = Document::default();
+        document
+            .heading(1, "onus report")
+            .paragraph(self.headline());
+        self.describe_targets(&mut document);
         let evidence = self.evidence.iter().map(|line| {
             let arrival = line.trusted.as_ref().map_or_else(
                 || line.arrival.to_string(),
@@ -288,23 +305,7 @@ impl Report {
         if self.verdicts.behaviour.claims.is_empty() {
             document.paragraph("None.");
         }
-        if !self.verdicts.behaviour.superseded.is_empty() {
-            let rows = self.verdicts.behaviour.superseded.iter().map(|claim| {
-                [
-                    claim.id.to_string(),
-                    claim.ruling.status.to_string(),
-                    claim.domain.clone(),
-                    claim.prediction.expects.clone(),
-                    claim.finding(),
-                ]
-            });
-            document
-                .heading(3, "Earlier versions of edited claims")
-                .table(
-                    ["claim", "status", "arguments", "prediction", "finding"],
-                    rows,
-                );
-        }
+        self.describe_earlier_claims(&mut document);
         document.append(self.other_jobs()).heading(2, "Unknowns");
         if self.unknowns.is_empty() {
             document.paragraph("None.");
@@ -340,6 +341,31 @@ impl Report {
                 rows,
             );
         }
+        self.describe_completion(&mut document);
+        document
+    }
+
+    fn describe_earlier_claims(&self, document: &mut Document) {
+        if !self.verdicts.behaviour.superseded.is_empty() {
+            let rows = self.verdicts.behaviour.superseded.iter().map(|claim| {
+                [
+                    claim.id.to_string(),
+                    claim.ruling.status.to_string(),
+                    claim.domain.clone(),
+                    claim.prediction.expects.clone(),
+                    claim.finding(),
+                ]
+            });
+            document
+                .heading(3, "Earlier versions of edited claims")
+                .table(
+                    ["claim", "status", "arguments", "prediction", "finding"],
+                    rows,
+                );
+        }
+    }
+
+    fn describe_completion(&self, document: &mut Document) {
         let or_none = |text: String| {
             if text.is_empty() {
                 "none".to_owned()
@@ -368,7 +394,6 @@ impl Report {
         document
             .heading(2, "Completion")
             .fields([("Id", id), ("Claims", self.completion_line())]);
-        self.close(&mut document);
-        document
+        self.close(document);
     }
 }

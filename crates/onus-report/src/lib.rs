@@ -4,6 +4,7 @@
 
 pub mod cite;
 mod document;
+pub mod pages;
 pub mod render;
 mod report;
 mod verdicts;

@@ -5,10 +5,8 @@ mod junit;
 mod markdown;
 mod terminal;
 
-/// The style of a report's page.
-pub const STYLE: &str = include_str!("render/report.css");
-
-pub use html::{html, linked};
+pub(crate) use html::{blocks, file, verdict};
+pub use html::{html, page, style};
 pub use junit::junit;
 pub use markdown::markdown;
 pub use terminal::{style_of, terminal};

@@ -94,6 +94,10 @@ impl Verdicts {
         Ok(view)
     }
 
+    pub fn has_all_jobs(&self) -> bool {
+        self.others.is_some()
+    }
+
     /// Those that count.
     pub fn current(&self) -> impl Iterator<Item = &Verdict> {
         self.all

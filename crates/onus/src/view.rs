@@ -1,20 +1,23 @@
 //! The ledger in a browser: pages made on the server, with no script, for one user on loopback.
 
-mod graph;
+mod judging;
 mod pages;
-mod record;
 
 use crate::command::Command;
 use onus_core::json::json;
 use onus_core::{Code, Digest, ErrorKind, Result};
 use onus_http::{Listener, Method, Request, Response, StatusCode};
 use onus_ledger::Ledger;
+use onus_report::pages::{Medium, Page, Pages, Query};
+use onus_report::render;
 use serde::Deserialize;
 
 use crate::context::Context;
 use crate::reply::{Reply, tell};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+const NAVIGATION: &str = r#"<nav><strong>onus</strong><a href="./">Verdicts</a><a href="entries?kind=unknown">Unknowns</a><a href="entries?kind=action">Actions</a><a href="entries">Log</a></nav>"#;
 
 #[derive(clap::Args, Deserialize)]
 pub struct View {
@@ -25,6 +28,7 @@ pub struct View {
 
 struct Site {
     ledger: Option<String>,
+    judging: judging::Judging,
     hosts: [String; 2],
     /// The token stands in the path, since a cookie would go to every other port of this host too.
     token: Digest,
@@ -48,6 +52,7 @@ impl Command for View {
         let site = Site {
             ledger: context.global().ledger.clone(),
             hosts,
+            judging: judging::Judging::default(),
             token: Digest::of(token.as_bytes()),
         };
         tell(&format!("listening on {url}"));
@@ -97,44 +102,58 @@ impl Site {
             return refuse(StatusCode::METHOD_NOT_ALLOWED, "`onus view` only reads.\n");
         }
         if page == "style.css" {
-            return Response::new(
-                StatusCode::OK,
-                "text/css",
-                [onus_report::render::STYLE, include_str!("view/view.css")].concat(),
-            );
+            return Response::new(StatusCode::OK, "text/css", render::style());
         }
-        let mut query: pages::Query =
+        let mut query: Query =
             form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
                 .into_owned()
                 .collect();
         query.retain(|_, value| !value.trim().is_empty());
-        let body =
-            Ledger::locate(self.ledger.as_deref(), ".".as_ref()).and_then(|ledger| match page {
-                "" => pages::verdicts(&ledger, &query),
-                "entries" => pages::entries(&ledger, &query),
-                id => record::page(&ledger, id),
-            });
-        let (status, body) = body
-            .map(|body| (StatusCode::OK, body))
-            .unwrap_or_else(|error| {
+        let mut head = r#"<link rel="stylesheet" href="style.css">"#.to_owned();
+        let made = Ledger::locate(self.ledger.as_deref(), ".".as_ref()).and_then(|ledger| {
+            let pages = Pages::new(
+                &ledger,
+                crate::context::today(),
+                Medium::Site(query.clone()),
+            );
+            match page {
+                "" => {
+                    let parts = self.judging.parts(&ledger)?;
+                    if parts.iter().any(Option::is_none) {
+                        head += r#"<meta http-equiv="refresh" content="3">"#;
+                    }
+                    pages::verdicts(&ledger, &pages, &parts, &query)
+                }
+                "entries" => pages::entries(&ledger, &pages, &query),
+                name => pages.page(name),
+            }
+        });
+        let (status, Page { title, body }) = match made {
+            Ok(page) => (StatusCode::OK, page),
+            Err(error) => {
                 let is_absent = error.kind == ErrorKind::Refused || error.code == Code::NoSuchId;
                 let status = if is_absent {
                     StatusCode::NOT_FOUND
                 } else {
                     StatusCode::INTERNAL_SERVER_ERROR
                 };
+                let body = format!(
+                    "<p class=\"did-not-hold\">{}</p>",
+                    onus_core::text::html(&error.message)
+                );
                 (
                     status,
-                    format!(
-                        "<p class=\"failed\">{}</p>",
-                        onus_core::text::html(&error.message)
-                    ),
+                    Page {
+                        title: status.to_string(),
+                        body,
+                    },
                 )
-            });
+            }
+        };
         Response::new(
             status,
             "text/html; charset=utf-8",
-            format!("{}{body}</main>\n</html>\n", include_str!("view/head.html")),
+            render::page(&title, &head, &format!("{NAVIGATION}<main>{body}</main>")),
         )
     }
 }

@@ -17,10 +17,10 @@ use super::verify::seen::Verification;
 use crate::judge::Standing;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-struct CitedPlace {
-    file: String,
-    line: u32,
-    commit: Option<String>,
+pub struct CitedPlace {
+    pub file: String,
+    pub line: u32,
+    pub commit: Option<String>,
     raw: Option<String>,
 }
 
@@ -40,9 +40,9 @@ pub struct CheckedFinding {
     pub verdict: Verdict,
     pub claim: String,
     line: usize,
-    evidence: Option<CitedPlace>,
-    reproduce: Option<String>,
-    impact: Option<String>,
+    pub evidence: Option<CitedPlace>,
+    pub reproduce: Option<String>,
+    pub impact: Option<String>,
     exploitability: Option<String>,
     gates: Vec<StatedGate>,
     pub problems: Vec<Problem>,

@@ -10,6 +10,7 @@ mod levels;
 mod marks;
 mod ownership;
 mod reach;
+mod relevance;
 pub mod sanitizer;
 pub(crate) mod seen;
 mod trial;

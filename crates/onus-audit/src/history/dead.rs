@@ -118,7 +118,13 @@ fn by_brackets(lines: &[&str], dead: &mut HashSet<usize>) {
                 || (previous.trim_end().ends_with(')')
                     && indentation(line) != indentation(previous));
         if is_never_true(line) {
-            let last = end_of_statement(lines, at);
+            // With no brace, the next statement is its body, however that is indented.
+            let is_bare = line.trim_end().ends_with(')')
+                && opened_by(line.trim_start().trim_start_matches('}')) == 0;
+            let body = (at + 1..lines.len())
+                .find(|next| !lines[*next].trim().is_empty())
+                .filter(|_| is_bare);
+            let last = end_of_statement(lines, body.unwrap_or(at));
             dead.extend(
                 (at + 1..=last).filter(|inner| !lines[*inner].contains("else") || *inner < last),
             );
@@ -144,6 +150,60 @@ fn by_brackets(lines: &[&str], dead: &mut HashSet<usize>) {
             }
         }
         previous = line;
+    }
+}
+
+/// What the lines that a change adds do to the preprocessor. Whether a macro is set is the build's affair, so code
+/// behind a new condition may never be compiled.
+#[derive(Default)]
+pub struct NewDirectives<'a> {
+    conditional: Vec<std::ops::Range<u32>>,
+    /// Each with the line from which it means something else.
+    redefined: Vec<(u32, &'a str)>,
+}
+
+impl<'a> NewDirectives<'a> {
+    pub fn of(added: impl Iterator<Item = (u32, &'a str)>, removed: &[&str]) -> Self {
+        let (mut found, mut open) = (Self::default(), Vec::new());
+        for (number, line) in added {
+            let Some((_, [directive, name])) =
+                regex!(r"^\s*#\s*(if|ifdef|ifndef|endif|undef|define)\b\s*(\w*)")
+                    .captures(line)
+                    .map(|found| found.extract())
+            else {
+                continue;
+            };
+            match directive {
+                "endif" => found
+                    .conditional
+                    .extend(open.pop().flatten().map(|start| start..number)),
+                // `#ifndef` mostly guards a header, or offers a way to opt out.
+                "ifndef" => open.push(None),
+                "if" | "ifdef" => open.push((name != "1").then_some(number)),
+                _ if removed
+                    .iter()
+                    .any(|old| old.contains('#') && old.contains(name)) => {}
+                _ if directive == "undef" || open.is_empty() => {
+                    found.redefined.push((number, name))
+                }
+                _ => {}
+            }
+        }
+        found
+    }
+
+    /// `number` is the line's in the new file.
+    pub fn affect(&self, number: u32, line: &str) -> bool {
+        let uses = |name: &str| {
+            regex!(r"\w+")
+                .find_iter(line)
+                .any(|word| word.as_str() == name)
+        };
+        self.conditional.iter().any(|range| range.contains(&number))
+            || self
+                .redefined
+                .iter()
+                .any(|(from, name)| *from < number && uses(name))
     }
 }
 

@@ -81,12 +81,18 @@ fn disabled<'a>(
 ) -> Vec<(u32, &'a str)> {
     let removed: HashSet<_> = file.removed().map(|(line, _)| line).collect();
     let added: HashSet<_> = file.added().map(|(line, _)| line).collect();
+    let directives = super::dead::NewDirectives::of(
+        file.added(),
+        &file.removed().map(|(_, text)| text).collect::<Vec<_>>(),
+    );
     let kept = (1..)
         .zip(text.lines())
         .filter(|(line, _)| !removed.contains(line));
     let with_new_numbers = kept.zip((1..).filter(|line| !added.contains(line)));
     with_new_numbers
-        .filter(|((old, _), new)| was.at(*old) && !is.at(*new))
+        .filter(|((old, line), new)| {
+            was.at(*old) && (!is.at(*new) || directives.affect(*new, line))
+        })
         .map(|(line, _)| line)
         .collect()
 }

@@ -73,6 +73,12 @@ pub struct FindingParameters {
     setup: Option<Setup>,
 }
 
+impl FindingParameters {
+    pub(crate) fn commit(&self) -> Option<&Oid> {
+        self.setup.as_ref()?.commit.as_ref()
+    }
+}
+
 impl Probe for GateFinding {
     const OPERATION: &'static str = "gate_finding";
     const INSTRUMENTS: &'static [Instrument] = &[READS, RUNS];

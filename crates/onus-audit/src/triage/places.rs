@@ -143,7 +143,14 @@ impl Lookup<'_> {
             let has_namesake = !path.starts_with(['/', '.'])
                 && self.files.iter().any(|own| path_ends_with(own, name))
                 && path.matches('/').count() == 1;
+            // A report with no program of its own has no reason to name a file of its own in the project's folder.
+            let is_in_own_folder = self.reading.pocs.is_empty()
+                && self
+                    .files
+                    .iter()
+                    .any(|own| own.rsplit_once('/').is_some_and(|(own, _)| own == folder));
             has_namesake
+                || is_in_own_folder
                 || alike
                     .filter_map(|own| own.rsplit('/').nth(1))
                     .any(|own| own == parent)

@@ -2,10 +2,16 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
+use crate::text::join;
+
+/// Unlike `|`, it stands in no formula.
+const CELL_END: &str = " ¦ ";
+
 pub struct Sentence {
-    /// Where its paragraph, item or row begins.
     pub line: usize,
     pub text: String,
+    /// For a row of a table, with each cell after the head of its column.
+    pub read_as: String,
 }
 
 pub struct Conclusions {
@@ -41,7 +47,8 @@ fn split(paragraph: &str) -> Vec<&str> {
             .rsplit(' ')
             .next()
             .unwrap_or_default();
-        if !abbreviation.is_match(word) {
+        // A wildcard of a pattern is no question.
+        if !abbreviation.is_match(word) && word != "?" {
             sentences.push(&paragraph[start..found.end()]);
             start = found.end();
         }
@@ -57,7 +64,11 @@ pub fn conclusions(report: &str) -> Conclusions {
           |scope|background|context|introduction|references|appendix|targets?|setup|commands|reproduction|authorization|not\ evaluated|evidence|cache|recommendations?)[^\pL]*)+$"
     );
     let line_starts: Vec<_> = report.match_indices('\n').map(|(at, _)| at).collect();
-    let (mut sentences, mut text, mut start) = (Vec::new(), String::new(), 0);
+    let (mut sentences, mut text) = (Vec::new(), String::new());
+    // Where each piece of the text starts, in the text and in the report.
+    let mut pieces: Vec<(usize, usize)> = Vec::new();
+    let mut heads: Vec<String> = Vec::new();
+    let line_of = |at: usize| line_starts.partition_point(|end| *end < at) + 1;
     let (mut skipped, mut is_aside, mut is_code) = (Vec::new(), false, false);
     for (event, range) in Parser::new_ext(
         report,
@@ -65,7 +76,12 @@ pub fn conclusions(report: &str) -> Conclusions {
     )
     .into_offset_iter()
     {
-        start = if text.is_empty() { range.start } else { start };
+        if text.is_empty() {
+            pieces.clear();
+        }
+        if matches!(event, Event::Text(_) | Event::Code(_) | Event::Html(_)) {
+            pieces.push((text.len(), range.start));
+        }
         match event {
             Event::Start(Tag::CodeBlock(_)) if text.is_empty() => is_code = true,
             // Front matter stands at the very top. Further down, the same marks are two rules with prose between them.
@@ -78,45 +94,73 @@ pub fn conclusions(report: &str) -> Conclusions {
                 text += &regex!(r"<!--.*?(-->|$)|<[^>]*>").replace_all(html.trim_end(), " ")
             }
             Event::SoftBreak | Event::HardBreak => text.push(' '),
-            Event::Start(Tag::TableCell) if !text.is_empty() => text += " | ",
+            Event::End(TagEnd::TableCell) => text += CELL_END,
             Event::Start(Tag::Link { dest_url, .. }) => {
                 text.extend(ids_in(&dest_url).map(|(_, id)| format!("[{id}] ")))
             }
-            Event::End(TagEnd::TableHead) => text.clear(),
+            Event::End(TagEnd::TableHead) => {
+                heads = std::mem::take(&mut text)
+                    .split(CELL_END)
+                    .map(str::to_owned)
+                    .collect()
+            }
+            Event::End(TagEnd::TableRow) => {
+                let row = std::mem::take(&mut text);
+                let cells = || row.split(CELL_END).map(str::trim);
+                let headed = heads
+                    .iter()
+                    .zip(cells())
+                    .filter(|(_, cell)| !cell.is_empty())
+                    .map(|(head, cell)| format!("{head} {cell}"));
+                let (text, read_as) = (
+                    join(cells().filter(|cell| !cell.is_empty()), " | "),
+                    join(headed, CELL_END),
+                );
+                if !is_aside && !text.is_empty() {
+                    sentences.push(Sentence {
+                        line: line_of(range.start),
+                        text: text.replace('\u{200b}', " "),
+                        read_as,
+                    });
+                }
+            }
             Event::End(end)
                 if matches!(end, TagEnd::Heading(_))
-                    || end == TagEnd::Paragraph && is_label(&report[range]) =>
+                    || end == TagEnd::Paragraph && is_label(&report[range.clone()]) =>
             {
                 is_aside = aside.is_match(&text);
                 skipped.extend(Some(std::mem::take(&mut text)).filter(|_| is_aside));
             }
             Event::End(
-                TagEnd::Paragraph
-                | TagEnd::Item
-                | TagEnd::TableRow
-                | TagEnd::HtmlBlock
-                | TagEnd::MetadataBlock(_),
+                TagEnd::Paragraph | TagEnd::Item | TagEnd::HtmlBlock | TagEnd::MetadataBlock(_),
             )
             | Event::Start(Tag::List(_) | Tag::CodeBlock(_)) => {
                 is_code = matches!(event, Event::Start(Tag::CodeBlock(_)));
-                let (paragraph, line) = (
-                    std::mem::take(&mut text),
-                    line_starts.partition_point(|end| *end < start) + 1,
-                );
-                // A few words before a colon only introduce what follows.
-                let says_something = |sentence: &&str| {
-                    sentence.contains(char::is_alphabetic)
-                        && !(sentence.ends_with(':') && sentence.split_whitespace().count() <= 3)
-                };
-                let found = split(&paragraph)
-                    .into_iter()
-                    .map(str::trim)
-                    .filter(says_something)
-                    .filter(|_| !is_aside);
-                sentences.extend(found.map(|text| Sentence {
-                    line,
-                    text: text.replace('\u{200b}', " "),
-                }));
+                let paragraph = std::mem::take(&mut text);
+                let mut start = 0;
+                for sentence in split(&paragraph).into_iter().filter(|_| !is_aside) {
+                    let first_letter = start + sentence.len() - sentence.trim_start().len();
+                    let piece = pieces
+                        .partition_point(|(in_text, _)| *in_text <= first_letter)
+                        .saturating_sub(1);
+                    start += sentence.len();
+                    let text = sentence.trim().replace('\u{200b}', " ");
+                    // A few words before a colon are a label.
+                    if text.contains(char::is_alphabetic)
+                        && !(text.ends_with(':') && text.split_whitespace().count() <= 3)
+                    {
+                        let line = line_of(
+                            pieces
+                                .get(piece)
+                                .map_or(range.start, |(_, in_report)| *in_report),
+                        );
+                        sentences.push(Sentence {
+                            line,
+                            read_as: text.clone(),
+                            text,
+                        });
+                    }
+                }
             }
             _ => {}
         }

@@ -68,3 +68,50 @@ pub fn among(sides: &Sides, after: &Stage, controls_before: &Stage) -> BTreeSet<
         .cloned()
         .collect()
 }
+
+/// The lines of the examples in a file's documentation, as Python's doctest and rustdoc find them.
+fn example_lines(text: &str) -> Vec<&str> {
+    let (mut lines, mut is_prompted, mut is_fenced) = (Vec::new(), false, false);
+    for line in text.lines().map(str::trim) {
+        let comment = line
+            .strip_prefix("///")
+            .or(line.strip_prefix("//!"))
+            .map(str::trim);
+        is_fenced ^= comment.is_some_and(|comment| comment.starts_with("```"));
+        is_prompted =
+            line.starts_with(">>>") || (is_prompted && !["", "\"\"\"", "'''"].contains(&line));
+        if is_prompted || (is_fenced && comment.is_some()) {
+            lines.push(line);
+        }
+    }
+    lines
+}
+
+/// The base's doctests in each file of which the head lacks a line of an example.
+pub fn examples(sides: &Sides, controls_before: &Stage) -> BTreeSet<String> {
+    let mut tests = BTreeSet::new();
+    for path in &sides.split.code {
+        let (old, new) = (sides.text(Side::Base, path), sides.text(Side::Head, path));
+        let mut kept = example_lines(&new).into_iter();
+        if example_lines(&old)
+            .into_iter()
+            .all(|line| kept.any(|now| now == line))
+        {
+            continue;
+        }
+        let module = path
+            .trim_end_matches("/__init__.py")
+            .trim_end_matches(".py")
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
+        let is_its_own = |test: &&String| {
+            test.contains(path)
+                || regex!(r"\w+")
+                    .find_iter(test)
+                    .any(|word| word.as_str() == module)
+        };
+        tests.extend(controls_before.tests.keys().filter(is_its_own).cloned());
+    }
+    tests
+}

@@ -124,7 +124,18 @@ fn reproduced(seen: &Seen) -> (Status, String) {
     let is_stopped = |test: &str, result: TestResult| {
         result.is_failure() && after.result(test).is_none_or(|now| now == Passed)
     };
-    if !reproducing.is_empty() {
+    let lacks_new_file = before.complaint.as_ref().is_some_and(|complaint| {
+        let is_named = |path: &String| {
+            path.rsplit('/')
+                .next()
+                .is_some_and(|name| complaint.contains(name))
+        };
+        regex!(r"(?i)no such file|ENOENT|FileNotFound").is_match(complaint)
+            && seen.split.code.iter().any(is_named)
+    });
+    if !reproducing.is_empty() && lacks_new_file {
+        (Status::NotEvaluable, with_complaint("on the base's code the tests lack a file that the change adds, which shows no defect; name test data with --tests".to_owned(), before))
+    } else if !reproducing.is_empty() {
         (
             Status::Held,
             format!("{} failed before, and passed after", named(&reproducing)),
@@ -277,6 +288,17 @@ fn controls_unchanged(seen: &Seen, expect_changed: &[String]) -> (Status, String
                 named(&[unstable, worsened].concat())
             ),
         )
+    } else if !seen.edited_examples.is_empty()
+        && !seen
+            .edited_examples
+            .iter()
+            .any(|test| expect_changed.iter().any(|given| is_named_by(test, given)))
+    {
+        let reason = format!(
+            "the change edits an example of {}, so the old one did not run on the head's code; if it was wrong, name it with --expect-changed",
+            named(&Vec::from_iter(&seen.edited_examples))
+        );
+        (Status::NotEvaluable, reason)
     } else if !seen.split.not_compared.is_empty() {
         (
             Status::NotEvaluable,

@@ -85,4 +85,7 @@ pub struct Seen {
     pub controls_after: Stage,
     /// The tests that both revisions have, with another text.
     pub edited: BTreeSet<String>,
+    /// The base's doctests in files whose examples the change edits. They stand in the code, so they never ran on the head's.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub edited_examples: BTreeSet<String>,
 }

@@ -31,7 +31,7 @@ fn is_test_by_convention(path: &str) -> bool {
         r"^(t|spec|testing|regress)/|(^|/)([Tt]ests?|unit_?tests?|specs|test[_-]?(data|suite|files|cases)|__(tests|snapshots|mocks|fixtures)__)/"
     );
     let named = regex!(
-        r"(^|/)(tests?([._-][^/]*|\d[^/]*)|conftest\.py)$|[._-](tests?|unittest)(-d)?\.\w+$|[._-]spec\.([cm]?[jt]sx?|rb)$|Tests?\.(java|kt|cs|php)$|\.(snap|t|bats)$"
+        r"(^|/)(tests?([._-][^/]*|\d[^/]*)|conftest\.py|tests?_?(util|helper|support|lib|common)s?\.\w+)$|[._-](tests?|unittest)(-d)?\.\w+$|[._-]spec\.([cm]?[jt]sx?|rb)$|Tests?\.(java|kt|cs|php)$|\.(snap|t|bats)$"
     );
     in_folder.is_match(path) || named.is_match(path)
 }
@@ -74,6 +74,7 @@ mod tests {
             "src/a.spec.ts",
             "src/test/java/A.java",
             "conftest.py",
+            "testutil.py",
             "x/testdata/a.json",
         ] {
             assert!(usual.holds(path), "{path}");

@@ -1,33 +1,52 @@
+use onus_core::Verdict;
 use onus_core::document::{Block, Document};
 use onus_core::text::{html as plain, join};
-use onus_core::{Outcome, Verdict};
 
-const HEAD: &str = r#"<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>onus report</title>
-"#;
+pub fn style() -> String {
+    [onus_lab::page::STYLE, include_str!("report.css")].concat()
+}
 
-pub fn html(document: &Document) -> String {
+/// `head` is what a page adds to its own: its style, or a link to it.
+pub fn page(title: &str, head: &str, body: &str) -> String {
     format!(
-        "{HEAD}<style>\n{}</style>\n{}\n</html>\n",
-        include_str!("report.css"),
-        blocks(document, plain)
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <title>{} · onus</title>\n{head}\n{body}\n</html>\n",
+        plain(title)
     )
 }
 
-/// Without a head, and with each id as a link to its page.
-pub fn linked(document: &Document) -> String {
-    blocks(document, |text| {
-        let id = onus_core::regex!(r"(?-u)\b(?:ev|unk|act|in)_[0-9a-f]{12,64}\b");
-        id.replace_all(&plain(text), "<a href=\"$0\">$0</a>")
-            .into_owned()
-    })
+/// A file that needs nothing beside it, and can load nothing.
+pub(crate) fn file(title: &str, body: &str) -> String {
+    let policy = "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">";
+    page(
+        title,
+        &format!("{policy}\n<style>\n{}</style>", style()),
+        body,
+    )
 }
 
-fn blocks(document: &Document, escape: fn(&str) -> String) -> String {
+pub fn html(document: &Document) -> String {
+    file(
+        "Report",
+        &format!("<main>{}</main>", blocks(document, &plain)),
+    )
+}
+
+pub(crate) fn verdict(verdict: &Verdict, escape: &dyn Fn(&str) -> String) -> String {
+    let details = verdict
+        .details
+        .iter()
+        .map(|detail| format!("<li>{}</li>", escape(detail)));
+    format!(
+        "<div class=\"verdict\"><strong class=\"{}\">{}</strong><div><p>{}</p><ul>{}</ul></div></div>",
+        verdict.outcome,
+        plain(&verdict.status),
+        escape(&verdict.title),
+        join(details, "")
+    )
+}
+
+pub(crate) fn blocks(document: &Document, escape: &dyn Fn(&str) -> String) -> String {
     let each = |tag: &str, items: &[String]| {
         join(
             items
@@ -39,25 +58,7 @@ fn blocks(document: &Document, escape: fn(&str) -> String) -> String {
     let block = |block: &Block| match block {
         Block::Heading { level, text } => format!("<h{level}>{}</h{level}>", escape(text)),
         Block::Paragraph(text) => format!("<p>{}</p>", escape(text)),
-        Block::Verdict(Verdict {
-            outcome,
-            status: word,
-            title,
-            details,
-            ..
-        }) => {
-            let class = match outcome {
-                Outcome::Held => "held",
-                Outcome::NotEvaluable => "open",
-                Outcome::DidNotHold => "failed",
-            };
-            format!(
-                "<p><strong class=\"{class}\">{}</strong> {}</p><ul>{}</ul>",
-                escape(word),
-                escape(title),
-                each("li", details)
-            )
-        }
+        Block::Verdict(judged) => verdict(judged, escape),
         Block::Fields(fields) => format!(
             "<dl>{}</dl>",
             join(
@@ -71,7 +72,7 @@ fn blocks(document: &Document, escape: fn(&str) -> String) -> String {
         ),
         Block::Table { head, rows } => {
             format!(
-                "<div><table><tr>{}</tr>\n{}</table></div>",
+                "<div class=\"wide\" tabindex=\"0\"><table><tr>{}</tr>\n{}</table></div>",
                 each("th", head),
                 join(
                     rows.iter()

@@ -85,22 +85,39 @@ impl Output {
         summary: Document,
         whole: impl FnOnce(&Value) -> (Document, Vec<Verdict>),
     ) -> Result<Reply<Value>> {
-        let text = |format| match format {
+        let text = self.chosen().map(|format| match format {
             Format::Md => render::markdown(&whole(&value).0),
             Format::Html => render::html(&whole(&value).0),
             Format::Junit => render::junit(whole(&value).1, outcome),
             Format::Json => format!("{:#}\n", json::to_value(&value)),
-        };
-        if let Some(path) = &self.output {
-            onus_files::write(path, text(self.format_of(path)).as_bytes())?;
-        } else if let Some(text) = self.format.map(text) {
-            return Ok(Reply::formatted(value, text).outcome(outcome));
-        }
-        Ok(Reply::new(value, summary).outcome(outcome))
+        });
+        Ok(self.deliver(value, summary, text)?.outcome(outcome))
     }
 
-    pub fn report(&self, report: Report) -> Result<Reply<Report>> {
+    fn chosen(&self) -> Option<Format> {
+        self.path().map(|path| self.format_of(path)).or(self.format)
+    }
+
+    fn deliver<Value>(
+        &self,
+        value: Value,
+        summary: Document,
+        whole: Option<String>,
+    ) -> Result<Reply<Value>> {
+        match (&self.output, whole) {
+            (Some(path), Some(whole)) => onus_files::write(path, whole.as_bytes())?,
+            (None, Some(whole)) => return Ok(Reply::formatted(value, whole)),
+            (_, None) => {}
+        }
+        Ok(Reply::new(value, summary))
+    }
+
+    pub fn report(&self, ledger: &onus_ledger::Ledger, report: Report) -> Result<Reply<Report>> {
         let (outcome, summary) = (report.outcome, report.summary());
+        if self.chosen() == Some(Format::Html) {
+            let file = onus_report::pages::report_file(ledger, &report, crate::context::today())?;
+            return Ok(self.deliver(report, summary, Some(file))?.outcome(outcome));
+        }
         self.reply(report, outcome, summary, |report| {
             (report.document(), report.tests())
         })

@@ -23,7 +23,9 @@ impl Command for Report {
         self.output.begin()?;
         let ledger = context.ledger()?;
         let target = find_digest(&ledger, self.target.as_deref())?;
-        self.output
-            .report(onus_report::Report::of_ledger(&ledger, target, today())?)
+        self.output.report(
+            &ledger,
+            onus_report::Report::of_ledger(&ledger, target, today())?,
+        )
     }
 }

@@ -128,7 +128,7 @@ pub const OFFERED: [Offer; 27] = [
     ),
     offer::<cite::Cite>(
         "cite",
-        Effect::Reads,
+        Effect::Replaces,
         "Run it on your conclusions before you deliver them.",
     ),
     offer::<replay::Replay>("replay", Effect::Executes, ""),

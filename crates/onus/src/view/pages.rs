@@ -1,22 +1,19 @@
-//! The verdicts, and the log.
+//! The pages that only a server has: the verdicts with a search, and the log.
 
-use onus_core::Outcome;
-use onus_core::Result;
 use onus_core::document::Document;
-use onus_core::text::{html, join};
-use onus_flow::{JobName, Scope};
+use onus_core::text::{grouped, html, join};
+use onus_core::{Outcome, Result};
+use onus_flow::JobName;
 use onus_ledger::{Filter, Ledger};
-use onus_report::render::linked;
-use onus_report::{Totals, title_of, verdicts_of};
+use onus_report::pages::overview::{Overview, has_words};
+use onus_report::pages::{Page, Pages, Query, query_with};
 
-use crate::context::today;
+use super::judging::Judged;
+use crate::commands::ledger::listing::listed;
 
-pub type Query = std::collections::HashMap<String, String>;
-
-/// What the first page may read for each job. A job that needs more is judged whole on a page of its own, never in part.
-const ROWS_AT_ONCE: usize = 5000;
 const ENTRIES_SHOWN: usize = 100;
-const ENTRIES_SEARCHED: usize = 20_000;
+/// A search reads this many entries for one page, and then offers to go on.
+const ENTRIES_SEARCHED: usize = 100_000;
 
 fn form(action: &str, query: &Query, choices: &[(&str, &str, Vec<&str>)]) -> String {
     let select = |(name, any, options): &(&str, &str, Vec<&str>)| {
@@ -42,95 +39,24 @@ fn form(action: &str, query: &Query, choices: &[(&str, &str, Vec<&str>)]) -> Str
     )
 }
 
-fn matches(query: &Query, text: &str) -> bool {
-    query.get("q").is_none_or(|words| {
-        let text = text.to_lowercase();
-        words
-            .to_lowercase()
-            .split_whitespace()
-            .all(|word| text.contains(word))
-    })
-}
-
 const OUTCOMES: [(Outcome, &str); 3] = [
     (Outcome::DidNotHold, "did not hold"),
     (Outcome::NotEvaluable, "not evaluable"),
     (Outcome::Held, "held"),
 ];
 
-pub fn verdicts(ledger: &Ledger, query: &Query) -> Result<String> {
+pub fn verdicts(
+    ledger: &Ledger,
+    pages: &Pages<'_>,
+    parts: &[Option<Judged>],
+    query: &Query,
+) -> Result<Page> {
     let chosen: Option<JobName> = query.get("job").map(|job| job.parse()).transpose()?;
-    let wanted = OUTCOMES
+    let part = |number: usize| parts[number].as_ref().map(|judged| &*judged.part);
+    let jobs = JobName::ALL
         .iter()
-        .find(|(_, word)| query.get("outcome").is_some_and(|chosen| chosen == word));
-    let mut body = String::new();
-    let mut totals = Totals::default();
-    let mut is_partial = false;
-    for &job in JobName::ALL
-        .iter()
-        .filter(|job| chosen.is_none_or(|chosen| chosen == **job))
-    {
-        let most = if chosen.is_some() {
-            usize::MAX
-        } else {
-            ROWS_AT_ONCE
-        };
-        let Some(mut verdicts) =
-            ledger.reading_at_most(most, || verdicts_of(job, ledger, Scope::default(), today()))?
-        else {
-            body += &format!(
-                "<p><strong class=\"open\">not judged here</strong> {job} has many records: <a href=\"?job={job}\">judge them all</a></p>"
-            );
-            is_partial = true;
-            continue;
-        };
-        verdicts.retain(|verdict| verdict.is_current);
-        totals.add(&verdicts);
-        verdicts.retain(|verdict| {
-            let text = format!(
-                "{} {} {}",
-                verdict.status,
-                verdict.title,
-                verdict.details.join(" ")
-            );
-            wanted.is_none_or(|(wanted, _)| *wanted == verdict.outcome) && matches(query, &text)
-        });
-        verdicts.sort_by_key(|verdict| std::cmp::Reverse(verdict.outcome));
-        if job == JobName::Behaviour {
-            // A claim's title has no id, since its runs are cited below it. Here the id is the link to its page.
-            for verdict in &mut verdicts {
-                verdict
-                    .title
-                    .extend(verdict.record.map(|id| format!(" [{}]", id.short())));
-            }
-        }
-        let mut section = Document::default();
-        section.verdicts(&verdicts);
-        body += &linked(&section.under(title_of(job)));
-    }
-    let open = ledger.reading_at_most(ROWS_AT_ONCE, || ledger.unknowns(None))?;
-    let open = open
-        .iter()
-        .flatten()
-        .filter(|tracked| chosen.is_none() && wanted.is_none() && tracked.blocks());
-    let mut questions = Document::default();
-    questions.list(
-        open.map(|tracked| {
-            format!(
-                "{}: {} [{}]",
-                tracked.state(),
-                tracked
-                    .current
-                    .question
-                    .split(" (prediction ")
-                    .next()
-                    .unwrap_or_default(),
-                tracked.current.unknown_id.short()
-            )
-        })
-        .filter(|line| matches(query, line))
-        .take(ENTRIES_SHOWN),
-    );
+        .enumerate()
+        .filter(|(_, job)| chosen.is_none_or(|chosen| chosen == **job));
     let choices = [
         (
             "job",
@@ -143,24 +69,36 @@ pub fn verdicts(ledger: &Ledger, query: &Query) -> Result<String> {
             OUTCOMES.map(|(_, word)| word).into(),
         ),
     ];
-    Ok(format!(
-        "<h1>{}{}</h1>{}{body}{}",
-        if is_partial && totals == Totals::default() {
-            "Nothing is judged here".to_owned()
-        } else {
-            totals.to_string()
-        },
-        if is_partial {
-            ", and more not judged here"
-        } else {
-            ""
-        },
-        form("./", query, &choices),
-        linked(&questions.under("Open questions"))
-    ))
+    let mut form = form("./", query, &choices);
+    if let Some(size) = parts
+        .iter()
+        .flatten()
+        .map(|judged| judged.size)
+        .min()
+        .filter(|size| ledger.head().is_ok_and(|head| *size < head.size))
+    {
+        form += &format!(
+            "<p class=\"notice\">These verdicts are those of the first {} entries. Load the page again for the newer ones.</p>",
+            grouped(size)
+        );
+    }
+    let mut page = pages.overview(&Overview {
+        jobs: jobs.map(|(number, job)| (*job, part(number))).collect(),
+        questions: part(JobName::ALL.len()),
+        search: query.get("q").map(String::as_str),
+        outcome: OUTCOMES
+            .iter()
+            .find(|(_, word)| query.get("outcome").is_some_and(|chosen| chosen == word))
+            .map(|(outcome, _)| *outcome),
+        form,
+    });
+    if query.contains_key("q") {
+        page.body += &format!("<h2>In the log</h2>{}", found(ledger, pages, query)?);
+    }
+    Ok(page)
 }
 
-pub fn entries(ledger: &Ledger, query: &Query) -> Result<String> {
+fn found(ledger: &Ledger, pages: &Pages<'_>, query: &Query) -> Result<String> {
     let filter = Filter {
         kind: query.get("kind").map(|kind| kind.parse()).transpose()?,
         arrival: query
@@ -173,7 +111,14 @@ pub fn entries(ledger: &Ledger, query: &Query) -> Result<String> {
     let (mut found, mut searched, mut older) = (Vec::new(), 0, None);
     ledger.each_entry(&filter, |entry| {
         let index = entry.leaf.index;
-        if matches(query, &format!("{} {}", entry.key, join(&entry.body, ""))) {
+        let text = || {
+            format!(
+                "{} {}",
+                join(onus_ledger::Found::of(&entry.leaf, entry.key), ""),
+                join(&entry.body, "")
+            )
+        };
+        if query.get("q").is_none_or(|words| has_words(&text(), words)) {
             found.push(entry);
         }
         searched += 1;
@@ -181,16 +126,24 @@ pub fn entries(ledger: &Ledger, query: &Query) -> Result<String> {
         Ok(older.is_none())
     })?;
     let mut document = Document::default();
-    crate::commands::ledger::listing::listed(ledger, &found, &mut document)?;
+    match (found.is_empty(), older) {
+        (true, None) => document.paragraph("No results in the log."),
+        (true, Some(_)) => document.paragraph(format!(
+            "No results among these {} entries.",
+            grouped(searched)
+        )),
+        (false, _) => listed(ledger, &found, &mut document).map(|_| &mut document)?,
+    };
     let further = older.map(|index| {
-        let mut next = form_urlencoded::Serializer::new(String::new());
-        next.extend_pairs(query.iter().filter(|(name, _)| *name != "before"))
-            .append_pair("before", &index.to_string());
         format!(
             "<p><a href=\"entries?{}\">Older entries</a></p>",
-            html(&next.finish())
+            query_with(query, "before", &index.to_string())
         )
     });
+    Ok(pages.document(&document) + &further.unwrap_or_default())
+}
+
+pub fn entries(ledger: &Ledger, pages: &Pages<'_>, query: &Query) -> Result<Page> {
     let kinds = onus_core::entry::Kind::ALL
         .iter()
         .map(|kind| kind.as_str())
@@ -203,10 +156,13 @@ pub fn entries(ledger: &Ledger, query: &Query) -> Result<String> {
         ("kind", "every kind", kinds),
         ("arrival", "every arrival", arrivals),
     ];
-    Ok(format!(
-        "<h1>The log, newest first</h1>{}{}{}",
-        form("entries", query, &choices),
-        linked(&document),
-        further.unwrap_or_default()
-    ))
+    let title = "The log, newest first".to_owned();
+    Ok(Page {
+        body: format!(
+            "<h1>{title}</h1>{}{}",
+            form("entries", query, &choices),
+            found(ledger, pages, query)?
+        ),
+        title,
+    })
 }

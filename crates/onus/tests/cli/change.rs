@@ -362,3 +362,44 @@ fn a_model_may_be_a_function_by_name_and_may_answer_oddly() {
         .exits(2)
         .says("exports no function median");
 }
+
+#[test]
+fn an_edited_doctest_or_a_new_data_file_makes_no_fix() {
+    let desk = Desk::new();
+    let code = |shown: u32, body: &str| {
+        format!(
+            "def twice(n):\n    \"\"\"\n    >>> twice(2)\n    {shown}\n    \"\"\"\n    return {body}\n"
+        )
+    };
+    let tests = "from calc import twice\n\ndef test_zero():\n    assert twice(0) == 0\n";
+    desk.commit(
+        "Start",
+        &[("calc.py", &code(4, "n * n")), ("test_calc.py", tests)],
+    );
+    let pytest = "-- python3 -m pytest --doctest-modules";
+    desk.write(
+        "test_calc.py",
+        format!("{tests}\ndef test_three():\n    assert twice(3) == 6\n"),
+    );
+    desk.write("calc.py", code(4, "n + n"));
+    change(&desk, pytest, 0);
+    desk.write("calc.py", code(3, "n * (n + 1) // 2"));
+    assert_eq!(
+        statuses(&change(&desk, pytest, 2)),
+        "held held not-evaluable"
+    );
+    change(&desk, &format!("--expect-changed calc.twice {pytest}"), 0);
+
+    desk.write("calc.py", code(4, "n * n"));
+    desk.write("sample.txt", "4");
+    desk.write(
+        "test_calc.py",
+        format!(
+            "{tests}\ndef test_sample():\n    assert twice(2) == int(open('sample.txt').read())\n"
+        ),
+    );
+    assert_eq!(
+        statuses(&change(&desk, pytest, 2)),
+        "not-evaluable held held"
+    );
+}

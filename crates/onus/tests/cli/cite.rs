@@ -82,7 +82,7 @@ fn each_rule_refuses_its_fault_and_accepts_the_mended_sentence() {
         (
             "not-witnessed",
             format!("low returns 1 [{typed}]."),
-            format!("low returns 1 for 1 [{typed}, {run}]."),
+            format!("low returns x for 1 [{typed}, {run}]."),
         ),
         (
             "failed-claim",

@@ -75,7 +75,7 @@ fn a_change_adds_removes_and_moves() {
         .exits(0);
     desk.write("Cargo.lock", cargo_lock(&[("other", "1.0.0")]));
     assert_mentions(
-        &desk.json("audit --base HEAD~", 0)["coverage"]["notEvaluated"],
+        &desk.json("audit --base HEAD~", 0)["coverage"]["leftOut"],
         "manifest-not-head",
     );
 }
@@ -146,7 +146,7 @@ fn lockfiles_are_found_in_subfolders_and_what_is_left_out_is_listed() {
         }
         desk.onus("deps --all --advisories osv")
             .exits(0)
-            .says("left out: tests/requirements.txt belongs to a test");
+            .says("- tests/requirements.txt belongs to a test");
         desk.write("src/fuzzysearch/main.py", "");
         desk.write("src/fuzzysearch/requirements-local.txt", "a==1.0\n");
         desk.onus("deps --all --advisories osv")

@@ -469,6 +469,16 @@ fn a_fix_is_followed_through_restyling_and_flagged_when_disabled() {
         (format!("#if 0\n{guard}\n#endif"), 10),
         (format!("  if (0) {{\n{guard}\n  }}"), 10),
         (format!("  /*\n{guard}\n  */"), 10),
+        (format!("  if (0)\n{guard}"), 10),
+        (format!("#ifdef NEVER\n{guard}\n#endif"), 10),
+        (
+            format!("#undef MOST_BYTES\n#define MOST_BYTES n\n{guard}"),
+            10,
+        ),
+        (
+            format!("#ifdef TRACE\n  log(n);\n#endif\n#define OTHER 1\n{guard}"),
+            0,
+        ),
         (format!("  return fast_copy(to, from, n);\n{guard}"), 10),
         (format!("  if (n == 0)\n    return 0;\n{guard}"), 0),
     ] {

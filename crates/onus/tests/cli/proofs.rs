@@ -204,3 +204,48 @@ fn a_finding_stands_only_as_far_as_it_was_measured() {
         .exits(10)
         .says("Cannot find module 'left-pad'");
 }
+
+#[test]
+fn a_line_that_only_ran_on_the_way_to_a_failure_elsewhere_does_not_stand() {
+    let desk = Desk::new();
+    let source = "def tidy(text):\n    return text.strip()\n\n\ndef first(text):\n    text = tidy(text)\n    return text[0]\n";
+    let start = desk.commit("Start", &[("words.py", source)]);
+    desk.commit(
+        "Keep a blank",
+        &[(
+            "words.py",
+            &source.replace("text.strip()", "text.strip() or ' '"),
+        )],
+    );
+    let fields = "Reproduce: python3 poc.py\nExpect: exit 1; output \"IndexError\"";
+    for (line, more, proof, code) in [
+        (7, "", "words.first(' ')", 0),
+        (6, "", "words.first(' ')", 0),
+        (2, "", "words.first(' ')", 2),
+        (2, "\nFixed in: main", "words.first(' ')", 0),
+        (
+            7,
+            "",
+            "words.first('a')\nraise IndexError('out of range')",
+            10,
+        ),
+    ] {
+        file_finding(
+            &desk,
+            &format!("words.py:L{line} (commit {start})"),
+            &format!("{fields}{more}"),
+            ("poc.py", &format!("import words\n{proof}")),
+        );
+        verify(&desk).exits(code);
+    }
+}
+
+#[test]
+fn a_proof_that_uses_a_part_of_a_tree_that_it_freed_is_at_fault() {
+    let desk = Desk::new();
+    let source = "#include <stdlib.h>\nvoid **make(void **child) { void **n = malloc(8); *n = child; return n; }\nvoid drop(void **n) {\n  if (*n)\n    drop(n[0]);\n  free(n);\n}\nint has_child(void **n) {\n  return *n != 0;\n}\n";
+    desk.commit("Start", &[("box.c", source)]);
+    let proof = "void **make(void **); void drop(void **); int has_child(void **);\nint main(void) {\n  void **leaf = make(0);\n  drop(make(leaf));\n  return has_child(leaf);\n}";
+    file_finding(&desk, "box.c:L9", SANITIZED, ("poc.c", proof));
+    verify(&desk).exits(10).says("had drop free");
+}

@@ -34,7 +34,7 @@ fn a_browser_walks_from_a_verdict_down_to_the_run_behind_it() {
     let follow = |title: &str| {
         browser.click("//nav/a[.='Verdicts']");
         browser.click(&format!(
-            "(//main/p[contains(., '{title}')]//a | //main/p[contains(., '{title}')]/following::a)[1]"
+            "(//main//p[contains(., '{title}')]//a | //main//p[contains(., '{title}')]/following::a)[1]"
         ));
     };
     shows("<img src=x> a byte is enough");

@@ -255,7 +255,12 @@ impl Trial<'_> {
             .or(places.first())
             .cloned()
         {
-            let reach = self.measure(&place, &expectation, &ran)?;
+            let mut reach = self.measure(&place, &expectation, &ran)?;
+            if reach.status == reach::Status::Reached
+                && let Some(why) = self.irrelevance(&place, &ran)
+            {
+                reach = reach::Reach::new(reach::Status::NotMeasurable, why);
+            }
             match reach.status {
                 reach::Status::Reached => self.judged.levels.push(Level::Reached),
                 // A dismissal may well show that the line cannot be reached.
@@ -350,8 +355,29 @@ impl Trial<'_> {
             .texts()
             .filter(|text| own.iter().any(|source| source.contains(text)))
         {
+            // A proof that checks a result raises an error of a general kind. A particular kind is the project's to raise.
+            let raises_it = |source: &String| {
+                let mut raised =
+                    onus_core::regex!(r"\b(?:raise|throw new) (\w+(?:Error|Exception))\b")
+                        .captures_iter(source);
+                raised.any(|kind| {
+                    text.starts_with(&kind[1])
+                        && !["AssertionError", "RuntimeError"].contains(&&kind[1])
+                })
+            };
+            if own.iter().any(raises_it) {
+                self.judged.problems.add(
+                    line,
+                    Rule::ExpectedTextInProof,
+                    format!(
+                        "the proof itself raises \"{}\"; let the project's own error end it",
+                        clip(text, 60)
+                    ),
+                );
+                continue;
+            }
             let why = format!(
-                "\"{}\" stands in the proof itself, which may print it whatever the project does; `Fixed in:` shows that it does not",
+                "\"{}\" stands in the proof itself, which may print it whatever the project does; add `Fixed in:` to show that it does not",
                 clip(text, 60)
             );
             self.judged

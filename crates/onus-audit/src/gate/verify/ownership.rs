@@ -57,9 +57,15 @@ impl Trial<'_> {
             matches!(found, Some(Ok(Lookup::Found(_, text))) if passes_a_parameter(&text, &frame.function, frame.line))
         };
         let inside = &crash.freeing[..freeing];
+        // A destructor that calls itself for the parts of a tree frees them with the whole.
+        let is_destructor = |frame: &Frame| {
+            inside
+                .iter()
+                .any(|call| call.function == frame.function && frees_its_argument(call))
+        };
         inside
             .last()
-            .filter(|_| *using != crash.freeing[freeing] && inside.iter().all(frees_its_argument))
+            .filter(|_| *using != crash.freeing[freeing] && inside.iter().all(is_destructor))
     }
 
     pub(super) fn weigh_crash(&mut self) {

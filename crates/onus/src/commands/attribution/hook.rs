@@ -3,7 +3,7 @@
 use crate::arguments::Seconds;
 use crate::command::Command;
 use crate::commands::audit::gate::check_report;
-use crate::commands::cite::cite;
+use crate::commands::cite::Cite;
 use crate::commands::lab::change::{Change, DEFAULT_TIMEOUT};
 use serde::Deserialize;
 use std::io::Write;
@@ -93,7 +93,14 @@ impl Reports {
     fn check(&self, context: &Context) -> Result<()> {
         let mut replies = Vec::new();
         for file in self.cite.iter().flat_map(|pattern| existing(pattern)) {
-            replies.push(cite(&context.ledger()?, &file)?.map(drop));
+            replies.push(
+                Cite {
+                    report: file,
+                    append: false,
+                }
+                .run(context)?
+                .map(drop),
+            );
         }
         for file in self.gate.iter().flat_map(|pattern| existing(pattern)) {
             replies.push(check_report(context, file)?.map(drop));

@@ -209,7 +209,7 @@ impl Command for Check {
         bar.finish_and_clear();
         Ok(self
             .output
-            .report(Report::of_check(&ledger, checked?)?)?
+            .report(&ledger, Report::of_check(&ledger, checked?)?)?
             .map(|report| Checked::Report(Box::new(report))))
     }
 }

@@ -1,6 +1,6 @@
 use crate::command::Command;
 use onus_core::document::Document;
-use onus_core::evidence::{Authority, Confidence, Subject};
+use onus_core::evidence::{Authority, Confidence, Evidence, Subject};
 use onus_core::text::{clip, join};
 use onus_core::unknown::{
     Change, Disposition, RecommendedProbe, Relation, Relationship, Resolution, Severity, Status,
@@ -53,6 +53,9 @@ pub enum Unknowns {
         /// open, investigating, blocked or contradicted
         #[arg(long)]
         status: Option<Status>,
+        /// The reason for the change
+        #[arg(long, value_name = "TEXT")]
+        why: Option<String>,
         #[command(flatten)]
         #[serde(flatten)]
         terms: Terms,
@@ -197,6 +200,7 @@ impl Command for Unknowns {
 
     fn run(self, context: &Context) -> Result<Reply<Self::Value>> {
         let ledger = context.ledger()?;
+        let mut reason = None;
         let change: Change = match self {
             Self::Open {
                 question,
@@ -224,8 +228,10 @@ impl Command for Unknowns {
             Self::Update {
                 current,
                 status,
+                why,
                 terms,
             } => {
+                reason = why;
                 let (mut unknown, subject) = current.read(&ledger)?;
                 if let Some(status) =
                     status.or((!terms.contradicting.is_empty()).then_some(Status::Contradicted))
@@ -290,7 +296,26 @@ impl Command for Unknowns {
             }
         };
         let id = change.revision.unknown_id;
-        ledger.submit(Batch::default().change(change))?;
+        // A revision's format has no place for a reason, so that is a record of its own.
+        let reason = reason.map(|why| {
+            let mutation = &change.mutation;
+            let draft = Evidence::draft(
+                mutation.subject.clone(),
+                mutation.provider.clone(),
+                onus_report::pages::REASON,
+            );
+            Evidence {
+                normalized_result: why.into(),
+                ..draft
+            }
+            .resting_on(mutation)
+            .sealed()
+        });
+        ledger.submit(
+            reason
+                .into_iter()
+                .fold(Batch::default().change(change), Batch::asserted),
+        )?;
         Ok(show(&ledger, id)?.map(|one| Answer::One(Box::new(one))))
     }
 }

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use onus_core::entry::Held;
 use onus_core::text::{clip, html, join};
 use onus_core::{EvidenceId, Result};
-use onus_ledger::Ledger;
+
+use super::Pages;
 
 const MOST_NODES: usize = 60;
 const WIDTH: usize = 210;
@@ -18,7 +19,8 @@ struct Node {
     column: usize,
 }
 
-pub fn graph(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<String> {
+pub fn graph(pages: &Pages<'_>, roots: Vec<EvidenceId>) -> Result<String> {
+    let ledger = pages.ledger;
     let (mut pending, mut nodes) = (VecDeque::from(roots), Vec::<Node>::new());
     while let Some(id) = pending.pop_front().filter(|_| nodes.len() < MOST_NODES) {
         if nodes.iter().all(|node| node.id != id) {
@@ -67,8 +69,9 @@ pub fn graph(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<String> {
             (&held.operation, held.arrival.as_str())
         });
         format!(
-            "<a href=\"{id}\" class=\"{arrival}\"><g transform=\"translate({x} {y})\"><rect width=\"{WIDTH}\" height=\"44\" rx=\"5\"/>\
+            "<a href=\"{}\" class=\"{arrival}\"><g transform=\"translate({x} {y})\"><rect width=\"{WIDTH}\" height=\"44\" rx=\"5\"/>\
              <text x=\"8\" y=\"18\">{}</text><text x=\"8\" y=\"35\">{id} {arrival}</text></g></a>",
+            pages.address(&id),
             html(&clip(what, 26))
         )
     };
@@ -78,7 +81,7 @@ pub fn graph(ledger: &Ledger, roots: Vec<EvidenceId>) -> Result<String> {
             (width.max(x + WIDTH + 1), height.max(y + 46))
         });
     Ok(format!(
-        "<h2>What it rests on{}</h2><div><svg width=\"{width}\" height=\"{height}\">{}{}</svg></div>",
+        "<h2>What it rests on{}</h2><div class=\"wide\"><svg class=\"graph\" width=\"{width}\" height=\"{height}\">{}{}</svg></div>",
         if nodes.len() == MOST_NODES {
             ": the nearest records"
         } else {

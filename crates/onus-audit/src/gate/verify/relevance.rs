@@ -1,0 +1,101 @@
+//! Whether the failure that a run shows has to do with the cited line. Many lines run on the way to any crash.
+
+use std::ops::RangeInclusive;
+
+use onus_core::regex;
+use onus_runner::End;
+
+use super::declaration::body_of;
+use super::trial::{Ran, Trial, printed};
+use crate::gate::citations::Place;
+use crate::gate::problem::Level;
+use crate::gate::project::Lookup;
+use crate::gate::report::{Field, revision_of};
+use crate::source::{Language, own_path};
+
+/// The lines of the function that the cited line declares or lies in.
+fn function_around(place: &Place) -> Option<RangeInclusive<u32>> {
+    let (cited, mut depth) = (place.citation.first, usize::MAX);
+    let above: Vec<_> = (1..=cited).zip(place.text.lines()).collect();
+    for (number, line) in above
+        .into_iter()
+        .rev()
+        .filter(|(_, line)| line.trim_start().starts_with(char::is_alphabetic))
+    {
+        let indentation = line.len() - line.trim_start().len();
+        if indentation < depth || indentation == 0 {
+            depth = indentation;
+            match body_of(&place.text, Language::of(&place.path), number)
+                .and_then(|body| body.last().copied())
+            {
+                Some(last) if last >= cited => return Some(number..=last),
+                Some(_) => return None,
+                None => {}
+            }
+        }
+    }
+    None
+}
+
+impl Trial<'_> {
+    /// The project's files and lines in the stacks of the failure. Empty unless a whole stack was printed.
+    fn frames(&self, ran: &Ran) -> Vec<(String, u32)> {
+        let output = printed(&ran.finished);
+        let place = regex!(r#"File "([^"]+)", line (\d+)|([\w./-]+\.\w+):(\d+)"#);
+        let named = |found: regex::Captures<'_>| {
+            let (_, [path, line]) = found.extract();
+            Some((path.to_owned(), line.parse().ok()?))
+        };
+        let all: Vec<(String, u32)> = place.captures_iter(&output).filter_map(named).collect();
+        let is_proofs = |path: &str| {
+            self.is_poc(
+                own_path(self.committed, path).unwrap_or(path.rsplit('/').next().unwrap_or(path)),
+            )
+        };
+        let is_whole = self.seen.sanitizer.is_some() || all.iter().any(|(path, _)| is_proofs(path));
+        if ran.finished.end == End::Exit(0) || !is_whole {
+            return Vec::new();
+        }
+        let own = |(path, line): (String, u32)| {
+            Some((
+                own_path(self.committed, &path)
+                    .filter(|own| !self.is_poc(own))?
+                    .to_owned(),
+                line,
+            ))
+        };
+        all.into_iter().filter_map(own).collect()
+    }
+
+    fn fix_changes(&self, place: &Place, function: &RangeInclusive<u32>) -> bool {
+        let fixed = self
+            .judged
+            .finding
+            .get(Field::FixedIn)
+            .filter(|_| self.judged.levels.contains(&Level::AbsentWhenFixed));
+        let Some(revision) =
+            fixed.and_then(|fixed| self.project.git().ok()?.try_resolve(revision_of(fixed)))
+        else {
+            return false;
+        };
+        let lines = place
+            .text
+            .lines()
+            .zip(1..)
+            .filter(|(_, number)| function.contains(number));
+        let text = onus_core::text::join(lines.map(|(line, _)| line), "\n");
+        !matches!(self.project.file(Some(&revision), &place.path), Ok(Lookup::Found(_, now)) if now.replace('\r', "").contains(&format!("{text}\n")))
+    }
+
+    /// Why a line that ran is still not shown to be the cause.
+    pub(super) fn irrelevance(&self, place: &Place, ran: &Ran) -> Option<String> {
+        let (frames, function) = (self.frames(ran), function_around(place)?);
+        let (path, line) = frames.first()?;
+        let is_on_stack = frames
+            .iter()
+            .any(|(path, line)| *path == place.path && function.contains(line));
+        (!is_on_stack && !self.fix_changes(place, &function)).then(|| {
+            format!("it ran, but its function is not in the stack of the failure, which has {path}:{line}; cite a line from there, or name with `Fixed in:` a revision that changes this function")
+        })
+    }
+}
