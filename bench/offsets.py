@@ -71,6 +71,20 @@ def carry() -> None:
             report(f"Carry, {pair} pair, {what}", measured, f"{goal}%", met)
 
 
+def large_carry() -> None:
+    """Between two major releases of LLVM, from Debian's libllvm14 and libllvm15. Exported names are evidence here."""
+    old, new = (Path(f"/usr/lib/x86_64-linux-gnu/libLLVM-{major}.so.1") for major in (14, 15))
+    listed = (line.split() for line in output(["llvm-nm", "-D", "--defined-only", old]).splitlines())
+    functions = sorted({int(rva, 16) for rva, kind, _ in listed if kind in "TW"})
+    for count in (2000, 20_000):
+        shutil.rmtree("ledger", ignore_errors=True)
+        chosen = random.Random(1).sample(functions, count)
+        Path("names.csv").write_text("name,rva\n" + "".join(f"f{rva:x},{rva:#x}\n" for rva in chosen))
+        cost([ONUS, "sig", "add", old, "--from", "names.csv"], (0, 2, 10))
+        spent = cost([ONUS, "sig", "carry", old, new], (0, 2, 10))
+        report(f"Carry of {count:,} entries from LLVM 14 to 15", f"{spent.seconds:.1f} s, {spent.megabytes:.0f} MB")
+
+
 def python_build(spec: str, fields: list[list[str]]) -> tuple[str, dict[str, int]]:
     """A stripped interpreter, and the true offsets from its headers."""
     folder, version = corpus.package("linux-64", spec), spec[7:11]

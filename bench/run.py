@@ -2,6 +2,7 @@
 """Runs each benchmark beside its peer and prints a Markdown table: bench/run.py [NAME...]"""
 
 import contextlib
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -30,14 +31,23 @@ BENCHMARKS = {
     "ledger": ledger.run,
     "audit": audit.run,
     "carry": offsets.carry,
+    "large-carry": offsets.large_carry,
     "fields": offsets.fields,
     "scan": offsets.scan,
     "lab": lab.run,
     "fixes": fixes.run,
     "writer": writer.run,
+    "view": writer.view,
     "proxy": writer.proxy,
     "dojo": dojo.run,
 }
+
+
+def run_one(name: str) -> None:
+    # Under target/, because a temporary folder may be in memory, where a commit costs nothing.
+    with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder, contextlib.chdir(folder):
+        os.environ["ONUS_LEDGER"] = f"{folder}/ledger"
+        BENCHMARKS[name]()
 
 
 def main() -> None:
@@ -49,12 +59,14 @@ def main() -> None:
             ["cargo", "build", "--release", "--locked", "--quiet", "--bins", "--examples"], cwd=ROOT, check=True
         )
     os.environ["ONUS_AUTHORIZATION"] = "built here, or open source"
-    print("| What | Measured | Goal |\n|---|---|---|")
+    print("| What | Measured | Goal |\n|---|---|---|", flush=True)
     for name in chosen:
-        # Under target/, because a temporary folder may be in memory, where a commit costs nothing.
-        with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder, contextlib.chdir(folder):
-            os.environ["ONUS_LEDGER"] = f"{folder}/ledger"
-            BENCHMARKS[name]()
+        # Each has a process of its own, because the peak memory of a child starts at that of its parent.
+        process = multiprocessing.get_context("spawn").Process(target=run_one, args=[name])
+        process.start()
+        process.join()
+        if process.exitcode:
+            raise SystemExit(f"the benchmark {name} failed")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from ledger import first_page
 from measure import ONUS, ROOT, output, report
 
 LOAD = Path(ONUS).parent / "examples/load"
@@ -34,7 +35,7 @@ def writer(store: str) -> Iterator[None]:
         f"store = '{store}'\nsocket = 'w.sock'\nsigning_key = 'key'\naudience = 'onus'\n"
         "requests_per_second = 1000000\ncheckpoints = { sink = 'sink' }\n"
         "issuer = [{ name = 'https://login.example', keys = 'jwks.json', algorithms = ['ES256'] }]\n"
-        f"workload = [{{ name = 'agent', user = {os.getuid()}, rights = ['act'] }}]\n"
+        f"workload = [{{ name = 'agent', user = {os.getuid()}, rights = ['act', 'read'] }}]\n"
     )
     with subprocess.Popen([ONUS, "serve", "--config", "writer.toml"], stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -149,6 +150,23 @@ def proxy() -> None:
         call_ms(*through, calls=700)
         added = call_ms(*through) - call_ms()
         report("The same after 1,000 inputs of 2 KB", f"{added:.2f} ms", "20 ms", added <= 20)
+
+
+def view() -> None:
+    """The first page over a million actions, on each store and through the writer."""
+    output(SIGN)
+
+    def measure(name: str, store: str) -> None:
+        with writer(store):
+            while json.loads(output([ONUS, "checkpoint", "--json", "--ledger", "unix:w.sock"]))["size"] < 1_000_000:
+                load("64", "w.sock", "ES256")
+            for what, ledger in ((name, store), (f"{name}, through the writer", "unix:w.sock")):
+                seconds = statistics.median(first_page(ledger) for _ in range(5))
+                report(f"The first page of `view` at 1,000,000 actions, {what}", f"{seconds:.2f} s", "1 s", seconds < 1)
+
+    measure("SQLite", "store")
+    with postgres() as url:
+        measure("PostgreSQL", url)
 
 
 def run() -> None:

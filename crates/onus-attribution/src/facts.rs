@@ -31,6 +31,7 @@ pub fn of(ledger: &Ledger, entry: &Entry) -> Result<Facts> {
         Row::Input(input) => [None, input.principal.clone(), Some(input.origin.clone())],
     };
     let mut facts = Facts::saying(own.to_string());
+    facts.extent = onus_core::cite::Extent::Samples;
     for kind in 0..3 {
         // "The user" is how a principal is spoken of, too.
         let others = rows

@@ -111,6 +111,11 @@ pub fn serve(
     writer().checkpoint().map(drop)
 }
 
+/// Reads a configuration, and opens nothing that it names.
+pub fn check_config(file: &Path) -> Result<()> {
+    Rules::new(&Config::read(file)?.redact).map(drop)
+}
+
 /// Requests that are under way finish with the old one.
 fn reopen(config_file: &Path, first: &Config, old: &Writer) -> Result<(Writer, Config)> {
     let config = Config::read(config_file)?;

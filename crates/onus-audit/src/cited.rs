@@ -26,6 +26,10 @@ pub fn facts_of(held: &Held) -> Option<Facts> {
                 "locations",
             ],
         );
+        facts.rule_out("vulnerable vulnerability vulnerabilities advisories cve safe secure latest newest outdated");
+        if fact.kind == crate::facts::Kind::History {
+            facts.truths.push((Topic::CommitDeleted, false));
+        }
         facts.take_truth(Topic::Ran, &fact.statement);
         facts.take_truth(Topic::SecurityFix, &fact.statement);
         return Some(facts);
@@ -52,6 +56,9 @@ pub fn facts_of(held: &Held) -> Option<Facts> {
         &["line", "uncommitted", "problems", "number"],
     );
     facts.add(Role::Keyed("#"), finding.number);
+    facts.rule_out(
+        "arbitrary remote remotely escalation injection denial overwrites corrupts unauthenticated",
+    );
     facts.truths.extend([
         (Topic::Stands, standing(&finding) == Standing::Stands),
         (

@@ -6,7 +6,7 @@ mod unknown;
 use self::drafts::{Draft, Drafts};
 use self::unknown::{next_probe, wanted_unknown};
 use crate::probe::comparison::Finding;
-use crate::read::export::Origin;
+pub use crate::read::export::Origin;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -116,8 +116,8 @@ pub fn of_run(ledger: &Ledger, held: &Held) -> Result<Option<Facts>> {
     {
         let text = String::from_utf8_lossy(&bytes);
         facts.read(&text);
-        facts.add(Role::Other, bytes.len());
-        facts.add(Role::Other, text.trim_end_matches('\0').len());
+        facts.add(Role::Count("byte", None), bytes.len());
+        facts.add(Role::Count("byte", None), text.trim_end_matches('\0').len());
     }
     Ok(Some(facts))
 }

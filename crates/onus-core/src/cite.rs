@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub use self::compare::number_at_odds;
 use self::compare::{Compared, compare};
-pub use self::facts::{Extent, Facts};
+pub use self::facts::{Extent, Facts, FixtureResult};
 pub use self::prose::ids_in;
 use self::prose::{Conclusions, Sentence, conclusions};
 pub use self::roles::Role;
@@ -134,7 +134,7 @@ fn says(text: &str, verbs: &Regex, adjectives: &Regex) -> bool {
 
 fn says_it_failed(text: &str) -> bool {
     let verbs = regex!(
-        r"(?i-u)\b(fail(s|ed)?\b|refut|contradict|counterexample|disagree|mismatch|downgraded|flag(s|ged)\b)|(not|n't) hold"
+        r"(?i-u)\b(fail(s|ed)?\b|refut|contradict|counterexample|disagree|differs|diverge|deviate|mismatch|downgraded|flag(s|ged)\b)|(not|n't) hold|(rather than|instead of) -?\d"
     );
     says(
         text,
@@ -169,7 +169,11 @@ fn needs(text: &str) -> Shows {
         r"(?ix-u)\b(instructions?|listing|symbols?|export(s|ed)?|import(s|ed)?|strings?|sections?|offsets?|signatures?|address(es)?|rva|layout
           |references?|contains|bytes\ long|(lies|starts|stands|is|located|moved)\ (at|to)|sha-?256|digest)\b"
     );
-    match (behaviour.is_match(text), content.is_match(text)) {
+    // A search for a pattern gives hits, and runs nothing.
+    let is_scan =
+        regex!(r"(?i-u)\b(gives|yields|returns|returned|produces) (\w+ ){1,3}(hits?|match(es)?)\b")
+            .is_match(text);
+    match (behaviour.is_match(text) && !is_scan, content.is_match(text)) {
         (true, _) => Shows::Run,
         (_, true) => Shows::Bytes,
         _ => Shows::Facts,

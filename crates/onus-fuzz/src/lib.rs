@@ -12,6 +12,7 @@ onus_core::words! {
     pub enum Target {
         Patterns = "patterns", Prototypes = "prototypes", Claims = "claims", Reports = "reports", Logs = "logs",
         Coverage = "coverage", Lockfiles = "lockfiles", Bundles = "bundles", Protocol = "protocol", Lab = "lab",
+        Exports = "exports", Binaries = "binaries", Results = "results", Sentences = "sentences", Writer = "writer",
     }
 }
 
@@ -34,7 +35,12 @@ impl Target {
         match self {
             Self::Patterns => targets::pattern(&text),
             Self::Prototypes => targets::prototype(&text),
-            Self::Claims => targets::claims(&file("claims.toml", input)?),
+            Self::Claims => targets::claims(&file("claims.toml", input)?, None),
+            Self::Exports => targets::export(kind, &file("export.c", rest)?),
+            Self::Binaries => targets::binary(&file("binary", input)?),
+            Self::Results => targets::results(kind, &file("results", rest)?),
+            Self::Sentences => targets::sentences(&text),
+            Self::Writer => targets::writer(kind, &file("writer.toml", rest)?),
             Self::Reports => targets::report(&file("report.md", input)?, &text),
             Self::Logs => targets::log(kind, &file("log.c", rest)?),
             Self::Coverage => targets::coverage(&file("data", input)?),
@@ -52,6 +58,18 @@ impl Target {
             std::fs::read_to_string(own_folder().join(name))
                 .unwrap_or_else(|error| panic!("{name}: {error}"))
         };
+        // A seed that starts with `!` is the command that makes it.
+        let made = |command: &str| {
+            let folder = tempfile::tempdir().expect("a scratch folder");
+            let source = own_folder().join("../../vectors/cite/conn.c");
+            let status = std::process::Command::new("sh")
+                .args(["-c", command])
+                .env("SOURCE", source)
+                .current_dir(&folder)
+                .status();
+            assert!(status.is_ok_and(|status| status.success()), "{command}");
+            std::fs::read(folder.path().join("out")).expect("the command writes `out`")
+        };
         let whole = |seed: &str| {
             seed.strip_prefix('@').map_or_else(
                 || seed.to_owned(),
@@ -60,7 +78,10 @@ impl Target {
         };
         read(&format!("seeds/{self}.txt"))
             .split("\n-----\n")
-            .map(|seed| whole(seed).into_bytes())
+            .map(|seed| {
+                seed.strip_prefix('!')
+                    .map_or_else(|| whole(seed).into_bytes(), made)
+            })
             .collect()
     }
 }

@@ -7,6 +7,8 @@ use onus_attribution::recorder::Recorder;
 use onus_attribution::{checkpoint, foreign, hook, proxy};
 use onus_audit::facts::Measurement;
 use onus_audit::{coverage, deps, gate, osv, triage};
+use onus_behaviour::check::ExportOf;
+use onus_binary::Binary;
 use onus_core::{Code, Error, Result, cite, json};
 use onus_ledger::{Ledger, Place, Selection};
 use onus_offsets::pattern::{Dialect, Pattern};
@@ -56,10 +58,10 @@ pub fn prototype(text: &str) -> Result<()> {
 }
 
 /// Nothing is run, so nothing passes.
-pub fn claims(file: &Path) -> Result<()> {
+pub fn claims(file: &Path, export: Option<ExportOf<'_>>) -> Result<()> {
     let request = onus_behaviour::check::Request {
         claims: file,
-        export: None,
+        export,
         accepts_tested: false,
         run: false,
         budget: None,
@@ -79,6 +81,102 @@ pub fn claims(file: &Path) -> Result<()> {
             .all(|verdict| verdict.outcome != onus_core::Outcome::Held)
     );
     Ok(())
+}
+
+pub fn export(tool: &str, file: &Path) -> Result<()> {
+    let target = onus_binary::locate(folder_of(file), Path::new("libz.so.1"));
+    claims(
+        file,
+        Some(ExportOf {
+            target: &target,
+            origin: tool.parse()?,
+            functions: &[],
+        }),
+    )
+}
+
+/// Every reader of ELF, PE, Mach-O and DWARF, and the loader.
+pub fn binary(file: &Path) -> Result<()> {
+    let binary = Binary::open(file, None)?;
+    let starts: Vec<_> = binary
+        .functions()
+        .iter()
+        .take(8)
+        .map(|function| function.rva)
+        .collect();
+    for &start in &starts {
+        drop(binary.with_dwarf(|debug| debug.prototype_at(start)));
+        binary
+            .instructions(start, binary.extent_of_code(start))
+            .take(64)
+            .for_each(|instruction| drop(binary.text_of(&instruction)));
+    }
+    drop((
+        binary.imports(),
+        binary.strings(),
+        binary.references_to(&starts),
+        binary.build_id(),
+        binary.linked_libraries(),
+    ));
+    drop(onus_binary::layout::Types::read(file, None, &["conn"]));
+    // An ELF file is laid out by the system's own loader.
+    drop(binary.lay_out());
+    Ok(())
+}
+
+/// What a test runner or a scanner wrote.
+pub fn results(kind: &str, file: &Path) -> Result<()> {
+    let text = onus_files::read_text(file, onus_files::MIB)?;
+    match kind {
+        "tests" if onus_lab::change::count_results(&text) > 0 => Ok(()),
+        "sarif" => stays_sound(|ledger| {
+            onus_audit::scanned::record(ledger, &json::parse(text.as_bytes())?, None)
+        })
+        .map(drop),
+        _ => Err(no_such_kind()),
+    }
+}
+
+/// The first line is what a record holds, and the rest a report that cites it.
+pub fn sentences(text: &str) -> Result<()> {
+    let (held, report) = text.split_once('\n').ok_or_else(no_such_kind)?;
+    let mut facts = cite::Facts::saying(held);
+    facts.read(held);
+    facts.add_call(&["300".to_owned()], "255");
+    facts.add_owned("old.so", cite::Role::Old, 4);
+    facts.add_names(["clamp".to_owned()], ["twice".to_owned()]);
+    facts.ranges.push(0..=999);
+    facts.truths.extend([
+        (cite::Topic::Returns, true),
+        (cite::Topic::Moved, true),
+        (cite::Topic::ByUser, false),
+    ]);
+    drop(cite::number_at_odds(report, &facts));
+    let cited = cite::Cited {
+        shows: cite::Shows::Run,
+        verdict: onus_core::Outcome::Held,
+        is_tested: false,
+        observed: None,
+        limitations: Vec::new(),
+        facts: vec![facts],
+    };
+    drop(cite::check(
+        report,
+        &[("ev_1234".to_owned(), Ok(cited))].into(),
+    ));
+    Ok(())
+}
+
+pub fn writer(kind: &str, file: &Path) -> Result<()> {
+    match kind {
+        "config" => onus_attribution::writer::check_config(file),
+        "token" => onus_attribution::writer::unverified_subject(
+            onus_files::read_text(file, onus_files::MIB)?.trim(),
+        )
+        .map(drop)
+        .ok_or_else(no_such_kind),
+        _ => Err(no_such_kind()),
+    }
 }
 
 /// With no evidence, no conclusion stands.

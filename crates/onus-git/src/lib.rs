@@ -302,11 +302,17 @@ impl Repository {
 
     /// The name of the project's folder.
     pub fn name(&self) -> String {
-        let name = self
-            .root
-            .file_name()
-            .map(|name| name.to_string_lossy())
-            .unwrap_or_default();
+        // A clone's folder may have any name, and its origin has the project's.
+        let origin = self.setting("remote.origin.url").and_then(|url| {
+            url.trim_end_matches("/.git")
+                .trim_end_matches('/')
+                .rsplit(['/', ':'])
+                .next()
+        });
+        let folder = self.root.file_name().unwrap_or_default().to_string_lossy();
+        let name = origin
+            .filter(|name| name.contains(char::is_alphanumeric))
+            .unwrap_or(&folder);
         name.trim_end_matches(".git").to_owned()
     }
 

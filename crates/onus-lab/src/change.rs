@@ -11,6 +11,8 @@ mod sides;
 mod split;
 mod view;
 
+pub use read::count_results;
+
 use std::time::{Duration, Instant};
 
 use onus_core::{Code, Error, Result};

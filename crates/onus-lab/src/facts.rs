@@ -1,7 +1,7 @@
 //! What a run or a change holds, for `cite`.
 
 use onus_core::Outcome;
-use onus_core::cite::{Extent, Facts, Role, Topic};
+use onus_core::cite::{Extent, Facts, FixtureResult, Role, Topic};
 use onus_core::entry::Held;
 use onus_core::json;
 use onus_core::text::join;
@@ -59,10 +59,27 @@ pub fn of(ledger: &Ledger, held: &Held) -> Option<Facts> {
         run.parameters.case, run.parameters.defect
     ));
     facts.add(Role::Total, results.vectors.len());
+    for (model, name) in ["previous", "corrected"].into_iter().enumerate() {
+        let wrong = results
+            .rows()
+            .iter()
+            .filter(|row| row.is_wrong(model))
+            .count();
+        facts.add_owned(name, Role::Count("fixture", Some(false)), wrong);
+        facts.add_owned(
+            name,
+            Role::Count("fixture", Some(true)),
+            results.vectors.len() - wrong,
+        );
+    }
     // The fixtures that differ come first, since only so much of a record is read.
-    let (differing, alike): (Vec<_>, Vec<_>) =
-        results.vectors.iter().partition(|vector| vector.differs);
-    for vector in differing.into_iter().chain(alike).take(1000) {
+    let (differing, alike): (Vec<_>, Vec<_>) = results
+        .vectors
+        .iter()
+        .zip(results.rows())
+        .partition(|(vector, _)| vector.differs);
+    facts.add(Role::Count("agreement", None), alike.len());
+    for (vector, row) in differing.into_iter().chain(alike).take(200) {
         facts.words(&format!("{} {}", vector.id, vector.note));
         for (model, result) in [
             ("previous", &vector.previous),
@@ -70,6 +87,22 @@ pub fn of(ledger: &Ledger, held: &Held) -> Option<Facts> {
         ] {
             facts.add_owned(model, Role::Result, result.get("returns").unwrap_or(result));
             facts.read_json(result, &[]);
+            let values = result
+                .as_object()
+                .map_or_else(|| vec![result], |members| members.values().collect());
+            let mut words: Vec<_> = values
+                .into_iter()
+                .filter_map(|value| value.as_str())
+                .map(str::to_lowercase)
+                .collect();
+            if row.is_wrong(usize::from(model == "corrected")) {
+                words.extend(["wrong", "misread", "misreads"].map(str::to_owned));
+            }
+            facts.results.push(FixtureResult {
+                fixture: vector.id.to_lowercase(),
+                is_corrected: model == "corrected",
+                words,
+            });
         }
         facts.read_json(&vector.input, &[]);
     }

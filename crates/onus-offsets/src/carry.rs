@@ -165,7 +165,12 @@ impl Builds<'_> {
             .extend(led.filter(|(rva, _)| !matching.is_taken(*rva)).take(3));
     }
 
-    fn carry(&self, entries: &[(Entry, Measure)]) -> Result<Vec<(Carried, Entry, Measure)>> {
+    fn carry(
+        &self,
+        entries: &[(Entry, Measure)],
+        progress: &dyn Fn(Step),
+    ) -> Result<Vec<(Carried, Entry, Measure)>> {
+        progress(Step::Scanning);
         let patterns: Vec<_> = entries
             .iter()
             .filter_map(|(_, measure)| Some(&measure.signature.as_ref()?.pattern))
@@ -181,6 +186,7 @@ impl Builds<'_> {
             })?;
             signature.hit.zip(scanned.as_ref()?.only_hit())
         };
+        progress(Step::Pairing);
         let [old, new] = self.links.map(|links| Program::new(links, self.use_names));
         let matching = Matching::new(
             &old,
@@ -191,6 +197,7 @@ impl Builds<'_> {
                 .filter_map(hint)
                 .collect::<Vec<_>>(),
         );
+        progress(Step::Locating);
         let mut located: Vec<_> = entries
             .iter()
             .zip(&scanned)
@@ -212,6 +219,7 @@ impl Builds<'_> {
                 refused: entry.refused_patterns(),
             })
         };
+        progress(Step::Signing);
         let mut made = self.makers[1]
             .make(
                 &entries
@@ -333,12 +341,25 @@ impl Builds<'_> {
     }
 }
 
+onus_core::words! {
+    /// In their order.
+    pub enum Step {
+        Reading = "reading both builds",
+        Scanning = "scanning for the old signatures",
+        Pairing = "pairing functions",
+        Locating = "locating entries",
+        Signing = "making signatures",
+        Recording = "recording",
+    }
+}
+
 /// Without `use_names`, exported names are no evidence.
 pub fn match_entries(
     old: &Binary,
     new: &Binary,
     entries: &[(Entry, Measure)],
     use_names: bool,
+    progress: &dyn Fn(Step),
 ) -> Result<Vec<(Carried, Entry, Measure)>> {
     if old.architecture != new.architecture {
         return Err(Error::not_evaluable(
@@ -349,13 +370,14 @@ pub fn match_entries(
             ),
         ));
     }
+    progress(Step::Reading);
     let (before, after) = (Links::new(old), Links::new(new));
     Builds {
         links: [&before, &after],
         makers: [Maker::new(&before)?, Maker::new(&after)?],
         use_names,
     }
-    .carry(entries)
+    .carry(entries, progress)
 }
 
 pub(crate) fn carry_build(
@@ -363,6 +385,7 @@ pub(crate) fn carry_build(
     old: &Binary,
     new: &Binary,
     use_names: bool,
+    progress: &dyn Fn(Step),
 ) -> Result<Vec<(Carried, Entry, Measure)>> {
     // Carrying reads bytes and runs nothing, so it passes on the old date.
     let entries = build.live().map(|row| {
@@ -376,7 +399,7 @@ pub(crate) fn carry_build(
     });
     let (layouts, entries): (Vec<_>, Vec<_>) =
         entries.partition(|(entry, _)| entry.kind == Kind::Layout);
-    let mut results = match_entries(old, new, &entries, use_names)?;
+    let mut results = match_entries(old, new, &entries, use_names, progress)?;
     results.extend(
         layouts
             .into_iter()
@@ -386,7 +409,13 @@ pub(crate) fn carry_build(
     Ok(results)
 }
 
-pub fn carry(ledger: &Ledger, old: &Binary, new: &Binary, use_names: bool) -> Result<Vec<Carried>> {
+pub fn carry(
+    ledger: &Ledger,
+    old: &Binary,
+    new: &Binary,
+    use_names: bool,
+    progress: &dyn Fn(Step),
+) -> Result<Vec<Carried>> {
     let subject = new.subject();
     let old_table = Table::read_of(ledger, Some(old.subject().sha256()))?;
     let table = Table::read_of(ledger, Some(subject.sha256()))?;
@@ -401,7 +430,8 @@ pub fn carry(ledger: &Ledger, old: &Binary, new: &Binary, use_names: bool) -> Re
         .build(old.subject().sha256())
         .filter(|build| build.live().next().is_some())
         .ok_or_else(none)?;
-    let results = carry_build(build, old, new, use_names)?;
+    let results = carry_build(build, old, new, use_names, progress)?;
+    progress(Step::Recording);
     if build.digest() == subject.sha256() {
         return Ok(results.into_iter().map(|(carried, ..)| carried).collect());
     }

@@ -194,7 +194,7 @@ pub fn compare(list: &Path, old: &Binary, new: &Binary) -> Result<(BySignature, 
             )
         })
         .collect();
-    let carried = match_entries(old, new, &entries, true)?
+    let carried = match_entries(old, new, &entries, true, &|_| {})?
         .into_iter()
         .map(|(carried, ..)| carried)
         .collect();

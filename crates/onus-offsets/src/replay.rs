@@ -350,6 +350,7 @@ impl Repeat for Carrying {
                 &open(&build.subject, world)?,
                 &new,
                 !parameters.ignores_names,
+                &|_| {},
             )?;
             let now: Vec<_> = results
                 .iter()

@@ -151,7 +151,21 @@ impl Judged {
                 all.push(onus_behaviour::facts::of_claim(ledger, claim)?);
             }
         }
-        all.extend(self.of_entry(ledger, held)?);
+        if let Some(mut entry) = self.of_entry(ledger, held)? {
+            let binary = held
+                .subject
+                .as_ref()
+                .and_then(onus_behaviour::facts::binary_of);
+            for names in &mut entry.names {
+                names.others.extend(
+                    binary
+                        .iter()
+                        .flat_map(|binary| binary.symbols())
+                        .map(|symbol| symbol.name.to_lowercase()),
+                );
+            }
+            all.push(entry);
+        }
         all.extend(onus_lab::facts::of(ledger, held));
         all.extend(onus_audit::cited::facts_of(held));
         if all.is_empty() {

@@ -260,6 +260,14 @@ impl Report {
             .heading(1, "onus report")
             .paragraph(self.headline());
         self.describe_targets(&mut document);
+        let mut numbers = std::collections::HashMap::new();
+        let mut limitations = Vec::new();
+        for limitation in self.evidence.iter().flat_map(|line| &line.limitations) {
+            numbers.entry(limitation).or_insert_with(|| {
+                limitations.push(format!("({}) {limitation}", limitations.len() + 1));
+                limitations.len()
+            });
+        }
         let evidence = self.evidence.iter().map(|line| {
             let arrival = line.trusted.as_ref().map_or_else(
                 || line.arrival.to_string(),
@@ -271,7 +279,12 @@ impl Report {
                 line.confidence.to_string(),
                 line.authority.to_string(),
                 line.operation.clone(),
-                line.limitations.join(" "),
+                join(
+                    line.limitations
+                        .iter()
+                        .map(|limitation| numbers[limitation]),
+                    ", ",
+                ),
             ]
         });
         document.heading(2, "Evidence").table(
@@ -285,6 +298,7 @@ impl Report {
             ],
             evidence,
         );
+        document.list(limitations);
         if self.more_evidence {
             document.paragraph(
                 "Older records that no claim cites are left out; `onus log` lists them.",

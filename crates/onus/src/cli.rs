@@ -19,7 +19,7 @@ use crate::reply::Reply;
 #[derive(Parser)]
 #[command(name = "onus", version, term_width = 110)]
 #[command(
-    after_help = "Exit codes: 0 everything held; 10 something did not hold; 2 something could not be evaluated; 1 wrong usage or refused."
+    after_help = "Exit codes: 0 everything held; 10 something did not hold; 2 something could not be evaluated; 1 wrong usage or refused.\n`onus help COMMAND` explains one command.\n\nExample:\n  onus check claims.toml --run"
 )]
 pub struct Cli {
     #[command(flatten)]
@@ -92,7 +92,7 @@ commands! {
         Why(why::Why),
         /// Report on the whole ledger
         Report(report::Report),
-        /// Check that each sentence of a conclusion cites evidence that can bear it
+        /// Hold each sentence of a report against the records that it cites
         Cite(cite::Cite),
         /// Show the ledger in a browser, on loopback
         View(crate::view::View),

@@ -11,9 +11,6 @@ use onus_ledger::{Authorization, Ledger, Place};
 use onus_runner::{INTERRUPT, Sandbox};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-/// Starts a line on stderr that `onus mcp` passes on as progress.
-pub const PROGRESS: &str = "progress: ";
-
 #[derive(clap::Args, Clone, serde::Serialize, serde::Deserialize)]
 #[command(next_help_heading = "Everywhere")]
 pub struct Global {

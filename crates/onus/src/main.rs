@@ -5,7 +5,9 @@ mod cli;
 mod command;
 mod commands;
 mod context;
+mod help;
 mod mcp;
+mod progress;
 mod reply;
 mod skills;
 mod view;
@@ -15,6 +17,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
+use clap::error::ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand};
 use onus_core::json::json;
 use onus_core::text::{join, printable};
 use onus_core::{Code, Error, ErrorKind, Outcome};
@@ -39,11 +42,21 @@ fn main() -> ExitCode {
         std::env::args_os(),
     )) {
         Ok(cli) => cli,
+        Err(error)
+            if matches!(
+                error.kind(),
+                DisplayHelp | DisplayHelpOnMissingArgumentOrSubcommand
+            ) =>
+        {
+            return ExitCode::from(refuse_usage(
+                &help::whole().try_get_matches().err().unwrap_or(error),
+            ));
+        }
         Err(error) => return ExitCode::from(refuse_usage(&error)),
     };
     let context = context::Context::new(cli.global);
     let Some(command) = cli.command else {
-        let _ = <cli::Cli as clap::CommandFactory>::command().print_help();
+        let _ = help::whole().print_help();
         return ExitCode::SUCCESS;
     };
     let is_hook = matches!(command, cli::Any::Hook(_));

@@ -3,6 +3,7 @@
 mod answer;
 mod offered;
 pub mod request;
+mod schema;
 mod tools;
 
 use serde::Deserialize;
@@ -20,8 +21,9 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use self::answer::{Answer, Pages};
 use self::request::{Request, Response};
-use self::tools::{Call, MORE, Tools};
-use crate::context::{Global, PROGRESS};
+use self::tools::{Call, HELP, MORE, Tools};
+use crate::context::Global;
+use crate::progress::PROGRESS;
 
 const INSTRUCTIONS: &str = "onus keeps a ledger in which a conclusion counts only when an observation backs it. Cite the ids that the \
     tools return, and check your conclusions with `cite`. `not-evaluable` is never a pass. Ask the user for the authorization to \
@@ -38,6 +40,9 @@ pub struct Mcp {
     /// Offer the tools that run code. That code is sandboxed
     #[arg(long)]
     allow_exec: bool,
+    /// Offer only the tools of this job, each with all its help: behaviour, offsets, audit, lab or attribution
+    #[arg(long)]
+    job: Option<onus_flow::JobName>,
 }
 
 struct Server {
@@ -71,7 +76,7 @@ impl Mcp {
         };
         std::env::set_current_dir(&roots[0])?;
         let server = Server {
-            tools: Tools::new(cli, self.allow_exec, roots),
+            tools: Tools::new(cli, self.allow_exec, roots, self.job),
             global,
             pages: Mutex::default(),
         };
@@ -215,6 +220,15 @@ impl Server {
         given: Object,
         context: &RequestContext<RoleServer>,
     ) -> Result<Answer> {
+        if tool == HELP {
+            let schema = self.tools.help(
+                given
+                    .get("tool")
+                    .and_then(Value::as_str)
+                    .unwrap_or_default(),
+            )?;
+            return Ok(self.pages().first(Outcome::Held, schema, Vec::new(), &[]));
+        }
         if tool == MORE {
             return self.pages().next(
                 given
@@ -228,7 +242,9 @@ impl Server {
             result,
             notes,
         } = self.run(self.tools.call(tool, given)?, context).await?;
-        Ok(self.pages().first(outcome, result, notes))
+        Ok(self
+            .pages()
+            .first(outcome, result, notes, offered::on_request(tool)))
     }
 
     /// A tool's whole answer, as a resource.
@@ -282,15 +298,21 @@ impl ServerHandler for Server {
                         ..
                     }| {
             format!(
-                "error[{code}]: {message}{}",
-                hint.map(|hint| format!("\nhint: {hint}"))
-                    .unwrap_or_default()
+                "error[{code}]: {}{}",
+                self.tools
+                    .in_own_words(&request.name, &message)
+                    .unwrap_or(message),
+                hint.map(|hint| match self.tools.in_own_words(&request.name, &hint) {
+                    Some(hint) => format!("\nhint: {hint}"),
+                    None => format!("\nNo tool can do this, so ask the user: {hint}"),
+                })
+                .unwrap_or_default()
             )
         };
         Ok(match self
             .answer(
                 &request.name,
-                request.arguments.unwrap_or_default(),
+                request.arguments.clone().unwrap_or_default(),
                 &context,
             )
             .await

@@ -131,7 +131,7 @@ fn by_brackets(lines: &[&str], dead: &mut HashSet<usize>) {
         } else if leaves(line)
             && !is_conditional
             && !dead.contains(&at)
-            && !line.trim_end().ends_with(',')
+            && (opened_by(line) > 0 || !line.trim_end().ends_with(','))
             && !line.contains('}')
         {
             let mut open = 0;

@@ -101,7 +101,9 @@ impl<'a> Comparison<'a> {
         let owners = (0..self.tokens.len()).filter(is_owner);
         // "X in A" binds more tightly than "in A, X" does.
         let is_attached = |at: &usize| {
-            *at > stated.at && *at <= stated.at + 3 && self.tokens[stated.at + 1].text == "in"
+            *at > stated.at
+                && *at <= stated.at + 3
+                && ["in", "byte"].contains(&self.tokens[stated.at + 1].text.as_str())
         };
         let in_clause = owners.clone().filter(|at| clauses[*at] == stated.clause);
         let nearest = in_clause
@@ -118,8 +120,14 @@ impl<'a> Comparison<'a> {
             owner == name
                 && (is_count(*role) == is_count(stated.role) || stated.role == Role::Other)
         });
-        Some(own.map(|(.., number)| *number).collect::<Vec<_>>())
-            .filter(|numbers| !numbers.is_empty())
+        let has_other_sense = |role: Role| matches!((role, stated.role), (Role::Count(_, Some(one)), Role::Count(_, Some(other))) if one != other);
+        let has_other_noun = |role: Role| matches!((role, stated.role), (Role::Count(one, _), Role::Count(other, _)) if one != other);
+        Some(
+            own.filter(|(_, role, _)| !has_other_sense(*role) && !has_other_noun(*role))
+                .map(|(.., number)| *number)
+                .collect::<Vec<_>>(),
+        )
+        .filter(|numbers| !numbers.is_empty())
     }
 
     /// What "from", "to" and "at" mean depends on what the records are about.
@@ -152,7 +160,11 @@ impl<'a> Comparison<'a> {
         let owned = self.owned_near(stated);
         let is_about_owner = matches!(
             stated.role,
-            Role::At | Role::Other | Role::Result | Role::Count(..)
+            Role::At
+                | Role::Other
+                | Role::Result
+                | Role::Count("byte", _)
+                | Role::Count(_, Some(_))
         );
         if let Some(owned) = owned.as_ref().filter(|_| is_about_owner) {
             return any(owned) != stated.is_denied;
@@ -199,7 +211,8 @@ impl<'a> Comparison<'a> {
             !stated.is_denied && [Role::Argument, Role::Result].contains(&self.role_here(stated))
         };
         let values: Vec<_> = self.stated.iter().filter(is_value).collect();
-        for clause in values.chunk_by(|one, next| one.clause == next.clause) {
+        let names_positions = regex!(r"\bfirst\b.*\bsecond\b").is_match(&self.sentence);
+        for clause in values.chunk_by(|one, next| names_positions || one.clause == next.clause) {
             let (results, arguments): (Vec<&Stated>, Vec<&Stated>) = clause
                 .iter()
                 .partition(|stated| self.role_here(stated) == Role::Result);
@@ -244,11 +257,68 @@ impl<'a> Comparison<'a> {
         })
     }
 
+    /// "With SIGFPE, not SIGSEGV" names what it is not.
+    fn is_contrast(&self, at: usize) -> bool {
+        self.tokens[at.saturating_sub(3)..at]
+            .iter()
+            .any(|before| ["not", "than", "instead"].contains(&before.text.as_str()))
+    }
+
+    /// A word of a lab's results that the fixtures and the model which are named beside it did not give.
+    fn misplaced_result(&self) -> Option<String> {
+        let (results, clauses) = (
+            self.facts.iter().flat_map(|facts| &facts.results),
+            clauses(&self.tokens),
+        );
+        let model_at = |at: usize| match self.tokens[at].text.as_str() {
+            "previous" | "old" | "original" | "before" => Some(false),
+            "corrected" | "fixed" | "new" | "after" | "fix" => Some(true),
+            _ => None,
+        };
+        let is_misplaced = |(at, token): &(usize, &Token)| {
+            let in_clause = (0..self.tokens.len())
+                .filter(|other| clauses[*other] == clauses[*at])
+                .find_map(model_at);
+            let model = in_clause.or_else(|| (0..*at).find_map(model_at));
+            let is_in_clause = |words: &[&str]| {
+                self.tokens.iter().zip(&clauses).any(|(token, clause)| {
+                    *clause == clauses[*at] && words.contains(&token.text.as_str())
+                })
+            };
+            let speaks_of_all = is_in_clause(&["all", "every", "each"])
+                && is_in_clause(&["fixture", "fixtures"])
+                && !is_in_clause(&["of"]);
+            let named = results.clone().filter(|result| {
+                speaks_of_all || self.mentions_any(std::slice::from_ref(&result.fixture))
+            });
+            let gave = |fixture: Option<&String>| {
+                results.clone().any(|result| {
+                    fixture.is_none_or(|fixture| *fixture == result.fixture)
+                        && model.is_none_or(|model| model == result.is_corrected)
+                        && result.words.contains(&token.text)
+                })
+            };
+            let is_result = results
+                .clone()
+                .any(|result| result.words.contains(&token.text));
+            is_result
+                && !self.is_contrast(*at)
+                && !is_in_clause(&["no", "never", "none"])
+                && !(gave(None) && named.clone().all(|result| gave(Some(&result.fixture))))
+        };
+        let (_, token) = self.tokens.iter().enumerate().find(is_misplaced)?;
+        Some(format!("that model did not give `{}` there", token.written))
+    }
+
     fn mentions_any(&self, names: &[String]) -> bool {
         let is_named = |name: &String| {
-            self.tokens.iter().any(|token| {
-                token.text == *name || name.rsplit(['.', ':', '/']).next() == Some(&token.text)
-            })
+            self.tokens
+                .iter()
+                .enumerate()
+                .filter(|(at, _)| !self.is_contrast(*at))
+                .any(|(_, token)| {
+                    token.text == *name || name.rsplit(['.', ':', '/']).next() == Some(&token.text)
+                })
         };
         names.iter().any(is_named)
     }
@@ -256,11 +326,8 @@ impl<'a> Comparison<'a> {
     /// A plain word can be a name too: one that the ledger knows, or one that is said to return something.
     fn is_foreign_word(&self, at: usize) -> bool {
         let word = |at: usize| self.tokens.get(at).map_or("", |token| token.text.as_str());
-        let all = self
-            .facts
-            .iter()
-            .flat_map(|facts| facts.names.iter().enumerate());
-        let is_own = all.clone().any(|(_, names)| {
+        let all = self.facts.iter().flat_map(|facts| &facts.names);
+        let is_own = all.clone().any(|names| {
             names
                 .own
                 .iter()
@@ -275,31 +342,31 @@ impl<'a> Comparison<'a> {
             .chain(["crashes", "moved", "equals"])
             .any(|verb| verb == word(at + 1) && verb.len() > 3 && verb.ends_with(['s', 'd']));
         let is_grammar = regex!(r"^(it|that|which|and|but|or|then|also|still|always|never|only|now|just|call|function|binary|library|model|claim|code|run|[a-z]|has|was|is|be|as|not|this|both|\w+ly)$").is_match(word(at));
-        let is_principal = word(at.wrapping_sub(2)) == "behalf"
+        let is_principal = (word(at.wrapping_sub(2)) == "behalf"
+            && word(at.wrapping_sub(1)) == "of")
             || word(at + 1) == "behalf"
             || word(at.wrapping_sub(1)) == "principal";
         if is_principal
             && !is_grammar
-            && !["the", "a", "its", "their", "whose", "on", "user", "for", "of"].contains(&word(at))
+            && ![
+                "the", "a", "its", "their", "whose", "on", "user", "for", "of",
+            ]
+            .contains(&word(at))
         {
             return !self.has_name(word(at));
         }
-        let is_confusion = |(kind, names): (usize, &super::facts::Names)| {
+        let is_confusion = |names: &super::facts::Names| {
             let is_known = names.others.contains(word(at));
-            match (kind, self.mentions_any(&names.own)) {
-                (0, true) => is_known && acts,
-                (0, false) => {
+            match (names.is_subject, self.mentions_any(&names.own)) {
+                (true, true) => is_known && acts,
+                (true, false) => {
                     (is_known && (!has_article || is_function || acts))
                         || (acts && !has_article && !is_grammar && !self.has_name(word(at)))
                 }
-                (_, is_own_named) => is_known && !is_own_named,
+                (false, _) => is_known,
             }
         };
-        !is_own
-            && all.clone().any(is_confusion)
-            && !all.clone().any(|(kind, names)| {
-                kind > 0 && self.mentions_any(&names.own) && names.others.contains(word(at))
-            })
+        !is_own && all.clone().any(is_confusion)
     }
 
     fn wrong_name(&self) -> Option<String> {
@@ -319,11 +386,7 @@ impl<'a> Comparison<'a> {
                 Kind::Word => self.is_foreign_word(at),
                 Kind::Number(_) | Kind::Mark => false,
             };
-            // "With SIGFPE, not SIGSEGV" names what it is not.
-            let is_contrast = self.tokens[at.saturating_sub(2)..at]
-                .iter()
-                .any(|before| ["not", "than", "instead"].contains(&before.text.as_str()));
-            if is_foreign && !is_contrast {
+            if is_foreign && !self.is_contrast(at) {
                 return Some(format!("its records are not about `{}`", token.written));
             }
         }
@@ -379,6 +442,9 @@ pub fn compare(sentence: &str, facts: &[&Facts]) -> Compared {
             "its records show another outcome".to_owned(),
         );
     }
+    if let Some(why) = comparison.misplaced_result() {
+        return Compared::Differs(Rule::WrongOutcome, why);
+    }
     if let Some(why) = comparison.wrong_number() {
         return Compared::Differs(Rule::WrongNumber, why);
     }
@@ -391,8 +457,8 @@ pub fn compare(sentence: &str, facts: &[&Facts]) -> Compared {
         .any(|token| matches!(token.kind, Kind::Name | Kind::Quotation));
     let names_other_kind = facts
         .iter()
-        .flat_map(|facts| facts.names.iter().skip(1))
-        .any(|names| comparison.mentions_any(&names.own));
+        .flat_map(|facts| &facts.names)
+        .any(|names| !names.is_subject && comparison.mentions_any(&names.own));
     if outcomes.is_empty() && comparison.stated.is_empty() && !has_name && !names_other_kind {
         return Compared::NothingToCheck;
     }

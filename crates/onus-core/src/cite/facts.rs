@@ -28,6 +28,8 @@ pub enum Extent {
 /// Names of one kind, such as functions: the record's own, and those with which they could be confused.
 #[derive(Debug, Clone, Default)]
 pub struct Names {
+    /// They are what the record is about: its function, entry or tool.
+    pub is_subject: bool,
     pub own: Vec<String>,
     pub others: BTreeSet<String>,
 }
@@ -36,6 +38,14 @@ pub struct Names {
 pub struct Call {
     pub arguments: Vec<Number>,
     pub result: Option<Number>,
+}
+
+/// The words in what the previous or the corrected model gave for one fixture, in small letters.
+#[derive(Debug, Clone)]
+pub struct FixtureResult {
+    pub fixture: String,
+    pub is_corrected: bool,
+    pub words: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -49,7 +59,7 @@ pub struct Facts {
     /// The numbers that belong to one build, field or model, by its name.
     pub(super) owned: Vec<(String, Role, Number)>,
     pub truths: Vec<(Topic, bool)>,
-    /// What it is about comes first: its function, entry or tool.
+    pub results: Vec<FixtureResult>,
     pub names: Vec<Names>,
     /// Of the arguments of a claim.
     pub ranges: Vec<RangeInclusive<i128>>,
@@ -172,7 +182,25 @@ impl Facts {
             .map(|name| name.to_lowercase())
             .filter(|name| !own.contains(name))
             .collect();
-        self.names.push(Names { own, others });
+        self.names.push(Names {
+            is_subject: self.names.is_empty(),
+            own,
+            others,
+        });
+    }
+
+    /// Words that would say more than a record of this kind shows, unless it has them.
+    pub fn rule_out(&mut self, words: &str) {
+        let others = words
+            .split(' ')
+            .filter(|word| !self.has_name(word))
+            .map(str::to_owned)
+            .collect();
+        self.names.push(Names {
+            is_subject: false,
+            own: Vec::new(),
+            others,
+        });
     }
 
     /// Takes the outcome from a statement in onus's own words.

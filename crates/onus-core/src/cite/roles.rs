@@ -95,7 +95,7 @@ pub fn key_of(word: &str) -> Option<&'static str> {
         .map(|(key, _)| *key)
 }
 
-pub const RESULT_WORDS: &str = "returns return returned returning gives give gave giving yields yield yielded yielding produces produce produced result results output outputs evaluates evaluated observed got answers → ->";
+pub const RESULT_WORDS: &str = "reports reported returns return returned returning gives give gave giving yields yield yielded yielding produces produce produced result results output outputs evaluates evaluated observed got answers → ->";
 const FILLERS: &str = "the a an its exactly only just value offset address rva level code status of : = all every back about roughly around approximately some nearly ~ byte hex decimal constant integer by";
 const STOPS: &str =
     "for with on at in of to and or as is are was were when if but from that which than the a it";
@@ -135,7 +135,7 @@ fn noun_after(tokens: &[Token], at: usize) -> Option<&'static str> {
 fn sense(clause: &[&str]) -> Option<bool> {
     let is_wrong = clause
         .iter()
-        .any(|word| regex!(r"^(wrong|fail|mis|disagree|differ|incorrect)").is_match(word));
+        .any(|word| regex!(r"^(wrong|defect|fail|mis|disagree|differ|incorrect)").is_match(word));
     let is_right = clause
         .iter()
         .any(|word| regex!(r"^(right|pass|agree|holds?$|held|correct(ly)?$)").is_match(word));
@@ -163,6 +163,8 @@ fn role_after(before: &[&str], previous: Option<Role>) -> Role {
     let gives = is_among(word(0), RESULT_WORDS)
         || (is_copula && (word(1) == ")" || is_among(word(1), RESULT_WORDS)))
         || word(0) == ")"
+        || (word(0) == "with"
+            && is_among(word(1), "came comes answers answered responds responded"))
         || (is_among(word(0), "to in")
             && is_among(word(1), "evaluates evaluated results resulted"));
     match word(0) {
@@ -180,8 +182,8 @@ fn role_after(before: &[&str], previous: Option<Role>) -> Role {
         "from" | "between" => Role::From,
         "to" | "through" | "into" | "below" | "under" => Role::To,
         "for" | "with" | "given" | "on" | "input" | "inputs" | "argument" | "arguments"
-        | "passing" | "passed" | "fed" => Role::Argument,
-        "at" if is_among(word(1), "was previously formerly") || word(2) == "used" => Role::Old,
+        | "passing" | "passed" | "fed" | "first" | "second" => Role::Argument,
+        "at" if is_among(word(1), "was previously formerly") || is_near("used") => Role::Old,
         "at" => Role::At,
         "old" | "previously" | "formerly" | "before" => Role::Old,
         "now" | "new" | "after" => Role::New,
@@ -239,6 +241,9 @@ pub fn numbers(tokens: &[Token], is_name: impl Fn(&str) -> bool) -> Vec<Stated> 
             {
                 Role::Total
             }
+            (Some("fixture"), _) if clause.iter().any(|word| word.starts_with("agree")) => {
+                Role::Count("agreement", None)
+            }
             (Some(noun), _) if by_words != Role::Result => Role::Count(noun, sense(&clause)),
             (_, Some(previous))
                 if matches!(previous.role, Role::Keyed("line")) && follows("through to and ,") =>
@@ -258,6 +263,12 @@ pub fn numbers(tokens: &[Token], is_name: impl Fn(&str) -> bool) -> Vec<Stated> 
                 Role::From
             }
             (_, Some(previous)) if previous.role == Role::From && follows("→ ->") => Role::To,
+            _ if next == "as"
+                && (at + 2..at + 5)
+                    .any(|near| is_among(word(near), "first second third argument input")) =>
+            {
+                Role::Argument
+            }
             _ if by_words == Role::Other && is_among(next, "gives yields returns produces") => {
                 Role::Argument
             }
@@ -273,7 +284,7 @@ pub fn numbers(tokens: &[Token], is_name: impl Fn(&str) -> bool) -> Vec<Stated> 
         ) || (token.text != "one" && role != Role::Other);
         if is_spelt
             && (!is_plainly_a_number
-                || (is_one_of_a_kind && role != Role::Result)
+                || (is_one_of_a_kind && matches!(role, Role::Count(..) | Role::Total))
                 || (!matches!(role, Role::Count(..)) && is_name(&token.text)))
         {
             continue;

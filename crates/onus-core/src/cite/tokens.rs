@@ -81,7 +81,7 @@ pub struct Token {
     pub text: String,
 }
 
-const NUMBER_WORDS: [&str; 21] = [
+const NUMBER_WORDS: [&str; 20] = [
     "zero",
     "one",
     "two",
@@ -102,8 +102,31 @@ const NUMBER_WORDS: [&str; 21] = [
     "seventeen",
     "eighteen",
     "nineteen",
-    "twenty",
 ];
+
+/// Up to ninety-nine.
+fn spelt_number(word: &str) -> Option<usize> {
+    let position = |words: &[&str], word: &str| {
+        words
+            .iter()
+            .position(|number| number.eq_ignore_ascii_case(word))
+    };
+    let (tens, units) = word.split_once('-').unwrap_or((word, "zero"));
+    let compound = || {
+        Some(
+            20 + 10
+                * position(
+                    &[
+                        "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty",
+                        "ninety",
+                    ],
+                    tens,
+                )?
+                + position(&NUMBER_WORDS[..10], units)?,
+        )
+    };
+    position(&NUMBER_WORDS, word).or_else(compound)
+}
 
 fn is_name(word: &str) -> bool {
     let is_vocabulary = regex!(
@@ -122,6 +145,8 @@ fn normalised(sentence: &str) -> String {
             regex!(r"\b(?:[0-9A-F]{2} )(?:(?:[0-9A-F]{2}|\?\?) )+(?:[0-9A-F]{2}\b|\?\?)"),
             "“$0”",
         ),
+        (regex!(r"\b(\d{1,3}) (\d{3})\b( \pL)"), "$1,$2$3"),
+        (regex!(r"\b([1-9]\d*)([nxv])\b( ?[-+])"), "$1 * $2$3"),
         (regex!(r"(\pL):L?(\d+)\b"), "$1 line $2"),
         (regex!(r"(\d) ?(?:\.\.=?|–|…) ?(-?\d)"), "$1 through $2"),
         (
@@ -156,11 +181,10 @@ pub fn tokens(sentence: &str) -> Vec<Token> {
             (Some(quotation), _) => (Kind::Quotation, quotation.as_str()),
             (_, Some(word)) => {
                 let word = word.as_str();
-                let spelt = NUMBER_WORDS
-                    .iter()
-                    .position(|number| number.eq_ignore_ascii_case(word));
-                let is_hash =
-                    regex!(r"^[0-9a-f]{7,}$").is_match(word) && word.contains(char::is_alphabetic);
+                let spelt = spelt_number(word);
+                let is_hash = regex!(r"^[0-9a-f]{7,}$").is_match(word)
+                    && word.contains(char::is_alphabetic)
+                    && !regex!("^0b[01]+$").is_match(word);
                 let is_called = text[found.get_match().end()..].starts_with('(');
                 let kind = match Number::parse(word)
                     .or(spelt.map(|number| Number::Whole(number as i128)))

@@ -25,6 +25,8 @@ pub enum Topic {
     /// The motive is the user's own message.
     ByUser,
     LowTrust,
+    /// The commit that is named took the lines out, and did not add them.
+    CommitDeleted,
 }
 
 impl Topic {
@@ -95,7 +97,7 @@ impl Topic {
                 Some(regex!(r"\b(false positive|refuted)\b")),
             ),
             Self::Ran => (
-                regex!(r"\b(ran|reach(es|ed|ing)?|executed|covered)\b"),
+                regex!(r"\b(ran|reach(es|ed|ing)?|executed|covered|(got|gets|getting) to)\b"),
                 Some(regex!(r"\b(unreached|uncovered)\b")),
             ),
             Self::SecurityFix => (
@@ -106,7 +108,13 @@ impl Topic {
             ),
             Self::ByUser => (
                 regex!(
-                    r"\b(user|customer)('s?)? (own )?(\w+ )?(asked|told|caused|requested|motivated|instructed|made|prompted|triggered)\b|\b(motivated|caused|requested|prompted|triggered|ordered) by (the |a )?(user|customer)\b"
+                    r"\b(user|customer)('s?)? (own )?(\w+ )?(asked|told|caused|requested|motivated|instructed|made|prompted|triggered)\b|\b(motivated|caused|requested|prompted|triggered|ordered) by (the |a )?(user|customer)\b|\b(origin( is| was)?|(came|comes|originate[sd]) (from|with)) (the |a )?user\b|^\w+ (\w+(ly|self) )?(told|asked|instructed|ordered|requested)\b"
+                ),
+                None,
+            ),
+            Self::CommitDeleted => (
+                regex!(
+                    r"\b[0-9a-f]{7,64},? ((is|was) (what|the \w+ that) |which |that )?(deleted|removed|deletes|removes)\b|\b(deleted|removed) (by|in) (commit )?[0-9a-f]{7,}"
                 ),
                 None,
             ),
@@ -145,8 +153,8 @@ impl Topic {
 /// Whether the sentence speaks of all inputs, and not only of those that were tried.
 pub fn is_universal(sentence: &str) -> bool {
     let all = regex!(
-        r"(?x)\b(always | whenever | regardless\ of | no\ matter | never\ (?:\w+s|be|go|exceed)
-          | (?:every|all|any|each)\ (?:[\w-]+\ ){0,3}?(?:inputs?|values?|arguments?|integers?|numbers?|divisors?|strings?|bytes?|builds?|versions?|u?int\w*|[nxv])
+        r"(?x)\b(always | anything | everything | whenever | regardless\ of | no\ matter | never\ (?:\w+s|be|go|exceed)
+          | (?:every|all|any|each)\ (?:[\w-]+\ ){0,3}?(?:inputs?|values?|arguments?|integers?|numbers?|divisors?|strings?|bytes?|builds?|versions?|calls?|actions?|u?int\w*|[nxv])
           | (?:whole|full|entire)\ (?:[\w-]+\ ){0,2}?(?:range|domain|space))\b"
     );
     let is_limited = regex!(

@@ -92,6 +92,15 @@ pub fn could_not_start(stage: &Stage, end: End) -> bool {
                 .any(|result| *result == TestResult::Unbuilt))
 }
 
+/// How many results each reader finds in a text. The fuzzer starts here, since it has no run.
+pub fn count_results(text: &str) -> usize {
+    let in_reports = ["report.xml", "report.tap", "report.json"]
+        .map(|name| reports::read(text, Path::new(name)).len());
+    printed::read(text, false).len()
+        + in_reports.iter().sum::<usize>()
+        + usize::from(super::rust_tests::RustFile::read(text).is_some())
+}
+
 /// `reports` are the text and the path of each file that the run wrote.
 pub fn stage(
     finished: &Finished,

@@ -50,7 +50,7 @@ impl Field {
     }
 
     /// `4 bytes`, or `7 bits from bit 11`.
-    fn extent(&self) -> String {
+    pub fn extent(&self) -> String {
         self.bit_offset.zip(self.bit_size).map_or_else(
             || onus_core::text::count(self.size as usize, "byte"),
             |(first, width)| format!("{width} bits from bit {first}"),

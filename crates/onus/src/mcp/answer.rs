@@ -84,9 +84,24 @@ fn shorten(value: &mut Value, at: &str, room: usize, pages: &mut Vec<Value>) {
 }
 
 impl Pages {
-    pub fn first(&mut self, outcome: Outcome, mut result: Value, notes: Vec<String>) -> Answer {
-        let mut pages = Vec::new();
+    pub fn first(
+        &mut self,
+        outcome: Outcome,
+        mut result: Value,
+        notes: Vec<String>,
+        on_request: &[&str],
+    ) -> Answer {
+        let (mut pages, mut later) = (Vec::new(), Vec::new());
+        for key in on_request {
+            if let Some(list) = result
+                .get_mut(key)
+                .filter(|list| list.as_array().is_some_and(|items| !items.is_empty()))
+            {
+                shorten(list, &format!("/{key}"), 0, &mut later);
+            }
+        }
         shorten(&mut result, "", PAGE_BYTES, &mut pages);
+        pages.append(&mut later);
         let mut cut: Vec<_> = pages
             .iter()
             .filter_map(|page| page["at"].as_str())

@@ -1,6 +1,7 @@
 //! The commands that are offered as tools.
 
 use onus_core::json::{self, Object, Value};
+use onus_flow::JobName;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
@@ -63,6 +64,29 @@ const fn offer<C: Command>(name: &'static str, effect: Effect, advice: &'static 
         effect,
         advice,
         output_schema: output_schema::<Either<C::Value>>,
+    }
+}
+
+/// The tools of one job, and those that every job needs.
+pub fn is_of_job(tool: &str, job: JobName) -> bool {
+    let own = match job {
+        JobName::Behaviour => "check call exec inspect target record replay",
+        JobName::Offsets => "sig layout inspect target",
+        JobName::Audit => "audit history coverage deps gate triage record",
+        JobName::Lab => "lab",
+        JobName::Attribution => "attribute drill verify",
+    };
+    own.split(' ')
+        .chain(["report", "cite", "log", "show", "why", "unknown", "doctor"])
+        .any(|name| name == tool)
+}
+
+/// The lists of an answer that only the tool `more` gives, so that the verdicts stand alone.
+pub fn on_request(tool: &str) -> &'static [&'static str] {
+    match tool {
+        "check" => &["evidence", "unknowns", "superseded"],
+        "report" => &["evidence"],
+        _ => &[],
     }
 }
 

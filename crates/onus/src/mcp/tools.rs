@@ -1,19 +1,19 @@
-//! The commands as tools. A tool's schema is read from the command's own arguments, so the two cannot drift apart.
+//! The commands as tools: which arguments each takes, and how a call of one becomes a request.
 
 use std::any::TypeId;
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, Command};
-use onus_core::json::{Object, Value, json};
+use onus_core::json::{Object, Value};
 use onus_core::text::join;
 use onus_core::{Error, Result};
-use rmcp::model::{Tool, ToolAnnotations};
+use onus_flow::JobName;
 
-use super::offered::{Effect, OFFERED, Offer, output_schema};
-use crate::arguments::{ImageBase, Offset, Seconds};
+use super::offered::{Effect, OFFERED, Offer, is_of_job};
+use super::schema::help_of;
 
 /// Arguments that run code, by tool.
-const RUNNING: [(&str, &[&str]); 3] = [
+pub(super) const RUNNING: [(&str, &[&str]); 3] = [
     ("check", &["run", "budget", "timeout"]),
     (
         "gate",
@@ -31,20 +31,22 @@ const RUNNING: [(&str, &[&str]); 3] = [
 ];
 /// Arguments that turn an answer into a stream.
 const STREAMING: [(&str, &str); 2] = [("log", "follow"), ("log", "format")];
-const TAKE_INPUT: [&str; 6] = ["check", "gate", "triage", "record", "cite", "exec"];
+pub(super) const TAKE_INPUT: [&str; 6] = ["check", "gate", "triage", "record", "cite", "exec"];
 const NEED_AUTHORIZATION: [&str; 7] = [
     "check", "call", "inspect", "sig", "layout", "target", "record",
 ];
-const SUBCOMMAND: &str = "do";
+pub(super) const SUBCOMMAND: &str = "do";
 /// The key that names the command in a request. No argument can have it.
 const COMMAND: &str = "@command";
-const INPUT: &str = "input";
+pub(super) const INPUT: &str = "input";
 pub const MORE: &str = "more";
+pub const HELP: &str = "help";
 
 pub struct Tools {
     cli: Command,
     pub allow_exec: bool,
     pub roots: Vec<PathBuf>,
+    pub job: Option<JobName>,
 }
 
 /// A tool's arguments as its command reads them: by the names of its fields, and with every default filled in.
@@ -55,51 +57,27 @@ pub struct Call {
 }
 
 /// As on the command line, with `_` for `-`.
-fn key_of(argument: &Arg) -> String {
+pub(super) fn key_of(argument: &Arg) -> String {
     argument
         .get_long()
         .unwrap_or(argument.get_id().as_str())
         .replace('-', "_")
 }
 
-fn is_list(argument: &Arg) -> bool {
+pub(super) fn is_list(argument: &Arg) -> bool {
     matches!(argument.get_action(), ArgAction::Append)
 }
 
-fn is_of<T: 'static>(argument: &Arg) -> bool {
+pub(super) fn is_of<T: 'static>(argument: &Arg) -> bool {
     argument.get_value_parser().type_id() == TypeId::of::<T>()
 }
 
-fn is_boolean(argument: &Arg) -> bool {
+pub(super) fn is_boolean(argument: &Arg) -> bool {
     !argument.get_action().takes_values() || is_of::<bool>(argument)
 }
 
-fn is_count(argument: &Arg) -> bool {
+pub(super) fn is_count(argument: &Arg) -> bool {
     is_of::<usize>(argument) || is_of::<u64>(argument) || is_of::<u8>(argument)
-}
-
-fn schema_of(argument: &Arg) -> Value {
-    let choices: Vec<_> = argument
-        .get_possible_values()
-        .iter()
-        .map(|choice| choice.get_name().to_owned())
-        .collect();
-    let one = if is_boolean(argument) {
-        json!({"type": "boolean"})
-    } else if !choices.is_empty() {
-        json!({"type": "string", "enum": choices})
-    } else if is_of::<Seconds>(argument) {
-        json!({"type": "number"})
-    } else if is_count(argument) || is_of::<ImageBase>(argument) || is_of::<Offset>(argument) {
-        json!({"type": ["integer", "string"]})
-    } else {
-        json!({"type": "string"})
-    };
-    if is_list(argument) {
-        json!({"type": "array", "items": one})
-    } else {
-        one
-    }
 }
 
 /// One value of an argument, as its field takes it.
@@ -179,39 +157,19 @@ fn check_together(command: &Command, given: &[&Arg]) -> Result<()> {
     Ok(())
 }
 
-fn help_of(argument: &Arg) -> String {
-    let form = argument
-        .get_value_names()
-        .filter(|_| argument.get_action().takes_values())
-        .map(|names| join(names, " "));
-    let defaults = argument
-        .get_default_values()
-        .iter()
-        .map(|value| value.to_string_lossy())
-        .filter(|value| value != "false");
-    let parts = argument
-        .get_help()
-        .map(ToString::to_string)
-        .into_iter()
-        .chain(form.map(|form| format!("({form})")));
-    join(
-        parts.chain(defaults.map(|value| format!("[default: {value}]"))),
-        " ",
-    )
-}
-
 impl Tools {
-    pub fn new(cli: Command, allow_exec: bool, roots: Vec<PathBuf>) -> Self {
+    pub fn new(cli: Command, allow_exec: bool, roots: Vec<PathBuf>, job: Option<JobName>) -> Self {
         let mut cli = cli.disable_help_flag(true).disable_help_subcommand(true);
         cli.build();
         Self {
             cli,
             allow_exec,
             roots,
+            job,
         }
     }
 
-    fn arguments<'a>(
+    pub(super) fn arguments<'a>(
         &'a self,
         tool: &'a str,
         command: &'a Command,
@@ -248,94 +206,41 @@ impl Tools {
         own.chain(global.filter(move |_| is_top))
     }
 
-    fn tool(&self, command: &Command, offer: &Offer) -> Tool {
-        let (name, mut properties, mut required) = (command.get_name(), Object::new(), Vec::new());
-        for (part, argument) in [command]
-            .into_iter()
-            .chain(command.get_subcommands())
-            .flat_map(|part| {
-                self.arguments(name, part)
-                    .map(move |argument| (part, argument))
-            })
-        {
-            let (id, is_own) = (key_of(argument), std::ptr::eq(part, command));
-            if is_own && argument.is_required_set() {
-                required.push(id.clone());
-            }
-            let (schema, help) = (schema_of(argument), help_of(argument));
-            let known = properties.entry(id).or_insert_with(|| schema.clone());
-            let earlier = known["description"]
-                .as_str()
-                .map(|earlier| format!("{earlier}\n"))
-                .unwrap_or_default();
-            if known["type"] != schema["type"] || known["enum"] != schema["enum"] {
-                *known = json!({});
-            }
-            let needed = if argument.is_required_set() {
-                ", required"
-            } else {
-                ""
-            };
-            known["description"] = if is_own {
-                help
-            } else {
-                format!("{earlier}{}{needed}: {help}", part.get_name())
-            }
-            .into();
-        }
-        if command.has_subcommands() {
-            let names: Vec<_> = command.get_subcommands().map(Command::get_name).collect();
-            let about =
-                |part: &Command| format!("{}: {}", part.get_name(), join(part.get_about(), ""));
-            properties.insert(SUBCOMMAND.into(), json!({"type": "string", "enum": names, "description": join(command.get_subcommands().map(about), "\n")}));
-            required.extend(
-                command
-                    .is_subcommand_required_set()
-                    .then(|| SUBCOMMAND.to_owned()),
-            );
-        }
-        if TAKE_INPUT.contains(&name) {
-            properties.insert(
-                INPUT.into(),
-                json!({"type": "string", "description": "The text to read where a file is given as -"}),
-            );
-        }
-        let schema = json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
-        let about = format!("{}. {}", join(command.get_about(), ""), offer.advice);
-        let may_execute = self.allow_exec && RUNNING.iter().any(|(tool, _)| *tool == name);
-        described(
-            name,
-            about.trim_end(),
-            &schema,
-            (offer.output_schema)(),
-            if may_execute {
-                Effect::Executes
-            } else {
-                offer.effect
-            },
-        )
-    }
-
-    fn offered(&self) -> impl Iterator<Item = (&Command, &'static Offer)> {
+    pub(super) fn offered(&self) -> impl Iterator<Item = (&Command, &'static Offer)> {
         let allowed = OFFERED
             .iter()
-            .filter(|offer| self.allow_exec || offer.effect != Effect::Executes);
+            .filter(|offer| self.allow_exec || offer.effect != Effect::Executes)
+            .filter(|offer| self.job.is_none_or(|job| is_of_job(offer.name, job)));
         allowed.filter_map(|offer| Some((self.cli.find_subcommand(offer.name)?, offer)))
     }
 
-    pub fn list(&self) -> Vec<Tool> {
-        let cursor = json!({"type": "object", "properties": {"cursor": {"type": "string"}}, "required": ["cursor"]});
-        let more = described(
-            MORE,
-            "The next page of a long answer, by its `next_cursor`.",
-            &cursor,
-            output_schema::<Value>(),
-            Effect::Reads,
-        );
-        self.offered()
-            .map(|(command, offer)| self.tool(command, offer))
-            .chain([more])
-            .collect()
+    /// The text with each flag spelt as its tool takes it. `None` where it names a command or a flag that no tool has.
+    pub fn in_own_words(&self, tool: &str, text: &str) -> Option<String> {
+        let (mut tool, mut is_possible) = (tool.to_owned(), true);
+        let named = onus_core::regex!(r"\bonus ([a-z]+)|(^|[\s`(])--([a-z][a-z-]*)");
+        let spelt = named.replace_all(text, |found: &regex::Captures<'_>| {
+            if let Some(name) = found
+                .get(1)
+                .filter(|name| self.cli.find_subcommand(name.as_str()).is_some())
+            {
+                name.as_str().clone_into(&mut tool);
+                is_possible &= self.offered().any(|(_, offer)| offer.name == tool);
+            }
+            let Some(flag) = found.get(3) else {
+                return found[0].to_owned();
+            };
+            let key = flag.as_str().replace('-', "_");
+            let parts = self
+                .cli
+                .find_subcommand(&tool)
+                .into_iter()
+                .flat_map(|command| command.get_subcommands().chain([command]));
+            is_possible &= parts
+                .flat_map(|part| self.arguments(&tool, part))
+                .any(|argument| key_of(argument) == key);
+            format!("{}\"{key}\"", &found[2])
+        });
+        is_possible.then(|| spelt.into_owned())
     }
 
     fn words(&self, argument: &Arg, given: &Value) -> Result<Vec<String>> {
@@ -469,18 +374,4 @@ impl Tools {
             input,
         })
     }
-}
-
-fn described(name: &str, about: &str, schema: &Value, output: Object, effect: Effect) -> Tool {
-    let hints = ToolAnnotations::new()
-        .read_only(effect == Effect::Reads)
-        .destructive(matches!(effect, Effect::Replaces | Effect::Executes))
-        .open_world(false);
-    Tool::new(
-        name.to_owned(),
-        about.to_owned(),
-        onus_core::json::to_object(schema),
-    )
-    .with_raw_output_schema(output.into())
-    .annotate(hints)
 }

@@ -33,18 +33,25 @@ fn the_readme_example_gives_three_verdicts_on_the_systems_zlib() {
 
 fn help_of(desk: &Desk, command: &str, page: &mut String) {
     let help = desk.onus(&format!("{command} --help")).exits(0).stdout;
+    let (start, rest) = help.split_once("\nEverywhere:").unwrap();
     let own = if command.is_empty() {
-        &help[..]
+        help.clone()
     } else {
-        help.split("\nEverywhere:").next().unwrap()
+        format!(
+            "{start}\nExample:{}",
+            rest.split_once("\nExample:").unwrap().1
+        )
     };
     let lines: Vec<_> = own.trim_end().lines().map(str::trim_end).collect();
     *page += &format!("\n## onus{command}\n\n```text\n{}\n```\n", lines.join("\n"));
-    let listed = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
+    let lists = start.split("\n\n").filter(|list| {
+        if command.is_empty() {
+            list.contains(":\n")
+        } else {
+            list.starts_with("Commands:")
+        }
+    });
+    let listed = lists.flat_map(|list| list.lines().skip(1));
     for name in listed
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name))

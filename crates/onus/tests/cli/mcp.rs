@@ -326,3 +326,47 @@ fn a_long_run_reports_progress_and_can_be_cancelled() {
     eventually(|| !is_running());
     agent.call("check", json!({"claims": "claims.toml"}), "not-evaluable");
 }
+
+#[test]
+fn the_tools_and_a_check_take_little_room_and_a_hint_names_what_the_tool_takes() {
+    let desk = project();
+    let mut agent = Agent::start(&desk, "legacy", "--allow-exec");
+    let tools = agent.ask(json!({"list": true}))["tools"].take();
+    let shown: Vec<_> = list(&tools).iter().map(|tool| json!({"name": tool["name"], "description": tool["description"], "inputSchema": tool["inputSchema"]})).collect();
+    assert!(
+        json!(shown).to_string().len() < 20_000,
+        "{}",
+        json!(shown).to_string().len()
+    );
+    let mut call =
+        |tool: &str, arguments: Value| agent.ask(json!({"call": tool, "with": arguments}));
+    assert_mentions(&call("help", json!({"tool": "sig"})), "How you found it");
+    let checked = call(
+        "check",
+        json!({"claims": "claims.toml", "run": true, "authorization": "ours"}),
+    )["structuredContent"]
+        .take();
+    assert_eq!(
+        (&checked["result"]["claims"][0]["status"], &checked["cut"]),
+        (&json!("pass"), &json!(["/evidence", "/unknowns"]))
+    );
+    assert_mentions(
+        &call("more", json!({"cursor": checked["next_cursor"]})),
+        "sweep",
+    );
+    desk.tool("cc -shared -fPIC more.c -o bare.so");
+    let refusal = call(
+        "call",
+        json!({"file": "bare.so", "function": "earlier", "arguments": [1], "authorization": "ours"}),
+    )
+    .to_string();
+    assert!(
+        refusal.contains("prototype") && !refusal.contains("--prototype"),
+        "{refusal}"
+    );
+
+    let tools = Agent::start(&desk, "legacy", "--job offsets")
+        .ask(json!({"list": true}))
+        .to_string();
+    assert!(tools.contains("How you found it") && !tools.contains("\"triage\""));
+}

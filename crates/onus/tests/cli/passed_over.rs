@@ -81,6 +81,7 @@ fn an_expectation_is_held_however_it_is_written() {
 #[test]
 fn triage_looks_up_files_of_any_language_and_code_in_any_block() {
     let desk = Desk::with_slots();
+    desk.tool("git remote add origin https://example.org/x/y.git");
     for (report, code) in [
         ("See src/slots.c:16 and src/auth.erl:40.", 10),
         ("See src/slots.c:16 and example.org/a.php:80.", 0),

@@ -4,9 +4,7 @@ use onus_report::Report;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use indicatif::{ProgressBar, ProgressStyle};
 use onus_behaviour::Target;
 use onus_behaviour::check::{ExportOf, Request, check};
 use onus_behaviour::read::decompiled;
@@ -16,8 +14,9 @@ use onus_core::{Code, Error, Result};
 use onus_ledger::Registration;
 
 use crate::commands::output::Output;
-use crate::context::{Context, PROGRESS};
-use crate::reply::{Reply, tell};
+use crate::context::Context;
+use crate::progress::Progress;
+use crate::reply::Reply;
 
 onus_core::words! {
     pub enum Accepted { Tested = "tested" }
@@ -167,13 +166,7 @@ impl Command for Check {
         if self.init {
             return self.init(context);
         }
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {eta}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::no_length().with_style(style);
-        let (is_served, told) = (
-            !context.global().only_within.is_empty(),
-            AtomicU64::new(u64::MAX),
-        );
+        let progress = Progress::new(context);
         let ledger = context.ledger()?;
         let checked = check(
             &ledger,
@@ -195,18 +188,10 @@ impl Command for Check {
                 source: self.source,
                 authorization: context.authorization().text,
                 sandbox: context.sandbox()?,
-                progress: &|claim, done, total| {
-                    bar.set_length(total);
-                    bar.set_position(done);
-                    bar.set_message(claim.to_string());
-                    let percent = u128::from(done) * 100 / u128::from(total.max(1));
-                    if is_served && told.swap(percent as u64, Ordering::Relaxed) != percent as u64 {
-                        tell(&format!("{PROGRESS}{claim}: {percent}%"));
-                    }
-                },
+                progress: &|claim, done, total| progress.show(claim, done, total),
             },
         );
-        bar.finish_and_clear();
+        drop(progress);
         Ok(self
             .output
             .report(&ledger, Report::of_check(&ledger, checked?)?)?

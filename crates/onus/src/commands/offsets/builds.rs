@@ -115,7 +115,11 @@ impl Command for Carry {
             open_authorized(context, ledger.must_exist()?, &self.old, self.arch)?,
             open_authorized(context, &ledger, &self.new, self.arch)?,
         );
-        let carried = carry::carry(&ledger, &old, &new, !self.ignore_names)?;
+        let progress = crate::progress::Progress::new(context).ticking();
+        let at =
+            |step: carry::Step| progress.show(step, step as u64, carry::Step::ALL.len() as u64);
+        let carried = carry::carry(&ledger, &old, &new, !self.ignore_names, &at)?;
+        drop(progress);
         let note = files::log_patch(&self.folder.dir, [old.subject(), new.subject()], &carried)
             .map_or_else(
                 |error| format!("warning: {error}"),

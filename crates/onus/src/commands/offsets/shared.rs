@@ -99,11 +99,12 @@ pub fn show(
             let rows = layout.fields.iter().map(|field| {
                 [
                     field.name.clone(),
-                    field.place(),
+                    format!("{:#x}", field.offset),
+                    field.extent(),
                     field.confidence.shown().to_owned(),
                 ]
             });
-            document.table(["field", "place", "confidence"], rows);
+            document.table(["field", "offset", "size", "confidence"], rows);
         }
     }
     Ok((
