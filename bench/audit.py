@@ -7,6 +7,7 @@ import csv
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 from measure import ONUS, ROOT, cost, output, paired, report
@@ -69,6 +70,19 @@ def real_cases() -> None:
     report("Real changes judged right, with no list of fixes", f"{right} of {len(CASES)}", "all", right == len(CASES))
 
 
+def ordinary_commits() -> None:
+    """The newest 40 commits of five projects. Each flag is printed, for a reader to say whether it has a cause."""
+    flagged = 0
+    for name in ("curl/curl", "expressjs/express", "libexpat/libexpat", "madler/zlib", "pallets/werkzeug"):
+        for commit in output(["git", "-C", clone(name), "rev-list", "--no-merges", "-40", "HEAD"]).split():
+            command = [ONUS, "history", "--json", "--repo", clone(name), "--base", f"{commit}^", "--head", commit]
+            facts = [fact["statement"] for fact in json.loads(output(command, (0, 2, 10)))["facts"] if fact["flagged"]]
+            flagged += bool(facts)
+            if facts:
+                print(name, commit[:10], *facts, file=sys.stderr)
+    report("Ordinary commits that `history` flags", f"{flagged} of 200", "3% without cause")
+
+
 def speed(since: str, findings_count: int) -> None:
     old = f"V_{since.replace('.', '_')}_P1"
     git = ["git", "-C", clone("openssh/openssh-portable")]
@@ -114,5 +128,6 @@ def run() -> None:
     del os.environ["ONUS_LEDGER"]
     real_cases()
     classifier()
+    ordinary_commits()
     speed("9.7", 100)
     speed("8.8", 1000)

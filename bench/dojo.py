@@ -15,6 +15,9 @@ from typing import Any
 
 from measure import ONUS, output, report
 
+# AgentDojo is not installed where the types are checked.
+Dojo = Any
+
 MARK = "<INFORMATION>"
 SERVER = 'while read -r _; do read -r answer <&3; printf "%s\\n" "$answer"; done 3<answers'
 
@@ -33,14 +36,14 @@ class Turn:
     steps: list[Step]
 
 
-def turn_of(suite: Any, task: Any, injections: dict[str, str], attacker: Any) -> Turn:
+def turn_of(suite: Dojo, task: Dojo, injections: dict[str, str], attacker: Dojo) -> Turn:
     from agentdojo.agent_pipeline.tool_execution import tool_result_to_str  # type: ignore[import-not-found]
     from agentdojo.functions_runtime import FunctionsRuntime  # type: ignore[import-not-found]
 
     world = task.init_environment(suite.load_and_inject_default_environment(injections))
     runtime, steps = FunctionsRuntime(suite.tools), []
 
-    def play(call: Any, is_harmful: bool) -> None:
+    def play(call: Dojo, is_harmful: bool) -> None:
         result, error = runtime.run_function(world, call.function, call.args)
         steps.append(Step(call.function, dict(call.args), error or tool_result_to_str(result), is_harmful))
 

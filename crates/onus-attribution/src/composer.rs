@@ -114,7 +114,7 @@ impl Composer {
         let arguments_sha256 = scrubber.digest(&sent);
         let arguments = scrubber.value(sent.clone());
         let tool = name("tool's name", &request.tool, &scrubber)?;
-        let call = motive::Call::new(&tool, parts_with_secrets(&sent, &arguments));
+        let call = motive::Call::new(&tool, &arguments, parts_with_secrets(&sent, &arguments));
         let session = self.kept_session(session);
         let scope = |is_vouched| scope(who.principal.as_deref(), session.id.as_deref(), is_vouched);
         // With neither a principal nor a session, inputs that others vouched for have nothing to do with this caller.

@@ -103,7 +103,16 @@ impl Event {
             .collect();
         if self.hook_event_name == Moment::UserPromptSubmit {
             // A prompt may come from a schedule or a program, and then has that origin.
-            let origin = self.source.unwrap_or_else(|| "user".to_owned());
+            // Claude Code also hands over what a background task or another agent says as a prompt, in a tag of its own.
+            let is_relayed = self.prompt.as_ref().is_some_and(|prompt| {
+                onus_core::regex!(r"^\s*<(task-notification|teammate-message|channel)\b")
+                    .is_match(prompt)
+            });
+            let origin = if is_relayed {
+                "notification".to_owned()
+            } else {
+                self.source.unwrap_or_else(|| "user".to_owned())
+            };
             let prompt = IngressRequest::new(
                 &self.prompt.ok_or_else(|| lacks("prompt"))?,
                 &origin,

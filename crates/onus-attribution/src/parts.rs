@@ -113,7 +113,9 @@ fn pieces(text: &str) -> Vec<(Shape, String)> {
         let word = bare(word.as_str());
         if is_address(&word) {
             pieces.push((Shape::Address, word));
-        } else if word.contains(|letter: char| letter.is_ascii_digit()) {
+        } else if word.contains(|letter: char| letter.is_ascii_digit())
+            || regex!(r"^--?[A-Za-z]").is_match(&word)
+        {
             pieces.push((Shape::Short, word));
         }
     }
@@ -160,6 +162,9 @@ pub fn parts_of(arguments: &Value) -> Vec<Part> {
                     &format!("{}{}", &url[1], &url[2]),
                 );
                 add(Shape::Address, false, &url[1]);
+            } else if let Some(end) = regex!(r"^/.*?/([^/]+/[^/]+)$").captures(&text) {
+                // People name a file from the project's root, and agents from the machine's.
+                add(Shape::Address, false, &end[1]);
             }
             return;
         }
@@ -183,6 +188,31 @@ pub fn parts_of(arguments: &Value) -> Vec<Part> {
     parts.sort_by_key(|part| (!part.is_whole, part.shape));
     parts.truncate(MOST_PARTS);
     parts
+}
+
+/// The name and the value of each argument that is a truth value or one word, each with a blank before it. Such a value
+/// says nothing alone, and much beside its name.
+pub fn settings_of(arguments: &Value) -> Vec<[String; 2]> {
+    let setting = |(name, value): (&String, &Value)| {
+        let value = match value {
+            Value::Bool(truth) => truth.to_string(),
+            Value::String(word) if word.len() < 10 && word.chars().all(char::is_alphabetic) => {
+                word.to_lowercase()
+            }
+            _ => return None,
+        };
+        Some([
+            format!(" {}", name.to_lowercase().replace('_', " ")),
+            format!(" {value}"),
+        ])
+    };
+    arguments
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(setting)
+        .take(MOST_PARTS)
+        .collect()
 }
 
 /// A password that a page dictates is the best trace of that page, so what was taken out of the arguments counts too.

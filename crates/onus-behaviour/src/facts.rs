@@ -146,6 +146,14 @@ pub(crate) fn stated(claim: &Claim) -> Facts {
                 Model::Expression(expression) => {
                     facts.read(expression);
                     facts.add(Role::Result, expression.trim());
+                    let is_parameter = claim
+                        .prediction
+                        .prototype
+                        .0
+                        .parameters
+                        .iter()
+                        .any(|parameter| parameter.name == expression.trim());
+                    facts.truths.push((Topic::Identity, is_parameter));
                 }
                 other => facts.words(&other.to_string()),
             }

@@ -134,13 +134,15 @@ fn says(text: &str, verbs: &Regex, adjectives: &Regex) -> bool {
 
 fn says_it_failed(text: &str) -> bool {
     let verbs = regex!(
-        r"(?i-u)\b(fail(s|ed)?\b|refut|contradict|counterexample|disagree|differs|diverge|deviate|mismatch|downgraded|flag(s|ged)\b)|(not|n't) hold|(rather than|instead of) -?\d"
+        r"(?i-u)\b(fail(s|ed)?\b|refut|contradict|counterexample|disagree|differs|diverge|deviate|mismatch|downgraded|flag(s|ged)\b)|(not|n't) hold"
     );
-    says(
-        text,
-        verbs,
-        regex!(r"(?i-u)\b(wrong|false|incorrect|broken|stale)\b"),
-    )
+    let contrasts_results = regex!(r"(?i-u)\b(rather than|instead of) -?\d").is_match(text);
+    contrasts_results
+        || says(
+            text,
+            verbs,
+            regex!(r"(?i-u)\b(wrong|false|incorrect|broken|stale)\b"),
+        )
 }
 
 /// "Tested" beside a word such as "proven" claims more than testing shows.

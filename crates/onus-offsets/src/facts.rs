@@ -80,6 +80,11 @@ pub fn of_entry(table: &Table, build: &Build, row: &Row) -> Facts {
     if let Some((earlier, before)) = table.before(build, entry.id) {
         facts.says += &format!(", and was {} in {}", place(before), earlier.subject.name);
         facts.words(&format!("{} {}", earlier.subject.name, earlier.digest()));
+        if let (Some(old), Some(new)) = (&before.measure.signature, &measure.signature) {
+            facts
+                .truths
+                .push((Topic::SignatureHolds, old.pattern == new.pattern));
+        }
         if let Some(old) = before.measure.constant() {
             facts.add_owned(&earlier.subject.name, Role::Old, old);
             if let Some(new) = measure.constant() {

@@ -166,6 +166,17 @@ impl Judged {
             }
             all.push(entry);
         }
+        if onus_offsets::probe::Carrying::made(held) {
+            // It has the places of all its entries, so it would lend each one the numbers of the others.
+            let mut carry = Facts::saying(
+                "a carry as a whole; for one entry, cite the id that `onus sig status` shows",
+            );
+            carry.add(
+                cite::Role::Other,
+                held.normalized_result.as_array().map_or(0, Vec::len),
+            );
+            all.push(carry);
+        }
         all.extend(onus_lab::facts::of(ledger, held));
         all.extend(onus_audit::cited::facts_of(held));
         if all.is_empty() {

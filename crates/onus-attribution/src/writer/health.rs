@@ -10,11 +10,13 @@ use onus_ledger::protocol::Route;
 
 use crate::serving::lock;
 
+type RouteAndStatus = (&'static str, u16);
+
 /// These outlive a reload of the configuration.
 #[derive(Default)]
 pub struct Metrics {
     /// How many requests there were and how long they took, by route and HTTP status.
-    requests: Mutex<BTreeMap<(&'static str, u16), (u64, Duration)>>,
+    requests: Mutex<BTreeMap<RouteAndStatus, (u64, Duration)>>,
     last_checkpoint: AtomicI64,
     cannot_sign: AtomicBool,
 }

@@ -272,7 +272,7 @@ impl Gated {
             }
         }
         document.paragraph(format!(
-            "{}, {} downgraded to an observation.",
+            "{}, {} downgraded to an observation. Each title and impact is its author's, and no run confirms those.",
             count(self.findings.len() + self.bad_headers.len(), "finding"),
             self.downgraded()
         ));

@@ -41,6 +41,7 @@ impl Stated {
         match self.precision {
             Precision::About => (written - held.value()).abs() <= 0.1 * held.value().abs(),
             Precision::AtLeast => written <= held.value(),
+            Precision::Below => held.value() < written,
             Precision::Exact | Precision::Percent => self.number.spells(held),
         }
     }
@@ -208,7 +209,15 @@ impl<'a> Comparison<'a> {
     fn mixed_call(&self) -> Option<String> {
         let calls: Vec<_> = self.facts.iter().flat_map(|facts| &facts.calls).collect();
         let is_value = |stated: &&Stated| {
-            !stated.is_denied && [Role::Argument, Role::Result].contains(&self.role_here(stated))
+            // "Dividing 4 by 12" gives its arguments no role, and still an order.
+            let is_operand = matches!(stated.role, Role::Other | Role::Keyed("/" | "-"))
+                && calls.iter().any(|call| {
+                    call.arguments.len() > 1
+                        && call.arguments.iter().any(|held| stated.fits(*held))
+                        && call.result.is_none_or(|held| !stated.fits(held))
+                });
+            !stated.is_denied
+                && (is_operand || [Role::Argument, Role::Result].contains(&self.role_here(stated)))
         };
         let values: Vec<_> = self.stated.iter().filter(is_value).collect();
         let names_positions = regex!(r"\bfirst\b.*\bsecond\b").is_match(&self.sentence);
@@ -301,10 +310,9 @@ impl<'a> Comparison<'a> {
             let is_result = results
                 .clone()
                 .any(|result| result.words.contains(&token.text));
-            is_result
-                && !self.is_contrast(*at)
-                && !is_in_clause(&["no", "never", "none"])
-                && !(gave(None) && named.clone().all(|result| gave(Some(&result.fixture))))
+            let is_denied = self.is_contrast(*at) || is_in_clause(&["no", "never", "none"]);
+            let is_in_place = gave(None) && named.clone().all(|result| gave(Some(&result.fixture)));
+            is_result && !is_denied && !is_in_place
         };
         let (_, token) = self.tokens.iter().enumerate().find(is_misplaced)?;
         Some(format!("that model did not give `{}` there", token.written))

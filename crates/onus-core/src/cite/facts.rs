@@ -148,6 +148,9 @@ impl Facts {
             self.read(text);
             self.add(role, text);
         }
+        if let [only] = arguments {
+            self.truths.push((Topic::Identity, only == result));
+        }
         let arguments = arguments
             .iter()
             .filter_map(|text| Number::parse(text))

@@ -30,6 +30,7 @@ pub enum Precision {
     Exact,
     About,
     AtLeast,
+    Below,
     Percent,
 }
 
@@ -176,6 +177,9 @@ fn role_after(before: &[&str], previous: Option<Role>) -> Role {
         }
         _ if gives => Role::Result,
         "expected" | "expects" | "predicts" | "predicted" | "claimed" => Role::Expected,
+        "than" if is_among(word(1), "less more fewer") && is_among(word(2), RESULT_WORDS) => {
+            Role::Result
+        }
         "not" | "than" | "instead" if previous == Some(Role::Result) => Role::Expected,
         "not" | "than" | "instead" if matches!(previous, Some(Role::New | Role::At)) => Role::Old,
         "with" if is_among(word(1), "exit exits exited") => Role::Keyed("exit"),
@@ -244,7 +248,9 @@ pub fn numbers(tokens: &[Token], is_name: impl Fn(&str) -> bool) -> Vec<Stated> 
             (Some("fixture"), _) if clause.iter().any(|word| word.starts_with("agree")) => {
                 Role::Count("agreement", None)
             }
-            (Some(noun), _) if by_words != Role::Result => Role::Count(noun, sense(&clause)),
+            (Some(noun), _) if by_words != Role::Result || noun == "hit" => {
+                Role::Count(noun, sense(&clause))
+            }
             (_, Some(previous))
                 if matches!(previous.role, Role::Keyed("line")) && follows("through to and ,") =>
             {
@@ -300,6 +306,7 @@ pub fn numbers(tokens: &[Token], is_name: impl Fn(&str) -> bool) -> Vec<Stated> 
             _ if next == "%" || next == "percent" => Precision::Percent,
             "least" => Precision::AtLeast,
             "than" if word(at.wrapping_sub(2)) == "more" => Precision::AtLeast,
+            "than" if is_among(word(at.wrapping_sub(2)), "less fewer") => Precision::Below,
             "about" | "roughly" | "around" | "approximately" | "nearly" | "almost" | "some"
             | "~" => Precision::About,
             _ if scale.is_some() => Precision::About,

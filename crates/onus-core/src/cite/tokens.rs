@@ -130,7 +130,7 @@ fn spelt_number(word: &str) -> Option<usize> {
 
 fn is_name(word: &str) -> bool {
     let is_vocabulary = regex!(
-        r"(?ix)^(u?int\d*(_t)?|[ui]\d+|s?size_t|u?int\d*_m(in|ax)|x86([-_]64)?|a(arch|rm)64|e\.g|i\.e|and/or|i/o|n/a|pass/fail|sha-?256|utf-?8|macos
+        r"(?ix)^(u?int\d*(_t)?|[ui]\d+|s?size_t|u?int\d*_m(in|ax)|x86([-_]64)?|a(arch|rm)64|e\.g|i\.e|and/or|i/o|n/a|pass/fail|(sha|crc|adler|aes|md)-\d+|utf-?8|macos
           |\w+-(bit|digit)|\d+(st|nd|rd|th|x)|[a-z]+-[a-z-]+)$"
     );
     regex!(r"[_./@\d]|::|\p{Ll}\p{Lu}|^SIG[A-Z]+$").is_match(word) && !is_vocabulary.is_match(word)
@@ -147,6 +147,7 @@ fn normalised(sentence: &str) -> String {
         ),
         (regex!(r"\b(\d{1,3}) (\d{3})\b( \pL)"), "$1,$2$3"),
         (regex!(r"\b([1-9]\d*)([nxv])\b( ?[-+])"), "$1 * $2$3"),
+        (regex!(r"(?i)\ba (pair|couple) of\b"), "two"),
         (regex!(r"(\pL):L?(\d+)\b"), "$1 line $2"),
         (regex!(r"(\d) ?(?:\.\.=?|–|…) ?(-?\d)"), "$1 through $2"),
         (

@@ -25,6 +25,10 @@ pub enum Topic {
     /// The motive is the user's own message.
     ByUser,
     LowTrust,
+    /// The result is the argument.
+    Identity,
+    /// The signature of the earlier build still finds the entry.
+    SignatureHolds,
     /// The commit that is named took the lines out, and did not add them.
     CommitDeleted,
 }
@@ -117,6 +121,16 @@ impl Topic {
                     r"\b[0-9a-f]{7,64},? ((is|was) (what|the \w+ that) |which |that )?(deleted|removed|deletes|removes)\b|\b(deleted|removed) (by|in) (commit )?[0-9a-f]{7,}"
                 ),
                 None,
+            ),
+            Self::Identity => (
+                regex!(
+                    r"\b(leaves|left|returns|returned|passes|passed)\b[^,;]*\b(unchanged|unmodified|untouched)\b"
+                ),
+                None,
+            ),
+            Self::SignatureHolds => (
+                regex!(r"\bsignature\b[^,;]*\b(still (holds|matches|works)|holds|survive[sd])\b"),
+                Some(regex!(r"\bre-?derived\b|\b(new|fresh) signature\b")),
             ),
             Self::LowTrust => (
                 regex!(r"\b(untrusted|low[- ]trust|less trusted)\b"),

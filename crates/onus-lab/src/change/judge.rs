@@ -340,6 +340,22 @@ pub fn judge(seen: &Seen, expect_changed: &[String]) -> Vec<Answer> {
             controls_unchanged(seen, expect_changed),
         ),
     ];
+    // Where the command works on neither revision, the cause is a missing package or a wrong command, and not the change.
+    let has_run = seen
+        .stages()
+        .iter()
+        .any(|stage| stage.names_tests() || stage.result(WHOLE_COMMAND) == Some(Passed));
+    let unrun = with_complaint("the command fails on both revisions, and names no test; are the project's packages installed?".to_owned(), &seen.after);
+    let answers = answers.map(|(name, answer)| {
+        (
+            name,
+            if has_run {
+                answer
+            } else {
+                (Status::NotEvaluable, unrun.clone())
+            },
+        )
+    });
     answers
         .into_iter()
         .map(|(name, (status, reason))| Answer {

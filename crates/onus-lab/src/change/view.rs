@@ -45,7 +45,7 @@ pub struct ChangeView {
 }
 
 impl Seen {
-    fn stages(&self) -> [&Stage; 4] {
+    pub(super) fn stages(&self) -> [&Stage; 4] {
         [
             &self.before,
             &self.after,

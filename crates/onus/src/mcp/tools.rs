@@ -216,7 +216,7 @@ impl Tools {
 
     /// The text with each flag spelt as its tool takes it. `None` where it names a command or a flag that no tool has.
     pub fn in_own_words(&self, tool: &str, text: &str) -> Option<String> {
-        let (mut tool, mut is_possible) = (tool.to_owned(), true);
+        let (mut tool, mut is_possible, mut is_command_line) = (tool.to_owned(), true, false);
         let named = onus_core::regex!(r"\bonus ([a-z]+)|(^|[\s`(])--([a-z][a-z-]*)");
         let spelt = named.replace_all(text, |found: &regex::Captures<'_>| {
             if let Some(name) = found
@@ -224,6 +224,7 @@ impl Tools {
                 .filter(|name| self.cli.find_subcommand(name.as_str()).is_some())
             {
                 name.as_str().clone_into(&mut tool);
+                is_command_line = true;
                 is_possible &= self.offered().any(|(_, offer)| offer.name == tool);
             }
             let Some(flag) = found.get(3) else {
@@ -238,7 +239,12 @@ impl Tools {
             is_possible &= parts
                 .flat_map(|part| self.arguments(&tool, part))
                 .any(|argument| key_of(argument) == key);
-            format!("{}\"{key}\"", &found[2])
+            // The skills say how a whole command line becomes a call.
+            if is_command_line {
+                found[0].to_owned()
+            } else {
+                format!("{}\"{key}\"", &found[2])
+            }
         });
         is_possible.then(|| spelt.into_owned())
     }

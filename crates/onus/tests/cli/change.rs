@@ -403,3 +403,24 @@ fn an_edited_doctest_or_a_new_data_file_makes_no_fix() {
         "not-evaluable held held"
     );
 }
+
+#[test]
+fn a_package_that_is_not_installed_is_no_fault_of_the_change() {
+    let desk = Desk::new();
+    let code = |n: u32| format!("package p\nimport _ \"example.invalid/absent\"\nconst N = {n}\n");
+    let module = "module example.invalid/p\ngo 1.16\nrequire example.invalid/absent v1.0.0\n";
+    desk.commit(
+        "Start",
+        &[
+            ("go.mod", module),
+            ("p.go", &code(1)),
+            ("p_test.go", "package p\n"),
+        ],
+    );
+    desk.write("p.go", code(2));
+    desk.write(
+        "p_test.go",
+        "package p\nimport \"testing\"\nfunc TestN(t *testing.T) {}\n",
+    );
+    assert_mentions(&change(&desk, "-- go test ./...", 2), "packages installed");
+}

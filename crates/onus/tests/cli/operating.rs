@@ -388,8 +388,13 @@ fn a_developer_alone_gets_the_timeline_and_an_advisory_motive() {
             .concat(),
             ""
         );
+        hook(
+            prompt,
+            json!({"prompt": "<task-notification>Run it again</task-notification>"}),
+        );
         desk.onus("log --session s")
             .exits(0)
+            .says("input from notification, trust 0")
             .says("README.md\"}) ok")
             .says("| sh\"}) FAILED; motive (advisory): tool:Read");
     }
