@@ -37,6 +37,8 @@ const MOST_SHOWN_BYTES: usize = 256 << 10;
 
 pub type Query = BTreeMap<String, String>;
 
+type JobAndTarget = (&'static str, Option<Digest>);
+
 pub enum Medium {
     /// One file, in which each page is a part with an anchor.
     File,
@@ -58,7 +60,7 @@ pub struct Pages<'a> {
     linked: RefCell<Vec<String>>,
     entries: OnceCell<Table>,
     claims: RefCell<HashMap<Option<Digest>, Rc<BehaviourView>>>,
-    verdicts: RefCell<HashMap<(&'static str, Option<Digest>), Rc<Vec<Verdict>>>>,
+    verdicts: RefCell<HashMap<JobAndTarget, Rc<Vec<Verdict>>>>,
 }
 
 /// The start of a query string that has `name` changed.

@@ -176,11 +176,6 @@ fn false_sentences_are_refused_and_true_ones_pass() {
         "{refused:#?}\n{passed:#?}"
     );
     let [refused, passed] = records.mistakes("cite/held-out.tsv");
-    println!(
-        "held out: {} of 50 true ones refused, {} of 50 false ones passed",
-        refused.len(),
-        passed.len()
-    );
     assert!(
         refused.len() <= 2 && passed.len() <= 5,
         "{refused:#?}\n{passed:#?}"

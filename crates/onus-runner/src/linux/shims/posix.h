@@ -8,6 +8,18 @@ SHIM(ssize_t, write, (int file, const void *bytes, size_t count), return write(o
 SAME_AS(arc4random_buf, fill_randomly)
 SHIM(uint32_t, arc4random, (void), uint32_t number; fill_randomly(&number, sizeof number); return number)
 SHIM(int, getentropy, (void *to, size_t bytes), fill_randomly(to, bytes); return 0)
+
+/* Many libraries seed themselves from this device. It is the only file that can be opened. */
+#define RANDOM_DEVICE 3
+static void check_is_random(int is_random)
+{
+    if (!is_random)
+        onus_lack("%s, which is not here", "a file other than /dev/urandom");
+}
+SHIM(int, open, (const char *path), check_is_random(!strcmp(path, "/dev/urandom") || !strcmp(path, "/dev/random")); return RANDOM_DEVICE)
+SHIM(ssize_t, read, (int file, void *to, size_t bytes), check_is_random(file == RANDOM_DEVICE); fill_randomly(to, bytes); return (ssize_t)bytes)
+SHIM(int, close, (int file), check_is_random(file == RANDOM_DEVICE); return 0)
+
 SHIM(int, __cxa_atexit, (void), return 0)
 
 /* C++'s `new` and `delete`, and the guards of its static variables. */

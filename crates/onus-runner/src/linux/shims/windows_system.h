@@ -124,6 +124,10 @@ static uint64_t ticks_of(clockid_t clock)
 /* Windows counts tenths of a microsecond from 1601. */
 #define TICKS_BEFORE_1970 116444736000000000ull
 SYSTEM(void, GetSystemTimeAsFileTime, (uint64_t *out), *out = ticks_of(CLOCK_REALTIME) + TICKS_BEFORE_1970)
+SYSTEM(void, GetSystemTime, (uint16_t *out),
+       uint64_t ticks = ticks_of(CLOCK_REALTIME); time_t seconds = (time_t)(ticks / 10000000); struct tm now; gmtime_r(&seconds, &now);
+       out[0] = (uint16_t)(now.tm_year + 1900); out[1] = (uint16_t)(now.tm_mon + 1); out[2] = (uint16_t)now.tm_wday; out[3] = (uint16_t)now.tm_mday;
+       out[4] = (uint16_t)now.tm_hour; out[5] = (uint16_t)now.tm_min; out[6] = (uint16_t)now.tm_sec; out[7] = (uint16_t)(ticks / 10000 % 1000))
 SYSTEM(int, QueryPerformanceCounter, (uint64_t *out), *out = ticks_of(CLOCK_MONOTONIC); return 1)
 SYSTEM(int, QueryPerformanceFrequency, (uint64_t *out), *out = 10000000; return 1)
 SYSTEM(uint32_t, GetTickCount, (void), return (uint32_t)(ticks_of(CLOCK_MONOTONIC) / 10000))
