@@ -8,7 +8,7 @@ use onus_flow::Probe;
 
 use crate::gate::problem::Level;
 use crate::gate::report::Verdict;
-use crate::judge::{Standing, standing};
+use crate::judge::Standing;
 use crate::probe::fact::fact_of;
 use crate::probe::finding::GateFinding;
 
@@ -48,7 +48,7 @@ pub fn facts_of(held: &Held) -> Option<Facts> {
         "{}: {}{place}; {}",
         finding.verdict,
         finding.claim,
-        standing(&finding)
+        finding.standing()
     ));
     // The report's own line is not a line of the code.
     facts.read_json(
@@ -60,7 +60,7 @@ pub fn facts_of(held: &Held) -> Option<Facts> {
         "arbitrary remote remotely escalation injection denial overwrites corrupts unauthenticated",
     );
     facts.truths.extend([
-        (Topic::Stands, standing(&finding) == Standing::Stands),
+        (Topic::Stands, finding.standing() == Standing::Stands),
         (
             Topic::TruePositive,
             finding.verdict == Verdict::TruePositive,

@@ -14,7 +14,7 @@ use serde::Serialize;
 use crate::facts::Criterion;
 use crate::gate::problem::{Level, Problem};
 use crate::gate::report;
-use crate::judge::{Standing, standing};
+use crate::judge::Standing;
 use crate::probe::finding::{GateFinding, GateReport};
 use crate::probe::measurement::{Asked, Measure};
 use crate::probe::triage::Triage;
@@ -132,7 +132,7 @@ impl Job for Audit {
         }
         for recorded in &records.findings {
             let finding = &recorded.observation;
-            let standing = standing(finding);
+            let standing = finding.standing();
             let mut verdict = Verdict::new(
                 standing.outcome(),
                 standing,

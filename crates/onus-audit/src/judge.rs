@@ -2,8 +2,6 @@
 
 use onus_core::Outcome;
 
-use crate::gate::output::CheckedFinding;
-use crate::gate::problem::Level;
 use crate::gate::report::Verdict;
 
 onus_core::words! {
@@ -26,11 +24,6 @@ impl Standing {
             Self::Observation => Outcome::DidNotHold,
         }
     }
-}
-
-pub fn standing(finding: &CheckedFinding) -> Standing {
-    let has_run = finding.levels.contains(&Level::Reached);
-    standing_of(finding.verdict, finding.problems.len(), has_run)
 }
 
 pub(crate) fn standing_of(verdict: Verdict, problems: usize, has_run: bool) -> Standing {

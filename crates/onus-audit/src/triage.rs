@@ -10,6 +10,7 @@ pub mod mentions;
 mod names;
 mod places;
 mod snippets;
+mod tree;
 mod triaged;
 mod version;
 

@@ -1,6 +1,7 @@
 //! What a claim expects, as an inferred record.
 
 pub mod axis;
+pub mod facts;
 pub mod intervals;
 pub mod items;
 pub mod made_up;

@@ -1,4 +1,4 @@
-//! What this job's records hold, for `cite` and for a claim's own text.
+//! What this job's records hold, for `cite`.
 
 use std::path::Path;
 
@@ -8,17 +8,15 @@ use onus_core::cite::{Extent, Facts, Role, Topic};
 use onus_core::completion::ClaimStatus;
 use onus_core::entry::Held;
 use onus_core::evidence::Subject;
-use onus_core::text::join;
 use onus_flow::Probe;
 use onus_ledger::Ledger;
-use onus_runner::End;
 
-use crate::claim::model::Model;
-use crate::claim::{Claim, Expectation, Expected, Predict};
+use crate::claim::facts::{add_end, stated};
+use crate::claim::{Claim, Predict};
 use crate::probe::call::Call;
 use crate::probe::exec::Exec;
 use crate::target::function::Place;
-use crate::values::{Outcome, bounds};
+use crate::values::Outcome;
 use crate::view::ClaimView;
 
 /// The file itself, if it is still where it was.
@@ -49,15 +47,6 @@ pub fn names_at(
         sort(&stated.parameters.function, stated.observation.place);
     }
     Ok((own, others))
-}
-
-fn add_end(facts: &mut Facts, end: Option<End>) {
-    let crashes = matches!(end, Some(End::Signal(_) | End::Throws));
-    facts.truths.extend([
-        (Topic::Crashes, crashes),
-        (Topic::Hangs, end == Some(End::Timeout)),
-    ]);
-    facts.read(&join(end, ""));
 }
 
 /// Of a call or of a whole program's run.
@@ -120,65 +109,6 @@ pub fn of_run(ledger: &Ledger, held: &Held) -> Result<Option<Facts>> {
         facts.add(Role::Count("byte", None), text.trim_end_matches('\0').len());
     }
     Ok(Some(facts))
-}
-
-/// What a claim compares. Its text is no part of that.
-pub(crate) fn stated(claim: &Claim) -> Facts {
-    let mut facts = Facts::default();
-    facts.extent = Extent::Ranges;
-    facts.words(&claim.declaration());
-    match &claim.prediction.expects {
-        Expectation::Cases { cases } => {
-            facts.extent = Extent::Samples;
-            for case in cases {
-                let arguments: Vec<_> = case.args.iter().map(ToString::to_string).collect();
-                facts.add_call(&arguments, &case.expected.to_string());
-                let end = if let Expected::Ends(end) = case.expected {
-                    Some(end)
-                } else {
-                    None
-                };
-                add_end(&mut facts, end);
-            }
-        }
-        Expectation::Model { model, over } => {
-            match model {
-                Model::Expression(expression) => {
-                    facts.read(expression);
-                    facts.add(Role::Result, expression.trim());
-                    let is_parameter = claim
-                        .prediction
-                        .prototype
-                        .0
-                        .parameters
-                        .iter()
-                        .any(|parameter| parameter.name == expression.trim());
-                    facts.truths.push((Topic::Identity, is_parameter));
-                }
-                other => facts.words(&other.to_string()),
-            }
-            let types = claim
-                .prediction
-                .prototype
-                .0
-                .parameters
-                .iter()
-                .map(|parameter| bounds(parameter.ty));
-            let mut is_whole = true;
-            for (span, whole) in over.iter().zip(types) {
-                is_whole &= whole == Some((span.from.0, span.to.0));
-                if whole.is_some() {
-                    facts.ranges.push(span.from.0..=span.to.0);
-                }
-            }
-            facts.read(&claim.domain());
-            if is_whole {
-                facts.extent = Extent::Whole;
-            }
-        }
-        other => facts.read(&format!("{other} {}", claim.domain())),
-    }
-    facts
 }
 
 pub fn of_claim(ledger: &Ledger, view: &ClaimView) -> Result<Facts> {

@@ -97,7 +97,8 @@ fn hold_text_against_prediction(claim: &Claim, ruling: &mut Ruling) {
     if is_plain
         && would_hold
         && onus_core::regex!(r"(?-u)\b\d").is_match(text)
-        && let Some(number) = onus_core::cite::number_at_odds(text, &crate::facts::stated(claim))
+        && let Some(number) =
+            onus_core::cite::number_at_odds(text, &crate::claim::facts::stated(claim))
     {
         let why = format!(
             "Its text says {number}, which was not compared: correct the text, or what the claim expects."

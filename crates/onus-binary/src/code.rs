@@ -4,6 +4,7 @@ mod arm;
 mod arm64;
 mod arm64_steps;
 pub mod registers;
+mod steps;
 mod x86;
 
 use onus_core::Rva;

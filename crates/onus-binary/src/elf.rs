@@ -61,7 +61,7 @@ impl Dynamic {
             .find_map(|header| header.dynamic(endian, file.data()).ok()?)
             .unwrap_or_default();
         Self {
-            interpreter: interpreter.map(crate::symbols::lossy),
+            interpreter: interpreter.map(crate::names::lossy),
             entries: entries
                 .iter()
                 .map(|entry| (entry.d_tag(endian), entry.d_val(endian).into()))

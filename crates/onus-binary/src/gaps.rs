@@ -5,7 +5,7 @@ use object::{ExportTarget, Object, ObjectSymbol, elf};
 use onus_core::evidence::{Architecture, Format};
 use onus_core::{Gap, Rva};
 
-use crate::symbols::lossy;
+use crate::names::lossy;
 use crate::{Binary, SymbolKind};
 
 fn has_dynamic_segment<Elf: FileHeader>(file: &ElfFile<'_, Elf>) -> bool {

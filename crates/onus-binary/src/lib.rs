@@ -12,6 +12,7 @@ mod gaps;
 pub mod image;
 pub mod layout;
 mod libraries;
+mod names;
 mod pdb;
 mod places;
 mod platform;

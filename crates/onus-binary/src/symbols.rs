@@ -7,6 +7,7 @@ use onus_core::{Code, Error, Result, Rva, text};
 use serde::Serialize;
 
 use crate::Binary;
+use crate::names::lossy;
 
 onus_core::words! {
     pub enum SymbolKind {
@@ -47,10 +48,6 @@ pub fn demangle(name: &str) -> Option<String> {
         Err(_) if name.starts_with("_Z") => cpp_demangle::Symbol::new(name).ok()?.demangle().ok(),
         Err(_) => None,
     }
-}
-
-pub(crate) fn lossy(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
 }
 
 impl Binary {

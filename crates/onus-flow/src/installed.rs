@@ -181,14 +181,14 @@ impl Installed {
             lent.readable.grant_packages(&real);
         }
         for path in self.written.iter().filter(is_free) {
-            crate::copy::copy_tree(&self.root.join(path), &copy.join(path), &|_| false)?;
+            crate::tree::copy_tree(&self.root.join(path), &copy.join(path), &|_| false)?;
         }
         for submodule in &self.submodules {
             // Checking out leaves an empty folder in its place, and only such a one can be removed.
             if onus_files::check_inside(copy, &submodule.to_string_lossy()).is_ok()
                 && std::fs::remove_dir(copy.join(submodule)).is_ok()
             {
-                crate::copy::copy_tree(&self.root.join(submodule), &copy.join(submodule), &|_| {
+                crate::tree::copy_tree(&self.root.join(submodule), &copy.join(submodule), &|_| {
                     false
                 })?;
             }

@@ -11,9 +11,10 @@ use onus_core::{Code, Error, Result};
 use onus_http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use onus_ledger::protocol::respond;
 
-use super::http::SESSION_HEADER;
 use super::message;
 use crate::serving::lock;
+
+pub(super) const SESSION_HEADER: &str = "mcp-session-id";
 
 /// Each is a process. Past this, the session that has been quiet longest ends, and its client starts a new one.
 const MOST_SESSIONS: usize = 64;

@@ -14,7 +14,7 @@ use onus_http::{
 };
 use onus_ledger::protocol::{respond, status_of};
 
-use super::bridge::Bridge;
+use super::bridge::{Bridge, SESSION_HEADER};
 use super::message::{self, Message};
 use super::{Open, Proxy, refusal};
 use crate::process::Process;
@@ -24,7 +24,6 @@ use crate::serving::lock;
 
 /// Where an agent that comes over TCP puts its JWT-SVID.
 const SVID_HEADER: &str = "onus-svid";
-pub(super) const SESSION_HEADER: &str = "mcp-session-id";
 /// Where an agent names its conversation.
 const CONVERSATION_HEADER: &str = "onus-session";
 /// RFC 9728 has a client ask here where to log in.

@@ -14,7 +14,7 @@ use super::gated::{Gated, Judged};
 use super::problem::{Level, Problem};
 use super::report::{Field, Passing, Verdict};
 use super::verify::seen::Verification;
-use crate::judge::Standing;
+use crate::judge::{Standing, standing_of};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CitedPlace {
@@ -49,6 +49,16 @@ pub struct CheckedFinding {
     warnings: Vec<String>,
     pub levels: Vec<Level>,
     pub verification: Option<Verification>,
+}
+
+impl CheckedFinding {
+    pub fn standing(&self) -> Standing {
+        standing_of(
+            self.verdict,
+            self.problems.len(),
+            self.levels.contains(&Level::Reached),
+        )
+    }
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -23,7 +23,6 @@ use crate::gate::problem::Problem;
 use crate::gate::report::Verdict;
 use crate::gate::verify::Options;
 use crate::gate::{self, Project};
-use crate::judge;
 
 const RUNS: Instrument = Instrument {
     id: "onus.gate",
@@ -107,7 +106,7 @@ impl Series for GateFinding {
     }
 
     fn shows_fault(finding: &CheckedFinding) -> bool {
-        judge::standing(finding).outcome() == Outcome::DidNotHold
+        finding.standing().outcome() == Outcome::DidNotHold
     }
 }
 
@@ -273,7 +272,7 @@ fn witness_finding(
             .contains(&id),
         )
     };
-    if is_earlier || (judge::standing(finding).outcome() == Outcome::NotEvaluable && !current()?) {
+    if is_earlier || (finding.standing().outcome() == Outcome::NotEvaluable && !current()?) {
         return Ok(id);
     }
     let asked = Unknown::draft(
@@ -281,7 +280,7 @@ fn witness_finding(
         DOMAIN,
         &format!("Is this finding real: {}?", fit(&finding.claim, 900)),
     );
-    let wanted = match (judge::standing(finding).outcome(), finding.verdict) {
+    let wanted = match (finding.standing().outcome(), finding.verdict) {
         (Outcome::Held, Verdict::FalsePositive) => {
             asked.verified_by(id, "It passed the gate as FALSE POSITIVE; onus checked what the reason cites, not the reasoning.")
         }
@@ -485,7 +484,7 @@ fn summary(finding: &CheckedFinding) -> String {
     format!(
         "{}, {} ({})",
         finding.verdict,
-        judge::standing(finding),
+        finding.standing(),
         join(parts, ", ")
     )
 }

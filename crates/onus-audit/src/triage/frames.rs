@@ -2,7 +2,6 @@
 
 use onus_core::regex;
 
-use super::mentions::installed;
 use crate::gate::verify::sanitizer::is_runtime;
 
 pub struct Frame {
@@ -60,4 +59,11 @@ impl Frame {
         (is_runtime(&self.path) || of_others.is_match(&self.path))
             && installed(&self.path).is_none()
     }
+}
+
+/// For a file that pip or npm installed, its path from the package's folder on.
+pub fn installed(path: &str) -> Option<&str> {
+    let folders =
+        regex!(r"^(?:.*[/\\])?(?:site-packages|dist-packages|node_modules)[/\\](?:@[^/\\]+[/\\])?");
+    folders.find(path).map(|above| &path[above.end()..])
 }

@@ -12,43 +12,13 @@ use super::elsewhere::History;
 use super::mentions::{Mention, Reading};
 use super::places::{frame_in, line_in};
 use super::snippets::Snippet;
+use super::tree::Lookup;
 use super::version::Versions;
 
 /// Where the report's version is open, a line or a snippet is looked for in this many versions of its file.
 const MOST_VERSIONS_OF_A_FILE: usize = 60;
 
-pub struct Lookup<'a> {
-    pub repository: &'a Repository,
-    pub at: &'a Oid,
-    pub reading: &'a Reading,
-    pub files: Vec<String>,
-}
-
-impl<'a> Lookup<'a> {
-    fn at(repository: &'a Repository, at: &'a Oid, reading: &'a Reading) -> Result<Self> {
-        Ok(Self {
-            repository,
-            at,
-            reading,
-            files: repository.files(at)?,
-        })
-    }
-
-    pub fn files_with(&self, flags: &str, patterns: &[&str]) -> Result<Vec<String>> {
-        let patterns = patterns.iter().flat_map(|pattern| ["-e", pattern]);
-        let listed = self
-            .repository
-            .git()
-            .args(["grep", "-z", flags])
-            .args(patterns)
-            .args([self.at.as_str(), "--"])
-            .names()?;
-        Ok(listed
-            .iter()
-            .filter_map(|name| Some(name.split_once(':')?.1.to_owned()))
-            .collect())
-    }
-
+impl Lookup<'_> {
     fn commit(&self, hash: &str, is_claimed: bool) -> Result<Answer> {
         Ok(
             match (

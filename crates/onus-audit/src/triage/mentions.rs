@@ -144,13 +144,6 @@ fn is_said_to_be_a_quote(block: &Block) -> bool {
     names_a_file || (!is_an_example && regex!(r"(?i)\b(code|source|function|lines?|snippet|reads|implementation|loop|check)\b|\.\w+:\d").is_match(&said))
 }
 
-/// For a file that pip or npm installed, its path from the package's folder on.
-pub fn installed(path: &str) -> Option<&str> {
-    let folders =
-        regex!(r"^(?:.*[/\\])?(?:site-packages|dist-packages|node_modules)[/\\](?:@[^/\\]+[/\\])?");
-    folders.find(path).map(|above| &path[above.end()..])
-}
-
 fn is_source_name(path: &str) -> bool {
     let is_product = regex!(
         r"(?i)^(node|next|vue|react|express|nuxt|three|d3)\.js$|^[\w-]+(\.[\w-]+)*\.(com|org|net|io|se|dev)/|^\w\.\w\."

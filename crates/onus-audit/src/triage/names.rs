@@ -8,7 +8,7 @@ use onus_core::{Result, regex};
 
 use super::answer::{Answer, found, missing, seeking, unknown};
 use super::citation::Whereabouts;
-use super::lookup::Lookup;
+use super::tree::Lookup;
 use crate::facts::some_of;
 use crate::source::{Language, is_documentation};
 

@@ -4,8 +4,8 @@ use onus_core::{Result, regex, text};
 
 use super::answer::{Answer, found, is_found, missing, seeking, unknown};
 use super::citation::Whereabouts;
-use super::lookup::Lookup;
-use super::mentions::installed;
+use super::frames::installed;
+use super::tree::Lookup;
 use crate::facts::some_of;
 use crate::source::{Language, Part, only, own_path, path_ends_with, tidy_path};
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use onus_core::{Result, regex, text};
 
 use super::answer::{Answer, Said, found, missing, seeking, unknown};
-use super::lookup::Lookup;
 use super::names::is_of_the_language;
+use super::tree::Lookup;
 use crate::markup::{Haystack, quoted_lines};
 use crate::source::{Language, Part, is_documentation, is_test, only, squeeze};
 

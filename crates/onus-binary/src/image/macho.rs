@@ -7,7 +7,7 @@ use object::{Endianness, Object, ObjectSegment, macho};
 use onus_core::{Result, Rva};
 
 use super::{Image, Pointee, Segment, cannot_load};
-use crate::symbols::lossy;
+use crate::names::lossy;
 use crate::{Binary, damaged};
 
 const POINTER: u8 = 8;

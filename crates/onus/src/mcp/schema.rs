@@ -11,8 +11,8 @@ use rmcp::model::{Tool, ToolAnnotations};
 
 use super::offered::{Effect, Offer, output_schema};
 use super::tools::{
-    HELP, INPUT, MORE, RUNNING, SUBCOMMAND, TAKE_INPUT, Tools, is_boolean, is_count, is_list,
-    is_of, key_of,
+    HELP, INPUT, MORE, RUNNING, SUBCOMMAND, TAKE_INPUT, Tools, help_of, is_boolean, is_count,
+    is_list, is_of, key_of,
 };
 use crate::arguments::{ImageBase, Offset, Seconds};
 
@@ -38,27 +38,6 @@ fn schema_of(argument: &Arg) -> Value {
     } else {
         one
     }
-}
-
-pub fn help_of(argument: &Arg) -> String {
-    let form = argument
-        .get_value_names()
-        .filter(|_| argument.get_action().takes_values())
-        .map(|names| join(names, " "));
-    let defaults = argument
-        .get_default_values()
-        .iter()
-        .map(|value| value.to_string_lossy())
-        .filter(|value| value != "false");
-    let parts = argument
-        .get_help()
-        .map(ToString::to_string)
-        .into_iter()
-        .chain(form.map(|form| format!("({form})")));
-    join(
-        parts.chain(defaults.map(|value| format!("[default: {value}]"))),
-        " ",
-    )
 }
 
 fn described(name: &str, about: &str, schema: &Value, output: Object, effect: Effect) -> Tool {

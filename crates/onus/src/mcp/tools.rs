@@ -10,7 +10,6 @@ use onus_core::{Error, Result};
 use onus_flow::JobName;
 
 use super::offered::{Effect, OFFERED, Offer, is_of_job};
-use super::schema::help_of;
 
 /// Arguments that run code, by tool.
 pub(super) const RUNNING: [(&str, &[&str]); 3] = [
@@ -155,6 +154,27 @@ fn check_together(command: &Command, given: &[&Arg]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub(super) fn help_of(argument: &Arg) -> String {
+    let form = argument
+        .get_value_names()
+        .filter(|_| argument.get_action().takes_values())
+        .map(|names| join(names, " "));
+    let defaults = argument
+        .get_default_values()
+        .iter()
+        .map(|value| value.to_string_lossy())
+        .filter(|value| value != "false");
+    let parts = argument
+        .get_help()
+        .map(ToString::to_string)
+        .into_iter()
+        .chain(form.map(|form| format!("({form})")));
+    join(
+        parts.chain(defaults.map(|value| format!("[default: {value}]"))),
+        " ",
+    )
 }
 
 impl Tools {

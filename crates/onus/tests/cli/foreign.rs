@@ -756,3 +756,26 @@ fn without_the_emulator_only_its_claims_cannot_run() {
         .exits(0)
         .says("→ 8");
 }
+
+#[test]
+fn a_guest_reads_the_clock_and_the_random_device_and_no_other_file() {
+    let desk = Desk::new();
+    desk.write("m.c", "int open(const char *, int, ...), close(int); long read(int, void *, unsigned long);\nlong peek(const char *path) { char b[9]; int f = open(path, 0); return read(f, b, 9) + close(f); }");
+    APPLE_INTEL.library(&desk, "m", "m.dylib", "");
+    let peek = |path: &str| {
+        desk.onus(&format!(
+            "call m.dylib peek {path} --prototype 'long f(const char *path)'"
+        ))
+    };
+    peek("/dev/urandom").exits(0).says("→ 9");
+    peek("/etc/hostname")
+        .exits(2)
+        .says("a file other than /dev/urandom");
+
+    desk.write("w.c", "__declspec(dllimport) void GetSystemTime(short *);\n__declspec(dllexport) int year(void) { short now[8]; GetSystemTime(now); return now[0]; }");
+    WINDOWS_64.import_library(&desk, "kernel32", "GetSystemTime");
+    WINDOWS_64.library(&desk, "w", "w.dll", "/noentry kernel32.lib");
+    desk.onus("call w.dll year --prototype 'int f(void)'")
+        .exits(0)
+        .says(&format!("→ {}", desk.tool("date -u +%Y")));
+}
