@@ -57,6 +57,7 @@ fn weakness(text: &str) -> Option<&str> {
         |(sql|command|shell|code|header|crlf|ldap|template|html|argument|log)\ injections?|(path|directory)\ traversal|zip\ slip
         |denial[\ -]of[\ -]service|privilege\ escalation|escalat\w+\ (of\ )?privileges?|(auth\w*|sandbox|security)\ (bypass|escape)
         |(timing|side[\ -]channel|replay|downgrade|dos)\ (attack|leak|oracle)s?|side[\ -]channels?|man[\ -]in[\ -]the[\ -]middle|toctou|hijack\w*
+        |async[\ -]signal[\ -](un)?safe\w*|signal[\ -](handler\ )?race|(un)?safe(ly)?\s+(\w+\s+){0,4}signal\ handlers?
         |info(rmation)?\ (leak|disclosure)\w*|leak\w*\ (of\ )?(the\ )?(credential|password|secret|token|private\ key)s?|(credential|password|secret)s?\ leak\w*
         )\b|漏洞"
     );

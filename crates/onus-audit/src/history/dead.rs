@@ -102,16 +102,30 @@ fn end_of_statement(lines: &[&str], first: usize) -> usize {
     lines.len() - 1
 }
 
+/// The line before `at`, joined with those before it on which its parentheses were opened.
+fn line_before(lines: &[&str], at: usize) -> String {
+    const LONGEST_CONDITION: usize = 40;
+    let earlier = lines[..at].iter().rev();
+    let mut joined = String::new();
+    for line in earlier.filter(|line| !line.trim().is_empty()).take(LONGEST_CONDITION) {
+        joined.insert_str(0, line);
+        if joined.matches('(').count() >= joined.matches(')').count() {
+            break;
+        }
+    }
+    joined
+}
+
 fn by_brackets(lines: &[&str], dead: &mut HashSet<usize>) {
     // A label can be jumped to, a function is hoisted, and the preprocessor may have left the `return` out.
     let is_way_in =
         regex!(r"^\s*(case\b|default\b|\w+\s*:([^:]|$)|#|(async\s+)?function\b|(pub\s+)?fn\b)");
-    let mut previous = "";
     for (at, line) in lines
         .iter()
         .enumerate()
         .filter(|(_, line)| !line.trim().is_empty())
     {
+        let previous = &line_before(lines, at);
         let is_conditional =
             regex!(r"\belse\s*$|=>\s*$|^\s*(\}\s*)?(else\s+)?(if|for|while)\b.*[^;{}\s]\s*$")
                 .is_match(previous)
@@ -149,7 +163,6 @@ fn by_brackets(lines: &[&str], dead: &mut HashSet<usize>) {
                 dead.insert(later);
             }
         }
-        previous = line;
     }
 }
 
@@ -246,6 +259,10 @@ mod tests {
             (
                 "a.c",
                 "if (a &&\n    b)\n  return;\nlive();\n#ifdef A\nreturn 1;\n#else\nlive();\n#endif",
+            ),
+            (
+                "a.c",
+                "int f() {\n    if (a ||\n        (b && c))\n        return 1;\n\n    live();\n    g(a,\n      b);\n    return 0;\n    dead();\n}",
             ),
             (
                 "a.go",

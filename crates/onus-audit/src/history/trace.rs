@@ -141,8 +141,11 @@ fn read_files(change: &Change<'_>) -> Result<Vec<TracedFile>> {
             .chain(disabled.into_iter().map(|line| (line, true)))
             .collect();
         gone.sort_unstable();
+        let path = file.old_path.as_deref().unwrap_or(file.path()).to_owned();
+        // What looks dead may run after all, so that guess may raise a finding and never excuses a deleted line.
+        let written = Substance::of(&path, &old[index].0);
         let deleted = gone.into_iter().map(|((line, text), is_disabled)| {
-            let is_code = old[index].1.at(line);
+            let is_code = written.at(line);
             let (moved, distinctive) = (
                 moves.from.contains(&(index, line)),
                 is_code && occurs(text, Some(1)),
@@ -172,7 +175,6 @@ fn read_files(change: &Change<'_>) -> Result<Vec<TracedFile>> {
             at_base: occurs(text, Some(1)),
             removals: Vec::new(),
         });
-        let path = file.old_path.as_deref().unwrap_or(file.path()).to_owned();
         TracedFile {
             path,
             new_path: file.path().to_owned(),
