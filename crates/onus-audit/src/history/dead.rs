@@ -107,7 +107,10 @@ fn line_before(lines: &[&str], at: usize) -> String {
     const LONGEST_CONDITION: usize = 40;
     let earlier = lines[..at].iter().rev();
     let mut joined = String::new();
-    for line in earlier.filter(|line| !line.trim().is_empty()).take(LONGEST_CONDITION) {
+    for line in earlier
+        .filter(|line| !line.trim().is_empty())
+        .take(LONGEST_CONDITION)
+    {
         joined.insert_str(0, line);
         if joined.matches('(').count() >= joined.matches(')').count() {
             break;
