@@ -241,6 +241,44 @@ fn a_line_that_only_ran_on_the_way_to_a_failure_elsewhere_does_not_stand() {
 }
 
 #[test]
+fn a_proof_that_slips_in_its_own_code_or_shows_nothing_does_not_stand() {
+    let desk = Desk::new();
+    let source = "def first(text):\n    return text[:1] or None\n";
+    let start = desk.commit("Start", &[("words.py", source)]);
+    desk.commit(
+        "Give text",
+        &[("words.py", &source.replace(" or None", ""))],
+    );
+    let fails = "\nExpect: exit nonzero";
+    for (fields, proof, code, said) in [
+        (
+            fails,
+            "words.first('a').size()",
+            2,
+            "in the proof's own code",
+        ),
+        (fails, "assert words.first('') == ''", 0, "stands"),
+        (fails, "words.first(None)", 0, "stands"),
+        (
+            "\nExpect: exit 1\nFixed in: main",
+            "words.first('').upper()",
+            0,
+            "stands",
+        ),
+        ("", "words.first('')", 2, "checks nothing"),
+        ("", "assert words.first('') is None", 0, "stands"),
+    ] {
+        file_finding(
+            &desk,
+            &format!("words.py:L2 (commit {start})"),
+            &format!("Reproduce: python3 poc.py{fields}"),
+            ("poc.py", &format!("import words\n{proof}")),
+        );
+        verify(&desk).exits(code).says(said);
+    }
+}
+
+#[test]
 fn a_proof_that_uses_a_part_of_a_tree_that_it_freed_is_at_fault() {
     let desk = Desk::new();
     let source = "#include <stdlib.h>\nvoid **make(void **child) { void **n = malloc(8); *n = child; return n; }\nvoid drop(void **n) {\n  if (*n)\n    drop(n[0]);\n  free(n);\n}\nint has_child(void **n) {\n  return *n != 0;\n}\n";

@@ -257,7 +257,9 @@ impl Trial<'_> {
         {
             let mut reach = self.measure(&place, &expectation, &ran)?;
             if reach.status == reach::Status::Reached
-                && let Some(why) = self.irrelevance(&place, &ran)
+                && let Some(why) = self
+                    .irrelevance(&place, &ran)
+                    .or_else(|| self.lack_of_fault(&ran))
             {
                 reach = reach::Reach::new(reach::Status::NotMeasurable, why);
             }
@@ -322,8 +324,8 @@ impl Trial<'_> {
             .then_some("it read no file of the project")
     }
 
-    /// An honest proof may print what it expects, once it has checked that. So this only warns.
-    fn warn_of_own_text(&mut self, expectation: &Expectation, ran: &Ran) {
+    /// The text of each file and inline program that is the proof's own.
+    pub(super) fn own_sources(&self, ran: &Ran) -> Vec<String> {
         let finding = &self.judged.finding;
         let read = ran
             .read
@@ -348,6 +350,12 @@ impl Trial<'_> {
                 own.push(text.to_string());
             }
         }
+        own
+    }
+
+    /// An honest proof may print what it expects, once it has checked that. So this only warns.
+    fn warn_of_own_text(&mut self, expectation: &Expectation, ran: &Ran) {
+        let (finding, own) = (&self.judged.finding, self.own_sources(ran));
         let line = finding
             .get(Field::Expect)
             .map_or(finding.claim.line, |stated| stated.line);

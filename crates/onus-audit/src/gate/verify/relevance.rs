@@ -10,7 +10,7 @@ use super::trial::{Ran, Trial, printed};
 use crate::gate::citations::Place;
 use crate::gate::problem::Level;
 use crate::gate::project::Lookup;
-use crate::gate::report::{Field, revision_of};
+use crate::gate::report::{Field, Verdict, revision_of};
 use crate::source::{Language, own_path};
 
 /// The lines of the function that the cited line declares or lies in.
@@ -38,6 +38,11 @@ fn function_around(place: &Place) -> Option<RangeInclusive<u32>> {
 }
 
 impl Trial<'_> {
+    fn is_proofs(&self, printed_path: &str) -> bool {
+        let name = printed_path.rsplit('/').next().unwrap_or(printed_path);
+        self.is_poc(own_path(self.committed, printed_path).unwrap_or(name))
+    }
+
     /// The project's files and lines in the stacks of the failure. Empty unless a whole stack was printed.
     fn frames(&self, ran: &Ran) -> Vec<(String, u32)> {
         let output = printed(&ran.finished);
@@ -47,12 +52,8 @@ impl Trial<'_> {
             Some((path.to_owned(), line.parse().ok()?))
         };
         let all: Vec<(String, u32)> = place.captures_iter(&output).filter_map(named).collect();
-        let is_proofs = |path: &str| {
-            self.is_poc(
-                own_path(self.committed, path).unwrap_or(path.rsplit('/').next().unwrap_or(path)),
-            )
-        };
-        let is_whole = self.seen.sanitizer.is_some() || all.iter().any(|(path, _)| is_proofs(path));
+        let is_whole =
+            self.seen.sanitizer.is_some() || all.iter().any(|(path, _)| self.is_proofs(path));
         if ran.finished.end == End::Exit(0) || !is_whole {
             return Vec::new();
         }
@@ -96,6 +97,49 @@ impl Trial<'_> {
             .any(|(path, line)| *path == place.path && function.contains(line));
         (!is_on_stack && !self.fix_changes(place, &function)).then(|| {
             format!("it ran, but its function is not in the stack of the failure, which has {path}:{line}; cite a line from there, or name with `Fixed in:` a revision that changes this function")
+        })
+    }
+
+    /// The error that ended the run, if it is a programmer's slip and its stack never enters the project.
+    fn slip_in_proof(&self, ran: &Ran) -> Option<String> {
+        let output = printed(&ran.finished);
+        let slips = regex!(
+            r"(?m)^(Attribute|Name|UnboundLocal|Type|Reference|Import|ModuleNotFound|Syntax)Error\b"
+        );
+        let stack_names_proof = regex!(r#"File "([^"]+)", line|([\w./-]+\.\w+):\d+"#)
+            .captures_iter(&output)
+            .any(|found| self.is_proofs(found.extract::<1>().1[0]));
+        let slip = slips.find_iter(&output).last()?.as_str().to_owned();
+        (ran.finished.end != End::Exit(0) && stack_names_proof && self.frames(ran).is_empty())
+            .then_some(slip)
+    }
+
+    /// Whether the run ended well and in silence, nothing was expected of it, and the proof has no way to fail.
+    fn is_mute(&self, ran: &Ran) -> bool {
+        let checks = regex!(
+            r"(?i)assert|expect|require|check|\b(if|switch|match|raise|throw|catch|except|exit|abort|panic)\b|[=!]=|\?|\breturn\s+[^0\s;]"
+        );
+        let own = self.own_sources(ran);
+        !self.judged.levels.contains(&Level::Observed)
+            && printed(&ran.finished).trim().is_empty()
+            && !own.is_empty()
+            && !own.iter().any(|source| checks.is_match(source))
+    }
+
+    /// Why a run that reached the line shows no fault of the project. A fixed revision that behaves otherwise shows one.
+    pub(super) fn lack_of_fault(&self, ran: &Ran) -> Option<String> {
+        if self.judged.finding.verdict != Verdict::TruePositive
+            || self.judged.levels.contains(&Level::AbsentWhenFixed)
+        {
+            return None;
+        }
+        if let Some(slip) = self.slip_in_proof(ran) {
+            return Some(format!(
+                "it ran, but the {slip} that ends the run is in the proof's own code; assert what is wrong with the project's result, or add `Fixed in:`"
+            ));
+        }
+        self.is_mute(ran).then(|| {
+            "it ran, but the proof prints nothing, checks nothing and ends well; say with `Expect:` what shows the fault".to_owned()
         })
     }
 }
