@@ -13,6 +13,8 @@ from shrinking import PROBLEMS
 
 RUNS, TRIES = 20, 2000
 MODEL = [sys.executable, "-S", str(ROOT / "bench/shrinking.py")]
+# The models lie outside the case's folder, which is all that the sandbox shows by itself.
+READABLE = ["--allow-read", str(ROOT / "bench")]
 
 
 def write_case(problem: str, inputs: list[object]) -> None:
@@ -43,9 +45,8 @@ def by_hypothesis(problem: str, seed: int) -> object:
 
 
 def by_onus(seed: int) -> object:
-    found = json.loads(
-        output([ONUS, "lab", "search", "case.toml", "--json", "--seed", str(seed), "--tries", str(TRIES)], (0, 2))
-    )
+    flags = ["--json", "--seed", str(seed), "--tries", str(TRIES), *READABLE]
+    found = json.loads(output([ONUS, "lab", "search", "case.toml", *flags], (0, 2)))
     return found["counterexample"] and found["counterexample"]["input"]
 
 
@@ -76,7 +77,7 @@ def overhead(count: int, runs: int) -> None:
     pipes = ["env", "-i", "sh", "-c", each, "sh", *MODEL]
     lab, piped = paired(
         runs,
-        lambda _: cost([ONUS, "lab", "run", "case.toml", "--ledger", ""], (2,)).seconds,
+        lambda _: cost([ONUS, "lab", "run", "case.toml", "--ledger", "", *READABLE], (2,)).seconds,
         lambda _: cost(pipes).seconds,
     )
     report(
