@@ -102,8 +102,11 @@ fn python_and_node_are_measured_by_line() {
         ("lib.go", "package lib\n"),
     ]);
     for (file, command) in [
-        ("lib.py", "python3 -c 'import lib; lib.used(1)'"),
-        ("lib.js", "node -e 'require(\"./lib\").used(1)'"),
+        ("lib.py", "python3 -c 'import lib; assert lib.used(1) == 1'"),
+        (
+            "lib.js",
+            "node -e 'console.log(require(\"./lib\").used(1))'",
+        ),
     ] {
         for (line, expected) in [(4, ""), (5, "not-reached"), (7, "not-reached")] {
             assert_eq!(
