@@ -142,6 +142,23 @@ impl Change {
 }
 
 impl Unknown {
+    /// How it relates to other unknowns, on one line.
+    pub fn relations_text(&self) -> String {
+        let links = self.relationships.iter();
+        crate::text::join(
+            links.map(|link| format!("{} {}", link.relation, link.unknown_id.short())),
+            ", ",
+        )
+    }
+
+    /// The reasons for its recommended probes, on one line.
+    pub fn probes_text(&self) -> String {
+        crate::text::join(
+            self.recommended_probes.iter().map(|probe| &probe.rationale),
+            "; ",
+        )
+    }
+
     /// An unknown to fill in and then pass to [`Unknown::open`].
     pub fn draft(scope_digest: Option<Digest>, domain: &str, question: &str) -> Self {
         let (domain, question) = (trim(domain), trim(question));

@@ -23,28 +23,10 @@ fn terms(unknown: &Unknown) -> [(&'static str, String); 9] {
             unknown.required_confidence.to_string(),
         ),
         ("Authority required", join(unknown.required_authority, "")),
-        (
-            "Probe",
-            join(
-                unknown
-                    .recommended_probes
-                    .iter()
-                    .map(|probe| &probe.rationale),
-                "; ",
-            ),
-        ),
+        ("Probe", unknown.probes_text()),
         ("Supporting", ids(&unknown.supporting_evidence_ids)),
         ("Contradicting", ids(&unknown.contradicting_evidence_ids)),
-        (
-            "Related",
-            join(
-                unknown
-                    .relationships
-                    .iter()
-                    .map(|link| format!("{} {}", link.relation, link.unknown_id.short())),
-                ", ",
-            ),
-        ),
+        ("Related", unknown.relations_text()),
         (
             "Resolution",
             join(

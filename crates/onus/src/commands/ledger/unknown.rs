@@ -354,16 +354,7 @@ pub fn show(ledger: &Ledger, id: UnknownId) -> Result<Reply<History>> {
         ),
         ("Supporting", ids(&unknown.supporting_evidence_ids)),
         ("Contradicting", ids(&unknown.contradicting_evidence_ids)),
-        (
-            "Related",
-            join(
-                unknown
-                    .relationships
-                    .iter()
-                    .map(|link| format!("{} {}", link.relation, link.unknown_id.short())),
-                ", ",
-            ),
-        ),
+        ("Related", unknown.relations_text()),
         (
             "Resolution",
             join(
@@ -373,16 +364,7 @@ pub fn show(ledger: &Ledger, id: UnknownId) -> Result<Reply<History>> {
                 "",
             ),
         ),
-        (
-            "Probe",
-            join(
-                unknown
-                    .recommended_probes
-                    .iter()
-                    .map(|probe| &probe.rationale),
-                "; ",
-            ),
-        ),
+        ("Probe", unknown.probes_text()),
     ]);
     let rows = revisions.iter().map(|(leaf, revision)| {
         [
