@@ -37,6 +37,16 @@ fn function_around(place: &Place) -> Option<RangeInclusive<u32>> {
     None
 }
 
+/// Each file and line that the output names, as stacks print them.
+fn places_in(output: &str) -> Vec<(String, u32)> {
+    let place = regex!(r#"File "([^"]+)", line (\d+)|([\w./-]+\.\w+):(\d+)"#);
+    let named = |found: regex::Captures<'_>| {
+        let (_, [path, line]) = found.extract();
+        Some((path.to_owned(), line.parse().ok()?))
+    };
+    place.captures_iter(output).filter_map(named).collect()
+}
+
 impl Trial<'_> {
     fn is_proofs(&self, printed_path: &str) -> bool {
         let name = printed_path.rsplit('/').next().unwrap_or(printed_path);
@@ -45,13 +55,7 @@ impl Trial<'_> {
 
     /// The project's files and lines in the stacks of the failure. Empty unless a whole stack was printed.
     fn frames(&self, ran: &Ran) -> Vec<(String, u32)> {
-        let output = printed(&ran.finished);
-        let place = regex!(r#"File "([^"]+)", line (\d+)|([\w./-]+\.\w+):(\d+)"#);
-        let named = |found: regex::Captures<'_>| {
-            let (_, [path, line]) = found.extract();
-            Some((path.to_owned(), line.parse().ok()?))
-        };
-        let all: Vec<(String, u32)> = place.captures_iter(&output).filter_map(named).collect();
+        let all = places_in(&printed(&ran.finished));
         let is_whole =
             self.seen.sanitizer.is_some() || all.iter().any(|(path, _)| self.is_proofs(path));
         if ran.finished.end == End::Exit(0) || !is_whole {
@@ -106,9 +110,9 @@ impl Trial<'_> {
         let slips = regex!(
             r"(?m)^(Attribute|Name|UnboundLocal|Type|Reference|Import|ModuleNotFound|Syntax)Error\b"
         );
-        let stack_names_proof = regex!(r#"File "([^"]+)", line|([\w./-]+\.\w+):\d+"#)
-            .captures_iter(&output)
-            .any(|found| self.is_proofs(found.extract::<1>().1[0]));
+        let stack_names_proof = places_in(&output)
+            .iter()
+            .any(|(path, _)| self.is_proofs(path));
         let slip = slips.find_iter(&output).last()?.as_str().to_owned();
         (ran.finished.end != End::Exit(0) && stack_names_proof && self.frames(ran).is_empty())
             .then_some(slip)
