@@ -119,6 +119,15 @@ fn line_before(lines: &[&str], at: usize) -> String {
     joined
 }
 
+/// Whether the statement at `at` is the body of a condition or a loop that has no braces.
+fn is_conditional(lines: &[&str], at: usize) -> bool {
+    let previous = line_before(lines, at);
+
+    regex!(r"\belse\s*$|=>\s*$|^\s*(\}\s*)?(else\s+)?(if|for|while)\b.*[^;{}\s]\s*$")
+        .is_match(&previous)
+        || (previous.trim_end().ends_with(')') && indentation(lines[at]) != indentation(&previous))
+}
+
 fn by_brackets(lines: &[&str], dead: &mut HashSet<usize>) {
     // A label can be jumped to, a function is hoisted, and the preprocessor may have left the `return` out.
     let is_way_in =
@@ -128,12 +137,6 @@ fn by_brackets(lines: &[&str], dead: &mut HashSet<usize>) {
         .enumerate()
         .filter(|(_, line)| !line.trim().is_empty())
     {
-        let previous = &line_before(lines, at);
-        let is_conditional =
-            regex!(r"\belse\s*$|=>\s*$|^\s*(\}\s*)?(else\s+)?(if|for|while)\b.*[^;{}\s]\s*$")
-                .is_match(previous)
-                || (previous.trim_end().ends_with(')')
-                    && indentation(line) != indentation(previous));
         if is_never_true(line) {
             // With no brace, the next statement is its body, however that is indented.
             let is_bare = line.trim_end().ends_with(')')
@@ -146,7 +149,7 @@ fn by_brackets(lines: &[&str], dead: &mut HashSet<usize>) {
                 (at + 1..=last).filter(|inner| !lines[*inner].contains("else") || *inner < last),
             );
         } else if leaves(line)
-            && !is_conditional
+            && !is_conditional(lines, at)
             && !dead.contains(&at)
             && (opened_by(line) > 0 || !line.trim_end().ends_with(','))
             && !line.contains('}')
