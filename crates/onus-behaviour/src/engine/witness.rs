@@ -17,6 +17,8 @@ use crate::probe::comparison::{Binding, Comparison, Finding};
 use crate::values::Outcome;
 
 const MOST_LIMITATION_BYTES: usize = 900;
+/// A difference may rest on a few bits of an address, which two processes have in common by chance too often.
+const RUNS_ALONE: usize = 6;
 
 pub struct Witness<'a> {
     pub ledger: &'a Ledger,
@@ -169,7 +171,7 @@ impl Witness<'_> {
         }
     }
 
-    /// Each side alone in a fresh process, twice. A large input is pushed to `blobs`.
+    /// Each side alone in a fresh process, several times. A large input is pushed to `blobs`.
     pub fn compare_alone(
         &self,
         input: &Input,
@@ -180,19 +182,22 @@ impl Witness<'_> {
             .space
             .show(&plan.scenario, self.rig.callee.harness.platform, input);
         let (mut trial, circumstances) = self.rig.runner.try_once(input)?;
-        if let Trial::Differ {
-            expected,
-            observed,
-            was_cut_short: false,
-        } = &trial
-        {
+        for _ in 1..RUNS_ALONE {
+            let Trial::Differ {
+                expected,
+                observed,
+                was_cut_short: false,
+            } = &trial
+            else {
+                break;
+            };
             trial = match self.rig.runner.try_once(input)?.0 {
                 Trial::Differ {
                     expected: again,
                     observed: seen,
                     ..
                 } if (&again, &seen) != (expected, observed) => Trial::Agree,
-                second => second,
+                next => next,
             };
         }
         let finding = match trial {

@@ -191,14 +191,29 @@ struct change {
     word address, before, after;
 };
 
-/* Each build has an image of its own, so a pointer into that becomes one mark. It may lie across two words. */
-static void mark_own_pointers(byte *now, const cell *before)
+/* The page that begins where this one ends, if it was made. */
+static const struct page *page_after(const struct page *page)
 {
-    for (size_t at = 0; at + sizeof(cell) <= PAGE; at++) {
-        if (at % sizeof(cell) == 0 && ((cell *)now)[at / sizeof(cell)] == before[at / sizeof(cell)]) {
-            at += sizeof(cell) - 1;
-        } else if (is_in_image((int)shared->side, load(now + at, sizeof(cell)))) {
-            memcpy(now + at, &(cell){0xadd4e55}, sizeof(cell));
+    return page + 1 < pages + page_count && page[1].address == page->address + CELLS ? page + 1 : NULL;
+}
+
+/* Each build has an image of its own, so a pointer into that becomes one mark. It may lie across two words, or two pages. */
+static void mark_own_pointers(const struct page *page)
+{
+    const struct page *next = page_after(page);
+    int has_next_changed = next && next->address[0] != next->pristine[0];
+    if (!has_next_changed && memcmp(page->address, page->pristine, PAGE) == 0)
+        return;
+    for (size_t at = 0; at < CELLS; at++) {
+        int is_last = at + 1 == CELLS;
+        int has_changed = page->address[at] != page->pristine[at];
+        if (!has_changed && !(is_last ? has_next_changed : page->address[at + 1] != page->pristine[at + 1]))
+            continue;
+        size_t shifts = is_last && !next ? 1 : sizeof(cell);
+        for (size_t shift = has_changed ? 0 : 1; shift < shifts; shift++) {
+            byte *place = (byte *)&page->address[at] + shift;
+            if (is_in_image((int)shared->side, load(place, sizeof(cell))))
+                memcpy(place, &(cell){0xadd4e55}, sizeof(cell));
         }
     }
 }
@@ -207,14 +222,14 @@ static void mark_own_pointers(byte *now, const cell *before)
 static size_t take_changes(struct change *changes)
 {
     size_t count = 0;
+    for (size_t i = 0; i < page_count && !(shared->options & SHARES_IMAGE); i++)
+        mark_own_pointers(&pages[i]);
     for (size_t i = 0; i < page_count; i++) {
         cell *now = pages[i].address, *before = pages[i].pristine;
         if (memcmp(now, before, PAGE) == 0)
             continue;
         /* Two builds have globals of their own, which are not compared. */
         int is_shared = !pages[i].loaded || (shared->options & SHARES_IMAGE);
-        if (!(shared->options & SHARES_IMAGE))
-            mark_own_pointers((byte *)now, before);
         for (size_t at = 0; at < CELLS && is_shared; at++)
             if (now[at] != before[at])
                 changes[count++] = (struct change){(word)&now[at], before[at], now[at]};
