@@ -206,6 +206,54 @@ fn a_finding_stands_only_as_far_as_it_was_measured() {
 }
 
 #[test]
+fn the_verdict_says_whether_anything_ties_the_line_to_the_result() {
+    let desk = Desk::new();
+    desk.commit(
+        "Start",
+        &[(
+            "words.py",
+            "AT = 0\ndef first(text):\n    return text[AT]\n",
+        )],
+    );
+    let verified = |line, proof| {
+        let proof = format!("import sys, words\n{proof}");
+        let fields = "Reproduce: python3 poc.py\nExpect: exit 1";
+        file_finding(
+            &desk,
+            &format!("words.py:L{line}"),
+            fields,
+            ("poc.py", &proof),
+        );
+        verify(&desk)
+    };
+    assert!(
+        !verified(3, "words.first('')")
+            .exits(0)
+            .stdout
+            .contains("not shown")
+    );
+    verified(3, "sys.exit(words.first(' ') == ' ')")
+        .exits(0)
+        .says("not shown: that this line causes");
+    verified(1, "words.first('')")
+        .exits(2)
+        .says("cited line inconclusive: it ran, but onus finds no function");
+}
+
+#[test]
+fn a_null_that_only_the_proof_follows_is_no_fault_of_the_project() {
+    let desk = Desk::new();
+    let source = "class Table {\n  static String at(String key) {\n    return key.isEmpty() ? null : key;\n  }\n}\n";
+    desk.commit("Start", &[("Table.java", source)]);
+    for (call, code) in [("Table.at(\"\").length()", 2), ("Table.at(null)", 0)] {
+        let proof = format!("class Poc {{ public static void main(String[] a) {{ {call}; }} }}");
+        let fields = "Build: javac Poc.java Table.java\nReproduce: java Poc\nExpect: exit 1";
+        file_finding(&desk, "Table.java:L3", fields, ("Poc.java", &proof));
+        verify(&desk).exits(code);
+    }
+}
+
+#[test]
 fn a_line_that_only_ran_on_the_way_to_a_failure_elsewhere_does_not_stand() {
     let desk = Desk::new();
     let source = "def tidy(text):\n    return text.strip()\n\n\ndef first(text):\n    text = tidy(text)\n    return text[0]\n";

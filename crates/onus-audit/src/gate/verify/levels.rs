@@ -256,12 +256,8 @@ impl Trial<'_> {
             .cloned()
         {
             let mut reach = self.measure(&place, &expectation, &ran)?;
-            if reach.status == reach::Status::Reached
-                && let Some(why) = self
-                    .irrelevance(&place, &ran)
-                    .or_else(|| self.lack_of_fault(&ran))
-            {
-                reach = reach::Reach::new(reach::Status::NotMeasurable, why);
+            if reach.status == reach::Status::Reached {
+                reach = self.relate(reach, &place, &ran);
             }
             match reach.status {
                 reach::Status::Reached => self.judged.levels.push(Level::Reached),

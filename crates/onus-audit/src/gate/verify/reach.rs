@@ -21,13 +21,20 @@ const NEXT_CODE_WITHIN: u32 = 10;
 const MOST_MARKS: usize = 200;
 
 words! {
-    pub enum Status { Reached = "reached", NotReached = "not-reached", NotMeasurable = "not-measurable" }
+    pub enum Status { Reached = "reached", NotReached = "not-reached", NotMeasurable = "not-measurable", Inconclusive = "inconclusive" }
+}
+
+words! {
+    /// What connects a line that ran with the result of the run.
+    pub enum Tie { Stack = "stack", Fix = "fix", Nothing = "nothing" }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Reach {
     pub status: Status,
     pub how: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tie: Option<Tie>,
 }
 
 impl Reach {
@@ -35,6 +42,7 @@ impl Reach {
         Self {
             status,
             how: how.into(),
+            tie: None,
         }
     }
 }

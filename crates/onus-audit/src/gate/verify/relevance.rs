@@ -6,6 +6,7 @@ use onus_core::regex;
 use onus_runner::End;
 
 use super::declaration::body_of;
+use super::reach::{Reach, Status, Tie};
 use super::trial::{Ran, Trial, printed};
 use crate::gate::citations::Place;
 use crate::gate::problem::Level;
@@ -92,23 +93,50 @@ impl Trial<'_> {
         !matches!(self.project.file(Some(&revision), &place.path), Ok(Lookup::Found(_, now)) if now.replace('\r', "").contains(&format!("{text}\n")))
     }
 
-    /// Why a line that ran is still not shown to be the cause.
-    pub(super) fn irrelevance(&self, place: &Place, ran: &Ran) -> Option<String> {
-        let (frames, function) = (self.frames(ran), function_around(place)?);
-        let (path, line) = frames.first()?;
-        let is_on_stack = frames
+    /// What connects the line with the run's result, or else why the stack speaks against it.
+    fn tie(&self, place: &Place, ran: &Ran) -> Result<Tie, String> {
+        let function = function_around(place);
+        let lines = function
+            .clone()
+            .unwrap_or(place.citation.first..=place.citation.last);
+        let frames = self.frames(ran);
+        if frames
             .iter()
-            .any(|(path, line)| *path == place.path && function.contains(line));
-        (!is_on_stack && !self.fix_changes(place, &function)).then(|| {
-            format!("it ran, but its function is not in the stack of the failure, which has {path}:{line}; cite a line from there, or name with `Fixed in:` a revision that changes this function")
-        })
+            .any(|(path, line)| *path == place.path && lines.contains(line))
+        {
+            return Ok(Tie::Stack);
+        }
+        if self.fix_changes(place, &lines) {
+            return Ok(Tie::Fix);
+        }
+        let Some((path, line)) = frames.first() else {
+            return Ok(Tie::Nothing);
+        };
+        let absent = match function {
+            Some(_) => "its function is",
+            None => "onus finds no function around it, and the line is",
+        };
+        Err(format!(
+            "it ran, but {absent} not in the stack of the failure, which has {path}:{line}; cite a line from there, or name with `Fixed in:` a revision that changes the cited code"
+        ))
+    }
+
+    /// Takes a line that ran as far as the run's result bears it out.
+    pub(super) fn relate(&self, reached: Reach, place: &Place, ran: &Ran) -> Reach {
+        match (self.tie(place, ran), self.lack_of_fault(ran)) {
+            (Err(why), _) | (_, Some(why)) => Reach::new(Status::Inconclusive, why),
+            (Ok(tie), None) => Reach {
+                tie: Some(tie),
+                ..reached
+            },
+        }
     }
 
     /// The error that ended the run, if it is a programmer's slip and its stack never enters the project.
     fn slip_in_proof(&self, ran: &Ran) -> Option<String> {
         let output = printed(&ran.finished);
         let slips = regex!(
-            r"(?m)^(Attribute|Name|UnboundLocal|Type|Reference|Import|ModuleNotFound|Syntax)Error\b"
+            r"(?m)^(Attribute|Name|UnboundLocal|Type|Reference|Import|ModuleNotFound|Syntax)Error\b|\b(NullPointer|ClassCast)Exception\b|\bnil pointer dereference\b"
         );
         let stack_names_proof = places_in(&output)
             .iter()
@@ -131,7 +159,7 @@ impl Trial<'_> {
     }
 
     /// Why a run that reached the line shows no fault of the project. A fixed revision that behaves otherwise shows one.
-    pub(super) fn lack_of_fault(&self, ran: &Ran) -> Option<String> {
+    fn lack_of_fault(&self, ran: &Ran) -> Option<String> {
         if self.judged.finding.verdict != Verdict::TruePositive
             || self.judged.levels.contains(&Level::AbsentWhenFixed)
         {

@@ -7,7 +7,7 @@ use onus_runner::End;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::reach::Reach;
+use super::reach::{Reach, Tie};
 use super::sanitizer::{Crash, Frame};
 
 words! {
@@ -79,6 +79,16 @@ impl Verification {
                 reach.how
             )
         }));
+        if self
+            .reach
+            .as_ref()
+            .is_some_and(|reach| reach.tie == Some(Tie::Nothing))
+        {
+            lines.push(
+                "not shown: that this line causes the result; no stack and no fix ties it to that"
+                    .to_owned(),
+            );
+        }
         if let Some(crash) = &self.sanitizer {
             let part = |words: &str, frame: Option<&Frame>| {
                 frame
