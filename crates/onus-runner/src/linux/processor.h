@@ -156,7 +156,18 @@ static inline int make_writable(uintptr_t place)
 static inline void leave_a_gap(void)
 {
 #ifdef __x86_64__
-    mmap(NULL, (size_t)1 << 36, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    enum { FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, MOST_FILLERS = 256 };
+    const size_t gap_bytes = (size_t)1 << 36;
+    char *gap = mmap(NULL, gap_bytes, PROT_NONE, FLAGS, -1, 0);
+    /* A small library would go into a hole between earlier mappings. Those are full once a filler comes to lie at the gap. */
+    size_t bytes = 1 << 20;
+    for (int tried = 0; gap != MAP_FAILED && bytes >= 4096 && tried < MOST_FILLERS; tried++) {
+        char *filler = mmap(NULL, bytes, PROT_NONE, FLAGS, -1, 0);
+        if (filler + bytes == gap || filler == gap + gap_bytes) {
+            munmap(filler, bytes);
+            bytes /= 4;
+        }
+    }
 #endif
 }
 

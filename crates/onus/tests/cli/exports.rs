@@ -432,12 +432,18 @@ fn a_written_claim_needs_no_set_up() {
 #[test]
 fn where_a_build_is_loaded_is_no_difference() {
     let source = "static char name[] = \"x\";\n\
-        void keep(char *p) { *(char **)(((long)p | 0xfff) - 2) = name; }\n";
+        void keep(char *p) { *(char **)(((long)p | 0xfff) - 2) = name; }\n\
+        void beyond(char *out, unsigned n) { *out = name[n & 0x3f000]; }\n";
     let desk = Desk::with_library(source);
     desk.write("other.c", source.replace("= name;", "= 0;"));
     desk.tool("cc -O2 -shared -fPIC t.c -o same.so");
     desk.tool("cc -O2 -shared -fPIC other.c -o other.so");
     desk.claim("void keep(void *p)", "same_as = { target = 'same.so' }");
+    desk.verdict("--run --accept tested", 0);
+    desk.claim(
+        "void beyond(void *out, unsigned n)",
+        "same_as = { target = 'same.so' }",
+    );
     desk.verdict("--run --accept tested", 0);
     desk.claim("void keep(void *p)", "same_as = { target = 'other.so' }");
     desk.verdict("--run", 10);
