@@ -281,6 +281,31 @@ mod tests {
     }
 
     #[test]
+    fn a_replay_that_agrees_takes_the_place_of_the_record_unless_it_only_came_in_a_bundle() {
+        let (here, there) = (Ledger::in_memory().unwrap(), Ledger::in_memory().unwrap());
+        let first = observe(&here, 1, None);
+        import(&here, &there);
+        let elsewhere = Subject::new("copy", Digest::LOWEST, Format::File, None);
+        let again =
+            Count::record(&elsewhere, &json::Object::new(), &1).limited_by(["It ran elsewhere."]);
+        witness_latest::<Count>(&there, again, Vec::new(), Some(&first)).unwrap();
+        assert_eq!(current(&there), [1]);
+        import(&there, &here);
+        assert_eq!(current(&here), [1, 1]);
+
+        let alone = Ledger::in_memory().unwrap();
+        let own = observe(&alone, 1, None);
+        let again =
+            Count::record(&elsewhere, &json::Object::new(), &1).limited_by(["It ran again."]);
+        witness_latest::<Count>(&alone, again, Vec::new(), Some(&own)).unwrap();
+        assert_eq!(current(&alone), [1]);
+
+        assert!(!is_superseded::<Count>(&here, &first).unwrap());
+        observe(&here, 2, None);
+        assert!(is_superseded::<Count>(&here, &first).unwrap());
+    }
+
+    #[test]
     fn a_bundle_hides_nothing_that_was_witnessed_here() {
         let (here, there) = (Ledger::in_memory().unwrap(), Ledger::in_memory().unwrap());
         observe(&here, 1, None);

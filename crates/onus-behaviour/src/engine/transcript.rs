@@ -221,3 +221,6 @@ pub fn difference(
 pub fn result_bits(items: &[Item]) -> u64 {
     items.first().map_or(0, |item| word_of(&item.bytes))
 }
+
+#[cfg(test)]
+mod tests;

@@ -366,3 +366,59 @@ fn records_that_settle_nothing_are_named_where_the_claim_did_not_pass() {
         );
     }
 }
+
+#[test]
+fn a_number_in_the_text_that_was_not_compared_keeps_a_claim_from_passing() {
+    for (text, inputs, status, is_named) in [
+        ("f(0) is 0", 1, ClaimStatus::Pass, false),
+        ("f(0) returns 57", 1, ClaimStatus::Unknown, true),
+        ("f(0) returns 57", 2, ClaimStatus::Unknown, false),
+    ] {
+        let mut claim = cases(inputs);
+        claim.wording.text = text.to_owned();
+        let ruling = judge(&claim, &gathered(None, seen(&[], &[(0, 0)])));
+        let names_it = ruling.blockers.iter().any(|why| why.contains("says 57"));
+        assert_eq!((ruling.status, names_it), (status, is_named), "{text}");
+    }
+}
+
+#[test]
+fn a_claim_is_tested_only_by_enough_draws_of_its_own_build_that_met_nothing() {
+    let enough = searched(0, super::TESTED_INPUTS);
+    let obstacle = Finding::Obstacle {
+        args: Vec::new(),
+        why: "odd".into(),
+    };
+    for (build, findings, is_tested) in [
+        (None, vec![enough.clone()], true),
+        (None, vec![searched(0, super::TESTED_INPUTS - 1)], false),
+        (None, vec![enough.clone(), obstacle], false),
+        (None, vec![swept(0..1 << 20)], false),
+        (Some(Digest::of(b"other")), vec![enough], false),
+    ] {
+        let ruling = judge(&scenario(1 << 20), &gathered(build, seen(&findings, &[])));
+        assert_eq!(ruling.tested, is_tested, "{findings:?}");
+    }
+}
+
+#[test]
+fn runs_with_another_library_are_named_where_the_claim_did_not_pass() {
+    for (changed, inputs, is_named) in [
+        (Some("libk.so"), 2, true),
+        (None, 2, false),
+        (Some("libk.so"), 1, false),
+    ] {
+        let mut runs = gathered(None, seen(&[], &[(0, 0)]));
+        runs.changed_libraries.extend(changed.map(str::to_owned));
+        let limitations = judge(&cases(inputs), &runs).limitations;
+        assert_eq!(limitations.concat().contains("made with another"), is_named);
+    }
+}
+
+#[test]
+fn only_a_timeout_is_overtaken_by_a_longer_wait() {
+    let mut run = seen(&[], &[(0, 0)]).runs.remove(0);
+    assert!(!run.timed_out_before(2));
+    run.outcome = Outcome::Ends(End::Timeout);
+    assert!(run.timed_out_before(2) && !run.timed_out_before(1));
+}

@@ -128,6 +128,21 @@ fn each_rule_refuses_its_fault_and_accepts_the_mended_sentence() {
         assert_eq!(report.breaks(&faulty), [rule], "{faulty}");
         assert_eq!(report.breaks(&mended), [""; 0], "{mended}");
     }
+    let [settled, unsettled] = [&passed, &open].map(|claim| text(&claim["unknown"]["id"]));
+    assert_eq!(
+        report.breaks(&format!("low returns x [{settled}].")),
+        [""; 0]
+    );
+    assert_eq!(
+        report.breaks(&format!(
+            "Whether it returns x & 255 is unknown [{unsettled}]."
+        )),
+        [""; 0]
+    );
+    assert_ne!(
+        report.breaks(&format!("low returns x & 255 [{unsettled}].")),
+        [""; 0]
+    );
     let hidden = Report {
         limitations: format!("<!-- {} -->", report.limitations),
         ..report

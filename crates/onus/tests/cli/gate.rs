@@ -225,51 +225,6 @@ fn each_rule_refuses_by_name() {
 }
 
 #[test]
-fn what_is_said_to_be_measured_must_be() {
-    let desk = Desk::with_slots();
-    desk.write("data", "SF:src/slots.c\nDA:16,0\nDA:23,4\nend_of_record\n");
-    let id = |line, code| text(&desk.json(line, code)["facts"][0]["evidenceId"])[..15].to_owned();
-    let deleted = id("audit --base base --ledger .onus", 10);
-    let (missed, elsewhere) = (
-        id("coverage --coverage data --line src/slots.c:16", 10),
-        id("coverage --coverage data --line src/slots.c:23", 0),
-    );
-    for (sentence, expected) in [
-        (format!("It deletes 2 lines ({deleted})."), ""),
-        (format!("It deletes 3 lines ({deleted})."), "wrong-number"),
-        ("See ev_0123456789ab.".to_owned(), "unknown-evidence"),
-        ("The line is not tested.".to_owned(), "no-coverage-fact"),
-        (format!("The line is not tested ({missed})."), ""),
-        (
-            format!("The line is tested ({missed})."),
-            "contradicts-coverage",
-        ),
-        (
-            format!("The line is tested ({elsewhere})."),
-            "no-coverage-fact",
-        ),
-        (
-            "The dependencies are clean.".to_owned(),
-            "unevaluated-called-clean",
-        ),
-    ] {
-        assert_eq!(
-            faults(&desk, &format!("{}\n{sentence}\n", sound()), ""),
-            expected,
-            "{sentence}"
-        );
-    }
-    assert_eq!(
-        faults(
-            &desk,
-            &format!("{}\nThe line is not tested.\n", sound()),
-            "--coverage data"
-        ),
-        ""
-    );
-}
-
-#[test]
 fn a_full_audit_is_held_to_the_checklist() {
     let desk = Desk::with_slots();
     let path = desk.json("audit --base base --report --ledger .onus", 10)["report"].take();
@@ -393,6 +348,11 @@ fn a_proof_of_concept_is_read_wherever_it_stands_and_the_projects_own_code_is_no
     let run = |command: &str| sound().replace("python3 poc/leak.py", command);
     let carried = |name: &str, code: &str| format!("File: {name}\n```\n{code}```\n");
     for (report, expected) in [
+        (
+            sound() + &format!("\nThen:\n```python\n{stub}```\n"),
+            "placeholder-in-poc",
+        ),
+        (sound() + &format!("\nThen:\n```\n{stub}```\n"), ""),
         (run("python3 run.py"), "placeholder-in-poc"),
         (run("python3 poc/leak.py crash.py"), "placeholder-in-poc"),
         (

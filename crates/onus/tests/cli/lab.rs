@@ -206,6 +206,28 @@ fn a_function_in_two_builds_is_a_model() {
 }
 
 #[test]
+fn a_result_that_is_stated_in_full_also_states_the_buffers() {
+    let desk = Desk::with_library("int fill(char *to) { *to = 1; return 0; }");
+    desk.write("u.c", "int fill(char *to) { *to = 1; return 1; }");
+    desk.tool("cc -shared -fPIC u.c -o u.so");
+    let model = |name, file| {
+        format!("[{name}]\nbinary = '{file}'\nfunction = 'fill'\nprototype = 'int fill(char *)'\n")
+    };
+    let models = model("previous", "t.so") + &model("corrected", "u.so");
+    desk.write(
+        "case.toml",
+        format!("defect = 'd'\nfixtures = 'f.json'\n{models}"),
+    );
+    for (corrected, code) in [(json!(1), 2), (json!({"returns": "1"}), 10)] {
+        desk.write(
+            "f.json",
+            json!([{"input": ["out:1"], "corrected": corrected}]).to_string(),
+        );
+        desk.onus("lab run case.toml").exits(code);
+    }
+}
+
+#[test]
 fn a_librarys_function_reproduces_without_onus() {
     let desk = Desk::new();
     desk.write(

@@ -52,6 +52,62 @@ fn signatures_layouts_and_carries() {
 }
 
 #[test]
+fn a_layout_that_the_second_partys_header_contradicts_differs() {
+    let first = project();
+    first.commit("Add the header", &[]);
+    first
+        .onus("layout add libfoo-1.so --type conn --header include/conn.h")
+        .exits(0);
+    for (members, code) in [
+        ("long id; int fd; struct { short port; } peer;", 0),
+        ("int fd; struct { short port; } peer; long id;", 10),
+        (
+            "long id; int fd; struct { short port; } peer; long more;",
+            10,
+        ),
+    ] {
+        let second = second_party(&first);
+        second.write(
+            "clone/include/conn.h",
+            format!("struct conn {{ {members} }};"),
+        );
+        second.onus("replay --repo clone").exits(code);
+    }
+}
+
+#[test]
+fn a_verification_counts_only_where_its_command_verifies_the_entry_again() {
+    let first = project();
+    first.commit("Add the check", &[("check.sh", "echo ok E-001")]);
+    first
+        .onus("sig add libfoo-1.so --name parse_header --at parse_header")
+        .exits(0);
+    first.onus("sig verify -- sh check.sh").exits(0);
+    for (script, code) in [("echo ok E-001", 0), ("echo E-001 FAILED", 10)] {
+        let second = second_party(&first);
+        second.write("clone/check.sh", script);
+        second.onus("replay --repo clone --allow-exec").exits(code);
+    }
+}
+
+#[test]
+fn a_signature_that_does_not_lead_to_its_stated_address_differs() {
+    let first = project();
+    first
+        .onus("sig add libfoo-1.so --name parse_header --at parse_header")
+        .exits(0);
+    let mut forged = first.records("sig_measure").remove(0);
+    forged["normalized_result"]["rva"] = json!("0x1000");
+    first
+        .piped("record - --ledger other", &reseal(&forged).to_string())
+        .exits(0);
+    first
+        .onus("replay --ledger other")
+        .exits(10)
+        .says("its signature leads to");
+}
+
+#[test]
 fn history_dependencies_coverage_and_triage() {
     let first = project();
     first.commit("Lock the dependencies", &[]);

@@ -106,3 +106,35 @@ impl Expectation {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_meets_only_what_it_showed() {
+        const SIGSEGV: End = End::Signal(11);
+        for (stated, end, is_met) in [
+            ("signal SIGSEGV", SIGSEGV, true),
+            ("signal SIGABRT", SIGSEGV, false),
+            ("signal SIGSEGV", End::Timeout, false),
+            ("exit nonzero", SIGSEGV, true),
+            ("exit nonzero", End::Exit(0), false),
+            ("exit nonzero", End::Timeout, false),
+            ("timeout", End::Timeout, true),
+            ("stdout \"leak\"", End::Exit(3), true),
+            ("stderr \"leak\"", End::Exit(3), false),
+            ("output \"leak\"", End::Timeout, false),
+        ] {
+            let run = Finished {
+                end,
+                stdout: b"a leak".to_vec(),
+                stderr: Vec::new(),
+                confinement: Default::default(),
+                lacked: None,
+            };
+            let unmet = stated.parse::<Expectation>().unwrap().unmet_by(&run);
+            assert_eq!(unmet.is_none(), is_met, "{stated} after {end}: {unmet:?}");
+        }
+    }
+}
