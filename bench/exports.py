@@ -5,13 +5,12 @@ import os
 import random
 import re
 import shutil
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from measure import ONUS, ROOT, cost, output, report
+from measure import ONUS, ROOT, Cost, cost, output, report
 
 LIBRARIES = ["libz.so.1", "libexpat.so.1", "liblzma.so.5"]
 # Each decompiler with the Python that it needs, and its package.
@@ -71,14 +70,20 @@ def functions_of(library: Path) -> list[str]:
     return [function["rva"] for function in listed["result"]]
 
 
+def seconds_of_children() -> float:
+    spent = os.times()
+    return spent.children_user + spent.children_system
+
+
 def export_of(library: Path, tool: str) -> tuple[Path, float]:
-    """The export, and how many seconds it took to make. Both are kept, since angr needs minutes."""
+    """The export, and the seconds of processor time that it took. Both are kept, since angr needs minutes."""
     export, seconds = KEPT / f"{library.name}.{tool}.c", KEPT / f"{library.name}.{tool}.seconds"
     if not seconds.exists():
         command: list[str | Path] = [python_of(tool), ROOT / "bench/decompilers.py", tool, library]
-        started = time.perf_counter()
-        export.write_text(output([*command, *functions_of(library)]))
-        seconds.write_text(str(time.perf_counter() - started))
+        functions = functions_of(library)
+        started = seconds_of_children()
+        export.write_text(output([*command, *functions]))
+        seconds.write_text(str(seconds_of_children() - started))
     return export, float(seconds.read_text())
 
 
@@ -118,16 +123,22 @@ def share(what: str, part: int, whole: int, goal: float) -> None:
     report(what, f"{part} of {whole}, {part / max(whole, 1):.0%}", f"{goal:.0%}", part >= goal * whole)
 
 
-def one_export(library: Path, tool: str) -> None:
-    name, (export, _) = f"{library.name} from {tool}", export_of(library, tool)
-    about: list[str | Path] = ["--target", library, "--from", tool, "--run"]
-    spent, peer = cost([ONUS, "check", export, *about], VERDICTS), export_of(library, "angr")[1]
-    claims = claims_of([export, *about])
-    (KEPT / f"{library.name}.{tool}.json").write_text(json.dumps(claims))
+def check_whole(name: str, arguments: Sequence[str | Path]) -> tuple[Cost, list[str]]:
+    """Reports how much of an export is decided. Returns the cost, and the functions that held."""
+    spent = cost([ONUS, "check", *arguments, "--json"], VERDICTS, "claims.json")
+    claims = json.loads(Path("claims.json").read_text())["claims"]
     held = [claim["function"] for claim in claims if holds(claim)]
     failed = sum(claim["status"] == "fail" for claim in claims)
     share(f"{name}: built", sum(map(builds, claims)), len(claims), 0.95)
     share(f"{name}: decided ({failed} fail)", failed + len(held), len(claims), 0.7)
+    return spent, held
+
+
+def one_export(library: Path, tool: str) -> None:
+    name, (export, _) = f"{library.name} from {tool}", export_of(library, tool)
+    about: list[str | Path] = ["--target", library, "--from", tool, "--run"]
+    spent, held = check_whole(name, [export, *about])
+    peer = export_of(library, "angr")[1]
     measured = f"{spent.seconds / peer:.2f} of angr's time ({spent.seconds:.0f} s), {spent.megabytes:.0f} MB"
     report(f"{name}: cost", measured, "1, 1 GB", spent.seconds <= peer and spent.megabytes < 1024)
 
@@ -153,12 +164,28 @@ def second_copy(library: Path) -> None:
     )
 
 
-def run() -> None:
+def kept_copy(name: str) -> Path:
     KEPT.mkdir(parents=True, exist_ok=True)
+    if not (KEPT / name).exists():
+        shutil.copy(output(["cc", f"-print-file-name={name}"]).strip(), KEPT / name)
+    return KEPT / name
+
+
+def run() -> None:
     for name in os.environ.get("ONUS_LIBRARIES", " ".join(LIBRARIES)).split():
-        library = KEPT / name
-        if not library.exists():
-            shutil.copy(output(["cc", f"-print-file-name={name}"]).strip(), library)
+        library = kept_copy(name)
         for tool in TOOLS:
             one_export(library, tool)
         second_copy(library)
+
+
+def large() -> None:
+    """Ten times as many functions as zlib has, drawn from SQLite."""
+    library = kept_copy("libsqlite3.so.0")
+    functions = random.Random(1).sample(functions_of(library), 10 * len(functions_of(kept_copy("libz.so.1"))))
+    decompile: list[str | Path] = [python_of("ghidra"), ROOT / "bench/decompilers.py", "ghidra", library]
+    Path("export.c").write_text(output([*decompile, *functions]))
+    name = f"{len(functions):,} functions of SQLite from ghidra"
+    spent, _ = check_whole(name, ["export.c", "--target", library, "--from", "ghidra", "--run"])
+    measured = f"{spent.seconds / len(functions):.2f} s a function, {spent.megabytes:.0f} MB"
+    report(f"{name}: cost", measured, "1 GB", spent.megabytes < 1024)

@@ -25,19 +25,28 @@ BUILDS = {
 }
 
 
+def subject_for(inputs: int) -> tuple[str, str]:
+    """The function that can take so many inputs, and its type."""
+    return ("div10", "uint32_t") if inputs <= 2**32 else ("wide", "uint64_t")
+
+
 def sweep_seconds(target: str, inputs: int, run: int) -> float:
+    function, c_type = subject_for(inputs)
     Path("claims.toml").write_text(
-        f"target = '{target}'\n[[claim]]\nid = 'c'\ntext = 'c'\nfunction = 'div10'\nexpect = 'n / 10'\n"
-        f"prototype = 'uint32_t f(uint32_t n)'\nover.n = '0..={inputs - 1}'"
+        f"target = '{target}'\n[[claim]]\nid = 'c'\ntext = 'c'\nfunction = '{function}'\nexpect = 'n / 10'\n"
+        f"prototype = '{c_type} f({c_type} n)'\nover.n = '0..={inputs - 1}'"
     )
     return cost([ONUS, "check", "claims.toml", "--run", "--budget", "3600", "--ledger", f"{target}.{run}"]).seconds
 
 
 def build_subjects() -> None:
-    Path("subject.c").write_text("unsigned div10(unsigned n) { return n / 10; }\n")
+    Path("subject.c").write_text(
+        "unsigned div10(unsigned n) { return n / 10; }\n"
+        "unsigned long long wide(unsigned long long n) { return n / 10; }\n"
+    )
     output(["clang", "-O2", "-shared", "-fPIC", "subject.c", "-o", "elf"])
     output(["clang", "--target=x86_64-pc-windows-msvc", "-O2", "-c", "subject.c", "-o", "pe.o"])
-    output(["lld-link", "/dll", "/noentry", "/export:div10", "pe.o", "/out:pe"])
+    output(["lld-link", "/dll", "/noentry", "/export:div10", "/export:wide", "pe.o", "/out:pe"])
     for name, processor in [("macho", "x86_64"), ("macho-arm64", "arm64")]:
         flags = [f"--target={processor}-apple-macos11", "-O2", "-fomit-frame-pointer"]
         output(["clang", *flags, "-c", "subject.c", "-o", "macho.o"])
@@ -45,25 +54,26 @@ def build_subjects() -> None:
     output([*AARCH64, "-shared", "-fPIC", "subject.c", "-o", "subject.so"])
 
 
-def native_sweep(target: str, name: str) -> None:
+def native_sweep(target: str, name: str, inputs: int = NATIVE_INPUTS, runs: int = 3) -> None:
     ours, elf = paired(
-        3,
-        lambda run: sweep_seconds(target, NATIVE_INPUTS, run),
-        lambda run: sweep_seconds("elf", NATIVE_INPUTS, hash((target, run))),
+        runs,
+        lambda run: sweep_seconds(target, inputs, run),
+        lambda run: sweep_seconds("elf", inputs, hash((target, run))),
     )
-    measured = f"{elf / ours:.2f} of the same in ELF ({NATIVE_INPUTS / ours / 1e6:.0f} million/s)"
-    report(f"Sweep of x86-64 code in {name}", measured, "0.9 or more", elf / ours >= 0.9)
+    measured = f"{elf / ours:.2f} of the same in ELF ({inputs / ours / 1e6:.0f} million/s)"
+    report(f"Sweep of {inputs:,} inputs of x86-64 code in {name}", measured, "0.9 or more", elf / ours >= 0.9)
 
 
-def emulated_sweep(target: str, name: str) -> float:
-    loop = PLAIN_LOOP.replace("TYPE", "uint32_t").replace("MODEL", "n / 10").replace("INPUTS", str(EMULATED_INPUTS))
+def emulated_sweep(target: str, name: str, inputs: int = EMULATED_INPUTS, runs: int = 3) -> float:
+    function, c_type = subject_for(inputs)
+    loop = PLAIN_LOOP.replace("TYPE", c_type).replace("MODEL", "n / 10").replace("INPUTS", str(inputs))
     Path("loop.c").write_text(loop)
     output([*AARCH64, "loop.c", "-o", "loop"])
-    command = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "./loop", "div10", str(len(os.sched_getaffinity(0)))]
-    ours, plain = paired(3, lambda run: sweep_seconds(target, EMULATED_INPUTS, run), lambda _: cost(command).seconds)
-    measured = f"{plain / ours:.2f} of a plain C loop under qemu ({EMULATED_INPUTS / ours / 1e6:.0f} million/s)"
-    report(f"Sweep of {name}", measured, "0.7 or more", plain / ours >= 0.7)
-    return EMULATED_INPUTS / ours
+    command = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "./loop", function, str(len(os.sched_getaffinity(0)))]
+    ours, plain = paired(runs, lambda run: sweep_seconds(target, inputs, run), lambda _: cost(command).seconds)
+    measured = f"{plain / ours:.2f} of a plain C loop under qemu ({inputs / ours / 1e6:.0f} million/s)"
+    report(f"Sweep of {inputs:,} inputs of {name}", measured, "0.7 or more", plain / ours >= 0.7)
+    return inputs / ours
 
 
 def unicorn_rate() -> float:
@@ -91,6 +101,8 @@ def sweeps() -> None:
     emulated_sweep("macho-arm64", "arm64 code in Mach-O")
     rate, theirs = emulated_sweep("subject.so", "AArch64 code in ELF"), unicorn_rate()
     report("The same beside unicorn from Python, one core", f"{rate / theirs:.0f} times its {theirs:,.0f} a second")
+    native_sweep("pe", "PE", 10 * NATIVE_INPUTS, runs=1)
+    emulated_sweep("subject.so", "AArch64 code in ELF", 10 * EMULATED_INPUTS, runs=1)
 
 
 def libraries() -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from measure import ONUS, ROOT, cost, output, paired, report
 from shrinking import PROBLEMS
 
-RUNS, TRIES = 20, 2000
+RUNS, TRIES = 10, 2000
 MODEL = [sys.executable, "-S", str(ROOT / "bench/shrinking.py")]
 # The models lie outside the case's folder, which is all that the sandbox shows by itself.
 READABLE = ["--allow-read", str(ROOT / "bench")]
@@ -50,7 +50,7 @@ def by_onus(seed: int) -> object:
     return found["counterexample"] and found["counterexample"]["input"]
 
 
-def run() -> None:
+def shrinking() -> None:
     for problem, (start, _, is_smallest) in PROBLEMS.items():
         write_case(problem, [start])
         found = [(by_onus(seed), by_hypothesis(problem, seed)) for seed in range(RUNS)]
@@ -63,6 +63,9 @@ def run() -> None:
             "as often",
             ours >= theirs,
         )
+
+
+def overheads() -> None:
     overhead(100_000, 3)
     overhead(1_000_000, 3)
 

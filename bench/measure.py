@@ -20,10 +20,11 @@ class Cost:
     megabytes: float
 
 
-def cost(command: Command, allowed: Sequence[int] = (0,)) -> Cost:
+def cost(command: Command, allowed: Sequence[int] = (0,), output_to: str = os.devnull) -> Cost:
     """Wall time and peak memory of one whole process."""
-    started = time.perf_counter()
-    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    with open(output_to, "wb") as stdout:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
     process.returncode = os.waitstatus_to_exitcode(status)

@@ -110,7 +110,7 @@ def appends(name: str, store: str, inserts: Callable[[int], float], clients: int
     )
 
 
-def call_ms(*through: str, calls: int = 300) -> float:
+def call_ms(*through: str, calls: int = 300, pause: float = PAUSE_SECONDS) -> float:
     times = []
     command = [*through, sys.executable, "-c", SERVER]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
@@ -121,7 +121,7 @@ def call_ms(*through: str, calls: int = 300) -> float:
             os.write(server.stdin.fileno(), f"{json.dumps(call)}\n".encode())
             assert b'"result"' in server.stdout.readline()
             times.append(time.perf_counter() - started)
-            time.sleep(PAUSE_SECONDS)
+            time.sleep(pause)
     return 1000 * statistics.median(times)
 
 
@@ -146,10 +146,12 @@ def proxy() -> None:
         commit_ms = paced_commit_ms()
         measured = f"{added:.2f} ms, where a commit takes {commit_ms:.2f} ms"
         report("What the proxy adds to a call", measured, "two commits and 2 ms", added <= 2 * commit_ms + 2)
-        # With the 300 results above, the principal has 1,000 inputs of 2 KB when the next calls start.
-        call_ms(*through, calls=700)
-        added = call_ms(*through) - call_ms()
-        report("The same after 1,000 inputs of 2 KB", f"{added:.2f} ms", "20 ms", added <= 20)
+        inputs = 300
+        for wanted in (1000, 10_000):
+            call_ms(*through, calls=wanted - inputs, pause=0)
+            added = call_ms(*through) - call_ms()
+            inputs = wanted + 300
+            report(f"The same after {wanted:,} inputs of 2 KB", f"{added:.2f} ms", "20 ms", added <= 20)
 
 
 def view() -> None:
